@@ -1,0 +1,3 @@
+module example.com/plugin-name
+
+go 1.24
