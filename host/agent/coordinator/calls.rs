@@ -1,0 +1,137 @@
+//! The coordinator's dealings with calls: their start, results, denials and recovery.
+
+use std::time::Duration;
+
+use super::{Action, Coordinator, Phase};
+use crate::agent::history::OpenCall;
+use crate::agent::prompts::prompt;
+use crate::agent::record::Record;
+use crate::event::text::abridge;
+use crate::event::{Denial, Effect, EventKind, Outcome, Prefix, Status};
+
+/// How much of its output a background call's exit notice quotes.
+const EXIT_NOTICE_BYTES: usize = 2_000;
+
+/// The first denial that a grant could lift.
+fn liftable(outcome: &Outcome) -> Option<(&Denial, (String, String))> {
+    outcome.denials.iter().find_map(|denial| Some((denial, (denial.plugin.clone(), denial.grant.clone()?))))
+}
+
+impl Coordinator {
+    pub(super) fn start(&mut self, calls: Vec<OpenCall>) {
+        let (waits, calls): (Vec<_>, Vec<_>) = calls.into_iter().partition(|open| open.is_wait);
+        let timeout = |wait: &OpenCall| {
+            Duration::try_from_secs_f64(wait.call.arguments_object()["timeout_seconds"].as_f64()?).ok()
+        };
+        self.wait_until = waits.iter().filter_map(timeout).min().map(|timeout| self.now + timeout);
+        if !calls.is_empty() {
+            self.actions.push(Action::Start(calls.into_iter().map(|open| open.call).collect()));
+        }
+    }
+
+    /// Closes what an earlier process left open. Only a call that cannot have had an effect runs again.
+    pub(super) fn recover(&mut self) {
+        let only_reads = |prefix: &Prefix, open: &OpenCall| {
+            prefix.tools.iter().any(|tool| tool.name == open.call.tool && tool.effect == Effect::Reads)
+        };
+        let (again, lost): (Vec<_>, Vec<_>) = self.history.open_in_order().into_iter().partition(|open| {
+            open.is_wait || (only_reads(&self.history.prefix, open) && only_reads(&self.setup.prefix, open))
+        });
+        for open in lost {
+            self.conclude(open.call.id, Outcome::saying(Status::Interrupted, prompt!("interrupted")));
+        }
+        for call in self.history.background.clone() {
+            self.log(Record::Notice {
+                text: prompt!("background-stopped", call = call),
+                wakes: false,
+                ends: Some(call),
+            });
+        }
+        self.start(again);
+    }
+
+    pub(super) fn take_result(&mut self, call: String, outcome: Outcome) {
+        let may_ask = self.setup.interactive && self.inputs_open && !matches!(self.phase, Phase::Ending(_));
+        match liftable(&outcome) {
+            Some((denial, asked)) if may_ask && outcome.status == Status::Denied && !self.refused.contains(&asked) => {
+                self.emit(EventKind::CallAsking { call: call.clone(), denial: denial.clone() });
+                self.asking.insert(call, outcome);
+            }
+            _ => self.conclude(call, outcome),
+        }
+    }
+
+    /// Applies to every held call that lacked the same grant.
+    pub(super) fn take_answer(&mut self, call: &str, allowed: bool) {
+        let Some((_, asked)) = self.asking.get(call).and_then(liftable) else { return };
+        let is_same = |_: &String, outcome: &mut Outcome| liftable(outcome).is_some_and(|(_, other)| other == asked);
+        for (call, mut outcome) in self.asking.extract_if(.., is_same).collect::<Vec<_>>() {
+            outcome.note(&if allowed {
+                prompt!("allowed", grant = asked.1)
+            } else {
+                prompt!("refused", grant = asked.1)
+            });
+            self.conclude(call, outcome);
+        }
+        self.refused.extend((!allowed).then_some(asked));
+    }
+
+    pub(super) fn stop_asking(&mut self) {
+        for (call, outcome) in std::mem::take(&mut self.asking) {
+            self.conclude(call, outcome);
+        }
+    }
+
+    pub(super) fn cancel(&mut self, call: String) {
+        if let Some(outcome) = self.asking.remove(&call) {
+            self.conclude(call, outcome);
+        } else if self.history.open.get(&call).is_some_and(|open| !open.is_wait)
+            || self.history.background.contains(&call)
+        {
+            self.actions.push(Action::Cancel(call));
+        } else {
+            self.emit(EventKind::warning(format!("there is no running call {call} to cancel")));
+        }
+    }
+
+    fn conclude(&mut self, call: String, outcome: Outcome) {
+        let Some(turn) = self.history.open.get(&call).map(|open| open.turn) else { return };
+        let started = self.live.remove(&call).and_then(|live| live.started);
+        self.log(Record::Result { call: call.clone(), started, outcome: outcome.clone() });
+        if self.history.running().any(|open| open.turn == turn) {
+            self.wake.hold(self.now, self.now.since(started.unwrap_or(self.now)), outcome.status != Status::Ok);
+        } else {
+            self.wake.release(self.now);
+        }
+        self.emit(EventKind::CallFinished { call, outcome });
+    }
+
+    pub(super) fn take_exit(&mut self, call: String, outcome: Outcome) {
+        let text =
+            prompt!("exited", call = call, status = outcome.status, text = abridge(&outcome.text(), EXIT_NOTICE_BYTES));
+        // Whoever cancelled it knows, so that alone is not worth a request.
+        self.log(Record::Notice { text, wakes: outcome.status != Status::Cancelled, ends: Some(call.clone()) });
+        self.emit(EventKind::CallExited { call, outcome });
+    }
+
+    pub(super) fn close_waits(&mut self) {
+        self.wait_until = None;
+        for open in self.history.open_in_order().into_iter().filter(|open| open.is_wait) {
+            let outcome = Outcome::saying(Status::Ok, prompt!("wait-over"));
+            self.log(Record::Result { call: open.call.id, started: None, outcome });
+        }
+    }
+
+    /// A line for each running call.
+    pub(super) fn describe_running(&self) -> String {
+        let describe = |OpenCall { call, .. }: OpenCall| {
+            let live = self.live.get(&call.id);
+            let seconds = live.and_then(|live| live.started).map_or(0, |started| self.now.since(started).as_secs());
+            let last_line = live.map_or("", |live| &live.last_line);
+            format!("{} {} ({}), {seconds} s: {last_line}", call.id, call.tool, call.subject(80))
+        };
+        let lines: Vec<_> =
+            self.history.open_in_order().into_iter().filter(|open| !open.is_wait).map(describe).collect();
+        lines.join("\n")
+    }
+}

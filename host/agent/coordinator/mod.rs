@@ -1,0 +1,336 @@
+//! The state machine at the centre: a stimulus and the time go in, actions come out.
+
+mod calls;
+mod turns;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::compaction::{self, Plan};
+use super::history::History;
+use super::prompts::prompt;
+use super::record::Record;
+use super::wake::{MIN_WAIT, Wake};
+use crate::event::{
+    Call, Effort, EventKind, Input, InputKind, Model, Outcome, Prefix, Prices, ProviderError, Request, Response,
+    Status, Time,
+};
+
+/// How long the model is left waiting on calls before it is told how they are doing.
+pub(super) const HEARTBEAT: Duration = Duration::from_secs(10 * 60);
+
+/// What the current invocation decides, as opposed to what the session remembers.
+#[derive(Clone)]
+pub(crate) struct Setup {
+    pub session: String,
+    pub prefix: Arc<Prefix>,
+    /// Starts a new prefix even though the model and tools are those of the log.
+    pub renew_prefix: bool,
+    pub model: Model,
+    pub effort: Option<Effort>,
+    pub blocking: bool,
+    /// A user is present: denials are put to them, and a failure pauses the run instead of ending it.
+    pub interactive: bool,
+    pub max_turns: Option<u32>,
+    pub max_cost: Option<f64>,
+}
+
+pub(crate) enum Stimulus {
+    /// Always first, with the inputs that are known at the start.
+    Begin(Vec<Input>),
+    Input(Input),
+    InputsClosed,
+    /// The user's decision on a denial.
+    Answer {
+        call: String,
+        allowed: bool,
+    },
+    Configure {
+        prefix: Arc<Prefix>,
+        model: Model,
+        effort: Option<Effort>,
+    },
+    CallStarted(String),
+    CallShowed {
+        call: String,
+        line: String,
+    },
+    CallFinished {
+        call: String,
+        outcome: Outcome,
+    },
+    CallExited {
+        call: String,
+        outcome: Outcome,
+    },
+    Reply(Result<Response, ProviderError>),
+    /// The time that [`Coordinator::deadline`] named has come.
+    Tick,
+    /// Ends the run, as a signal does.
+    Abort,
+}
+
+/// Carried out in order. A record must be durable before a later `Start` with effects.
+#[derive(Debug)]
+pub(crate) enum Action {
+    Log(Record),
+    Emit(EventKind),
+    /// Sends a request, whose text streams as `turn` if there is one.
+    Ask {
+        request: Request,
+        turn: Option<u32>,
+    },
+    /// Drops the request in flight.
+    Abandon,
+    Start(Vec<Call>),
+    Cancel(String),
+    Finish(Status),
+}
+
+struct Flight {
+    /// Set if the request asks for a summary.
+    plan: Option<Plan>,
+    prices: Option<Prices>,
+}
+
+#[derive(Default)]
+struct Live {
+    started: Option<Time>,
+    last_line: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Working,
+    /// No request goes out until the user speaks. If no user can, the run ends with this status.
+    Paused(Status),
+    /// Waiting for cancelled calls to end.
+    Ending(Status),
+    Finished,
+}
+
+pub(crate) struct Coordinator {
+    setup: Setup,
+    history: History,
+    now: Time,
+    actions: Vec<Action>,
+    deadline: Option<Time>,
+    phase: Phase,
+    inputs_open: bool,
+    said_idle: bool,
+
+    flight: Option<Flight>,
+    responded_at: Time,
+    failures: u32,
+    retry_at: Time,
+    wants_compaction: bool,
+    has_overflowed: bool,
+    /// Responses and cost of this invocation, which is what the limits count.
+    turns: u32,
+    spent: f64,
+
+    wake: Wake,
+    live: HashMap<String, Live>,
+    /// When the model's own `wait` call times out.
+    wait_until: Option<Time>,
+    /// Denied results that await the user's answer.
+    asking: BTreeMap<String, Outcome>,
+    /// Plugins and grants that the user has refused, and is not asked about again.
+    refused: HashSet<(String, String)>,
+}
+
+impl Coordinator {
+    pub fn new(setup: Setup, history: History) -> Self {
+        Self {
+            phase: if setup.interactive { Phase::Paused(Status::Ok) } else { Phase::Working },
+            setup,
+            history,
+            now: Time::default(),
+            actions: Vec::new(),
+            deadline: None,
+            inputs_open: true,
+            said_idle: false,
+            flight: None,
+            responded_at: Time::default(),
+            failures: 0,
+            retry_at: Time::default(),
+            wants_compaction: false,
+            has_overflowed: false,
+            turns: 0,
+            spent: 0.0,
+            wake: Wake::default(),
+            live: HashMap::new(),
+            wait_until: None,
+            asking: BTreeMap::new(),
+            refused: HashSet::new(),
+        }
+    }
+
+    pub fn history(&self) -> &History {
+        &self.history
+    }
+
+    /// When to send a [`Stimulus::Tick`], if nothing else happens first.
+    pub fn deadline(&self) -> Option<Time> {
+        self.deadline
+    }
+
+    pub fn step(&mut self, now: Time, stimulus: Stimulus) -> Vec<Action> {
+        self.now = now;
+        match stimulus {
+            _ if self.phase == Phase::Finished => {}
+            Stimulus::Begin(inputs) => {
+                self.responded_at = now;
+                self.recover();
+                inputs.into_iter().for_each(|input| self.take_input(input));
+            }
+            Stimulus::Input(input) => self.take_input(input),
+            Stimulus::InputsClosed => {
+                self.inputs_open = false;
+                self.stop_asking();
+            }
+            Stimulus::Answer { call, allowed } => self.take_answer(&call, allowed),
+            Stimulus::Configure { prefix, model, effort } => {
+                (self.setup.prefix, self.setup.model, self.setup.effort) = (prefix, model, effort);
+            }
+            Stimulus::CallStarted(call) => self.live.entry(call).or_default().started = Some(now),
+            Stimulus::CallShowed { call, line } => {
+                if let Some(live) = self.live.get_mut(&call) {
+                    live.last_line = line;
+                }
+            }
+            Stimulus::CallFinished { call, outcome } => self.take_result(call, outcome),
+            Stimulus::CallExited { call, outcome } => self.take_exit(call, outcome),
+            Stimulus::Reply(reply) => self.take_reply(reply),
+            Stimulus::Tick => {}
+            Stimulus::Abort => self.end(Status::Interrupted),
+        }
+        self.deadline = self.advance();
+        std::mem::take(&mut self.actions)
+    }
+
+    fn take_input(&mut self, input: Input) {
+        if self.history.input_ids.contains(&input.id) {
+            return;
+        }
+        if matches!(&input.kind, InputKind::Message { text } if text.trim().is_empty()) {
+            return self.emit(EventKind::warning(format!("input {} is an empty message, and was left out", input.id)));
+        }
+        self.log(Record::Input(input.clone()));
+        self.emit(EventKind::accepted(input.clone()));
+        match input.kind {
+            _ if matches!(self.phase, Phase::Ending(_)) => {}
+            InputKind::Message { .. } => {
+                self.phase = Phase::Working;
+                if self.flight.as_ref().is_some_and(|flight| flight.plan.is_none()) {
+                    self.abandon("replaced by a new message");
+                }
+            }
+            InputKind::Cancel { call } => self.cancel(call),
+            InputKind::Interrupt => {
+                self.abandon("interrupted");
+                self.pause(Status::Cancelled);
+            }
+            InputKind::Compact if compaction::is_possible(&self.history) => self.wants_compaction = true,
+            InputKind::Compact => self.emit(EventKind::warning("there is nothing to compact yet")),
+            InputKind::Stop => self.end(Status::Cancelled),
+        }
+    }
+
+    /// Does whatever is due, and says when something next will be.
+    fn advance(&mut self) -> Option<Time> {
+        loop {
+            match self.phase {
+                Phase::Ending(status) if self.history.open.is_empty() => {
+                    self.phase = Phase::Finished;
+                    self.actions.push(Action::Finish(status));
+                }
+                Phase::Ending(_) | Phase::Finished => return None,
+                _ if self.flight.is_some() => return None,
+                _ if self.now < self.retry_at => return Some(self.retry_at),
+                _ if self.wants_compaction => self.ask_for_summary(),
+                Phase::Paused(status) if !self.inputs_open => self.end(status),
+                Phase::Paused(_) => return self.idle(),
+                Phase::Working => match self.next_request() {
+                    Some(due) if due > self.now => return Some(due),
+                    Some(_) => self.ask(),
+                    None if !self.history.open.is_empty() => return None,
+                    None if self.inputs_open => return self.idle(),
+                    None => self.end(Status::Ok),
+                },
+            }
+        }
+    }
+
+    /// When the model should next be asked, as things stand.
+    fn next_request(&self) -> Option<Time> {
+        let history = &self.history;
+        if history.running().next().is_none() {
+            // Whatever is still open is a `wait`, with nothing left to wait for.
+            return (history.has_news() || !history.open.is_empty()).then_some(self.now);
+        }
+        if self.setup.blocking {
+            return None;
+        }
+        if history.unanswered || history.has_user_message() {
+            return Some(self.now);
+        }
+        let due = if history.has_news() {
+            // Calls that have only just started may be quick, and would then need no placeholder.
+            let has_fresh_calls = history.running().any(|open| open.turn == history.turn);
+            Some(self.wake.due().max(if has_fresh_calls { self.responded_at + MIN_WAIT } else { self.now }))
+        } else {
+            self.asking.is_empty().then_some(self.responded_at + HEARTBEAT)
+        };
+        due.into_iter().chain(self.wait_until).min()
+    }
+
+    fn idle(&mut self) -> Option<Time> {
+        if !std::mem::replace(&mut self.said_idle, true) {
+            self.emit(EventKind::SessionIdle {});
+        }
+        None
+    }
+
+    fn pause(&mut self, status: Status) {
+        self.phase = Phase::Paused(status);
+        self.said_idle = false;
+        self.wants_compaction = false;
+        self.has_overflowed = false;
+        self.failures = 0;
+        self.retry_at = self.now;
+    }
+
+    fn fail(&mut self, message: String) {
+        self.emit(EventKind::error(message));
+        if self.setup.interactive { self.pause(Status::Error) } else { self.end(Status::Error) }
+    }
+
+    fn end(&mut self, status: Status) {
+        if matches!(self.phase, Phase::Ending(_)) {
+            return;
+        }
+        self.phase = Phase::Ending(status);
+        self.abandon("the run ended");
+        self.stop_asking();
+        self.close_waits();
+        for open in self.history.open_in_order() {
+            self.actions.push(Action::Cancel(open.call.id));
+        }
+    }
+
+    fn heartbeat(&mut self) {
+        let text = prompt!("heartbeat", calls = self.describe_running());
+        self.log(Record::Notice { text, wakes: true, ends: None });
+    }
+
+    fn log(&mut self, record: Record) {
+        self.history.apply(&record);
+        self.actions.push(Action::Log(record));
+    }
+
+    fn emit(&mut self, event: EventKind) {
+        self.actions.push(Action::Emit(event));
+    }
+}

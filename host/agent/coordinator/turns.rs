@@ -1,0 +1,168 @@
+//! The coordinator's dealings with the model: requests, responses, failures and compaction.
+
+use std::sync::Arc;
+
+use super::{Action, Coordinator, Flight, HEARTBEAT};
+use crate::agent::compaction::{self, Plan};
+use crate::agent::prompts::prompt;
+use crate::agent::record::{Compaction, Record};
+use crate::agent::wake::Wake;
+use crate::agent::{context, retry};
+use crate::event::{Block, EventKind, FailureKind, Message, Part, Prefix, ProviderError, Request, Response};
+
+const MAX_CUT_OFF_IN_A_ROW: u32 = 3;
+
+impl Coordinator {
+    pub(super) fn ask(&mut self) {
+        if let Some(message) = self.limit_reached() {
+            return self.fail(message);
+        }
+        let is_quiet = !self.history.has_news() && self.now >= self.responded_at + HEARTBEAT;
+        self.close_waits();
+        if is_quiet && self.history.running().next().is_some() {
+            self.heartbeat();
+        }
+        self.adopt_prefix();
+        let staged = context::stage(&self.history);
+        if compaction::is_due(&self.history, staged.as_ref(), self.setup.model.context_window) {
+            self.wants_compaction = true;
+            return;
+        }
+        let turn = self.history.turn + 1;
+        let delivered = staged.as_ref().map(late_results).unwrap_or_default();
+        self.log(Record::Request { turn, message: staged.map(Arc::new) });
+        self.emit(EventKind::TurnStarted { turn, delivered });
+        self.wake = Wake::default();
+        self.launch(self.history.prefix.clone(), self.history.messages.clone(), None);
+    }
+
+    pub(super) fn ask_for_summary(&mut self) {
+        let plan = Plan::new(&self.history, self.setup.model.context_window, self.has_overflowed);
+        let prefix =
+            Prefix { model: self.setup.prefix.model.clone(), system: prompt!("summarise"), ..Prefix::default() };
+        self.emit(EventKind::ContextCompacting {});
+        self.launch(Arc::new(prefix), vec![Arc::new(plan.transcript(&self.history))], Some(plan));
+    }
+
+    fn launch(&mut self, prefix: Arc<Prefix>, messages: Vec<Arc<Message>>, plan: Option<Plan>) {
+        let is_summary = plan.is_some();
+        let request =
+            Request { session: self.setup.session.clone(), prefix, messages, effort: self.setup.effort, is_summary };
+        self.actions.push(Action::Ask { request, turn: (!is_summary).then_some(self.history.turn) });
+        self.flight = Some(Flight { plan, prices: self.setup.model.prices });
+        self.said_idle = false;
+    }
+
+    fn limit_reached(&self) -> Option<String> {
+        let turns =
+            self.setup.max_turns.filter(|max| self.turns >= *max).map(|max| format!("{max} turns (--max-turns)"));
+        let cost = self.setup.max_cost.filter(|max| self.spent >= *max).map(|max| format!("${max} (--max-cost)"));
+        Some(format!("the run reached its limit of {}. Go on with --resume {}", turns.or(cost)?, self.setup.session))
+    }
+
+    /// The logged system prompt stays in force, so that the cache does too, until something else must change.
+    fn adopt_prefix(&mut self) {
+        let (logged, wanted) = (&self.history.prefix, &self.setup.prefix);
+        let is_same =
+            logged.model == wanted.model && logged.native_async == wanted.native_async && logged.tools == wanted.tools;
+        if std::mem::take(&mut self.setup.renew_prefix) || !is_same {
+            let messages = context::carry_over(&self.history, 0);
+            self.log(Record::Prefix { prefix: self.setup.prefix.clone(), messages, compaction: None });
+        }
+    }
+
+    pub(super) fn abandon(&mut self, reason: &str) {
+        if let Some(flight) = self.flight.take() {
+            self.actions.push(Action::Abandon);
+            self.report_abort(&flight, reason.into());
+        }
+    }
+
+    fn report_abort(&mut self, flight: &Flight, reason: String) {
+        if flight.plan.is_none() {
+            self.log(Record::Aborted { reason: reason.clone() });
+            self.emit(EventKind::TurnAborted { turn: self.history.turn, reason });
+        }
+    }
+
+    pub(super) fn take_reply(&mut self, reply: Result<Response, ProviderError>) {
+        let Some(flight) = self.flight.take() else { return };
+        let response = match reply {
+            Ok(response) => response,
+            Err(error) => return self.take_failure(&flight, error),
+        };
+        let cost = flight.prices.map(|prices| prices.cost(response.usage));
+        self.spent += cost.unwrap_or_default();
+        let summary = Part::join(&response.parts);
+        match &flight.plan {
+            None => self.take_response(response, cost),
+            Some(_) if response.cut_off || summary.trim().is_empty() => {
+                self.take_failure(&flight, ProviderError::transient("the model's summary was empty or cut off", None));
+            }
+            Some(plan) => self.take_summary(plan, Compaction { summary, usage: response.usage, cost }),
+        }
+    }
+
+    fn take_response(&mut self, mut response: Response, cost: Option<f64>) {
+        context::normalise(&self.history, &mut response);
+        let (turn, text, usage) = (self.history.turn, Part::join(&response.parts), response.usage);
+        self.log(Record::Response { response, cost });
+        self.emit(EventKind::TurnFinished { turn, text, usage, cost });
+        self.turns += 1;
+        self.failures = 0;
+        self.has_overflowed = false;
+        self.responded_at = self.now;
+        self.start(self.history.slots.iter().filter_map(|id| self.history.open.get(id)).cloned().collect());
+        if self.history.cut_off_in_a_row >= MAX_CUT_OFF_IN_A_ROW {
+            self.fail(format!(
+                "{MAX_CUT_OFF_IN_A_ROW} responses in a row hit the model's token limit. Ask for less at once, or lower --effort"
+            ));
+        }
+    }
+
+    fn take_summary(&mut self, plan: &Plan, compaction: Compaction) {
+        let (tokens_before, usage, cost) = (self.history.tokens, compaction.usage, compaction.cost);
+        let messages = plan.messages(&self.history, compaction.summary.trim(), &self.describe_running());
+        self.log(Record::Prefix { prefix: self.setup.prefix.clone(), messages, compaction: Some(compaction) });
+        self.emit(EventKind::ContextCompacted { tokens_before, tokens_after: self.history.tokens, usage, cost });
+        self.wants_compaction = false;
+        self.failures = 0;
+    }
+
+    fn take_failure(&mut self, flight: &Flight, ProviderError { kind, message }: ProviderError) {
+        self.report_abort(flight, message.clone());
+        match kind {
+            FailureKind::Transient { retry_after } => {
+                self.failures += 1;
+                match retry::delay(self.failures, self.turns > 0, retry_after, self.now.as_millis()) {
+                    Some(delay) => self.retry_at = self.now + delay,
+                    None => self.fail(match retry_after {
+                        Some(wait) => format!("{message} (the server asks for a wait of {} s)", wait.as_secs()),
+                        None => format!("{message} (gave up after {} tries)", self.failures),
+                    }),
+                }
+            }
+            FailureKind::Overflow
+                if !self.has_overflowed && flight.plan.is_none() && compaction::is_possible(&self.history) =>
+            {
+                self.has_overflowed = true;
+                self.wants_compaction = true;
+            }
+            FailureKind::Overflow => {
+                self.fail(format!(
+                    "{message}. The conversation does not fit: use a model with a larger context, or start anew"
+                ));
+            }
+            FailureKind::Fatal => self.fail(message),
+        }
+    }
+}
+
+fn late_results(message: &Message) -> Vec<String> {
+    let Message::User(blocks) = message else { return Vec::new() };
+    let late = blocks.iter().filter_map(|block| match block {
+        Block::Late { call, .. } | Block::Update { call, status: Some(_), .. } => Some(call.clone()),
+        _ => None,
+    });
+    late.collect()
+}

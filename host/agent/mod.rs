@@ -1,0 +1,18 @@
+//! The agent's decisions, as pure state machines: nothing here reads a clock or does I/O.
+
+mod compaction;
+mod context;
+mod coordinator;
+mod history;
+pub(crate) mod prompts;
+mod record;
+mod retry;
+mod scheduler;
+#[cfg(test)]
+mod tests;
+mod wake;
+
+pub(crate) use coordinator::{Action, Coordinator, Setup, Stimulus};
+pub(crate) use history::History;
+pub(crate) use record::{Entry, Record};
+pub(crate) use scheduler::Scheduler;

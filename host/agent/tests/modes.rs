@@ -1,0 +1,290 @@
+//! Blocking, limits, retries, a user at the keyboard, and the vendors' async modes.
+
+use super::*;
+
+const GRANT: &str = "read:/etc";
+
+fn busy(retry_after: Option<Duration>) -> Result<Response, ProviderError> {
+    Err(ProviderError::transient("busy", retry_after))
+}
+
+/// Fails every request, and counts them.
+fn tries_until_it_gives_up(mut rig: Rig) -> usize {
+    for tries in 1..100 {
+        rig.answer(busy(None));
+        if rig.finished.is_some() {
+            assert!(rig.finished == Some(Status::Error) && rig.has_error("busy"));
+            return tries;
+        }
+        rig.tick();
+    }
+    panic!("it never gave up")
+}
+
+fn interactive() -> Rig {
+    Rig::with(|setup| setup.interactive = true)
+}
+
+/// The user is being asked about call `a`.
+fn asking() -> Rig {
+    let mut rig = interactive();
+    rig.reply(vec![call("read", "a")]);
+    rig.finish_with("a", denied(GRANT));
+    rig
+}
+
+fn questions(rig: &Rig) -> usize {
+    rig.count(|event| matches!(event, EventKind::CallAsking { .. }))
+}
+
+fn native() -> Rig {
+    Rig::with(|setup| setup.prefix = prefix("first", true))
+}
+
+fn running(id: &str) -> Block {
+    Block::Update { call: id.into(), status: None, content: vec![Content::text(prompt!("placeholder", call = id))] }
+}
+
+fn wait_over(id: &str) -> Block {
+    result_saying(id, Status::Ok, &prompt!("wait-over"))
+}
+
+#[test]
+fn blocking_waits_for_every_call_of_a_turn() {
+    let mut rig = Rig::with(|setup| setup.blocking = true);
+    rig.reply(vec![call("shell", "slow"), call("read", "quick")]);
+    rig.finish("quick");
+    rig.input(InputKind::message("And?"));
+    rig.pass(HEARTBEAT * 2);
+    assert_eq!(rig.requests.len(), 1);
+    rig.finish("slow");
+    assert_eq!(rig.sent(), [result("slow"), result("quick"), words("And?")]);
+}
+
+#[test]
+fn the_turn_limit_cancels_open_calls_and_counts_one_invocation() {
+    let mut rig = Rig::with(|setup| setup.max_turns = Some(1));
+    rig.outrun_a_slow_call();
+    assert!(rig.has_error("--max-turns") && rig.finished.is_none());
+    assert_eq!(rig.cancelled, ["slow"]);
+    rig.finish_with("slow", Outcome::saying(Status::Cancelled, "Cancelled."));
+    assert_eq!(rig.finished, Some(Status::Error));
+
+    let resumed = rig.resume(Vec::new());
+    assert_eq!(resumed.sent(), [result_saying("slow", Status::Cancelled, "Cancelled."), result("quick")]);
+}
+
+#[test]
+fn an_answer_in_the_last_allowed_turn_succeeds() {
+    let mut rig = Rig::with(|setup| setup.max_turns = Some(1));
+    rig.step(Stimulus::InputsClosed);
+    rig.answer(busy(None));
+    rig.tick();
+    rig.say("Done.");
+    assert_eq!(rig.finished, Some(Status::Ok));
+}
+
+#[test]
+fn the_cost_limit_stops_the_next_request() {
+    let mut rig = Rig::with(|setup| {
+        setup.model.prices = Some(Prices::new(1e6, 0.0));
+        setup.max_cost = Some(5.0);
+    });
+    for id in ["a", "b"] {
+        rig.answer(Ok(using(3, vec![call("read", id)])));
+        rig.finish(id);
+    }
+    assert_eq!((rig.finished, rig.requests.len(), rig.ledger.history.cost()), (Some(Status::Error), 2, Some(6.0)));
+    assert!(rig.has_error("--max-cost"));
+}
+
+#[test]
+fn without_prices_the_cost_is_unknown() {
+    let mut rig = Rig::new();
+    rig.say("Done.");
+    assert_eq!(rig.ledger.history.cost(), None);
+}
+
+#[test]
+fn a_retry_obeys_the_server_and_repeats_the_request() {
+    let delay = Duration::from_secs(7);
+    let mut rig = Rig::new();
+    rig.answer(busy(Some(delay)));
+    rig.pass(delay - INSTANT);
+    assert!(!rig.in_flight);
+    rig.pass(INSTANT);
+    assert_eq!(rig.request(), &rig.requests[0]);
+}
+
+#[test]
+fn retries_back_off_and_a_response_resets_them() {
+    let delay = |rig: &mut Rig| {
+        let failed_at = rig.now;
+        rig.answer(busy(None));
+        rig.tick();
+        rig.now.since(failed_at)
+    };
+    let mut rig = Rig::new();
+    let delays = [delay(&mut rig), delay(&mut rig), delay(&mut rig)];
+    assert!(delays[0] < delays[1] && delays[1] < delays[2], "{delays:?}");
+    rig.reply(vec![call("read", "a")]);
+    rig.finish("a");
+    assert!(delay(&mut rig) < delays[1]);
+}
+
+#[test]
+fn a_server_that_has_answered_gets_more_patience() {
+    let mut proven = Rig::new();
+    proven.reply(vec![call("read", "a")]);
+    proven.finish("a");
+    assert!(tries_until_it_gives_up(proven) > tries_until_it_gives_up(Rig::new()));
+}
+
+#[test]
+fn a_fatal_error_or_an_endless_delay_ends_the_run() {
+    for failure in [Err(ProviderError::fatal("no credit")), busy(Some(Duration::from_secs(86_400)))] {
+        let mut rig = Rig::new();
+        rig.answer(failure);
+        assert_eq!((rig.finished, rig.requests.len()), (Some(Status::Error), 1));
+    }
+}
+
+#[test]
+fn a_failure_only_pauses_an_interactive_run() {
+    let mut rig = interactive();
+    rig.answer(Err(ProviderError::fatal("no credit")));
+    assert_eq!((rig.finished, rig.in_flight, rig.events.last()), (None, false, Some(&EventKind::SessionIdle {})));
+    rig.input(InputKind::message("Try again."));
+    assert_eq!(rig.sent(), [words("Try again.")]);
+}
+
+#[test]
+fn an_interactive_resume_waits_for_the_user() {
+    assert!(!interactive().resume(Vec::new()).in_flight);
+}
+
+#[test]
+fn a_headless_denial_goes_straight_to_the_model() {
+    let mut rig = Rig::new();
+    rig.reply(vec![call("read", "a")]);
+    rig.finish_with("a", denied(GRANT));
+    assert_eq!((questions(&rig), rig.sent()), (0, vec![result_saying("a", Status::Denied, "Denied.")]));
+}
+
+#[test]
+fn one_answer_releases_every_call_that_lacked_the_grant() {
+    let mut rig = interactive();
+    rig.reply(vec![call("read", "a"), call("read", "b"), call("read", "other")]);
+    rig.finish_with("a", denied(GRANT));
+    rig.finish_with("b", denied(GRANT));
+    rig.finish_with("other", denied("read:/opt"));
+    rig.pass(HEARTBEAT * 2);
+    assert_eq!((questions(&rig), rig.in_flight), (3, false));
+
+    rig.step(Stimulus::Answer { call: "b".into(), allowed: true });
+    rig.tick();
+    let text = format!("Denied.\n{}", prompt!("allowed", grant = GRANT));
+    let allowed = |id: &str| result_saying(id, Status::Denied, &text);
+    assert_eq!(rig.sent(), [allowed("a"), allowed("b"), placeholder("other")]);
+}
+
+#[test]
+fn a_refused_grant_is_not_asked_for_again() {
+    let mut rig = asking();
+    rig.step(Stimulus::Answer { call: "a".into(), allowed: false });
+    let text = format!("Denied.\n{}", prompt!("refused", grant = GRANT));
+    assert_eq!(rig.sent(), [result_saying("a", Status::Denied, &text)]);
+    rig.reply(vec![call("read", "b")]);
+    rig.finish_with("b", denied(GRANT));
+    assert_eq!((questions(&rig), rig.in_flight), (1, true));
+}
+
+#[test]
+fn a_question_that_nobody_will_answer_is_dropped() {
+    for stimulus in [Stimulus::InputsClosed, Stimulus::Input(Input::new("cancel", InputKind::cancel("a")))] {
+        let mut rig = asking();
+        rig.step(stimulus);
+        assert_eq!(rig.sent(), [result_saying("a", Status::Denied, "Denied.")]);
+    }
+}
+
+#[test]
+fn an_interrupt_silences_the_model_and_leaves_calls_running() {
+    let mut rig = interactive();
+    rig.outrun_a_slow_call();
+    rig.input(InputKind::Interrupt);
+    rig.finish("slow");
+    rig.pass(HEARTBEAT * 2);
+    assert!(!rig.in_flight && rig.cancelled.is_empty());
+    rig.input(InputKind::message("Go on."));
+    assert_eq!(rig.sent(), [late("shell", "slow"), words("Go on.")]);
+}
+
+#[test]
+fn a_cancel_stops_one_call_and_warns_of_an_unknown_one() {
+    let mut rig = Rig::new();
+    rig.outrun_a_slow_call();
+    rig.input(InputKind::cancel("quick"));
+    rig.input(InputKind::cancel("slow"));
+    assert_eq!(rig.cancelled, ["slow"]);
+    assert_eq!(rig.count(|event| matches!(event, EventKind::Warning { .. })), 1);
+}
+
+#[test]
+fn a_stop_or_a_signal_ends_the_run_once_its_calls_have_ended() {
+    let stop = Stimulus::Input(Input::new("stop", InputKind::Stop));
+    for (stimulus, status) in [(stop, Status::Cancelled), (Stimulus::Abort, Status::Interrupted)] {
+        let mut rig = Rig::new();
+        rig.outrun_a_slow_call();
+        rig.step(stimulus);
+        assert_eq!(rig.cancelled, ["slow"]);
+        rig.input(InputKind::message("Too late."));
+        assert_eq!((rig.finished, rig.in_flight), (None, false));
+        rig.finish_with("slow", Outcome::saying(Status::Cancelled, "Cancelled."));
+        assert_eq!(rig.finished, Some(status));
+    }
+}
+
+#[test]
+fn native_placeholders_and_late_results_are_updates() {
+    let mut rig = native();
+    rig.outrun_a_slow_call();
+    assert_eq!(rig.sent(), [running("slow"), result("quick")]);
+    rig.reply(vec![call("wait", "w")]);
+    assert_eq!((rig.started.len(), rig.in_flight), (2, false));
+    rig.finish("slow");
+    let update = Block::Update { call: "slow".into(), status: Some(Status::Ok), content: done("slow").content };
+    assert_eq!(rig.sent(), [wait_over("w"), update]);
+}
+
+#[test]
+fn a_wait_ends_at_its_timeout() {
+    let mut rig = native();
+    rig.reply(vec![call("shell", "slow"), Part::Call(Call::new("w", "wait", r#"{"timeout_seconds":5}"#))]);
+    assert_eq!(rig.deadline(), Some(rig.now + Duration::from_secs(5)));
+    rig.tick();
+    assert_eq!(rig.sent(), [running("slow"), wait_over("w")]);
+}
+
+#[test]
+fn a_wait_for_nothing_ends_at_once() {
+    let mut rig = native();
+    rig.reply(vec![call("wait", "w")]);
+    assert_eq!(rig.sent(), [wait_over("w")]);
+}
+
+#[test]
+fn a_long_wait_ends_with_a_heartbeat() {
+    let mut rig = native();
+    rig.reply(vec![call("shell", "slow"), call("wait", "w")]);
+    rig.pass(HEARTBEAT);
+    let calls = format!("slow shell (), {} s: ", HEARTBEAT.as_secs());
+    assert_eq!(rig.sent(), [running("slow"), wait_over("w"), notice(&prompt!("heartbeat", calls = calls))]);
+}
+
+#[test]
+fn outside_the_native_mode_wait_is_an_ordinary_tool() {
+    let mut rig = Rig::new();
+    rig.reply(vec![call("wait", "w")]);
+    assert_eq!(rig.started, ["w"]);
+}

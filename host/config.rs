@@ -1,0 +1,117 @@
+//! The config file. It lives in the user's own folders; no file in a workspace is ever read as one.
+
+use std::collections::BTreeMap;
+use std::io::ErrorKind;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde::Deserialize;
+
+use crate::event::{Effort, text};
+use crate::provider::{self, ModelSettings, Provider, VENDORS, Vendor, VendorSettings};
+use crate::sandbox::{HostLimits, Limits};
+use crate::{Grant, Home};
+
+/// The settings of `config.toml`. The default is that of an empty file.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Config {
+    model: Option<String>,
+    effort: Option<Effort>,
+    pub(crate) instructions: Option<String>,
+    /// Added to the built-in tools' grants.
+    pub(crate) allow: Vec<Grant>,
+    pub(crate) disabled_tools: Vec<String>,
+    pub(crate) limits: Limits,
+    pub(crate) host: HostLimits,
+    pub(crate) plugins: BTreeMap<String, PluginSettings>,
+    providers: BTreeMap<VendorName, VendorSettings>,
+    models: BTreeMap<String, ModelSettings>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub(crate) struct PluginSettings {
+    pub enabled: Option<bool>,
+    pub allow: Vec<Grant>,
+    pub limits: Limits,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "String")]
+struct VendorName(String);
+
+impl TryFrom<String> for VendorName {
+    type Error = anyhow::Error;
+
+    fn try_from(name: String) -> Result<Self> {
+        let names: Vec<_> = VENDORS.iter().map(Vendor::name).collect();
+        ensure!(names.contains(&&*name), "unknown provider `{name}`, expected one of {}", names.join(", "));
+        Ok(Self(name))
+    }
+}
+
+impl std::str::FromStr for Config {
+    type Err = anyhow::Error;
+
+    fn from_str(toml: &str) -> Result<Self> {
+        toml::from_str(toml).map_err(|error| anyhow!("{}", error.to_string().trim_end()))
+    }
+}
+
+fn read(home: &Home) -> Result<String> {
+    match std::fs::read(home.config_file()) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
+        bytes => Ok(text::decode(&bytes?).into()),
+    }
+}
+
+impl Config {
+    /// Reads the config file of `home`, if there is one.
+    pub fn load(home: &Home) -> Result<Self> {
+        read(home).and_then(|toml| toml.parse()).with_context(|| format!("fix {}", home.config_file().display()))
+    }
+
+    /// Adds a grant for the built-in tools to the config file, keeping its comments and layout.
+    pub fn save_grant(home: &Home, grant: &Grant) -> Result<()> {
+        let mut document: toml_edit::DocumentMut = read(home)?.parse()?;
+        let allow = document.entry("allow").or_insert(toml_edit::value(toml_edit::Array::new()));
+        allow.as_array_mut().context("`allow` in the config file is not a list")?.push(grant.to_string());
+        // Many people keep the file itself in a repository, and a link to it here.
+        let path = home.config_file().canonicalize().unwrap_or(home.config_file());
+        crate::home::write_atomically(&path, document.to_string().as_bytes())
+    }
+
+    /// The configured model, or else the default one of the first provider whose key is set.
+    pub fn default_model(&self) -> Option<String> {
+        let of_key = |vendor: &Vendor| {
+            std::env::var(self.key_variable(vendor)).ok().filter(|key| !key.trim().is_empty())?;
+            Some(format!("{}/{}", vendor.name, vendor.default_model?))
+        };
+        self.model.clone().or_else(|| VENDORS.iter().find_map(of_key))
+    }
+
+    /// The configured effort.
+    pub fn effort(&self) -> Option<Effort> {
+        self.effort
+    }
+
+    /// The variable from which a provider's key is read.
+    pub fn key_variable<'a>(&'a self, vendor: &'a Vendor) -> &'a str {
+        self.settings(vendor.name).and_then(|settings| settings.key_variable.as_deref()).unwrap_or(vendor.key_variable)
+    }
+
+    fn settings(&self, vendor: &str) -> Option<&VendorSettings> {
+        self.providers.get(&VendorName(vendor.into()))
+    }
+
+    /// The built-in provider for `model`, which is `PROVIDER/NAME`. It sends nothing yet.
+    pub fn provider(&self, model: &str, base_url: Option<&str>) -> Result<Arc<dyn Provider>> {
+        provider::connect(
+            model,
+            base_url,
+            model.split('/').next().and_then(|vendor| self.settings(vendor)),
+            &self.models,
+        )
+    }
+}

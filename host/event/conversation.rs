@@ -1,0 +1,232 @@
+//! What is sent to a model, and what comes back.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Call, Content, Status, Tool, Usage};
+
+/// One side's turn in the conversation. Two user messages may follow each other.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Message {
+    /// Results for the calls of the message before, in their order, and then all other news.
+    User(Vec<Block>),
+    /// A response of the model.
+    Assistant(Vec<Part>),
+}
+
+/// A piece of a user message.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Block {
+    /// The user's words, or a notice from the harness.
+    #[non_exhaustive]
+    Text {
+        /// The text.
+        text: String,
+    },
+    /// The one tool result that a call gets.
+    #[non_exhaustive]
+    Result {
+        /// The call's id.
+        call: String,
+        /// `None` for a placeholder: the call still runs.
+        status: Option<Status>,
+        /// Text and images.
+        content: Vec<Content>,
+    },
+    /// The result of a call that was given a placeholder. It is sent as user content.
+    #[non_exhaustive]
+    Late {
+        /// The call's id.
+        call: String,
+        /// Text and images, already framed.
+        content: Vec<Content>,
+    },
+    /// A placeholder or late result in a vendor's own async mode. Only a provider whose
+    /// [`Model`](super::Model) asks for that mode is sent one.
+    #[non_exhaustive]
+    Update {
+        /// The call's id.
+        call: String,
+        /// `None` while the call still runs.
+        status: Option<Status>,
+        /// Text and images.
+        content: Vec<Content>,
+    },
+}
+
+/// A piece of a model's response.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Part {
+    /// Words for the user.
+    #[non_exhaustive]
+    Text {
+        /// The text.
+        text: String,
+    },
+    /// A tool call.
+    Call(Call),
+    /// Reasoning, or other data that the provider must send back exactly as it came.
+    /// It is dropped when the model changes or the conversation is compacted.
+    #[non_exhaustive]
+    Replay {
+        /// In the provider's own format.
+        data: Value,
+    },
+}
+
+impl Part {
+    /// Words for the user.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::Text { text: text.into() }
+    }
+
+    /// Data that later requests give back to the provider.
+    pub fn replay(data: Value) -> Self {
+        Self::Replay { data }
+    }
+
+    /// The text of `parts`, a paragraph each.
+    pub fn join(parts: &[Self]) -> String {
+        let texts = parts.iter().filter_map(|part| if let Self::Text { text } = part { Some(&**text) } else { None });
+        texts.collect::<Vec<_>>().join("\n\n")
+    }
+
+    /// The calls among `parts`.
+    pub fn calls(parts: &[Self]) -> impl Iterator<Item = &Call> {
+        parts.iter().filter_map(|part| if let Self::Call(call) = part { Some(call) } else { None })
+    }
+}
+
+/// How hard a model should think.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the names are the scale")]
+pub enum Effort {
+    Low,
+    Medium,
+    High,
+    Xhigh,
+    Max,
+}
+
+impl std::fmt::Display for Effort {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl std::str::FromStr for Effort {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> anyhow::Result<Self> {
+        serde_json::from_value(text.into()).map_err(|_| anyhow::anyhow!("use low, medium, high, xhigh or max"))
+    }
+}
+
+/// What every request starts with. A change to any of it makes the provider's cache cold.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Prefix {
+    pub model: String,
+    pub system: String,
+    pub tools: Vec<Tool>,
+    pub native_async: bool,
+}
+
+/// A request to a model. Its messages extend those of the request before, except after a compaction.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Request {
+    pub(crate) session: String,
+    pub(crate) prefix: Arc<Prefix>,
+    pub(crate) messages: Vec<Arc<Message>>,
+    pub(crate) effort: Option<Effort>,
+    pub(crate) is_summary: bool,
+}
+
+impl Request {
+    /// The session's id, for use as a cache key.
+    pub fn session(&self) -> &str {
+        &self.session
+    }
+
+    /// The system prompt.
+    pub fn system(&self) -> &str {
+        &self.prefix.system
+    }
+
+    /// The tools that the model may call.
+    pub fn tools(&self) -> &[Tool] {
+        &self.prefix.tools
+    }
+
+    /// The conversation, oldest first.
+    pub fn messages(&self) -> impl DoubleEndedIterator<Item = &Message> {
+        self.messages.iter().map(|message| &**message)
+    }
+
+    /// The effort that the user chose, if any.
+    pub fn effort(&self) -> Option<Effort> {
+        self.effort
+    }
+}
+
+/// A model's complete response.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Response {
+    /// What it said and called, in order.
+    pub parts: Vec<Part>,
+    /// The tokens that it used.
+    pub usage: Usage,
+    /// Whether the token limit cut it off. Its calls then never run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cut_off: bool,
+}
+
+impl Response {
+    /// A response that used no tokens and was not cut off.
+    pub fn new(parts: Vec<Part>) -> Self {
+        Self { parts, ..Self::default() }
+    }
+}
+
+/// Why a request failed, which decides what the agent does next.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct ProviderError {
+    pub(crate) kind: FailureKind,
+    pub(crate) message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum FailureKind {
+    Transient { retry_after: Option<Duration> },
+    Overflow,
+    Fatal,
+}
+
+impl ProviderError {
+    /// The request is tried again, after `retry_after` or else with backoff.
+    pub fn transient(message: impl Into<String>, retry_after: Option<Duration>) -> Self {
+        Self { kind: FailureKind::Transient { retry_after }, message: message.into() }
+    }
+
+    /// The conversation is too long. It is compacted, and the request tried once more.
+    pub fn overflow(message: impl Into<String>) -> Self {
+        Self { kind: FailureKind::Overflow, message: message.into() }
+    }
+
+    /// The run fails.
+    pub fn fatal(message: impl Into<String>) -> Self {
+        Self { kind: FailureKind::Fatal, message: message.into() }
+    }
+}

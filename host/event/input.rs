@@ -1,0 +1,63 @@
+use serde::{Deserialize, Serialize};
+
+/// Something that the user tells a running agent. Its JSON form is a line of `--inputs`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Input {
+    /// An input whose id the session has seen is dropped, so sending one again is safe.
+    pub id: String,
+    /// What it says.
+    #[serde(flatten)]
+    pub kind: InputKind,
+}
+
+impl Input {
+    /// An input with the sender's own id.
+    pub fn new(id: impl Into<String>, kind: InputKind) -> Self {
+        Self { id: id.into(), kind }
+    }
+}
+
+/// An input with a fresh id.
+impl From<InputKind> for Input {
+    fn from(kind: InputKind) -> Self {
+        Self::new(format!("{:016x}", fastrand::u64(..)), kind)
+    }
+}
+
+/// What an [`Input`] says.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum InputKind {
+    /// Words for the model. They replace a request in flight; calls keep running.
+    #[non_exhaustive]
+    Message {
+        /// The words.
+        text: String,
+    },
+    /// Stops one call.
+    #[non_exhaustive]
+    Cancel {
+        /// The call's id.
+        call: String,
+    },
+    /// Silences the model until the next message. Calls keep running.
+    Interrupt,
+    /// Summarises the conversation now.
+    Compact,
+    /// Cancels every call, and ends the run.
+    Stop,
+}
+
+impl InputKind {
+    /// A [`Message`](Self::Message).
+    pub fn message(text: impl Into<String>) -> Self {
+        Self::Message { text: text.into() }
+    }
+
+    /// A [`Cancel`](Self::Cancel).
+    pub fn cancel(call: impl Into<String>) -> Self {
+        Self::Cancel { call: call.into() }
+    }
+}

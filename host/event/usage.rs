@@ -1,0 +1,97 @@
+//! Tokens, and what they cost.
+
+use serde::{Deserialize, Serialize};
+
+/// Token counts, in one shape for every provider.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Usage {
+    /// All input, including what was read from and written to the cache.
+    pub input: u64,
+    /// The input that was read from the cache.
+    pub cached: u64,
+    /// The input that was written to the cache.
+    pub cache_write: u64,
+    /// All output, including reasoning.
+    pub output: u64,
+    /// The output that was reasoning.
+    pub reasoning: u64,
+}
+
+impl std::ops::AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.input = self.input.saturating_add(other.input);
+        self.cached = self.cached.saturating_add(other.cached);
+        self.cache_write = self.cache_write.saturating_add(other.cache_write);
+        self.output = self.output.saturating_add(other.output);
+        self.reasoning = self.reasoning.saturating_add(other.reasoning);
+    }
+}
+
+/// US dollars for a million tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Prices {
+    /// Of input that did not touch the cache.
+    pub input: f64,
+    /// Of output.
+    pub output: f64,
+    /// Of input read from the cache; the price of `input` if absent.
+    pub cached: Option<f64>,
+    /// Of input written to the cache; the price of `input` if absent.
+    pub cache_write: Option<f64>,
+    #[serde(default)]
+    pub(crate) long_context: Option<Surcharge>,
+}
+
+/// Multiplies the prices of a request whose input is `above` so many tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Surcharge {
+    above: u64,
+    input: f64,
+    output: f64,
+}
+
+impl Prices {
+    /// Prices with no discount for the cache.
+    pub fn new(input: f64, output: f64) -> Self {
+        Self { input, output, cached: None, cache_write: None, long_context: None }
+    }
+
+    /// What the `usage` of one request costs, in US dollars.
+    pub fn cost(&self, usage: Usage) -> f64 {
+        let fresh = usage.input.saturating_sub(usage.cached).saturating_sub(usage.cache_write);
+        let input = fresh as f64 * self.input
+            + usage.cached as f64 * self.cached.unwrap_or(self.input)
+            + usage.cache_write as f64 * self.cache_write.unwrap_or(self.input);
+        let output = usage.output as f64 * self.output;
+        match self.long_context {
+            Some(times) if usage.input > times.above => (input * times.input + output * times.output) / 1e6,
+            _ => (input + output) / 1e6,
+        }
+    }
+}
+
+/// What the agent needs to know about a model.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Model {
+    /// As in `PROVIDER/NAME`.
+    pub name: String,
+    /// In tokens. If it is unknown, the conversation is compacted only when the provider refuses it.
+    pub context_window: Option<u64>,
+    /// If they are unknown, so is the cost.
+    pub prices: Option<Prices>,
+    /// Whether late results are sent as [`Block::Update`](super::Block::Update).
+    pub native_async: bool,
+}
+
+impl Model {
+    /// A model of which only the name is known.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), context_window: None, prices: None, native_async: false }
+    }
+}

@@ -1,0 +1,267 @@
+//! The command line's grammar and help.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use clap::{Args, Parser, Subcommand};
+use tidecell::{Effort, Grant, GrantError, Language};
+
+const EXAMPLES: &str = r#"Examples:
+  tidecell run --model script/tour              a tour that needs no key
+  tidecell                                      the terminal UI
+  tidecell run "fix the failing test"           one task, headless
+  tidecell call search '{"pattern": "TODO"}'    one call, with no model
+  tidecell plugin new hello --lang python       start a plugin"#;
+const RUN_EXAMPLES: &str = r#"Examples:
+  tidecell run --model anthropic/claude-sonnet-5-6 "fix the failing test"
+  tidecell run --allow net:pypi.org --allow net:files.pythonhosted.org "install the dependencies"
+  git diff | tidecell run --read-only -
+  tidecell run --continue "now add a test""#;
+const CALL_EXAMPLES: &str = r#"Examples:
+  tidecell call read '{"path": "README.md", "limit": 5}'
+  echo '{"id": "a", "tool": "shell", "arguments": {"command": "ls"}}' | tidecell call --batch - --json"#;
+
+/// An async-first coding agent, and a sandboxed host for WebAssembly tool plugins.
+///
+/// With no command, it opens the terminal UI.
+#[derive(Parser)]
+#[command(name = "tidecell", version, after_help = EXAMPLES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub agent: AgentArgs,
+    #[command(flatten)]
+    pub global: GlobalArgs,
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Workspace and sandbox")]
+pub struct GlobalArgs {
+    /// Work in this folder
+    #[arg(short = 'C', value_name = "DIR", global = true, default_value = ".", hide_default_value = true)]
+    pub workspace: PathBuf,
+    /// Print JSON, for programs
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Add a grant: read:PATH, write:PATH, net:HOST, env:NAME, secret:NAME@HOST or process
+    #[arg(long, value_name = "[PLUGIN=]GRANT", global = true)]
+    pub allow: Vec<Allow>,
+    /// Let no tool change any file
+    #[arg(long, global = true)]
+    pub read_only: bool,
+    /// Give the built-in tools the whole machine; for disposable containers
+    #[arg(long, global = true)]
+    pub unconfined: bool,
+    /// Limit each call, not counting its time in the queue
+    #[arg(long, value_name = "SECONDS", global = true, value_parser = positive)]
+    pub timeout: Option<f64>,
+    /// Leave a tool out
+    #[arg(long, value_name = "TOOL", global = true)]
+    pub disable_tool: Vec<String>,
+}
+
+#[derive(Args, Clone, Default, PartialEq)]
+pub struct AgentArgs {
+    /// A model of anthropic, openai, openrouter, fireworks, ollama or compatible; or script/FILE
+    #[arg(long, short, value_name = "PROVIDER/NAME")]
+    pub model: Option<String>,
+    /// The server's URL with its version, as in http://127.0.0.1:8080/v1
+    #[arg(long, value_name = "URL")]
+    pub base_url: Option<String>,
+    /// How hard the model thinks: low, medium, high, xhigh or max
+    #[arg(long)]
+    pub effort: Option<Effort>,
+    /// Go on with a stored session
+    #[arg(long, value_name = "ID")]
+    pub resume: Option<String>,
+    /// Go on with this workspace's latest session
+    #[arg(long = "continue", short = 'c', conflicts_with = "resume")]
+    pub continue_latest: bool,
+    /// Stop after this many responses
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub max_turns: Option<u32>,
+    /// Stop once this much is spent
+    #[arg(long, value_name = "USD", value_parser = positive)]
+    pub max_cost: Option<f64>,
+    /// Wait for all calls of a turn, as other harnesses do
+    #[arg(long)]
+    pub blocking: bool,
+    /// Add to the system prompt
+    #[arg(long, value_name = "TEXT")]
+    pub append_system_prompt: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a task: the answer goes to stdout, and progress to stderr
+    #[command(after_help = RUN_EXAMPLES)]
+    Run(RunArgs),
+    /// Call a tool, with no model
+    #[command(after_help = CALL_EXAMPLES)]
+    Call(CallArgs),
+    /// List the tools
+    Tools,
+    /// Install, manage and write plugins
+    #[command(subcommand)]
+    Plugin(PluginCommand),
+    /// Look at stored sessions
+    #[command(subcommand)]
+    Session(SessionCommand),
+    /// Serve the installed plugins over MCP
+    Mcp(McpArgs),
+    /// Check confinement, paths, keys and toolchains
+    Doctor,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    /// The task, or - to read it from stdin
+    pub prompt: Option<String>,
+    /// Read lines of {"id","type",…} while it runs: message, cancel, interrupt, compact, stop
+    #[arg(long, value_name = "FILE|-")]
+    pub inputs: Option<PathBuf>,
+    #[command(flatten)]
+    pub agent: AgentArgs,
+}
+
+#[derive(Args)]
+pub struct CallArgs {
+    /// A name from `tidecell tools`
+    #[arg(required_unless_present = "batch")]
+    pub tool: Option<String>,
+    /// Its arguments, or - to read them from stdin
+    #[arg(value_name = "JSON")]
+    pub arguments: Option<String>,
+    /// Run lines of {"id","tool","arguments"} as the calls of one response
+    #[arg(long, value_name = "FILE|-", conflicts_with = "tool")]
+    pub batch: Option<PathBuf>,
+}
+
+#[derive(Args, Default)]
+pub struct ConsentArgs {
+    /// Refuse the file unless it has this digest, now and in updates
+    #[arg(long, value_name = "HEX")]
+    pub sha256: Option<String>,
+    /// Accept what it needs without asking
+    #[arg(long, short)]
+    pub yes: bool,
+}
+
+#[derive(Subcommand)]
+pub enum PluginCommand {
+    /// Install from a file, an https:// URL or an oci:// reference
+    Install {
+        source: String,
+        /// Install it under this name
+        #[arg(long)]
+        name: Option<String>,
+        #[command(flatten)]
+        consent: ConsentArgs,
+    },
+    /// List the installed plugins
+    List,
+    /// Show a plugin's tools, needs and grants
+    Show {
+        /// An installed plugin's name, or any source
+        plugin: String,
+    },
+    /// Fetch a plugin, or all, from their sources again
+    Update {
+        name: Option<String>,
+        #[command(flatten)]
+        consent: ConsentArgs,
+    },
+    /// Remove a plugin and its grants
+    Remove { name: String },
+    /// Give a plugin grants, for good
+    Grant {
+        name: String,
+        #[arg(required = true)]
+        grants: Vec<Grant>,
+    },
+    /// Take grants from a plugin
+    Revoke {
+        name: String,
+        #[arg(required = true)]
+        grants: Vec<Grant>,
+    },
+    /// Write a new plugin project
+    New {
+        /// The plugin's name, and the folder to create
+        name: PathBuf,
+        /// rust, python, js, go or c
+        #[arg(long, default_value = "rust")]
+        lang: Language,
+    },
+    /// Build a plugin project, and print the component's path
+    Build { folder: Option<PathBuf> },
+    /// Publish a plugin to an OCI registry
+    Push {
+        /// A file, or an installed plugin's name
+        plugin: String,
+        /// As in oci://ghcr.io/OWNER/NAME:TAG
+        reference: String,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum SessionCommand {
+    /// List the sessions, the latest first
+    List,
+    /// Show a session's conversation
+    Show { id: String },
+    /// Show tokens, cache hits and cost for each turn, and how calls overlapped
+    Stats { id: String },
+    /// Copy a session, and print the copy's id
+    Fork { id: String },
+    /// Write a session's trajectory
+    Export {
+        id: String,
+        #[arg(long, default_value = "atif", value_parser = ["atif"])]
+        format: String,
+        /// Write to this file, with any images in a folder beside it
+        #[arg(long, short, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+}
+
+#[derive(Args)]
+pub struct McpArgs {
+    /// Serve streamable HTTP at /mcp instead of stdio. A port alone means loopback
+    #[arg(long, value_name = "ADDR", num_args = 0..=1, default_missing_value = "8848")]
+    pub http: Option<String>,
+    /// Accept browser requests from this origin
+    #[arg(long, value_name = "ORIGIN", requires = "http")]
+    pub allow_origin: Vec<String>,
+    /// Serve the built-in tools too
+    #[arg(long)]
+    pub builtin: bool,
+    /// Append calls and denials here, instead of to mcp-audit.jsonl in the state folder
+    #[arg(long, value_name = "FILE")]
+    pub audit_log: Option<PathBuf>,
+}
+
+#[derive(Clone)]
+pub struct Allow {
+    pub plugin: Option<String>,
+    pub grant: Grant,
+}
+
+impl FromStr for Allow {
+    type Err = GrantError;
+
+    fn from_str(text: &str) -> Result<Self, GrantError> {
+        // A path may hold `=` too, but only after its colon.
+        Ok(match text.split_once('=').filter(|(plugin, _)| !plugin.contains(':')) {
+            Some((plugin, grant)) => Self { plugin: Some(plugin.into()), grant: grant.parse()? },
+            None => Self { plugin: None, grant: text.parse()? },
+        })
+    }
+}
+
+fn positive(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|number| *number > 0.0).ok_or("give a number above 0")
+}

@@ -1,0 +1,109 @@
+//! `tidecell call`: one call, or a batch of them, with no model.
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+use serde_json::Value;
+use tidecell::{Call, Calls, EventKind, Events, Outcome, Status};
+use tokio::sync::mpsc;
+
+use super::lines::{self, Line};
+use super::progress::Progress;
+use crate::front::args::CallArgs;
+use crate::front::output::{self, Output};
+use crate::front::setup::Setup;
+use crate::front::{Exit, signals};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct BatchLine {
+    #[serde(rename = "id")]
+    _id: Option<String>,
+    tool: String,
+    arguments: Option<Value>,
+}
+
+pub async fn run(setup: &Setup, args: CallArgs, output: &mut Output) -> Result<Exit> {
+    let toolbox = setup.toolbox().build()?;
+    let arguments = lines::text_or_stdin(args.arguments.unwrap_or_else(|| "{}".into()))?;
+    let batch = args.batch.map(lines::json_lines).transpose()?;
+    let is_batch = batch.is_some();
+    let signalled = signals::watch(|| {})?;
+    // Without --json, a lone call's result is the only place where its output shows.
+    let (calls, mut events) = if is_batch || output.json { toolbox.calls() } else { toolbox.calls_for_programs() };
+    if let Some(tool) = args.tool {
+        calls.start(Call::new("1", tool, arguments));
+    }
+    let stop = signalled.child_token();
+    let stopped = stop.clone();
+    tokio::spawn(async move {
+        stopped.run_until_cancelled(feed(&calls, batch)).await;
+        calls.stop().await;
+    });
+
+    for warning in toolbox.warnings() {
+        output::warning(warning);
+        if output.json {
+            output.emit(EventKind::warning(warning))?;
+        }
+    }
+    let reported = report(&mut events, is_batch, output).await;
+    stop.cancel();
+    while events.next().await.is_some() {}
+    if signalled.is_cancelled() { Ok(Exit::Interrupted) } else { reported }
+}
+
+async fn feed(calls: &Calls, mut batch: Option<mpsc::Receiver<Line>>) {
+    while let Some(lines) = &mut batch
+        && let Some((number, line)) = lines.recv().await
+    {
+        let id = line
+            .as_ref()
+            .ok()
+            .and_then(|line| line.get("id")?.as_str())
+            .map_or_else(|| format!("line-{number}"), String::from);
+        let example = r#"{"id": "a", "tool": "read", "arguments": {"path": "README.md"}}"#;
+        let parsed = line.and_then(|line| Ok(serde_json::from_value(line.into())?));
+        match parsed.with_context(|| format!("Line {number} is not like {example}")) {
+            Ok(BatchLine { tool, arguments: Some(Value::String(json)), .. }) => calls.start(Call::new(id, tool, json)),
+            Ok(BatchLine { tool, arguments, .. }) => {
+                calls.start(Call::new(id, tool, arguments.map_or("{}".into(), |json| json.to_string())))
+            }
+            Err(error) => calls.refuse(&Call::new(id, "", "{}"), &format!("{error:#}")),
+        }
+    }
+    calls.settled().await;
+}
+
+async fn report(events: &mut Events, is_batch: bool, output: &mut Output) -> Result<Exit> {
+    let mut progress = (!output.json).then(|| Progress::new(is_batch));
+    let mut exit = Exit::Success;
+    while let Some(event) = events.next().await {
+        if matches!(&event.kind, EventKind::CallFinished { outcome, .. } if outcome.status != Status::Ok) {
+            exit = Exit::Failure;
+        }
+        match &mut progress {
+            None => output.event(event)?,
+            Some(progress) => {
+                progress.show(&event);
+                if let EventKind::CallFinished { call, outcome, .. } = &event.kind {
+                    progress.suspend(|| print(is_batch.then_some(call), outcome, output))?;
+                }
+            }
+        }
+        if events.is_empty() {
+            output.flush()?;
+        }
+    }
+    Ok(exit)
+}
+
+fn print(heading: Option<&String>, outcome: &Outcome, output: &mut Output) -> Result<()> {
+    let text = outcome.text();
+    match (heading, outcome.status) {
+        (Some(call), status) => output.text(&format!("[{call}: {status}]\n{text}"))?,
+        (None, Status::Ok) if text.is_empty() => {}
+        (None, Status::Ok) => output.text(&text)?,
+        (None, status) => output::note(output::BAD.bold(), &format!("{status}: "), text.trim_end()),
+    }
+    output.flush()
+}

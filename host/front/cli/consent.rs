@@ -1,0 +1,122 @@
+//! Shows what a plugin is and asks for, and installs it once the user agrees.
+
+use std::io::{IsTerminal, Write};
+
+use anyhow::{Result, bail, ensure};
+use tidecell::{Grant, Plugin, Plugins, UsageError};
+
+use crate::front::args::Allow;
+use crate::front::look;
+use crate::front::output::{self, Output};
+
+fn section(title: &str, body: &str) -> String {
+    if body.is_empty() { String::new() } else { format!("\n{title}:\n{}\n", textwrap::indent(body, "  ")) }
+}
+
+fn explain<'a>(grants: impl IntoIterator<Item = &'a Grant>) -> String {
+    look::table(&grants.into_iter().map(|grant| vec![grant.to_string(), grant.explain()]).collect::<Vec<_>>())
+}
+
+fn lacks(grants: &[Grant], need: &Grant) -> bool {
+    !grants.iter().any(|grant| grant.covers(need))
+}
+
+fn summary(plugin: &Plugin) -> String {
+    let title = [plugin.name(), plugin.version()].join(" ");
+    let about =
+        [plugin.description(), plugin.source().unwrap_or_default(), &format!("sha256:{}", plugin.sha256())].join("\n");
+    format!("{}\n{}\n", title.trim(), textwrap::indent(about.trim(), "  "))
+        + &section("Tools", &super::tools::table(&plugin.tools()))
+        + &section("Left out", &plugin.skipped().join("\n"))
+}
+
+pub fn describe(plugin: &Plugin) -> String {
+    let unmet = plugin.needs().iter().filter(|need| lacks(plugin.grants(), need));
+    let granted = Some(explain(plugin.grants()))
+        .filter(|text| !text.is_empty())
+        .unwrap_or("nothing outside its own memory".into());
+    summary(plugin)
+        + &section("It may use", &granted)
+        + &section("It asks for, and has not been given", &explain(unmet))
+}
+
+fn changes(old: &Plugin, new: &Plugin) -> String {
+    let (before, after) = (old.tools(), new.tools());
+    let mut lines = Vec::new();
+    for (what, was, is) in [("version", old.version(), new.version()), ("sha256", old.sha256(), new.sha256())] {
+        lines.extend((was != is).then(|| format!("{what} {was} → {is}")));
+    }
+    for tool in after.iter().filter(|tool| !before.contains(tool)) {
+        lines.push(format!(
+            "{} tool {}",
+            if before.iter().any(|old| old.name == tool.name) { "changed" } else { "new" },
+            tool.name
+        ));
+    }
+    lines.extend(
+        before
+            .iter()
+            .filter(|old| !after.iter().any(|tool| tool.name == old.name))
+            .map(|old| format!("removed tool {}", old.name)),
+    );
+    lines.extend(
+        old.needs().iter().filter(|need| lacks(new.needs(), need)).map(|need| format!("no longer needs {need}")),
+    );
+    lines.join("\n")
+}
+
+pub fn install(plugins: &Plugins, mut plugin: Plugin, allowed: &[Allow], yes: bool, output: &mut Output) -> Result<()> {
+    let old = plugins.check(&plugin)?;
+    for Allow { plugin: named, grant } in allowed {
+        if named.as_ref().is_some_and(|named| named != plugin.name()) {
+            bail!(UsageError::new(format!(
+                "--allow names another plugin than {}. Write just: --allow {grant}",
+                plugin.name()
+            )));
+        }
+        plugin.grant(grant.clone());
+    }
+    old.iter().flat_map(Plugin::grants).for_each(|grant| plugin.grant(grant.clone()));
+    // A need that the user has revoked is not new, and stays revoked.
+    let is_new =
+        |need: &&Grant| lacks(plugin.grants(), need) && old.as_ref().is_none_or(|old| lacks(old.needs(), need));
+    let asked: Vec<_> = plugin.needs().iter().filter(is_new).cloned().collect();
+    asked.iter().for_each(|need| plugin.grant(need.clone()));
+    plugins.check(&plugin)?;
+
+    let is_unchanged = old.as_ref().is_some_and(|old| old.sha256() == plugin.sha256());
+    if !is_unchanged {
+        let changes = old.as_ref().map(|old| changes(old, &plugin)).unwrap_or_default();
+        let shown = summary(&plugin) + &section("Changes", &changes) + &section("It asks to", &explain(&asked));
+        if output.json {
+            output::note(output::DIM, "", &shown)
+        } else {
+            output.text(&(shown + "\n"))?
+        }
+        output.flush()?;
+    }
+    if !asked.is_empty() && !yes {
+        ask(&asked)?;
+    }
+    plugins.install(&plugin)?;
+    let done = match old {
+        None => "is installed",
+        Some(_) if is_unchanged => "is up to date",
+        Some(_) => "is updated",
+    };
+    output.either(&plugin, &format!("{} {done}.", plugin.name()))
+}
+
+fn ask(needs: &[Grant]) -> Result<()> {
+    let needs: Vec<_> = needs.iter().map(Grant::to_string).collect();
+    ensure!(
+        std::io::stdin().is_terminal(),
+        "it needs {}, and there is no terminal to ask on. Nothing changed; --yes accepts that",
+        needs.join(", ")
+    );
+    write!(std::io::stderr(), "Allow that? [y/N] ")?;
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer)?;
+    ensure!(matches!(&*answer.trim().to_lowercase(), "y" | "yes"), "declined; nothing changed");
+    Ok(())
+}

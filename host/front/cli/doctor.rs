@@ -1,0 +1,75 @@
+//! `tidecell doctor`: what works on this machine, and how to mend what does not.
+
+use std::path::Path;
+
+use anyhow::Result;
+use serde::Serialize;
+use tidecell::{Config, Confinement, Home, Language, Vendor};
+
+use crate::front::args::GlobalArgs;
+use crate::front::output::Output;
+use crate::front::setup::Setup;
+use crate::front::{Exit, look};
+
+const INSTALL_BUBBLEWRAP: &str = "Install bubblewrap (as in `apt install bubblewrap`), and allow user namespaces";
+
+#[derive(Serialize)]
+struct Finding {
+    name: String,
+    ok: bool,
+    detail: String,
+}
+
+fn finding(name: impl Into<String>, detail: Result<String, String>) -> Finding {
+    Finding { name: name.into(), ok: detail.is_ok(), detail: detail.unwrap_or_else(|problem| problem) }
+}
+
+pub async fn run(args: &GlobalArgs, output: &mut Output) -> Result<Exit> {
+    let home = Home::from_env()?;
+    let config = Config::load(&home);
+    let exit = if config.is_ok() { Exit::Success } else { Exit::Failure };
+    let path = |path: &Path| Ok(path.display().to_string());
+    let mut findings = vec![
+        finding(
+            "config",
+            config.as_ref().map_err(|error| format!("{error:#}")).and_then(|_| path(&home.config_file())),
+        ),
+        finding("plugins", path(&home.plugins())),
+        finding("sessions", path(&home.sessions())),
+        finding("cache", path(home.cache())),
+    ];
+    let setup = Setup { home, config: config.unwrap_or_default(), args: args.clone() };
+    let toolbox = setup.toolbox().build()?;
+    findings.extend(toolbox.warnings().iter().map(|warning| finding("tools", Err(warning.clone()))));
+    findings.push(finding(
+        "confinement",
+        match toolbox.confinement().await {
+            Some(Confinement::Bubblewrap) => Ok("bubblewrap".into()),
+            Some(Confinement::Landlock(why)) => Err(format!(
+                "landlock, as {why}: commands have no network, and can change git hooks. {INSTALL_BUBBLEWRAP}"
+            )),
+            Some(Confinement::Unavailable(why)) => {
+                Err(format!("none, so commands are refused: {why}. {INSTALL_BUBBLEWRAP}, or use --unconfined"))
+            }
+            _ => Err("none: the shell is unconfined or disabled".into()),
+        },
+    ));
+
+    findings.push(finding("model", setup.config.default_model().ok_or_else(|| setup.no_model().to_string())));
+    for vendor in Vendor::all().iter().filter(|vendor| vendor.needs_key()) {
+        let variable = setup.config.key_variable(vendor);
+        let is_set = std::env::var_os(variable).is_some_and(|key| !key.is_empty());
+        findings.push(finding(
+            vendor.name(),
+            if is_set { Ok(format!("{variable} is set")) } else { Err(format!("set {variable} to use it")) },
+        ));
+    }
+    for language in Language::ALL {
+        let toolchain = language.toolchain(toolbox.workspace()).map_err(|error| error.to_string());
+        findings.push(finding(format!("{language} plugins"), toolchain.and_then(|program| path(&program))));
+    }
+    let row = |finding: &Finding| {
+        vec![format!("{} {}", if finding.ok { "✓" } else { "!" }, finding.name), finding.detail.clone()]
+    };
+    output.either(&findings, &look::table(&findings.iter().map(row).collect::<Vec<_>>())).map(|()| exit)
+}

@@ -1,0 +1,79 @@
+//! Reads what the user pipes in or names, however their editor saved it.
+
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde_json::{Map, Value};
+use tokio::sync::mpsc;
+
+/// The most that one line, prompt or set of arguments may hold.
+const MAX_BYTES: u64 = 128 << 20;
+
+/// A line's number, and its JSON object.
+pub type Line = (u64, Result<Map<String, Value>>);
+
+fn open(path: &Path) -> io::Result<impl BufRead + use<>> {
+    let source: Box<dyn Read> =
+        if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
+    Ok(BufReader::with_capacity(
+        64 << 10,
+        encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source),
+    ))
+}
+
+/// `text`, or standard input if it is `-`.
+pub fn text_or_stdin(text: String) -> Result<String> {
+    if text != "-" {
+        return Ok(text);
+    }
+    let mut bytes = Vec::new();
+    open(Path::new("-"))?.take(MAX_BYTES + 1).read_to_end(&mut bytes).context("cannot read standard input")?;
+    ensure!(
+        bytes.len() as u64 <= MAX_BYTES,
+        "standard input is over {} MiB. Put it in a file for the tools to read",
+        MAX_BYTES >> 20
+    );
+    Ok(String::from_utf8_lossy(&bytes).into())
+}
+
+/// The lines that are not blank, as they arrive. A thread reads them, as a pipe may block for ever.
+pub fn json_lines(path: PathBuf) -> Result<mpsc::Receiver<Line>> {
+    let is_readable = path == Path::new("-") || path.metadata().is_ok_and(|metadata| !metadata.is_dir());
+    ensure!(is_readable, "{} is not a file. Check the path, or give - for standard input", path.display());
+    let (sender, receiver) = mpsc::channel(256);
+    std::thread::spawn(move || {
+        let mut number = 0;
+        let mut read = || {
+            let mut file = open(&path)?;
+            loop {
+                number += 1;
+                let mut line = Vec::new();
+                let object = match (&mut file).take(MAX_BYTES).read_until(b'\n', &mut line)? as u64 {
+                    0 => return Ok(()),
+                    MAX_BYTES if !line.ends_with(b"\n") => {
+                        file.skip_until(b'\n').map(|_| Err(anyhow!("it is over {} MiB", MAX_BYTES >> 20)))?
+                    }
+                    _ if line.trim_ascii().is_empty() => continue,
+                    _ => parse(&line),
+                };
+                if sender.blocking_send((number, object)).is_err() {
+                    return io::Result::Ok(());
+                }
+            }
+        };
+        if let Err(error) = read() {
+            let _ = sender.blocking_send((number, Err(anyhow!("cannot read {}: {error}", path.display()))));
+        }
+    });
+    Ok(receiver)
+}
+
+fn parse(line: &[u8]) -> Result<Map<String, Value>> {
+    let mut object: Map<String, Value> =
+        serde_json::from_slice(line.trim_ascii()).context("it is not a JSON object in UTF-8")?;
+    if let Some(id @ Value::Number(_)) = object.get_mut("id") {
+        *id = id.to_string().into();
+    }
+    Ok(object)
+}

@@ -1,0 +1,11 @@
+//! The commands that need no terminal.
+
+pub mod call;
+mod consent;
+pub mod doctor;
+mod lines;
+pub mod plugin;
+mod progress;
+pub mod run;
+pub mod session;
+pub mod tools;

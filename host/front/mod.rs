@@ -1,0 +1,74 @@
+//! The front ends: the command line, the terminal UI and the MCP server.
+
+mod args;
+mod cli;
+mod look;
+mod mcp;
+mod output;
+mod setup;
+mod signals;
+mod tui;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
+use tidecell::{EventKind, UsageError};
+
+use args::{Cli, Command};
+use output::Output;
+use setup::Setup;
+
+/// How a command ended, when it has already said all there is to say.
+#[derive(Clone, Copy, PartialEq)]
+enum Exit {
+    Success = 0,
+    Failure = 1,
+    Usage = 2,
+    Interrupted = 130,
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let streams_events = cli.global.json && matches!(cli.command, Some(Command::Run(_) | Command::Call(_)));
+    let mut output = Output::new(cli.global.json);
+    // The main thread may block on a slow reader, so the agent has a thread of its own.
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+    let ended = runtime.map_err(Into::into).and_then(|runtime| {
+        let ended = runtime.block_on(dispatch(cli, &mut output));
+        runtime.shutdown_background();
+        ended
+    });
+    let exit = ended.and_then(|exit| output.flush().map(|()| exit)).unwrap_or_else(|error| {
+        let message = format!("{error:#}");
+        output::error(&message);
+        if streams_events {
+            // Standard output may be what failed.
+            let _ = output.emit(EventKind::error(message)).and_then(|()| output.flush());
+        }
+        if error.is::<UsageError>() { Exit::Usage } else { Exit::Failure }
+    });
+    ExitCode::from(exit as u8)
+}
+
+async fn dispatch(cli: Cli, output: &mut Output) -> Result<Exit> {
+    let setup = || Setup::new(&cli.global);
+    match cli.command {
+        None => tui::run(setup()?, cli.agent).await,
+        Some(_) if cli.agent != Default::default() => {
+            Err(UsageError::new("put the agent's options after `run`, as in: tidecell run --model NAME").into())
+        }
+        Some(Command::Run(args)) => cli::run::run(&setup()?, args, output).await,
+        Some(Command::Call(args)) => cli::call::run(&setup()?, args, output).await,
+        Some(Command::Tools) => cli::tools::run(&setup()?, output),
+        Some(Command::Plugin(command)) => cli::plugin::run(&setup()?, command, output).await,
+        Some(Command::Session(command)) => cli::session::run(&setup()?, command, output),
+        Some(Command::Mcp(args)) => mcp::run(setup()?, args).await,
+        Some(Command::Doctor) => cli::doctor::run(&cli.global, output).await,
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "tidecell", &mut script);
+            output.text(&String::from_utf8(script)?).map(|()| Exit::Success)
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Turns options and the config file into a toolbox and an agent.
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use tidecell::{Agent, AgentBuilder, Config, Home, Limit, Plugins, Provider, Sessions, Toolbox, ToolboxBuilder};
+
+use super::args::{AgentArgs, Allow, GlobalArgs};
+
+pub const TOUR: &str = "script/tour";
+pub const TOUR_PROMPT: &str = "Show me around.";
+
+pub struct Setup {
+    pub home: Home,
+    pub config: Config,
+    pub args: GlobalArgs,
+}
+
+impl Setup {
+    pub fn new(args: &GlobalArgs) -> Result<Self> {
+        let home = Home::from_env()?;
+        Ok(Self { config: Config::load(&home)?, home, args: args.clone() })
+    }
+
+    pub fn plugins(&self) -> Plugins {
+        Plugins::new(&self.home, &self.config)
+    }
+
+    pub fn sessions(&self) -> Sessions {
+        Sessions::new(&self.home)
+    }
+
+    pub fn toolbox(&self) -> ToolboxBuilder {
+        let args = &self.args;
+        let mut builder = Toolbox::builder(&self.home, &self.config, &args.workspace)
+            .read_only(args.read_only)
+            .unconfined(args.unconfined);
+        for Allow { plugin, grant } in args.allow.iter().cloned() {
+            builder = match plugin {
+                Some(plugin) => builder.allow_plugin(plugin, grant),
+                None => builder.allow(grant),
+            };
+        }
+        if let Some(seconds) = args.timeout {
+            builder = builder.limit(Limit::TimeoutSeconds, seconds);
+        }
+        args.disable_tool.iter().fold(builder, ToolboxBuilder::disable)
+    }
+
+    /// The session that the options ask to go on with.
+    pub fn resumed(&self, args: &AgentArgs, toolbox: &Toolbox) -> Result<Option<String>> {
+        if args.continue_latest {
+            self.sessions().latest(toolbox.workspace()).map(Some)
+        } else {
+            Ok(args.resume.clone())
+        }
+    }
+
+    /// The model that was named, or else the session's own, or else the default one.
+    pub fn model(&self, args: &AgentArgs, session: Option<&str>) -> Result<Option<String>> {
+        let of_session = match session {
+            Some(id) if args.model.is_none() => {
+                self.sessions().read(id)?.model().filter(|model| *model != TOUR).map(String::from)
+            }
+            _ => None,
+        };
+        Ok(args.model.clone().or(of_session).or_else(|| self.config.default_model()))
+    }
+
+    pub fn no_model(&self) -> anyhow::Error {
+        anyhow!(
+            "no model is connected. Set ANTHROPIC_API_KEY, OPENAI_API_KEY, OPENROUTER_API_KEY or FIREWORKS_API_KEY, \
+             or name one with --model PROVIDER/NAME. `tidecell run --model {TOUR}` needs no key"
+        )
+    }
+
+    pub fn agent(
+        &self,
+        args: &AgentArgs,
+        toolbox: &Toolbox,
+        provider: Arc<dyn Provider>,
+        session: Option<String>,
+    ) -> AgentBuilder {
+        let builder = Agent::builder(toolbox, provider)
+            .effort(args.effort.or(self.config.effort()))
+            .blocking(args.blocking)
+            .max_turns(args.max_turns)
+            .max_cost(args.max_cost);
+        let builder = args.append_system_prompt.iter().fold(builder, AgentBuilder::instructions);
+        session.into_iter().fold(builder, AgentBuilder::resume)
+    }
+}

@@ -1,0 +1,3 @@
+pub async fn run(_: super::setup::Setup, _: super::args::AgentArgs) -> anyhow::Result<super::Exit> {
+    anyhow::bail!("unfinished")
+}

@@ -1,0 +1,147 @@
+//! What a plugin may do: parse, match, explain. Nothing here touches the system.
+
+mod address;
+mod net;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::path::{Component, Path, PathBuf};
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use address::is_public;
+pub(crate) use net::{NetRule, Origin, Reach, SecretHost};
+
+const SYNTAX: &str =
+    "use read:PATH, write:PATH, net:HOST, net:SCHEME://HOST[:PORT], env:NAME, secret:NAME@HOST or process";
+
+/// A permission, in the one syntax of manifests, `--allow`, the config file and denials.
+///
+/// ```
+/// let grant: tidecell::Grant = "net:*.example.com".parse()?;
+/// assert!(grant.covers(&"net:api.example.com".parse()?));
+/// # Ok::<(), tidecell::GrantError>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Grant(pub(crate) Permission);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Permission {
+    Files { path: PathBuf, writable: bool },
+    Net(NetRule),
+    Env(String),
+    Secret { name: String, host: SecretHost },
+    Process,
+}
+
+/// Text that is not a [`Grant`].
+#[derive(Debug, thiserror::Error)]
+#[error("`{}` is not a grant: {why}", text.escape_debug())]
+pub struct GrantError {
+    text: String,
+    why: &'static str,
+}
+
+impl Grant {
+    pub(crate) fn files(path: impl Into<PathBuf>, writable: bool) -> Self {
+        Self(Permission::Files { path: path.into(), writable })
+    }
+
+    /// Whether this allows everything that `other` does, judged by their text alone.
+    pub fn covers(&self, other: &Self) -> bool {
+        match (&self.0, &other.0) {
+            (Permission::Files { path, writable }, Permission::Files { path: inner, writable: needs_write }) => {
+                (*writable || !needs_write) && contains(path, inner)
+            }
+            (Permission::Net(rule), Permission::Net(inner)) => rule.covers(inner),
+            (own, other) => own == other,
+        }
+    }
+
+    /// What this allows, in words that complete "This plugin may".
+    pub fn explain(&self) -> String {
+        match &self.0 {
+            Permission::Files { path, writable } => {
+                let verb = if *writable { "read and change" } else { "read" };
+                match path.to_str() {
+                    Some(".") => format!("{verb} the files of whichever workspace you use it in"),
+                    _ if path.is_absolute() || path.starts_with("~") => format!("{verb} {}", path.display()),
+                    _ => format!("{verb} {}, counted from the workspace", path.display()),
+                }
+            }
+            Permission::Net(rule) => format!("exchange data with {}", rule.explain()),
+            Permission::Env(name) => format!("see the value of your variable {name}"),
+            Permission::Secret { name, host } => format!("use your {name} in requests to {host}, without seeing it"),
+            Permission::Process => "run native commands, confined to its folders and hosts".into(),
+        }
+    }
+}
+
+fn contains(folder: &Path, inner: &Path) -> bool {
+    let rest = if folder == Path::new(".") && !inner.starts_with("~") { Ok(inner) } else { inner.strip_prefix(folder) };
+    rest.is_ok_and(|rest| rest.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)))
+}
+
+fn variable(name: &str) -> Result<String, &'static str> {
+    let valid =
+        name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    valid.then(|| name.to_owned()).ok_or("a variable's name has only letters, digits and `_`")
+}
+
+fn parse(text: &str) -> Result<Permission, &'static str> {
+    if crate::event::text::plain(text) != text || text.contains(['\n', '\t']) {
+        return Err("it holds a control character");
+    }
+    match text.split_once(':') {
+        None if text == "process" => Ok(Permission::Process),
+        Some(("read" | "write", "")) => Err("name a folder, or `.` for the workspace"),
+        Some((kind @ ("read" | "write"), path)) => {
+            Ok(Permission::Files { path: Path::new(path).components().collect(), writable: kind == "write" })
+        }
+        Some(("net", rule)) => rule.parse().map(Permission::Net),
+        Some(("env", name)) => variable(name).map(Permission::Env),
+        Some(("secret", rest)) => {
+            let (name, host) = rest.split_once('@').ok_or("name the host that may receive it: secret:NAME@HOST")?;
+            Ok(Permission::Secret { name: variable(name)?, host: host.parse()? })
+        }
+        _ => Err(SYNTAX),
+    }
+}
+
+impl FromStr for Grant {
+    type Err = GrantError;
+
+    fn from_str(text: &str) -> Result<Self, GrantError> {
+        parse(text).map(Self).map_err(|why| GrantError { text: text.into(), why })
+    }
+}
+
+impl fmt::Display for Grant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Permission::Files { path, writable: false } => write!(f, "read:{}", path.display()),
+            Permission::Files { path, writable: true } => write!(f, "write:{}", path.display()),
+            Permission::Net(rule) => write!(f, "net:{rule}"),
+            Permission::Env(name) => write!(f, "env:{name}"),
+            Permission::Secret { name, host } => write!(f, "secret:{name}@{host}"),
+            Permission::Process => f.write_str("process"),
+        }
+    }
+}
+
+impl TryFrom<String> for Grant {
+    type Error = GrantError;
+
+    fn try_from(text: String) -> Result<Self, GrantError> {
+        text.parse()
+    }
+}
+
+impl From<Grant> for String {
+    fn from(grant: Grant) -> Self {
+        grant.to_string()
+    }
+}

@@ -1,0 +1,91 @@
+//! Where Tidecell keeps its state.
+
+use std::fs::DirBuilder;
+use std::io::Write;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use etcetera::BaseStrategy;
+
+/// The folders that hold the config, installed plugins, sessions and the compile cache.
+#[derive(Clone, Debug)]
+pub struct Home {
+    config: PathBuf,
+    data: PathBuf,
+    state: PathBuf,
+    cache: PathBuf,
+}
+
+impl Home {
+    /// `TIDECELL_HOME` if it is set, and otherwise the XDG folders.
+    pub fn from_env() -> Result<Self> {
+        if let Some(root) = std::env::var_os("TIDECELL_HOME").filter(|root| !root.is_empty()) {
+            return Ok(Self::at(std::path::absolute(root)?));
+        }
+        let xdg = etcetera::base_strategy::Xdg::new().context("there is no home folder. Set TIDECELL_HOME")?;
+        Ok(Self {
+            config: xdg.config_dir().join("tidecell"),
+            data: xdg.data_dir().join("tidecell"),
+            state: xdg.state_dir().unwrap_or_else(|| xdg.data_dir()).join("tidecell"),
+            cache: xdg.cache_dir().join("tidecell"),
+        })
+    }
+
+    /// Everything under one folder, which is created when needed.
+    pub fn at(root: impl Into<PathBuf>) -> Self {
+        let root = root.into();
+        Self { config: root.clone(), data: root.clone(), state: root.clone(), cache: root.join("cache") }
+    }
+
+    /// The config file, which need not exist.
+    pub fn config_file(&self) -> PathBuf {
+        self.config.join("config.toml")
+    }
+
+    /// The folder of installed plugins.
+    pub fn plugins(&self) -> PathBuf {
+        self.data.join("plugins")
+    }
+
+    /// The folder of session logs.
+    pub fn sessions(&self) -> PathBuf {
+        self.state.join("sessions")
+    }
+
+    /// The folder for other records, such as the audit log.
+    pub fn state(&self) -> &Path {
+        &self.state
+    }
+
+    /// The folder of compiled plugins. Deleting it loses nothing.
+    pub fn cache(&self) -> &Path {
+        &self.cache
+    }
+
+    /// Every folder that a grant must not reach.
+    pub(crate) fn folders(&self) -> [&Path; 4] {
+        [&self.config, &self.data, &self.state, &self.cache]
+    }
+}
+
+/// Creates a folder and its parents, for this user alone.
+pub(crate) fn create_private_dir(path: &Path) -> Result<()> {
+    let created = DirBuilder::new().recursive(true).mode(0o700).create(path);
+    created.with_context(|| {
+        format!("cannot create {}; point TIDECELL_HOME at a folder that you can write", path.display())
+    })
+}
+
+/// Writes a private file so that a reader, or a crash, sees all of it or none.
+pub(crate) fn write_atomically(path: &Path, contents: &[u8]) -> Result<()> {
+    let folder = path.parent().context("a file needs a folder")?;
+    create_private_dir(folder)?;
+    let write = || {
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(contents)?;
+        file.as_file().sync_data()?;
+        anyhow::Ok(file.persist(path)?)
+    };
+    write().map(drop).with_context(|| format!("cannot write {}", path.display()))
+}

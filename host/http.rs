@@ -1,0 +1,36 @@
+//! The one way to make an HTTP client.
+
+use reqwest::ClientBuilder;
+use url::Url;
+
+use crate::grant::Origin;
+
+const CONNECT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(20);
+
+/// Must precede the first client, in this crate or any other.
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in seconds and needs no CMake")]
+pub(crate) fn install_crypto() {
+    // An embedder may have installed a provider already, and then keeps it.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+/// A client that honours the usual proxy variables and follows no redirect.
+pub(crate) fn client() -> ClientBuilder {
+    install_crypto();
+    reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).redirect(reqwest::redirect::Policy::none())
+}
+
+/// A [`client`] for the server of one URL.
+pub(crate) fn client_for(url: &Url) -> ClientBuilder {
+    match Origin::of(url) {
+        // Loading the system's certificates takes longer than all the rest of start-up.
+        Some(origin) if origin.is_loopback() && !origin.https => client().no_proxy().tls_certs_only([]),
+        Some(origin) if origin.is_loopback() => client().no_proxy(),
+        _ => client(),
+    }
+}
+
+/// The root cause of a failed request; the layers above it only repeat the URL.
+pub(crate) fn cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().map(ToString::to_string).unwrap_or_default()
+}

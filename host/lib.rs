@@ -1,0 +1,127 @@
+//! An async-first agent harness, and a sandboxed host for WebAssembly tool plugins.
+//!
+//! A [`Toolbox`] runs tools, each call in a fresh sandboxed instance. An [`Agent`] lets a model use
+//! one, and keeps working while calls run. Both report what happens as [`Event`]s.
+//! Call [`init`] first in `main`.
+//!
+//! # The tool host alone
+//!
+//! ```
+//! use serde_json::json;
+//! use tidecell::{Config, Home, Plugins, Status, Toolbox};
+//!
+//! #[tokio::main]
+//! async fn main() -> tidecell::Result<()> {
+//! #   let (state, workspace) = (tempfile::tempdir()?, tempfile::tempdir()?);
+//! #   let (state, workspace, source) = (state.path(), workspace.path(), "tests/guests/dist/probe.wasm");
+//!     let (home, config) = (Home::at(state), Config::default());
+//!     let mut plugin = Plugins::new(&home, &config).fetch(source, None, |_, _| {}).await?;
+//!     plugin.grant("read:.".parse()?);
+//!     let toolbox = Toolbox::builder(&home, &config, workspace).builtins(false).plugin(plugin).build()?;
+//!
+//!     let outcome = toolbox.call("probe_echo", json!({ "text": "hello" })).await;
+//!     assert_eq!(outcome.text(), "hello");
+//!
+//!     let outcome = toolbox.call("probe_fs", json!({ "steps": [["write", "a.txt", "hello"]] })).await;
+//!     assert_eq!(outcome.status, Status::Denied);
+//!     assert_eq!(outcome.denials[0].grant.as_deref(), Some("write:."));
+//!     Ok(())
+//! }
+//! ```
+//!
+//! # An agent with your own provider
+//!
+//! ```
+//! use std::sync::Arc;
+//! use tidecell::*;
+//!
+//! /// Reads a file, and then repeats it.
+//! struct Parrot;
+//!
+//! #[tidecell::async_trait]
+//! impl Provider for Parrot {
+//!     fn model(&self) -> Model {
+//!         Model::new("example/parrot")
+//!     }
+//!
+//!     async fn respond(&self, request: &Request, _: &TextStream) -> Result<Response, ProviderError> {
+//!         let part = match request.messages().next_back() {
+//!             Some(Message::User(blocks)) if let [Block::Result { content, .. }] = &blocks[..] => {
+//!                 Part::text(Content::join(content))
+//!             }
+//!             _ => Part::Call(Call::new("first", "read", r#"{"path": "note.txt"}"#)),
+//!         };
+//!         Ok(Response::new(vec![part]))
+//!     }
+//! }
+//!
+//! #[tokio::main]
+//! async fn main() -> Result<()> {
+//!     tidecell::init();
+//! #   let (state, workspace) = (tempfile::tempdir()?, tempfile::tempdir()?);
+//! #   let (state, workspace) = (state.path(), workspace.path());
+//!     std::fs::write(workspace.join("note.txt"), "High tide at noon.")?;
+//!     let toolbox = Toolbox::builder(&Home::at(state), &Config::default(), workspace).build()?;
+//!     let (agent, mut events) = Agent::builder(&toolbox, Arc::new(Parrot)).prompt("What does it say?").start()?;
+//!     agent.close();
+//!
+//!     let mut said = None;
+//!     while let Some(event) = events.next().await {
+//!         if let EventKind::SessionFinished { answer, .. } = event.kind {
+//!             said = answer;
+//!         }
+//!     }
+//!     assert_eq!(said.as_deref(), Some("High tide at noon."));
+//!     Ok(())
+//! }
+//! ```
+
+#![warn(missing_docs)]
+
+// Each module uses only those above it.
+mod error;
+
+mod event;
+
+mod grant;
+
+mod home;
+
+mod http;
+
+mod agent;
+
+mod session;
+
+mod provider;
+
+mod sandbox;
+
+mod config;
+
+mod plugin;
+
+mod toolbox;
+
+mod runtime;
+
+pub use anyhow::{Error, Result};
+pub use async_trait::async_trait;
+
+pub use config::Config;
+pub use error::UsageError;
+pub use event::{
+    Block, Call, Content, Denial, Effect, Effort, Event, EventKind, Events, Input, InputKind, Message, Model, Outcome,
+    Part, Prices, ProviderError, Request, Response, Status, Time, Tool, Usage, text,
+};
+pub use grant::{Grant, GrantError};
+pub use home::Home;
+pub use plugin::{Language, Plugin, Plugins};
+pub use provider::{Provider, TextStream, Vendor};
+pub use runtime::{Agent, AgentBuilder};
+pub use sandbox::{Confinement, Limit, init};
+pub use session::{CallStats, Session, SessionSummary, Sessions, Stats, TurnStats};
+pub use toolbox::{Calls, Toolbox, ToolboxBuilder};
+
+/// The version of this crate.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

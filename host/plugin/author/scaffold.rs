@@ -1,0 +1,69 @@
+//! Writes a new project from `plugins/templates`.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use super::Language;
+use crate::plugin::builtin;
+use crate::plugin::manifest::check_name;
+
+const PLACEHOLDER: &str = "plugin-name";
+
+macro_rules! source {
+    ($($piece:literal),*) => {
+        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/", $($piece),*))
+    };
+}
+
+/// A template's files, and then others as `path in the project = path in this crate`.
+macro_rules! files {
+    ($language:literal: $($file:literal),*; $($to:literal = $from:literal),*) => {
+        &[
+            ("README.md", source!("plugins/templates/README.md")),
+            (".gitignore", source!("plugins/templates/", $language, "/gitignore")),
+            $(($file, source!("plugins/templates/", $language, "/", $file)),)*
+            $(($to, source!($from)),)*
+        ]
+    };
+}
+
+impl Language {
+    fn files(self) -> &'static [(&'static str, &'static str)] {
+        match self {
+            Self::Rust => files!("rust": "src/lib.rs";
+                "Cargo.toml" = "plugins/templates/rust/manifest.toml",
+                "sdk/Cargo.toml" = "plugins/dist/sdk.toml",
+                "sdk/src/lib.rs" = "plugins/dist/sdk.rs",
+                "sdk/wit/tool.wit" = "wit/tool.wit"),
+            Self::Python => {
+                files!("python": "plugin.py", "tidecell.py", "pyproject.toml"; "wit/tool.wit" = "wit/tool.wit")
+            }
+            Self::Js => {
+                files!("js": "plugin.js", "tidecell.js", "package.json", "rolldown.config.js"; "wit/tool.wit" = "wit/tool.wit")
+            }
+            Self::Go => {
+                files!("go": "go.mod", "plugin.go", "tidecell/abi.go", "tidecell/native.go", "tidecell/schema.go", "tidecell/tidecell.go";
+                "wit/tool.wit" = "wit/tool.wit")
+            }
+            Self::C => files!("c": "plugin.c", "wit/world.wit"; "wit/deps/tidecell-tool/tool.wit" = "wit/tool.wit"),
+        }
+    }
+
+    /// Writes a project with an example tool into `folder`, which must be new or empty and gives the plugin its name.
+    pub fn scaffold(self, folder: &Path) -> Result<()> {
+        let name = folder.file_name().unwrap_or_default().to_string_lossy();
+        check_name(&name, "a plugin")?;
+        ensure!(name.starts_with(|c: char| c.is_ascii_alphabetic()), "a project's name must start with a letter");
+        ensure!(!builtin::has(&name), "`{name}` is the name of a built-in plugin. Choose another");
+        let is_free = folder.read_dir().map_or(!folder.exists(), |mut entries| entries.next().is_none());
+        ensure!(is_free, "{} exists already. Choose another name, or remove it", folder.display());
+        for (path, contents) in self.files() {
+            let path = folder.join(path);
+            let written = std::fs::create_dir_all(path.parent().unwrap_or(folder))
+                .and_then(|()| std::fs::write(&path, contents.replace(PLACEHOLDER, &name)));
+            written.with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        Ok(())
+    }
+}

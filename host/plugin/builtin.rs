@@ -1,0 +1,30 @@
+//! The built-in plugins, from `plugins/dist`. They are components like any other.
+
+use anyhow::Result;
+
+use super::{Code, Plugin};
+
+macro_rules! dist {
+    ($($name:literal),*) => {
+        [$((
+            $name,
+            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/plugins/dist/", $name, ".json")),
+            include_bytes!(concat!(env!("CARGO_MANIFEST_DIR"), "/plugins/dist/", $name, ".wasm")),
+        )),*]
+    };
+}
+
+static DIST: [(&str, &str, &[u8]); 4] = dist!("shell", "files", "search", "web");
+
+pub(crate) fn has(name: &str) -> bool {
+    DIST.iter().any(|(own, ..)| *own == name)
+}
+
+/// Each has what it needs.
+pub(crate) fn all() -> Result<Vec<Plugin>> {
+    let load = |(_, json, bytes): &(&str, &str, &'static [u8])| {
+        let plugin: Plugin = serde_json::from_str(json)?;
+        Ok(Plugin { code: Code::Builtin(bytes), grants: plugin.manifest.needs.clone(), ..plugin })
+    };
+    DIST.iter().map(load).collect()
+}

@@ -1,0 +1,45 @@
+//! WASI commands: ordinary programs, with arguments, standard input and an exit status.
+
+use serde_json::{Value, json};
+
+use crate::agent::prompts::prompt;
+use crate::event::{Effect, Outcome, Status, Tool};
+use crate::plugin::{Entry, Export};
+use crate::sandbox::{Cell, Invocation};
+
+pub(super) const INTERFACE: &str = "wasi:cli/run@";
+
+pub(super) fn export(interface: &str) -> Export {
+    let input_schema = json!({
+        "type": "object",
+        "properties": { "args": { "type": "array", "items": { "type": "string" } }, "stdin": { "type": "string" } },
+        "additionalProperties": false,
+    });
+    let tool = Tool { name: "run".into(), description: prompt!("command"), input_schema, effect: Effect::Acts };
+    Export { tool, entry: Entry::Command { interface: interface.into() } }
+}
+
+pub(super) fn invocation(plugin: &str, arguments: &Value) -> Invocation {
+    let args = arguments["args"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    Invocation {
+        args: [plugin].into_iter().chain(args).map(String::from).collect(),
+        stdin: arguments["stdin"].as_str().unwrap_or_default().into(),
+        is_command: true,
+        is_dynamic: false,
+    }
+}
+
+pub(super) async fn call(cell: &mut Cell, interface: &str) -> wasmtime::Result<Outcome> {
+    let run = cell.function(Some(interface), "run").await?.typed::<(), (Result<(), ()>,)>(&cell.store)?;
+    let status = match run.call_async(&mut cell.store, ()).await {
+        Ok((returned,)) => returned.is_err().into(),
+        Err(error) => error.downcast::<wasmtime_wasi::I32Exit>()?.0,
+    };
+    let mut outcome = Outcome::new(if status == 0 { Status::Ok } else { Status::Error }, Vec::new());
+    if status != 0 {
+        // WASI 0.2 carries only success or failure, so the number would mislead.
+        outcome.note(&cell.monitor().stderr_tail().unwrap_or_default());
+        outcome.note("The program exited with a failure.");
+    }
+    Ok(outcome)
+}

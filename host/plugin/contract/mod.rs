@@ -1,0 +1,40 @@
+//! The three ways in which a file can be a plugin.
+
+mod command;
+pub(super) mod derived;
+pub(super) mod docs;
+pub(super) mod native;
+mod schema;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use serde_json::Value;
+
+use super::{Entry, Export};
+use crate::event::{Content, Outcome, Status};
+use crate::sandbox::{Cell, Invocation};
+
+pub(crate) fn invocation(plugin: &str, export: &Export, arguments: &Value) -> Invocation {
+    match export.entry {
+        Entry::Native => Invocation::default(),
+        Entry::Function { .. } => Invocation { is_dynamic: true, ..Invocation::default() },
+        Entry::Command { .. } => command::invocation(plugin, arguments),
+    }
+}
+
+/// Runs a tool. If the outcome has no content, what the call streamed is its result.
+pub(crate) async fn call(cell: &mut Cell, export: &Export, arguments: &Value) -> Outcome {
+    let returned = match &export.entry {
+        Entry::Native => native::call(cell, &export.tool.name, arguments).await,
+        Entry::Function { interface, name } => derived::call(cell, interface.as_deref(), name, arguments).await,
+        Entry::Command { interface } => command::call(cell, interface).await,
+    };
+    let outcome = returned.unwrap_or_else(|error| cell.explain(&error));
+    cell.monitor().judge(outcome)
+}
+
+fn structured(value: Value) -> Outcome {
+    let content = vec![Content::text(value.to_string())];
+    Outcome { structured: Some(value), ..Outcome::new(Status::Ok, content) }
+}

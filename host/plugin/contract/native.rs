@@ -1,0 +1,131 @@
+//! Components of the `tidecell:tool` world.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::Value;
+
+use crate::event::{Content, Denial, Effect, Outcome, Status, Tool};
+use crate::plugin::manifest::parse_needs;
+use crate::plugin::{Entry, Export, Manifest};
+use crate::sandbox::contract::{Plugin, types};
+use crate::sandbox::{Access, Cell, Ground, Invocation, Limit, Limits, Monitor, Observer, Program, Sandbox};
+
+/// Describing is a matter of milliseconds, and the user is waiting.
+const DESCRIBE_SECONDS: f64 = 5.0;
+const MAX_PIECES: usize = 100;
+const MAX_JSON_DEPTH: usize = 100;
+/// Under the 5 MB in base64 that providers take. One image that they refuse would fail every later request.
+const MAX_IMAGE_BYTES: usize = 3_700_000;
+
+struct Unwatched;
+
+impl Observer for Unwatched {
+    fn output(&self, _: &str) {}
+    fn progress(&self, _: &str, _: Option<f32>) {}
+    fn denied(&self, _: &Denial) {}
+    fn warn(&self, _: &str) {}
+    fn detach(&self, _: &str) {}
+}
+
+pub(crate) async fn describe(sandbox: &Sandbox, ground: Ground, program: &Program) -> Result<(String, Manifest)> {
+    let access = Access::new(
+        "being installed",
+        Arc::new(ground),
+        Limits::default().with(Limit::TimeoutSeconds, DESCRIBE_SECONDS),
+    );
+    let monitor = Monitor::new(Arc::new(access), Effect::Reads, Arc::new(Unwatched));
+    let mut cell = sandbox.admit(program, &monitor, Invocation::default()).await?;
+    let describe = async {
+        let instance = cell.instantiate().await?;
+        Plugin::new(&mut cell.store, &instance)?.tidecell_tool_tools().call_describe(&mut cell.store).await
+    };
+    let described = tokio::select! {
+        described = describe => described,
+        _ = monitor.expired() => bail!("its `describe` did not end within {DESCRIBE_SECONDS} seconds and the default limits. Tell its author"),
+    };
+    let manifest = described.map_err(|error| anyhow!("its `describe` failed. {}", cell.explain(&error).text()))?;
+
+    let export = |tool: types::Tool| {
+        let effect = match tool.effect {
+            types::Effect::Reads => Effect::Reads,
+            types::Effect::Edits => Effect::Edits,
+            types::Effect::Acts => Effect::Acts,
+        };
+        let input_schema = parse(&tool.input_schema)
+            .with_context(|| format!("the input schema of `{}` is not JSON", tool.name.escape_debug()))?;
+        Ok(Export {
+            tool: Tool { name: tool.name, description: tool.description, input_schema, effect },
+            entry: Entry::Native,
+        })
+    };
+    let tools = manifest.tools.into_iter().map(export).collect::<Result<_>>()?;
+    let needs = parse_needs(manifest.needs.iter().map(String::as_str))?;
+    Ok((
+        manifest.name,
+        Manifest { version: manifest.version, description: manifest.description, needs, tools, skipped: Vec::new() },
+    ))
+}
+
+pub(super) async fn call(cell: &mut Cell, name: &str, arguments: &Value) -> wasmtime::Result<Outcome> {
+    let instance = cell.instantiate().await?;
+    let plugin = Plugin::new(&mut cell.store, &instance)?;
+    let returned = plugin.tidecell_tool_tools().call_call(&mut cell.store, name, &arguments.to_string()).await?;
+    Ok(match returned {
+        Ok(pieces) => outcome(pieces)
+            .unwrap_or_else(|error| Outcome::saying(Status::Error, format!("The plugin returned {error:#}."))),
+        Err(message) => Outcome::saying(Status::Error, message),
+    })
+}
+
+fn outcome(pieces: Vec<types::Content>) -> Result<Outcome> {
+    anyhow::ensure!(pieces.len() <= MAX_PIECES, "over {MAX_PIECES} pieces of content");
+    let mut outcome = Outcome::new(Status::Ok, Vec::new());
+    for piece in pieces {
+        outcome.content.push(match piece {
+            types::Content::Text(text) => Content::text(text),
+            types::Content::Json(text) => {
+                outcome.structured.get_or_insert(parse(&text)?);
+                Content::text(text)
+            }
+            types::Content::Image(picture) => image(&picture.data)?,
+            types::Content::Other(json) => match serde_json::from_value(parse(&json)?)? {
+                Content::Image { data, .. } => {
+                    image(&BASE64_STANDARD.decode(data).context("an image that is not base64")?)?
+                }
+                Content::Other(block) if !block["type"].is_string() => bail!("a content block without a type"),
+                block => block,
+            },
+        });
+    }
+    Ok(outcome)
+}
+
+/// JSON that is shallow enough to be read back from inside a log's record.
+fn parse(json: &str) -> Result<Value> {
+    fn depth(value: &Value) -> usize {
+        let inner = value
+            .as_array()
+            .into_iter()
+            .flatten()
+            .chain(value.as_object().into_iter().flat_map(|fields| fields.values()));
+        1 + inner.map(depth).max().unwrap_or(0)
+    }
+    let value = serde_json::from_str(json).context("invalid JSON")?;
+    anyhow::ensure!(depth(&value) <= MAX_JSON_DEPTH, "JSON nested over {MAX_JSON_DEPTH} deep");
+    Ok(value)
+}
+
+/// The type is read from the bytes, as providers refuse an image whose label is wrong.
+fn image(bytes: &[u8]) -> Result<Content> {
+    let kind = match bytes {
+        _ if bytes.len() > MAX_IMAGE_BYTES => bail!("an image of over {MAX_IMAGE_BYTES} bytes"),
+        [0x89, b'P', b'N', b'G', ..] => "png",
+        [0xff, 0xd8, 0xff, ..] => "jpeg",
+        [b'G', b'I', b'F', b'8', ..] => "gif",
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "webp",
+        _ => bail!("an image that is not PNG, JPEG, GIF or WebP"),
+    };
+    Ok(Content::Image { data: BASE64_STANDARD.encode(bytes), media_type: format!("image/{kind}") })
+}

@@ -1,0 +1,96 @@
+//! What a plugin offers and asks for. All of it comes from the plugin, so all of it is checked.
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::event::{Tool, text};
+use crate::grant::Grant;
+
+/// Providers refuse longer tool names.
+pub(super) const MAX_NAME_BYTES: usize = 64;
+const MAX_TOOLS: usize = 256;
+const MAX_NEEDS: usize = 64;
+/// Every request to the model repeats a tool's description and schema.
+const MAX_DESCRIPTION_BYTES: usize = 4 << 10;
+const MAX_SCHEMA_BYTES: usize = 64 << 10;
+/// References can multiply the work of checking arguments, which no deadline covers.
+const MAX_REFERENCES: usize = 24;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    pub version: String,
+    pub description: String,
+    pub needs: Vec<Grant>,
+    pub tools: Vec<Export>,
+    pub skipped: Vec<String>,
+}
+
+/// A tool, under its name within the plugin.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Export {
+    #[serde(flatten)]
+    pub tool: Tool,
+    pub entry: Entry,
+}
+
+/// Which of the three contracts a tool is called through.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Entry {
+    Native,
+    Function { interface: Option<String>, name: String },
+    Command { interface: String },
+}
+
+/// People and models write `-` and `_` for each other, so two names may not differ only in that.
+pub(crate) fn same_name(a: &str, b: &str) -> bool {
+    let fold = |byte| if byte == b'-' { b'_' } else { byte };
+    a.bytes().map(fold).eq(b.bytes().map(fold))
+}
+
+pub(super) fn check_name(name: &str, of: &str) -> Result<()> {
+    let is_valid = name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.len() < MAX_NAME_BYTES
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
+    let shown = text::one_line(&name.escape_debug().to_string(), 80);
+    ensure!(is_valid, "`{shown}` cannot be the name of {of}: use under {MAX_NAME_BYTES} letters, digits, `_` and `-`");
+    Ok(())
+}
+
+pub(super) fn parse_needs<'a>(needs: impl Iterator<Item = &'a str>) -> Result<Vec<Grant>> {
+    let needs = needs.map(str::parse).collect::<Result<Vec<_>, _>>();
+    needs.context("it needs something that this version of Tidecell does not know")
+}
+
+impl Manifest {
+    pub(super) fn checked(mut self) -> Result<Self> {
+        self.version = text::one_line(&self.version, 40);
+        self.description = text::one_line(&self.description, 300);
+        let reasons: String = self.skipped.iter().take(5).map(|reason| format!("\n  {reason}")).collect();
+        ensure!(
+            !self.tools.is_empty(),
+            "it exports no function that could be a tool. See `tidecell plugin new`{reasons}"
+        );
+        ensure!(self.tools.len() <= MAX_TOOLS, "it has over {MAX_TOOLS} tools");
+        ensure!(self.needs.len() <= MAX_NEEDS, "it asks for over {MAX_NEEDS} grants");
+        let mut names: Vec<String> = Vec::new();
+        for Export { tool, .. } in &mut self.tools {
+            check_name(&tool.name, "a tool")?;
+            ensure!(!names.iter().any(|name| same_name(name, &tool.name)), "it has two tools named `{}`", tool.name);
+            names.push(tool.name.clone());
+            tool.description = text::abridge(text::plain(&tool.description).trim(), MAX_DESCRIPTION_BYTES).into();
+            check_schema(&tool.input_schema)
+                .with_context(|| format!("the input schema of `{}` is not valid", tool.name))?;
+        }
+        Ok(self)
+    }
+}
+
+fn check_schema(schema: &serde_json::Value) -> Result<()> {
+    let json = schema.to_string();
+    ensure!(schema["type"] == "object", r#"its root must have "type": "object""#);
+    ensure!(json.len() <= MAX_SCHEMA_BYTES, "it is over {MAX_SCHEMA_BYTES} bytes");
+    let references = ["\"$ref\"", "\"$dynamicRef\"", "\"$recursiveRef\""].map(|key| json.matches(key).count());
+    ensure!(references.iter().sum::<usize>() <= MAX_REFERENCES, "it has over {MAX_REFERENCES} references; inline them");
+    jsonschema::validator_for(schema).map(drop).map_err(|error| anyhow!(text::one_line(&error.to_string(), 300)))
+}

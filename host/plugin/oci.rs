@@ -1,0 +1,77 @@
+//! OCI registries, in the CNCF layout for Wasm artifacts.
+
+use anyhow::{Context, Result, anyhow, ensure};
+use docker_credential::DockerCredential;
+use oci_client::client::{ClientConfig, ClientProtocol};
+use oci_client::errors::OciDistributionError;
+use oci_client::secrets::RegistryAuth;
+use oci_client::{Client, Reference};
+use oci_wasm::{WasmClient, WasmConfig};
+
+use super::source::{Progress, STALL_TIMEOUT, receive};
+use crate::grant::Origin;
+use crate::sandbox::HostLimits;
+
+pub(super) fn reference(text: &str) -> Result<Reference> {
+    let reference = text.strip_prefix("oci://").and_then(|rest| rest.parse().ok());
+    reference.with_context(|| format!("`{text}` is not a reference like oci://ghcr.io/OWNER/NAME:TAG, in lower case"))
+}
+
+fn connect(reference: &Reference) -> Result<(Client, RegistryAuth)> {
+    let registry = reference.resolve_registry();
+    let is_loopback = Origin::of(&format!("http://{registry}").parse()?).is_some_and(|origin| origin.is_loopback());
+    let protocol = if is_loopback { ClientProtocol::HttpsExcept(vec![registry.into()]) } else { ClientProtocol::Https };
+    crate::http::install_crypto();
+    let timeout = Some(STALL_TIMEOUT);
+    let client = Client::try_from(ClientConfig {
+        protocol,
+        read_timeout: timeout,
+        connect_timeout: timeout,
+        ..ClientConfig::default()
+    })?;
+    let server = if registry == "index.docker.io" { "https://index.docker.io/v1/" } else { registry };
+    let credentials = match docker_credential::get_credential(server) {
+        Ok(DockerCredential::UsernamePassword(user, password)) => RegistryAuth::Basic(user, password),
+        Ok(DockerCredential::IdentityToken(token)) => RegistryAuth::Basic("<token>".into(), token),
+        Err(_) => RegistryAuth::Anonymous,
+    };
+    Ok((client, credentials))
+}
+
+fn explain(error: impl Into<anyhow::Error>) -> anyhow::Error {
+    let error = error.into();
+    let remedy = match error.downcast_ref() {
+        Some(OciDistributionError::UnauthorizedError { .. } | OciDistributionError::AuthenticationFailure(_)) => {
+            "Check the reference, and log in with `docker login` or `oras login`"
+        }
+        _ => "Check the reference and the network",
+    };
+    anyhow!("{}. {remedy}", crate::event::text::one_line(&error.root_cause().to_string(), 300))
+}
+
+pub(super) async fn pull(reference: &Reference, limits: &HostLimits, progress: Progress<'_>) -> Result<Vec<u8>> {
+    let (client, credentials) = connect(reference)?;
+    let (manifest, _) = client.pull_image_manifest(reference, &credentials).await.map_err(explain)?;
+    // `oras push` labels a file as a tar layer unless told otherwise, so a lone layer is taken for what it holds.
+    let labelled = manifest.layers.iter().find(|layer| layer.media_type == oci_wasm::WASM_LAYER_MEDIA_TYPE);
+    let layer = labelled.or(manifest.layers.first().filter(|_| manifest.layers.len() == 1));
+    let layer = layer.context("it has no application/wasm layer; is it a container image?")?;
+    limits.check_component_size(layer.size.unsigned_abs())?;
+    let blob = client.pull_blob_stream(reference, layer).await.map_err(explain)?;
+    receive(Some(layer.size.unsigned_abs()), blob, limits, progress).await
+}
+
+/// Gives the reference that pins what was pushed.
+pub(super) async fn push(reference: &Reference, bytes: Vec<u8>) -> Result<String> {
+    ensure!(reference.digest().is_none(), "push to a tag; the registry works out the digest");
+    let (client, credentials) = connect(reference)?;
+    let describe = if wasmparser::Parser::is_component(&bytes) {
+        WasmConfig::from_raw_component
+    } else {
+        WasmConfig::from_raw_module
+    };
+    let (config, layer) = describe(bytes, None)?;
+    WasmClient::new(client.clone()).push(reference, &credentials, layer, config, None).await.map_err(explain)?;
+    let digest = client.fetch_manifest_digest(reference, &credentials).await.map_err(explain)?;
+    Ok(format!("oci://{}/{}@{digest}", reference.registry(), reference.repository()))
+}

@@ -1,0 +1,228 @@
+//! The installed plugins: `NAME.json` for each, and its file as `DIGEST.wasm`.
+//!
+//! A change holds the lock, writes the file first, and ends in one rename. So readers need no lock,
+//! and a change that is interrupted has not happened.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Serialize;
+
+use super::manifest::{MAX_NAME_BYTES, check_name};
+use super::source::Source;
+use super::{Code, Plugin, builtin, inspect, oci, same_name, sha256};
+use crate::home::{create_private_dir, write_atomically};
+use crate::sandbox::{Ground, HostLimits, Sandbox};
+use crate::{Config, Home, UsageError};
+
+const FORMAT: u64 = 1;
+
+#[derive(Serialize)]
+struct Stored<'a> {
+    format: u64,
+    #[serde(flatten)]
+    plugin: &'a Plugin,
+}
+
+/// Fetches, installs and publishes plugins.
+#[derive(Clone, Debug)]
+pub struct Plugins {
+    home: Home,
+    limits: HostLimits,
+}
+
+impl Plugins {
+    /// The plugins of `home`.
+    pub fn new(home: &Home, config: &Config) -> Self {
+        Self { home: home.clone(), limits: config.host.clone() }
+    }
+
+    fn sandbox(&self) -> Result<Sandbox> {
+        Sandbox::new(self.home.cache(), &self.limits)
+    }
+
+    /// Reads a plugin from a file, an HTTPS URL or `oci://`, compiles it, and asks it what it offers.
+    /// It has no grants, and is not installed. `progress` is told the bytes so far, and their total.
+    pub async fn fetch(
+        &self,
+        source: &str,
+        digest: Option<&str>,
+        progress: impl Fn(u64, Option<u64>) + Send + Sync,
+    ) -> Result<Plugin> {
+        let digest = digest.map(|digest| digest.trim_start_matches("sha256:").to_ascii_lowercase());
+        if digest.as_ref().is_some_and(|digest| !is_digest(digest)) {
+            bail!(UsageError::new("--sha256 takes 64 hexadecimal digits, as sha256sum prints them"));
+        }
+        let fetch = async {
+            let source = Source::parse(source)?;
+            let bytes = source.fetch(&self.limits, &progress).await?;
+            if let Some(wanted) = &digest {
+                let found = sha256(&bytes);
+                ensure!(
+                    found == *wanted,
+                    "its SHA-256 digest is {found}, not {wanted}. It has changed, or the digest is another file's"
+                );
+            }
+            let plugin = self.inspect(bytes, &source.file_stem()).await?;
+            Ok(Plugin { source: Some(source.canonical()), pinned: digest.is_some(), ..plugin })
+        };
+        fetch.await.with_context(|| format!("cannot use {source}"))
+    }
+
+    /// Reads a plugin that is already in memory, as [`fetch`](Self::fetch) does. `name` serves if it has none.
+    pub async fn inspect(&self, bytes: Vec<u8>, name: &str) -> Result<Plugin> {
+        let (sandbox, ground, name) = (self.sandbox()?, Ground::new(Path::new("/"), &self.home)?, name.to_owned());
+        sandbox.runtime().clone().spawn(async move { inspect::inspect(&sandbox, ground, bytes, &name).await }).await?
+    }
+
+    fn records(&self) -> Vec<PathBuf> {
+        let files = std::fs::read_dir(self.home.plugins()).into_iter().flatten().flatten().map(|entry| entry.path());
+        let mut records: Vec<_> =
+            files.filter(|path| path.extension().is_some_and(|extension| extension == "json")).collect();
+        records.sort();
+        records
+    }
+
+    fn record(&self, name: &str) -> Result<PathBuf> {
+        let record = self.records().into_iter().find(|path| same_name(&stem(path), name));
+        record.with_context(|| format!("no plugin `{name}` is installed. `tidecell plugin list` shows those that are"))
+    }
+
+    fn read(&self, record: &Path) -> Result<Plugin> {
+        let read = || {
+            let json: serde_json::Value = serde_json::from_slice(&std::fs::read(record)?)?;
+            ensure!(
+                json["format"].as_u64().context("it has no format")? <= FORMAT,
+                "it was installed by a newer Tidecell; upgrade"
+            );
+            let plugin: Plugin = serde_json::from_value(json)?;
+            ensure!(plugin.name == stem(record) && is_digest(&plugin.sha256), "its record is damaged");
+            Ok(Plugin { code: Code::Stored(self.file(&plugin)), ..plugin })
+        };
+        read().with_context(|| {
+            format!("the plugin {0} cannot be used, and `tidecell plugin remove {0}` removes it", stem(record))
+        })
+    }
+
+    fn file(&self, plugin: &Plugin) -> PathBuf {
+        self.home.plugins().join(format!("{}.wasm", plugin.sha256))
+    }
+
+    /// The installed plugins by name, or for each broken one the reason.
+    pub fn list(&self) -> Vec<Result<Plugin>> {
+        self.records().iter().map(|record| self.read(record)).collect()
+    }
+
+    /// One installed plugin.
+    pub fn get(&self, name: &str) -> Result<Plugin> {
+        self.read(&self.record(name)?)
+    }
+
+    /// Changes whenever a plugin is installed, changed or removed.
+    pub fn revision(&self) -> Option<SystemTime> {
+        self.home.plugins().metadata().and_then(|folder| folder.modified()).ok()
+    }
+
+    /// Says why `plugin` could not be installed, if it could not. Gives the plugin that it would replace.
+    pub fn check(&self, plugin: &Plugin) -> Result<Option<Plugin>> {
+        let rename = "Choose another with --name";
+        check_name(&plugin.name, "a plugin").map_err(|error| anyhow::anyhow!("{error}. {rename}"))?;
+        ensure!(!builtin::has(&plugin.name), "`{}` is the name of a built-in plugin. {rename}", plugin.name);
+        let (same, others): (Vec<_>, Vec<_>) =
+            self.list().into_iter().flatten().partition(|other| same_name(&other.name, &plugin.name));
+        let taken: Vec<_> = others.iter().flat_map(Plugin::tools).collect();
+        for tool in plugin.tools() {
+            ensure!(
+                tool.name.len() <= MAX_NAME_BYTES,
+                "the name `{}` is too long: over {MAX_NAME_BYTES} characters. {rename}",
+                tool.name
+            );
+            ensure!(
+                !taken.iter().any(|other| same_name(&other.name, &tool.name)),
+                "another plugin has a tool named `{}`. {rename}",
+                tool.name
+            );
+        }
+        // Grants were given to what came from one source, and no other inherits them.
+        if let Some(old) = same.iter().find(|old| old.source != plugin.source || old.name != plugin.name) {
+            bail!(
+                "the name `{}` is taken by a plugin from {}. {rename}, or remove that one first",
+                old.name,
+                old.source().unwrap_or("elsewhere")
+            );
+        }
+        let ground = Ground::new(Path::new("/"), &self.home)?;
+        plugin.grants.iter().try_for_each(|grant| ground.check_anywhere(grant))?;
+        Ok(same.into_iter().next())
+    }
+
+    /// Installs a plugin with the grants that it has, or stores a change to an installed one.
+    pub fn install(&self, plugin: &Plugin) -> Result<()> {
+        let _lock = self.lock()?;
+        self.check(plugin)?;
+        if !matches!(plugin.code, Code::Stored(_)) {
+            write_atomically(&self.file(plugin), &plugin.bytes()?)?;
+        }
+        let record = serde_json::to_vec_pretty(&Stored { format: FORMAT, plugin })?;
+        write_atomically(&self.home.plugins().join(format!("{}.json", plugin.name)), &record)?;
+        self.sweep()
+    }
+
+    /// Changes an installed plugin's grants, with no other change coming in between.
+    pub fn change(&self, name: &str, change: impl FnOnce(&mut Plugin) -> Result<()>) -> Result<Plugin> {
+        let _lock = self.lock()?;
+        let (record, mut plugin) = (self.record(name)?, self.get(name)?);
+        change(&mut plugin)?;
+        ensure!(plugin.name == stem(&record), "a plugin is renamed by installing it again");
+        self.check(&plugin)?;
+        write_atomically(&record, &serde_json::to_vec_pretty(&Stored { format: FORMAT, plugin: &plugin })?)?;
+        Ok(plugin)
+    }
+
+    /// Removes a plugin and its grants.
+    pub fn remove(&self, name: &str) -> Result<()> {
+        let _lock = self.lock()?;
+        std::fs::remove_file(self.record(name)?)?;
+        self.sweep()
+    }
+
+    /// Publishes a plugin at `oci://REGISTRY/NAME:TAG`, and gives the reference that pins it.
+    pub async fn push(&self, plugin: &Plugin, reference: &str) -> Result<String> {
+        oci::push(&oci::reference(reference)?, plugin.bytes()?)
+            .await
+            .with_context(|| format!("cannot push to {reference}"))
+    }
+
+    fn lock(&self) -> Result<File> {
+        create_private_dir(&self.home.plugins())?;
+        let lock = File::create(self.home.plugins().join("lock"))?;
+        lock.lock()?;
+        Ok(lock)
+    }
+
+    /// Deletes the files that no record names, and what an interrupted change left.
+    fn sweep(&self) -> Result<()> {
+        // A record that cannot be read may still name a file.
+        let Ok(plugins) = self.list().into_iter().collect::<Result<Vec<_>>>() else { return Ok(()) };
+        for path in std::fs::read_dir(self.home.plugins())?.flatten().map(|entry| entry.path()) {
+            let name = stem(&path);
+            if name.starts_with(".tmp") {
+                std::fs::remove_file(&path)?;
+            } else if is_digest(&name) && !plugins.iter().any(|plugin| plugin.sha256 == name) {
+                std::fs::remove_file(&path)?;
+                self.sandbox()?.forget(&name);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn stem(path: &Path) -> String {
+    path.file_stem().unwrap_or_default().to_string_lossy().into()
+}
+
+fn is_digest(text: &str) -> bool {
+    text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}

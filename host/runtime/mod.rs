@@ -1,0 +1,220 @@
+//! Joins the agent, its session, a provider and the toolbox.
+
+mod driver;
+mod instructions;
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use tokio::sync::mpsc;
+
+use crate::UsageError;
+use crate::agent::{Coordinator, History, Setup, Stimulus};
+use crate::event::{self, Effort, EventKind, Events, Input, InputKind, Model, Prefix};
+use crate::provider::Provider;
+use crate::session::Sessions;
+use crate::toolbox::{Calls, Options, Toolbox};
+use driver::{Command, Driver};
+
+/// A running agent. Its run can finish once this is dropped, or [closed](Self::close).
+#[derive(Clone)]
+pub struct Agent {
+    session: String,
+    commands: mpsc::UnboundedSender<Command>,
+}
+
+/// Builds an [`Agent`].
+pub struct AgentBuilder {
+    toolbox: Toolbox,
+    provider: Arc<dyn Provider>,
+    inputs: Vec<Input>,
+    resume: Option<String>,
+    instructions: Option<String>,
+    effort: Option<Effort>,
+    blocking: bool,
+    interactive: bool,
+    max_turns: Option<u32>,
+    max_cost: Option<f64>,
+}
+
+impl Agent {
+    /// An agent that uses these tools, and keeps its session in their [`Home`](crate::Home).
+    pub fn builder(toolbox: &Toolbox, provider: Arc<dyn Provider>) -> AgentBuilder {
+        AgentBuilder {
+            toolbox: toolbox.clone(),
+            provider,
+            inputs: Vec::new(),
+            resume: None,
+            instructions: None,
+            effort: None,
+            blocking: false,
+            interactive: false,
+            max_turns: None,
+            max_cost: None,
+        }
+    }
+
+    /// The session's id.
+    pub fn session(&self) -> &str {
+        &self.session
+    }
+
+    /// Steers the run. Like the other methods, it does nothing once the run has finished.
+    pub fn send(&self, input: impl Into<Input>) {
+        self.command(Command::Step(Stimulus::Input(input.into())));
+    }
+
+    /// Answers a `call.asking` event. To allow, first give the grant with [`Toolbox::allow`].
+    pub fn answer(&self, call: &str, allowed: bool) {
+        self.command(Command::Step(Stimulus::Answer { call: call.into(), allowed }));
+    }
+
+    /// Changes the model or the effort, from the next request on.
+    pub fn configure(&self, provider: Arc<dyn Provider>, effort: Option<Effort>) {
+        self.command(Command::Configure(provider, effort));
+    }
+
+    /// Says that no more inputs will come, so that the run can finish.
+    pub fn close(&self) {
+        self.command(Command::Step(Stimulus::InputsClosed));
+    }
+
+    /// Cancels every call and ends the run as interrupted. The session can be resumed.
+    pub fn abort(&self) {
+        self.command(Command::Step(Stimulus::Abort));
+    }
+
+    fn command(&self, command: Command) {
+        let _ = self.commands.send(command);
+    }
+}
+
+impl AgentBuilder {
+    /// The first message.
+    pub fn prompt(mut self, text: impl Into<String>) -> Self {
+        self.inputs.push(InputKind::message(text).into());
+        self
+    }
+
+    /// Goes on with a stored session. The start of its id is enough.
+    pub fn resume(mut self, session: impl Into<String>) -> Self {
+        self.resume = Some(session.into());
+        self
+    }
+
+    /// Adds to the system prompt.
+    pub fn instructions(mut self, text: impl Into<String>) -> Self {
+        self.instructions = Some(text.into());
+        self
+    }
+
+    /// How hard the model should think.
+    pub fn effort(mut self, effort: Option<Effort>) -> Self {
+        self.effort = effort;
+        self
+    }
+
+    /// Whether to wait for all calls of a turn, as other harnesses do.
+    pub fn blocking(mut self, blocking: bool) -> Self {
+        self.blocking = blocking;
+        self
+    }
+
+    /// Whether a user is present. Denials are then put to them as `call.asking` events, and a failure
+    /// pauses the run until their next message instead of ending it.
+    pub fn interactive(mut self, interactive: bool) -> Self {
+        self.interactive = interactive;
+        self
+    }
+
+    /// Fails the run rather than ask for more responses than this.
+    pub fn max_turns(mut self, turns: Option<u32>) -> Self {
+        self.max_turns = turns;
+        self
+    }
+
+    /// Fails the run rather than send a request after this many US dollars are spent.
+    pub fn max_cost(mut self, dollars: Option<f64>) -> Self {
+        self.max_cost = dollars;
+        self
+    }
+
+    /// Opens the session, and starts the run on the current Tokio runtime.
+    pub fn start(self) -> Result<(Agent, Events)> {
+        let model = self.provider.model();
+        if self.max_cost.is_some() && model.prices.is_none() {
+            bail!(UsageError::new(unpriced(&model)));
+        }
+        let runtime = tokio::runtime::Handle::try_current()?;
+        let (sessions, workspace) = (Sessions::new(self.toolbox.home()), self.toolbox.workspace());
+        let mut history = History::default();
+        let log = match &self.resume {
+            Some(id) => sessions.resume(id, |record| history.apply(record))?,
+            None => sessions.create(workspace)?,
+        };
+        let session = log.id().to_owned();
+
+        let (events, receiver) = event::channel();
+        events.send(EventKind::SessionStarted {
+            session: session.clone(),
+            version: crate::VERSION.into(),
+            model: Some(model.name.clone()),
+        });
+        let mut warnings = self.toolbox.warnings().to_vec();
+        if log.workspace() != workspace {
+            warnings.push(format!(
+                "this session started in {}, and goes on in {}",
+                log.workspace().display(),
+                workspace.display()
+            ));
+        }
+        let system =
+            instructions::system_prompt(&self.toolbox, self.blocking, self.instructions.as_deref(), &mut warnings);
+        warnings.into_iter().for_each(|warning| events.send(EventKind::warning(warning)));
+        let lacks = |text: &str| !history.prefix.system.contains(text.trim());
+        let renew_prefix = self.instructions.as_deref().is_some_and(lacks) || lacks(&workspace.to_string_lossy());
+
+        let prefix = Prefix {
+            model: model.name.clone(),
+            system,
+            tools: self.toolbox.tools().cloned().collect(),
+            native_async: model.native_async,
+        };
+        let prefix = Arc::new(prefix);
+        let setup = Setup {
+            session: session.clone(),
+            prefix: prefix.clone(),
+            renew_prefix,
+            model,
+            effort: self.effort,
+            blocking: self.blocking,
+            interactive: self.interactive,
+            max_turns: self.max_turns,
+            max_cost: self.max_cost,
+        };
+        let options =
+            Options { cuts_returned_text: true, output_folder: Some(log.output_folder()), ..Options::default() };
+        let (calls, call_events) = Calls::new(self.toolbox.clone(), options);
+        let (commands, inbox) = mpsc::unbounded_channel();
+        let driver = Driver {
+            coordinator: Coordinator::new(setup, history),
+            provider: self.provider,
+            needs_prices: self.max_cost.is_some(),
+            toolbox: self.toolbox,
+            prefix,
+            log,
+            calls,
+            events,
+            reply: None,
+        };
+        runtime.spawn(driver.run(self.inputs, inbox, call_events));
+        Ok((Agent { session, commands }, receiver))
+    }
+}
+
+fn unpriced(model: &Model) -> String {
+    let name = &model.name;
+    format!(
+        "the price of {name} is unknown, so --max-cost cannot be kept. Give its `prices` under [models.\"{name}\"] in the config file"
+    )
+}

@@ -1,0 +1,160 @@
+//! The network: HTTP to granted origins, checked on the resolved address.
+//!
+//! No redirect is followed here. The guest must ask again, so every hop is checked.
+
+mod clients;
+#[cfg(target_os = "linux")]
+pub(super) mod proxy;
+mod wasi;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use http::{HeaderMap, HeaderValue, Method, header};
+use http_body::Frame;
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, StreamBody};
+use url::Url;
+
+pub(super) use clients::Network;
+use clients::Route;
+pub(super) use wasi::{Http, link};
+
+use super::admission::Spare;
+use super::{Limit, Monitor};
+use crate::event::Effect;
+use crate::grant::{Origin, Reach, is_public};
+
+type Body = UnsyncBoxBody<Bytes, Failure>;
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error("{0}")]
+    Denied(String),
+    #[error("{0}")]
+    Broken(String),
+}
+
+impl Failure {
+    fn broken(error: impl std::error::Error + 'static) -> Self {
+        Self::Broken(crate::http::cause(&error))
+    }
+}
+
+/// One call's way out.
+#[derive(Clone)]
+pub(super) struct Gate {
+    pub network: Arc<Network>,
+    pub monitor: Arc<Monitor>,
+    pub spare: Spare,
+}
+
+impl Gate {
+    /// How `origin` is reached, if it may be, and the addresses that were checked.
+    async fn route(&self, origin: &Origin) -> Result<(Route, Vec<SocketAddr>), Failure> {
+        let deny = |what: String, reach| Failure::Denied(self.monitor.deny(&what, Ok(origin.grant(reach))));
+        let reach = self.monitor.access.reach(origin).ok_or_else(|| deny(format!("reach {origin}"), Reach::Public))?;
+        let route = self.network.route(origin, reach);
+        let addresses = match tokio::net::lookup_host(format!("{}:{}", origin.host, origin.port)).await {
+            Ok(addresses) => addresses.collect(),
+            // Behind a proxy, this machine may have no DNS of its own.
+            Err(_) if route == Route::Proxied => Vec::new(),
+            Err(error) => return Err(Failure::Broken(format!("cannot find {}: {error}", origin.host))),
+        };
+        if reach == Reach::Public && !addresses.iter().all(|address: &SocketAddr| is_public(address.ip())) {
+            return Err(deny(format!("reach {origin}, which has a private address"), Reach::Any));
+        }
+        Ok((route, addresses))
+    }
+
+    async fn send(self, request: http::Request<Body>) -> Result<http::Response<Body>, Failure> {
+        let (http::request::Parts { method, uri, mut headers, .. }, body) = request.into_parts();
+        let url = Url::parse(&uri.to_string()).map_err(Failure::broken)?;
+        let origin =
+            Origin::of(&url).ok_or_else(|| Failure::Broken("only http and https URLs can be reached".into()))?;
+        let objection = match method {
+            Method::GET | Method::HEAD => None,
+            Method::CONNECT => Some("that would open a raw connection"),
+            _ => (self.monitor.effect == Effect::Reads).then_some("the tool declares that it only reads"),
+        };
+        if let Some(why) = objection {
+            return Err(Failure::Denied(self.monitor.deny(&format!("send {method} to {origin}"), Err(why.into()))));
+        }
+        self.monitor.charge(Limit::HttpRequests, 1).map_err(Failure::broken)?;
+        let connection = self.spare.take(1).await;
+        let (route, _) = self.route(&origin).await?;
+
+        // Another name here would reach another site on the same server.
+        headers.remove(header::HOST);
+        let holds_secret = self.insert_secrets(&origin, &mut headers)?;
+        let mut request = self.network.client(route)?.request(method, url).headers(headers);
+        if !http_body::Body::is_end_stream(&body) {
+            request = request.body(reqwest::Body::wrap_stream(self.metered(body)));
+        }
+        let response = http::Response::from(request.send().await.map_err(Failure::broken)?);
+        let (mut head, body) = response.into_parts();
+        if holds_secret && head.headers.get_all(header::CONTENT_ENCODING).iter().any(|coding| coding != "identity") {
+            return Err(Failure::Broken("the response is compressed, so it cannot be checked for secrets".into()));
+        }
+        self.scrub_headers(&mut head.headers);
+        let chunks = self.scrubbed(self.metered(body.map_err(Failure::broken).boxed_unsync())).map_ok(move |chunk| {
+            let _held_until_the_body_is_dropped = &connection;
+            Frame::data(chunk)
+        });
+        Ok(http::Response::from_parts(head, BodyExt::boxed_unsync(StreamBody::new(chunks))))
+    }
+
+    /// Puts real values in place of stand-ins, and says whether this origin may know any.
+    fn insert_secrets(&self, origin: &Origin, headers: &mut HeaderMap) -> Result<bool, Failure> {
+        let mut holds_secret = false;
+        for secret in self.monitor.access.secrets.iter().filter(|secret| secret.host.receives(origin)) {
+            holds_secret = true;
+            for value in headers.values_mut() {
+                let Some(text) = value.to_str().ok().filter(|text| text.contains(&secret.stand_in)) else { continue };
+                *value = text.replace(&secret.stand_in, &secret.value).parse().map_err(Failure::broken)?;
+                value.set_sensitive(true);
+            }
+        }
+        if holds_secret {
+            // An echo that came compressed, or in slices, would slip past the scrubber.
+            headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+            headers.remove(header::RANGE);
+        }
+        Ok(holds_secret)
+    }
+
+    fn scrub_headers(&self, headers: &mut HeaderMap) {
+        let scrubber = &self.monitor.access.ground.scrubber;
+        if !scrubber.is_empty() {
+            headers.remove(header::CONTENT_LENGTH);
+            for value in headers.values_mut() {
+                *value = HeaderValue::from_bytes(&scrubber.scrub_bytes(value.as_bytes()))
+                    .unwrap_or(HeaderValue::from_static(""));
+            }
+        }
+    }
+
+    fn metered(&self, body: Body) -> stream::BoxStream<'static, Result<Bytes, Failure>> {
+        let monitor = self.monitor.clone();
+        let charge = move |chunk: Bytes| {
+            monitor.charge(Limit::HttpMb, chunk.len() as u64).map(|()| chunk).map_err(Failure::broken)
+        };
+        body.into_data_stream().map(move |chunk| chunk.and_then(&charge)).boxed()
+    }
+
+    fn scrubbed(
+        &self,
+        chunks: stream::BoxStream<'static, Result<Bytes, Failure>>,
+    ) -> stream::BoxStream<'static, Result<Bytes, Failure>> {
+        let ground = self.monitor.access.ground.clone();
+        let mut held = Vec::new();
+        let scrub = move |chunk: Option<Bytes>| match chunk {
+            Some(chunk) => Bytes::from(ground.scrubber.scrub_chunk(&mut held, &chunk)),
+            None => std::mem::take(&mut held).into(),
+        };
+        let clean = chunks.map_ok(Some).chain(stream::iter([Ok(None)])).map_ok(scrub);
+        clean.try_filter(|chunk| std::future::ready(!chunk.is_empty())).boxed()
+    }
+}

@@ -1,0 +1,187 @@
+//! The strong tier: each command gets its own file system and processes, and its plugin's network.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::os::fd::{AsFd, AsRawFd};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result};
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
+use serde::{Deserialize, Serialize};
+
+use super::home::PrivateHome;
+use super::view::{SYSTEM, View};
+use super::{listeners, seccomp};
+use crate::sandbox::Access;
+use crate::sandbox::process::{Launch, supervisor};
+
+/// Where commands see the user's cargo registry, since their own takes its place.
+const REGISTRY: &str = "/run/cargo-registry";
+const ISOLATION: [&str; 9] = [
+    "--unshare-user",
+    "--unshare-pid",
+    "--unshare-ipc",
+    "--unshare-uts",
+    "--unshare-cgroup-try",
+    "--die-with-parent",
+    "--new-session",
+    "--cap-drop",
+    "ALL",
+];
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Bubblewrap {
+    program: PathBuf,
+    /// Whether it can mount an open descriptor, which closes a race against a swapped path.
+    binds_descriptors: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Mount {
+    /// From a path that no plugin can change.
+    Fixed {
+        source: PathBuf,
+        writable: bool,
+    },
+    /// From the same path, which must hold no link.
+    Granted {
+        writable: bool,
+    },
+    Link(PathBuf),
+    Empty,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Cage {
+    bubblewrap: Bubblewrap,
+    keeper: u32,
+    /// Outer ones first.
+    mounts: Vec<(PathBuf, Mount)>,
+    forwarded: Vec<std::net::SocketAddr>,
+}
+
+impl Bubblewrap {
+    pub async fn find(access: &Access) -> Option<Self> {
+        let is_beyond_reach = |path: &PathBuf| {
+            let is_writable =
+                |path: &Path| access.places.iter().any(|place| place.writable && path.starts_with(&place.path));
+            !path.starts_with(&access.ground.workspace)
+                && !is_writable(path)
+                && path.canonicalize().is_ok_and(|real| !is_writable(&real))
+        };
+        let program = which::which_all_global("bwrap").ok()?.filter(|path| path.is_absolute()).find(is_beyond_reach)?;
+        let help = tokio::process::Command::new(&program).arg("--help").stdin(Stdio::null()).output().await.ok()?;
+        Some(Self { program, binds_descriptors: String::from_utf8_lossy(&help.stdout).contains("--ro-bind-fd") })
+    }
+
+    pub fn shell_in_new_network(&self) -> tokio::process::Command {
+        let mut command = tokio::process::Command::new(&self.program);
+        command.args(["--unshare-user", "--unshare-net", "--bind", "/", "/", "/bin/sh"]);
+        command
+    }
+
+    /// The cage for one command, and where its home folder appears.
+    pub fn cage(&self, view: View, private: &PrivateHome, keeper: u32, access: &Access) -> Result<(Cage, PathBuf)> {
+        // At the real one's path, so that builds made inside and outside agree on where things are.
+        let home =
+            access.ground.user_home.clone().filter(|home| home.parent().is_some()).unwrap_or("/home/tidecell".into());
+        let fixed = |source: &Path, writable| Mount::Fixed { source: source.into(), writable };
+        let mut mounts =
+            vec![("/tmp".into(), fixed(&private.tmp(), true)), (home.clone(), fixed(&private.home(), true))];
+        mounts.extend(view.tools.into_iter().map(|path| match path.read_link() {
+            Ok(target) if SYSTEM.iter().any(|system| path == Path::new(system)) => (path, Mount::Link(target)),
+            _ => (path.clone(), fixed(&path, false)),
+        }));
+        mounts.extend(view.hidden.into_iter().filter(|path| *path != home).map(|path| match path.is_dir() {
+            true => (path, Mount::Empty),
+            false => (path, fixed(Path::new("/dev/null"), false)),
+        }));
+        mounts.extend(view.granted.into_iter().map(|(path, writable)| (path, Mount::Granted { writable })));
+        mounts.extend(private.cargo_registry.as_ref().map(|registry| (REGISTRY.into(), fixed(registry, false))));
+        private.link_registry(Path::new(REGISTRY), !access.net.is_empty()).context("cannot link cargo's registry")?;
+        mounts.sort_by(|a, b| a.0.cmp(&b.0));
+
+        let mounts = pin(mounts, private)?;
+        let forwarded = listeners::forwarded(access).map(|(address, _)| address).collect();
+        Ok((Cage { bubblewrap: self.clone(), keeper, mounts, forwarded }, home))
+    }
+}
+
+/// Makes each private folder on the way to a mount a mount itself. A command could otherwise swap it
+/// for a link, and have the next bubblewrap create its mount point elsewhere on the host.
+fn pin(mounts: Vec<(PathBuf, Mount)>, private: &PrivateHome) -> Result<Vec<(PathBuf, Mount)>> {
+    let mut pinned: Vec<(PathBuf, Mount)> = Vec::new();
+    for (target, mount) in mounts {
+        if let Some((outer, Mount::Fixed { source, .. })) = pinned.iter().rfind(|(outer, _)| target.starts_with(outer))
+            && let Ok(backing) = source.strip_prefix(&private.root)
+        {
+            let (mut seen, mut backing) = (outer.clone(), backing.to_owned());
+            for name in target.strip_prefix(seen.clone())? {
+                seen.push(name);
+                backing.push(name);
+                if private.handle.symlink_metadata(&backing).is_ok_and(|kind| kind.is_symlink()) {
+                    private.handle.remove_file(&backing)?;
+                }
+                if seen != target {
+                    private.handle.create_dir_all(&backing)?;
+                    pinned.push((seen.clone(), Mount::Fixed { source: private.root.join(&backing), writable: true }));
+                }
+            }
+        }
+        pinned.push((target, mount));
+    }
+    Ok(pinned)
+}
+
+impl Cage {
+    /// Runs in the supervisor, which must have one thread to change its user namespace.
+    pub(super) fn start(&self, launch: &Launch, stdin: Stdio) -> Result<std::process::Child> {
+        let open = |kind| File::open(format!("/proc/{}/ns/{kind}", self.keeper)).context("the run's network is gone");
+        let (user, network) = (open("user")?, open("net")?);
+        move_into_link_name_space(user.as_fd(), Some(LinkNameSpaceType::User))?;
+        move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network))?;
+        let proxy = listeners::open(&self.forwarded)?;
+
+        let mut command = Command::new(&self.bubblewrap.program);
+        command.args(ISOLATION).args(["--dev", "/dev", "--proc", "/proc"]);
+        let mut sources = Vec::new();
+        for (target, mount) in &self.mounts {
+            let bind = |writable: bool| if writable { "--bind" } else { "--ro-bind" };
+            let (source, writable) = match mount {
+                Mount::Link(to) => {
+                    command.arg("--symlink").args([to, target]);
+                    continue;
+                }
+                Mount::Empty => {
+                    command.arg("--tmpfs").arg(target);
+                    continue;
+                }
+                Mount::Fixed { source, writable: false } => {
+                    command.arg("--ro-bind-try").args([source, target]);
+                    continue;
+                }
+                Mount::Fixed { source, writable } => (source, *writable),
+                Mount::Granted { writable } => (target, *writable),
+            };
+            let opened = openat2(CWD, source, OFlags::PATH, Mode::empty(), ResolveFlags::NO_SYMLINKS)
+                .with_context(|| format!("{} has gone, or become a link", source.display()))?;
+            if self.bubblewrap.binds_descriptors {
+                command.arg(format!("{}-fd", bind(writable))).arg(opened.as_raw_fd().to_string()).arg(target);
+                sources.push(opened);
+            } else {
+                command.arg(bind(writable)).args([source, target]);
+            }
+        }
+        command.args(["--remount-ro", "/", "--chdir"]).arg(&launch.folder);
+        // Bubblewrap itself must not run under a guest's LD_PRELOAD.
+        for (name, value) in &launch.guest_environment {
+            command.args(["--setenv", name, value]);
+        }
+        let environment = proxy.into_iter().map(|(name, value)| (OsString::from(name), OsString::from(value)));
+        command.envs(launch.environment.clone()).envs(environment).arg("--").arg(&launch.program).args(&launch.args);
+        seccomp::apply(seccomp::Tier::Bubblewrap)?;
+        supervisor::start(command.stdin(stdin))
+    }
+}

@@ -1,0 +1,72 @@
+//! System calls that would lead around the confinement.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use libc::c_long;
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+};
+
+#[derive(PartialEq)]
+pub(super) enum Tier {
+    Bubblewrap,
+    Landlock,
+}
+
+/// The user's kernel keyring, and a second way to make any call.
+const ALWAYS: [c_long; 4] = [libc::SYS_keyctl, libc::SYS_add_key, libc::SYS_request_key, libc::SYS_io_uring_setup];
+/// Without namespaces, these reach the host's services and shared memory. Early Landlock misses the last two.
+const WITHOUT_NAMESPACES: [c_long; 12] = [
+    libc::SYS_socket,
+    libc::SYS_shmget,
+    libc::SYS_shmat,
+    libc::SYS_shmctl,
+    libc::SYS_msgget,
+    libc::SYS_msgsnd,
+    libc::SYS_msgrcv,
+    libc::SYS_msgctl,
+    libc::SYS_semctl,
+    libc::SYS_mq_open,
+    libc::SYS_truncate,
+    libc::SYS_openat2,
+];
+/// On x86-64, each call has a second number with this bit set.
+const X32: c_long = 0x4000_0000;
+
+/// Binds the calling thread and its children.
+pub(super) fn apply(tier: Tier) -> Result<()> {
+    let when = |argument, mask: i32, value: i32| {
+        let is = SeccompCondition::new(
+            argument,
+            SeccompCmpArgLen::Dword,
+            SeccompCmpOp::MaskedEq(mask.cast_unsigned().into()),
+            value as u64,
+        )?;
+        SeccompRule::new(vec![is]).map(|rule| vec![rule])
+    };
+    let mut refused: BTreeMap<_, _> = ALWAYS.map(|call| (call, Vec::new())).into();
+    // A virtual machine's sockets to its host ignore network namespaces.
+    refused.insert(libc::SYS_socket, when(0, -1, libc::AF_VSOCK)?);
+    if tier == Tier::Landlock {
+        refused.extend(WITHOUT_NAMESPACES.map(|call| (call, Vec::new())));
+        // A datagram pair can still send to any address. The mask takes in SOCK_RAW, which means the same here.
+        refused.insert(libc::SYS_socketpair, when(1, 0xe, libc::SOCK_DGRAM)?);
+        let truncates_read_only =
+            |argument| when(argument, libc::O_ACCMODE | libc::O_TRUNC, libc::O_RDONLY | libc::O_TRUNC);
+        refused.insert(libc::SYS_openat, truncates_read_only(2)?);
+        #[cfg(target_arch = "x86_64")]
+        refused.insert(libc::SYS_open, truncates_read_only(1)?);
+    }
+    let twins: Vec<_> = refused.keys().map(|call| (call | X32, Vec::new())).collect();
+    refused.extend(twins);
+    // Programs expect a call to be missing, and fall back. A refusal would surprise them.
+    let (missing, refused) =
+        refused.into_iter().partition(|(call, _)| [libc::SYS_openat2, libc::SYS_io_uring_setup].contains(call));
+    for (calls, errno) in [(missing, libc::ENOSYS), (refused, libc::EPERM)] {
+        let action = SeccompAction::Errno(errno.cast_unsigned());
+        let filter = SeccompFilter::new(calls, SeccompAction::Allow, action, std::env::consts::ARCH.try_into()?)?;
+        seccompiler::apply_filter(&BpfProgram::try_from(filter)?)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,150 @@
+//! Exports a session in the Agent Trajectory Interchange Format.
+//!
+//! ATIF keeps a result in the step that made the call. So each result says in `extra` when it
+//! arrived, and which turn was the first to see it.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::Session;
+use crate::agent::{Entry, Record};
+use crate::event::{Content, Part, Prefix, Time, Usage};
+
+pub(super) fn export(session: &Session, images: &Path) -> Result<Value> {
+    let mut steps: Vec<Value> = Vec::new();
+    let mut step_of_call = HashMap::new();
+    // The step and place of each result that no answered request has carried yet, and how many are on their way.
+    let mut unseen = Vec::new();
+    let mut in_flight = 0;
+    let mut current = &Prefix::default();
+    let mut turn = 0;
+    for (sequence, entry @ Entry { time, record }) in (1u64..).zip(&session.entries) {
+        let number = steps.len() + 1;
+        let mut step = match record {
+            Record::Prefix { prefix, compaction, .. } => {
+                current = prefix;
+                match compaction {
+                    None => json!({ "source": "system", "message": prefix.system }),
+                    Some(made) => json!({
+                        "source": "system",
+                        "message": made.summary,
+                        "extra": {
+                            "context_management": { "type": "compaction", "boundary": "replace" },
+                            "metrics": metrics(made.usage, made.cost),
+                        },
+                    }),
+                }
+            }
+            Record::Input(_) => {
+                let Some(text) = super::message(entry) else { continue };
+                json!({ "source": "user", "message": text })
+            }
+            Record::Notice { text, .. } => json!({ "source": "system", "message": text }),
+            Record::Request { turn: sent, .. } => {
+                (turn, in_flight) = (*sent, unseen.len());
+                continue;
+            }
+            Record::Response { response, cost } => {
+                for (step, place) in unseen.drain(..std::mem::take(&mut in_flight)) {
+                    let step: &mut Value = &mut steps[step];
+                    step["observation"]["results"][place]["extra"]["available_before_turn"] = turn.into();
+                }
+                step_of_call.extend(Part::calls(&response.parts).map(|call| (&call.id, steps.len())));
+                let calls = Part::calls(&response.parts).map(|call| {
+                    json!({ "tool_call_id": call.id, "function_name": call.tool, "arguments": call.arguments_object() })
+                });
+                json!({
+                    "source": "agent",
+                    "model_name": current.model,
+                    "message": Part::join(&response.parts),
+                    "tool_calls": calls.collect::<Vec<_>>(),
+                    "observation": { "results": [] },
+                    "metrics": metrics(response.usage, *cost),
+                    "llm_call_count": 1,
+                    "extra": { "turn": turn },
+                })
+            }
+            Record::Result { call, started, outcome } => {
+                let Some(&step) = step_of_call.get(call) else { continue };
+                let Some(results) = steps[step]["observation"]["results"].as_array_mut() else { continue };
+                unseen.push((step, results.len()));
+                results.push(json!({
+                    "source_call_id": call,
+                    "content": content(&outcome.content, images)?,
+                    "extra": {
+                        "status": outcome.status,
+                        "sequence": sequence,
+                        "started": started.as_ref().map(Time::to_string),
+                        "timestamp": time.to_string(),
+                        "available_before_turn": null,
+                    },
+                }));
+                continue;
+            }
+            Record::Aborted { .. } => continue,
+        };
+        step["step_id"] = number.into();
+        step["timestamp"] = time.to_string().into();
+        step["extra"]["sequence"] = sequence.into();
+        steps.push(step);
+    }
+
+    let stats = session.stats();
+    let tools = current.tools.iter().map(|tool| {
+        json!({
+            "type": "function",
+            "function": { "name": tool.name, "description": tool.description, "parameters": tool.input_schema },
+        })
+    });
+    Ok(json!({
+        "schema_version": "ATIF-v1.7",
+        "session_id": session.id,
+        "agent": {
+            "name": "tidecell",
+            "version": session.header.version,
+            "model_name": current.model,
+            "tool_definitions": tools.collect::<Vec<_>>(),
+        },
+        "final_metrics": {
+            "total_prompt_tokens": stats.usage.input,
+            "total_completion_tokens": stats.usage.output,
+            "total_cached_tokens": stats.usage.cached,
+            "total_cost_usd": stats.cost,
+            "total_steps": steps.len(),
+            "extra": { "total_cache_write_tokens": stats.usage.cache_write, "total_reasoning_tokens": stats.usage.reasoning },
+        },
+        "steps": steps,
+    }))
+}
+
+fn metrics(usage: Usage, cost: Option<f64>) -> Value {
+    json!({
+        "prompt_tokens": usage.input,
+        "completion_tokens": usage.output,
+        "cached_tokens": usage.cached,
+        "cost_usd": cost,
+        "extra": { "cache_write_tokens": usage.cache_write, "reasoning_tokens": usage.reasoning },
+    })
+}
+
+fn content(content: &[Content], images: &Path) -> Result<Value> {
+    if !content.iter().any(Content::is_image) {
+        return Ok(Content::join(content).into());
+    }
+    let part = |piece: &Content| {
+        let Content::Image { data, media_type } = piece else {
+            return Ok(json!({ "type": "text", "text": Content::join(std::slice::from_ref(piece)) }));
+        };
+        let bytes = BASE64_STANDARD.decode(data).context("the log holds a damaged image")?;
+        let extension = media_type.rsplit('/').next().unwrap_or_default();
+        let path = images.join(format!("{:.16x}.{extension}", Sha256::digest(&bytes)));
+        crate::home::write_atomically(&path, &bytes)?;
+        Ok(json!({ "type": "image", "source": { "media_type": media_type, "path": path } }))
+    };
+    content.iter().map(part).collect()
+}

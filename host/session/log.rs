@@ -1,0 +1,188 @@
+//! The append-only log: a header line, and then one JSON record a line.
+
+use std::fs::{File, OpenOptions, TryLockError};
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::agent::{Entry, Record};
+use crate::event::Time;
+use crate::home::{create_private_dir, write_atomically};
+
+pub(super) const LOG_FILE: &str = "log.jsonl";
+const FORMAT: u64 = 1;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Header {
+    pub format: u64,
+    /// The version of Tidecell that started the session.
+    pub version: String,
+    pub time: Time,
+    pub workspace: PathBuf,
+    pub forked_from: Option<String>,
+}
+
+impl Header {
+    pub fn new(workspace: &Path) -> Self {
+        Self {
+            format: FORMAT,
+            version: crate::VERSION.into(),
+            time: Time::now(),
+            workspace: workspace.into(),
+            forked_from: None,
+        }
+    }
+}
+
+pub(super) fn output_folder(session: &Path) -> PathBuf {
+    session.join("output")
+}
+
+/// Reads the records in order. A last line without its newline was torn by a crash, and is left out.
+pub(super) struct Reader {
+    pub header: Header,
+    path: PathBuf,
+    file: BufReader<File>,
+    line: Vec<u8>,
+    line_number: u64,
+    /// Where the last whole line ends.
+    end: u64,
+}
+
+impl Reader {
+    pub fn open(path: &Path) -> Result<Self> {
+        let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let mut file = BufReader::with_capacity(64 << 10, file);
+        let mut line = Vec::new();
+        let end = file.read_until(b'\n', &mut line)? as u64;
+        let header: serde_json::Value = serde_json::from_slice(&line).with_context(|| damaged(path, 1))?;
+        let format = header["format"].as_u64().with_context(|| damaged(path, 1))?;
+        ensure!(
+            format <= FORMAT,
+            "{} has format {format}, from a newer Tidecell; this one reads format {FORMAT}. Upgrade to open it",
+            path.display()
+        );
+        let header = serde_json::from_value(header).with_context(|| damaged(path, 1))?;
+        Ok(Self { header, path: path.into(), file, line, line_number: 1, end })
+    }
+}
+
+fn damaged(path: &Path, line: u64) -> String {
+    format!(
+        "{} is damaged at line {line}, and was left as it is. Repair that line, or delete it and all after it",
+        path.display()
+    )
+}
+
+impl Iterator for Reader {
+    type Item = Result<Entry>;
+
+    fn next(&mut self) -> Option<Result<Entry>> {
+        loop {
+            self.line.clear();
+            self.line_number += 1;
+            match self.file.read_until(b'\n', &mut self.line) {
+                Ok(_) if !self.line.ends_with(b"\n") => return None,
+                Ok(bytes) => self.end += bytes as u64,
+                Err(error) => return Some(Err(error).with_context(|| format!("cannot read {}", self.path.display()))),
+            }
+            if !self.line.trim_ascii().is_empty() {
+                return Some(serde_json::from_slice(&self.line).with_context(|| damaged(&self.path, self.line_number)));
+            }
+        }
+    }
+}
+
+/// A session's log, locked against other processes.
+pub(crate) struct Log {
+    id: String,
+    folder: PathBuf,
+    workspace: PathBuf,
+    file: File,
+}
+
+impl Log {
+    pub(super) fn create(sessions: &Path, header: Header, entries: &[Entry]) -> Result<Self> {
+        let id = format!("{:012x}", fastrand::u64(..1 << 48));
+        let folder = sessions.join(&id);
+        let mut contents = line(&header)?;
+        for entry in entries {
+            contents.extend(line(entry)?);
+        }
+        create_private_dir(&folder)?;
+        write_atomically(&folder.join(LOG_FILE), &contents)?;
+        Ok(Self { file: lock(&folder, &id)?, id, folder, workspace: header.workspace })
+    }
+
+    pub(super) fn resume(folder: PathBuf, id: String, mut replay: impl FnMut(&Record)) -> Result<Self> {
+        let file = lock(&folder, &id)?;
+        let mut reader = Reader::open(&folder.join(LOG_FILE))?;
+        for entry in &mut reader {
+            replay(&entry?.record);
+        }
+        if file.metadata()?.len() > reader.end {
+            file.set_len(reader.end).context("cannot drop the log's torn last record")?;
+        }
+        Ok(Self { id, folder, workspace: reader.header.workspace, file })
+    }
+
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The folder in which the session started.
+    pub fn workspace(&self) -> &Path {
+        &self.workspace
+    }
+
+    /// Where the long output of calls is kept.
+    pub fn output_folder(&self) -> PathBuf {
+        output_folder(&self.folder)
+    }
+
+    /// The record outlives this process once this returns.
+    pub fn append(&mut self, entry: &Entry) -> Result<()> {
+        self.file.write_all(&line(entry)?).with_context(|| self.unwritable())
+    }
+
+    /// All records outlive a power cut once this returns.
+    pub fn sync(&self) -> Result<()> {
+        self.file.sync_data().with_context(|| self.unwritable())
+    }
+
+    fn unwritable(&self) -> String {
+        let path = self.folder.join(LOG_FILE);
+        format!(
+            "cannot write {}, so the run stopped. Free some space, then go on with --resume {}",
+            path.display(),
+            self.id
+        )
+    }
+}
+
+fn line(value: &impl Serialize) -> Result<Vec<u8>> {
+    let mut line = serde_json::to_vec(value)?;
+    line.push(b'\n');
+    Ok(line)
+}
+
+fn lock(folder: &Path, id: &str) -> Result<File> {
+    let path = folder.join(LOG_FILE);
+    let file = OpenOptions::new()
+        .append(true)
+        .mode(0o600)
+        .open(&path)
+        .with_context(|| format!("cannot open {}", path.display()))?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => {
+            bail!(
+                "session {id} is in use by another process. Wait for it, or copy it with `tidecell session fork {id}`"
+            )
+        }
+        Err(TryLockError::Error(error)) => Err(error).with_context(|| format!("cannot lock {}", path.display())),
+    }
+}

@@ -1,0 +1,187 @@
+//! Stored sessions: the log, and what can be read from it.
+
+mod atif;
+mod log;
+mod stats;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+pub(crate) use log::Log;
+use log::{Header, LOG_FILE};
+pub use stats::{CallStats, Stats, TurnStats};
+
+use crate::Home;
+use crate::agent::{Entry, Record};
+use crate::event::{Event, EventKind, InputKind, Part, Time, text};
+
+/// The sessions that are stored in a [`Home`].
+#[derive(Clone, Debug)]
+pub struct Sessions {
+    folder: PathBuf,
+}
+
+/// A session, as listed.
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+#[non_exhaustive]
+pub struct SessionSummary {
+    /// Its id.
+    pub id: String,
+    /// The folder in which it started.
+    pub workspace: PathBuf,
+    /// When it last changed.
+    pub updated: Time,
+    /// The start of its first message.
+    pub title: String,
+}
+
+impl Sessions {
+    /// The sessions in `home`.
+    pub fn new(home: &Home) -> Self {
+        Self { folder: home.sessions() }
+    }
+
+    fn ids(&self) -> impl Iterator<Item = String> {
+        let entries = std::fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        entries
+            .filter(|entry| entry.path().join(LOG_FILE).exists())
+            .filter_map(|entry| entry.file_name().into_string().ok())
+    }
+
+    /// All sessions, the latest first. One that cannot be read has the reason as its title.
+    pub fn list(&self) -> Vec<SessionSummary> {
+        let summarise = |id: String| {
+            let path = self.folder.join(&id).join(LOG_FILE);
+            let modified = path.metadata().and_then(|metadata| metadata.modified()).ok();
+            let age = modified.and_then(|at| at.duration_since(std::time::UNIX_EPOCH).ok()).unwrap_or_default();
+            let (workspace, title) = opening(&path).unwrap_or_else(|error| (PathBuf::new(), format!("{error:#}")));
+            SessionSummary { id, workspace, updated: Time::default() + age, title }
+        };
+        let mut sessions: Vec<_> = self.ids().map(summarise).collect();
+        sessions.sort_by(|a, b| (b.updated, &b.id).cmp(&(a.updated, &a.id)));
+        sessions
+    }
+
+    /// The id of the latest session of a workspace.
+    pub fn latest(&self, workspace: &Path) -> Result<String> {
+        let latest = self.list().into_iter().find(|session| session.workspace == workspace);
+        let missing =
+            || format!("there is no session in {} to continue. Leave out --continue to start one", workspace.display());
+        Ok(latest.with_context(missing)?.id)
+    }
+
+    /// The whole id of the one session whose id starts with `prefix`.
+    fn find(&self, prefix: &str) -> Result<String> {
+        let mut found: Vec<_> = self.ids().filter(|id| !prefix.is_empty() && id.starts_with(prefix)).collect();
+        match found.len() {
+            1 => Ok(found.remove(0)),
+            0 => bail!("there is no session `{prefix}`. `tidecell session list` shows them"),
+            count => bail!("{count} sessions start with `{prefix}`. Give more of the id"),
+        }
+    }
+
+    /// Reads a session, even one that is running. The start of its id is enough.
+    pub fn read(&self, id: &str) -> Result<Session> {
+        let id = self.find(id)?;
+        let mut reader = log::Reader::open(&self.folder.join(&id).join(LOG_FILE))?;
+        Ok(Session { id, entries: reader.by_ref().collect::<Result<_>>()?, header: reader.header })
+    }
+
+    /// Copies a session as it stands, and gives the copy's id. Resuming the copy closes its open calls.
+    pub fn fork(&self, id: &str) -> Result<String> {
+        let Session { id, header, entries } = self.read(id)?;
+        let log = Log::create(
+            &self.folder,
+            Header { forked_from: Some(id.clone()), ..Header::new(&header.workspace) },
+            &entries,
+        )?;
+        for output in std::fs::read_dir(log::output_folder(&self.folder.join(id))).into_iter().flatten().flatten() {
+            crate::home::create_private_dir(&log.output_folder())?;
+            std::fs::copy(output.path(), log.output_folder().join(output.file_name()))
+                .context("cannot copy a call's output")?;
+        }
+        Ok(log.id().into())
+    }
+
+    pub(crate) fn create(&self, workspace: &Path) -> Result<Log> {
+        Log::create(&self.folder, Header::new(workspace), &[])
+    }
+
+    pub(crate) fn resume(&self, id: &str, replay: impl FnMut(&Record)) -> Result<Log> {
+        let id = self.find(id)?;
+        Log::resume(self.folder.join(&id), id, replay)
+    }
+}
+
+/// A log's workspace and title, read from its first lines.
+fn opening(path: &Path) -> Result<(PathBuf, String)> {
+    let mut reader = log::Reader::open(path)?;
+    let title =
+        reader.by_ref().map_while(Result::ok).find_map(|entry| message(&entry).map(|words| text::one_line(words, 80)));
+    Ok((reader.header.workspace, title.unwrap_or_default()))
+}
+
+fn message(entry: &Entry) -> Option<&str> {
+    let Record::Input(input) = &entry.record else { return None };
+    if let InputKind::Message { text } = &input.kind { Some(text) } else { None }
+}
+
+/// A stored session.
+#[derive(Debug)]
+pub struct Session {
+    id: String,
+    header: Header,
+    entries: Vec<Entry>,
+}
+
+impl Session {
+    /// Its whole id.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The model that it last used, as `PROVIDER/NAME`.
+    pub fn model(&self) -> Option<&str> {
+        self.entries.iter().rev().find_map(|entry| match &entry.record {
+            Record::Prefix { prefix, .. } => Some(&*prefix.model),
+            _ => None,
+        })
+    }
+
+    /// The conversation, as the events that show it: inputs, replies, calls and results.
+    pub fn events(&self) -> Vec<Event> {
+        let mut events = Vec::new();
+        let mut turn = 0;
+        for Entry { time, record } in &self.entries {
+            let mut push = |kind| events.push(Event { seq: events.len() as u64 + 1, time: *time, kind });
+            match record.clone() {
+                Record::Input(input) => push(EventKind::accepted(input)),
+                Record::Request { turn: sent, .. } => turn = sent,
+                Record::Response { response, cost } => {
+                    push(EventKind::TurnFinished {
+                        turn,
+                        text: Part::join(&response.parts),
+                        usage: response.usage,
+                        cost,
+                    });
+                    Part::calls(&response.parts).map(EventKind::started).for_each(push);
+                }
+                Record::Result { call, outcome, .. } => push(EventKind::CallFinished { call, outcome }),
+                Record::Prefix { .. } | Record::Aborted { .. } | Record::Notice { .. } => {}
+            }
+        }
+        events
+    }
+
+    /// Tokens and cost for each turn, and when each call ran.
+    pub fn stats(&self) -> Stats {
+        Stats::of(&self.entries)
+    }
+
+    /// Its trajectory in Harbor's Agent Trajectory Interchange Format.
+    /// The format refers to images by path, so they are written into the folder `images`.
+    pub fn to_atif(&self, images: &Path) -> Result<serde_json::Value> {
+        atif::export(self, images)
+    }
+}

@@ -1,0 +1,223 @@
+//! One call, from the queue to its result.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Result, anyhow};
+use futures_util::FutureExt;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::task_tracker::TaskTrackerToken;
+
+use super::calls::Manager;
+use super::capture::Capture;
+use super::{Loaded, job};
+use crate::error::lock;
+use crate::event::text::{one_line, plain, push_line};
+use crate::event::{Call, Content, Denial, EventKind, EventSender, Outcome, Status, Time};
+use crate::plugin::{Export, contract};
+use crate::sandbox::{Ground, Monitor, Observer};
+
+pub(super) struct Operation {
+    pub call: Call,
+    pub cancelled: CancellationToken,
+    pub ended: CancellationToken,
+    pub progress: Mutex<Progress>,
+    ground: Arc<Ground>,
+    events: EventSender,
+}
+
+pub(super) struct Progress {
+    pub capture: Capture,
+    pub started: Option<Time>,
+    pub status: Option<Status>,
+    /// Held until the result is out.
+    unanswered: Option<TaskTrackerToken>,
+    /// The end of the output, if it may be the start of a secret.
+    held: Vec<u8>,
+}
+
+impl Operation {
+    pub fn new(
+        call: Call,
+        capture: Capture,
+        ground: Arc<Ground>,
+        events: EventSender,
+        unanswered: TaskTrackerToken,
+    ) -> Self {
+        let progress = Mutex::new(Progress {
+            capture,
+            started: None,
+            status: None,
+            unanswered: Some(unanswered),
+            held: Vec::new(),
+        });
+        Self { call, cancelled: CancellationToken::new(), ended: CancellationToken::new(), progress, ground, events }
+    }
+
+    pub async fn run(self: &Arc<Self>, manager: &Arc<Manager>) -> Outcome {
+        // Even a bug in the host must not leave a call without its result.
+        let attempt = AssertUnwindSafe(self.attempt(manager)).catch_unwind().await;
+        let attempt =
+            attempt.unwrap_or_else(|_| Err(anyhow!("Tidecell itself failed in this call. Please report it.")));
+        let outcome = attempt.unwrap_or_else(|error| Outcome::saying(Status::Error, format!("{error:#}")));
+        self.begin();
+        self.compose(outcome, manager)
+    }
+
+    fn begin(&self) {
+        let mut progress = lock(&self.progress);
+        if progress.started.is_none() {
+            progress.started = Some(Time::now());
+            self.events.send(EventKind::started(&self.call));
+        }
+    }
+
+    async fn attempt(self: &Arc<Self>, manager: &Arc<Manager>) -> Result<Outcome> {
+        if self.cancelled.is_cancelled() {
+            return Ok(cancelled());
+        }
+        let tool = manager.toolbox.find(&self.call.tool).ok_or_else(|| {
+            let names: Vec<_> = manager.toolbox.tools().map(|tool| &*tool.name).collect();
+            anyhow!("There is no tool `{}`. The tools are: {}.", one_line(&self.call.tool, 80), names.join(", "))
+        })?;
+        let arguments = tool.check(&self.call.arguments)?;
+        match &tool.provider {
+            Some((loaded, export)) => self.run_guest(manager, loaded, export, &arguments).await,
+            None => {
+                self.begin();
+                self.cancelled
+                    .run_until_cancelled(job::run(manager, &arguments))
+                    .await
+                    .unwrap_or_else(|| Ok(cancelled()))
+            }
+        }
+    }
+
+    async fn run_guest(
+        self: &Arc<Self>,
+        manager: &Manager,
+        loaded: &Loaded,
+        export: &Export,
+        arguments: &Value,
+    ) -> Result<Outcome> {
+        let sandbox = &manager.toolbox.0.sandbox;
+        let monitor = Monitor::new(loaded.access(), export.tool.effect, self.clone());
+        let admit = async {
+            let invocation = contract::invocation(loaded.plugin.name(), export, arguments);
+            sandbox.admit(loaded.program(sandbox).await?, &monitor, invocation).await
+        };
+        let Some(mut cell) = self.cancelled.run_until_cancelled(admit).await.transpose()? else {
+            return Ok(cancelled());
+        };
+        self.begin();
+        let mut outcome = tokio::select! {
+            biased;
+            () = self.cancelled.cancelled() => cancelled(),
+            expired = monitor.expired() => expired,
+            returned = contract::call(&mut cell, export, arguments) => returned,
+        };
+        cell.close().await;
+        monitor.explain_denials(&mut outcome);
+        Ok(outcome)
+    }
+
+    /// Joins what the call returned with what it streamed, and makes it safe to pass on.
+    fn compose(&self, mut outcome: Outcome, manager: &Manager) -> Outcome {
+        let mut progress = lock(&self.progress);
+        let held = std::mem::take(&mut progress.held);
+        self.show(&mut progress, &String::from_utf8_lossy(&held));
+        progress.capture.close();
+        let (streamed, omitted) = progress.capture.excerpt();
+        outcome.content.iter_mut().for_each(|piece| self.clean(piece));
+        outcome.structured = outcome.structured.take().and_then(|value| self.clean_json(value));
+
+        let is_streamed = outcome.content.is_empty() || (outcome.status != Status::Ok && !streamed.is_empty());
+        if is_streamed {
+            let mut text = streamed;
+            push_line(&mut text, &crate::event::text::abridge(&outcome.text(), manager.options.excerpt_bytes));
+            (outcome.content, outcome.omitted_bytes) = (vec![Content::text(text)], omitted);
+        } else if manager.options.remembers {
+            let (images, texts): (Vec<_>, Vec<_>) = outcome.content.iter().cloned().partition(Content::is_image);
+            progress.capture.clear();
+            progress.capture.keep(&Content::join(&texts));
+            progress.capture.close();
+            if let (true, (text, omitted @ Some(_))) = (manager.options.cuts_returned_text, progress.capture.excerpt())
+            {
+                outcome.content = [Content::text(text)].into_iter().chain(images).collect();
+                (outcome.structured, outcome.omitted_bytes) = (None, omitted);
+            }
+        }
+        outcome
+    }
+
+    /// Scrubs last, as removing an escape could put a secret together.
+    fn clean(&self, piece: &mut Content) {
+        match piece {
+            Content::Text { text } => *text = self.ground.scrubber.scrub(&plain(text)).into(),
+            Content::Other(block) => *block = self.clean_json(block.take()).unwrap_or_default(),
+            Content::Image { .. } => {}
+        }
+    }
+
+    fn clean_json(&self, value: Value) -> Option<Value> {
+        let scrubber = &self.ground.scrubber;
+        if scrubber.is_empty() { Some(value) } else { serde_json::from_str(&scrubber.scrub(&value.to_string())).ok() }
+    }
+
+    fn show(&self, progress: &mut Progress, text: &str) {
+        if !text.is_empty() {
+            progress.capture.stream(text);
+            self.events.send(EventKind::CallOutput { call: self.call.id.clone(), text: text.into() });
+        }
+    }
+
+    pub fn conclude(&self, outcome: Outcome) {
+        let mut progress = lock(&self.progress);
+        progress.status = Some(outcome.status);
+        let call = self.call.id.clone();
+        self.events.send(match progress.unanswered {
+            Some(_) => EventKind::CallFinished { call, outcome },
+            None => EventKind::CallExited { call, outcome },
+        });
+        progress.unanswered = None;
+        self.ended.cancel();
+    }
+}
+
+fn cancelled() -> Outcome {
+    Outcome::saying(Status::Cancelled, "The call was cancelled.")
+}
+
+impl Observer for Operation {
+    fn output(&self, text: &str) {
+        let mut progress = lock(&self.progress);
+        if self.ground.scrubber.is_empty() {
+            return self.show(&mut progress, text);
+        }
+        let clean = self.ground.scrubber.scrub_chunk(&mut progress.held, text.as_bytes());
+        self.show(&mut progress, &String::from_utf8_lossy(&clean));
+    }
+
+    fn progress(&self, message: &str, fraction: Option<f32>) {
+        let message = one_line(&self.ground.scrubber.scrub(&plain(message)), 300);
+        self.events.send(EventKind::CallProgress { call: self.call.id.clone(), message, fraction });
+    }
+
+    fn denied(&self, denial: &Denial) {
+        self.events.send(EventKind::CallDenied { call: self.call.id.clone(), denial: denial.clone() });
+    }
+
+    fn warn(&self, message: &str) {
+        self.events.send(EventKind::warning(message));
+    }
+
+    fn detach(&self, note: &str) {
+        let mut progress = lock(&self.progress);
+        let Some(_unanswered) = progress.unanswered.take() else { return };
+        let (mut text, omitted_bytes) = progress.capture.excerpt();
+        push_line(&mut text, &one_line(&self.ground.scrubber.scrub(note), 300));
+        let outcome = Outcome { background: true, omitted_bytes, ..Outcome::saying(Status::Ok, text) };
+        self.events.send(EventKind::CallFinished { call: self.call.id.clone(), outcome });
+    }
+}

@@ -1,0 +1,87 @@
+//! Finds Agent Skills: folders with a `SKILL.md`, in `.agents/skills` of the workspace and of the home folder.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use cap_std::fs::Dir;
+use serde::Deserialize;
+
+use crate::Grant;
+use crate::event::text;
+use crate::sandbox::Ground;
+
+const FOLDER: &str = ".agents/skills";
+/// As in the Agent Skills specification.
+const MAX_NAME_BYTES: usize = 64;
+const MAX_DESCRIPTION_BYTES: usize = 1024;
+const MAX_NOTES_BYTES: u64 = 1 << 20;
+
+#[derive(Deserialize)]
+pub(crate) struct Skill {
+    pub name: String,
+    pub description: String,
+    #[serde(skip)]
+    folder: PathBuf,
+}
+
+impl Skill {
+    /// What lets the built-in tools read a skill from outside the workspace.
+    pub(super) fn grant(&self, workspace: &Path) -> Option<Grant> {
+        (!self.folder.starts_with(workspace)).then(|| Grant::files(&self.folder, false))
+    }
+
+    /// How the `skill` tool finds it.
+    pub(super) fn variable(&self) -> (String, String) {
+        (format!("TIDECELL_SKILL_{}", self.name), self.folder.to_string_lossy().into())
+    }
+}
+
+/// Reads a text file below `root`. A link may not lead out of it, and a pipe does not block.
+pub(crate) fn read_notes(root: &Path, path: &Path) -> Result<String> {
+    let root = Dir::open_ambient_dir(root, cap_std::ambient_authority())?;
+    let metadata = root.metadata(path)?;
+    ensure!(metadata.is_file() && metadata.len() <= MAX_NOTES_BYTES, "it is not a file of at most 1 MiB");
+    Ok(text::decode(&root.read(path)?).replace("\r\n", "\n"))
+}
+
+/// The workspace's skills win over the user's of the same name.
+pub(super) fn find(ground: &Ground, warnings: &mut Vec<String>) -> Vec<Skill> {
+    let mut skills: Vec<Skill> = Vec::new();
+    for base in [&ground.workspace].into_iter().chain(&ground.user_home) {
+        let entries = std::fs::read_dir(base.join(FOLDER)).into_iter().flatten().flatten();
+        let mut files: Vec<_> =
+            entries.map(|entry| entry.path().join("SKILL.md")).filter(|file| file.exists()).collect();
+        files.sort();
+        for file in files {
+            match read(&file, Some(&ground.workspace).filter(|workspace| *workspace == base)) {
+                Ok(skill) if skills.iter().any(|other| other.name == skill.name) => {}
+                Ok(skill) => skills.push(skill),
+                Err(error) => warnings.push(format!(
+                    "the skill {} is left out: {}",
+                    file.display(),
+                    text::one_line(&format!("{error:#}"), 300)
+                )),
+            }
+        }
+    }
+    skills
+}
+
+/// The user's own skills may be links to anywhere. A workspace's must stay inside it.
+fn read(file: &Path, workspace: Option<&PathBuf>) -> Result<Skill> {
+    let folder = file.parent().context("it has no folder")?.canonicalize()?;
+    let root = workspace.unwrap_or(&folder);
+    let inside = folder.strip_prefix(root).ok().context("a link leads it out of the workspace")?;
+    let notes = read_notes(root, &inside.join("SKILL.md"))?;
+    let mut lines = notes.trim_start().lines();
+    let is_fence = |line: &&str| line.trim_end() == "---";
+    let is_fenced = lines.next().as_ref().is_some_and(is_fence) && lines.clone().any(|line| is_fence(&line));
+    ensure!(is_fenced, "it must start with a `name` and a `description` between two lines of ---");
+    let front: Vec<_> = lines.take_while(|line| !is_fence(line)).collect();
+    let Skill { name, description, .. } =
+        serde_saphyr::from_str(&front.join("\n")).context("its front matter is not valid")?;
+    let is_name =
+        (1..=MAX_NAME_BYTES).contains(&name.len()) && name.chars().all(|c| c.is_alphanumeric() || "-_. ".contains(c));
+    ensure!(is_name, "its name must be 1 to {MAX_NAME_BYTES} letters, digits and hyphens");
+    Ok(Skill { name, description: text::one_line(&description, MAX_DESCRIPTION_BYTES), folder })
+}

@@ -1,0 +1,19 @@
+//! The `read`, `write`, `edit` and `skill` tools.
+
+mod document;
+mod edit;
+mod picture;
+mod read;
+mod skill;
+mod write;
+
+use tidecell_sdk::{Effect, Plugin};
+
+tidecell_sdk::export!(
+    Plugin::new("files", env!("CARGO_PKG_VERSION"), env!("CARGO_PKG_DESCRIPTION"))
+        .needs("write:.")
+        .tool("read", Effect::Reads, "Read a text file or an image.", read::run)
+        .tool("write", Effect::Edits, "Create or overwrite a file.", write::run)
+        .tool("edit", Effect::Edits, "Replace exact text in a file.", edit::run)
+        .tool("skill", Effect::Reads, "Load a skill's instructions.", skill::run)
+);

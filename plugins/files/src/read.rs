@@ -1,0 +1,100 @@
+//! Pages through a file without holding it in memory.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::num::NonZeroUsize;
+
+use encoding_rs::Encoding;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tidecell_sdk::{Content, Context, Result, bail, ensure};
+
+use crate::{document, picture};
+
+/// Small enough that the host passes a page to the model whole.
+const PAGE_BYTES: usize = 30_000;
+const PAGE_LINES: usize = 2_000;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Args {
+    path: String,
+    /// First line, from 1
+    offset: Option<usize>,
+    /// Lines
+    limit: Option<NonZeroUsize>,
+}
+
+pub fn run(Args { path, offset, limit }: Args) -> Result<Vec<Content>> {
+    let first = offset.unwrap_or(1).max(1);
+    let limit = limit.map_or(PAGE_LINES, NonZeroUsize::get);
+    let file = match File::open(&path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            bail!("{path} does not exist. Use `search` with a glob to find the file.")
+        }
+        opened => opened.with_context(|| format!("cannot read {path}"))?,
+    };
+    let metadata = file.metadata()?;
+    ensure!(!metadata.is_dir(), "{path} is a folder. List it with `search`, giving only `path`.");
+
+    let mut file = BufReader::with_capacity(64 << 10, file);
+    let start = file.fill_buf()?;
+    if let Some(format) = picture::format(start) {
+        return picture::read(file, format).with_context(|| format!("cannot read the image {path}"));
+    }
+    let text = if Encoding::for_bom(start).is_none() && start.contains(&0) {
+        format!("{path} is a binary file of {} bytes.", metadata.len())
+    } else {
+        let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
+        page(BufReader::with_capacity(64 << 10, decoded), first, limit)?
+    };
+    Ok(vec![Content::Text(text)])
+}
+
+fn page(mut file: impl BufRead, first: usize, limit: usize) -> Result<String> {
+    let skipped = skip_lines(&mut file, first - 1)?;
+    if file.fill_buf()?.is_empty() {
+        ensure!(first == 1, "offset {first} is past the end: the file has {skipped} lines.");
+        return Ok("[empty file]".into());
+    }
+    let mut text = String::new();
+    let mut shown = 0;
+    let mut unshown = 0;
+    while shown < limit {
+        let mut line = Vec::new();
+        // Reading past the page leaves room for a character that straddles its end.
+        if (&mut file).take(PAGE_BYTES as u64 + 4).read_until(b'\n', &mut line)? == 0 {
+            break;
+        }
+        let rest = if line.ends_with(b"\n") { 0 } else { file.skip_until(b'\n')? };
+        let line = document::decode_line(&line, rest > 0);
+        if text.len() + line.len() <= PAGE_BYTES {
+            text += &line;
+            shown += 1;
+            continue;
+        }
+        if shown == 0 {
+            let kept = line.floor_char_boundary(PAGE_BYTES);
+            text = format!("{}\n[line {first} is cut after {kept} of {} bytes]\n", &line[..kept], line.len() + rest);
+            shown = 1;
+        } else {
+            unshown = 1;
+        }
+        break;
+    }
+    unshown += skip_lines(&mut file, usize::MAX)?;
+    if unshown > 0 {
+        let next = first + shown;
+        text += &format!("[lines {first}-{} of {}; continue with offset {next}]", next - 1, next - 1 + unshown);
+    }
+    Ok(text)
+}
+
+fn skip_lines(file: &mut impl BufRead, most: usize) -> io::Result<usize> {
+    let mut lines = 0;
+    while lines < most && file.skip_until(b'\n')? > 0 {
+        lines += 1;
+    }
+    Ok(lines)
+}
