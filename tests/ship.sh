@@ -77,7 +77,7 @@ try() (
     expect "$1: the tour's command did not run" '"call.finished","call":"slow","status":"ok"' "$out"
     expect "$1: the tour's search failed" '"call.finished","call":"look","status":"ok"' "$out"
 
-    tidecell plugin install probe.wasm --yes </dev/null || fail "$1: the plugin did not install"
+    tidecell plugin install probe.wasm --yes </dev/null >/dev/null || fail "$1: the plugin did not install"
     tidecell call probe_echo '{"text": "shipshape"}' </dev/null >"$out" || fail "$1: the call failed"
     expect "$1: the plugin did not echo" '^shipshape$' "$out"
 

@@ -4,12 +4,13 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
+from itertools import accumulate
 from statistics import median
 
 from dialogue import serve_mcp
 from options import Options
 from report import Figure, at_most, duration, mebibytes, time_against
-from rig import Rig, call, echoes
+from rig import Rig, call, echoes, events
 from scratch import median_run
 
 
@@ -48,12 +49,13 @@ def mcp(options: Options) -> Iterator[Figure]:
 
 def sleepers(options: Options) -> Iterator[Figure]:
     """One batch, from start to exit; every call must succeed. Memory for each call is the process's peak resident
-    set, less that of a batch of one, divided by the number of calls."""
+    set, less that of a batch of one, divided by the most calls that ran at once."""
     count = options.size(10_000)
     with Rig(options) as rig:
         rig.install()
         one = rig.batch([call("sleep", "probe_sleep", ms=300)], sample=0.05)
         many = rig.batch([call(f"sleep_{n}", "probe_sleep", ms=3_000) for n in range(count)], sample=0.05)
-    each = (many.peaks.alone - one.peaks.alone) / count
-    behind = f"peak {mebibytes(many.peaks.alone)}, {each / 1024:.0f} KiB for each call"
+    at_once = max(accumulate({"call.started": 1, "call.finished": -1}.get(event["type"], 0) for event in events(many)))
+    each = (many.peaks.alone - one.peaks.alone) / at_once
+    behind = f"peak {mebibytes(many.peaks.alone)}, {each / 1024:.0f} KiB for each of {at_once:,} at once"
     yield Figure(f"{count:,} calls that each sleep 3 s, in one batch", duration(many.seconds), "7 s, aim 4 s", behind)

@@ -5,7 +5,7 @@ from html import escape
 
 from heat import Score
 
-LABELS_WIDTH, PANEL_WIDTH, BAR_WIDTH = 150, 210, 140
+LABELS_WIDTH, PANEL_WIDTH, BAR_WIDTH = 160, 220, 150
 TOP, ROW_HEIGHT, BAR_HEIGHT = 44, 28, 18
 STYLE = """
 text { font: 13px system-ui, sans-serif; fill: #1f2328 }

@@ -1,5 +1,6 @@
 """What isolation costs, and how well it holds beside guests that never yield."""
 
+import re
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -60,10 +61,11 @@ def confinement(options: Options) -> Iterator[Figure]:
     """A run whose `script/` model calls `shell` with `true` once a turn, less the same run with `--unconfined`,
     divided by the turns; the median of three runs. The second figure also holds what a process sets up only once."""
     with Rig(options) as rig:
+        tier = re.findall(r"confinement +(\w+)", rig.run([rig.binary, "doctor"]).stdout)[0]
         for count, label in (options.size(100), "each command of a run"), (1, "a run of one command"):
             turns = [[call(f"true_{n}", "shell", command="true")] for n in range(count)]
             confined, free = (
                 median_run(3, partial(rig.play, turns, *flags)).seconds / count for flags in ([], ["--unconfined"])
             )
-            behind = f"{duration(confined)} against {duration(free)} with `--unconfined`"
+            behind = f"{duration(confined)} under {tier} against {duration(free)} with `--unconfined`"
             yield Figure(f"Time that confinement adds to {label}", duration(confined - free), "25 ms", behind)

@@ -62,6 +62,7 @@ def parse() -> tuple[list[str], Options]:
 
 def main() -> int:
     names, options = parse()
+    load, _, _ = os.getloadavg()
     results: list[report.Figure | report.Table] = []
     methods: dict[str, str] = {}
     for name in names:
@@ -74,7 +75,7 @@ def main() -> int:
         else:
             print(f"took {time.monotonic() - started:.0f} s", file=sys.stderr)
             methods[name] = inspect.getdoc(BENCHMARKS[name]) or ""
-    print(report.render(options, results, methods))
+    print(report.render(options, results, methods, load))
     return 0 if set(methods) == set(names) else 1
 
 

@@ -69,8 +69,8 @@ def measure(options: Options) -> Iterator[Figure | Table]:
     home, so Tidecell compiles its shell tool each time; it confines its commands, and the peers do not. Memory is the
     largest over all tasks, read from /proc every 0.1 s. "Alone" is the harness's peak resident set (`VmHWM`). "With
     children" adds the processes that it keeps for itself, such as supervisors and bubblewrap, but not the task's
-    commands: the anonymous pages of each, and the mapped pages once for each program. The child that compiles a
-    plugin on its first use is counted only where it is named."""
+    commands: the anonymous pages of each, and the mapped pages once for each program. One that ends between two
+    readings is missed. The child that compiles a plugin on its first use is counted only where it is named."""
     harnesses = [Tidecell(options.binary), Tidecell(options.binary, "--blocking"), Pi(), Codex()]
     heats: dict[str, list[Score]] = {harness.name: [] for harness in harnesses}
     for file in options.tasks:

@@ -66,11 +66,12 @@ def _markdown(table: Table) -> str:
     return f"## {table.title}\n\n" + "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
-def render(options: Options, results: list[Figure | Table], methods: dict[str, str]) -> str:
+def render(options: Options, results: list[Figure | Table], methods: dict[str, str], load: float) -> str:
     version = subprocess.check_output([options.binary, "--version"], text=True).strip()
-    caveat = " A quick run: the sizes are too small for the targets to apply." if options.quick else ""
+    heading = f"{version} on {hardware()}. The load average was {load:.1f} at the start."
+    heading += " A quick run: the sizes are too small for the targets to apply." if options.quick else ""
     figures = [astuple(result) for result in results if isinstance(result, Figure)]
     tables = [Table("Figures", ("Measure", "Result", "Target (at most)", "Behind it"), figures)]
     tables += [result for result in results if isinstance(result, Table)]
     method = "\n".join(f"- `{name}`: {' '.join(text.split())}" for name, text in methods.items())
-    return "\n\n".join([f"{version} on {hardware()}.{caveat}", *map(_markdown, tables), "## Method", method])
+    return "\n\n".join([heading, *map(_markdown, tables), "## Method", method])

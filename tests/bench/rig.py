@@ -9,7 +9,7 @@ from options import Options, require
 from scratch import Run, Scratch
 
 PROBE = Path(__file__).resolve().parents[1] / "guests/dist/probe.wasm"
-SAMPLE = 0.002  # seconds between readings of memory, for runs that may last only a few of them
+SAMPLE = 0.002  # seconds between readings of memory, for runs that may be very short
 DONE: Json = {"text": "Done."}
 
 
