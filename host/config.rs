@@ -91,6 +91,14 @@ impl Config {
         self.model.clone().or_else(|| VENDORS.iter().find_map(of_key))
     }
 
+    /// The models of the catalogue and of the config file.
+    pub fn models(&self) -> Vec<String> {
+        let listed = provider::catalogue().unwrap_or_default().into_keys();
+        let names: std::collections::BTreeSet<_> =
+            listed.chain(self.models.keys().cloned()).chain(self.model.clone()).collect();
+        names.into_iter().collect()
+    }
+
     /// The configured effort.
     pub fn effort(&self) -> Option<Effort> {
         self.effort

@@ -54,7 +54,7 @@ pub fn main() -> ExitCode {
 async fn dispatch(cli: Cli, output: &mut Output) -> Result<Exit> {
     let setup = || Setup::new(&cli.global);
     match cli.command {
-        None => tui::run(setup()?, cli.agent).await,
+        None => tui::run(setup()?, cli.agent, output).await,
         Some(_) if cli.agent != Default::default() => {
             Err(UsageError::new("put the agent's options after `run`, as in: tidecell run --model NAME").into())
         }

@@ -21,9 +21,12 @@ impl ModelSettings {
     }
 }
 
+pub(crate) fn catalogue() -> Result<BTreeMap<String, ModelSettings>> {
+    Ok(toml::from_str(include_str!("catalogue.toml"))?)
+}
+
 pub(super) fn lookup(model: &str, configured: &BTreeMap<String, ModelSettings>) -> Result<ModelSettings> {
-    let mut catalogue: BTreeMap<String, ModelSettings> = toml::from_str(include_str!("catalogue.toml"))?;
-    let listed = catalogue.remove(model).unwrap_or_default();
+    let listed = catalogue()?.remove(model).unwrap_or_default();
     let own = configured.get(model).cloned().unwrap_or_default();
     Ok(ModelSettings {
         context_window: own.context_window.or(listed.context_window),

@@ -18,7 +18,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use async_trait::async_trait;
 
-pub(crate) use catalogue::ModelSettings;
+pub(crate) use catalogue::{ModelSettings, catalogue};
 pub use vendor::Vendor;
 pub(crate) use vendor::{VENDORS, VendorSettings};
 

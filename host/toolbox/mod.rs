@@ -86,6 +86,11 @@ impl Toolbox {
         self.0.tools.iter().filter(|registered| registered.is_offered).map(|registered| &registered.tool)
     }
 
+    /// The plugins behind them.
+    pub fn plugins(&self) -> impl Iterator<Item = &Plugin> {
+        self.0.plugins.iter().map(|loaded| &loaded.plugin)
+    }
+
     /// The plugin that provides a tool.
     pub fn plugin_of(&self, tool: &str) -> Option<&Plugin> {
         Some(&self.find(tool)?.provider.as_ref()?.0.plugin)

@@ -1,3 +1,79 @@
-pub async fn run(_: super::setup::Setup, _: super::args::AgentArgs) -> anyhow::Result<super::Exit> {
-    anyhow::bail!("unfinished")
+//! The terminal UI. What is finished goes into the terminal's own scrollback; only a few live lines are redrawn.
+
+mod app;
+mod calls;
+mod commands;
+mod composer;
+mod conversation;
+mod keys;
+mod markdown;
+mod picker;
+mod screen;
+#[cfg(test)]
+mod tests;
+
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use anyhow::Result;
+use crossterm::event::EventStream;
+use futures_util::StreamExt;
+use tidecell::Time;
+use tokio::time::{Instant, sleep_until};
+
+use super::args::{AgentArgs, RunArgs};
+use super::output::{self, DIM, Output};
+use super::setup::Setup;
+use super::{Exit, cli, signals};
+use app::App;
+use screen::Screen;
+
+/// The shortest time between two draws, however fast events come.
+const FRAME: Duration = Duration::from_millis(16);
+/// How often clocks and spinners move.
+const TICK: Duration = Duration::from_millis(100);
+
+pub async fn run(setup: Setup, args: AgentArgs, output: &mut Output) -> Result<Exit> {
+    if output.json || !std::io::stdin().is_terminal() || !std::io::stdout().is_terminal() {
+        return cli::run::run(&setup, RunArgs { prompt: None, inputs: None, agent: args }, output).await;
+    }
+    let mut app = App::new(setup, args).await?;
+    let signalled = signals::watch(screen::restore)?;
+    let mut screen = Screen::open()?;
+    let ended = signalled.run_until_cancelled(interact(&mut app, &mut screen)).await;
+    let session = app.leave().await;
+    let drawn = screen.draw(&app.conversation.take_finished(screen.size().0), &[]);
+    drop(screen);
+    if let Some(session) = session {
+        output::note(DIM, &format!("Go on with: tidecell --resume {session}"), "");
+    }
+    ended.map_or(Ok(Exit::Interrupted), |ended| drawn.and(ended))
+}
+
+async fn interact(app: &mut App, screen: &mut Screen) -> Result<Exit> {
+    let mut keys = EventStream::new();
+    let mut drawn = Instant::now() - FRAME;
+    let mut is_stale = true;
+    loop {
+        if let Some(exit) = app.exit {
+            return Ok(exit);
+        }
+        if is_stale && drawn.elapsed() >= FRAME {
+            let (width, height) = screen.size();
+            screen.draw(&app.conversation.take_finished(width), &app.live(width, height, Time::now()))?;
+            (drawn, is_stale) = (Instant::now(), false);
+        }
+        let redraw = sleep_until(drawn + if is_stale { FRAME } else { TICK });
+        let is_moving = is_stale || app.is_busy();
+        tokio::select! {
+            biased;
+            key = keys.next() => match key {
+                Some(event) => app.take_terminal_event(event?).await,
+                None => return Ok(Exit::Interrupted),
+            },
+            () = redraw, if is_moving => {}
+            event = app.next_event() => app.take_event(event).await,
+        }
+        is_stale = true;
+    }
 }

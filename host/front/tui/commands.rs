@@ -1,0 +1,146 @@
+//! The slash commands.
+
+use anyhow::{Context, Result, bail, ensure};
+use ratatui::style::Stylize;
+use ratatui::text::Line;
+use tidecell::{InputKind, SessionSummary, Time};
+
+use super::app::{App, Overlay};
+use super::calls::CallView;
+use super::picker::{Choice, Picker};
+use crate::front::{Exit, cli, look};
+
+pub const COMMANDS: [(&str, &str); 10] = [
+    ("/help", "show commands and keys"),
+    ("/model", "change the model"),
+    ("/effort", "change how hard it thinks"),
+    ("/tools", "list the tools"),
+    ("/jobs", "open or cancel a call"),
+    ("/compact", "summarise older turns"),
+    ("/resume", "go on with another session"),
+    ("/fork", "go on in a copy of this session"),
+    ("/new", "start a new session"),
+    ("/quit", "stop all calls and leave"),
+];
+const KEYS: [(&str, &str); 8] = [
+    ("enter", "send, also while it works"),
+    ("ctrl+j", "new line; or alt+enter"),
+    ("esc", "interrupt the model"),
+    ("ctrl+o", "open or cancel a call"),
+    ("@", "pick a file"),
+    ("↑ ↓", "earlier messages"),
+    ("ctrl+c", "clear the message, or quit"),
+    ("ctrl+d", "quit"),
+];
+/// How much of an ended call's output opening it prints.
+const OPENED_LINES: usize = 1_000;
+
+impl App {
+    pub async fn command(&mut self, name: &str, argument: &str) -> Result<()> {
+        match (name, argument) {
+            ("/help", _) => {
+                let rows: Vec<_> = COMMANDS
+                    .iter()
+                    .chain(&[("", "")])
+                    .chain(&KEYS)
+                    .map(|(name, help)| vec![(*name).into(), (*help).into()])
+                    .collect();
+                self.conversation.say(look::table(&rows));
+            }
+            ("/tools", _) => {
+                let table = cli::tools::table(&self.toolbox.tools().cloned().collect::<Vec<_>>());
+                self.conversation.show(
+                    [Line::default()]
+                        .into_iter()
+                        .chain(table.lines().map(|line| Line::from(line.to_owned()).dim()))
+                        .collect(),
+                );
+            }
+            ("/model", "") => {
+                let models = self.setup.config.models().into_iter().map(|model| Choice::new(model, ""));
+                self.choose("/model", "Pick a model, or type PROVIDER/NAME", models.collect());
+            }
+            ("/model", model) => {
+                // A URL that was given for one provider must not receive another's key.
+                let vendor = |model: &str| model.split('/').next().map(String::from);
+                let is_same = self.provider.as_ref().is_none_or(|old| vendor(&old.model().name) == vendor(model));
+                let base_url = self.args.base_url.clone().filter(|_| is_same);
+                self.provider = Some(self.setup.config.provider(model, base_url.as_deref())?);
+                self.args.base_url = base_url;
+                self.reconfigure(format!("The model is now {model}."));
+            }
+            ("/effort", "") => self.choose(
+                "/effort",
+                "Effort",
+                ["low", "medium", "high", "xhigh", "max"].map(|level| Choice::new(level, "")).into(),
+            ),
+            ("/effort", level) => {
+                self.args.effort = Some(level.parse()?);
+                self.reconfigure(format!("The effort is now {level}."));
+            }
+            ("/jobs", "") => {
+                let mut calls: Vec<_> = self.conversation.calls.iter().rev().collect();
+                ensure!(!calls.is_empty(), "there are no calls yet");
+                calls.sort_by_key(|call| !call.is_running());
+                let state = |call: &CallView| call.status.map_or("running".into(), |status| status.to_string());
+                let choices = calls
+                    .into_iter()
+                    .map(|call| Choice { label: call.label(), ..Choice::new(&call.id, state(call)) })
+                    .collect();
+                self.choose("/jobs", "enter opens · ctrl+x cancels", choices);
+            }
+            ("/jobs", id) => match self.conversation.call(id).with_context(|| format!("there is no call {id}"))? {
+                call if call.is_running() => self.overlay = Some(Overlay::Call(id.into())),
+                call => {
+                    let lines =
+                        [vec![Line::default(), Line::from(call.label()).bold()], call.tail(OPENED_LINES)].concat();
+                    self.conversation.show(lines);
+                }
+            },
+            ("/compact", _) => self.agent().context("there is nothing to compact yet")?.send(InputKind::Compact),
+            ("/resume", "") => {
+                let sessions = self
+                    .setup
+                    .sessions()
+                    .list()
+                    .into_iter()
+                    .filter(|session| session.workspace == self.toolbox.workspace());
+                let choice = |session: SessionSummary| {
+                    let detail = format!("{} ago · {}", look::duration(Time::now().since(session.updated)), session.id);
+                    Choice { label: session.title, ..Choice::new(session.id, detail) }
+                };
+                let choices: Vec<_> = sessions.map(choice).collect();
+                ensure!(!choices.is_empty(), "this folder has no sessions yet");
+                self.choose("/resume", "Resume", choices);
+            }
+            ("/resume", id) => self.resume(id).await?,
+            ("/fork", _) => {
+                let original = self.leave().await.context("there is nothing to fork yet")?;
+                self.resume(&self.setup.sessions().fork(&original)?).await?;
+                self.conversation.say(format!("It is a copy of {original}, which stays as it was."));
+            }
+            ("/new", _) => {
+                let old = self
+                    .leave()
+                    .await
+                    .map(|session| format!(" /resume {session} returns to the last."))
+                    .unwrap_or_default();
+                self.conversation.say(format!("This is a new session.{old}"));
+            }
+            ("/quit" | "/exit", _) => self.exit = Some(Exit::Success),
+            _ => bail!("there is no command {name}. /help lists them"),
+        }
+        Ok(())
+    }
+
+    fn choose(&mut self, command: &'static str, title: &'static str, choices: Vec<Choice>) {
+        self.overlay = Some(Overlay::Choose { command, title, picker: Picker::new(choices) });
+    }
+
+    fn reconfigure(&mut self, report: String) {
+        if let (Some(agent), Some(provider)) = (self.agent(), &self.provider) {
+            agent.configure(provider.clone(), self.args.effort);
+        }
+        self.conversation.say(report);
+    }
+}

@@ -1,0 +1,219 @@
+//! What the event stream has shown so far. It does no I/O.
+
+use std::collections::VecDeque;
+
+use ratatui::style::{Style, Stylize};
+use ratatui::text::{Line, Span};
+use tidecell::{Denial, Event, EventKind, Time, Usage};
+
+use super::calls::{CallView, spinner};
+use super::markdown;
+use super::screen::{Lines, clean, fit, wrap};
+use crate::front::look;
+
+/// Ended calls that can still be opened.
+const KEPT_CALLS: usize = 50;
+const MESSAGE_LINES: usize = 20;
+
+/// Something for the scrollback, whose shape waits for the width.
+enum Item {
+    Markdown(String),
+    Wrapped { mark: Span<'static>, text: String, style: Style },
+    Cut(Lines),
+}
+
+#[derive(Default)]
+pub struct Conversation {
+    finished: Vec<Item>,
+    /// Whether the scrollback ends in a call, so that the next one needs no gap.
+    ends_in_call: bool,
+    /// The part of the reply that may still change.
+    draft: String,
+    /// How many of the reply's visible characters have left the draft.
+    settled: usize,
+    /// What the model is doing, and since when.
+    activity: Option<(&'static str, Time)>,
+    pub calls: VecDeque<CallView>,
+    pub questions: VecDeque<(String, Denial)>,
+    pub usage: Usage,
+    pub spent: f64,
+    pub has_unpriced_turn: bool,
+    pub context_tokens: u64,
+}
+
+impl Conversation {
+    pub fn is_thinking(&self) -> bool {
+        self.activity.is_some()
+    }
+
+    pub fn running(&self) -> impl Iterator<Item = &CallView> {
+        self.calls.iter().filter(|call| call.is_running())
+    }
+
+    pub fn call(&mut self, id: &str) -> Option<&mut CallView> {
+        self.calls.iter_mut().rfind(|call| call.id == id)
+    }
+
+    /// Forgets the session, but not what is still to be printed.
+    pub fn reset(&mut self) {
+        *self = Self { finished: std::mem::take(&mut self.finished), ..Self::default() };
+    }
+
+    pub fn say(&mut self, text: impl Into<String>) {
+        self.add(Span::default(), text.into(), Style::new().dim());
+    }
+
+    pub fn complain(&mut self, text: impl Into<String>) {
+        self.add("✗ ".red(), text.into(), Style::new().red());
+    }
+
+    pub fn show(&mut self, lines: Lines) {
+        self.finished.push(Item::Cut(lines));
+    }
+
+    pub fn show_markdown(&mut self, text: impl Into<String>) {
+        self.finished.push(Item::Markdown(text.into()));
+    }
+
+    fn add(&mut self, mark: Span<'static>, text: String, style: Style) {
+        self.finished.push(Item::Wrapped { mark, text, style });
+    }
+
+    pub fn take(&mut self, Event { time, kind, .. }: Event) {
+        match kind {
+            EventKind::InputAccepted { text: Some(text), .. } => {
+                self.add("› ".cyan().bold(), abridged(&text), Style::new().bold())
+            }
+            EventKind::TurnStarted { .. } => self.activity = Some(("Thinking", time)),
+            EventKind::ContextCompacting { .. } => self.activity = Some(("Compacting", time)),
+            EventKind::TextDelta { text, .. } => self.draft += &text,
+            EventKind::TurnAborted { reason, .. } => {
+                self.end_turn();
+                self.say(format!("({reason})"));
+            }
+            EventKind::TurnFinished { text, usage, cost, .. } => {
+                // From the whole text, in case deltas were lost.
+                let rest = text.char_indices().filter(|(_, c)| !c.is_whitespace()).nth(self.settled);
+                self.finished.extend(rest.map(|(at, _)| Item::Markdown(text[at..].into())));
+                self.end_turn();
+                self.spend(usage, cost, usage.input.saturating_add(usage.output));
+            }
+            EventKind::ContextCompacted { tokens_before, tokens_after, usage, cost, .. } => {
+                self.end_turn();
+                self.spend(usage, cost, tokens_after);
+                self.say(format!(
+                    "Compacted from {} to {} tokens.",
+                    look::tokens(tokens_before),
+                    look::tokens(tokens_after)
+                ));
+            }
+            EventKind::CallStarted { call, tool, subject, arguments, .. } => {
+                self.calls.push_back(CallView::new(call, &tool, subject, arguments, time))
+            }
+            EventKind::CallOutput { call, text, .. } => {
+                self.call(&call).into_iter().for_each(|call| call.add_output(&text))
+            }
+            EventKind::CallProgress { call, message, fraction, .. } => {
+                if let Some(call) = self.call(&call) {
+                    call.set_progress(message, fraction);
+                }
+            }
+            EventKind::CallAsking { call, denial, .. } => self.questions.push_back((call, denial)),
+            EventKind::CallFinished { call, outcome, .. } | EventKind::CallExited { call, outcome, .. } => {
+                self.questions.retain(|(asking, _)| *asking != call);
+                let lines = self.call(&call).map(|call| call.end(&outcome, time));
+                self.finished.extend(lines.map(Item::Cut));
+                if let Some(oldest) =
+                    self.calls.iter().position(|call| !call.is_running()).filter(|_| self.calls.len() > KEPT_CALLS)
+                {
+                    self.calls.remove(oldest);
+                }
+            }
+            EventKind::SessionIdle { .. } | EventKind::SessionFinished { .. } => self.end_turn(),
+            EventKind::Warning { message, .. } => self.warn(message),
+            EventKind::Error { message, .. } => self.complain(message),
+            _ => {}
+        }
+    }
+
+    pub fn warn(&mut self, message: String) {
+        self.add("! ".yellow(), message, Style::new().yellow());
+    }
+
+    /// Shows the end of a stored session, and counts all of it.
+    pub fn replay(&mut self, events: Vec<Event>) {
+        const SHOWN: usize = 60;
+
+        let start = self.finished.len();
+        events.into_iter().for_each(|event| self.take(event));
+        self.finished.drain(start..self.finished.len().saturating_sub(SHOWN).max(start));
+    }
+
+    fn end_turn(&mut self) {
+        (self.draft, self.settled, self.activity) = (String::new(), 0, None);
+    }
+
+    fn spend(&mut self, usage: Usage, cost: Option<f64>, context_tokens: u64) {
+        self.usage += usage;
+        self.spent += cost.unwrap_or_default();
+        self.has_unpriced_turn |= cost.is_none();
+        self.context_tokens = context_tokens;
+    }
+
+    /// The lines that are ready for the scrollback.
+    pub fn take_finished(&mut self, width: usize) -> Lines {
+        let settled: String = self.draft.drain(..markdown::settled(&self.draft)).collect();
+        self.settled += settled.chars().filter(|c| !c.is_whitespace()).count();
+        self.finished.extend(Some(settled).filter(|text| !text.trim().is_empty()).map(Item::Markdown));
+        let mut lines = Lines::new();
+        for item in std::mem::take(&mut self.finished) {
+            let is_call = matches!(item, Item::Cut(_));
+            lines.extend((!(std::mem::replace(&mut self.ends_in_call, is_call) && is_call)).then(Line::default));
+            match item {
+                Item::Markdown(text) => lines.extend(markdown::render(&text, width)),
+                Item::Cut(cut) => lines.extend(cut.into_iter().map(|line| fit(line, width))),
+                Item::Wrapped { mut mark, text, style } => {
+                    let margin = Span::from(" ".repeat(mark.width()));
+                    for line in clean(&text).lines() {
+                        lines.extend(wrap(
+                            &Line::styled(line, style),
+                            width,
+                            &std::mem::replace(&mut mark, margin.clone()),
+                            &margin,
+                        ));
+                    }
+                }
+            }
+        }
+        lines
+    }
+
+    /// The reply in the making and the calls at work, in at most `height` lines.
+    pub fn live(&self, width: usize, height: usize, now: Time) -> Lines {
+        let mut status: Lines = self.running().map(|call| call.running_line(now, width)).collect();
+        let most = (height / 2).max(2);
+        if status.len() > most {
+            let rest = status.split_off(most - 1).len();
+            status.push(Line::from(format!("  … and {rest} more (ctrl+o)")).dim());
+        }
+        status.extend(self.activity.map(|(activity, since)| {
+            let clock = format!(" {} · esc interrupts", look::duration(now.since(since)));
+            Line::from(vec![spinner(now).magenta(), " ".into(), activity.into(), clock.dim()])
+        }));
+        let mut lines = Lines::new();
+        for part in [markdown::render(&self.draft, width), status].into_iter().filter(|part| !part.is_empty()) {
+            lines.push(Line::default());
+            lines.extend(part);
+        }
+        lines.split_off(lines.len().saturating_sub(height))
+    }
+}
+
+/// The start of a long message: the user knows the rest.
+fn abridged(text: &str) -> String {
+    let start: String = text[..text.floor_char_boundary(2_000)].split_inclusive('\n').take(MESSAGE_LINES).collect();
+    match text.len() - start.len() {
+        0 => start,
+        rest => format!("{}\n… {rest} more bytes", start.trim_end()),
+    }
+}

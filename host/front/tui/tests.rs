@@ -1,0 +1,158 @@
+//! Snapshots of the screens, from events with fixed times.
+
+use clap::Parser;
+use crossterm::event::{Event as Key, KeyCode, KeyEvent, KeyModifiers};
+use serde_json::{Value, json};
+use tidecell::{Config, Home};
+
+use super::app::App;
+use crate::front::args::Cli;
+use crate::front::setup::Setup;
+
+struct Rig {
+    app: App,
+    _folders: [tempfile::TempDir; 2],
+}
+
+impl Rig {
+    async fn new() -> Self {
+        let folders = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        for name in ["tide.rs", "moon.rs"] {
+            std::fs::write(folders[1].path().join(name), "").unwrap();
+        }
+        let workspace = folders[1].path().to_str().unwrap();
+        let cli = Cli::parse_from([
+            "tidecell",
+            "-C",
+            workspace,
+            "--model",
+            "anthropic/claude-sonnet-5-6",
+            "--base-url",
+            "http://127.0.0.1:1/v1",
+        ]);
+        let setup = Setup { home: Home::at(folders[0].path()), config: Config::default(), args: cli.global };
+        let mut app = App::new(setup, cli.agent).await.unwrap();
+        app.conversation.take_finished(80);
+        Self { app, _folders: folders }
+    }
+
+    fn play(&mut self, events: &[Value]) {
+        for event in events {
+            let mut event = event.clone();
+            event["seq"] = 1.into();
+            event["time"] = event["time"].as_u64().unwrap_or(0).into();
+            self.app.conversation.take(serde_json::from_value(event).unwrap());
+        }
+    }
+
+    async fn press(&mut self, code: KeyCode, modifiers: KeyModifiers) {
+        self.app.take_terminal_event(Key::Key(KeyEvent::new(code, modifiers))).await;
+    }
+
+    async fn write(&mut self, text: &str) {
+        for letter in text.chars() {
+            self.press(if letter == '\n' { KeyCode::Enter } else { KeyCode::Char(letter) }, KeyModifiers::NONE).await;
+        }
+    }
+
+    /// The scrollback, a rule, and the live lines.
+    fn screen(&mut self, width: usize) -> String {
+        let finished = self.app.conversation.take_finished(width);
+        let live = self.app.live(width, 24, serde_json::from_value(12_000.into()).unwrap());
+        let lines: Vec<_> = finished.into_iter().chain(["═".repeat(width).into()]).chain(live).collect();
+        assert!(lines.iter().all(|line| line.width() <= width), "{lines:#?}");
+        lines.iter().map(|line| line.to_string().trim_end().to_owned() + "\n").collect()
+    }
+}
+
+fn started(call: &str, tool: &str, subject: &str, arguments: Value) -> Value {
+    json!({ "type": "call.started", "call": call, "tool": tool, "subject": subject, "arguments": arguments })
+}
+
+fn finished(call: &str, status: &str, text: &str) -> Value {
+    json!({ "type": "call.finished", "time": 1_500, "call": call, "status": status, "content": [{ "type": "text", "text": text }] })
+}
+
+fn replied(text: &str) -> Value {
+    json!({ "type": "turn.finished", "turn": 1, "text": text, "usage": { "input": 42_000, "cached": 39_000, "output": 310 }, "cost": 0.013 })
+}
+
+fn work() -> Vec<Value> {
+    vec![
+        json!({ "type": "input.accepted", "id": "1", "text": "Fix the tide table, 潮汐表 🌊" }),
+        replied("I will **build** while I edit `tide.rs`."),
+        started("a", "shell", "cargo build --release", json!({})),
+        started("b", "edit", "tide.rs", json!({ "old": "fn high() {\n    6\n}", "new": "fn high() {\n    12\n}" })),
+        started("c", "shell", "make lint", json!({})),
+        started("d", "probe_scan", "潮汐潮汐潮汐潮汐潮汐潮汐潮汐潮汐", json!({})),
+        json!({ "type": "call.output", "call": "a", "text": "Compiling moon\n\x1b[32m10%\r\x1b]0;title\x07Compiling tide" }),
+        json!({ "type": "call.progress", "call": "d", "message": "Scanning", "fraction": 0.25 }),
+        finished("b", "ok", "Edited tide.rs at line 1."),
+        finished("c", "error", "1\n2\n3\n4\nunused variable\nexit status 2"),
+        json!({ "type": "turn.started", "time": 10_000, "turn": 2, "delivered": [] }),
+        json!({ "type": "text.delta", "turn": 2, "text": "The lint failed.\n\nIt names an unused\nvaria" }),
+    ]
+}
+
+#[tokio::test]
+async fn calls_run_below_a_streaming_reply() {
+    for width in [80, 40] {
+        let mut rig = Rig::new().await;
+        rig.play(&work());
+        rig.write("also fix 低潮").await;
+        insta::assert_snapshot!(format!("working_{width}"), rig.screen(width));
+    }
+}
+
+#[tokio::test]
+async fn markdown_is_the_same_however_it_streams() {
+    let text = "# Plan\n\n1. Read the [table](https://example.com/t), which is long enough to wrap\n   - twice\n2. Fix it\n\n\
+        > Mind the *moon*.\n\n```rust\nlet tide = 12;\n\nlet ebb = 6;\n```\n\n| Port | 高さ |\n|---|---|\n| Brest | 7 m |\n\nDone.";
+    let mut rig = Rig::new().await;
+    rig.play(&[replied(text)]);
+    let whole = rig.app.conversation.take_finished(40);
+    let mut streamed = Vec::new();
+    for letter in text.chars() {
+        rig.play(&[json!({ "type": "text.delta", "turn": 1, "text": letter })]);
+        streamed.extend(rig.app.conversation.take_finished(40));
+    }
+    rig.play(&[replied(text)]);
+    streamed.extend(rig.app.conversation.take_finished(40));
+    assert_eq!(streamed, whole);
+    insta::assert_snapshot!(whole.iter().map(|line| format!("{line}\n")).collect::<String>());
+}
+
+#[tokio::test]
+async fn a_denial_shows_the_plugin_and_the_whole_grant() {
+    let mut rig = Rig::new().await;
+    let asking = json!({ "type": "call.asking", "call": "a", "plugin": "shell", "grant": "net:files.pythonhosted.org", "reason": "" });
+    rig.play(&[started("a", "shell", "pip install tides", json!({})), asking]);
+    insta::assert_snapshot!(rig.screen(40));
+    rig.write("x1").await;
+    assert_eq!(rig.app.conversation.questions.len(), 1, "a digit in a message answers nothing");
+}
+
+#[tokio::test]
+async fn commands_files_and_calls_are_picked_from_lists() {
+    let mut rig = Rig::new().await;
+    rig.write("/").await;
+    insta::assert_snapshot!("commands", rig.screen(60));
+    rig.write("help\nlook at @ti").await;
+    insta::assert_snapshot!("help_and_files", rig.screen(60));
+    rig.write("\n").await;
+    assert!(rig.screen(60).contains("› look at tide.rs"));
+    rig.play(&work());
+    rig.screen(60);
+    rig.press(KeyCode::Char('o'), KeyModifiers::CONTROL).await;
+    insta::assert_snapshot!("jobs", rig.screen(60));
+    rig.write("cargo\n").await;
+    insta::assert_snapshot!("opened_call", rig.screen(60));
+}
+
+#[tokio::test]
+async fn a_large_paste_is_a_mark_until_it_is_sent() {
+    let mut rig = Rig::new().await;
+    rig.app.take_terminal_event(Key::Paste("high tide\r\n".repeat(100_000))).await;
+    assert!(rig.screen(60).contains("› [paste 1: 100000 lines, 1000000 bytes]"));
+    assert_eq!(rig.app.composer.take_key(KeyCode::Enter.into()), Some("high tide\n".repeat(100_000)));
+}
