@@ -1,0 +1,237 @@
+#!/usr/bin/env bash
+# Tries Tidecell with real toolchains and a real registry, in a scratch folder outside the checkout.
+#
+#   TIDECELL=target/release/tidecell tests/toolchains.sh [PART...]
+#
+# Part          Needs on PATH
+# rust          cargo, with the wasm32-wasip2 target
+# python        componentize-py
+# js            jco
+# go            go
+# c             clang, with wasi-libc
+# go-program    go
+# c-program     clang, with wasi-libc
+# tutorial      go
+# registry      docker-registry, oras
+#
+# Every part needs jq. With no part named, all of them run.
+set -euo pipefail
+
+all=(rust python js go c go-program c-program tutorial registry)
+parts=("${@:-${all[@]}}")
+for part in "${parts[@]}"; do
+    [[ " ${all[*]} " == *" $part "* ]] || { echo "usage: tests/toolchains.sh [PART...], of: ${all[*]}" >&2; exit 2; }
+done
+
+root=$(cd "$(dirname "$0")/.." && pwd)
+binary=$(realpath -e "${TIDECELL:?set it to the binary to try}")
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+mkdir "$scratch/bin"
+ln -s "$binary" "$scratch/bin/tidecell"
+PATH=$scratch/bin:$PATH
+
+fail() {
+    echo "toolchains: $part: $*" >&2
+    exit 1
+}
+
+# same WHAT EXPECTED FOUND
+same() {
+    [[ $2 == "$3" ]] || fail "$1: expected '$2', found '$3'"
+}
+
+# refused WORDS COMMAND...: the command fails with status 1, and its output holds WORDS.
+refused() {
+    local said status=0
+    said=$("${@:2}" 2>&1) || status=$?
+    [[ $status == 1 && $said == *"$1"* ]] || fail "'${*:2}' should fail with '$1', but gave $status: $said"
+}
+
+template() {
+    tidecell plugin new "my-$1" --lang "$1"
+    (cd "my-$1" && tidecell plugin build)
+    tidecell plugin install "my-$1/my-$1.wasm" --yes
+    same "the grants and the effect" '[["read:."],"reads"]' \
+        "$(tidecell plugin show "my-$1" --json | jq -c '[.grants, .manifest.tools[0].effect]')"
+
+    local tool=my-$1_words
+    mkdir notes
+    echo "Tide émeu tide cell ÉMEU TIDE" >notes/text.txt
+    same "the result" $'3 tide\n2 émeu\n1 cell' "$(tidecell call "$tool" '{"path": "notes/text.txt"}')"
+    same "the result with top" '3 tide' "$(tidecell call "$tool" '{"path": "notes/text.txt", "top": 1}')"
+    tidecell call --json "$tool" '{"path": "notes/text.txt"}' >events
+    jq -es 'any(.type == "call.progress" and (.message | test("^(Reading|Counting)")))' events >/dev/null ||
+        fail "no progress in: $(cat events)"
+    refused missing.txt tidecell call "$tool" '{"path": "missing.txt"}'
+    refused top tidecell call "$tool" '{"path": "notes/text.txt", "top": "many"}'
+    tidecell plugin revoke "my-$1" read:.
+    refused notes/text.txt tidecell call "$tool" '{"path": "notes/text.txt"}'
+}
+
+# show.wasm prints its first argument, its input, and the file that its second argument names.
+try_program() {
+    tidecell plugin install show.wasm --allow read:.
+    mkdir notes
+    printf 'from a file' >notes/text.txt
+    same "the output" 'two words|from stdin|from a file' \
+        "$(tidecell call show_run '{"args": ["two words", "notes/text.txt"], "stdin": "from stdin"}')"
+    refused "cannot open missing.txt" tidecell call show_run '{"args": ["", "missing.txt"]}'
+}
+
+go_program() {
+    cat >show.go <<'GO'
+package main
+
+import (
+	"fmt"
+	"io"
+	"log"
+	"os"
+)
+
+func main() {
+	input, _ := io.ReadAll(os.Stdin)
+	file, err := os.ReadFile(os.Args[2])
+	if err != nil {
+		log.Fatal("cannot open ", os.Args[2])
+	}
+	fmt.Printf("%s|%s|%s", os.Args[1], input, file)
+}
+GO
+    GOOS=wasip1 GOARCH=wasm go build -o show.wasm show.go
+    try_program
+}
+
+c_program() {
+    cat >show.c <<'C'
+#include <stdio.h>
+
+static void copy(FILE *from) {
+    for (int c; (c = getc(from)) != EOF;) putchar(c);
+}
+
+int main(int argc, char **argv) {
+    FILE *file = fopen(argv[2], "r");
+    if (!file) {
+        fprintf(stderr, "cannot open %s\n", argv[2]);
+        return 3;
+    }
+    printf("%s|", argv[1]);
+    copy(stdin);
+    putchar('|');
+    copy(file);
+}
+C
+    "$(command -v clang-19 || echo clang)" --target=wasm32-wasi -O2 -o show.wasm show.c
+    try_program
+}
+
+# Runs the `sh` blocks under the heading, and expects each line of its `text` blocks in their output.
+tutorial() {
+    blocks() {
+        sed -n '/^## Tutorial/,/^## /p' "$root/docs/plugins.md" | sed -n "/^\`\`\`$1\$/,/^\`\`\`\$/{/^\`\`\`/!p}"
+    }
+    [[ -n $(blocks sh) && -n $(blocks text) ]] || fail "docs/plugins.md has no tutorial"
+    bash -euo pipefail -c "$(blocks sh)" | tee output
+    while IFS= read -r line; do
+        grep -qxF -- "$line" output || fail "the commands did not print '$line'"
+    done < <(blocks text)
+}
+
+# serve NAME [YAML]: starts a registry on a free port of loopback, and sets $host.
+serve() {
+    local port
+    for _ in {1..10}; do
+        port=$((20000 + RANDOM % 10000))
+        printf '%s\n' "version: 0.1" "storage: {filesystem: {rootdirectory: $PWD/$1}}" \
+            "http: {addr: '127.0.0.1:$port'}" "${2:-}" >"$1.yml"
+        docker-registry serve "$1.yml" >"$1.log" 2>&1 &
+        servers+=($!)
+        while kill -0 $! 2>/dev/null; do
+            grep -qs "listening on" "$1.log" && host=127.0.0.1:$port && return
+            sleep 0.1
+        done
+    done
+    fail "the registry did not start: $(cat "$1.log")"
+}
+
+registry() {
+    servers=()
+    trap 'kill "${servers[@]}" 2>/dev/null' EXIT
+    export DOCKER_CONFIG=$PWD/docker
+    digest() { sha256sum "$1" | cut -d' ' -f1; }
+    installed() { tidecell plugin show "$1" --json | jq -r .sha256; }
+    cp "$root/tests/guests/dist/kinds.wasm" one.wasm
+    { cat one.wasm && printf '\0\4\3two'; } >two.wasm # with an empty custom section
+
+    serve open
+    local tag=oci://$host/tools/kinds:latest pinned
+    pinned=$(tidecell plugin push one.wasm "$tag")
+    same "the pinned reference" "oci://$host/tools/kinds@$(oras resolve --plain-http "${tag#oci://}")" "$pinned"
+    same "the layout" "application/vnd.wasm.config.v0+json application/wasm sha256:$(digest one.wasm)" \
+        "$(oras manifest fetch --plain-http "${tag#oci://}" | jq -r '[.config.mediaType, (.layers[] | .mediaType, .digest)] | join(" ")')"
+    tidecell plugin install "$tag"
+    tidecell plugin install "$pinned" --name by-reference
+    tidecell plugin install "$tag" --name by-file --sha256 "$(digest one.wasm)"
+    same "the result" "Hello, registry" "$(tidecell call kinds_greet '{"name": "registry"}')"
+
+    tidecell plugin push two.wasm "$tag"
+    refused "by-file is pinned" tidecell plugin update
+    same "the tag's plugin" "$(digest two.wasm)" "$(installed kinds)"
+    same "the plugin pinned by reference" "$(digest one.wasm)" "$(installed by-reference)"
+    same "the plugin pinned by --sha256" "$(digest one.wasm)" "$(installed by-file)"
+    tidecell plugin update by-file --sha256 "$(digest two.wasm)"
+    same "the moved pin" "$(digest two.wasm)" "$(installed by-file)"
+    refused "Check the reference" tidecell plugin install "oci://$host/tools/kinds:missing"
+
+    oras push --plain-http "$host/tools/labelled:1" one.wasm:application/wasm
+    oras push --plain-http "$host/tools/bare:1" one.wasm
+    for name in labelled bare; do
+        tidecell plugin install "oci://$host/tools/$name:1"
+        same "the result" "Hello, oras" "$(tidecell call "${name}_greet" '{"name": "oras"}')"
+    done
+
+    # The registry now serves another valid component in place of the layer that the reference pins.
+    local blob
+    blob=open/docker/registry/v2/blobs/sha256/$(digest one.wasm | sed -E 's|^(..)|\1/\1|')/data
+    LC_ALL=C sed -i 's/Hello, /Howdy, /' "$blob"
+    refused digest tidecell plugin install "$pinned" --name swapped
+
+    # shellcheck disable=SC2016 # the bcrypt hash of "password"
+    echo 'user:$2b$04$L4CSRk0T/1KLesA4xWlcqOq9C5NQvIsUP8QN1srTSRlQwMqCKtXo2' >htpasswd
+    serve private "auth: {htpasswd: {realm: private, path: $PWD/htpasswd}}"
+    tag=oci://$host/tools/private:1
+    refused "docker login" tidecell plugin push one.wasm "$tag"
+    oras login --plain-http --username user --password-stdin "$host" <<<password
+    tidecell plugin push one.wasm "$tag"
+    tidecell plugin install "$tag"
+    same "the private plugin" "$(digest one.wasm)" "$(installed private)"
+    oras logout "$host"
+    refused "docker login" tidecell plugin update private
+}
+
+failed=()
+for part in "${parts[@]}"; do
+    mkdir -p "$scratch/$part/work"
+    # In a condition, the shell would ignore `set -e` within the part.
+    set +e
+    (
+        set -e
+        cd "$scratch/$part/work"
+        export TIDECELL_HOME=$scratch/$part/state
+        case $part in
+            rust | python | js | go | c) template "$part" ;;
+            *) "${part/-/_}" ;;
+        esac
+    ) </dev/null >"$scratch/$part/log" 2>&1
+    status=$?
+    set -e
+    if ((status == 0)); then
+        echo "toolchains: $part works"
+    else
+        cat "$scratch/$part/log" >&2
+        failed+=("$part")
+    fi
+done
+((${#failed[@]} == 0)) || { echo "toolchains: failed: ${failed[*]}" >&2; exit 1; }
