@@ -9,7 +9,7 @@ const RETRIES_AT_START: u32 = 5;
 /// About five minutes, so that a long run outlasts a short outage.
 const RETRIES: u32 = 16;
 /// A server that asks for more patience than this has in effect said no.
-const MAX_RETRY_AFTER: Duration = Duration::from_secs(15 * 60);
+pub(super) const MAX_RETRY_AFTER: Duration = Duration::from_secs(15 * 60);
 
 /// The wait after `failures` failures in a row, or `None` to give up. `noise` spreads clients apart.
 pub(super) fn delay(failures: u32, has_answered: bool, retry_after: Option<Duration>, noise: u64) -> Option<Duration> {

@@ -54,10 +54,10 @@ pub enum EventKind {
     #[serde(rename = "text.delta")]
     #[non_exhaustive]
     TextDelta { turn: u32, text: String },
-    /// The request failed or was replaced; its deltas are void.
+    /// The request failed or was replaced; its deltas are void. If it is `fatal`, an `error` follows.
     #[serde(rename = "turn.aborted")]
     #[non_exhaustive]
-    TurnAborted { turn: u32, reason: String },
+    TurnAborted { turn: u32, reason: String, fatal: bool },
     /// The model replied. `text` is the whole reply, for a reader that lost deltas.
     #[serde(rename = "turn.finished")]
     #[non_exhaustive]

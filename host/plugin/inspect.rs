@@ -104,8 +104,11 @@ pub(super) fn as_component(bytes: Vec<u8>) -> Result<Vec<u8>> {
 
 pub(super) fn componentize(module: &[u8], adapter: &[u8]) -> Result<Vec<u8>> {
     let encoder = wit_component::ComponentEncoder::default().module(module)?;
-    encoder
-        .adapter(WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, adapter)?
-        .encode()
-        .context("it cannot be made into a component")
+    let encoded = encoder.adapter(WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, adapter)?.encode();
+    encoded.map_err(|error| {
+        anyhow!(
+            "it is not a standard WASI program: {}. Build it for wasm32-wasip2",
+            one_line(&error.root_cause().to_string(), 200)
+        )
+    })
 }

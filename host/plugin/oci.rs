@@ -41,9 +41,11 @@ fn connect(reference: &Reference) -> Result<(Client, RegistryAuth)> {
 fn explain(error: impl Into<anyhow::Error>) -> anyhow::Error {
     let error = error.into();
     let remedy = match error.downcast_ref() {
-        Some(OciDistributionError::UnauthorizedError { .. } | OciDistributionError::AuthenticationFailure(_)) => {
-            "Check the reference, and log in with `docker login` or `oras login`"
-        }
+        Some(
+            OciDistributionError::UnauthorizedError { .. }
+            | OciDistributionError::AuthenticationFailure(_)
+            | OciDistributionError::ServerError { code: 401 | 403, .. },
+        ) => "Check the reference, and log in with `docker login` or `oras login`",
         _ => "Check the reference and the network",
     };
     anyhow!("{}. {remedy}", crate::event::text::one_line(&error.root_cause().to_string(), 300))

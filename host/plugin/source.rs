@@ -38,6 +38,10 @@ impl Source {
             return Ok(Self::File(std::path::absolute(text)?));
         }
         let url = Url::parse(text).ok().filter(is_secure);
+        ensure!(
+            url.as_ref().is_none_or(|url| url.password().is_none()),
+            "a source is stored and shown, so it may hold no password. Download the file first"
+        );
         url.map(Self::Url)
             .context("a source is a file, an https:// URL or an oci:// reference; plain HTTP works only on loopback")
     }

@@ -106,6 +106,13 @@ impl Plugins {
         })
     }
 
+    fn write(&self, plugin: &Plugin) -> Result<()> {
+        let record = serde_json::to_vec_pretty(&Stored { format: FORMAT, plugin })?;
+        write_atomically(&self.home.plugins().join(format!("{}.json", plugin.name)), &record)?;
+        // The folder's own time is too coarse to tell two changes apart.
+        Ok(File::open(self.home.plugins())?.set_modified(SystemTime::now())?)
+    }
+
     fn file(&self, plugin: &Plugin) -> PathBuf {
         self.home.plugins().join(format!("{}.wasm", plugin.sha256))
     }
@@ -153,6 +160,9 @@ impl Plugins {
                 old.source().unwrap_or("elsewhere")
             );
         }
+        if same.iter().any(|old| old.pinned && !plugin.pinned && old.sha256 != plugin.sha256) {
+            bail!("{} is pinned to another digest, and only a new --sha256 moves the pin", plugin.name);
+        }
         let ground = Ground::new(Path::new("/"), &self.home)?;
         plugin.grants.iter().try_for_each(|grant| ground.check_anywhere(grant))?;
         Ok(same.into_iter().next())
@@ -161,12 +171,12 @@ impl Plugins {
     /// Installs a plugin with the grants that it has, or stores a change to an installed one.
     pub fn install(&self, plugin: &Plugin) -> Result<()> {
         let _lock = self.lock()?;
-        self.check(plugin)?;
+        let was_pinned = self.check(plugin)?.is_some_and(|old| old.pinned);
+        let plugin = &Plugin { pinned: plugin.pinned || was_pinned, ..plugin.clone() };
         if !matches!(plugin.code, Code::Stored(_)) {
             write_atomically(&self.file(plugin), &plugin.bytes()?)?;
         }
-        let record = serde_json::to_vec_pretty(&Stored { format: FORMAT, plugin })?;
-        write_atomically(&self.home.plugins().join(format!("{}.json", plugin.name)), &record)?;
+        self.write(plugin)?;
         self.sweep()
     }
 
@@ -177,7 +187,7 @@ impl Plugins {
         change(&mut plugin)?;
         ensure!(plugin.name == stem(&record), "a plugin is renamed by installing it again");
         self.check(&plugin)?;
-        write_atomically(&record, &serde_json::to_vec_pretty(&Stored { format: FORMAT, plugin: &plugin })?)?;
+        self.write(&plugin)?;
         Ok(plugin)
     }
 

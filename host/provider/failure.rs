@@ -36,6 +36,12 @@ pub(super) fn from_status(status: StatusCode, headers: &HeaderMap, body: &str) -
         |text: &str| Some(httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).unwrap_or_default());
     let retry_after = (header("retry-after-ms").and_then(|text| seconds(text, 1e-3)))
         .or_else(|| header("retry-after").and_then(|text| seconds(text, 1.0).or_else(|| until(text))));
+    if let Some(location) = header("location").filter(|_| status.is_redirection()) {
+        let (code, location) = (status.as_u16(), text::one_line(location, 200));
+        return ProviderError::fatal(format!(
+            "HTTP {code}: a redirect to {location}, which is not followed. If you trust it, give it as --base-url"
+        ));
+    }
     let advice = header("x-should-retry").and_then(|text| text.parse().ok());
     let error: Value = serde_json::from_str(body).unwrap_or_else(|_| body.into());
     if status.is_success() && error["error"].is_object() {
@@ -55,6 +61,7 @@ fn classify(status: Option<u16>, error: &Value, advice: Option<bool>, retry_afte
         [&error["error"]["message"], &error["message"], &error["error"], error].into_iter().find_map(Value::as_str);
     let said = text::one_line(said.unwrap_or(&whole), 500);
     let message = match status {
+        Some(status) if said.is_empty() => format!("HTTP {status}"),
         Some(status) => format!("HTTP {status}: {}", said.trim_end_matches('.')),
         None => said.trim_end_matches('.').into(),
     };

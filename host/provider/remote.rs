@@ -105,10 +105,14 @@ impl Remote {
 
     fn broken(&self, what: &str, error: &(dyn std::error::Error + 'static)) -> ProviderError {
         let (server, cause) = (self.url.origin().ascii_serialization(), crate::http::cause(error));
-        ProviderError::transient(
-            format!("{what} {server}: {cause}. Check the network, the server and --base-url"),
-            None,
-        )
+        let remedy = match cause.contains("timed out") {
+            true => format!(
+                "If it is only slow, raise idle_timeout_seconds under [providers.{}] in the config file",
+                self.vendor.name
+            ),
+            false => "Check the network, the server and --base-url".into(),
+        };
+        ProviderError::transient(format!("{what} {server}: {cause}. {remedy}"), None)
     }
 }
 

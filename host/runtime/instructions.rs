@@ -25,7 +25,7 @@ pub(super) fn system_prompt(
         sections.push(prompt!("skills", skills = skills.join("\n")));
     }
     sections.extend(toolbox.instructions().into_iter().chain(added).map(|text| text.trim().to_owned()));
-    sections.join("\n\n")
+    toolbox.scrub(&sections.join("\n\n"))
 }
 
 /// From the repository's root down to the workspace.

@@ -17,6 +17,8 @@ pub(crate) struct Ground {
     pub workspace: PathBuf,
     pub user_home: Option<PathBuf>,
     pub(super) state: Vec<PathBuf>,
+    /// Where the workspace's `.git` and its hooks really are, in case either is a link.
+    git: Vec<PathBuf>,
     pub read_only: bool,
     pub scrubber: Scrubber,
     /// Variables that even an unconfined command must not see.
@@ -32,10 +34,16 @@ impl Ground {
                 .with_context(|| format!("{} is not a folder. Give -C the folder to work in", workspace.display()))?,
             user_home: std::env::home_dir().and_then(|path| real_path(&path).ok()),
             state: home.folders().into_iter().map(real_path).collect::<Result<_, _>>()?,
+            git: [".git", ".git/hooks"].iter().filter_map(|path| real_path(&workspace.join(path)).ok()).collect(),
             read_only: false,
             scrubber: Scrubber::default(),
             hidden_variables: Vec::new(),
         })
+    }
+
+    pub(super) fn is_git(&self, real: &Path) -> bool {
+        real.iter().any(|name| name.eq_ignore_ascii_case(".git"))
+            || self.git.iter().any(|folder| real.starts_with(folder))
     }
 
     /// Refuses a real path that no grant may name.

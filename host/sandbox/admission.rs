@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{Mutex, OnceCell, OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
 
 use super::engine::{POOLED_SLOTS, POOLED_TABLES_PER_SLOT};
 use super::limits::HostLimits;
 use super::memory::{MAX_MEMORIES, MemoryPool, Reservation};
-use super::{Access, Program};
+use super::monitor::Stopped;
+use super::{Access, Monitor, Program};
 
 /// Descriptors left to the host: logs, compiled code, connections to the model.
 const HOST_DESCRIPTORS: u64 = 64;
@@ -29,17 +30,37 @@ pub(super) struct Admission {
     commands: Arc<Semaphore>,
     maps: Arc<Semaphore>,
     reserved: Arc<Semaphore>,
-    pub spare: Spare,
+    spare: Arc<SparePool>,
     memory: Arc<MemoryPool>,
 }
 
-/// Descriptors for what a call opens beyond its reservation.
+/// Descriptors for what calls open beyond their reservations.
+struct SparePool {
+    shared: Arc<Semaphore>,
+    /// Calls that each hold some and want more would wait for ever, so one at a time may draw on these.
+    last_resort: Arc<Semaphore>,
+    turn: Arc<Mutex<()>>,
+}
+
+/// One call's access to the spare descriptors.
 #[derive(Clone)]
-pub(super) struct Spare(Arc<Semaphore>);
+pub(super) struct Spare {
+    pool: Arc<SparePool>,
+    turn: Arc<OnceCell<OwnedMutexGuard<()>>>,
+    monitor: Arc<Monitor>,
+}
 
 impl Spare {
-    pub async fn take(&self, count: u32) -> Option<OwnedSemaphorePermit> {
-        self.0.clone().acquire_many_owned(count).await.ok()
+    pub async fn take(&self, count: u32) -> Result<OwnedSemaphorePermit, Stopped> {
+        let SparePool { shared, last_resort, turn } = &*self.pool;
+        let taken = tokio::select! {
+            biased;
+            permit = shared.clone().acquire_many_owned(count) => permit.ok(),
+            _ = self.turn.get_or_init(|| turn.clone().lock_owned()) => last_resort.clone().try_acquire_many_owned(count).ok(),
+        };
+        taken.ok_or_else(|| {
+            self.monitor.stop("The call needs more open files than the system allows. Raise `ulimit -n`.".into())
+        })
     }
 }
 
@@ -62,9 +83,17 @@ impl Admission {
                 (max_maps.unwrap_or(u64::MAX).saturating_sub(HOST_MAPS) / MAPS_PER_CALL).max(MAX_MEMORIES.into()),
             ),
             reserved: semaphore(half_of_descriptors),
-            spare: Spare(semaphore(half_of_descriptors)),
+            spare: Arc::new(SparePool {
+                shared: semaphore(half_of_descriptors / 4),
+                last_resort: semaphore(half_of_descriptors * 3 / 4),
+                turn: Arc::default(),
+            }),
             memory: Arc::new(MemoryPool::new(limits)),
         }
+    }
+
+    pub fn spare(&self, monitor: &Arc<Monitor>) -> Spare {
+        Spare { pool: self.spare.clone(), turn: Arc::default(), monitor: monitor.clone() }
     }
 
     pub async fn admit(

@@ -105,7 +105,7 @@ impl Sandbox {
         let handles = access.limits.amount(Limit::Handles) as usize;
         let mut table = ResourceTable::new();
         table.set_max_capacity(handles);
-        let spare = self.admission.spare.clone();
+        let spare = self.admission.spare(monitor);
         let state = State {
             table,
             wasi: wasi.build(),

@@ -66,6 +66,14 @@ impl Scrubber {
         *held = clean.split_off(clean.len() - doubtful.unwrap_or(0));
         clean
     }
+
+    /// Holds back the same amount whatever the bytes, or a guest could try out beginnings one by one.
+    pub fn scrub_chunk_for_guest(&self, held: &mut Vec<u8>, chunk: &[u8]) -> Vec<u8> {
+        held.extend(chunk);
+        let mut clean = self.scrub_bytes(held);
+        *held = clean.split_off(clean.len().saturating_sub(self.spellings.iter().map(String::len).max().unwrap_or(0)));
+        clean
+    }
 }
 
 #[cfg(test)]

@@ -24,7 +24,6 @@ pub(super) fn export(session: &Session, images: &Path) -> Result<Value> {
     let mut current = &Prefix::default();
     let mut turn = 0;
     for (sequence, entry @ Entry { time, record }) in (1u64..).zip(&session.entries) {
-        let number = steps.len() + 1;
         let mut step = match record {
             Record::Prefix { prefix, compaction, .. } => {
                 current = prefix;
@@ -88,11 +87,17 @@ pub(super) fn export(session: &Session, images: &Path) -> Result<Value> {
             }
             Record::Aborted { .. } => continue,
         };
-        step["step_id"] = number.into();
+
         step["timestamp"] = time.to_string().into();
         step["extra"]["sequence"] = sequence.into();
         steps.push(step);
     }
+
+    // The first message is logged before the system prompt that the model reads ahead of it.
+    if let Some(prompt) = steps.iter().position(|step| step["source"] == "system") {
+        steps[..=prompt].rotate_right(1);
+    }
+    (1u64..).zip(&mut steps).for_each(|(number, step)| step["step_id"] = number.into());
 
     let stats = session.stats();
     let tools = current.tools.iter().map(|tool| {

@@ -1,6 +1,8 @@
 //! Checks a call's arguments before anything runs, and says how to mend them.
 
 use anyhow::{Result, anyhow, bail};
+use jsonschema::ValidationError;
+use jsonschema::error::ValidationErrorKind;
 use serde_json::Value;
 
 use super::Registered;
@@ -16,19 +18,11 @@ impl Registered {
         let Some(validator) = self.validator.get_or_init(|| jsonschema::validator_for(schema).ok()) else {
             bail!("The stored schema of {} is not valid. Install its plugin again.", self.tool.name);
         };
+        tidy(&mut arguments, schema);
         if !validator.is_valid(&arguments) {
-            // Many models write null for an argument that they mean to leave out.
-            drop_optional_nulls(&mut arguments, schema);
-            let describe = |error: jsonschema::ValidationError| {
-                let field = error.instance_path().as_str().trim_start_matches('/').replace('/', ".");
-                let problem =
-                    one_line(&error.masked_with(one_line(&error.instance().to_string(), 60)).to_string(), 300);
-                if field.is_empty() { problem } else { format!("`{field}`: {problem}") }
-            };
-            let problems: Vec<_> = validator.iter_errors(&arguments).take(MAX_PROBLEMS).map(describe).collect();
-            if !problems.is_empty() {
-                bail!("Invalid arguments: {}. {}", problems.join("; "), self.usage());
-            }
+            let problems: Vec<_> =
+                validator.iter_errors(&arguments).take(MAX_PROBLEMS).map(|error| describe(&error)).collect();
+            bail!("Invalid arguments: {}. {}", problems.join("; "), self.usage());
         }
         Ok(arguments)
     }
@@ -38,15 +32,42 @@ impl Registered {
     }
 }
 
-fn drop_optional_nulls(value: &mut Value, schema: &Value) {
+fn describe(error: &ValidationError) -> String {
+    // Of several alternatives, the one that got furthest is the one that was meant.
+    if let ValidationErrorKind::AnyOf { context } = error.kind()
+        && let Some(inner) = context.iter().flatten().max_by_key(|inner| inner.instance_path().as_str().len())
+        && inner.instance_path().as_str().len() > error.instance_path().as_str().len()
+    {
+        return describe(inner);
+    }
+    let field = error.instance_path().as_str().trim_start_matches('/').replace('/', ".");
+    let problem = one_line(&error.masked_with(one_line(&error.instance().to_string(), 60)).to_string(), 300);
+    if field.is_empty() { problem } else { format!("`{field}`: {problem}") }
+}
+
+/// Forgives two habits of models: null for an argument that is meant to be left out, and `2.0` for an integer.
+fn tidy(value: &mut Value, schema: &Value) {
+    /// Beyond this, a float is no longer exact.
+    const MAX_WHOLE: f64 = (1u64 << 53) as f64;
+
     match value {
         Value::Object(fields) => {
             let is_required =
                 |key: &str| schema["required"].as_array().is_some_and(|keys| keys.iter().any(|own| own == key));
-            fields.retain(|key, field| !field.is_null() || is_required(key));
-            fields.iter_mut().for_each(|(key, field)| drop_optional_nulls(field, &schema["properties"][key]));
+            let refuses_null = |key: &str| {
+                let own = &schema["properties"][key];
+                own["type"].as_str().is_some_and(|kind| kind != "null")
+                    || own["anyOf"].as_array().is_some_and(|cases| cases.iter().all(|case| case["type"] == "object"))
+            };
+            fields.retain(|key, field| !field.is_null() || is_required(key) || !refuses_null(key));
+            fields.iter_mut().for_each(|(key, field)| tidy(field, &schema["properties"][key]));
         }
-        Value::Array(items) => items.iter_mut().for_each(|item| drop_optional_nulls(item, &schema["items"])),
+        Value::Array(items) => items.iter_mut().for_each(|item| tidy(item, &schema["items"])),
+        Value::Number(number) if number.is_f64() && schema["type"] == "integer" => {
+            if let Some(whole) = number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() <= MAX_WHOLE) {
+                *number = (whole as i64).into();
+            }
+        }
         _ => {}
     }
 }

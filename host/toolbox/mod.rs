@@ -170,6 +170,10 @@ impl Toolbox {
         self.0.tools.iter().find(|registered| same_name(&registered.tool.name, tool))
     }
 
+    pub(crate) fn scrub(&self, text: &str) -> String {
+        self.0.ground.scrubber.scrub(text).into()
+    }
+
     pub(crate) fn home(&self) -> &Home {
         &self.0.home
     }

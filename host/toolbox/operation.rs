@@ -134,7 +134,7 @@ impl Operation {
 
         let is_streamed = outcome.content.is_empty() || (outcome.status != Status::Ok && !streamed.is_empty());
         if is_streamed {
-            let mut text = streamed;
+            let mut text = self.ground.scrubber.scrub(&streamed).into_owned();
             push_line(&mut text, &crate::event::text::abridge(&outcome.text(), manager.options.excerpt_bytes));
             (outcome.content, outcome.omitted_bytes) = (vec![Content::text(text)], omitted);
         } else if manager.options.remembers {
@@ -195,6 +195,8 @@ impl Observer for Operation {
         if self.ground.scrubber.is_empty() {
             return self.show(&mut progress, text);
         }
+        // An escape inside a secret, such as grep's highlighting, would hide it from the scrubber.
+        let text = text.split('\r').map(plain).collect::<Vec<_>>().join("\r");
         let clean = self.ground.scrubber.scrub_chunk(&mut progress.held, text.as_bytes());
         self.show(&mut progress, &String::from_utf8_lossy(&clean));
     }

@@ -41,7 +41,7 @@ pub(crate) fn read_notes(root: &Path, path: &Path) -> Result<String> {
     let root = Dir::open_ambient_dir(root, cap_std::ambient_authority())?;
     let metadata = root.metadata(path)?;
     ensure!(metadata.is_file() && metadata.len() <= MAX_NOTES_BYTES, "it is not a file of at most 1 MiB");
-    Ok(text::decode(&root.read(path)?).replace("\r\n", "\n"))
+    Ok(text::decode(&root.read(path)?).replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// The workspace's skills win over the user's of the same name.
@@ -79,7 +79,13 @@ fn read(file: &Path, workspace: Option<&PathBuf>) -> Result<Skill> {
     ensure!(is_fenced, "it must start with a `name` and a `description` between two lines of ---");
     let front: Vec<_> = lines.take_while(|line| !is_fence(line)).collect();
     let Skill { name, description, .. } =
-        serde_saphyr::from_str(&front.join("\n")).context("its front matter is not valid")?;
+        serde_saphyr::from_str(&format!("\n{}", front.join("\n"))).map_err(|error| {
+            let problem = error.to_string();
+            anyhow::anyhow!(
+                "its front matter is not valid ({}). It needs a name and a description, in quotes if it holds a colon",
+                problem.lines().next().unwrap_or_default()
+            )
+        })?;
     let is_name =
         (1..=MAX_NAME_BYTES).contains(&name.len()) && name.chars().all(|c| c.is_alphanumeric() || "-_. ".contains(c));
     ensure!(is_name, "its name must be 1 to {MAX_NAME_BYTES} letters, digits and hyphens");

@@ -1,4 +1,20 @@
 //! Tests of the real binary and real components, against servers that they start on loopback.
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "a test's helpers fail by panicking too")]
 
+mod batch;
+mod confinement;
+mod derived;
+mod files;
+mod grants;
+mod instructions;
+mod limits;
+mod mcp;
+mod network;
+mod plugins;
+mod providers;
+mod recovery;
+mod run;
+mod sessions;
+mod shell;
 mod support;
+mod terminal;

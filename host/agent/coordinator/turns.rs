@@ -74,14 +74,14 @@ impl Coordinator {
     pub(super) fn abandon(&mut self, reason: &str) {
         if let Some(flight) = self.flight.take() {
             self.actions.push(Action::Abandon);
-            self.report_abort(&flight, reason.into());
+            self.report_abort(&flight, reason.into(), false);
         }
     }
 
-    fn report_abort(&mut self, flight: &Flight, reason: String) {
+    fn report_abort(&mut self, flight: &Flight, reason: String, fatal: bool) {
         if flight.plan.is_none() {
             self.log(Record::Aborted { reason: reason.clone() });
-            self.emit(EventKind::TurnAborted { turn: self.history.turn, reason });
+            self.emit(EventKind::TurnAborted { turn: self.history.turn, reason, fatal });
         }
     }
 
@@ -130,13 +130,13 @@ impl Coordinator {
     }
 
     fn take_failure(&mut self, flight: &Flight, ProviderError { kind, message }: ProviderError) {
-        self.report_abort(flight, message.clone());
+        self.report_abort(flight, message.clone(), kind == FailureKind::Fatal);
         match kind {
             FailureKind::Transient { retry_after } => {
                 self.failures += 1;
                 match retry::delay(self.failures, self.turns > 0, retry_after, self.now.as_millis()) {
                     Some(delay) => self.retry_at = self.now + delay,
-                    None => self.fail(match retry_after {
+                    None => self.fail(match retry_after.filter(|wait| *wait > retry::MAX_RETRY_AFTER) {
                         Some(wait) => format!("{message} (the server asks for a wait of {} s)", wait.as_secs()),
                         None => format!("{message} (gave up after {} tries)", self.failures),
                     }),

@@ -97,6 +97,11 @@ pub fn install(plugins: &Plugins, mut plugin: Plugin, allowed: &[Allow], yes: bo
     }
     if !asked.is_empty() && !yes {
         ask(&asked)?;
+        let grants = |old: &Option<Plugin>| old.as_ref().map(|old| old.grants().to_vec());
+        ensure!(
+            grants(&plugins.check(&plugin)?) == grants(&old),
+            "its grants changed while you were asked. Run this again"
+        );
     }
     plugins.install(&plugin)?;
     let done = match old {

@@ -112,7 +112,7 @@ fn installed(plugins: &Plugins) -> Vec<Plugin> {
 fn list(plugins: &Plugins, output: &mut Output) -> Result<()> {
     let plugins = installed(plugins);
     let row = |plugin: &Plugin| {
-        let (tools, source) = (format!("{} tools", plugin.tools().len()), plugin.source().unwrap_or_default());
+        let (tools, source) = (format!("tools: {}", plugin.tools().len()), plugin.source().unwrap_or_default());
         vec![plugin.name().into(), plugin.version().into(), tools, grants_of(plugin), source.into()]
     };
     let table = look::table(&plugins.iter().map(row).collect::<Vec<_>>());

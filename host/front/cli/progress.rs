@@ -66,9 +66,10 @@ impl Progress {
                     self.running.iter().map(|(call, running)| (call.clone(), running.label.clone())).collect();
                 self.live.set_message("thinking");
             }
-            EventKind::TurnAborted { reason, .. } => self.say(DIM, &format!("↻ {reason}"), ""),
+            EventKind::TurnAborted { reason, fatal: false, .. } => self.say(DIM, &format!("↻ {reason}"), ""),
             EventKind::CallStarted { call, tool, subject, .. } => {
-                let label = format!("{} {}", one_line(tool, 64), one_line(subject, 80));
+                let label =
+                    format!("{} {}", one_line(if tool.is_empty() { call } else { tool }, 64), one_line(subject, 80));
                 if self.lists_calls {
                     self.say(DIM, &format!("▸ {label}"), "");
                 }

@@ -23,6 +23,9 @@ const NO_MODEL: &str = "**No model is connected yet.** To connect one:
 
 Press **Enter** for a short tour. It needs no key, and changes nothing.";
 
+/// How many messages and calls of a resumed session are shown again.
+pub const REPLAYED: usize = 60;
+
 pub struct App {
     pub setup: Setup,
     pub args: AgentArgs,
@@ -91,7 +94,7 @@ impl App {
             exit: None,
         };
         if let Some(session) = session {
-            app.resume(&session).await?;
+            app.resume(&session, REPLAYED).await?;
         }
         Ok(app)
     }
@@ -124,13 +127,13 @@ impl App {
         Ok(())
     }
 
-    pub async fn resume(&mut self, id: &str) -> Result<()> {
+    pub async fn resume(&mut self, id: &str, shown: usize) -> Result<()> {
         let provider = self.provider.clone().ok_or_else(|| self.setup.no_model())?;
         self.setup.sessions().read(id)?;
         self.leave().await;
         let session = self.setup.sessions().read(id)?;
         self.start(provider, Some(session.id().into()))?;
-        self.conversation.replay(session.events());
+        self.conversation.replay(session.events(), shown);
         self.conversation.say(format!("Resumed session {}.", session.id()));
         Ok(())
     }

@@ -5,7 +5,7 @@ use ratatui::style::Stylize;
 use ratatui::text::Line;
 use tidecell::{InputKind, SessionSummary, Time};
 
-use super::app::{App, Overlay};
+use super::app::{App, Overlay, REPLAYED};
 use super::calls::CallView;
 use super::picker::{Choice, Picker};
 use crate::front::{Exit, cli, look};
@@ -113,10 +113,10 @@ impl App {
                 ensure!(!choices.is_empty(), "this folder has no sessions yet");
                 self.choose("/resume", "Resume", choices);
             }
-            ("/resume", id) => self.resume(id).await?,
+            ("/resume", id) => self.resume(id, REPLAYED).await?,
             ("/fork", _) => {
                 let original = self.leave().await.context("there is nothing to fork yet")?;
-                self.resume(&self.setup.sessions().fork(&original)?).await?;
+                self.resume(&self.setup.sessions().fork(&original)?, 0).await?;
                 self.conversation.say(format!("It is a copy of {original}, which stays as it was."));
             }
             ("/new", _) => {

@@ -44,7 +44,7 @@ impl Composer {
         let mut area = TextArea::default();
         area.set_cursor_line_style(Style::new());
         area.set_wrap_mode(WrapMode::WordOrGlyph);
-        area.set_placeholder_text("Type a task, / for commands, @ for files");
+        area.set_placeholder_text("Type a task · / commands · @ files");
         area.set_placeholder_style(Style::new().dim());
         Self {
             area,

@@ -87,7 +87,7 @@ impl Conversation {
             EventKind::TurnStarted { .. } => self.activity = Some(("Thinking", time)),
             EventKind::ContextCompacting { .. } => self.activity = Some(("Compacting", time)),
             EventKind::TextDelta { text, .. } => self.draft += &text,
-            EventKind::TurnAborted { reason, .. } => {
+            EventKind::TurnAborted { reason, fatal: false, .. } => {
                 self.end_turn();
                 self.say(format!("({reason})"));
             }
@@ -141,12 +141,10 @@ impl Conversation {
     }
 
     /// Shows the end of a stored session, and counts all of it.
-    pub fn replay(&mut self, events: Vec<Event>) {
-        const SHOWN: usize = 60;
-
+    pub fn replay(&mut self, events: Vec<Event>, shown: usize) {
         let start = self.finished.len();
         events.into_iter().for_each(|event| self.take(event));
-        self.finished.drain(start..self.finished.len().saturating_sub(SHOWN).max(start));
+        self.finished.drain(start..self.finished.len().saturating_sub(shown).max(start));
     }
 
     fn end_turn(&mut self) {

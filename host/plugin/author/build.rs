@@ -155,6 +155,8 @@ impl World {
             self.id,
             &mut files,
         )?;
+        // The bindings refer to the object file that would carry the WIT, which `wrap` embeds instead.
+        files.push("plugin.c", b"void __component_type_object_force_link_plugin(void) {}\n");
         std::fs::create_dir_all(folder)?;
         Ok(files.iter().try_for_each(|(name, contents)| std::fs::write(folder.join(name), contents))?)
     }

@@ -39,7 +39,9 @@ pub(crate) async fn describe(sandbox: &Sandbox, ground: Ground, program: &Progra
     let mut cell = sandbox.admit(program, &monitor, Invocation::default()).await?;
     let describe = async {
         let instance = cell.instantiate().await?;
-        Plugin::new(&mut cell.store, &instance)?.tidecell_tool_tools().call_describe(&mut cell.store).await
+        let plugin = Plugin::new(&mut cell.store, &instance)
+            .map_err(|_| wasmtime::format_err!("its exports do not match tidecell:tool@1.0.0"))?;
+        plugin.tidecell_tool_tools().call_describe(&mut cell.store).await
     };
     let described = tokio::select! {
         described = describe => described,

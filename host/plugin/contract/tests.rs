@@ -66,7 +66,7 @@ fn random_value(rng: &mut Rng, kind: &Type) -> Val {
     let payload = |rng: &mut Rng, kind: Option<Type>| kind.map(|kind| Box::new(random_value(rng, &kind)));
     let any = rng.u64(..);
     // Cut to any width, the first three give the ends of its signed or unsigned range.
-    let sign = 1 << pick(rng, [7_u32, 15, 31, 63]);
+    let sign = 1_u64 << pick(rng, [7_u32, 15, 31, 63]);
     let bits: u64 = pick(rng, [u64::MAX, sign, sign - 1, 0, any, any]);
     match kind {
         Type::Bool => Val::Bool(rng.bool()),

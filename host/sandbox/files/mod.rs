@@ -40,13 +40,14 @@ impl Files {
     }
 
     /// Waits until one more file may be open.
-    async fn make_room(&mut self, spare: &Spare) {
+    async fn make_room(&mut self, spare: &Spare) -> io::Result<()> {
         self.open.retain(|file| file.strong_count() > 0);
         let needed = (self.open.len() + 1).saturating_sub(RESERVED_FILES as usize);
         self.spare.truncate(needed);
         if self.spare.len() < needed {
-            self.spare.extend(spare.take(1).await);
+            self.spare.push(spare.take(1).await.map_err(io::Error::other)?);
         }
+        Ok(())
     }
 
     fn watch(&mut self, file: &Arc<File>) {
@@ -94,17 +95,22 @@ impl Judge<'_> {
         // Nearly every path stays inside its folder, and the kernel can check that in one call.
         let file =
             match self.0.access.places.iter().find_map(|place| place.open_beneath(path, options(links).read(true))) {
-                Some(Err(error)) if error.kind() != ErrorKind::PermissionDenied => return Err(error),
-                Some(Ok(file)) => file,
-                _ => self.locate(path, follow, Intent::Read)?.open(options(FollowSymlinks::No).read(true))?,
+                Some(opened) if !opened.as_ref().is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) => {
+                    opened
+                }
+                _ => self.locate(path, follow, Intent::Read)?.open(options(FollowSymlinks::No).read(true)),
             };
         self.refuse_special(path, file)
     }
 
-    fn refuse_special(&self, path: &Path, file: File) -> io::Result<(File, std::fs::Metadata)> {
-        let metadata = file.metadata()?;
-        if metadata.is_file() || metadata.is_dir() {
-            return Ok((file, metadata));
+    fn refuse_special(&self, path: &Path, opened: io::Result<File>) -> io::Result<(File, std::fs::Metadata)> {
+        // A socket, or a pipe that nobody reads, does not even open.
+        if !opened.as_ref().is_err_and(|error| error.raw_os_error() == Some(libc::ENXIO)) {
+            let file = opened?;
+            let metadata = file.metadata()?;
+            if metadata.is_file() || metadata.is_dir() {
+                return Ok((file, metadata));
+            }
         }
         self.0.deny(&format!("open {}", path.display()), Err("it is a pipe, socket or device".into()));
         Err(refused())
@@ -153,7 +159,7 @@ impl Judge<'_> {
             Some("this run is --read-only")
         } else if self.0.effect == Effect::Reads {
             Some("the tool declares that it only reads")
-        } else if !access.unconfined && real.iter().any(|name| name.eq_ignore_ascii_case(".git")) {
+        } else if !access.unconfined && access.ground.is_git(real) {
             Some("no plugin writes inside .git, where a hook would run outside the sandbox")
         } else if intent == Intent::Relink && real == access.ground.workspace {
             Some("it is the workspace itself")

@@ -158,7 +158,7 @@ impl HostDescriptor for State {
         mode: DescriptorFlags,
     ) -> FsResult<Fd> {
         let path = self.absolute(&fd, &path)?;
-        self.files.make_room(&self.spare).await;
+        self.files.make_room(&self.spare).await?;
         let judge = Judge(&self.monitor);
         let writes = mode.contains(DescriptorFlags::WRITE) || how.intersects(OpenFlags::CREATE | OpenFlags::TRUNCATE);
         let reads = mode.contains(DescriptorFlags::READ) || !writes;
@@ -169,7 +169,7 @@ impl HostDescriptor for State {
             options.create(how.contains(OpenFlags::CREATE)).create_new(exclusive);
             judge.refuse_special(
                 &path,
-                judge.locate(&path, follows(links) && !exclusive, Intent::Write)?.open(&options)?,
+                judge.locate(&path, follows(links) && !exclusive, Intent::Write)?.open(&options),
             )?
         } else {
             judge.open(&path, follows(links))?
@@ -189,7 +189,7 @@ impl HostDescriptor for State {
     }
 
     async fn read_directory(&mut self, fd: Fd) -> FsResult<Resource<DirectoryEntryStream>> {
-        self.files.make_room(&self.spare).await;
+        self.files.make_room(&self.spare).await?;
         let folder = std::sync::Arc::new(Judge(&self.monitor).open(&self.absolute(&fd, ".")?, true)?.0);
         self.files.watch(&folder);
         Ok(cast(&self.table.push(Listing(cap_primitives::fs::read_base_dir(&folder)?, folder))?))

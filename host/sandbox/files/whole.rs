@@ -77,7 +77,7 @@ impl Judge<'_> {
     fn existing(&self, spot: &Spot, real: &Path) -> io::Result<Option<Metadata>> {
         match spot.open(options(FollowSymlinks::No).read(true)) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            opened => Ok(Some(self.refuse_special(real, opened?)?.1)),
+            opened => Ok(Some(self.refuse_special(real, opened)?.1)),
         }
     }
 }

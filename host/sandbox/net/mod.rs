@@ -23,11 +23,12 @@ use clients::Route;
 pub(super) use wasi::{Http, link};
 
 use super::admission::Spare;
-use super::{Limit, Monitor};
+use super::{Limit, Monitor, Scrubber};
 use crate::event::Effect;
 use crate::grant::{Origin, Reach, is_public};
 
 type Body = UnsyncBoxBody<Bytes, Failure>;
+type Chunks = stream::BoxStream<'static, Result<Bytes, Failure>>;
 
 #[derive(Debug, thiserror::Error)]
 enum Failure {
@@ -83,78 +84,79 @@ impl Gate {
             return Err(Failure::Denied(self.monitor.deny(&format!("send {method} to {origin}"), Err(why.into()))));
         }
         self.monitor.charge(Limit::HttpRequests, 1).map_err(Failure::broken)?;
-        let connection = self.spare.take(1).await;
+        let connection = self.spare.take(1).await.map_err(Failure::broken)?;
         let (route, _) = self.route(&origin).await?;
 
         // Another name here would reach another site on the same server.
         headers.remove(header::HOST);
-        let holds_secret = self.insert_secrets(&origin, &mut headers)?;
+        let scrubber = self.insert_secrets(&origin, &mut headers)?;
         let mut request = self.network.client(route)?.request(method, url).headers(headers);
         if !http_body::Body::is_end_stream(&body) {
             request = request.body(reqwest::Body::wrap_stream(self.metered(body)));
         }
         let response = http::Response::from(request.send().await.map_err(Failure::broken)?);
         let (mut head, body) = response.into_parts();
-        if holds_secret && head.headers.get_all(header::CONTENT_ENCODING).iter().any(|coding| coding != "identity") {
+        if !scrubber.is_empty()
+            && head.headers.get_all(header::CONTENT_ENCODING).iter().any(|coding| coding != "identity")
+        {
             return Err(Failure::Broken("the response is compressed, so it cannot be checked for secrets".into()));
         }
-        self.scrub_headers(&mut head.headers);
-        let chunks = self.scrubbed(self.metered(body.map_err(Failure::broken).boxed_unsync())).map_ok(move |chunk| {
-            let _held_until_the_body_is_dropped = &connection;
-            Frame::data(chunk)
-        });
+        scrub_headers(&scrubber, &mut head.headers);
+        let chunks =
+            scrubbed(scrubber, self.metered(body.map_err(Failure::broken).boxed_unsync())).map_ok(move |chunk| {
+                let _held_until_the_body_is_dropped = &connection;
+                Frame::data(chunk)
+            });
         Ok(http::Response::from_parts(head, BodyExt::boxed_unsync(StreamBody::new(chunks))))
     }
 
-    /// Puts real values in place of stand-ins, and says whether this origin may know any.
-    fn insert_secrets(&self, origin: &Origin, headers: &mut HeaderMap) -> Result<bool, Failure> {
-        let mut holds_secret = false;
-        for secret in self.monitor.access.secrets.iter().filter(|secret| secret.host.receives(origin)) {
-            holds_secret = true;
+    /// Puts real values in place of stand-ins, and gives the scrubber for what this origin may echo.
+    fn insert_secrets(&self, origin: &Origin, headers: &mut HeaderMap) -> Result<Scrubber, Failure> {
+        let secrets: Vec<_> =
+            self.monitor.access.secrets.iter().filter(|secret| secret.host.receives(origin)).cloned().collect();
+        for secret in &secrets {
             for value in headers.values_mut() {
                 let Some(text) = value.to_str().ok().filter(|text| text.contains(&secret.stand_in)) else { continue };
                 *value = text.replace(&secret.stand_in, &secret.value).parse().map_err(Failure::broken)?;
                 value.set_sensitive(true);
             }
         }
-        if holds_secret {
+        if !secrets.is_empty() {
             // An echo that came compressed, or in slices, would slip past the scrubber.
             headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
             headers.remove(header::RANGE);
         }
-        Ok(holds_secret)
+        Scrubber::new(&secrets).map_err(|error| Failure::Broken(error.to_string()))
     }
 
-    fn scrub_headers(&self, headers: &mut HeaderMap) {
-        let scrubber = &self.monitor.access.ground.scrubber;
-        if !scrubber.is_empty() {
-            headers.remove(header::CONTENT_LENGTH);
-            for value in headers.values_mut() {
-                *value = HeaderValue::from_bytes(&scrubber.scrub_bytes(value.as_bytes()))
-                    .unwrap_or(HeaderValue::from_static(""));
-            }
-        }
-    }
-
-    fn metered(&self, body: Body) -> stream::BoxStream<'static, Result<Bytes, Failure>> {
+    fn metered(&self, body: Body) -> Chunks {
         let monitor = self.monitor.clone();
         let charge = move |chunk: Bytes| {
             monitor.charge(Limit::HttpMb, chunk.len() as u64).map(|()| chunk).map_err(Failure::broken)
         };
         body.into_data_stream().map(move |chunk| chunk.and_then(&charge)).boxed()
     }
+}
 
-    fn scrubbed(
-        &self,
-        chunks: stream::BoxStream<'static, Result<Bytes, Failure>>,
-    ) -> stream::BoxStream<'static, Result<Bytes, Failure>> {
-        let ground = self.monitor.access.ground.clone();
-        let mut held = Vec::new();
-        let scrub = move |chunk: Option<Bytes>| match chunk {
-            Some(chunk) => Bytes::from(ground.scrubber.scrub_chunk(&mut held, &chunk)),
-            None => std::mem::take(&mut held).into(),
-        };
-        let clean = chunks.map_ok(Some).chain(stream::iter([Ok(None)])).map_ok(scrub);
-        clean.try_filter(|chunk| std::future::ready(!chunk.is_empty())).boxed()
+fn scrub_headers(scrubber: &Scrubber, headers: &mut HeaderMap) {
+    if !scrubber.is_empty() {
+        headers.remove(header::CONTENT_LENGTH);
+        for value in headers.values_mut() {
+            *value = HeaderValue::from_bytes(&scrubber.scrub_bytes(value.as_bytes()))
+                .unwrap_or(HeaderValue::from_static(""));
+        }
     }
+}
+
+fn scrubbed(scrubber: Scrubber, chunks: Chunks) -> Chunks {
+    if scrubber.is_empty() {
+        return chunks;
+    }
+    let mut held = Vec::new();
+    let scrub = move |chunk: Option<Bytes>| match chunk {
+        Some(chunk) => Bytes::from(scrubber.scrub_chunk_for_guest(&mut held, &chunk)),
+        None => std::mem::take(&mut held).into(),
+    };
+    let clean = chunks.map_ok(Some).chain(stream::iter([Ok(None)])).map_ok(scrub);
+    clean.try_filter(|chunk| std::future::ready(!chunk.is_empty())).boxed()
 }

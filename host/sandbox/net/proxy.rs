@@ -20,7 +20,7 @@ pub(crate) async fn serve(listener: TcpListener, gate: Gate) {
     let mut connections = JoinSet::new();
     while let Ok((client, _)) = listener.accept().await {
         while connections.try_join_next().is_some() {}
-        let (room, gate) = (gate.spare.take(1).await, gate.clone());
+        let (Ok(room), gate) = (gate.spare.take(1).await, gate.clone()) else { return };
         connections.spawn(async move {
             let service = hyper::service::service_fn(|request| answer(request, gate.clone()));
             // A client that hangs up is its own affair.
@@ -36,7 +36,7 @@ pub(crate) async fn serve(listener: TcpListener, gate: Gate) {
 /// Carries connections to a granted loopback origin, which clients never send through a proxy.
 pub(crate) async fn forward(listener: TcpListener, gate: Gate, origin: Origin) {
     while let Ok((mut client, _)) = listener.accept().await {
-        let (room, gate, origin) = (gate.spare.take(2).await, gate.clone(), origin.clone());
+        let (Ok(room), gate, origin) = (gate.spare.take(2).await, gate.clone(), origin.clone()) else { return };
         // The client may belong to another command of the plugin, so this outlives the listener.
         tokio::spawn(async move {
             if let Ok(mut server) = connect(&gate, &origin).await {
@@ -68,7 +68,7 @@ async fn tunnel(request: Request<Incoming>, gate: Gate) -> Result<Response<Body>
     // Some clients tunnel plain HTTP too.
     let plain =
         Some(Origin { https: false, ..secure.clone() }).filter(|plain| gate.monitor.access.reach(plain).is_some());
-    let room = gate.spare.take(2).await;
+    let room = gate.spare.take(2).await.map_err(Failure::broken)?;
     let mut server = connect(&gate, &plain.unwrap_or(secure)).await?;
     tokio::spawn(async move {
         if let Ok(client) = hyper::upgrade::on(request).await {

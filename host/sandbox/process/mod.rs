@@ -73,6 +73,8 @@ struct Launch {
     folder: PathBuf,
     stdin_bytes: u64,
     cage: Option<platform::Cage>,
+    /// Removed if the command leaves them behind.
+    forbidden_files: Vec<PathBuf>,
 }
 
 impl Launch {
@@ -88,6 +90,7 @@ impl Launch {
             folder: access.ground.workspace.clone(),
             stdin_bytes: command.stdin.len() as u64,
             cage: None,
+            forbidden_files: Vec::new(),
         }
     }
 
@@ -132,7 +135,7 @@ async fn spawn(gate: Gate, command: Command, running: tokio_util::task::TaskTrac
         return Err(deny(Ok(Grant(Permission::Process))));
     }
     ensure!(running.len() < MAX_COMMANDS, "a call may run {MAX_COMMANDS} commands at once; wait for one to end");
-    let room = if running.is_empty() { None } else { gate.spare.take(COMMAND_DESCRIPTORS).await };
+    let room = if running.is_empty() { None } else { Some(gate.spare.take(COMMAND_DESCRIPTORS).await?) };
 
     let mut launch = Launch::new(&command, access);
     let mut enclosure = None;

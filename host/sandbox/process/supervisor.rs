@@ -3,7 +3,7 @@
 //! Its standard input is the lifeline: a [`Launch`] as one line of JSON, the command's input, and
 //! then silence until the host hangs up. It exits with the command's status, once nothing is left.
 
-use std::io::{self, BufRead, Read, Seek};
+use std::io::{self, BufRead, Read, Seek, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
@@ -36,6 +36,9 @@ pub(crate) fn supervise() -> Result<i32> {
     };
     let _ = kill_process_group(command, Signal::KILL);
     platform::kill_orphans();
+    for file in launch.forbidden_files.iter().filter(|file| std::fs::remove_file(file).is_ok()) {
+        let _ = writeln!(io::stderr(), "[{} was removed: it would change which hooks git runs]", file.display());
+    }
     Ok(status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal)).unwrap_or(1))
 }
 

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
-use tidecell_sdk::{Context, Result, anyhow, ensure, files};
+use tidecell_sdk::{Context, Result, anyhow, bail, ensure, files};
 
 /// Bounded by what a guest may hand to the host in one piece.
 const MAX_BYTES: u64 = 60 << 20;
@@ -18,7 +18,11 @@ pub struct Document {
 
 impl Document {
     pub fn open(path: &str) -> Result<Self> {
-        let size = std::fs::metadata(path).map_or(0, |metadata| metadata.len());
+        let size = match std::fs::metadata(path) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => bail!(missing(path)),
+            Ok(metadata) if metadata.is_dir() => bail!("{path} is a folder. Name a file in it."),
+            found => found.map_or(0, |metadata| metadata.len()),
+        };
         ensure!(size <= MAX_BYTES, "{path} is over {} MiB. Change it with `shell`.", MAX_BYTES >> 20);
         let files::Snapshot { contents: mut body, stamp } = files::read(path).map_err(|why| anyhow!(why))?;
         let (encoding, bom_length) = Encoding::for_bom(&body).unwrap_or_else(|| (unmarked_encoding(&body), 0));
@@ -51,6 +55,10 @@ impl Document {
     pub fn has_bom(&self) -> bool {
         !self.bom.is_empty()
     }
+}
+
+pub fn missing(path: &str) -> String {
+    format!("{path} does not exist. Use `search` with a glob to find the file.")
 }
 
 /// Windows-1252 maps every byte, so it can show and match any file that is not UTF-8.

@@ -59,7 +59,10 @@ pub fn run(Args { path, old, new, all }: Args) -> Result<String> {
         let span = haystack.original(start..start + needle_bytes.len());
         edited.extend(&body[copied..span.start]);
         let ending = if new.contains('\n') { ending_near(body, span.start) } else { None };
-        edited.extend(with_endings_of(&body[span.clone()], &replacement, ending.unwrap_or(b"\n")));
+        // With the ending that follows, in case `new` keeps the last line and adds more.
+        let follows = lines(&body[span.end..body.len().min(span.end + 2)]).next().filter(|(text, _)| text.is_empty());
+        let replaced = &body[span.start..span.end + follows.map_or(0, |(_, ending)| ending.len())];
+        edited.extend(with_endings_of(replaced, &replacement, ending.unwrap_or(b"\n")));
         copied = span.end;
     }
     edited.extend(&body[copied..]);

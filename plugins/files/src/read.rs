@@ -30,9 +30,7 @@ pub fn run(Args { path, offset, limit }: Args) -> Result<Vec<Content>> {
     let first = offset.unwrap_or(1).max(1);
     let limit = limit.map_or(PAGE_LINES, NonZeroUsize::get);
     let file = match File::open(&path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            bail!("{path} does not exist. Use `search` with a glob to find the file.")
-        }
+        Err(error) if error.kind() == io::ErrorKind::NotFound => bail!(document::missing(&path)),
         opened => opened.with_context(|| format!("cannot read {path}"))?,
     };
     let metadata = file.metadata()?;

@@ -114,7 +114,11 @@ impl Plugin {
         }
         let tool = self.tools.iter().find(|tool| tool.name == name);
         let tool = tool.ok_or_else(|| format!("this plugin has no tool `{name}`"))?;
-        (tool.run)(arguments).map_err(|error| format!("{error:#}"))
+        // WASI numbers its errors unlike any other system, so the number would only mislead.
+        (tool.run)(arguments).map_err(|error| {
+            let message = format!("{error:#}");
+            message.rsplit_once(" (os error ").map_or(message.clone(), |(words, _)| words.into())
+        })
     }
 }
 

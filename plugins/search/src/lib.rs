@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::path::Path;
 
 use grep_regex::RegexMatcherBuilder;
-use grep_searcher::{BinaryDetection, SearcherBuilder, sinks::Lossy};
+use grep_searcher::{BinaryDetection, SearcherBuilder, sinks::Bytes};
 use ignore::{WalkBuilder, gitignore::Gitignore, overrides::OverrideBuilder};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -46,7 +46,10 @@ fn search(Args { pattern, path, glob }: Args) -> Result<String> {
         match &matcher {
             None => writeln!(found, "{name}")?,
             Some(matcher) => {
-                let sink = Lossy(|number, line: &str| {
+                let sink = Bytes(|number, line: &[u8]| {
+                    // As `read` shows it, so that `edit` finds what is copied from here.
+                    let line =
+                        str::from_utf8(line).map_or_else(|_| encoding_rs::WINDOWS_1252.decode(line).0, Into::into);
                     let line = line.trim_end();
                     let kept = &line[..line.floor_char_boundary(MAX_LINE_BYTES)];
                     let cut = if kept.len() < line.len() { " […]" } else { "" };

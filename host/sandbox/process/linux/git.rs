@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::sandbox::Ground;
 
 /// What git reads programs from.
-const GUARDED: [&str; 3] = ["hooks", "config", "config.worktree"];
+const GUARDED: [&str; 4] = ["hooks", "config", "config.worktree", "commondir"];
 
 /// The git folders of a granted work tree, each with whether it is writable.
 pub(super) fn paths(tree: &Path, writable: bool, ground: &Ground) -> Vec<(PathBuf, bool)> {
@@ -42,6 +42,15 @@ pub(super) fn paths(tree: &Path, writable: bool, ground: &Ground) -> Vec<(PathBu
             .map(|path| (path, false)),
     );
     paths
+}
+
+/// A `commondir` in a repository's main folder would send git elsewhere for its config and hooks. As
+/// it does not exist, it cannot be made read-only, so it is removed after each command.
+pub(super) fn redirections(granted: &[(PathBuf, bool)]) -> Vec<PathBuf> {
+    let repositories = granted
+        .iter()
+        .filter(|(path, writable)| *writable && path.join("HEAD").is_file() && path.join("objects").is_dir());
+    repositories.map(|(path, _)| path.join("commondir")).collect()
 }
 
 /// The git folder behind a `.git` file, if that folder names the tree in turn. The file alone proves nothing.

@@ -63,7 +63,10 @@ impl Keeper {
         BufReader::new(process.stdout.take().context("no pipe")?).read_line(&mut line).await?;
         match line.trim().parse() {
             Ok(pid) => Ok(Self { pid, _process: process }),
-            Err(_) => Err(anyhow!(one_line(&String::from_utf8_lossy(&process.wait_with_output().await?.stderr), 200))),
+            Err(_) => {
+                let ended = process.wait_with_output().await?;
+                Err(anyhow!(one_line(&format!("{} {}", String::from_utf8_lossy(&ended.stderr), ended.status), 200)))
+            }
         }
     }
 }
@@ -118,6 +121,7 @@ impl Enclosure {
 
     pub fn confine(&self, launch: &mut Launch, access: &Access) -> Result<()> {
         let view = View::of(access, &self.toolchains);
+        launch.forbidden_files = git::redirections(&view.granted);
         let (cage, home, tmp): (_, PathBuf, PathBuf) = match &self.tier {
             Tier::Bubblewrap(bubblewrap) => {
                 let (cage, home) = bubblewrap.cage(view, &self.home, self.keeper.pid, access)?;

@@ -1,0 +1,31 @@
+# shellcheck shell=bash
+# Installs the checks' tools, and puts them on PATH. Sourced by .ci/run.
+
+sudo=$([[ $EUID == 0 ]] || echo sudo)
+packages=(bubblewrap curl git jq make apache2-utils docker-registry python3-pytest python3-venv
+    clang-19 lld-19 wasi-libc libclang-rt-19-dev-wasm32)
+if ! dpkg -s "${packages[@]}" >/dev/null 2>&1; then
+    $sudo apt-get update -qq
+    $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}"
+fi
+
+rustup target add wasm32-wasip2
+cargo clippy --version >/dev/null 2>&1 && cargo fmt --version >/dev/null 2>&1 || rustup component add clippy rustfmt
+
+tools=$TIDECELL_TOOLS/ci
+export PATH=$PATH:$tools/venv/bin:$tools/node/node_modules/.bin:$tools/conda/bin:$tools/bin
+mkdir -p "$tools"
+if [[ ! -x $tools/venv/bin/componentize-py ]]; then
+    python3 -m venv "$tools/venv"
+    "$tools/venv/bin/pip" install -q 'componentize-py==0.25.*' mypy ruff
+fi
+if [[ ! -x $tools/conda/bin/oras ]]; then
+    command -v micromamba >/dev/null || {
+        echo "Go and oras come from conda-forge: install micromamba (https://mamba.readthedocs.io) and run this again" >&2
+        exit 1
+    }
+    micromamba create -q -y -p "$tools/conda" -c conda-forge 'go-nocgo=1.26' oras
+fi
+[[ -x $tools/node/node_modules/.bin/jco ]] || npm install --silent --prefix "$tools/node" @bytecodealliance/jco@1.42
+# The machine may have an older Go.
+PATH=$tools/conda/bin:$PATH
