@@ -81,6 +81,8 @@
 // Each module uses only those above it.
 mod error;
 
+mod sync;
+
 mod event;
 
 mod grant;

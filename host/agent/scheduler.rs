@@ -38,7 +38,7 @@ impl<T> Default for Scheduler<T> {
 }
 
 impl<T> Scheduler<T> {
-    pub fn add(&mut self, call: T, effect: Effect, response: u64) -> u64 {
+    pub fn add(&mut self, call: T, effect: Effect, response: u64) -> Ticket {
         self.issued += 1;
         self.waiting.insert(self.issued, (Place { effect, response }, call));
         self.issued

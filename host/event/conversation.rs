@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Call, Content, Status, Tool, Usage};
+use super::{Call, Content, Effect, Status, Tool, Usage};
 
 /// One side's turn in the conversation. Two user messages may follow each other.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -140,6 +140,12 @@ pub(crate) struct Prefix {
     pub system: String,
     pub tools: Vec<Tool>,
     pub native_async: bool,
+}
+
+impl Prefix {
+    pub fn only_reads(&self, tool: &str) -> bool {
+        self.tools.iter().any(|own| own.name == tool && own.effect == Effect::Reads)
+    }
 }
 
 /// A request to a model. Its messages extend those of the request before, except after a compaction.

@@ -87,11 +87,13 @@ pub struct Model {
     pub prices: Option<Prices>,
     /// Whether late results are sent as [`Block::Update`](super::Block::Update).
     pub native_async: bool,
+    /// Whether it is reached at a URL that was given for this run alone.
+    pub(crate) has_own_url: bool,
 }
 
 impl Model {
     /// A model of which only the name is known.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), context_window: None, prices: None, native_async: false }
+        Self { name: name.into(), context_window: None, prices: None, native_async: false, has_own_url: false }
     }
 }

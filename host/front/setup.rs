@@ -2,13 +2,18 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
-use tidecell::{Agent, AgentBuilder, Config, Home, Limit, Plugins, Provider, Sessions, Toolbox, ToolboxBuilder};
+use anyhow::{Result, anyhow, bail};
+use tidecell::{
+    Agent, AgentBuilder, Config, Home, Limit, Plugins, Provider, Sessions, Toolbox, ToolboxBuilder, UsageError,
+};
 
 use super::args::{AgentArgs, Allow, GlobalArgs};
 
 pub const TOUR: &str = "script/tour";
 pub const TOUR_PROMPT: &str = "Show me around.";
+
+/// Those that the tour uses. A first compile in the middle of it would hide how calls overlap.
+pub const EVERYDAY_TOOLS: [&str; 3] = ["shell", "read", "search"];
 
 pub struct Setup {
     pub home: Home,
@@ -60,7 +65,12 @@ impl Setup {
     pub fn model(&self, args: &AgentArgs, session: Option<&str>) -> Result<Option<String>> {
         let of_session = match session {
             Some(id) if args.model.is_none() => {
-                self.sessions().read(id)?.model().filter(|model| *model != TOUR).map(String::from)
+                let session = self.sessions().read(id)?;
+                // Or a conversation that was meant for a local server would go to the vendor's.
+                if session.had_base_url() && args.base_url.is_none() {
+                    bail!(UsageError::new("this session used --base-url. Give that again, or name a --model"));
+                }
+                session.model().filter(|model| *model != TOUR).map(String::from)
             }
             _ => None,
         };

@@ -48,7 +48,7 @@ pub(crate) fn same_name(a: &str, b: &str) -> bool {
     a.bytes().map(fold).eq(b.bytes().map(fold))
 }
 
-pub(super) fn check_name(name: &str, of: &str) -> Result<()> {
+pub(crate) fn check_name(name: &str, of: &str) -> Result<()> {
     let is_valid = name.starts_with(|c: char| c.is_ascii_alphanumeric())
         && name.len() < MAX_NAME_BYTES
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 pub use author::Language;
-pub(crate) use manifest::{Entry, Export, Manifest, same_name};
+pub(crate) use manifest::{Entry, Export, Manifest, check_name, same_name};
 pub use store::Plugins;
 
 use crate::event::Tool;
@@ -125,7 +125,7 @@ impl Plugin {
 
     /// Gives it another name.
     pub fn rename(&mut self, name: &str) -> Result<()> {
-        manifest::check_name(name, "the plugin").context("choose another with --name")?;
+        check_name(name, "the plugin").context("choose another with --name")?;
         self.name = name.into();
         Ok(())
     }

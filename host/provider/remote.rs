@@ -55,6 +55,7 @@ impl Remote {
 
         let mut model = facts.model(&format!("{}/{name}", vendor.name));
         model.native_async = settings.native_async;
+        model.has_own_url = base_url.is_some();
         ensure!(
             !model.native_async || !matches!(vendor.api, Api::Chat(_)),
             "{} has no async mode of its own. Remove `native_async` from its table in the config file",

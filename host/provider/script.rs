@@ -86,7 +86,8 @@ impl Provider for Script {
         if request.is_summary {
             return Ok(Response::new(vec![Part::text("A script was played.")]));
         }
-        let place = place(request).unwrap_or(self.last_place.load(Relaxed));
+        let played = || request.messages().filter(|message| matches!(message, Message::Assistant(_))).count();
+        let place = place(request).unwrap_or_else(|| played().max(self.last_place.load(Relaxed)));
         let reply = self.replies.get(place).filter(|reply| reply.after.iter().all(|id| has_result(request, id)));
         let Some(reply) = reply else { return Ok(Response::default()) };
         stream.push(&reply.text);

@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 
 use crate::agent::{Action, Coordinator, Entry, Stimulus};
 use crate::event::{
-    Effect, Effort, EventKind, EventSender, Events, Input, Prefix, ProviderError, Request, Response, Status, Time, text,
+    Effort, EventKind, EventSender, Events, Input, Prefix, ProviderError, Request, Response, Status, Time, text,
 };
 use crate::provider::{Provider, TextStream};
 use crate::session::Log;
@@ -40,7 +40,8 @@ impl Driver {
         mut inbox: mpsc::UnboundedReceiver<Command>,
         mut call_events: Events,
     ) {
-        self.toolbox.warm("shell");
+        // The other tools are left cold, as a run may never need them and compiling takes memory.
+        drop(self.toolbox.warm(&["shell"]));
         let mut inbox_is_open = true;
         let mut next = Some(Stimulus::Begin(inputs));
         let status = loop {
@@ -108,10 +109,7 @@ impl Driver {
                 Action::Ask { request, turn } => self.ask(request, turn),
                 Action::Abandon => self.reply = None,
                 Action::Start(calls) => {
-                    let only_reads = |name: &str| {
-                        self.prefix.tools.iter().any(|tool| tool.name == name && tool.effect == Effect::Reads)
-                    };
-                    if !calls.iter().all(|call| only_reads(&call.tool)) {
+                    if !calls.iter().all(|call| self.prefix.only_reads(&call.tool)) {
                         self.log.sync()?;
                     }
                     self.calls.next_response();

@@ -150,7 +150,7 @@ impl AgentBuilder {
         let mut history = History::default();
         let log = match &self.resume {
             Some(id) => sessions.resume(id, |record| history.apply(record))?,
-            None => sessions.create(workspace)?,
+            None => sessions.create(workspace, model.has_own_url)?,
         };
         let session = log.id().to_owned();
 
@@ -172,12 +172,14 @@ impl AgentBuilder {
             instructions::system_prompt(&self.toolbox, self.blocking, self.instructions.as_deref(), &mut warnings);
         warnings.into_iter().for_each(|warning| events.send(EventKind::warning(warning)));
         let lacks = |text: &str| !history.prefix.system.contains(text.trim());
-        let renew_prefix = self.instructions.as_deref().is_some_and(lacks) || lacks(&workspace.to_string_lossy());
+        let renew_prefix = self.instructions.as_deref().is_some_and(lacks)
+            || lacks(&workspace.to_string_lossy())
+            || history.prefix.system.contains(&instructions::about_calls(!self.blocking));
 
         let prefix = Prefix {
             model: model.name.clone(),
             system,
-            tools: self.toolbox.tools().cloned().collect(),
+            tools: self.toolbox.tools().map(instructions::offer).collect(),
             native_async: model.native_async,
         };
         let prefix = Arc::new(prefix);

@@ -17,6 +17,8 @@ pub(crate) struct Ground {
     pub workspace: PathBuf,
     pub user_home: Option<PathBuf>,
     pub(super) state: Vec<PathBuf>,
+    #[cfg(target_os = "linux")]
+    pub(super) cache: PathBuf,
     /// Where the workspace's `.git` and its hooks really are, in case either is a link.
     git: Vec<PathBuf>,
     pub read_only: bool,
@@ -35,6 +37,8 @@ impl Ground {
             user_home: std::env::home_dir().and_then(|path| real_path(&path).ok()),
             state: home.folders().into_iter().map(real_path).collect::<Result<_, _>>()?,
             git: [".git", ".git/hooks"].iter().filter_map(|path| real_path(&workspace.join(path)).ok()).collect(),
+            #[cfg(target_os = "linux")]
+            cache: home.cache().into(),
             read_only: false,
             scrubber: Scrubber::default(),
             hidden_variables: Vec::new(),

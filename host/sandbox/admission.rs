@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::sync::{Mutex, OnceCell, OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{Mutex, OnceCell, OwnedMutexGuard, OwnedSemaphorePermit, Semaphore, SemaphorePermit};
+use wasmtime::component::InstancePre;
 
-use super::engine::{POOLED_SLOTS, POOLED_TABLES_PER_SLOT};
+use super::cell::State;
+use super::engine::{Allocator, Engines, POOLED_TABLE_ELEMENTS};
 use super::limits::HostLimits;
-use super::memory::{MAX_MEMORIES, MemoryPool, Reservation};
+use super::memory::{MemoryPool, Reservation};
 use super::monitor::Stopped;
-use super::{Access, Monitor, Program};
+use super::{Access, Limit, Monitor, Program};
 
 /// Descriptors left to the host: logs, compiled code, connections to the model.
 const HOST_DESCRIPTORS: u64 = 64;
@@ -18,17 +20,11 @@ const HOST_DESCRIPTORS: u64 = 64;
 pub(super) const RESERVED_FILES: u32 = 2;
 /// A command's pipes, its lifeline, its proxy and its process handle.
 pub(super) const COMMAND_DESCRIPTORS: u32 = 8;
-/// Measured: two for the stack, and four for a memory with its guards.
-const MAPS_PER_CALL: u64 = 6;
-const HOST_MAPS: u64 = 4_000;
-
-/// The engine is shared by the whole process, and so are its slots.
-static SLOTS: Semaphore = Semaphore::const_new(POOLED_SLOTS as usize);
 
 pub(super) struct Admission {
     calls: Arc<Semaphore>,
     commands: Arc<Semaphore>,
-    maps: Arc<Semaphore>,
+
     reserved: Arc<Semaphore>,
     spare: Arc<SparePool>,
     memory: Arc<MemoryPool>,
@@ -65,23 +61,19 @@ impl Spare {
 }
 
 /// A call's share of the machine, given back on drop.
-pub(super) struct Ticket {
+pub(super) struct Share {
     _permits: Vec<OwnedSemaphorePermit>,
-    pub slot: Option<tokio::sync::SemaphorePermit<'static>>,
+    _slots: SemaphorePermit<'static>,
+    pub linked: InstancePre<State>,
 }
 
 impl Admission {
     pub fn new(limits: &HostLimits) -> Self {
         let semaphore = |permits: u64| Arc::new(Semaphore::new(permits.min(u32::MAX.into()) as usize));
         let half_of_descriptors = (raise_descriptor_limit().saturating_sub(HOST_DESCRIPTORS) / 2).max(16);
-        let max_maps =
-            std::fs::read_to_string("/proc/sys/vm/max_map_count").ok().and_then(|text| text.trim().parse().ok());
         Self {
             calls: semaphore(limits.concurrency.get().into()),
             commands: semaphore(limits.commands.get().into()),
-            maps: semaphore(
-                (max_maps.unwrap_or(u64::MAX).saturating_sub(HOST_MAPS) / MAPS_PER_CALL).max(MAX_MEMORIES.into()),
-            ),
             reserved: semaphore(half_of_descriptors),
             spare: Arc::new(SparePool {
                 shared: semaphore(half_of_descriptors / 4),
@@ -101,26 +93,42 @@ impl Admission {
         program: &Program,
         access: &Access,
         may_spawn: bool,
-        may_pool: bool,
-    ) -> Result<(Ticket, Reservation)> {
+        engines: &'static Engines,
+    ) -> Result<(Share, Reservation)> {
         let files = if access.places.is_empty() { 0 } else { RESERVED_FILES };
-        let memories = program.memories.clamp(1, MAX_MEMORIES);
+
         let wanted = [
             (&self.commands, may_spawn.into()),
             (&self.reserved, files + if may_spawn { COMMAND_DESCRIPTORS } else { 0 }),
             (&self.calls, 1),
-            (&self.maps, memories),
         ];
         let mut permits = Vec::with_capacity(wanted.len());
         for (semaphore, count) in wanted {
             permits.push(semaphore.clone().acquire_many_owned(count).await?);
         }
-        let memory =
-            self.memory.reserve(program.initial_memory.min(access.limits.amount(super::Limit::MemoryMb))).await;
-        let slots = program.memories.max(program.tables.div_ceil(POOLED_TABLES_PER_SLOT)).max(1);
-        let slot = may_pool.then(|| SLOTS.try_acquire_many(slots).ok()).flatten();
-        Ok((Ticket { _permits: permits, slot }, memory))
+        let memory = self.memory.reserve(program.initial_memory.min(access.limits.amount(Limit::MemoryMb))).await;
+        let (slots, linked) = take_slots(engines, program, access).await?;
+        Ok((Share { _permits: permits, _slots: slots, linked }, memory))
     }
+}
+
+async fn take_slots(
+    engines: &'static Engines,
+    program: &Program,
+    access: &Access,
+) -> Result<(SemaphorePermit<'static>, InstancePre<State>)> {
+    let fits = |pool| {
+        access.limits.amount(Limit::TableElements) <= POOLED_TABLE_ELEMENTS as u64
+            && program.linked(engines, pool).is_ok()
+    };
+    let mut allocator = Allocator::OnDemand;
+    if fits(Allocator::SmallPool) {
+        if let Ok(slots) = engines.host(Allocator::SmallPool)?.slots.try_acquire_many(program.slots) {
+            return Ok((slots, program.linked(engines, Allocator::SmallPool)?.clone()));
+        }
+        allocator = if fits(Allocator::LargePool) { Allocator::LargePool } else { Allocator::SmallPool };
+    }
+    Ok((engines.host(allocator)?.slots.acquire_many(program.slots).await?, program.linked(engines, allocator)?.clone()))
 }
 
 /// Raises the soft limit as far as it goes, and gives the result.

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use tokio_util::task::TaskTracker;
-use wasmtime::component::{HasSelf, Instance, InstancePre, Linker, ResourceTable, ResourceTableError};
+use wasmtime::component::{HasSelf, Instance, Linker, ResourceTable, ResourceTableError};
 use wasmtime::{Engine, Store, Trap, UpdateDeadline};
 use wasmtime_wasi::p2::pipe::MemoryInputPipe;
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
-use super::admission::{Spare, Ticket};
-use super::engine::{POOLED_TABLE_ELEMENTS, Ticking};
+use super::admission::{Share, Spare};
+use super::engine::Ticking;
 use super::memory::Limiter;
 use super::stdio::Stream;
 use super::{Limit, Monitor, Program, Sandbox, files, net, variables};
@@ -78,9 +78,9 @@ pub(super) fn linker(engine: &Engine) -> wasmtime::Result<Linker<State>> {
 
 pub(crate) struct Cell {
     pub store: Store<State>,
-    linked: InstancePre<State>,
+
     // These must outlive the store, so they come after it.
-    _ticket: Ticket,
+    share: Share,
     _ticking: Ticking,
 }
 
@@ -88,13 +88,7 @@ impl Sandbox {
     /// Waits for room, and prepares a cell for one call.
     pub async fn admit(&self, program: &Program, monitor: &Arc<Monitor>, invocation: Invocation) -> Result<Cell> {
         let access = &monitor.access;
-        let may_pool =
-            program.pooled.is_some() && access.limits.amount(Limit::TableElements) <= POOLED_TABLE_ELEMENTS as u64;
-        let (ticket, memory) = self.admission.admit(program, access, monitor.may_spawn(), may_pool).await?;
-        let linked = match (&ticket.slot, &program.pooled) {
-            (Some(_), Some(pooled)) => pooled.clone(),
-            _ => program.on_demand(self.engines.on_demand()?)?.clone(),
-        };
+        let (share, memory) = self.admission.admit(program, access, monitor.may_spawn(), self.engines).await?;
 
         let mut wasi = WasiCtx::builder();
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false).max_random_size(super::MIB);
@@ -121,7 +115,7 @@ impl Sandbox {
             monitor: monitor.clone(),
         };
 
-        let mut store = Store::new(linked.engine(), state);
+        let mut store = Store::new(share.linked.engine(), state);
         store.limiter(|state| &mut state.limiter);
         store.set_max_component_handles(handles);
         let slack = if invocation.is_dynamic { 32 } else { 8 };
@@ -129,13 +123,13 @@ impl Sandbox {
         store.set_epoch_deadline(1);
         // Wasmtime's own yield goes straight back into the run queue, and starves timers.
         store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
-        Ok(Cell { store, linked, _ticket: ticket, _ticking: self.engines.keep_ticking() })
+        Ok(Cell { store, share, _ticking: self.engines.keep_ticking() })
     }
 }
 
 impl Cell {
     pub async fn instantiate(&mut self) -> wasmtime::Result<Instance> {
-        self.linked.instantiate_async(&mut self.store).await
+        self.share.linked.instantiate_async(&mut self.store).await
     }
 
     /// Instantiates the guest, and finds one of its exports.

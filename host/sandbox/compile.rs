@@ -13,9 +13,12 @@ use tokio::sync::Semaphore;
 use wasmtime::component::{Component, InstancePre};
 
 use super::cell::State;
-use super::engine::{self, Host};
+use super::engine::{self, Allocator, Engines, Host, POOLED_TABLES_PER_SLOT};
 use super::limits::RAISE_HOST_LIMIT;
 use super::{Sandbox, helper};
+
+/// The limiter refuses an instance before it could use more.
+const MAX_SLOTS: u32 = super::memory::MAX_INSTANCES as u32 / POOLED_TABLES_PER_SLOT;
 
 /// Each compile uses every core, so more at once would only use more memory.
 static COMPILERS: Semaphore = Semaphore::const_new(3);
@@ -24,17 +27,19 @@ static COMPILERS: Semaphore = Semaphore::const_new(3);
 pub(crate) struct Program {
     file: PathBuf,
     pub component: Component,
-    /// Absent if it does not fit a slot of the pool.
-    pub(super) pooled: Option<InstancePre<State>>,
-    on_demand: OnceLock<Result<InstancePre<State>>>,
-    pub(super) memories: u32,
-    pub(super) tables: u32,
+    /// For each allocator that it has been tried with. It may not fit the slots of a pool.
+    linked: [OnceLock<Result<InstancePre<State>>>; 3],
+    /// How many slots an instance takes.
+    pub(super) slots: u32,
     pub(super) initial_memory: u64,
 }
 
 impl Program {
-    pub(super) fn on_demand(&self, host: &Host) -> Result<&InstancePre<State>> {
-        let linked = self.on_demand.get_or_init(|| link(host, &read(host, &self.file)?));
+    pub(super) fn linked(&self, engines: &Engines, allocator: Allocator) -> Result<&InstancePre<State>> {
+        let linked = self.linked[allocator as usize].get_or_init(|| {
+            let host = engines.host(allocator)?;
+            link(host, &read(host, &self.file)?)
+        });
         linked.as_ref().map_err(|error| anyhow!("{error:#}"))
     }
 }
@@ -64,7 +69,7 @@ impl Sandbox {
 
     /// Another version of wasmtime, or another processor, has another folder.
     fn compiled_file(&self, digest: &str) -> Result<PathBuf> {
-        let host = self.engines.pooled().map_or_else(|| self.engines.on_demand(), Ok)?;
+        let host = self.engines.host(Allocator::SmallPool).or_else(|_| self.engines.host(Allocator::OnDemand))?;
         let mut hasher = DefaultHasher::new();
         host.engine.precompile_compatibility_hash().hash(&mut hasher);
         Ok(self.cache.join(format!("{:016x}/{digest}.cwasm", hasher.finish())))
@@ -72,19 +77,14 @@ impl Sandbox {
 
     fn open(&self, file: &Path) -> Result<Program> {
         ensure!(file.exists(), "it is not compiled");
-        let pooled = self.engines.pooled().and_then(|host| Some((host, read(host, file).ok()?)));
-        let (component, pooled, on_demand) = match pooled {
-            Some((host, component)) => (component.clone(), Some(link(host, &component)?), OnceLock::new()),
-            None => {
-                let host = self.engines.on_demand()?;
-                let component = read(host, file)?;
-                (component.clone(), None, Ok(link(host, &component)?).into())
-            }
-        };
+        let read = |allocator| self.engines.host(allocator).and_then(|host| Ok((allocator, host, read(host, file)?)));
+        let (allocator, host, component) = read(Allocator::SmallPool).or_else(|_| read(Allocator::OnDemand))?;
+        let mut linked: [OnceLock<_>; 3] = Default::default();
+        linked[allocator as usize] = Ok(link(host, &component)?).into();
         let needs = component.resources_required().context("it imports a module, which no host can supply")?;
         let initial_memory = needs.max_initial_memory_size.unwrap_or_default().saturating_mul(64 << 10);
-        let (memories, tables) = (needs.num_memories, needs.num_tables);
-        Ok(Program { file: file.into(), component, pooled, on_demand, memories, tables, initial_memory })
+        let slots = needs.num_memories.max(needs.num_tables.div_ceil(POOLED_TABLES_PER_SLOT)).clamp(1, MAX_SLOTS);
+        Ok(Program { file: file.into(), component, linked, slots, initial_memory })
     }
 }
 

@@ -7,17 +7,27 @@ use std::thread::Thread;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use tokio::sync::Semaphore;
 use wasmtime::component::Linker;
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
 
 use super::cell::{self, State};
 
-/// A slot halves the cost of an instance, but each adds to start-up. Calls beyond them get their own memory.
-pub(super) const POOLED_SLOTS: u32 = 128;
+/// Enough for everyday use. Each slot adds to start-up, so the large pool is made only when these are taken.
+const SMALL_POOL_SLOTS: u32 = 128;
+const MAX_POOL_SLOTS: u32 = 16_000;
+/// Linux limits a process's memory maps. A slot takes two for its stack, and four for its memory and guards.
+const MAPS_PER_SLOT: u32 = 6;
+/// For the host itself, the small pool and the on-demand instances.
+const OTHER_MAPS: u32 = 5_000;
+const ON_DEMAND_SLOTS: u32 = 256;
 pub(super) const POOLED_TABLES_PER_SLOT: u32 = 4;
 pub(super) const POOLED_TABLE_ELEMENTS: usize = 200_000;
 /// How long a guest runs before its neighbours get a turn.
 const TIME_SLICE: Duration = Duration::from_millis(1);
+
+/// The clock runs on for a while after the last call, so that a series of quick calls need not wake it for each.
+const LINGER_TICKS: u32 = 50;
 
 /// Compiled code depends on these settings, and on nothing about the allocator.
 pub(super) fn config() -> Config {
@@ -32,23 +42,47 @@ pub(super) fn config() -> Config {
     config
 }
 
+/// Where an instance's memory comes from.
+#[derive(Clone, Copy)]
+pub(super) enum Allocator {
+    SmallPool,
+    LargePool,
+    /// Twice as slow. It serves what fits no slot, and machines with no address space for a pool.
+    OnDemand,
+}
+
 pub(super) struct Host {
     pub engine: Engine,
     pub linker: Linker<State>,
+    /// A permit for each memory that can exist at once.
+    pub slots: Semaphore,
 }
 
 impl Host {
-    fn new(config: &Config) -> Result<Self> {
-        let engine = Engine::new(config)?;
-        Ok(Self { linker: cell::linker(&engine)?, engine })
+    fn new(allocator: Allocator) -> Result<Self> {
+        let mut config = config();
+        let slots = match allocator {
+            Allocator::SmallPool => SMALL_POOL_SLOTS,
+            Allocator::LargePool => {
+                let maps = std::fs::read_to_string("/proc/sys/vm/max_map_count")
+                    .ok()
+                    .and_then(|text| text.trim().parse().ok());
+                (maps.unwrap_or(u32::MAX).saturating_sub(OTHER_MAPS) / MAPS_PER_SLOT)
+                    .clamp(SMALL_POOL_SLOTS, MAX_POOL_SLOTS)
+            }
+            Allocator::OnDemand => ON_DEMAND_SLOTS,
+        };
+        if !matches!(allocator, Allocator::OnDemand) {
+            config.allocation_strategy(pool(slots));
+        }
+        let engine = Engine::new(&config)?;
+        Ok(Self { linker: cell::linker(&engine)?, engine, slots: Semaphore::new(slots as usize) })
     }
 }
 
 pub(super) struct Engines {
     pub runtime: tokio::runtime::Runtime,
-    /// Absent where the address space is too small for a pool.
-    pooled: OnceLock<Option<Host>>,
-    on_demand: OnceLock<Result<Host>>,
+    hosts: [OnceLock<Result<Host>>; 3],
     running: Arc<AtomicUsize>,
     ticker: Thread,
 }
@@ -69,21 +103,14 @@ impl Engines {
         let running = Arc::new(AtomicUsize::new(0));
         let watched = running.clone();
         let ticker = std::thread::Builder::new().name("epoch".into()).spawn(move || tick(&watched))?;
-        Ok(Self {
-            runtime,
-            pooled: OnceLock::new(),
-            on_demand: OnceLock::new(),
-            running,
-            ticker: ticker.thread().clone(),
-        })
+        Ok(Self { runtime, hosts: Default::default(), running, ticker: ticker.thread().clone() })
     }
 
-    pub fn pooled(&self) -> Option<&Host> {
-        self.pooled.get_or_init(|| Host::new(config().allocation_strategy(pool())).ok()).as_ref()
-    }
-
-    pub fn on_demand(&self) -> Result<&Host> {
-        self.on_demand.get_or_init(|| Host::new(&config())).as_ref().map_err(|error| anyhow!("{error:#}"))
+    pub fn host(&self, allocator: Allocator) -> Result<&Host> {
+        self.hosts[allocator as usize]
+            .get_or_init(|| Host::new(allocator))
+            .as_ref()
+            .map_err(|error| anyhow!("{error:#}"))
     }
 
     /// Keeps the clock ticking until the guard is dropped.
@@ -105,29 +132,33 @@ impl Drop for Ticking {
 
 fn tick(running: &AtomicUsize) {
     let Ok(engines) = Engines::shared() else { return };
+    let mut idle_ticks = 0;
     loop {
-        if running.load(Ordering::SeqCst) == 0 {
+        idle_ticks = if running.load(Ordering::SeqCst) == 0 { idle_ticks + 1 } else { 0 };
+        if idle_ticks > LINGER_TICKS {
             std::thread::park();
+            idle_ticks = 0;
         }
         std::thread::sleep(TIME_SLICE);
-        let hosts = engines.pooled.get().into_iter().flatten().chain(engines.on_demand.get().into_iter().flatten());
+        let hosts = engines.hosts.iter().filter_map(OnceLock::get).flatten();
         hosts.for_each(|host| host.engine.increment_epoch());
     }
 }
 
-fn pool() -> PoolingAllocationConfig {
+fn pool(slots: u32) -> PoolingAllocationConfig {
     /// Resetting this much by hand is cheaper than faulting it in again.
     const KEEP_RESIDENT: usize = 2 << 20;
 
     let mut pool = PoolingAllocationConfig::new();
-    pool.total_memories(POOLED_SLOTS)
-        .total_stacks(POOLED_SLOTS)
-        .total_tables(POOLED_SLOTS * POOLED_TABLES_PER_SLOT)
-        .total_core_instances(POOLED_SLOTS * super::memory::MAX_INSTANCES as u32)
+    pool.total_memories(slots)
+        .total_stacks(slots)
+        .total_tables(slots * POOLED_TABLES_PER_SLOT)
+        .total_core_instances(slots * super::memory::MAX_INSTANCES as u32)
+        .total_component_instances(slots)
         .table_elements(POOLED_TABLE_ELEMENTS)
         .max_unused_warm_slots(16);
-    // Without the scan for dirty pages, a reset would touch all that is kept.
-    if PoolingAllocationConfig::is_pagemap_scan_available() {
+    // Without the scan for dirty pages, a reset would touch all that is kept. A large pool would keep too much.
+    if slots == SMALL_POOL_SLOTS && PoolingAllocationConfig::is_pagemap_scan_available() {
         pool.pagemap_scan(Enabled::Auto).linear_memory_keep_resident(KEEP_RESIDENT).table_keep_resident(KEEP_RESIDENT);
     }
     pool

@@ -112,7 +112,7 @@ impl Limits {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub(crate) struct HostLimits {
-    /// Calls that run at once. Each takes about six of the 65,530 memory maps that Linux allows.
+    /// Calls that run at once.
     pub concurrency: NonZeroU32,
     /// Of those, calls that may spawn commands.
     pub commands: NonZeroU32,

@@ -11,7 +11,7 @@ use super::{Limit, Monitor};
 
 /// Python, the most demanding language, makes 16 core instances and one memory.
 pub(super) const MAX_INSTANCES: usize = 256;
-pub(super) const MAX_MEMORIES: u32 = 16;
+const MAX_MEMORIES: usize = 16;
 
 pub(super) struct MemoryPool {
     total: u64,
@@ -33,11 +33,11 @@ impl MemoryPool {
         self.used.fetch_update(SeqCst, SeqCst, |used| fits(used).then_some(used + bytes)).is_ok()
     }
 
-    /// Waits until a new instance fits, with a quarter left for running ones to grow into.
+    /// Waits until a new instance fits, with an eighth left for running ones to grow into.
     pub async fn reserve(self: &Arc<Self>, bytes: u64) -> Reservation {
         let bytes = bytes.min(self.total);
         let _first_in_line = self.queue.lock().await;
-        while !self.take(bytes, |used| used == 0 || used + bytes <= self.total / 4 * 3) {
+        while !self.take(bytes, |used| used == 0 || used + bytes <= self.total / 8 * 7) {
             self.freed.notified().await;
         }
         Reservation { pool: self.clone(), bytes }
@@ -107,6 +107,6 @@ impl ResourceLimiter for Limiter {
     }
 
     fn memories(&self) -> usize {
-        MAX_MEMORIES as usize
+        MAX_MEMORIES
     }
 }

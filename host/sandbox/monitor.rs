@@ -8,9 +8,9 @@ use tokio::time::Instant;
 
 use super::limits::seconds;
 use super::{Access, Limit};
-use crate::error::lock;
 use crate::event::{Content, Denial, Effect, Outcome, Status, text};
 use crate::grant::Grant;
+use crate::sync::lock;
 
 /// A guest that probes in a loop should not flood the user.
 const MAX_DENIALS: usize = 16;

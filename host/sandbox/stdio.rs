@@ -8,7 +8,7 @@ use wasmtime_wasi::p2::{OutputStream, Pollable, StreamError};
 
 use super::Monitor;
 use super::monitor::Stopped;
-use crate::error::lock;
+use crate::sync::lock;
 
 /// How much a guest may write at once.
 pub(super) const CHUNK_BYTES: usize = 1 << 20;

@@ -23,16 +23,19 @@ pub(super) struct Header {
     pub time: Time,
     pub workspace: PathBuf,
     pub forked_from: Option<String>,
+    #[serde(default)]
+    pub had_base_url: bool,
 }
 
 impl Header {
-    pub fn new(workspace: &Path) -> Self {
+    pub fn new(workspace: &Path, had_base_url: bool) -> Self {
         Self {
             format: FORMAT,
             version: crate::VERSION.into(),
             time: Time::now(),
             workspace: workspace.into(),
             forked_from: None,
+            had_base_url,
         }
     }
 }

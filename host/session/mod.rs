@@ -93,7 +93,7 @@ impl Sessions {
         let Session { id, header, entries } = self.read(id)?;
         let log = Log::create(
             &self.folder,
-            Header { forked_from: Some(id.clone()), ..Header::new(&header.workspace) },
+            Header { forked_from: Some(id.clone()), ..Header::new(&header.workspace, header.had_base_url) },
             &entries,
         )?;
         for output in std::fs::read_dir(log::output_folder(&self.folder.join(id))).into_iter().flatten().flatten() {
@@ -104,8 +104,8 @@ impl Sessions {
         Ok(log.id().into())
     }
 
-    pub(crate) fn create(&self, workspace: &Path) -> Result<Log> {
-        Log::create(&self.folder, Header::new(workspace), &[])
+    pub(crate) fn create(&self, workspace: &Path, has_base_url: bool) -> Result<Log> {
+        Log::create(&self.folder, Header::new(workspace, has_base_url), &[])
     }
 
     pub(crate) fn resume(&self, id: &str, replay: impl FnMut(&Record)) -> Result<Log> {
@@ -147,6 +147,11 @@ impl Session {
             Record::Prefix { prefix, .. } => Some(&*prefix.model),
             _ => None,
         })
+    }
+
+    /// Whether it started on a server that was named for that run alone. The URL itself is not stored.
+    pub fn had_base_url(&self) -> bool {
+        self.header.had_base_url
     }
 
     /// The conversation, as the events that show it: inputs, replies, calls and results.

@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use super::{Loaded, Registered, Registry, Toolbox, job, skills};
 use crate::config::PluginSettings;
 use crate::grant::Permission;
-use crate::plugin::{Plugin, Plugins, builtin, same_name};
+use crate::plugin::{Plugin, Plugins, builtin, check_name, same_name};
 use crate::sandbox::{Access, Ground, Limit, Limits, Sandbox, Scrubber, Secret};
 use crate::{Config, Grant, Home, UsageError, Vendor};
 
@@ -130,7 +130,7 @@ impl ToolboxBuilder {
                 };
                 tools.push(Registered {
                     tool,
-                    provider: Some((own.clone(), export.clone())),
+                    component: Some((own.clone(), export.clone())),
                     is_offered,
                     validator: Default::default(),
                 });
@@ -139,7 +139,7 @@ impl ToolboxBuilder {
         }
         tools.extend(self.has_builtins.then(|| Registered {
             tool: job::tool(),
-            provider: None,
+            component: None,
             is_offered: true,
             validator: Default::default(),
         }));
@@ -147,6 +147,13 @@ impl ToolboxBuilder {
         let is_named = |name: &String, registered: &Registered| same_name(name, &registered.tool.name);
         if let Some(unknown) = self.disabled.iter().find(|name| !tools.iter().any(|tool| is_named(name, tool))) {
             bail!(UsageError::new(format!("there is no tool `{unknown}` to disable. `tidecell tools` lists them")));
+        }
+        if self.has_builtins && self.has_installed {
+            let unknown =
+                self.config.disabled_tools.iter().filter(|name| !tools.iter().any(|tool| is_named(name, tool)));
+            warnings.extend(
+                unknown.map(|name| format!("disabled_tools in the config file names `{name}`, which is no tool")),
+            );
         }
         tools.retain(|tool| !self.disabled.iter().chain(&self.config.disabled_tools).any(|name| is_named(name, tool)));
         warnings.sort();
@@ -174,9 +181,18 @@ impl ToolboxBuilder {
                 Err(error) => warnings.push(format!("{error:#}")),
             }
         }
+        if self.has_installed {
+            let is_known = |name: &str| {
+                builtin::has(name) || plugins.iter().chain(&self.added).any(|plugin| same_name(plugin.name(), name))
+            };
+            let unknown = self.config.plugins.keys().filter(|name| !is_known(name));
+            warnings.extend(
+                unknown.map(|name| format!("the config file has [plugins.{name}], and no such plugin is installed")),
+            );
+        }
         plugins.retain(|plugin| self.settings(plugin).is_none_or(|settings| settings.enabled != Some(false)));
-        for mut plugin in std::mem::take(&mut self.added) {
-            plugin.rename(&plugin.name().to_owned())?;
+        for plugin in std::mem::take(&mut self.added) {
+            check_name(plugin.name(), "a plugin")?;
             if plugins.iter().any(|other| same_name(other.name(), plugin.name())) {
                 bail!(UsageError::new(format!("there are two plugins named `{}`. Rename one", plugin.name())));
             }

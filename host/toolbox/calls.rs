@@ -4,14 +4,15 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
+use futures_util::FutureExt;
 use tokio_util::task::TaskTracker;
 
 use super::Toolbox;
 use super::capture::{Capture, Spool};
 use super::operation::Operation;
 use crate::agent::Scheduler;
-use crate::error::lock;
 use crate::event::{self, Call, Effect, EventKind, EventSender, Events, Outcome, Status};
+use crate::sync::lock;
 
 /// About 8,000 tokens: enough for a compiler's errors, and for a page of `read`.
 pub(super) const MODEL_BYTES: usize = 32 << 10;
@@ -25,11 +26,19 @@ pub(crate) struct Options {
     /// Whether ended calls are remembered, for `job`.
     pub remembers: bool,
     pub output_folder: Option<PathBuf>,
+    /// Whether a call that finds no other running has its first time slice on the caller's thread.
+    pub starts_inline: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { excerpt_bytes: MODEL_BYTES, cuts_returned_text: false, remembers: true, output_folder: None }
+        Self {
+            excerpt_bytes: MODEL_BYTES,
+            cuts_returned_text: false,
+            remembers: true,
+            output_folder: None,
+            starts_inline: false,
+        }
     }
 }
 
@@ -91,6 +100,13 @@ impl Calls {
         let response = queue.response;
         let ticket = queue.scheduler.add(operation.clone(), effect, response);
         queue.known.insert(operation.call.id.clone(), (ticket, operation));
+        if manager.options.starts_inline
+            && manager.running.is_empty()
+            && let Some((ticket, operation)) = queue.scheduler.start_next()
+        {
+            drop(queue);
+            return manager.run_inline(ticket, operation);
+        }
         manager.dispatch(&mut queue);
     }
 
@@ -140,18 +156,28 @@ impl Manager {
     }
 
     fn spawn(self: &Arc<Self>, ticket: u64, operation: Arc<Operation>) {
-        let manager = self.clone();
-        let run = async move {
-            let outcome = operation.run(&manager).await;
-            let mut queue = lock(&manager.queue);
-            if !manager.options.remembers {
-                queue.known.remove(&operation.call.id);
-            }
-            operation.conclude(outcome);
-            queue.scheduler.remove(ticket);
-            manager.dispatch(&mut queue);
-        };
-        self.running.spawn_on(run, self.toolbox.0.sandbox.runtime());
+        self.running.spawn_on(self.clone().run(ticket, operation), self.toolbox.0.sandbox.runtime());
+    }
+
+    /// Waking another thread and being woken by it takes longer than a quick call does.
+    fn run_inline(self: &Arc<Self>, ticket: u64, operation: Arc<Operation>) {
+        let runtime = self.toolbox.0.sandbox.runtime();
+        let _context = runtime.enter();
+        let mut run = Box::pin(self.running.track_future(self.clone().run(ticket, operation)));
+        if run.as_mut().now_or_never().is_none() {
+            runtime.spawn(run);
+        }
+    }
+
+    async fn run(self: Arc<Self>, ticket: u64, operation: Arc<Operation>) {
+        let outcome = operation.run(&self).await;
+        let mut queue = lock(&self.queue);
+        if !self.options.remembers {
+            queue.known.remove(&operation.call.id);
+        }
+        operation.conclude(outcome);
+        queue.scheduler.remove(ticket);
+        self.dispatch(&mut queue);
     }
 
     pub fn find(&self, call: &str) -> Option<Arc<Operation>> {

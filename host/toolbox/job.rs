@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::calls::{MODEL_BYTES, Manager};
 use super::capture::Capture;
 use crate::agent::prompts::prompt;
-use crate::error::lock;
 use crate::event::{Effect, Outcome, Status, Time, Tool};
+use crate::sync::lock;
 
 /// Leaves room for the lines around it, so that a page is never cut in turn.
 const PAGE_BYTES: usize = MODEL_BYTES - 1024;
@@ -41,8 +41,8 @@ pub(super) async fn run(manager: &Arc<Manager>, arguments: &Value) -> Result<Out
         manager.cancel(call);
         operation.ended.cancelled().await;
     }
-    let progress = lock(&operation.progress);
-    let state = match (progress.status, progress.started) {
+    let state = lock(&operation.state);
+    let standing = match (state.status, state.started) {
         (Some(status), _) => status.to_string(),
         (None, Some(started)) => format!("running for {} s", Time::now().since(started).as_secs()),
         (None, None) => "queued".into(),
@@ -50,8 +50,8 @@ pub(super) async fn run(manager: &Arc<Manager>, arguments: &Value) -> Result<Out
     let output = match offset {
         // The cancelled call's own result brings its output.
         None if arguments["cancel"] == true => String::new(),
-        None if progress.status.is_none() => progress.capture.latest(PAGE_BYTES / 4),
-        offset => progress.capture.page(offset.unwrap_or(0), PAGE_BYTES),
+        None if state.status.is_none() => state.capture.latest(PAGE_BYTES / 4),
+        offset => state.capture.page(offset.unwrap_or(0), PAGE_BYTES),
     };
-    Ok(Outcome::saying(Status::Ok, format!("[{call}: {state}]\n{output}")))
+    Ok(Outcome::saying(Status::Ok, format!("[{call}: {standing}]\n{output}")))
 }

@@ -5,8 +5,9 @@ mod builder;
 mod calls;
 mod capture;
 mod job;
+pub(crate) mod notes;
 mod operation;
-pub(crate) mod skills;
+mod skills;
 
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -18,10 +19,10 @@ pub use builder::ToolboxBuilder;
 pub use calls::Calls;
 pub(crate) use calls::Options;
 
-use crate::error::lock;
 use crate::event::{Call, Effect, EventKind, Events, Outcome, Status, Tool};
 use crate::plugin::{Export, Plugin, same_name};
 use crate::sandbox::{Access, Confinement, Ground, Program, Sandbox};
+use crate::sync::lock;
 use crate::{Config, Grant, Home};
 
 /// The tools of one workspace, each with its grants. Clones share everything.
@@ -48,7 +49,7 @@ struct Loaded {
 struct Registered {
     tool: Tool,
     /// `None` for `job`, the one tool that is no component.
-    provider: Option<(Arc<Loaded>, Export)>,
+    component: Option<(Arc<Loaded>, Export)>,
     /// One that could only fail is not offered. Calling it anyway says what it lacks.
     is_offered: bool,
     validator: OnceLock<Option<jsonschema::Validator>>,
@@ -68,7 +69,7 @@ impl Loaded {
 impl Registered {
     /// An `edits` call holds others up, so it counts as one only if it can write.
     fn ordering_effect(&self) -> Effect {
-        match &self.provider {
+        match &self.component {
             Some((loaded, _)) if self.tool.effect == Effect::Edits && !loaded.access().may_write() => Effect::Acts,
             _ => self.tool.effect,
         }
@@ -93,7 +94,7 @@ impl Toolbox {
 
     /// The plugin that provides a tool.
     pub fn plugin_of(&self, tool: &str) -> Option<&Plugin> {
-        Some(&self.find(tool)?.provider.as_ref()?.0.plugin)
+        Some(&self.find(tool)?.component.as_ref()?.0.plugin)
     }
 
     /// The workspace's real path.
@@ -143,27 +144,30 @@ impl Toolbox {
     }
 
     /// As [`calls`](Self::calls), for a caller that cannot use `job`: it keeps far more of a long output
-    /// in the result, and remembers no call that has ended.
+    /// in the result, and remembers no call that has ended. To answer sooner, a call that finds no other
+    /// running spends its first millisecond or so inside [`Calls::start`].
     pub fn calls_for_programs(&self) -> (Calls, Events) {
-        Calls::new(self.clone(), Options::for_programs())
+        Calls::new(self.clone(), Options { starts_inline: true, ..Options::for_programs() })
     }
 
     /// How the `shell` tool's commands are confined here. `None` if there is no such tool, or it is unconfined.
     pub async fn confinement(&self) -> Option<Confinement> {
-        let access = self.find("shell")?.provider.as_ref()?.0.access();
+        let access = self.find("shell")?.component.as_ref()?.0.access();
         let probe = async move { if access.is_confined() { Some(access.confinement().await) } else { None } };
         self.0.sandbox.runtime().spawn(probe).await.ok()?
     }
 
-    /// Gets a tool ready in the background, so that its first call need not wait.
-    pub fn warm(&self, tool: &str) {
-        let Some((loaded, _)) = self.find(tool).and_then(|registered| registered.provider.clone()) else { return };
-        let (toolbox, access) = (self.clone(), loaded.access());
+    /// Starts to get tools ready, so that their first calls need not wait. Awaiting that is optional.
+    pub fn warm(&self, tools: &[&str]) -> impl Future<Output = ()> + use<> {
+        let runtime = self.0.sandbox.runtime();
+        let mut tasks = Vec::new();
         // A failure is reported by the call that meets it.
-        self.0.sandbox.runtime().spawn(async move { loaded.program(&toolbox.0.sandbox).await.is_ok() });
-        if access.is_confined() {
-            self.0.sandbox.runtime().spawn(async move { access.confinement().await });
+        for (loaded, _) in tools.iter().filter_map(|tool| self.find(tool)?.component.clone()) {
+            let (toolbox, access) = (self.clone(), loaded.access());
+            tasks.push(runtime.spawn(async move { drop(loaded.program(&toolbox.0.sandbox).await) }));
+            tasks.extend(access.is_confined().then(|| runtime.spawn(async move { drop(access.confinement().await) })));
         }
+        async { drop(futures_util::future::join_all(tasks).await) }
     }
 
     fn find(&self, tool: &str) -> Option<&Registered> {

@@ -12,22 +12,22 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 use super::calls::Manager;
 use super::capture::Capture;
 use super::{Loaded, job};
-use crate::error::lock;
 use crate::event::text::{one_line, plain, push_line};
 use crate::event::{Call, Content, Denial, EventKind, EventSender, Outcome, Status, Time};
 use crate::plugin::{Export, contract};
 use crate::sandbox::{Ground, Monitor, Observer};
+use crate::sync::lock;
 
 pub(super) struct Operation {
     pub call: Call,
     pub cancelled: CancellationToken,
     pub ended: CancellationToken,
-    pub progress: Mutex<Progress>,
+    pub state: Mutex<State>,
     ground: Arc<Ground>,
     events: EventSender,
 }
 
-pub(super) struct Progress {
+pub(super) struct State {
     pub capture: Capture,
     pub started: Option<Time>,
     pub status: Option<Status>,
@@ -45,14 +45,9 @@ impl Operation {
         events: EventSender,
         unanswered: TaskTrackerToken,
     ) -> Self {
-        let progress = Mutex::new(Progress {
-            capture,
-            started: None,
-            status: None,
-            unanswered: Some(unanswered),
-            held: Vec::new(),
-        });
-        Self { call, cancelled: CancellationToken::new(), ended: CancellationToken::new(), progress, ground, events }
+        let state =
+            Mutex::new(State { capture, started: None, status: None, unanswered: Some(unanswered), held: Vec::new() });
+        Self { call, cancelled: CancellationToken::new(), ended: CancellationToken::new(), state, ground, events }
     }
 
     pub async fn run(self: &Arc<Self>, manager: &Arc<Manager>) -> Outcome {
@@ -66,9 +61,9 @@ impl Operation {
     }
 
     fn begin(&self) {
-        let mut progress = lock(&self.progress);
-        if progress.started.is_none() {
-            progress.started = Some(Time::now());
+        let mut state = lock(&self.state);
+        if state.started.is_none() {
+            state.started = Some(Time::now());
             self.events.send(EventKind::started(&self.call));
         }
     }
@@ -82,7 +77,7 @@ impl Operation {
             anyhow!("There is no tool `{}`. The tools are: {}.", one_line(&self.call.tool, 80), names.join(", "))
         })?;
         let arguments = tool.check(&self.call.arguments)?;
-        match &tool.provider {
+        match &tool.component {
             Some((loaded, export)) => self.run_guest(manager, loaded, export, &arguments).await,
             None => {
                 self.begin();
@@ -114,8 +109,9 @@ impl Operation {
         let mut outcome = tokio::select! {
             biased;
             () = self.cancelled.cancelled() => cancelled(),
-            expired = monitor.expired() => expired,
+            // First, so that a quick call never sets a timer.
             returned = contract::call(&mut cell, export, arguments) => returned,
+            expired = monitor.expired() => expired,
         };
         cell.close().await;
         monitor.explain_denials(&mut outcome);
@@ -124,11 +120,11 @@ impl Operation {
 
     /// Joins what the call returned with what it streamed, and makes it safe to pass on.
     fn compose(&self, mut outcome: Outcome, manager: &Manager) -> Outcome {
-        let mut progress = lock(&self.progress);
-        let held = std::mem::take(&mut progress.held);
-        self.show(&mut progress, &String::from_utf8_lossy(&held));
-        progress.capture.close();
-        let (streamed, omitted) = progress.capture.excerpt();
+        let mut state = lock(&self.state);
+        let held = std::mem::take(&mut state.held);
+        self.show(&mut state, &String::from_utf8_lossy(&held));
+        state.capture.close();
+        let (streamed, omitted) = state.capture.excerpt();
         outcome.content.iter_mut().for_each(|piece| self.clean(piece));
         outcome.structured = outcome.structured.take().and_then(|value| self.clean_json(value));
 
@@ -139,11 +135,10 @@ impl Operation {
             (outcome.content, outcome.omitted_bytes) = (vec![Content::text(text)], omitted);
         } else if manager.options.remembers {
             let (images, texts): (Vec<_>, Vec<_>) = outcome.content.iter().cloned().partition(Content::is_image);
-            progress.capture.clear();
-            progress.capture.keep(&Content::join(&texts));
-            progress.capture.close();
-            if let (true, (text, omitted @ Some(_))) = (manager.options.cuts_returned_text, progress.capture.excerpt())
-            {
+            state.capture.clear();
+            state.capture.keep(&Content::join(&texts));
+            state.capture.close();
+            if let (true, (text, omitted @ Some(_))) = (manager.options.cuts_returned_text, state.capture.excerpt()) {
                 outcome.content = [Content::text(text)].into_iter().chain(images).collect();
                 (outcome.structured, outcome.omitted_bytes) = (None, omitted);
             }
@@ -165,22 +160,22 @@ impl Operation {
         if scrubber.is_empty() { Some(value) } else { serde_json::from_str(&scrubber.scrub(&value.to_string())).ok() }
     }
 
-    fn show(&self, progress: &mut Progress, text: &str) {
+    fn show(&self, state: &mut State, text: &str) {
         if !text.is_empty() {
-            progress.capture.stream(text);
+            state.capture.stream(text);
             self.events.send(EventKind::CallOutput { call: self.call.id.clone(), text: text.into() });
         }
     }
 
     pub fn conclude(&self, outcome: Outcome) {
-        let mut progress = lock(&self.progress);
-        progress.status = Some(outcome.status);
+        let mut state = lock(&self.state);
+        state.status = Some(outcome.status);
         let call = self.call.id.clone();
-        self.events.send(match progress.unanswered {
+        self.events.send(match state.unanswered {
             Some(_) => EventKind::CallFinished { call, outcome },
             None => EventKind::CallExited { call, outcome },
         });
-        progress.unanswered = None;
+        state.unanswered = None;
         self.ended.cancel();
     }
 }
@@ -191,14 +186,14 @@ fn cancelled() -> Outcome {
 
 impl Observer for Operation {
     fn output(&self, text: &str) {
-        let mut progress = lock(&self.progress);
+        let mut state = lock(&self.state);
         if self.ground.scrubber.is_empty() {
-            return self.show(&mut progress, text);
+            return self.show(&mut state, text);
         }
         // An escape inside a secret, such as grep's highlighting, would hide it from the scrubber.
         let text = text.split('\r').map(plain).collect::<Vec<_>>().join("\r");
-        let clean = self.ground.scrubber.scrub_chunk(&mut progress.held, text.as_bytes());
-        self.show(&mut progress, &String::from_utf8_lossy(&clean));
+        let clean = self.ground.scrubber.scrub_chunk(&mut state.held, text.as_bytes());
+        self.show(&mut state, &String::from_utf8_lossy(&clean));
     }
 
     fn progress(&self, message: &str, fraction: Option<f32>) {
@@ -215,9 +210,9 @@ impl Observer for Operation {
     }
 
     fn detach(&self, note: &str) {
-        let mut progress = lock(&self.progress);
-        let Some(_unanswered) = progress.unanswered.take() else { return };
-        let (mut text, omitted_bytes) = progress.capture.excerpt();
+        let mut state = lock(&self.state);
+        let Some(_unanswered) = state.unanswered.take() else { return };
+        let (mut text, omitted_bytes) = state.capture.excerpt();
         push_line(&mut text, &one_line(&self.ground.scrubber.scrub(note), 300));
         let outcome = Outcome { background: true, omitted_bytes, ..Outcome::saying(Status::Ok, text) };
         self.events.send(EventKind::CallFinished { call: self.call.id.clone(), outcome });

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use cap_std::fs::Dir;
 use serde::Deserialize;
 
 use crate::Grant;
@@ -14,7 +13,6 @@ const FOLDER: &str = ".agents/skills";
 /// As in the Agent Skills specification.
 const MAX_NAME_BYTES: usize = 64;
 const MAX_DESCRIPTION_BYTES: usize = 1024;
-const MAX_NOTES_BYTES: u64 = 1 << 20;
 
 #[derive(Deserialize)]
 pub(crate) struct Skill {
@@ -34,14 +32,6 @@ impl Skill {
     pub(super) fn variable(&self) -> (String, String) {
         (format!("TIDECELL_SKILL_{}", self.name), self.folder.to_string_lossy().into())
     }
-}
-
-/// Reads a text file below `root`. A link may not lead out of it, and a pipe does not block.
-pub(crate) fn read_notes(root: &Path, path: &Path) -> Result<String> {
-    let root = Dir::open_ambient_dir(root, cap_std::ambient_authority())?;
-    let metadata = root.metadata(path)?;
-    ensure!(metadata.is_file() && metadata.len() <= MAX_NOTES_BYTES, "it is not a file of at most 1 MiB");
-    Ok(text::decode(&root.read(path)?).replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// The workspace's skills win over the user's of the same name.
@@ -72,7 +62,7 @@ fn read(file: &Path, workspace: Option<&PathBuf>) -> Result<Skill> {
     let folder = file.parent().context("it has no folder")?.canonicalize()?;
     let root = workspace.unwrap_or(&folder);
     let inside = folder.strip_prefix(root).ok().context("a link leads it out of the workspace")?;
-    let notes = read_notes(root, &inside.join("SKILL.md"))?;
+    let notes = super::notes::read(root, &inside.join("SKILL.md"))?;
     let mut lines = notes.trim_start().lines();
     let is_fence = |line: &&str| line.trim_end() == "---";
     let is_fenced = lines.next().as_ref().is_some_and(is_fence) && lines.clone().any(|line| is_fence(&line));

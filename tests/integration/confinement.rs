@@ -350,11 +350,14 @@ fn no_descendant_outlives_its_call_or_a_killed_host() {
             let lines = BufReader::new(host.stdout.as_mut().unwrap()).lines().map_while(Result::ok);
             let mut events = lines.map(|line| serde_json::from_str::<Value>(&line).unwrap());
             let event = events.find(|event| event["type"] == awaited || event["type"] == "call.finished");
-            let was_running = is_running(&marker);
+            if kills_host {
+                eventually("the command runs", || is_running(&marker));
+            }
+            let has_outlived_its_call = !kills_host && is_running(&marker);
             host.kill().unwrap();
             host.wait().unwrap();
             assert!(event.as_ref().is_some_and(|event| event.to_string().contains("started\\n")), "{event:?}");
-            assert_eq!(was_running, kills_host);
+            assert!(!has_outlived_its_call);
             eventually("the command's descendants are gone", || !is_running(&marker));
         }
     }

@@ -230,3 +230,20 @@ fn an_overflow_compacts_once_and_then_fails() {
 
     assert_eq!(server.requests().iter().map(is_summary).collect::<Vec<_>>(), [false, false, true, false]);
 }
+
+#[test]
+fn a_config_file_of_format_1_still_loads() {
+    let world = World::new();
+    world.config(include_str!("../fixtures/format-1/config.toml"));
+    let tools = world.run(&["tools"]).ok().stdout;
+    assert!(tools.contains("shell") && !tools.contains("fetch"), "it has a net grant, and disables fetch: {tools}");
+}
+
+#[test]
+fn a_session_of_a_local_server_is_not_resumed_at_the_vendors() {
+    let (world, server) = (World::new(), Server::new(|request| request.reply("Done.", &[])));
+    world.run(&["run", "--model", "openai/mock", "--base-url", &server.base_url(), "Hi."]).ok();
+    world.run(&["run", "--continue", "More."]).fails(2, &["--base-url"]);
+    world.run(&["run", "--continue", "--base-url", &server.base_url(), "More."]).ok();
+    assert_eq!(server.requests().len(), 2);
+}

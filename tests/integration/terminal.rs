@@ -29,7 +29,11 @@ impl Terminal {
         command.cwd(&world.work);
         world.command(&[]).get_envs().for_each(|(name, value)| command.env(name, value.unwrap()));
         let terminal = Self {
-            screen: Arc::new(Mutex::new(vt100::Parser::new(NonZeroU16::new(100).unwrap(), NonZeroU16::new(100).unwrap(), 0))),
+            screen: Arc::new(Mutex::new(vt100::Parser::new(
+                NonZeroU16::new(100).unwrap(),
+                NonZeroU16::new(100).unwrap(),
+                0,
+            ))),
             raw: Arc::default(),
             keys: pair.master.take_writer().unwrap(),
             child: pair.slave.spawn_command(command).unwrap(),

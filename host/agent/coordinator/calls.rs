@@ -7,7 +7,7 @@ use crate::agent::history::OpenCall;
 use crate::agent::prompts::prompt;
 use crate::agent::record::Record;
 use crate::event::text::abridge;
-use crate::event::{Denial, Effect, EventKind, Outcome, Prefix, Status};
+use crate::event::{Denial, EventKind, Outcome, Status};
 
 /// How much of its output a background call's exit notice quotes.
 const EXIT_NOTICE_BYTES: usize = 2_000;
@@ -31,11 +31,9 @@ impl Coordinator {
 
     /// Closes what an earlier process left open. Only a call that cannot have had an effect runs again.
     pub(super) fn recover(&mut self) {
-        let only_reads = |prefix: &Prefix, open: &OpenCall| {
-            prefix.tools.iter().any(|tool| tool.name == open.call.tool && tool.effect == Effect::Reads)
-        };
         let (again, lost): (Vec<_>, Vec<_>) = self.history.open_in_order().into_iter().partition(|open| {
-            open.is_wait || (only_reads(&self.history.prefix, open) && only_reads(&self.setup.prefix, open))
+            open.is_wait
+                || [&self.history.prefix, &self.setup.prefix].iter().all(|prefix| prefix.only_reads(&open.call.tool))
         });
         for open in lost {
             self.conclude(open.call.id, Outcome::saying(Status::Interrupted, prompt!("interrupted")));

@@ -11,7 +11,7 @@ use super::lines::{self, Line};
 use super::progress::Progress;
 use crate::front::args::RunArgs;
 use crate::front::output::{self, DIM, Output};
-use crate::front::setup::{Setup, TOUR, TOUR_PROMPT};
+use crate::front::setup::{EVERYDAY_TOOLS, Setup, TOUR, TOUR_PROMPT};
 use crate::front::{Exit, look, signals};
 
 pub async fn run(setup: &Setup, args: RunArgs, output: &mut Output) -> Result<Exit> {
@@ -21,6 +21,10 @@ pub async fn run(setup: &Setup, args: RunArgs, output: &mut Output) -> Result<Ex
     let provider = setup.config.provider(&model, args.agent.base_url.as_deref())?;
     let prompt = prompt(&args, &model, session.is_some())?;
     let inputs = args.inputs.map(lines::json_lines).transpose()?;
+
+    if model == TOUR {
+        toolbox.warm(&EVERYDAY_TOOLS).await;
+    }
 
     let signalled = signals::watch(|| {})?;
     let builder = setup.agent(&args.agent, &toolbox, provider, session);

@@ -109,6 +109,8 @@ async fn route(mut events: Events, routes: Arc<Routes>) {
             _ => None,
         };
         // A request that has gone wants no more.
-        let _ = sender.map(|sender| sender.try_send(event));
+        if let Some(sender) = sender {
+            let _ = sender.try_send(event);
+        }
     }
 }

@@ -13,7 +13,7 @@ use super::conversation::Conversation;
 use super::picker::{Choice, Picker};
 use super::screen::{Lines, fit, wrap};
 use crate::front::args::AgentArgs;
-use crate::front::setup::{Setup, TOUR, TOUR_PROMPT};
+use crate::front::setup::{EVERYDAY_TOOLS, Setup, TOUR, TOUR_PROMPT};
 use crate::front::{Exit, look};
 
 const NO_MODEL: &str = "**No model is connected yet.** To connect one:
@@ -78,7 +78,7 @@ impl App {
         if provider.is_none() {
             conversation.show_markdown(NO_MODEL);
         }
-        ["shell", "read", "search"].into_iter().for_each(|tool| toolbox.warm(tool));
+        drop(toolbox.warm(&EVERYDAY_TOOLS));
         let mut app = Self {
             setup,
             args,
@@ -120,7 +120,8 @@ impl App {
         Ok(())
     }
 
-    pub fn start_tour(&mut self) -> Result<()> {
+    pub async fn start_tour(&mut self) -> Result<()> {
+        self.toolbox.warm(&EVERYDAY_TOOLS).await;
         let builder = Agent::builder(&self.toolbox, self.setup.config.provider(TOUR, None)?);
         self.run = Some(builder.prompt(TOUR_PROMPT).start()?);
         self.is_touring = true;
@@ -229,7 +230,12 @@ impl App {
 fn question(denial: &Denial, width: usize) -> Lines {
     let grant = denial.grant.clone().unwrap_or_default();
     let meaning = grant.parse::<tidecell::Grant>().map(|grant| format!(", to {}", grant.explain())).unwrap_or_default();
-    let line =
-        Line::from(vec![denial.plugin.clone().bold(), " asks for ".into(), grant.yellow().bold(), meaning.into()]);
+    let line = Line::from(vec![
+        "The plugin ".into(),
+        denial.plugin.clone().bold(),
+        " asks for ".into(),
+        grant.yellow().bold(),
+        meaning.into(),
+    ]);
     wrap(&line, width, &"? ".yellow().bold(), &"  ".into())
 }

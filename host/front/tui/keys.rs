@@ -7,6 +7,9 @@ use tidecell::{Config, Denial, Grant, InputKind};
 use super::app::{App, Overlay, answers};
 use crate::front::Exit;
 
+const ALWAYS: char = '2';
+const NO: char = '3';
+
 fn is_control(key: KeyEvent, letter: char) -> bool {
     key.code == KeyCode::Char(letter) && key.modifiers == KeyModifiers::CONTROL
 }
@@ -41,9 +44,11 @@ impl App {
             _ if is_control(key, 'o') => self.command("/jobs", "").await?,
             KeyCode::Up if is_asked => self.answers.step(-1),
             KeyCode::Down if is_asked => self.answers.step(1),
-            KeyCode::Enter if is_asked => self.answer(&self.answers.chosen().unwrap_or_default().to_owned())?,
-            KeyCode::Char(digit @ '1'..='3') if is_asked => self.answer(&digit.to_string())?,
-            KeyCode::Esc if is_asked => self.answer("3")?,
+            KeyCode::Enter if is_asked => {
+                self.answer(self.answers.chosen().and_then(|digit| digit.chars().next()).unwrap_or(NO))?
+            }
+            KeyCode::Char(digit @ '1'..='3') if is_asked => self.answer(digit)?,
+            KeyCode::Esc if is_asked => self.answer(NO)?,
             KeyCode::Esc if self.composer.dismiss() => {}
             KeyCode::Esc => {
                 if !self.conversation.is_thinking() && self.is_busy() {
@@ -53,7 +58,7 @@ impl App {
                 self.agent().into_iter().for_each(|agent| agent.send(InputKind::Interrupt));
             }
             KeyCode::Enter if self.provider.is_none() && self.run.is_none() && self.composer.is_empty() => {
-                self.start_tour()?
+                self.start_tour().await?
             }
             _ => {
                 if let Some(text) = self.composer.take_key(key) {
@@ -106,10 +111,10 @@ impl App {
         Ok(())
     }
 
-    fn answer(&mut self, choice: &str) -> Result<()> {
+    fn answer(&mut self, choice: char) -> Result<()> {
         self.answers = answers();
         let Some((call, denial)) = self.conversation.questions.pop_front() else { return Ok(()) };
-        let allowed = if choice == "3" { Ok(false) } else { self.allow(&denial, choice == "2").map(|()| true) };
+        let allowed = if choice == NO { Ok(false) } else { self.allow(&denial, choice == ALWAYS).map(|()| true) };
         self.agent().into_iter().for_each(|agent| agent.answer(&call, matches!(allowed, Ok(true))));
         allowed.map(drop)
     }

@@ -14,6 +14,9 @@ use crate::sandbox::Limit;
 use crate::sandbox::cell::State;
 use crate::sandbox::contract::files::{Host, Snapshot};
 
+/// The host holds a copy meanwhile. A larger file can be streamed through WASI.
+const MAX_READ_BYTES: u64 = 64 << 20;
+
 impl Host for State {
     fn read(&mut self, path: String) -> wasmtime::Result<Result<Snapshot, String>> {
         let read = Judge(&self.monitor).read(&self.monitor.access.ground.workspace.join(&path));
@@ -40,10 +43,13 @@ fn stamp_of(file: &Metadata) -> String {
 impl Judge<'_> {
     fn read(&self, path: &Path) -> io::Result<Snapshot> {
         let (file, metadata) = self.open(path, true)?;
-        if metadata.len() > self.0.access.limits.amount(Limit::MemoryMb) {
-            return Err(io::Error::other(self.0.stop(self.0.breach_of(Limit::MemoryMb))));
+        if metadata.len() > MAX_READ_BYTES {
+            return Err(io::Error::other(format!(
+                "it is over {} MiB, too large to read at once",
+                MAX_READ_BYTES >> 20
+            )));
         }
-        let mut contents = Vec::new();
+        let mut contents = Vec::with_capacity(metadata.len() as usize + 1);
         // A folder can claim a length of zero, and must still fail.
         file.take(metadata.len() + 1).read_to_end(&mut contents)?;
         Ok(Snapshot { contents, stamp: stamp_of(&metadata) })

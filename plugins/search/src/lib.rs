@@ -56,7 +56,12 @@ fn search(Args { pattern, path, glob }: Args) -> Result<String> {
                     found += &format!("{name}:{number}:{kept}{cut}\n");
                     Ok(found.len() <= MAX_BYTES)
                 });
-                if let Err(error) = searcher.search_path(matcher, file.path(), sink) {
+                // One call to the host instead of WASI's seven. It refuses a huge file, which is then streamed.
+                let searched = match tidecell_sdk::files::read(&file.path().to_string_lossy()) {
+                    Ok(snapshot) => searcher.search_slice(matcher, &snapshot.contents, sink),
+                    Err(_) => searcher.search_path(matcher, file.path(), sink),
+                };
+                if let Err(error) = searched {
                     writeln!(found, "[{name} was skipped: {error}]")?;
                 }
             }

@@ -116,7 +116,8 @@ fn an_interrupted_install_has_not_happened() {
 
 /// Starts every command, and then gives how many succeeded.
 fn at_once(world: &World, commands: &[Vec<&str>]) -> usize {
-    let children: Vec<_> = commands.iter().map(|args| world.command(args).stdout(Stdio::null()).spawn()).collect();
+    let children: Vec<_> =
+        commands.iter().map(|args| world.command(args).stdout(Stdio::null()).stderr(Stdio::null()).spawn()).collect();
     children.into_iter().filter_map(|child| child.unwrap().wait().unwrap().success().then_some(())).count()
 }
 

@@ -181,6 +181,7 @@ pub fn is_running(marker: &str) -> bool {
 }
 
 /// Says that a test did not run, past the harness's capture of output.
+#[expect(clippy::explicit_write, reason = "`eprintln!` is captured")]
 pub fn skip(why: &str) {
     writeln!(std::io::stderr(), "SKIPPED {}: {why}", std::thread::current().name().unwrap()).unwrap();
 }

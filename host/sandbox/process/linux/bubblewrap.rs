@@ -19,6 +19,7 @@ use crate::sandbox::process::{Launch, supervisor};
 
 /// Where commands see the user's cargo registry, since their own takes its place.
 const REGISTRY: &str = "/run/cargo-registry";
+const PROOF_FILE: &str = "bubblewrap.json";
 const ISOLATION: [&str; 9] = [
     "--unshare-user",
     "--unshare-pid",
@@ -36,6 +37,11 @@ pub(super) struct Bubblewrap {
     program: PathBuf,
     /// Whether it can mount an open descriptor, which closes a race against a swapped path.
     binds_descriptors: bool,
+    /// The program, boot, user and container that this holds for.
+    circumstances: String,
+    /// Whether it has run a command in these circumstances. If it no longer can, commands fail.
+    #[serde(skip)]
+    pub is_proven: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -72,8 +78,31 @@ impl Bubblewrap {
                 && path.canonicalize().is_ok_and(|real| !is_writable(&real))
         };
         let program = which::which_all_global("bwrap").ok()?.filter(|path| path.is_absolute()).find(is_beyond_reach)?;
+        let changed = program.metadata().ok()?.modified().ok();
+        let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok();
+        let circumstances = format!(
+            "{:?}",
+            (&program, changed, boot, rustix::process::getuid(), std::fs::read_link("/proc/self/ns/mnt").ok())
+        );
+        let proof = std::fs::read(access.ground.cache.join(PROOF_FILE))
+            .ok()
+            .and_then(|json| serde_json::from_slice::<Self>(&json).ok());
+        if let Some(proof) = proof.filter(|proof| proof.circumstances == circumstances) {
+            return Some(Self { program, is_proven: true, ..proof });
+        }
         let help = tokio::process::Command::new(&program).arg("--help").stdin(Stdio::null()).output().await.ok()?;
-        Some(Self { program, binds_descriptors: String::from_utf8_lossy(&help.stdout).contains("--ro-bind-fd") })
+        Some(Self {
+            program,
+            binds_descriptors: String::from_utf8_lossy(&help.stdout).contains("--ro-bind-fd"),
+            circumstances,
+            is_proven: false,
+        })
+    }
+
+    /// Spares later runs the trial command. If this fails, they make it again.
+    pub fn remember(&self, access: &Access) {
+        let _ = serde_json::to_vec(self)
+            .map(|json| crate::home::write_atomically(&access.ground.cache.join(PROOF_FILE), &json));
     }
 
     pub fn shell_in_new_network(&self) -> tokio::process::Command {

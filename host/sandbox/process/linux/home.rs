@@ -8,8 +8,8 @@ use std::sync::Mutex;
 use anyhow::Result;
 use cap_std::fs::Dir;
 
-use crate::error::lock;
 use crate::sandbox::{Access, Ground};
+use crate::sync::lock;
 
 /// The settings that everyday git needs. The user's whole file may hold tokens.
 const GIT_SETTINGS: &str = r"^(user\.(name|email)|init\.defaultbranch|core\.(autocrlf|eol)|pull\.(rebase|ff))$";

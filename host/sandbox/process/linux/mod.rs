@@ -84,21 +84,33 @@ impl Enclosure {
         enclosure.map_err(|error| anyhow!("{why}, and Landlock cannot stand in ({error:#})"))
     }
 
-    /// Only running a command shows whether a tier works.
     async fn try_tier(tier: Tier, access: &Access) -> Result<Self> {
         let folder = tempfile::Builder::new().prefix("tidecell-").permissions(home::private()).tempdir()?;
         let shell = match &tier {
             Tier::Bubblewrap(bubblewrap) => bubblewrap.shell_in_new_network(),
             Tier::Landlock { .. } => tokio::process::Command::new("/bin/sh"),
         };
-        let keeper = Keeper::start(shell, folder.path()).await?;
-        let home = PrivateHome::furnish(folder.keep().canonicalize()?, access).await?;
+        let root = folder.path().canonicalize()?;
+        let (keeper, home) = tokio::try_join!(Keeper::start(shell, &root), PrivateHome::furnish(root.clone(), access))?;
+        // From here on, deleting it is the keeper's job.
+        let _ = folder.keep();
         let enclosure = Self { tier, toolchains: Toolchains::find(access), home, keeper };
+        match &enclosure.tier {
+            Tier::Bubblewrap(bubblewrap) if bubblewrap.is_proven => {}
+            Tier::Bubblewrap(bubblewrap) => {
+                enclosure.try_command(access).await.map(|()| bubblewrap.remember(access))?
+            }
+            Tier::Landlock { .. } => enclosure.try_command(access).await?,
+        }
+        Ok(enclosure)
+    }
 
+    /// Only running a command shows whether a tier works.
+    async fn try_command(&self, access: &Access) -> Result<()> {
         let args = vec!["-c".into(), ":".into()];
         let probe = Command { program: "/bin/sh".into(), args, env: Vec::new(), stdin: Vec::new(), merge_stderr: true };
         let mut launch = Launch::new(&probe, access);
-        enclosure.confine(&mut launch, access)?;
+        self.confine(&mut launch, access)?;
         let mut child = Child::spawn(&launch, &probe, &TaskTracker::new(), None).await?;
         let mut said = Vec::new();
         loop {
@@ -106,7 +118,7 @@ impl Enclosure {
                 Update::Stdout(bytes) | Update::Stderr(bytes) => said.extend(bytes),
                 Update::Exit(status) => {
                     ensure!(status == 0, one_line(&String::from_utf8_lossy(&said), 200));
-                    return Ok(enclosure);
+                    return Ok(());
                 }
             }
         }
