@@ -16,6 +16,9 @@ jobs:
   check:
     runs-on: ubuntu-24.04
     timeout-minutes: 90
+    env:
+      # Where the cache action looks.
+      CARGO_TARGET_DIR: ${{ github.workspace }}/target
     steps:
       - uses: actions/checkout@v5
         with:
@@ -26,6 +29,9 @@ jobs:
           rustup toolchain install "$version" --profile minimal --component clippy,rustfmt --target wasm32-wasip2
           rustup default "$version"
       - uses: Swatinem/rust-cache@v2
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
       # Ubuntu restricts the user namespaces that bubblewrap needs, which would leave that tier untested.
       - name: Allow user namespaces
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0

@@ -31,7 +31,7 @@ pub(crate) mod contract {
         with: { "tidecell:tool/process.child": crate::sandbox::process::Child },
     });
 
-    pub(crate) use tidecell::tool::*;
+    pub(crate) use self::tidecell::tool::*;
 }
 
 /// How long a call waits for its commands to be killed. Only a stuck kernel takes that long.

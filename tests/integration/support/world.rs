@@ -177,7 +177,7 @@ pub fn is_running(marker: &str) -> bool {
         .unwrap()
         .flatten()
         .filter_map(|entry| std::fs::read(entry.path().join("cmdline")).ok());
-    lines.into_iter().any(|line| String::from_utf8_lossy(&line).contains(marker))
+    lines.into_iter().any(|line| String::from_utf8_lossy(&line).replace('\0', " ").contains(marker))
 }
 
 /// Says that a test did not run, past the harness's capture of output.
