@@ -84,11 +84,8 @@ impl Config {
 
     /// The configured model, or else the default one of the first provider whose key is set.
     pub fn default_model(&self) -> Option<String> {
-        let of_key = |vendor: &Vendor| {
-            std::env::var(self.key_variable(vendor)).ok().filter(|key| !key.trim().is_empty())?;
-            Some(format!("{}/{}", vendor.name, vendor.default_model?))
-        };
-        self.model.clone().or_else(|| VENDORS.iter().find_map(of_key))
+        let of_key = |vendor: &Vendor| Some(format!("{}/{}", vendor.name, vendor.default_model?));
+        self.model.clone().or_else(|| VENDORS.iter().filter(|vendor| self.has_key(vendor)).find_map(of_key))
     }
 
     /// The models of the catalogue and of the config file.
@@ -107,6 +104,11 @@ impl Config {
     /// The variable from which a provider's key is read.
     pub fn key_variable<'a>(&'a self, vendor: &'a Vendor) -> &'a str {
         self.settings(vendor.name).and_then(|settings| settings.key_variable.as_deref()).unwrap_or(vendor.key_variable)
+    }
+
+    /// Whether that variable holds a key.
+    pub fn has_key(&self, vendor: &Vendor) -> bool {
+        std::env::var(self.key_variable(vendor)).is_ok_and(|key| !key.trim().is_empty())
     }
 
     fn settings(&self, vendor: &str) -> Option<&VendorSettings> {

@@ -17,7 +17,8 @@
 //!     let (home, config) = (Home::at(state), Config::default());
 //!     let mut plugin = Plugins::new(&home, &config).fetch(source, None, |_, _| {}).await?;
 //!     plugin.grant("read:.".parse()?);
-//!     let toolbox = Toolbox::builder(&home, &config, workspace).builtins(false).plugin(plugin).build()?;
+//!     let builder = Toolbox::builder(&home, &config, workspace).builtins(false).installed(false);
+//!     let toolbox = builder.plugin(plugin).build()?;
 //!
 //!     let outcome = toolbox.call("probe_echo", json!({ "text": "hello" })).await;
 //!     assert_eq!(outcome.text(), "hello");
@@ -31,7 +32,7 @@
 //!
 //! # An agent with your own provider
 //!
-//! ```
+//! ```standalone_crate
 //! use std::sync::Arc;
 //! use tidecell::*;
 //!
@@ -123,7 +124,7 @@ pub use provider::{Provider, TextStream, Vendor};
 pub use runtime::{Agent, AgentBuilder};
 pub use sandbox::{Confinement, Limit, init};
 pub use session::{CallStats, Session, SessionSummary, Sessions, Stats, TurnStats};
-pub use toolbox::{Calls, Toolbox, ToolboxBuilder};
+pub use toolbox::{CallOptions, Calls, Toolbox, ToolboxBuilder};
 
 /// The version of this crate.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

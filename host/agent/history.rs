@@ -17,6 +17,8 @@ pub(crate) struct History {
     pub messages: Vec<Arc<Message>>,
     /// What has happened since the last request.
     pub(super) news: Vec<News>,
+    /// Whether the user said any of that.
+    pub(super) has_user_message: bool,
     /// The calls of the last response, if no request has followed it.
     pub(super) slots: Vec<String>,
     pub(super) open: HashMap<String, OpenCall>,
@@ -78,6 +80,7 @@ impl History {
                 self.input_ids.insert(input.id.clone());
                 if let InputKind::Message { text } = &input.kind {
                     self.news.push(News::Message(text.clone()));
+                    self.has_user_message = true;
                     self.cut_off_in_a_row = 0;
                     self.answer = None;
                 }
@@ -106,6 +109,7 @@ impl History {
     fn commit(&mut self, turn: u32, message: Option<&Arc<Message>>) {
         self.turn = turn;
         self.unanswered = true;
+        self.has_user_message = false;
         self.slots.clear();
         let words =
             self.news.drain(..).filter_map(|news| if let News::Message(text) = news { Some(text) } else { None });
@@ -174,10 +178,6 @@ impl History {
         let mut open: Vec<_> = self.open.values().cloned().collect();
         open.sort_by_key(|open| open.order);
         open
-    }
-
-    pub(super) fn has_user_message(&self) -> bool {
-        self.news.iter().any(|news| matches!(news, News::Message(_)))
     }
 
     pub(super) fn has_news(&self) -> bool {

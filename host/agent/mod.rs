@@ -15,4 +15,4 @@ mod wake;
 pub(crate) use coordinator::{Action, Coordinator, Setup, Stimulus};
 pub(crate) use history::History;
 pub(crate) use record::{Entry, Record};
-pub(crate) use scheduler::Scheduler;
+pub(crate) use scheduler::{Scheduler, Ticket};

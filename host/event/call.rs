@@ -43,14 +43,16 @@ pub struct Tool {
 impl Tool {
     /// The names of its arguments, as in `{path, offset?}`.
     pub fn signature(&self) -> String {
-        let is_required = |name: &str| {
-            self.input_schema["required"].as_array().is_some_and(|names| names.iter().any(|own| own == name))
-        };
         let names = self.input_schema["properties"].as_object().into_iter().flat_map(|properties| properties.keys());
-        let names: Vec<_> =
-            names.map(|name| text::one_line(name, 60) + if is_required(name) { "" } else { "?" }).collect();
+        let names: Vec<_> = names
+            .map(|name| text::one_line(name, 60) + if is_required(&self.input_schema, name) { "" } else { "?" })
+            .collect();
         format!("{{{}}}", names.join(", "))
     }
+}
+
+pub(crate) fn is_required(schema: &Value, key: &str) -> bool {
+    schema["required"].as_array().is_some_and(|keys| keys.iter().any(|own| own == key))
 }
 
 /// A request to run a tool.

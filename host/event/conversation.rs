@@ -235,4 +235,9 @@ impl ProviderError {
     pub fn fatal(message: impl Into<String>) -> Self {
         Self { kind: FailureKind::Fatal, message: message.into() }
     }
+
+    /// Whether the same request might succeed later, or elsewhere.
+    pub fn is_transient(&self) -> bool {
+        matches!(self.kind, FailureKind::Transient { .. })
+    }
 }

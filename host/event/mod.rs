@@ -10,6 +10,7 @@ mod usage;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use call::is_required;
 pub use call::{Call, Content, Denial, Effect, Outcome, Status, Tool};
 pub use conversation::{Block, Effort, Message, Part, ProviderError, Request, Response};
 pub(crate) use conversation::{FailureKind, Prefix};

@@ -57,7 +57,7 @@ pub(crate) fn abridge(text: &str, max_bytes: usize) -> Cow<'_, str> {
 }
 
 /// Reads a text file as people save it: with or without a BOM, in UTF-8 or marked UTF-16.
-pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
+pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Arg, ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use tidecell::{Effort, Grant, GrantError, Language};
 
 const EXAMPLES: &str = r#"Examples:
@@ -35,6 +35,31 @@ pub struct Cli {
     pub global: GlobalArgs,
 }
 
+impl Cli {
+    /// Every command has its own copy of the flags that repeat. Were they global, clap would drop those
+    /// before a command for those after it.
+    pub fn grammar() -> clap::Command {
+        fn share(command: clap::Command, lists: &[Arg]) -> clap::Command {
+            command.mut_subcommands(|inner| share(inner.args(lists), lists))
+        }
+        let root = Self::command();
+        let lists = root.get_arguments().filter(|arg| matches!(arg.get_action(), ArgAction::Append));
+        let lists: Vec<_> = lists.cloned().collect();
+        share(root, &lists)
+    }
+
+    /// Exits on wrong usage.
+    pub fn from_env() -> Self {
+        let root = Self::grammar().get_matches();
+        let mut cli = Self::from_arg_matches(&root).unwrap_or_else(|error| error.exit());
+        for (_, inner) in std::iter::successors(root.subcommand(), |(_, outer)| outer.subcommand()) {
+            cli.global.allow.extend(inner.get_many("allow").into_iter().flatten().cloned());
+            cli.global.disable_tool.extend(inner.get_many("disable_tool").into_iter().flatten().cloned());
+        }
+        cli
+    }
+}
+
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Workspace and sandbox")]
 pub struct GlobalArgs {
@@ -45,7 +70,7 @@ pub struct GlobalArgs {
     #[arg(long, global = true)]
     pub json: bool,
     /// Add a grant: read:PATH, write:PATH, net:HOST, env:NAME, secret:NAME@HOST or process
-    #[arg(long, value_name = "[PLUGIN=]GRANT", global = true)]
+    #[arg(long, value_name = "[PLUGIN=]GRANT")]
     pub allow: Vec<Allow>,
     /// Let no tool change any file
     #[arg(long, global = true)]
@@ -57,7 +82,7 @@ pub struct GlobalArgs {
     #[arg(long, value_name = "SECONDS", global = true, value_parser = positive)]
     pub timeout: Option<f64>,
     /// Leave a tool out
-    #[arg(long, value_name = "TOOL", global = true)]
+    #[arg(long, value_name = "TOOL")]
     pub disable_tool: Vec<String>,
 }
 

@@ -12,7 +12,7 @@ mod tui;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser};
+
 use tidecell::{EventKind, UsageError};
 
 use args::{Cli, Command};
@@ -29,7 +29,7 @@ enum Exit {
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::from_env();
     let streams_events = cli.global.json && matches!(cli.command, Some(Command::Run(_) | Command::Call(_)));
     let mut output = Output::new(cli.global.json);
     // The main thread may block on a slow reader, so the agent has a thread of its own.
@@ -67,7 +67,7 @@ async fn dispatch(cli: Cli, output: &mut Output) -> Result<Exit> {
         Some(Command::Doctor) => cli::doctor::run(&cli.global, output).await,
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "tidecell", &mut script);
+            clap_complete::generate(shell, &mut Cli::grammar(), "tidecell", &mut script);
             output.text(&String::from_utf8(script)?).map(|()| Exit::Success)
         }
     }

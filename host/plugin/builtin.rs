@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Code, Plugin};
+use super::{Code, Plugin, Record};
 
 macro_rules! dist {
     ($($name:literal),*) => {
@@ -23,7 +23,7 @@ pub(crate) fn has(name: &str) -> bool {
 /// Each has what it needs.
 pub(crate) fn all() -> Result<Vec<Plugin>> {
     let load = |(_, json, bytes): &(&str, &str, &'static [u8])| {
-        let plugin: Plugin = serde_json::from_str(json)?;
+        let plugin = Record::deserialize(&mut serde_json::Deserializer::from_str(json))?;
         Ok(Plugin { code: Code::Builtin(bytes), grants: plugin.manifest.needs.clone(), ..plugin })
     };
     DIST.iter().map(load).collect()

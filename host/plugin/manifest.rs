@@ -43,9 +43,12 @@ pub(crate) enum Entry {
 }
 
 /// People and models write `-` and `_` for each other, so two names may not differ only in that.
+pub(crate) fn fold_name(name: &str) -> String {
+    name.replace('-', "_")
+}
+
 pub(crate) fn same_name(a: &str, b: &str) -> bool {
-    let fold = |byte| if byte == b'-' { b'_' } else { byte };
-    a.bytes().map(fold).eq(b.bytes().map(fold))
+    a.len() == b.len() && fold_name(a) == fold_name(b)
 }
 
 pub(crate) fn check_name(name: &str, of: &str) -> Result<()> {

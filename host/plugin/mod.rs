@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 pub use author::Language;
-pub(crate) use manifest::{Entry, Export, Manifest, check_name, same_name};
+pub(crate) use manifest::{Entry, Export, Manifest, check_name, fold_name, same_name};
 pub use store::Plugins;
 
 use crate::event::Tool;
@@ -25,17 +25,31 @@ use crate::sandbox::{Program, Sandbox};
 
 /// A plugin that has been inspected, with the grants that it is given. Its JSON form is what
 /// `tidecell plugin show --json` prints.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Plugin {
     name: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     source: Option<String>,
     sha256: String,
     /// Whether the user named the digest, so that an update may not change it unasked.
-    #[serde(default)]
     pinned: bool,
     grants: Vec<Grant>,
     pub(crate) manifest: Manifest,
+    #[serde(skip)]
+    code: Code,
+}
+
+/// Reads that form back. It is private, as a plugin is of no use without its file.
+#[derive(Deserialize)]
+#[serde(remote = "Plugin")]
+struct Record {
+    name: String,
+    source: Option<String>,
+    sha256: String,
+    #[serde(default)]
+    pinned: bool,
+    grants: Vec<Grant>,
+    manifest: Manifest,
     #[serde(skip)]
     code: Code,
 }

@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::manifest::{MAX_NAME_BYTES, check_name};
 use super::source::Source;
-use super::{Code, Plugin, builtin, inspect, oci, same_name, sha256};
+use super::{Code, Plugin, Record, builtin, inspect, oci, same_name, sha256};
 use crate::home::{create_private_dir, write_atomically};
 use crate::sandbox::{Ground, HostLimits, Sandbox};
 use crate::{Config, Home, UsageError};
@@ -97,7 +97,7 @@ impl Plugins {
                 json["format"].as_u64().context("it has no format")? <= FORMAT,
                 "it was installed by a newer Tidecell; upgrade"
             );
-            let plugin: Plugin = serde_json::from_value(json)?;
+            let plugin = Record::deserialize(json)?;
             ensure!(plugin.name == stem(record) && is_digest(&plugin.sha256), "its record is damaged");
             Ok(Plugin { code: Code::Stored(self.file(&plugin)), ..plugin })
         };
@@ -128,7 +128,7 @@ impl Plugins {
     }
 
     /// Changes whenever a plugin is installed, changed or removed.
-    pub fn revision(&self) -> Option<SystemTime> {
+    pub(crate) fn revision(&self) -> Option<SystemTime> {
         self.home.plugins().metadata().and_then(|folder| folder.modified()).ok()
     }
 

@@ -36,9 +36,14 @@ pub trait Provider: Send + Sync {
 }
 
 /// Shows a response's text to the user while it is being written.
-pub struct TextStream(pub(crate) Box<dyn Fn(&str) + Send + Sync>);
+pub struct TextStream(Box<dyn Fn(&str) + Send + Sync>);
 
 impl TextStream {
+    /// A stream that hands each piece of text to `show`.
+    pub fn new(show: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self(Box::new(show))
+    }
+
     /// Adds `text`. The [`Response`] must hold it too.
     pub fn push(&self, text: &str) {
         if !text.is_empty() {

@@ -124,9 +124,9 @@ impl Driver {
 
     fn ask(&mut self, request: Request, turn: Option<u32>) {
         let (provider, events) = (self.provider.clone(), self.events.clone());
-        let stream = TextStream(Box::new(move |text| {
+        let stream = TextStream::new(move |text| {
             turn.into_iter().for_each(|turn| events.send(EventKind::TextDelta { turn, text: text.into() }));
-        }));
+        });
         self.reply = Some(Box::pin(async move { provider.respond(&request, &stream).await }));
     }
 }

@@ -13,7 +13,7 @@ use crate::agent::{Coordinator, History, Setup, Stimulus};
 use crate::event::{self, Effort, EventKind, Events, Input, InputKind, Model, Prefix};
 use crate::provider::Provider;
 use crate::session::Sessions;
-use crate::toolbox::{Calls, Options, Toolbox};
+use crate::toolbox::{CallOptions, Toolbox};
 use driver::{Command, Driver};
 
 /// A running agent. Its run can finish once this is dropped, or [closed](Self::close).
@@ -173,7 +173,7 @@ impl AgentBuilder {
         warnings.into_iter().for_each(|warning| events.send(EventKind::warning(warning)));
         let lacks = |text: &str| !history.prefix.system.contains(text.trim());
         let renew_prefix = self.instructions.as_deref().is_some_and(lacks)
-            || lacks(&workspace.to_string_lossy())
+            || !history.prefix.system.lines().any(|line| line.ends_with(&format!(" {}", workspace.display())))
             || history.prefix.system.contains(&instructions::about_calls(!self.blocking));
 
         let prefix = Prefix {
@@ -194,9 +194,9 @@ impl AgentBuilder {
             max_turns: self.max_turns,
             max_cost: self.max_cost,
         };
-        let options =
-            Options { cuts_returned_text: true, output_folder: Some(log.output_folder()), ..Options::default() };
-        let (calls, call_events) = Calls::new(self.toolbox.clone(), options);
+        let output_folder = Some(log.output_folder());
+        let (calls, call_events) =
+            self.toolbox.calls(CallOptions { cuts_returned_text: true, output_folder, ..CallOptions::default() });
         let (commands, inbox) = mpsc::unbounded_channel();
         let driver = Driver {
             coordinator: Coordinator::new(setup, history),

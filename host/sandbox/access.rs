@@ -9,6 +9,7 @@ use super::files::{Place, resolve};
 use super::process::LazyEnclosure;
 use super::{Limits, Scrubber, Secret};
 use crate::Home;
+use crate::event::Effect;
 use crate::grant::{Grant, NetRule, Origin, Permission, Reach};
 
 /// What is the same for every plugin of a run.
@@ -162,7 +163,17 @@ impl Access {
         Ok(())
     }
 
-    pub fn may_write(&self) -> bool {
+    /// Commands then share their network and private folders with those that `older` started.
+    pub fn take_over_from(&mut self, older: &Self) {
+        self.enclosure = older.enclosure.clone();
+    }
+
+    /// An `edits` call holds others up, so it counts as one only if it can write.
+    pub fn ordering(&self, effect: Effect) -> Effect {
+        if effect == Effect::Edits && !self.may_write() { Effect::Acts } else { effect }
+    }
+
+    fn may_write(&self) -> bool {
         !self.ground.read_only && self.places.iter().any(|place| place.writable)
     }
 

@@ -1,6 +1,7 @@
 //! Queues calls until the machine has room for them, so that none fails for lack of it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -20,6 +21,9 @@ const HOST_DESCRIPTORS: u64 = 64;
 pub(super) const RESERVED_FILES: u32 = 2;
 /// A command's pipes, its lifeline, its proxy and its process handle.
 pub(super) const COMMAND_DESCRIPTORS: u32 = 8;
+
+/// A burst of quick calls frees its slots in about the time that making the large pool would take.
+const PATIENCE: Duration = Duration::from_millis(100);
 
 pub(super) struct Admission {
     calls: Arc<Semaphore>,
@@ -123,7 +127,14 @@ async fn take_slots(
     };
     let mut allocator = Allocator::OnDemand;
     if fits(Allocator::SmallPool) {
-        if let Ok(slots) = engines.host(Allocator::SmallPool)?.slots.try_acquire_many(program.slots) {
+        let small = &engines.host(Allocator::SmallPool)?.slots;
+        let slots = match small.try_acquire_many(program.slots) {
+            Err(_) if !engines.is_made(Allocator::LargePool) => {
+                tokio::time::timeout(PATIENCE, small.acquire_many(program.slots)).await.ok().transpose()?
+            }
+            slots => slots.ok(),
+        };
+        if let Some(slots) = slots {
             return Ok((slots, program.linked(engines, Allocator::SmallPool)?.clone()));
         }
         allocator = if fits(Allocator::LargePool) { Allocator::LargePool } else { Allocator::SmallPool };

@@ -56,6 +56,7 @@ pub(crate) struct State {
     pub(super) http: net::Http,
     pub(super) spare: Spare,
     pub(super) commands: TaskTracker,
+    pub(super) ticking: Ticking,
     limiter: Limiter,
 }
 
@@ -78,10 +79,8 @@ pub(super) fn linker(engine: &Engine) -> wasmtime::Result<Linker<State>> {
 
 pub(crate) struct Cell {
     pub store: Store<State>,
-
-    // These must outlive the store, so they come after it.
+    // It must outlive the store, so it comes after it.
     share: Share,
-    _ticking: Ticking,
 }
 
 impl Sandbox {
@@ -111,6 +110,7 @@ impl Sandbox {
             }),
             spare,
             commands: TaskTracker::new(),
+            ticking: self.engines.keep_ticking(),
             limiter: Limiter::new(monitor.clone(), memory),
             monitor: monitor.clone(),
         };
@@ -123,7 +123,7 @@ impl Sandbox {
         store.set_epoch_deadline(1);
         // Wasmtime's own yield goes straight back into the run queue, and starves timers.
         store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
-        Ok(Cell { store, share, _ticking: self.engines.keep_ticking() })
+        Ok(Cell { store, share })
     }
 }
 

@@ -113,20 +113,48 @@ impl Engines {
             .map_err(|error| anyhow!("{error:#}"))
     }
 
+    pub fn is_made(&self, allocator: Allocator) -> bool {
+        self.hosts[allocator as usize].get().is_some()
+    }
+
     /// Keeps the clock ticking until the guard is dropped.
     pub fn keep_ticking(&'static self) -> Ticking {
+        self.start_ticking();
+        Ticking(self)
+    }
+
+    fn start_ticking(&self) {
         if self.running.fetch_add(1, Ordering::SeqCst) == 0 {
             self.ticker.unpark();
         }
-        Ticking(&self.running)
+    }
+
+    fn stop_ticking(&self) {
+        self.running.fetch_sub(1, Ordering::SeqCst);
     }
 }
 
-pub(super) struct Ticking(&'static AtomicUsize);
+pub(super) struct Ticking(&'static Engines);
+
+impl Ticking {
+    /// Lets the clock rest until the guard is dropped. The guest must not run meanwhile.
+    pub fn pause(&mut self) -> Pause<'_> {
+        self.0.stop_ticking();
+        Pause(self.0)
+    }
+}
 
 impl Drop for Ticking {
     fn drop(&mut self) {
-        self.0.fetch_sub(1, Ordering::SeqCst);
+        self.0.stop_ticking();
+    }
+}
+
+pub(super) struct Pause<'a>(&'a Engines);
+
+impl Drop for Pause<'_> {
+    fn drop(&mut self) {
+        self.0.start_ticking();
     }
 }
 

@@ -53,7 +53,7 @@ impl Sandbox {
     }
 
     /// Where guests run, so that a busy one never delays its caller's own tasks.
-    pub fn runtime(&self) -> &tokio::runtime::Handle {
+    pub fn runtime(&self) -> &'static tokio::runtime::Handle {
         self.engines.runtime.handle()
     }
 }

@@ -105,7 +105,7 @@ impl Monitor {
         let started = Instant::now();
         let limits = &self.access.limits;
         let is_shorter = limits.get(Limit::EditTimeoutSeconds) < limits.get(Limit::TimeoutSeconds);
-        let is_awaited = self.effect == Effect::Edits && self.access.may_write();
+        let is_awaited = self.access.ordering(self.effect) == Effect::Edits;
         let limit = if is_awaited && is_shorter { Limit::EditTimeoutSeconds } else { Limit::TimeoutSeconds };
         loop {
             if let Some(breach) = self.breach() {

@@ -6,6 +6,7 @@ use jsonschema::error::ValidationErrorKind;
 use serde_json::Value;
 
 use super::Registered;
+use crate::event::is_required;
 use crate::event::text::one_line;
 
 const MAX_PROBLEMS: usize = 5;
@@ -52,14 +53,12 @@ fn tidy(value: &mut Value, schema: &Value) {
 
     match value {
         Value::Object(fields) => {
-            let is_required =
-                |key: &str| schema["required"].as_array().is_some_and(|keys| keys.iter().any(|own| own == key));
             let refuses_null = |key: &str| {
                 let own = &schema["properties"][key];
                 own["type"].as_str().is_some_and(|kind| kind != "null")
                     || own["anyOf"].as_array().is_some_and(|cases| cases.iter().all(|case| case["type"] == "object"))
             };
-            fields.retain(|key, field| !field.is_null() || is_required(key) || !refuses_null(key));
+            fields.retain(|key, field| !field.is_null() || is_required(schema, key) || !refuses_null(key));
             fields.iter_mut().for_each(|(key, field)| tidy(field, &schema["properties"][key]));
         }
         Value::Array(items) => items.iter_mut().for_each(|item| tidy(item, &schema["items"])),

@@ -1,6 +1,6 @@
 //! The operation manager: queues calls in the scheduler's order, runs them, and cancels them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
@@ -10,7 +10,7 @@ use tokio_util::task::TaskTracker;
 use super::Toolbox;
 use super::capture::{Capture, Spool};
 use super::operation::Operation;
-use crate::agent::Scheduler;
+use crate::agent::{Scheduler, Ticket};
 use crate::event::{self, Call, Effect, EventKind, EventSender, Events, Outcome, Status};
 use crate::sync::lock;
 
@@ -18,19 +18,22 @@ use crate::sync::lock;
 pub(super) const MODEL_BYTES: usize = 32 << 10;
 const PROGRAM_BYTES: usize = 1 << 20;
 
-pub(crate) struct Options {
+/// How many ended calls `job` can show. Of older ones, it still finds long output on disk.
+const REMEMBERED: usize = 1_000;
+
+/// How [`Calls`] runs calls, and what it keeps of them. The default suits a model that has the `job` tool.
+#[derive(Clone, Debug)]
+pub struct CallOptions {
     /// How much streamed output a result holds.
-    pub excerpt_bytes: usize,
+    pub(crate) excerpt_bytes: usize,
     /// Whether what a tool returns is cut to that size too.
-    pub cuts_returned_text: bool,
-    /// Whether ended calls are remembered, for `job`.
-    pub remembers: bool,
-    pub output_folder: Option<PathBuf>,
-    /// Whether a call that finds no other running has its first time slice on the caller's thread.
-    pub starts_inline: bool,
+    pub(crate) cuts_returned_text: bool,
+    pub(crate) remembers: bool,
+    pub(crate) output_folder: Option<PathBuf>,
+    pub(crate) starts_inline: bool,
 }
 
-impl Default for Options {
+impl Default for CallOptions {
     fn default() -> Self {
         Self {
             excerpt_bytes: MODEL_BYTES,
@@ -42,9 +45,20 @@ impl Default for Options {
     }
 }
 
-impl Options {
-    pub(super) fn for_programs() -> Self {
-        Self { excerpt_bytes: PROGRAM_BYTES, remembers: false, ..Self::default() }
+impl CallOptions {
+    /// For a caller that cannot use `job`: a result holds far more of a long output.
+    pub fn for_programs() -> Self {
+        Self { excerpt_bytes: PROGRAM_BYTES, ..Self::default().remember(false) }
+    }
+
+    /// Whether ended calls and their whole output are kept for `job`.
+    pub fn remember(self, remembers: bool) -> Self {
+        Self { remembers, ..self }
+    }
+
+    /// Whether [`Calls::start`] may spend a moment on the call itself, which answers a quick one sooner.
+    pub fn start_inline(self, starts_inline: bool) -> Self {
+        Self { starts_inline, ..self }
     }
 }
 
@@ -54,8 +68,8 @@ impl Options {
 pub struct Calls(Arc<Manager>);
 
 pub(super) struct Manager {
-    pub toolbox: Toolbox,
-    pub options: Options,
+    toolbox: Mutex<Toolbox>,
+    pub options: CallOptions,
     pub spool: Arc<Spool>,
     events: EventSender,
     queue: Mutex<Queue>,
@@ -64,48 +78,59 @@ pub(super) struct Manager {
     running: TaskTracker,
 }
 
+/// A call that is yet to run. Its arguments may be large, so they go when it has ended.
+type Pending = (Arc<Operation>, Call);
+
 #[derive(Default)]
 struct Queue {
-    scheduler: Scheduler<Arc<Operation>>,
-    known: HashMap<String, (u64, Arc<Operation>)>,
+    scheduler: Scheduler<Pending>,
+    /// With the ticket, unless it never queued.
+    known: HashMap<String, (Option<Ticket>, Arc<Operation>)>,
+    ended: VecDeque<String>,
     response: u64,
 }
 
 impl Calls {
-    pub(crate) fn new(toolbox: Toolbox, options: Options) -> (Self, Events) {
+    pub(super) fn new(toolbox: Toolbox, options: CallOptions) -> (Self, Events) {
         let (events, receiver) = event::channel();
         let spool = Arc::new(Spool::new(options.output_folder.clone()));
         let (unanswered, running) = (TaskTracker::new(), TaskTracker::new());
         unanswered.close();
         running.close();
-        (
-            Self(Arc::new(Manager { toolbox, options, spool, events, queue: Mutex::default(), unanswered, running })),
-            receiver,
-        )
+        let (toolbox, queue) = (Mutex::new(toolbox), Mutex::default());
+        (Self(Arc::new(Manager { toolbox, options, spool, events, queue, unanswered, running })), receiver)
+    }
+
+    /// Gives the calls that are started from now on other tools. They keep their order with the earlier ones.
+    pub fn use_tools(&self, toolbox: &Toolbox) {
+        *lock(&self.0.toolbox) = toolbox.clone();
     }
 
     /// Starts a call, as the next of the current response.
     pub fn start(&self, call: Call) {
         let manager = &self.0;
-        let effect = manager.toolbox.find(&call.tool).map_or(Effect::Acts, |tool| tool.ordering_effect());
+        let toolbox = lock(&manager.toolbox).clone();
+        let effect = toolbox.find(&call.tool).map_or(Some(Effect::Acts), |tool| tool.ordering());
         let mut queue = lock(&manager.queue);
         if queue.known.contains_key(&call.id) {
             return self.refuse(&call, "An earlier call has this id. Give each call its own.");
         }
         let spool = Some(manager.spool.clone()).filter(|_| manager.options.remembers);
         let capture = Capture::new(&call.id, spool, manager.options.excerpt_bytes);
-        let ground = manager.toolbox.0.ground.clone();
-        let operation =
-            Arc::new(Operation::new(call, capture, ground, manager.events.clone(), manager.unanswered.token()));
+        let operation = Operation::new(&call.id, toolbox, capture, manager.events.clone(), manager.unanswered.token());
+        let Some(effect) = effect else {
+            queue.known.insert(call.id.clone(), (None, operation.clone()));
+            return manager.spawn(None, (operation, call));
+        };
         let response = queue.response;
-        let ticket = queue.scheduler.add(operation.clone(), effect, response);
-        queue.known.insert(operation.call.id.clone(), (ticket, operation));
+        let ticket = queue.scheduler.add((operation.clone(), call), effect, response);
+        queue.known.insert(operation.id.clone(), (Some(ticket), operation));
         if manager.options.starts_inline
             && manager.running.is_empty()
-            && let Some((ticket, operation)) = queue.scheduler.start_next()
+            && let Some((ticket, pending)) = queue.scheduler.start_next()
         {
             drop(queue);
-            return manager.run_inline(ticket, operation);
+            return manager.run_inline(ticket, pending);
         }
         manager.dispatch(&mut queue);
     }
@@ -150,34 +175,40 @@ impl Drop for Calls {
 
 impl Manager {
     fn dispatch(self: &Arc<Self>, queue: &mut Queue) {
-        while let Some((ticket, operation)) = queue.scheduler.start_next() {
-            self.spawn(ticket, operation);
+        while let Some((ticket, pending)) = queue.scheduler.start_next() {
+            self.spawn(Some(ticket), pending);
         }
     }
 
-    fn spawn(self: &Arc<Self>, ticket: u64, operation: Arc<Operation>) {
-        self.running.spawn_on(self.clone().run(ticket, operation), self.toolbox.0.sandbox.runtime());
+    fn spawn(self: &Arc<Self>, ticket: Option<Ticket>, pending: Pending) {
+        let runtime = pending.0.toolbox.0.sandbox.runtime();
+        self.running.spawn_on(self.clone().run(ticket, pending), runtime);
     }
 
     /// Waking another thread and being woken by it takes longer than a quick call does.
-    fn run_inline(self: &Arc<Self>, ticket: u64, operation: Arc<Operation>) {
-        let runtime = self.toolbox.0.sandbox.runtime();
+    fn run_inline(self: &Arc<Self>, ticket: Ticket, pending: Pending) {
+        let runtime = pending.0.toolbox.0.sandbox.runtime();
         let _context = runtime.enter();
-        let mut run = Box::pin(self.running.track_future(self.clone().run(ticket, operation)));
+        let mut run = Box::pin(self.running.track_future(self.clone().run(Some(ticket), pending)));
         if run.as_mut().now_or_never().is_none() {
             runtime.spawn(run);
         }
     }
 
-    async fn run(self: Arc<Self>, ticket: u64, operation: Arc<Operation>) {
-        let outcome = operation.run(&self).await;
+    async fn run(self: Arc<Self>, ticket: Option<Ticket>, (operation, call): Pending) {
+        let outcome = operation.run(&call, &self).await;
         let mut queue = lock(&self.queue);
-        if !self.options.remembers {
-            queue.known.remove(&operation.call.id);
+        queue.ended.push_back(call.id);
+        if queue.ended.len() > if self.options.remembers { REMEMBERED } else { 0 }
+            && let Some(oldest) = queue.ended.pop_front()
+        {
+            queue.known.remove(&oldest);
         }
         operation.conclude(outcome);
-        queue.scheduler.remove(ticket);
-        self.dispatch(&mut queue);
+        if let Some(ticket) = ticket {
+            queue.scheduler.remove(ticket);
+            self.dispatch(&mut queue);
+        }
     }
 
     pub fn find(&self, call: &str) -> Option<Arc<Operation>> {
@@ -188,8 +219,8 @@ impl Manager {
         let mut queue = lock(&self.queue);
         let Some((ticket, operation)) = queue.known.get(call).cloned() else { return };
         operation.cancelled.cancel();
-        if let Some(operation) = queue.scheduler.withdraw(ticket) {
-            self.spawn(ticket, operation);
+        if let Some(pending) = ticket.and_then(|ticket| queue.scheduler.withdraw(ticket)) {
+            self.spawn(ticket, pending);
             self.dispatch(&mut queue);
         }
     }

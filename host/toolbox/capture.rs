@@ -76,7 +76,6 @@ impl Capture {
 
     /// What an earlier process of the session left on disk.
     pub fn recover(call: &str, spool: &Arc<Spool>, budget: usize) -> Option<Self> {
-        spool.folder.as_ref()?;
         let on_disk = spool.path(call)?.metadata().ok()?.len();
         Some(Self { total: on_disk, on_disk, ..Self::new(call, Some(spool.clone()), budget) })
     }

@@ -4,23 +4,26 @@ mod arguments;
 mod builder;
 mod calls;
 mod capture;
+mod grants;
 mod job;
 pub(crate) mod notes;
 mod operation;
 mod skills;
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::SystemTime;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tokio::sync::OnceCell;
 
 pub use builder::ToolboxBuilder;
-pub use calls::Calls;
-pub(crate) use calls::Options;
+pub use calls::{CallOptions, Calls};
 
 use crate::event::{Call, Effect, EventKind, Events, Outcome, Status, Tool};
-use crate::plugin::{Export, Plugin, same_name};
+use crate::grant::Permission;
+use crate::plugin::{Export, Plugin, Plugins, fold_name};
 use crate::sandbox::{Access, Confinement, Ground, Program, Sandbox};
 use crate::sync::lock;
 use crate::{Config, Grant, Home};
@@ -30,12 +33,16 @@ use crate::{Config, Grant, Home};
 pub struct Toolbox(Arc<Registry>);
 
 struct Registry {
-    home: Home,
-    instructions: Option<String>,
-    sandbox: Sandbox,
+    recipe: ToolboxBuilder,
+    installed: Plugins,
+    /// Of the installed plugins, when they were read.
+    revision: Option<SystemTime>,
+    sandbox: Arc<Sandbox>,
     ground: Arc<Ground>,
     plugins: Vec<Arc<Loaded>>,
     tools: Vec<Registered>,
+    /// Where each folded name is in `tools`.
+    index: HashMap<String, usize>,
     skills: Vec<skills::Skill>,
     warnings: Vec<String>,
 }
@@ -67,12 +74,9 @@ impl Loaded {
 }
 
 impl Registered {
-    /// An `edits` call holds others up, so it counts as one only if it can write.
-    fn ordering_effect(&self) -> Effect {
-        match &self.component {
-            Some((loaded, _)) if self.tool.effect == Effect::Edits && !loaded.access().may_write() => Effect::Acts,
-            _ => self.tool.effect,
-        }
+    /// `None` for `job`, which waits for nothing: it may be there to cancel what holds the others up.
+    fn ordering(&self) -> Option<Effect> {
+        self.component.as_ref().map(|(loaded, _)| loaded.access().ordering(self.tool.effect))
     }
 }
 
@@ -108,8 +112,12 @@ impl Toolbox {
     }
 
     /// Gives a plugin one more grant, for the calls that start from now on. Nothing is stored.
-    /// The built-in plugins share their grants.
+    /// The built-in plugins share their grants. A secret can be granted only while building.
     pub fn allow(&self, plugin: &str, grant: &Grant) -> Result<()> {
+        ensure!(
+            !matches!(grant.0, Permission::Secret { .. }),
+            "{grant} must be granted from the start, so that no tool's output can show it"
+        );
         let named = self
             .0
             .plugins
@@ -126,14 +134,25 @@ impl Toolbox {
             .try_for_each(|loaded| Arc::make_mut(&mut lock(&loaded.access)).allow(grant))
     }
 
+    /// Whether a plugin has been installed, changed or removed since this was built.
+    pub fn is_stale(&self) -> bool {
+        self.0.installed.revision() != self.0.revision
+    }
+
+    /// Builds it again with the plugins that are installed now, and without what [`allow`](Self::allow) gave.
+    /// The two share the host's limits. An option that names what is gone becomes a warning.
+    pub fn reload(&self) -> Result<Self> {
+        self.0.recipe.clone().assemble(Some(&self.0))
+    }
+
     /// Starts an operation manager. Its events end when it is dropped and its calls have stopped.
-    pub fn calls(&self) -> (Calls, Events) {
-        Calls::new(self.clone(), Options::default())
+    pub fn calls(&self, options: CallOptions) -> (Calls, Events) {
+        Calls::new(self.clone(), options)
     }
 
     /// Runs one call to its end. Dropping the future cancels it.
     pub async fn call(&self, tool: &str, arguments: serde_json::Value) -> Outcome {
-        let (calls, mut events) = Calls::new(self.clone(), Options::for_programs());
+        let (calls, mut events) = self.calls(CallOptions::for_programs());
         calls.start(Call::new("call", tool, arguments.to_string()));
         while let Some(event) = events.next().await {
             if let EventKind::CallFinished { outcome, .. } = event.kind {
@@ -141,13 +160,6 @@ impl Toolbox {
             }
         }
         Outcome::saying(Status::Interrupted, "The call was lost.")
-    }
-
-    /// As [`calls`](Self::calls), for a caller that cannot use `job`: it keeps far more of a long output
-    /// in the result, and remembers no call that has ended. To answer sooner, a call that finds no other
-    /// running spends its first millisecond or so inside [`Calls::start`].
-    pub fn calls_for_programs(&self) -> (Calls, Events) {
-        Calls::new(self.clone(), Options { starts_inline: true, ..Options::for_programs() })
     }
 
     /// How the `shell` tool's commands are confined here. `None` if there is no such tool, or it is unconfined.
@@ -171,7 +183,7 @@ impl Toolbox {
     }
 
     fn find(&self, tool: &str) -> Option<&Registered> {
-        self.0.tools.iter().find(|registered| same_name(&registered.tool.name, tool))
+        self.0.tools.get(*self.0.index.get(&fold_name(tool))?)
     }
 
     pub(crate) fn scrub(&self, text: &str) -> String {
@@ -179,11 +191,11 @@ impl Toolbox {
     }
 
     pub(crate) fn home(&self) -> &Home {
-        &self.0.home
+        &self.0.recipe.home
     }
 
     pub(crate) fn instructions(&self) -> Option<&str> {
-        self.0.instructions.as_deref()
+        self.0.recipe.config.instructions.as_deref()
     }
 
     pub(crate) fn skills(&self) -> &[skills::Skill] {

@@ -11,19 +11,19 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::calls::Manager;
 use super::capture::Capture;
-use super::{Loaded, job};
+use super::{Loaded, Toolbox, job};
 use crate::event::text::{one_line, plain, push_line};
 use crate::event::{Call, Content, Denial, EventKind, EventSender, Outcome, Status, Time};
 use crate::plugin::{Export, contract};
-use crate::sandbox::{Ground, Monitor, Observer};
+use crate::sandbox::{Monitor, Observer, Scrubber};
 use crate::sync::lock;
 
 pub(super) struct Operation {
-    pub call: Call,
+    pub id: String,
+    pub toolbox: Toolbox,
     pub cancelled: CancellationToken,
     pub ended: CancellationToken,
     pub state: Mutex<State>,
-    ground: Arc<Ground>,
     events: EventSender,
 }
 
@@ -39,48 +39,53 @@ pub(super) struct State {
 
 impl Operation {
     pub fn new(
-        call: Call,
+        id: &str,
+        toolbox: Toolbox,
         capture: Capture,
-        ground: Arc<Ground>,
         events: EventSender,
         unanswered: TaskTrackerToken,
-    ) -> Self {
+    ) -> Arc<Self> {
         let state =
             Mutex::new(State { capture, started: None, status: None, unanswered: Some(unanswered), held: Vec::new() });
-        Self { call, cancelled: CancellationToken::new(), ended: CancellationToken::new(), state, ground, events }
+        let (cancelled, ended) = (CancellationToken::new(), CancellationToken::new());
+        Arc::new(Self { id: id.into(), toolbox, cancelled, ended, state, events })
     }
 
-    pub async fn run(self: &Arc<Self>, manager: &Arc<Manager>) -> Outcome {
+    fn scrubber(&self) -> &Scrubber {
+        &self.toolbox.0.ground.scrubber
+    }
+
+    pub async fn run(self: &Arc<Self>, call: &Call, manager: &Arc<Manager>) -> Outcome {
         // Even a bug in the host must not leave a call without its result.
-        let attempt = AssertUnwindSafe(self.attempt(manager)).catch_unwind().await;
+        let attempt = AssertUnwindSafe(self.attempt(call, manager)).catch_unwind().await;
         let attempt =
             attempt.unwrap_or_else(|_| Err(anyhow!("Tidecell itself failed in this call. Please report it.")));
         let outcome = attempt.unwrap_or_else(|error| Outcome::saying(Status::Error, format!("{error:#}")));
-        self.begin();
+        self.begin(call);
         self.compose(outcome, manager)
     }
 
-    fn begin(&self) {
+    fn begin(&self, call: &Call) {
         let mut state = lock(&self.state);
         if state.started.is_none() {
             state.started = Some(Time::now());
-            self.events.send(EventKind::started(&self.call));
+            self.events.send(EventKind::started(call));
         }
     }
 
-    async fn attempt(self: &Arc<Self>, manager: &Arc<Manager>) -> Result<Outcome> {
+    async fn attempt(self: &Arc<Self>, call: &Call, manager: &Arc<Manager>) -> Result<Outcome> {
         if self.cancelled.is_cancelled() {
             return Ok(cancelled());
         }
-        let tool = manager.toolbox.find(&self.call.tool).ok_or_else(|| {
-            let names: Vec<_> = manager.toolbox.tools().map(|tool| &*tool.name).collect();
-            anyhow!("There is no tool `{}`. The tools are: {}.", one_line(&self.call.tool, 80), names.join(", "))
+        let tool = self.toolbox.find(&call.tool).ok_or_else(|| {
+            let names: Vec<_> = self.toolbox.tools().map(|tool| &*tool.name).collect();
+            anyhow!("There is no tool `{}`. The tools are: {}.", one_line(&call.tool, 80), names.join(", "))
         })?;
-        let arguments = tool.check(&self.call.arguments)?;
+        let arguments = tool.check(&call.arguments)?;
         match &tool.component {
-            Some((loaded, export)) => self.run_guest(manager, loaded, export, &arguments).await,
+            Some((loaded, export)) => self.run_guest(call, loaded, export, &arguments).await,
             None => {
-                self.begin();
+                self.begin(call);
                 self.cancelled
                     .run_until_cancelled(job::run(manager, &arguments))
                     .await
@@ -91,12 +96,12 @@ impl Operation {
 
     async fn run_guest(
         self: &Arc<Self>,
-        manager: &Manager,
+        call: &Call,
         loaded: &Loaded,
         export: &Export,
         arguments: &Value,
     ) -> Result<Outcome> {
-        let sandbox = &manager.toolbox.0.sandbox;
+        let sandbox = &self.toolbox.0.sandbox;
         let monitor = Monitor::new(loaded.access(), export.tool.effect, self.clone());
         let admit = async {
             let invocation = contract::invocation(loaded.plugin.name(), export, arguments);
@@ -105,7 +110,7 @@ impl Operation {
         let Some(mut cell) = self.cancelled.run_until_cancelled(admit).await.transpose()? else {
             return Ok(cancelled());
         };
-        self.begin();
+        self.begin(call);
         let mut outcome = tokio::select! {
             biased;
             () = self.cancelled.cancelled() => cancelled(),
@@ -130,7 +135,7 @@ impl Operation {
 
         let is_streamed = outcome.content.is_empty() || (outcome.status != Status::Ok && !streamed.is_empty());
         if is_streamed {
-            let mut text = self.ground.scrubber.scrub(&streamed).into_owned();
+            let mut text = self.scrubber().scrub(&streamed).into_owned();
             push_line(&mut text, &crate::event::text::abridge(&outcome.text(), manager.options.excerpt_bytes));
             (outcome.content, outcome.omitted_bytes) = (vec![Content::text(text)], omitted);
         } else if manager.options.remembers {
@@ -149,28 +154,28 @@ impl Operation {
     /// Scrubs last, as removing an escape could put a secret together.
     fn clean(&self, piece: &mut Content) {
         match piece {
-            Content::Text { text } => *text = self.ground.scrubber.scrub(&plain(text)).into(),
+            Content::Text { text } => *text = self.scrubber().scrub(&plain(text)).into(),
             Content::Other(block) => *block = self.clean_json(block.take()).unwrap_or_default(),
             Content::Image { .. } => {}
         }
     }
 
     fn clean_json(&self, value: Value) -> Option<Value> {
-        let scrubber = &self.ground.scrubber;
+        let scrubber = self.scrubber();
         if scrubber.is_empty() { Some(value) } else { serde_json::from_str(&scrubber.scrub(&value.to_string())).ok() }
     }
 
     fn show(&self, state: &mut State, text: &str) {
         if !text.is_empty() {
             state.capture.stream(text);
-            self.events.send(EventKind::CallOutput { call: self.call.id.clone(), text: text.into() });
+            self.events.send(EventKind::CallOutput { call: self.id.clone(), text: text.into() });
         }
     }
 
     pub fn conclude(&self, outcome: Outcome) {
         let mut state = lock(&self.state);
         state.status = Some(outcome.status);
-        let call = self.call.id.clone();
+        let call = self.id.clone();
         self.events.send(match state.unanswered {
             Some(_) => EventKind::CallFinished { call, outcome },
             None => EventKind::CallExited { call, outcome },
@@ -187,22 +192,22 @@ fn cancelled() -> Outcome {
 impl Observer for Operation {
     fn output(&self, text: &str) {
         let mut state = lock(&self.state);
-        if self.ground.scrubber.is_empty() {
+        if self.scrubber().is_empty() {
             return self.show(&mut state, text);
         }
         // An escape inside a secret, such as grep's highlighting, would hide it from the scrubber.
         let text = text.split('\r').map(plain).collect::<Vec<_>>().join("\r");
-        let clean = self.ground.scrubber.scrub_chunk(&mut state.held, text.as_bytes());
+        let clean = self.scrubber().scrub_chunk(&mut state.held, text.as_bytes());
         self.show(&mut state, &String::from_utf8_lossy(&clean));
     }
 
     fn progress(&self, message: &str, fraction: Option<f32>) {
-        let message = one_line(&self.ground.scrubber.scrub(&plain(message)), 300);
-        self.events.send(EventKind::CallProgress { call: self.call.id.clone(), message, fraction });
+        let message = one_line(&self.scrubber().scrub(&plain(message)), 300);
+        self.events.send(EventKind::CallProgress { call: self.id.clone(), message, fraction });
     }
 
     fn denied(&self, denial: &Denial) {
-        self.events.send(EventKind::CallDenied { call: self.call.id.clone(), denial: denial.clone() });
+        self.events.send(EventKind::CallDenied { call: self.id.clone(), denial: denial.clone() });
     }
 
     fn warn(&self, message: &str) {
@@ -213,8 +218,8 @@ impl Observer for Operation {
         let mut state = lock(&self.state);
         let Some(_unanswered) = state.unanswered.take() else { return };
         let (mut text, omitted_bytes) = state.capture.excerpt();
-        push_line(&mut text, &one_line(&self.ground.scrubber.scrub(note), 300));
+        push_line(&mut text, &one_line(&self.scrubber().scrub(note), 300));
         let outcome = Outcome { background: true, omitted_bytes, ..Outcome::saying(Status::Ok, text) };
-        self.events.send(EventKind::CallFinished { call: self.call.id.clone(), outcome });
+        self.events.send(EventKind::CallFinished { call: self.id.clone(), outcome });
     }
 }

@@ -39,7 +39,7 @@ def turns(options: Options) -> Iterator[Figure]:
 
 
 def plugins(options: Options) -> Iterator[Figure]:
-    """A run that calls each installed plugin once. They are one component under many names, and so share its code."""
+    """A run that calls each installed plugin once. They are one component under many names, loaded for each."""
     names: list[str] = []
 
     def prepare(count: int) -> Callable[[], Run]:

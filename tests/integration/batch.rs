@@ -36,6 +36,32 @@ fn nothing_waits_for_a_command() {
 }
 
 #[test]
+fn job_does_not_wait_for_the_edit_that_it_cancels() {
+    let calls = [
+        ("stuck", "probe_sleep_edits", json!({ "ms": 25_000 })),
+        ("stop", "job", json!({ "call": "stuck", "cancel": true })),
+    ];
+    World::with_probe(&["write:."]).batch(&[], &calls).finished("stuck").is("cancelled", &[]);
+}
+
+#[test]
+fn repeated_flags_add_up_on_both_sides_of_the_command() {
+    let world = World::new();
+    world.write(world.outside.join("a"), "text");
+    let read = json!({ "path": "../outside/a" }).to_string();
+    assert_eq!(
+        world.run(&["--allow", "read:../outside", "call", "--allow", "env:A", "read", &read]).ok().stdout,
+        "text\n"
+    );
+
+    let tools = world.run(&["--disable-tool", "shell", "tools", "--json", "--disable-tool", "edit"]).ok().stdout;
+    assert_eq!(
+        ["shell", "edit", "write"].map(|tool| tools.contains(&format!(r#""name":"{tool}""#))),
+        [false, false, true]
+    );
+}
+
+#[test]
 fn forty_edits_of_one_file_all_land() {
     let world = World::new();
     let ids: Vec<_> = (0..40).map(|number| number.to_string()).collect();

@@ -22,6 +22,10 @@ fn echo(id: u64) -> Value {
     call(id, "probe_echo", json!({ "text": format!("echo {id}") }))
 }
 
+fn cancel(id: u64) -> Value {
+    json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": id } })
+}
+
 /// A call that asks for progress under the token "mine".
 fn chatter(id: u64, text: &str) -> Value {
     let mut message = call(id, "probe_chatter", json!({ "text": text }));
@@ -143,7 +147,7 @@ fn two_spinning_guests_let_a_neighbour_answer_and_can_be_cancelled() {
     await_audit(&world, 2, "probe_spin", "type", "call.started");
     assert_eq!(text_of(&ask(&mut server, echo(3))), "echo 3");
     for id in 1..=2 {
-        server.send(json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": id } }));
+        server.send(cancel(id as u64));
         await_audit(&world, id, "probe_spin", "status", "cancelled");
     }
     let ids: Value = server.finish().ok().events().iter().map(|line| line["id"].clone()).collect();
@@ -208,6 +212,59 @@ fn a_revoked_grant_is_gone_by_the_next_call() {
     assert_eq!(text_of(&read(1)), "contents");
     world.run(&["plugin", "revoke", "probe", "read:."]).ok();
     assert!(text_of(&read(2)).contains("may not read"));
+}
+
+#[test]
+fn a_change_of_plugins_keeps_background_commands_and_the_order_of_edits() {
+    let world = World::with_probe(&["write:."]);
+    let mut server = connect(&world, &["--builtin"]);
+    let (command, marker) = endless_family();
+    ask(&mut server, call(1, "shell", json!({ "command": command, "background": true })));
+    eventually("the command runs", || is_running(&marker));
+    server.send(call(2, "probe_sleep_edits", json!({ "ms": 25_000 })));
+    await_audit(&world, 1, "probe_sleep_edits", "type", "call.started");
+
+    world.run(&["plugin", "install", KINDS]).ok();
+    server.send(call(3, "kinds_greet", json!({ "name": "you" })));
+    ask(&mut server, request(4, "tools/list", json!({})));
+    server.send(cancel(2));
+    server.until(|line| line["id"] == 3);
+
+    let log = world.read(world.state.join("mcp-audit.jsonl"));
+    assert!(log.rfind("probe_sleep_edits") < log.find("kinds_greet"), "{log}");
+    assert!(is_running(&marker));
+    server.finish().ok();
+    eventually("the command is gone", || !is_running(&marker));
+}
+
+#[test]
+fn removing_a_plugin_that_a_flag_names_leaves_the_others_served() {
+    let world = World::with_probe(&[]);
+    world.run(&["plugin", "install", KINDS]).ok();
+    let mut server = connect(&world, &["--allow", "kinds=read:."]);
+    world.run(&["plugin", "remove", "kinds"]).ok();
+    assert_eq!(text_of(&ask(&mut server, echo(2))), "echo 2");
+    assert!(!tools(&mut server).contains_key("kinds_greet"));
+}
+
+#[test]
+fn a_slow_call_is_answered_after_the_end_of_input() {
+    let world = World::with_probe(&[]);
+    let mut server = connect(&world, &[]);
+    // Longer than the SDK waits by itself.
+    server.send(call(1, "probe_sleep", json!({ "ms": 6_000 })));
+    assert_eq!(text_of(&server.finish().ok().events()[1]), "slept");
+}
+
+#[test]
+fn a_signal_stops_the_server_while_its_client_does_not_read() {
+    let world = World::with_probe(&[]);
+    let mut server = connect(&world, &[]);
+    server.send(call(1, "probe_big", json!({ "bytes": 500_000 })));
+    await_audit(&world, 1, "probe_big", "status", "ok");
+    server.signal(rustix::process::Signal::TERM);
+    eventually("the server exits", || server.child.try_wait().unwrap().is_some());
+    assert_eq!(server.child.wait().unwrap().code(), Some(130));
 }
 
 #[test]

@@ -61,6 +61,30 @@ fn continue_takes_the_latest_session_of_this_workspace() {
 }
 
 #[test]
+fn a_session_resumed_in_the_parent_folder_is_told_its_new_workspace() {
+    let (world, server) = (World::new(), calling(Vec::new()));
+    world.write("inner/file", "");
+    let id = ask(&world, MOCK, &server, &["-C", "inner", "Hi."]).ok().session();
+    assert_holds(&last_body(&server), &["work/inner"]);
+
+    ask(&world, MOCK, &server, &["--resume", &id, "More."]).ok();
+
+    assert!(!last_body(&server).contains("work/inner"));
+}
+
+#[test]
+fn a_resumed_run_reads_a_piped_prompt_only_with_a_dash_and_says_so() {
+    let (world, server) = (World::new(), calling(Vec::new()));
+    ask(&world, MOCK, &server, &["Hi."]).ok();
+    let url = server.base_url();
+
+    assert_holds(&world.pipe(&["run", "--continue", "--base-url", &url], "Unread.").stderr, &["add -"]);
+    world.pipe(&["run", "--continue", "--base-url", &url, "-"], "Piped.").ok();
+
+    assert_holds(&last_body(&server), &["Piped."]);
+}
+
+#[test]
 fn an_unknown_session_is_a_clear_error() {
     let world = World::new();
     for args in [["run", "--resume", "nothing"], ["session", "show", "nothing"], ["session", "fork", "nothing"]] {

@@ -273,7 +273,7 @@ impl Coordinator {
         if self.setup.blocking {
             return None;
         }
-        if history.unanswered || history.has_user_message() {
+        if history.unanswered || history.has_user_message {
             return Some(self.now);
         }
         let due = if history.has_news() {

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::Value;
-use tidecell::{Call, Calls, EventKind, Events, Outcome, Status};
+use tidecell::{Call, CallOptions, Calls, EventKind, Events, Outcome, Status};
 use tokio::sync::mpsc;
 
 use super::lines::{self, Line};
@@ -29,7 +29,8 @@ pub async fn run(setup: &Setup, args: CallArgs, output: &mut Output) -> Result<E
     let is_batch = batch.is_some();
     let signalled = signals::watch(|| {})?;
     // Without --json, a lone call's result is the only place where its output shows.
-    let (calls, mut events) = if is_batch || output.json { toolbox.calls() } else { toolbox.calls_for_programs() };
+    let options = if is_batch || output.json { CallOptions::default() } else { CallOptions::for_programs() };
+    let (calls, mut events) = toolbox.calls(options.remember(is_batch));
     if let Some(tool) = args.tool {
         calls.start(Call::new("1", tool, arguments));
     }

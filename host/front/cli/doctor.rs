@@ -45,10 +45,10 @@ pub async fn run(args: &GlobalArgs, output: &mut Output) -> Result<Exit> {
         "confinement",
         match toolbox.confinement().await {
             Some(Confinement::Bubblewrap) => Ok("bubblewrap".into()),
-            Some(Confinement::Landlock(why)) => Err(format!(
+            Some(Confinement::Landlock { why, .. }) => Err(format!(
                 "landlock, as {why}: commands have no network, and can change git hooks. {INSTALL_BUBBLEWRAP}"
             )),
-            Some(Confinement::Unavailable(why)) => {
+            Some(Confinement::Unavailable { why, .. }) => {
                 Err(format!("none, so commands are refused: {why}. {INSTALL_BUBBLEWRAP}, or use --unconfined"))
             }
             _ => Err("none: the shell is unconfined or disabled".into()),
@@ -58,7 +58,7 @@ pub async fn run(args: &GlobalArgs, output: &mut Output) -> Result<Exit> {
     findings.push(finding("model", setup.config.default_model().ok_or_else(|| setup.no_model().to_string())));
     for vendor in Vendor::all().iter().filter(|vendor| vendor.needs_key()) {
         let variable = setup.config.key_variable(vendor);
-        let is_set = std::env::var_os(variable).is_some_and(|key| !key.is_empty());
+        let is_set = setup.config.has_key(vendor);
         findings.push(finding(
             vendor.name(),
             if is_set { Ok(format!("{variable} is set")) } else { Err(format!("set {variable} to use it")) },

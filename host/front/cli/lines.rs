@@ -4,6 +4,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use rustix::fs::FileType;
 use serde_json::{Map, Value};
 use tokio::sync::mpsc;
 
@@ -20,6 +21,11 @@ fn open(path: &Path) -> io::Result<impl BufRead + use<>> {
         64 << 10,
         encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source),
     ))
+}
+
+/// Whether standard input is neither a terminal nor `/dev/null`.
+pub fn is_stdin_piped() -> bool {
+    rustix::fs::fstat(io::stdin()).is_ok_and(|stat| !FileType::from_raw_mode(stat.st_mode).is_char_device())
 }
 
 /// `text`, or standard input if it is `-`.

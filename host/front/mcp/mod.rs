@@ -21,8 +21,7 @@ const MAX_MESSAGE_BYTES: usize = 16 << 20;
 
 pub async fn run(setup: Setup, args: McpArgs) -> Result<Exit> {
     let audit = audit::Audit::open(&args.audit_log.unwrap_or_else(|| setup.home.state().join("mcp-audit.jsonl")))?;
-    let shelf = Arc::new(Shelf::new(setup, args.builtin)?);
-    let server = Server { shelf: shelf.clone(), audit: Arc::new(audit) };
+    let server = Server { shelf: Arc::new(Shelf::new(&setup, args.builtin)?), audit: Arc::new(audit) };
     let signalled = signals::watch(|| {})?;
     // On the thread of the tasks that it spawns, which saves each message two hand-overs.
     let serving = match args.http {

@@ -60,7 +60,7 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(self.shelf.stock().map_err(internal)?.toolbox.tools().map(offer).collect()))
+        Ok(ListToolsResult::with_all_items(self.shelf.toolbox().map_err(internal)?.tools().map(offer).collect()))
     }
 
     async fn call_tool(
@@ -68,15 +68,15 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let stock = self.shelf.stock().map_err(internal)?;
-        let Some(plugin) = stock.toolbox.plugin_of(&request.name) else {
+        let toolbox = self.shelf.toolbox().map_err(internal)?;
+        let Some(plugin) = toolbox.plugin_of(&request.name) else {
             return Err(ErrorData::invalid_params(
                 format!("there is no tool `{}`; tools/list names them", text::one_line(&request.name, 80)),
                 None,
             ));
         };
         let (call, mut events) =
-            stock.start(&request.name, Value::from(request.arguments.unwrap_or_default()).to_string());
+            self.shelf.start(&request.name, Value::from(request.arguments.unwrap_or_default()).to_string());
         let token = context.meta.get_progress_token();
         let (mut reports, mut is_cancelled) = (0.0, false);
         loop {
@@ -84,12 +84,12 @@ impl ServerHandler for Server {
                 event = events.recv() => event.ok_or_else(|| internal("the call was lost"))?,
                 () = context.ct.cancelled(), if !is_cancelled => {
                     is_cancelled = true;
-                    stock.cancel(&call);
+                    self.shelf.cancel(&call);
                     continue;
                 }
             };
             if let Err(error) = self.audit.record(&event, &request.name, Some(plugin)) {
-                stock.cancel(&call);
+                self.shelf.cancel(&call);
                 return Err(internal(format!("the audit log cannot be written: {error}")));
             }
             match (event.kind, &token) {

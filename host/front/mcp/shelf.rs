@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::Result;
-use tidecell::{Call, Calls, Event, EventKind, Events, Toolbox};
+use tidecell::{Call, CallOptions, Calls, Event, EventKind, Events, Toolbox};
 use tokio::sync::mpsc;
 
 use crate::front::output;
@@ -23,56 +23,44 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 pub struct Shelf {
-    setup: Setup,
-    has_builtins: bool,
-    current: Mutex<(Option<SystemTime>, Arc<Stock>)>,
-}
-
-/// The tools at one moment. A call keeps its stock alive until it ends.
-pub struct Stock {
-    pub toolbox: Toolbox,
+    toolbox: Mutex<Toolbox>,
     calls: Calls,
     routes: Arc<Routes>,
 }
 
 impl Shelf {
-    pub fn new(setup: Setup, has_builtins: bool) -> Result<Self> {
-        let current = Mutex::new((setup.plugins().revision(), Stock::new(&setup, has_builtins)?));
-        Ok(Self { setup, has_builtins, current })
-    }
-
-    pub fn stock(&self) -> Result<Arc<Stock>> {
-        let revision = self.setup.plugins().revision();
-        let mut current = lock(&self.current);
-        // If this fails, the old stock is not used either: it may hold a grant that has been revoked.
-        if current.0 != revision {
-            *current = (revision, Stock::new(&self.setup, self.has_builtins)?);
-        }
-        Ok(current.1.clone())
-    }
-
-    /// Waits until the store has changed.
-    pub async fn changed(&self) {
-        let plugins = self.setup.plugins();
-        let seen = plugins.revision();
-        while plugins.revision() == seen {
-            tokio::time::sleep(POLL).await;
-        }
-        // An install takes a few steps.
-        tokio::time::sleep(POLL / 5).await;
-    }
-}
-
-impl Stock {
-    fn new(setup: &Setup, has_builtins: bool) -> Result<Arc<Self>> {
+    pub fn new(setup: &Setup, has_builtins: bool) -> Result<Self> {
         let builder = setup.toolbox().builtins(has_builtins);
         // Calls here share no session, so `job` would have nothing to show.
         let toolbox = if has_builtins { builder.disable("job") } else { builder }.build()?;
         toolbox.warnings().iter().for_each(|warning| output::warning(warning));
-        let (calls, events) = toolbox.calls_for_programs();
+        let (calls, events) = toolbox.calls(CallOptions::for_programs().start_inline(true));
         let routes = Arc::default();
         tokio::spawn(route(events, Arc::clone(&routes)));
-        Ok(Arc::new(Self { toolbox, calls, routes }))
+        Ok(Self { toolbox: Mutex::new(toolbox), calls, routes })
+    }
+
+    /// The tools as they are now, which later calls use too.
+    pub fn toolbox(&self) -> Result<Toolbox> {
+        let mut toolbox = lock(&self.toolbox);
+        // If this fails, the old tools are not used either: they may hold a grant that has been revoked.
+        if toolbox.is_stale() {
+            *toolbox = toolbox.reload()?;
+            toolbox.warnings().iter().for_each(|warning| output::warning(warning));
+            self.calls.use_tools(&toolbox);
+        }
+        Ok(toolbox.clone())
+    }
+
+    /// Waits until the store has changed.
+    pub async fn changed(&self) {
+        let mut seen = self.toolbox();
+        while !seen.as_ref().is_ok_and(Toolbox::is_stale) {
+            tokio::time::sleep(POLL).await;
+            seen = seen.or_else(|_| self.toolbox());
+        }
+        // An install takes a few steps.
+        tokio::time::sleep(POLL / 5).await;
     }
 
     /// Starts a call, and gives its id and its events, up to its result.

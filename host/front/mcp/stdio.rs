@@ -4,113 +4,183 @@
 //! ever. This one answers with an error, and answers every request that came before the end of input.
 
 use std::collections::HashSet;
-use std::io::{self, BufRead, Read, Write};
-use std::time::Duration;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
 
 use anyhow::Result;
 use rmcp::model::{
-    ClientJsonRpcMessage, ClientNotification, ErrorCode, JsonRpcMessage, RequestId, ServerJsonRpcMessage,
+    ClientJsonRpcMessage, ClientNotification, ClientRequest, ErrorCode, JsonRpcMessage, RequestId, ServerJsonRpcMessage,
 };
 use rmcp::transport::Transport;
 use rmcp::{RoleServer, ServiceExt};
+use rustix::fs::FileType;
 use serde_json::{Value, json};
-use tokio::sync::{mpsc, watch};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::net::unix::pipe;
+use tokio::sync::{Mutex, mpsc, watch};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use super::{MAX_MESSAGE_BYTES, Server};
 
-/// After the end of input, how long to wait for the next of the answers that are still owed.
-const LAST_ANSWERS: Duration = Duration::from_secs(5);
+type Input = Box<dyn AsyncRead + Send + Unpin>;
+
+#[derive(Clone)]
+struct Output {
+    stream: Arc<Mutex<Box<dyn AsyncWrite + Send + Unpin>>>,
+    writes: TaskTracker,
+}
 
 struct Stdio {
     /// Unbounded, so that a client which writes all its requests before it reads cannot deadlock.
     incoming: mpsc::UnboundedReceiver<ClientJsonRpcMessage>,
+    output: Output,
     owed: watch::Sender<HashSet<RequestId>>,
+    abandoned: CancellationToken,
 }
 
 pub async fn serve(server: Server) -> Result<()> {
+    let input: Input = match pollable(io::stdin())? {
+        Some(fd) => Box::new(pipe::Receiver::from_owned_fd_unchecked(fd)?),
+        None => Box::new(tokio::io::stdin()),
+    };
+    let stream: Box<dyn AsyncWrite + Send + Unpin> = match pollable(io::stdout())? {
+        Some(fd) => Box::new(pipe::Sender::from_owned_fd_unchecked(fd)?),
+        None => Box::new(tokio::io::stdout()),
+    };
+    let output = Output { stream: Arc::new(Mutex::new(stream)), writes: TaskTracker::new() };
     let (sender, incoming) = mpsc::unbounded_channel();
-    std::thread::spawn(move || read(&sender));
-    match server.serve(Stdio { incoming, owed: watch::Sender::default() }).await {
+    tokio::spawn(read(input, sender, output.clone()));
+    let writes = output.writes.clone();
+    match server.serve(Stdio { incoming, output, owed: watch::Sender::default(), abandoned: abandonment() }).await {
         Ok(service) => drop(service.waiting().await?),
         Err(rmcp::service::ServerInitializeError::ConnectionClosed(_)) => {}
         Err(error) => return Err(error.into()),
     }
+    writes.close();
+    writes.wait().await;
     Ok(())
 }
 
-fn write(message: &impl serde::Serialize) -> io::Result<()> {
-    let mut line = serde_json::to_vec(message)?;
-    line.push(b'\n');
-    io::stdout().write_all(&line)
+/// A pipe or a socket, as clients give. Tokio's own streams would cost each message two more hand-overs.
+fn pollable(stream: impl AsFd) -> io::Result<Option<OwnedFd>> {
+    if !matches!(FileType::from_raw_mode(rustix::fs::fstat(&stream)?.st_mode), FileType::Fifo | FileType::Socket) {
+        return Ok(None);
+    }
+    rustix::io::ioctl_fionbio(&stream, true)?;
+    stream.as_fd().try_clone_to_owned().map(Some)
 }
 
-fn read(sender: &mpsc::UnboundedSender<ClientJsonRpcMessage>) -> io::Result<()> {
-    // Writing here could block the only reader, so a thread of its own does it.
-    let (refusals, pending) = std::sync::mpsc::channel::<Value>();
-    let writer = std::thread::spawn(move || pending.iter().try_for_each(|refusal| write(&refusal)));
-    let refuse = |id: &Value, code: ErrorCode, message: String| {
-        drop(refusals.send(json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": message } })));
-    };
-    let mut stdin = io::stdin().lock();
+/// Is cancelled once nobody is left to read the answers.
+fn abandonment() -> CancellationToken {
+    use rustix::event::{PollFd, PollFlags, poll};
+
+    let abandoned = CancellationToken::new();
+    let token = abandoned.clone();
+    std::thread::spawn(move || {
+        // With no flags, only an error or a hang-up ends the wait.
+        let _ = rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(&io::stdout(), PollFlags::empty())], None));
+        abandoned.cancel();
+    });
+    token
+}
+
+impl Output {
+    fn write<T: serde::Serialize>(&self, message: &T) -> impl Future<Output = io::Result<()>> + use<T> {
+        let (stream, line) = (self.stream.clone(), serde_json::to_string(message));
+        self.writes.track_future(async move {
+            let mut stream = stream.lock().await;
+            stream.write_all((line? + "\n").as_bytes()).await?;
+            stream.flush().await
+        })
+    }
+
+    /// Does not wait, as the client may not read before all its own lines are read.
+    fn refuse(&self, id: &Value, code: ErrorCode, message: &str) {
+        tokio::spawn(self.write(&json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": message } })));
+    }
+}
+
+async fn read(input: Input, sender: mpsc::UnboundedSender<ClientJsonRpcMessage>, output: Output) -> io::Result<()> {
+    let mut input = BufReader::new(input);
     let mut line = Vec::new();
-    while (&mut stdin).take(MAX_MESSAGE_BYTES as u64).read_until(b'\n', &mut line)? > 0 {
+    let mut is_oversized = false;
+    while (&mut input).take(MAX_MESSAGE_BYTES as u64).read_until(b'\n', &mut line).await? > 0 {
         let json = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
-        if line.len() == MAX_MESSAGE_BYTES && !line.ends_with(b"\n") {
-            stdin.skip_until(b'\n')?;
-            refuse(
-                &Value::Null,
-                ErrorCode::INVALID_REQUEST,
-                format!("a message may hold at most {MAX_MESSAGE_BYTES} bytes"),
-            );
-        } else if !json.is_empty() {
-            match serde_json::from_slice(json).map_err(|_| serde_json::from_slice::<Value>(json)) {
-                Ok(message) => drop(sender.send(message)),
-                Err(Ok(value)) => {
-                    refuse(&value["id"], ErrorCode::INVALID_REQUEST, "this is not a JSON-RPC 2.0 message of MCP".into())
-                }
-                Err(Err(error)) => refuse(&Value::Null, ErrorCode::PARSE_ERROR, format!("this is not JSON: {error}")),
+        let is_cut = line.len() == MAX_MESSAGE_BYTES && !line.ends_with(b"\n");
+        match (std::mem::replace(&mut is_oversized, is_cut), is_cut) {
+            (false, true) => {
+                let message = format!("a message may hold at most {MAX_MESSAGE_BYTES} bytes");
+                output.refuse(&Value::Null, ErrorCode::INVALID_REQUEST, &message);
             }
+            (false, false) if !json.is_empty() => {
+                match serde_json::from_slice(json).map_err(|_| serde_json::from_slice::<Value>(json)) {
+                    Ok(message) => drop(sender.send(message)),
+                    Err(Ok(value)) => {
+                        output.refuse(
+                            &value["id"],
+                            ErrorCode::INVALID_REQUEST,
+                            "this is not a JSON-RPC 2.0 message of MCP",
+                        );
+                    }
+                    Err(Err(error)) => {
+                        output.refuse(&Value::Null, ErrorCode::PARSE_ERROR, &format!("this is not JSON: {error}"))
+                    }
+                }
+            }
+            _ => {}
         }
         line.clear();
     }
-    drop(refusals);
-    writer.join().unwrap_or(Ok(()))
+    Ok(())
 }
 
 impl Transport<RoleServer> for Stdio {
     type Error = io::Error;
 
-    /// There is one client, so while it does not read there is nothing better to do than block.
     fn send(&mut self, message: ServerJsonRpcMessage) -> impl Future<Output = io::Result<()>> + Send + 'static {
         let answered = match &message {
-            JsonRpcMessage::Response(response) => Some(&response.id),
-            JsonRpcMessage::Error(error) => error.id.as_ref(),
+            JsonRpcMessage::Response(response) => Some(response.id.clone()),
+            JsonRpcMessage::Error(error) => error.id.clone(),
             _ => None,
         };
-        let written = write(&message);
-        self.owed.send_if_modified(|owed| answered.is_some_and(|id| owed.remove(id)));
-        std::future::ready(written)
+        let (write, owed) = (self.output.write(&message), self.owed.clone());
+        async move {
+            let written = write.await;
+            owed.send_if_modified(|owed| answered.is_some_and(|id| owed.remove(&id)));
+            written
+        }
     }
 
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
         let message = self.incoming.recv().await;
         match &message {
-            Some(JsonRpcMessage::Request(request)) => self.owed.send_modify(|owed| _ = owed.insert(request.id.clone())),
-            Some(JsonRpcMessage::Notification(note))
-                if let ClientNotification::CancelledNotification(cancelled) = &note.notification =>
+            // A subscription is never answered.
+            Some(JsonRpcMessage::Request(request))
+                if !matches!(request.request, ClientRequest::SubscriptionsListenRequest(_)) =>
             {
-                self.owed.send_modify(|owed| owed.retain(|id| Some(id) != cancelled.params.request_id.as_ref()));
+                self.owed.send_modify(|owed| _ = owed.insert(request.id.clone()));
+            }
+            Some(JsonRpcMessage::Notification(note))
+                if let ClientNotification::CancelledNotification(cancelled) = &note.notification
+                    && let Some(id) = &cancelled.params.request_id =>
+            {
+                self.owed.send_modify(|owed| _ = owed.remove(id));
             }
             Some(_) => {}
-            // The SDK drops this future to send each answer, which starts the wait afresh.
             None => {
-                _ = tokio::time::timeout(LAST_ANSWERS, self.owed.subscribe().wait_for(HashSet::is_empty)).await.is_ok()
+                _ = self
+                    .abandoned
+                    .run_until_cancelled(self.owed.subscribe().wait_for(HashSet::is_empty))
+                    .await
+                    .is_some()
             }
         }
         message
     }
 
     async fn close(&mut self) -> io::Result<()> {
-        io::stdout().flush()
+        Ok(())
     }
 }

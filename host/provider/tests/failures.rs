@@ -55,6 +55,12 @@ fn failures_are_classified_by_status_and_body() {
 }
 
 #[test]
+fn an_embedder_can_tell_which_failures_pass() {
+    assert!(refusal(503, &[], "").is_transient());
+    assert!(!refusal(401, &[], "").is_transient());
+}
+
+#[test]
 fn an_error_in_the_body_of_a_200_is_classified_by_its_own_code() {
     assert_eq!(refusal(200, &[], r#"{"error":{"code":502,"message":"The upstream is down"}}"#).kind, RETRY);
 }

@@ -81,7 +81,7 @@ fn after(list: &Value, skipped: usize) -> Value {
 fn play<D: Decoder + Default>(events: &Value) -> Result<(Option<Response>, String), ProviderError> {
     let shown = Arc::new(Mutex::new(String::new()));
     let sink = shown.clone();
-    let stream = TextStream(Box::new(move |text: &str| sink.lock().unwrap().push_str(text)));
+    let stream = TextStream::new(move |text| sink.lock().unwrap().push_str(text));
     let mut decoder = D::default();
     for event in events.as_array().unwrap() {
         if decoder.take(event, &stream)? {

@@ -51,10 +51,18 @@ const UNATTENDED: [(&str, &str); 6] = [
 pub enum Confinement {
     /// In namespaces of their own, by the system's bubblewrap.
     Bubblewrap,
-    /// By Landlock and seccomp, which promise less. The text says why bubblewrap is not used.
-    Landlock(String),
-    /// Not at all, so they are refused. The text says why.
-    Unavailable(String),
+    /// By Landlock and seccomp, which promise less.
+    #[non_exhaustive]
+    Landlock {
+        /// Why bubblewrap is not used.
+        why: String,
+    },
+    /// Not at all, so they are refused.
+    #[non_exhaustive]
+    Unavailable {
+        /// Why neither tier works.
+        why: String,
+    },
 }
 
 /// Built when a plugin first needs it, and kept for the run.
@@ -117,7 +125,9 @@ impl Access {
 
     /// Sets up the plugin's confinement, if that has not been done.
     pub async fn confinement(&self) -> Confinement {
-        self.enclosure().await.map_or_else(|why| Confinement::Unavailable(why.to_string()), Enclosure::confinement)
+        self.enclosure()
+            .await
+            .map_or_else(|why| Confinement::Unavailable { why: why.to_string() }, Enclosure::confinement)
     }
 
     pub fn is_confined(&self) -> bool {
@@ -148,7 +158,7 @@ async fn spawn(gate: Gate, command: Command, running: tokio_util::task::TaskTrac
         let remedy = "Install bubblewrap, or in a disposable container use --unconfined";
         let enclosure =
             enclosure.insert(access.enclosure().await.map_err(|why| deny(Err(format!("{why}. {remedy}"))))?);
-        if let Confinement::Landlock(why) = enclosure.confinement() {
+        if let Confinement::Landlock { why } = enclosure.confinement() {
             static WARNED: Once = Once::new();
             WARNED.call_once(|| {
                 monitor.observer.warn(&format!(
@@ -176,6 +186,8 @@ impl Host for State {
 
 impl HostChild for State {
     async fn next(&mut self, child: Resource<Child>, wait_ms: Option<u32>) -> wasmtime::Result<Option<Update>> {
+        // A build or a server may be waited for all day.
+        let _pause = self.ticking.pause();
         let next = self.table.get_mut(&child)?.next();
         Ok(match wait_ms {
             Some(ms) => tokio::time::timeout(std::time::Duration::from_millis(ms.into()), next).await.ok(),

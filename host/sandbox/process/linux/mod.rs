@@ -127,7 +127,7 @@ impl Enclosure {
     pub fn confinement(&self) -> Confinement {
         match &self.tier {
             Tier::Bubblewrap(_) => Confinement::Bubblewrap,
-            Tier::Landlock { why } => Confinement::Landlock(why.clone()),
+            Tier::Landlock { why } => Confinement::Landlock { why: why.clone() },
         }
     }
 
