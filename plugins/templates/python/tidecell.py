@@ -7,6 +7,7 @@ import inspect
 import json
 import os
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
@@ -40,17 +41,11 @@ def progress(message: str, fraction: float | None = None) -> None:
 class Plugin:
     """A set of tools, and the grants that they need."""
 
-    def __init__(
-        self, *, name: str, version: str, description: str, needs: Sequence[str] = ()
-    ) -> None:
-        self._manifest = types.Manifest(
-            name, version, description, tools=[], needs=list(needs), extra=None
-        )
+    def __init__(self, *, name: str, version: str, description: str, needs: Sequence[str] = ()) -> None:
+        self._manifest = types.Manifest(name, version, description, tools=[], needs=list(needs), extra=None)
         self._functions: dict[str, Callable[..., object]] = {}
 
-    def tool(
-        self, *, effect: Literal["reads", "edits", "acts"] = "acts"
-    ) -> Callable[[Function], Function]:
+    def tool(self, *, effect: Literal["reads", "edits", "acts"] = "acts") -> Callable[[Function], Function]:
         """Adds a function as a tool, described by its docstring and type hints.
 
         In `Annotated`, a string describes the argument and a dict adds JSON Schema
@@ -138,8 +133,8 @@ def _schema(hint: Any) -> dict[str, Any]:
 
 def _enter_workspace() -> None:
     # A guest starts in `/`. Without a folder grant there is no workspace to enter.
-    workspace = os.environ.get("PWD", "")
-    if os.path.isdir(workspace):
+    workspace = Path(os.environ.get("PWD", "/"))
+    if workspace.is_dir():
         os.chdir(workspace)
 
 
