@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use cap_primitives::fs::{self as beneath, OpenOptions};
+use cap_primitives::fs::{self as beneath, FollowSymlinks, OpenOptions};
 
 /// As in Linux.
 const MAX_LINKS: u32 = 40;
@@ -45,10 +45,23 @@ impl Place {
         self.path == self.base
     }
 
-    /// Opens `path`, if it is spelled as inside this folder. One that leads out fails as permission denied.
+    /// The rest of `path`, if it is spelled as inside this folder.
+    fn inside<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        let rest = path.strip_prefix(&self.path).ok().filter(|_| self.is_folder())?;
+        Some(if rest.as_os_str().is_empty() { ".".as_ref() } else { rest })
+    }
+
+    /// Opens a path inside this folder. One that leads out fails as permission denied.
     pub(super) fn open_beneath(&self, path: &Path, options: &OpenOptions) -> Option<io::Result<File>> {
-        let inside = path.strip_prefix(&self.path).ok().filter(|_| self.is_folder())?;
-        Some(beneath::open(&self.handle, if inside.as_os_str().is_empty() { ".".as_ref() } else { inside }, options))
+        Some(beneath::open(&self.handle, self.inside(path)?, options))
+    }
+
+    /// Whether a path comes to nothing without ever leaving this folder.
+    pub(super) fn lacks(&self, path: &Path) -> bool {
+        self.inside(path).is_some_and(|rest| {
+            beneath::stat(&self.handle, rest, FollowSymlinks::No)
+                .is_err_and(|error| error.kind() == ErrorKind::NotFound)
+        })
     }
 
     /// Goes to the folder of a resolved path, following no link. `create` may supply a missing folder.

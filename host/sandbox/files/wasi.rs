@@ -210,6 +210,10 @@ impl HostDescriptor for State {
                 status_change_timestamp: None,
             });
         }
+        // Tools probe every folder for files such as `.gitignore`, and judging a path takes a call for each name in it.
+        if self.monitor.access.places.iter().any(|place| place.lacks(&absolute)) {
+            return Err(ErrorCode::NoEntry.into());
+        }
         at!(self, fd, path, follows(links), Intent::Look, |at, name| self
             .inner()
             .stat_at(at, PathFlags::empty(), name)
