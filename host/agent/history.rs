@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::context::estimate_tokens;
 use super::record::Record;
-use crate::event::{Block, Call, InputKind, Message, Outcome, Part, Prefix, Response, Usage};
+use crate::event::{Block, Call, InputKind, Message, Messages, Outcome, Part, Prefix, Response, Usage};
 
 /// The tool by which a model waits in a vendor's async mode. The coordinator answers it.
 const WAIT_TOOL: &str = "wait";
@@ -14,7 +14,7 @@ const WAIT_TOOL: &str = "wait";
 pub(crate) struct History {
     pub prefix: Arc<Prefix>,
     /// The committed conversation: what has been sent, and the responses to it.
-    pub messages: Vec<Arc<Message>>,
+    pub messages: Messages,
     /// What has happened since the last request.
     pub(super) news: Vec<News>,
     /// Whether the user said any of that.
@@ -64,7 +64,7 @@ impl History {
         match record {
             Record::Prefix { prefix, messages, compaction } => {
                 self.prefix = prefix.clone();
-                self.messages = messages.clone();
+                self.messages = messages.clone().into();
                 self.native.clear();
                 if !matches!(messages.last().map(|last| &**last), Some(Message::Assistant(_))) {
                     self.slots.clear();
@@ -125,7 +125,7 @@ impl History {
             }
         }
         self.tokens += estimate_tokens(message);
-        self.messages.push(message.clone());
+        Arc::make_mut(&mut self.messages).push(message.clone());
     }
 
     fn accept(&mut self, response: &Response) {
@@ -148,7 +148,7 @@ impl History {
         if !response.parts.is_empty() {
             let message = Message::Assistant(response.parts.clone());
             self.tokens += estimate_tokens(&message);
-            self.messages.push(Arc::new(message));
+            Arc::make_mut(&mut self.messages).push(Arc::new(message));
         }
         if response.usage.input > 0 {
             self.tokens = response.usage.input.saturating_add(response.usage.output).min(u32::MAX.into());

@@ -148,12 +148,15 @@ impl Prefix {
     }
 }
 
+/// A conversation that a request shares with the history, so that a turn costs the same however many came before.
+pub(crate) type Messages = Arc<Vec<Arc<Message>>>;
+
 /// A request to a model. Its messages extend those of the request before, except after a compaction.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Request {
     pub(crate) session: String,
     pub(crate) prefix: Arc<Prefix>,
-    pub(crate) messages: Vec<Arc<Message>>,
+    pub(crate) messages: Messages,
     pub(crate) effort: Option<Effort>,
     pub(crate) is_summary: bool,
 }

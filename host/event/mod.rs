@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use call::is_required;
 pub use call::{Call, Content, Denial, Effect, Outcome, Status, Tool};
 pub use conversation::{Block, Effort, Message, Part, ProviderError, Request, Response};
-pub(crate) use conversation::{FailureKind, Prefix};
+pub(crate) use conversation::{FailureKind, Messages, Prefix};
 pub use input::{Input, InputKind};
 pub use stream::Events;
 pub(crate) use stream::{EventSender, channel};

@@ -8,7 +8,7 @@ use crate::agent::prompts::prompt;
 use crate::agent::record::{Compaction, Record};
 use crate::agent::wake::Wake;
 use crate::agent::{context, retry};
-use crate::event::{Block, EventKind, FailureKind, Message, Part, Prefix, ProviderError, Request, Response};
+use crate::event::{Block, EventKind, FailureKind, Message, Messages, Part, Prefix, ProviderError, Request, Response};
 
 const MAX_CUT_OFF_IN_A_ROW: u32 = 3;
 
@@ -41,10 +41,10 @@ impl Coordinator {
         let prefix =
             Prefix { model: self.setup.prefix.model.clone(), system: prompt!("summarise"), ..Prefix::default() };
         self.emit(EventKind::ContextCompacting {});
-        self.launch(Arc::new(prefix), vec![Arc::new(plan.transcript(&self.history))], Some(plan));
+        self.launch(Arc::new(prefix), vec![Arc::new(plan.transcript(&self.history))].into(), Some(plan));
     }
 
-    fn launch(&mut self, prefix: Arc<Prefix>, messages: Vec<Arc<Message>>, plan: Option<Plan>) {
+    fn launch(&mut self, prefix: Arc<Prefix>, messages: Messages, plan: Option<Plan>) {
         let is_summary = plan.is_some();
         let request =
             Request { session: self.setup.session.clone(), prefix, messages, effort: self.setup.effort, is_summary };

@@ -102,7 +102,7 @@ impl Ledger {
         if let Some(last) = self.last_request.replace(request.clone()) {
             let is_same = |(old, new): (&Arc<Message>, &Arc<Message>)| Arc::ptr_eq(old, new) || old == new;
             let extends = last.messages.len() <= request.messages.len()
-                && last.messages.iter().zip(&request.messages).all(is_same);
+                && last.messages.iter().zip(&*request.messages).all(is_same);
             assert!(extends && last.prefix == request.prefix, "{request:?}\ndoes not extend\n{last:?}");
         }
         assert_eq!(request.messages.len(), self.history.messages.len(), "the log and the request differ");

@@ -39,7 +39,7 @@ fn request(rest: Vec<Message>) -> Request {
         effect: Effect::Reads,
     };
     let prefix = Prefix { model: "m".into(), system: "Be brief.".into(), tools: vec![tool], native_async: false };
-    let messages = [Message::User(vec![words("Go.")])].into_iter().chain(rest).map(Arc::new).collect();
+    let messages = Arc::new([Message::User(vec![words("Go.")])].into_iter().chain(rest).map(Arc::new).collect());
     Request { session: "s".into(), prefix: Arc::new(prefix), messages, effort: None, is_summary: false }
 }
 
