@@ -4,8 +4,9 @@ use std::fs::{File, OpenOptions, TryLockError};
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::agent::{Entry, Record};
@@ -14,6 +15,8 @@ use crate::home::{create_private_dir, write_atomically};
 
 pub(super) const LOG_FILE: &str = "log.jsonl";
 const FORMAT: u64 = 1;
+/// A child shares the lock until it has started its program, so the lock can briefly outlive a run that has ended.
+const LOCK_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Header {
@@ -179,13 +182,18 @@ fn lock(folder: &Path, id: &str) -> Result<File> {
         .mode(0o600)
         .open(&path)
         .with_context(|| format!("cannot open {}", path.display()))?;
-    match file.try_lock() {
-        Ok(()) => Ok(file),
-        Err(TryLockError::WouldBlock) => {
-            bail!(
+    let deadline = Instant::now() + LOCK_PATIENCE;
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(file),
+            Err(TryLockError::WouldBlock) => ensure!(
+                Instant::now() < deadline,
                 "session {id} is in use by another process. Wait for it, or copy it with `tidecell session fork {id}`"
-            )
+            ),
+            Err(TryLockError::Error(error)) => {
+                return Err(error).with_context(|| format!("cannot lock {}", path.display()));
+            }
         }
-        Err(TryLockError::Error(error)) => Err(error).with_context(|| format!("cannot lock {}", path.display())),
+        std::thread::sleep(Duration::from_millis(10));
     }
 }

@@ -100,6 +100,21 @@ fn a_second_process_on_one_session_is_refused() {
 }
 
 #[test]
+fn a_lock_that_briefly_outlives_its_run_does_not_refuse_a_resume() {
+    let (world, server) = (World::new(), calling(Vec::new()));
+    let (id, log) = finished_session(&world, &server);
+    let straggler = std::fs::File::open(log).unwrap();
+    straggler.lock().unwrap();
+
+    let live = steered(&world, &server, &["--resume", &id, "More."]);
+    std::thread::sleep(std::time::Duration::from_millis(200));
+    straggler.unlock().unwrap();
+
+    live.finish().ok();
+    assert_holds(&last_body(&server), &["More."]);
+}
+
+#[test]
 fn sessions_are_private_to_their_user() {
     /// Checks the modes of all at and below `path`, and counts the files.
     fn private_files(path: &Path) -> usize {
