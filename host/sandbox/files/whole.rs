@@ -1,13 +1,12 @@
 //! `tidecell:tool/files`: reads a whole file, and replaces one atomically.
 
 use std::fs::{File, Metadata};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use cap_fs_ext::FollowSymlinks;
 use cap_primitives::fs::{self as beneath, DirOptions, OpenOptionsExt};
-use rustix::buffer::spare_capacity;
 
 use super::place::Spot;
 use super::{Intent, Judge, options, resolve};
@@ -50,10 +49,9 @@ impl Judge<'_> {
                 MAX_READ_BYTES >> 20
             )));
         }
-        let length = metadata.len() as usize;
-        let mut contents = Vec::with_capacity(length + 1);
-        // One call as a rule, where `read_to_end` makes three. At least one, so that an empty folder fails too.
-        while rustix::io::read(&file, spare_capacity(&mut contents))? > 0 && contents.len() < length {}
+        let mut contents = Vec::with_capacity(metadata.len() as usize + 1);
+        // A folder can claim a length of zero, and must still fail.
+        file.take(metadata.len() + 1).read_to_end(&mut contents)?;
         Ok(Snapshot { contents, stamp: stamp_of(&metadata) })
     }
 
