@@ -88,6 +88,8 @@ mod clock;
 
 mod temp;
 
+mod raw_path;
+
 mod limit;
 
 mod event;
@@ -124,7 +126,7 @@ mod runtime;
 pub use anyhow::{Error, Result};
 pub use async_trait::async_trait;
 
-pub use checkpoint::Restored;
+pub use checkpoint::{NeedsForce, Restored};
 pub use config::Config;
 pub use error::UsageError;
 pub use event::{

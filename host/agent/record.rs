@@ -100,15 +100,17 @@ impl Subagent {
     }
 }
 
-/// The state of the files, before or after work that may change them.
+/// Names the journal of the work on a message, or a snapshot of format 1 from before or after such work.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Checkpoint {
     pub project: PathBuf,
-    /// `None` if it could not be taken.
+    /// `None` if it could not be made.
     pub name: Option<String>,
     /// The number of the message whose work it starts.
     pub starts: Option<usize>,
-    /// Whether it was taken as the work before it ended. If not, that was cut short some time ago.
+    #[serde(default, rename = "journal", skip_serializing_if = "std::ops::Not::not")]
+    pub is_journal: bool,
+    /// Whether a snapshot was taken as the work before it ended. If not, that was cut short some time ago.
     pub ends: bool,
     /// What the tools could write.
     pub writable: Vec<PathBuf>,

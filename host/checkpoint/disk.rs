@@ -3,15 +3,18 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, Dir, Mode, OFlags, Stat, openat, statat};
+use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, Stat, openat, statat};
 
+use super::tree::{Kind, Modified, Node};
 use crate::event::Time;
+use crate::sandbox::policy::open_real_folder;
 
-/// A file while it is being restored.
-pub(super) const DRAFT: &str = ".tidecell-restore.tmp";
+/// How the name of a file starts while it is being restored.
+pub(super) const DRAFT: &str = ".tidecell-restore";
 /// A file is stored in pieces of this size.
 pub(super) const CHUNK_BYTES: u64 = 1 << 20;
 
@@ -29,6 +32,31 @@ pub(super) fn stat(parent: BorrowedFd, name: &OsStr) -> io::Result<Stat> {
     Ok(statat(parent, name, AtFlags::SYMLINK_NOFOLLOW)?)
 }
 
+/// A real path's folder, and its name in there.
+pub(super) fn parent(path: &Path) -> io::Result<(File, &OsStr)> {
+    let (folder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::NotFound)?;
+    Ok((open_real_folder(folder)?, name))
+}
+
+pub(super) fn stat_real(path: &Path) -> io::Result<Stat> {
+    let (folder, name) = parent(path)?;
+    stat(folder.as_fd(), name)
+}
+
+pub(super) fn file_type(stat: &Stat) -> FileType {
+    FileType::from_raw_mode(stat.st_mode)
+}
+
+pub(super) fn is_real_folder(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|found| found.is_dir())
+}
+
+/// What a folder holds. Empty if that cannot be read.
+pub(super) fn entries(path: &Path) -> Vec<PathBuf> {
+    let listed = parent(path).and_then(|(folder, name)| names(&open_folder(folder.as_fd(), name)?));
+    listed.unwrap_or_default().into_iter().map(|name| path.join(name)).collect()
+}
+
 /// In order.
 pub(super) fn names(folder: &File) -> io::Result<Vec<OsString>> {
     let mut names = Vec::new();
@@ -38,6 +66,20 @@ pub(super) fn names(folder: &File) -> io::Result<Vec<OsString>> {
     names.retain(|name| name != "." && name != "..");
     names.sort_unstable();
     Ok(names)
+}
+
+pub(super) fn node(kind: Kind, stat: &Stat) -> Node {
+    let (stamp, identity) = (stamp(stat), identity(stat));
+    Node { kind, mode: mode(stat), stamp, is_settled: is_settled(stat), identity, git_depth: None }
+}
+
+#[allow(clippy::unnecessary_cast, reason = "the types differ between systems")]
+pub(super) fn modified(stat: &Stat) -> Modified {
+    (stat.st_mtime as i64, stat.st_mtime_nsec as u32)
+}
+
+pub(super) fn set_modified(file: &File, (seconds, nanos): Modified) -> io::Result<()> {
+    filetime::set_file_handle_times(file, None, Some(filetime::FileTime::from_unix_time(seconds, nanos)))
 }
 
 #[allow(clippy::useless_conversion, reason = "the type differs between systems")]
@@ -61,7 +103,7 @@ fn mix(fields: &[u64]) -> u64 {
 }
 
 #[allow(clippy::unnecessary_cast, reason = "the types differ between systems")]
-pub(super) fn is_settled(stat: &Stat) -> bool {
+fn is_settled(stat: &Stat) -> bool {
     let changed = (stat.st_ctime as u64).saturating_mul(1_000).saturating_add(stat.st_ctime_nsec as u64 / 1_000_000);
     // Some file systems keep only every other second.
     let tick = if stat.st_ctime_nsec == 0 { 2_000 } else { 20 };

@@ -1,18 +1,25 @@
-//! Copies of a project's files, kept in Tidecell's own state, and the way back to one.
+//! A journal of what a session's work does to files, kept in Tidecell's own state, and the way back.
 
+mod caches;
+mod database;
 mod disk;
 mod git;
-mod ignored;
+mod history;
 mod plan;
 mod project;
-mod refs;
+mod read;
+mod recorder;
 mod restore;
 mod scan;
 mod store;
 mod summary;
 mod tree;
 mod undo;
+mod unlock;
 
-pub(crate) use project::{Checkpoints, Pruned, Work};
-pub use undo::Restored;
+pub(crate) use history::Work;
+pub(crate) use project::Checkpoints;
+pub(crate) use recorder::{CallJournal, Recorder};
+pub(crate) use store::Pruned;
 pub(crate) use undo::Reversal;
+pub use undo::{NeedsForce, Restored};

@@ -1,19 +1,44 @@
-//! Changes between checkpoints, as a user reads them.
+//! Changes, as a user reads them.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use anyhow::Result;
 
 use super::git::GitPart;
-use super::store::Store;
-use super::tree::{Change, Kind, Node, is_same};
+use super::history::{History, NeedsReader, Work};
+use super::project::Checkpoints;
+use super::store::{Patience, Store};
+use super::tree::{Change, Kind, Node, Reason, is_same};
 use crate::event::FileChange;
 
-/// Stretches of work come in their order. Only the first `most_read` files have their lines compared.
-pub(super) fn describe(store: &Store, work: Vec<Change>, most_read: usize) -> Result<Vec<FileChange>> {
+/// Only unfinished work needs the store's lock, and somebody is waiting to read about it.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+impl Checkpoints {
+    /// What `work` has changed, and whether it has touched the repository too.
+    pub fn describe(&self, work: &[Work], most_read: usize) -> Result<(Vec<FileChange>, bool)> {
+        let patience = &Patience::at_most(PATIENCE);
+        let store = &self.open(patience)?;
+        let episodes = match (History { store, reader: None }).episodes(work) {
+            Err(error) if error.is::<NeedsReader>() => {
+                self.reading(store, patience, |reader| History { store, reader: Some(reader) }.episodes(work))?
+            }
+            episodes => episodes?,
+        };
+        let changes: Vec<_> = episodes.into_iter().flat_map(|episode| episode.changes).collect();
+        let has_git = touches_repository(&changes);
+        Ok((describe(store, changes, most_read)?, has_git))
+    }
+}
+
+/// The changes come in their order. Only the first `most_read` files have their lines compared.
+pub(super) fn describe(store: &Store, changes: Vec<Change>, most_read: usize) -> Result<Vec<FileChange>> {
+    let is_file =
+        |node: &Node| node.listing().is_none() && !matches!(node.left_out(), Some(Reason::Cache | Reason::Ignored));
     let mut joined = BTreeMap::new();
-    for Change { path, before, after } in work.into_iter().filter(|change| change.part().is_none()) {
-        let is_file = |node: &Node| node.listing().is_none();
+    for change in changes.into_iter().filter(|change| change.part().is_none() && is_real(change)) {
+        let Change { path, before, after } = change;
         joined.entry(path).or_insert((before.filter(is_file), None)).1 = after.filter(is_file);
     }
     joined.retain(|_, (old, new)| !is_same(old.as_ref(), new.as_ref()));
@@ -21,12 +46,15 @@ pub(super) fn describe(store: &Store, work: Vec<Change>, most_read: usize) -> Re
     let mut files = Vec::new();
     for (path, (old, new)) in joined {
         let left_out = old.iter().chain(&new).find_map(Node::left_out);
-        let is_read = left_out.is_none() && files.len() < most_read;
+        let is_large = old.iter().chain(&new).any(|node| matches!(node.kind, Kind::Large { .. }));
+        let is_read = left_out.is_none() && !is_large && files.len() < most_read;
         let read = |node: &Node| if is_read { store.contents(node) } else { Ok(Vec::new()) };
         let (before, after) = (old.as_ref().map(read).transpose()?, new.as_ref().map(read).transpose()?);
         let mut change = FileChange::new(path, before.as_deref(), after.as_deref());
         if let Some(reason) = left_out {
             change.note = Some(format!("{}, which undo does not cover", reason.explain()));
+        } else if is_large {
+            change.note = Some("too large to compare".into());
         } else if old.iter().chain(&new).any(|node| matches!(node.kind, Kind::Link(_))) {
             (change.note, change.inexact) = (Some("a link".into()), true);
         } else if let Some((old, new)) = old.zip(new).filter(|(old, new)| old.mode != new.mode) {
@@ -38,10 +66,14 @@ pub(super) fn describe(store: &Store, work: Vec<Change>, most_read: usize) -> Re
     Ok(files)
 }
 
+/// The journal also has rows for files that were opened and left as they were.
+fn is_real(change: &Change) -> bool {
+    !is_same(change.before.as_ref(), change.after.as_ref())
+}
+
 /// Whether a branch, a tag, `HEAD` or the config differs.
-pub(super) fn touches_repository(work: &[Change]) -> bool {
+pub(super) fn touches_repository(changes: &[Change]) -> bool {
     let is_file = |change: &&Change| change.before.iter().chain(&change.after).any(|node| node.listing().is_none());
-    work.iter()
-        .filter(is_file)
-        .any(|change| matches!(change.part(), Some(GitPart::Ref | GitPart::RefTable | GitPart::Other)))
+    let mut files = changes.iter().filter(|change| is_file(change) && is_real(change));
+    files.any(|change| matches!(change.part(), Some(GitPart::Ref | GitPart::RefTable | GitPart::Other)))
 }

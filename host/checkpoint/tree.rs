@@ -1,7 +1,9 @@
-//! What a checkpoint is made of: a tree of folders, each stored once under the digest of its listing.
+//! The stored state of a file, and of a tree of them. A folder is stored once, under the digest of its listing.
+//!
+//! These types are written by `postcard`, so an enum grows only at its end, and a struct not at all.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
@@ -10,10 +12,13 @@ use serde::{Deserialize, Serialize};
 /// The SHA-256 of a stored object.
 pub(super) type Id = [u8; 32];
 
-/// A folder's entries, by name. At a checkpoint's top, the names are the roots' real paths.
+/// Stands for an empty listing, and is not stored.
+pub(super) const NO_LISTING: Id = [0; 32];
+
+/// A folder's entries, by name. At a snapshot's top, the names are the roots' real paths.
 pub(super) type Listing = Vec<(OsString, Node)>;
 
-/// A whole checkpoint, by path.
+/// Files and folders, by their real paths.
 pub(super) type Files = BTreeMap<PathBuf, Node>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,25 +37,49 @@ pub(super) struct Node {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Kind {
-    File { size: u64, chunks: Vec<Id> },
+    File {
+        size: u64,
+        chunks: Vec<Id>,
+    },
     Link(OsString),
     Folder(Id),
     LeftOut(Reason),
+    /// A file that would take long to copy or to compare. Its size and its time stand for its bytes.
+    Large {
+        size: u64,
+        modified: Modified,
+        bytes: Bytes,
+    },
+}
+
+/// Seconds and nanoseconds.
+pub(super) type Modified = (i64, u32);
+
+/// Where a large file's bytes are.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum Bytes {
+    NotStored,
+    Chunks(Vec<Id>),
+    /// In the store's folder of kept files, under this number.
+    Kept(u64),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Reason {
+    /// Only in format 1.
     Ignored,
+    /// Likewise.
     TooLarge,
     TooDeep,
     Unreadable,
+    Cache,
 }
 
 /// One path in two states.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Change {
     /// A `PathBuf` is stored only if it is UTF-8.
-    #[serde(with = "raw_path")]
+    #[serde(with = "crate::raw_path")]
     pub path: PathBuf,
     pub before: Option<Node>,
     pub after: Option<Node>,
@@ -60,6 +89,33 @@ impl Node {
     /// One that has not been on disk.
     pub fn new(kind: Kind, mode: u32) -> Self {
         Self { kind, mode, stamp: 0, is_settled: false, identity: 0, git_depth: None }
+    }
+
+    /// A folder, without what it holds.
+    pub fn folder(mode: u32) -> Self {
+        Self::new(Kind::Folder(NO_LISTING), mode)
+    }
+
+    pub fn chunks(&self) -> Option<&[Id]> {
+        match &self.kind {
+            Kind::File { chunks, .. } | Kind::Large { bytes: Bytes::Chunks(chunks), .. } => Some(chunks),
+            _ => None,
+        }
+    }
+
+    pub fn kept(&self) -> Option<u64> {
+        if let Kind::Large { bytes: Bytes::Kept(number), .. } = self.kind { Some(number) } else { None }
+    }
+
+    /// `None` unless it is a regular file.
+    pub fn size(&self) -> Option<u64> {
+        if let Kind::File { size, .. } | Kind::Large { size, .. } = self.kind { Some(size) } else { None }
+    }
+
+    /// Why it cannot be brought back, if it cannot.
+    pub fn why_not_stored(&self) -> Option<Reason> {
+        let is_too_large = matches!(self.kind, Kind::Large { bytes: Bytes::NotStored, .. });
+        self.left_out().or(is_too_large.then_some(Reason::TooLarge))
     }
 
     pub fn listing(&self) -> Option<Id> {
@@ -75,9 +131,10 @@ impl Reason {
     pub fn explain(self) -> &'static str {
         match self {
             Self::Ignored => "an ignored folder",
-            Self::TooLarge => "too large for a checkpoint",
-            Self::TooDeep => "nested too deep for a checkpoint",
+            Self::TooLarge => "too large to keep",
+            Self::TooDeep => "nested too deep to keep",
             Self::Unreadable => "unreadable",
+            Self::Cache => "a cache",
         }
     }
 }
@@ -89,11 +146,30 @@ pub(super) fn is_folder(node: Option<&Node>) -> bool {
 /// Whether a user would see no difference. What two folders hold is not compared.
 pub(super) fn is_same(a: Option<&Node>, b: Option<&Node>) -> bool {
     let (Some(a), Some(b)) = (a, b) else { return a.is_none() && b.is_none() };
+    a.mode == b.mode && has_same_contents(a, b)
+}
+
+pub(super) fn has_same_contents(a: &Node, b: &Node) -> bool {
+    if let (Some(a), Some(b)) = (a.chunks(), b.chunks()) {
+        return a == b;
+    }
     match (&a.kind, &b.kind) {
         (Kind::LeftOut(_), _) | (_, Kind::LeftOut(_)) => a.stamp == b.stamp,
-        (Kind::Folder(_), Kind::Folder(_)) => a.mode == b.mode,
-        _ => a.kind == b.kind && a.mode == b.mode,
+        (Kind::Folder(_), Kind::Folder(_)) => true,
+        (Kind::Large { size, modified, .. }, Kind::Large { size: other, modified: then, .. }) => {
+            size == other && modified == then
+        }
+        (Kind::Large { .. }, Kind::File { .. }) | (Kind::File { .. }, Kind::Large { .. }) => a.identity == b.identity,
+        _ => a.kind == b.kind,
     }
+}
+
+/// Puts a node into `files`, or takes it out.
+pub(super) fn put(files: &mut Files, path: &Path, node: Option<&Node>) {
+    match node {
+        Some(node) => files.insert(path.into(), node.clone()),
+        None => files.remove(path),
+    };
 }
 
 pub(super) fn below<'a>(files: &'a Files, folder: &Path) -> impl Iterator<Item = (&'a PathBuf, &'a Node)> {
@@ -111,21 +187,6 @@ pub(super) fn differences(old: &Files, new: &Files) -> Vec<Change> {
     paths.into_iter().map(change).collect()
 }
 
-pub(super) fn find<'a>(listing: &'a Listing, name: &OsString) -> Option<&'a Node> {
-    listing.binary_search_by(|(own, _)| own.cmp(name)).ok().map(|place| &listing[place].1)
-}
-
-mod raw_path {
-    use std::ffi::OsString;
-    use std::path::{Path, PathBuf};
-
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-    pub fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
-        path.as_os_str().serialize(serializer)
-    }
-
-    pub fn deserialize<'a, D: Deserializer<'a>>(deserializer: D) -> Result<PathBuf, D::Error> {
-        OsString::deserialize(deserializer).map(Into::into)
-    }
+pub(super) fn find<'a>(listing: &'a Listing, name: &OsStr) -> Option<&'a Node> {
+    listing.binary_search_by(|(own, _)| own.as_os_str().cmp(name)).ok().map(|place| &listing[place].1)
 }

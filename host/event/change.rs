@@ -18,7 +18,8 @@ const SNIFFED_BYTES: usize = 8_000;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct FileChange {
-    /// Its real path. Bytes that are not UTF-8 are replaced.
+    /// Its real path. In JSON, bytes that are not UTF-8 are replaced.
+    #[serde(serialize_with = "lossy")]
     pub path: PathBuf,
     /// What happened to it.
     pub kind: ChangeKind,
@@ -35,6 +36,10 @@ pub struct FileChange {
     /// Whether the hunks are not the file's own bytes, and so make no patch. The note says why.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub inexact: bool,
+}
+
+fn lossy<S: serde::Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&path.to_string_lossy())
 }
 
 /// What happened to a file.
@@ -68,7 +73,7 @@ impl FileChange {
             (_, None) => ChangeKind::Deleted,
             _ => ChangeKind::Modified,
         };
-        let path = path.as_ref().to_string_lossy().into_owned().into();
+        let path = path.as_ref().into();
         let mut change = Self { path, kind, added: 0, removed: 0, note: None, hunks: Vec::new(), inexact: false };
         let sides = [old, new].map(Option::unwrap_or_default);
         let texts = match sides.map(str::from_utf8) {

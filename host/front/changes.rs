@@ -74,7 +74,8 @@ pub fn patch(files: &[FileChange], workspace: &Path) -> String {
         if file.hunks.is_empty() || file.inexact {
             continue;
         }
-        let side = |prefix, absent| if file.kind == absent { "/dev/null".into() } else { format!("{prefix}/{name}") };
+        let side =
+            |prefix, absent| if file.kind == absent { "/dev/null".into() } else { patch_name(prefix, file, workspace) };
         patch += &format!("--- {}\n+++ {}\n", side("a", ChangeKind::Added), side("b", ChangeKind::Deleted));
         for hunk @ Hunk { old_start, new_start, lines, .. } in &file.hunks {
             let range = |start: usize, text: String| match text.lines().count() {
@@ -92,6 +93,19 @@ pub fn patch(files: &[FileChange], workspace: &Path) -> String {
         }
     }
     patch
+}
+
+/// Quoted as git does, unless the name is plain.
+fn patch_name(prefix: &str, file: &FileChange, workspace: &Path) -> String {
+    let path = Path::new(prefix).join(file.path.strip_prefix(workspace).unwrap_or(&file.path));
+    let bytes = path.as_os_str().as_encoded_bytes();
+    let is_plain = |byte: &u8| byte.is_ascii_graphic() && !b"\"\\".contains(byte);
+    if bytes.iter().all(is_plain) {
+        return path.display().to_string();
+    }
+    let spell =
+        |byte: &u8| if is_plain(byte) || *byte == b' ' { char::from(*byte).into() } else { format!("\\{byte:03o}") };
+    format!("\"{}\"", bytes.iter().map(spell).collect::<String>())
 }
 
 /// What an edit that has not run would do, if its arguments tell.

@@ -16,7 +16,7 @@ pub(crate) use net::{NetRule, Origin, Reach, SecretHost, is_secure};
 
 use crate::limit::Limit;
 
-const SYNTAX: &str = "use read:PATH, write:PATH, net:HOST, net:SCHEME://HOST[:PORT], net:@packages, \
+const SYNTAX: &str = "use read:PATH, write:PATH, irreversible:PATH, net:HOST, net:SCHEME://HOST[:PORT], net:@packages, \
     listen:PORT, env:NAME, secret:NAME@HOST, limit:NAME=NUMBER, wasm:FEATURE or process";
 
 /// A permission, in the one syntax of manifests, `--allow`, the config file and denials.
@@ -36,6 +36,8 @@ pub(crate) enum Permission {
         path: PathBuf,
         writable: bool,
     },
+    /// Allows no write, but lets those that are allowed destroy what cannot be kept for an undo.
+    Irreversible(PathBuf),
     Net(NetRule),
     /// A port, or any.
     Listen(Option<u16>),
@@ -81,7 +83,10 @@ impl Grant {
 
     /// Whether it gives something that only this machine has.
     pub(crate) fn is_local(&self) -> bool {
-        matches!(self.0, Permission::Files { .. } | Permission::Process | Permission::Listen(_))
+        matches!(
+            self.0,
+            Permission::Files { .. } | Permission::Irreversible(_) | Permission::Process | Permission::Listen(_)
+        )
     }
 
     /// Whether this allows everything that `other` does, judged by their text alone.
@@ -90,6 +95,7 @@ impl Grant {
             (Permission::Files { path, writable }, Permission::Files { path: inner, writable: needs_write }) => {
                 (*writable || !needs_write) && contains(path, inner)
             }
+            (Permission::Irreversible(path), Permission::Irreversible(inner)) => contains(path, inner),
             (Permission::Net(rule), Permission::Net(inner)) => rule.covers(inner),
             (Permission::Listen(None), Permission::Listen(_)) => true,
             (Permission::Limit { limit, value }, Permission::Limit { limit: inner, value: needed }) => {
@@ -110,6 +116,7 @@ impl Grant {
                     _ => format!("{verb} {}, counted from the workspace", path.display()),
                 }
             }
+            Permission::Irreversible(path) => format!("change {} even where that cannot be undone", path.display()),
             Permission::Net(rule) => format!("exchange data with {}", rule.explain()),
             Permission::Listen(Some(port)) => format!("serve port {port} to the programs on this machine"),
             Permission::Listen(None) => "serve any free port to the programs on this machine".into(),
@@ -148,10 +155,11 @@ fn parse(text: &str) -> Result<Permission, &'static str> {
     }
     match text.split_once(':') {
         None if text == "process" => Ok(Permission::Process),
-        Some(("read" | "write", "")) => Err("name a folder, or `.` for the workspace"),
+        Some(("read" | "write" | "irreversible", "")) => Err("name a folder, or `.` for the workspace"),
         Some((kind @ ("read" | "write"), path)) => {
             Ok(Permission::Files { path: Path::new(path).components().collect(), writable: kind == "write" })
         }
+        Some(("irreversible", path)) => Ok(Permission::Irreversible(Path::new(path).components().collect())),
         Some(("net", rule)) => rule.parse().map(Permission::Net),
         Some(("listen", "*")) => Ok(Permission::Listen(None)),
         Some(("listen", port)) => match port.parse() {
@@ -189,6 +197,7 @@ impl fmt::Display for Grant {
         match &self.0 {
             Permission::Files { path, writable: false } => write!(f, "read:{}", path.display()),
             Permission::Files { path, writable: true } => write!(f, "write:{}", path.display()),
+            Permission::Irreversible(path) => write!(f, "irreversible:{}", path.display()),
             Permission::Net(rule) => write!(f, "net:{rule}"),
             Permission::Listen(Some(port)) => write!(f, "listen:{port}"),
             Permission::Listen(None) => f.write_str("listen:*"),

@@ -112,7 +112,7 @@ impl Driver {
                     self.stop_check = None;
                     Some(Stimulus::StopChecked(failure))
                 }
-                Some(()) = OptionFuture::from(self.checkpointer.as_mut().map(Checkpointer::taken)) => Some(Stimulus::Tick),
+                Some(()) = OptionFuture::from(self.checkpointer.as_mut().map(Checkpointer::begun)) => Some(Stimulus::Tick),
                 Some(()) = OptionFuture::from(timer) => Some(Stimulus::Tick),
             };
             next.extend(stimulus);
@@ -125,8 +125,8 @@ impl Driver {
         {
             self.events.send_nested(event.parent, event.kind);
         }
-        if let Some(mut checkpointer) = self.checkpointer
-            && let Err(error) = checkpointer.end(&mut self.log, &self.source.toolbox).await
+        if let Some(checkpointer) = self.checkpointer
+            && let Err(error) = checkpointer.end().await
         {
             self.events.send(EventKind::warning(format!("{error:#}")));
         }
@@ -173,14 +173,14 @@ impl Driver {
                     if let Record::Input(Input { kind: InputKind::Message { .. }, .. }) = &record
                         && let Some(checkpointer) = &mut self.checkpointer
                     {
-                        checkpointer.begin(self.coordinator.history().user_messages);
+                        checkpointer.note_message(self.coordinator.history().user_messages);
                     }
                     self.log.append(&Entry::new(time, record))?
                 }
                 Action::Emit(event) => {
                     match event {
                         EventKind::ContextCompacted { .. } => self.looked_at.clear(),
-                        // Whoever sees this may take it that their own changes are now told apart.
+                        // Whoever sees this has heard what the work has changed.
                         EventKind::SessionIdle {} => self.update_checkpoints().await?,
                         _ => {}
                     }
@@ -225,13 +225,12 @@ impl Driver {
     }
 
     async fn update_checkpoints(&mut self) -> Result<()> {
-        match &mut self.checkpointer {
-            Some(checkpointer) if self.coordinator.is_at_rest() => {
-                checkpointer.end(&mut self.log, &self.source.toolbox).await
-            }
-            Some(checkpointer) => checkpointer.settle(&mut self.log, &self.source.toolbox).await,
-            None => Ok(()),
+        let Some(checkpointer) = &mut self.checkpointer else { return Ok(()) };
+        checkpointer.settle(&mut self.log, &self.source.toolbox).await?;
+        if self.coordinator.is_at_rest() {
+            checkpointer.rest().await?;
         }
+        Ok(())
     }
 
     /// None for a subagent's calls: the instructions of its folders are for that subagent.

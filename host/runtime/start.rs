@@ -107,7 +107,7 @@ pub(super) fn start(plan: RunPlan) -> Result<(Agent, Events)> {
         subagents,
         log,
         calls,
-        // A subagent works between two checkpoints of its parent's.
+        // A subagent's changes go into its parent's journal.
         checkpointer: if is_subagent { None } else { Checkpointer::new(&plan.toolbox, &events) },
         events,
         reply: None,

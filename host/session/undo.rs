@@ -1,7 +1,7 @@
 //! What a session's work has changed, and taking that back together with the conversation.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::Serialize;
@@ -13,7 +13,6 @@ use crate::agent::{Checkpoint, Entry, FilePlan, Record, Rewind};
 use crate::checkpoint::{Checkpoints, Pruned, Restored, Reversal, Work};
 use crate::event::{FileChange, Part, Time};
 
-const CUT_SHORT: &str = "The run was cut short, so any change of your own after that counted as its work";
 const NO_UNDO: &str = "there is no undo to take back, or a message has followed it";
 const UNFINISHED: &str = "This finished what an earlier undo or redo had begun, and did nothing else";
 
@@ -42,9 +41,11 @@ impl<'a> Span<'a> {
         let checkpoint = |entry: &'a Entry| if let Record::Checkpoint(own) = &entry.record { Some(own) } else { None };
         let mut span = Self::default();
         for entry in &timeline.current {
-            let Some(Checkpoint { project, name, starts, writable, .. }) = checkpoint(entry) else { continue };
+            let Some(Checkpoint { project, name, starts, writable, is_journal, .. }) = checkpoint(entry) else {
+                continue;
+            };
             let Some(number) = starts.filter(|number| *number >= message) else { continue };
-            let Some(before) = name.clone() else {
+            let Some(name) = name.clone() else {
                 span.gaps.insert(format!("Not restored: the work on message {number}, which has no checkpoint"));
                 continue;
             };
@@ -52,20 +53,27 @@ impl<'a> Span<'a> {
                 span.project.replace(project).is_none_or(|other| other == project),
                 "the session moved to another project at message {number}. Take the work from there on first"
             );
+            // Only an unconfined tool can write everything.
+            let is_unrecorded =
+                |path: &&PathBuf| !path.starts_with(project) && (!is_journal || path.parent().is_none());
+            for path in writable.iter().filter(is_unrecorded) {
+                let whose = if *is_journal { "any command's change" } else { "any change" };
+                span.gaps.insert(format!("Not restored: {whose} in {}, outside the project", path.display()));
+            }
+            if *is_journal {
+                span.work.push(Work::Journal(name));
+                continue;
+            }
             // The one that ended this work may have gone with the message that followed it.
-            let next = timeline
-                .after(entry)
-                .iter()
-                .find_map(checkpoint)
-                .filter(|next| next.project == *project && next.name.is_some());
-            if !next.is_some_and(|next| next.ends) {
-                span.gaps.insert(CUT_SHORT.into());
-            }
-            let writable = next.filter(|next| next.ends).map_or(writable, |next| &next.writable).clone();
-            for path in writable.iter().filter(|path| !path.starts_with(project)) {
-                span.gaps.insert(format!("Not restored: any change in {}, outside the project", path.display()));
-            }
-            span.work.push(Work { before, after: next.and_then(|next| next.name.clone()), writable });
+            let next = timeline.after(entry).iter().find_map(checkpoint);
+            let next = next.filter(|next| next.project == *project && next.name.is_some() && !next.is_journal);
+            let end = next.filter(|next| next.ends);
+            span.work.push(Work::Snapshots {
+                before: name,
+                after: next.and_then(|next| next.name.clone()),
+                is_cut_short: end.is_none(),
+                writable: end.map_or(writable, |end| &end.writable).clone(),
+            });
         }
         if span.project.is_none() && span.gaps.is_empty() && has_changing_calls(timeline, message) {
             span.gaps.insert("Not restored: any file, as that work has no checkpoint".into());
@@ -90,8 +98,8 @@ impl Sessions {
 
     /// Takes the files and the conversation back to before a message, counted from 1, or else the last one.
     ///
-    /// Later changes are kept. If the work and a later change met in one file, it fails, unless it is forced.
-    /// It blocks, and the session must not be running.
+    /// Later changes are kept. Unless it is forced, it fails with [`NeedsForce`](crate::NeedsForce) if the work and
+    /// a later change met in one file, or if a change may not be the work's. It blocks, and the session must not be running.
     pub fn undo(&self, id: &str, to_message: Option<usize>, force: bool) -> Result<Rewound> {
         let (mut log, entries) = self.lock(id)?;
         let timeline = Timeline::of(&entries);
@@ -142,7 +150,7 @@ impl Sessions {
 
     fn check(&self, reversal: Option<(&Path, Reversal)>) -> Result<()> {
         let Some((project, reversal)) = reversal else { return Ok(()) };
-        Checkpoints::new(&self.home, project).prepare(reversal, None).map(drop).map_err(with_remedy)
+        Checkpoints::new(&self.home, project).check(reversal).map_err(with_remedy)
     }
 
     fn rewind(
@@ -153,8 +161,7 @@ impl Sessions {
         record: impl Fn(Option<FilePlan>) -> Rewind,
     ) -> Result<Restored> {
         let Some((project, reversal)) = reversal else { return note(log, record(None)).map(|()| Restored::default()) };
-        let copies = self.folder.join(log.id()).join("overwritten").join(Time::now().as_millis().to_string());
-        let prepared = match Checkpoints::new(&self.home, project).prepare(reversal, force.then_some(&copies)) {
+        let prepared = match Checkpoints::new(&self.home, project).prepare(reversal, force) {
             Err(error) if error.is::<Pruned>() && force => {
                 note(log, record(None))?;
                 return Ok(Restored {
@@ -164,10 +171,15 @@ impl Sessions {
             }
             prepared => prepared.map_err(with_remedy)?,
         };
-        note(log, record(Some(FilePlan { project: project.into(), name: prepared.name.clone() })))?;
-        let restored =
-            prepared.carry_out().context("it stopped halfway. Mend the cause, and run it again to finish")?;
+        note(log, record(Some(FilePlan { project: project.into(), name: prepared.name() })))?;
+        let restored = prepared
+            .carry_out(&self.folder_for_displaced(log))
+            .context("it stopped halfway. Mend the cause, and run it again to finish")?;
         note(log, Rewind::Restored).map(|()| restored)
+    }
+
+    fn folder_for_displaced(&self, log: &Log) -> PathBuf {
+        self.folder.join(log.id()).join("undone").join(Time::of_system().as_millis().to_string())
     }
 
     fn finish(&self, log: &mut Log, timeline: &Timeline) -> Result<Option<Rewound>> {
@@ -181,7 +193,7 @@ impl Sessions {
         let Some(plan) = timeline.unfinished.and_then(Rewind::files) else { return Ok(None) };
         let restored = match Checkpoints::new(&self.home, &plan.project).prepare_rest(&plan.name) {
             Err(error) if error.is::<Pruned>() => Restored { notes: vec![error.to_string()], ..Restored::default() },
-            prepared => prepared?.carry_out()?,
+            prepared => prepared?.carry_out(&self.folder_for_displaced(log))?,
         };
         note(log, Rewind::Restored)?;
         Ok(Some(restored))

@@ -6,7 +6,7 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::delegation::{Delegate, Lineage};
+use super::delegation::{Delegate, Gate, Lineage};
 use super::inline;
 use super::operation::{Recipient, lost};
 use super::options::CallOptions;
@@ -110,8 +110,8 @@ impl Calls {
         *response = toolbox.0.workspace.new_response();
     }
 
-    /// Makes the calls that start from now on wait until `gate` is cancelled, unless they cannot change a file.
-    pub(crate) fn hold_changes(&self, gate: CancellationToken) {
+    /// Makes the calls that start from now on wait until `gate` opens, unless they cannot change a file.
+    pub(crate) fn hold_changes(&self, gate: Gate) {
         *lock(&self.caller.lineage.gate) = Some(gate);
     }
 

@@ -11,6 +11,7 @@ use super::context::CallContext;
 use super::options::CallOptions;
 use super::source::ResolvedCall;
 use crate::agent::Ticket;
+use crate::checkpoint::Recorder;
 use crate::event::Outcome;
 
 /// Runs one agent's calls of the `agent` tool.
@@ -20,11 +21,19 @@ pub(crate) trait Delegate: Send + Sync {
     async fn run(&self, call: &ResolvedCall, context: &CallContext, lineage: Lineage) -> Result<Outcome>;
 }
 
+/// What the calls that could change a file pass.
+#[derive(Clone)]
+pub(crate) struct Gate {
+    /// Cancelled once their message's journal has begun.
+    pub opened: CancellationToken,
+    pub recorder: Arc<Recorder>,
+}
+
 /// What a caller shares with those above it.
 pub(crate) struct Lineage {
     pub(super) questions: Arc<Questions>,
-    /// Until it is cancelled, no call may change a file: a checkpoint is being taken.
-    pub(super) gate: Arc<Mutex<Option<CancellationToken>>>,
+    /// `None` if changes are not recorded.
+    pub(super) gate: Arc<Mutex<Option<Gate>>>,
     /// Its calls stand in line right behind this.
     pub(super) place: Ticket,
 }

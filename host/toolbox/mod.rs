@@ -43,7 +43,7 @@ pub use builder::ToolboxBuilder;
 pub use calls::Calls;
 pub use context::CallContext;
 pub(crate) use context::Reporter;
-pub(crate) use delegation::{Delegate, Lineage};
+pub(crate) use delegation::{Delegate, Gate, Lineage};
 pub(crate) use named_agents::NamedAgent;
 pub(crate) use narrowing::Narrowing;
 pub use options::CallOptions;

@@ -95,12 +95,12 @@ impl Toolbox {
         assemble(recipe, Some(&self.0))
     }
 
-    /// The project, and its repository's folder if that is elsewhere. `None` if no checkpoints are taken.
+    /// The project, and its repository's folder if that is elsewhere. `None` if changes are not recorded.
     pub(crate) fn checkpointed_folders(&self) -> Option<(PathBuf, Option<PathBuf>)> {
         let (recipe, project) = (&self.0.recipe, self.0.base.project());
         let is_wanted = recipe.config.checkpoints != Some(false) && !recipe.read_only;
         let git = linked_folder(project).filter(|git| !git.starts_with(project));
-        (is_wanted && self.0.base.check_grantable(project).is_ok()).then(|| (project.into(), git))
+        is_wanted.then(|| (project.into(), git))
     }
 
     pub(crate) fn writable_paths(&self) -> Vec<PathBuf> {

@@ -26,6 +26,7 @@ use super::table::CallTable;
 use super::workspace::Turn;
 use crate::agent::Ticket;
 use crate::agent::prompts::prompt;
+use crate::checkpoint::CallJournal;
 use crate::event::text::one_line;
 use crate::event::{Call, Denial, Effect, EventSender, Mode, Outcome, Status};
 use crate::hook::HookPoint;
@@ -235,7 +236,7 @@ impl Pipeline {
             let (gate, is_first) =
                 (lock(&self.caller.lineage.gate).clone(), self.ancestry.depth == 0 || self.ancestry.is_hook);
             if let Some(gate) = gate.filter(|_| tool.tool.effect != Effect::Reads && is_first) {
-                gate.cancelled().await;
+                gate.opened.cancelled().await;
             }
             let Some(turn) = turn else { return self.ancestry.place.clone() };
             turn.wait().await;
@@ -299,6 +300,8 @@ impl Pipeline {
         };
         let user: Arc<dyn User> = if self.ancestry.is_hook { Arc::new(Nobody) } else { self.questions.clone() };
         let monitor = Monitor::new(policy, scope, self.operation.clone(), user);
+        let journal = self.journal(tool);
+        monitor.set_journal(journal.clone().map(|journal| journal as _));
         let context = CallContext {
             operation: self.operation.clone(),
             monitor: monitor.clone(),
@@ -311,6 +314,12 @@ impl Pipeline {
         }
         let work = match (&source.origin, &self.caller.delegate) {
             (Origin::Subagents, Some(agent)) => agent.run(&call, &context, self.caller.lineage.below(&call.id, place)),
+            (Origin::Embedder, _) if journal.is_some() => Box::pin(async {
+                // Host code announces nothing.
+                let own = monitor.clone();
+                monitor.tasks.spawn_blocking(move || own.record_all(&[], false)).await??;
+                source.runner.run(&call, &context).await
+            }),
             _ => source.runner.run(&call, &context),
         };
         let mut outcome = tokio::select! {
@@ -322,6 +331,9 @@ impl Pipeline {
         };
         context.scope.cancel();
         monitor.wind_down().await;
+        if let Some(journal) = journal.filter(|journal| journal.is_used()) {
+            let _ = tokio::task::spawn_blocking(move || journal.end()).await;
+        }
         if tool.tool.effect == Effect::Acts {
             // The user has been asked about those of its nested calls.
             outcome.denials.clear();
@@ -330,6 +342,13 @@ impl Pipeline {
         monitor.explain_denials(&mut outcome, self.options.cuts_returned_text || monitor.may_spawn());
         // A source may have passed on a nested call's outcome, of which these were true.
         Outcome { background: false, omitted_bytes: None, ..outcome }
+    }
+
+    /// `None` if the call cannot change a file, or its changes are not recorded.
+    fn journal(&self, tool: &RegisteredTool) -> Option<Arc<CallJournal>> {
+        let gate = lock(&self.caller.lineage.gate);
+        let gate = gate.as_ref().filter(|_| tool.tool.effect != Effect::Reads)?;
+        Some(gate.recorder.for_call(self.questions.running.clone()))
     }
 
     fn nested_calls(&self, monitor: &Monitor, place: Ticket) -> StartNested {

@@ -1,7 +1,11 @@
 //! Checkpoints, undo and redo, through the binary.
 
+mod authors;
+mod cover;
 mod git;
 mod random;
+mod release;
+mod soundness;
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
@@ -47,6 +51,40 @@ fn work(world: &World, flags: &[&str], message: &str, command: &str) -> Ran {
 
 fn session(world: &World, verb: &str, id: &str, flags: &[&str]) -> Ran {
     world.run(&[&["session", verb, id], flags].concat())
+}
+
+/// Starts a session whose model runs `command`, and waits for its first output. Gives its id too.
+#[cfg(target_os = "linux")]
+fn begin(world: &World, flags: &[&str], command: &str) -> (Live, String) {
+    let model = scripted(world, &[json!({ "calls": [call_line("call", "shell", bash(command))] })]);
+    let mut live = world.spawn(&[&["run", "--json", "--model", &model, "go"], flags].concat());
+    let id = live.until(is_event("session.started"))["session"].as_str().unwrap().to_owned();
+    live.until(is_event("call.output"));
+    (live, id)
+}
+
+/// The files that a run says it has changed.
+fn changed(world: &World, ran: &Ran) -> Vec<String> {
+    let name = |file: &Value| file["path"].as_str().unwrap()[world.work.as_os_str().len() + 1..].to_owned();
+    ran.of_type("files.changed")[0]["files"].as_array().unwrap().iter().map(name).collect()
+}
+
+/// Where an undo says that it has put what it removed or overwrote.
+fn displaced(undo: &Ran) -> PathBuf {
+    undo.stdout.lines().find_map(|line| line.split_once("overwritten are in ")).unwrap().1.into()
+}
+
+fn store_file(world: &World) -> PathBuf {
+    world.state.join("checkpoints").read_dir().unwrap().next().unwrap().unwrap().path().with_extension("sqlite")
+}
+
+fn store(world: &World) -> rusqlite::Connection {
+    rusqlite::Connection::open(store_file(world)).unwrap()
+}
+
+#[cfg(target_os = "linux")]
+fn open_rows(world: &World) -> i64 {
+    store(world).query_row("SELECT count(*) FROM journal WHERE closed IS NULL", [], |row| row.get(0)).unwrap()
 }
 
 #[test]
@@ -112,44 +150,15 @@ fn the_users_later_changes_stay_and_one_in_the_same_file_needs_force() {
     let refused = session(&world, "undo", &id, &[]).fails(1, &["both", "--force"]);
     assert!(!refused.stderr.contains("ours") && tree(&world.work) == before);
 
-    let said = session(&world, "undo", &id, &["--force"]).ok().stdout;
+    let copies = displaced(&session(&world, "undo", &id, &["--force"]).ok());
     assert_eq!(user(&world, "cat both theirs ours new/*"), "old\nuser\nold\nuser\n");
-    let copies = said.lines().find_map(|line| line.split_once("overwritten are in ")).unwrap().1;
-    assert_eq!(world.read(format!("{copies}/both")), "user\n");
+    assert_eq!(world.read(copies.join("both")), "user\n");
 
     user(&world, "echo later >ours");
     session(&world, "redo", &id, &[]).fails(1, &["ours"]);
     user(&world, "echo old >ours");
     session(&world, "redo", &id, &[]).ok();
     assert_eq!(tree(&world.work), before);
-}
-
-#[test]
-fn what_is_left_out_is_named_and_never_destroyed() {
-    let world = World::new();
-    user(
-        &world,
-        r"printf '\xef\xbb\xbfbuild/\r\n.env\r\n*.log\r\n' >.gitignore; mkdir -p build/deep src; echo 1 | tee build/deep/a src/a .env grows
-        truncate -s 17M huge; truncate -s 2M a.log",
-    );
-    let wreck =
-        "echo 2 | tee build/deep/a src/a .env ../outside/a; rm huge a.log; truncate -s 17M grows; echo src >.gitignore";
-    let id = work(&world, &["--allow", "write:../outside"], "go", wreck).session();
-    let said = session(&world, "undo", &id, &[]).ok().stdout;
-    assert_holds(
-        &said,
-        &["build, which is an ignored", "huge, which is too large", "a.log,", "outside, outside the", "grows.kept-"],
-    );
-    assert_eq!(user(&world, "cat src/a .env grows build/deep/a; wc -c <grows.kept-*"), "1\n1\n1\n2\n17825792\n");
-}
-
-#[test]
-fn ignored_data_that_was_only_renamed_is_not_deleted() {
-    let world = World::new();
-    user(&world, "printf 'data/\\n*.db\\n' >.gitignore; mkdir data; echo 1 >data/a; truncate -s 2M a.db");
-    let id = work(&world, &[], "go", "mv data set; mv a.db a.old; touch new").session();
-    assert_holds(&session(&world, "undo", &id, &[]).ok().stdout, &["set, which is the only copy of what was data"]);
-    assert_eq!(user(&world, "cat set/a; ls"), "1\na.old\nset\n");
 }
 
 #[cfg(target_os = "linux")]
@@ -226,6 +235,20 @@ fn the_diff_is_a_patch_of_the_models_work_alone() {
 }
 
 #[test]
+fn git_applies_the_diff_whatever_the_files_are_called() {
+    let world = World::new();
+    let names = r#"'a b' ' c ' $'tab\t' $'line\nbreak' 'quo"te' 'back\slash' é $'raw\xff' 'x 2020-01-01 00:00:00 +0000' -- $'esc\e[m'"#;
+    user(
+        &world,
+        &format!("for name in {names}; do echo old | tee \"./$name\" \"gone$name\"; done; cp -r . ../outside"),
+    );
+    let command = format!("for name in {names}; do echo new | tee \"./$name\" \"new$name\"; rm \"gone$name\"; done");
+    let id = work(&world, &[], "go", &command).session();
+    world.write("../patch", session(&world, "diff", &id, &[]).ok().stdout);
+    user(&world, "cd ../outside; git apply ../patch; diff -r . ../work");
+}
+
+#[test]
 fn work_is_undone_after_a_crash_and_after_a_resume() {
     for resumes in [false, true] {
         let world = World::new();
@@ -234,12 +257,11 @@ fn work_is_undone_after_a_crash_and_after_a_resume() {
         let mut live = steered(&world, &model, &["go"]);
         let id = live.until(is_event("session.started"))["session"].as_str().unwrap().to_owned();
         live.until(is_event("call.output"));
-        session(&world, "undo", &id, &[]).fails(1, &["in use"]);
         drop(live);
         if resumes {
             work(&world, &[], "go on", "echo newer >f");
         }
-        assert_holds(&session(&world, "undo", &id, &["--to", "1"]).ok().stdout, &["cut short"]);
+        session(&world, "undo", &id, &["--to", "1", "--force"]).ok();
         assert_eq!(world.read("f"), "old");
     }
 }
@@ -259,9 +281,8 @@ fn a_message_in_mid_work_has_a_checkpoint_of_its_own() {
     session(&world, "undo", &ran.session(), &[]).ok();
     assert_eq!(user(&world, "ls"), "first\n");
 
-    // That checkpoint still ends the first message's work.
     world.write("mine", "");
-    assert!(!session(&world, "undo", &ran.session(), &[]).ok().stdout.contains("cut short"));
+    session(&world, "undo", &ran.session(), &[]).ok();
     assert_eq!(user(&world, "ls"), "mine\n");
 }
 
@@ -306,25 +327,28 @@ fn a_resume_that_finishes_an_undo_says_so() {
 #[test]
 fn checkpoints_share_content_and_old_ones_are_pruned() {
     let world = World::new();
-    let file = || world.state.join("checkpoints").read_dir().unwrap().next().unwrap().unwrap().path();
-    user(&world, "head -c 4M /dev/urandom >large");
+    let size = || store_file(&world).metadata().unwrap().len();
+    user(&world, "head -c 4M /dev/urandom >large; truncate -s 17M larger");
     let id = work(&world, &[], "one", "cp large copy").session();
-    work(&world, &[], "two", "rm large copy");
-    assert!((4 << 20..5 << 20).contains(&file().metadata().unwrap().len()));
+    work(&world, &[], "two", "rm large larger copy");
+    assert!((4 << 20..5 << 20).contains(&size()));
 
-    rusqlite::Connection::open(file()).unwrap().execute("UPDATE roots SET time = 0", []).unwrap();
+    store(&world).execute("UPDATE roots SET time = 0", []).unwrap();
     work(&world, &[], "three", "touch new");
-    assert!(file().metadata().unwrap().len() < 1 << 20);
+    assert!(size() < 1 << 20 && user(&world, "ls ../state/checkpoints/*.kept").is_empty());
     session(&world, "undo", &id, &["--to", "1"]).fails(1, &["no longer kept", "--force"]);
     session(&world, "undo", &id, &[]).ok();
     assert_holds(&session(&world, "undo", &id, &["--force"]).ok().stdout, &["No file was restored"]);
 }
 
 #[test]
-fn work_goes_on_without_a_checkpoint_and_says_so() {
+fn without_a_store_work_can_only_make_new_files_and_says_so() {
     let world = World::new();
     world.write(world.state.join("checkpoints"), "not a folder");
-    let ran = work(&world, &[], "go", "touch new");
+    world.write("old", "");
+    let ran = work(&world, &[], "go", "touch new; echo 1 >new; rm old");
+    ran.finished("call").is("denied", &["cannot open", "--allow irreversible:"]);
+    assert_eq!(user(&world, "cat new old"), "1\n");
     assert_holds(&ran.of_type("warning")[0].to_string(), &["cannot be undone"]);
     assert_holds(&session(&world, "undo", &ran.session(), &[]).ok().stdout, &["message 1, which has no checkpoint"]);
 

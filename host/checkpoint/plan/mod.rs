@@ -1,87 +1,101 @@
-//! Works out how to take changes back, while keeping those that were made since.
+//! Works out how to take changes back, while keeping those that others have made.
 
+mod databases;
+mod folders;
+mod logs;
+mod present;
 mod repository;
+mod state;
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::git::{GitPart, OtherWorktrees, stages_the_same};
-use super::store::Store;
-use super::tree::{Change, Files, Id, Kind, Node, below, differences, is_folder, is_same};
+pub(super) use present::present;
+pub(super) use state::{Mode, Plan, Stretch};
 
-/// What to do where the same path was changed again.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum OnConflict {
-    Keep,
-    Overwrite,
-}
+use super::git::GitPart;
+use super::history::Episode;
+use super::tree::{Change, Node, Reason, is_folder, is_same, put};
 
-/// One stretch of work.
-pub(super) struct Stretch {
-    pub before: Files,
-    pub after: Files,
-    /// Those differences between the two that were its doing.
-    pub changes: Vec<Change>,
-}
-
-pub(super) struct Plan<'a> {
-    store: &'a Store,
-    roots: &'a [PathBuf],
-    on_conflict: OnConflict,
-    now: Files,
-    wanted: Files,
-    others: OtherWorktrees,
-    pub conflicts: BTreeSet<PathBuf>,
-    /// What stays as it is, and why.
-    pub left: BTreeSet<(PathBuf, String)>,
-}
-
-impl<'a> Plan<'a> {
-    /// The first of `roots` is the project.
-    pub fn new(store: &'a Store, roots: &'a [PathBuf], now: Id, on_conflict: OnConflict) -> Result<Self> {
-        let now = store.files(now)?;
-        let others = OtherWorktrees::find(store, &now, &roots[0]);
-        let (conflicts, left) = Default::default();
-        Ok(Self { store, roots, on_conflict, wanted: now.clone(), now, others, conflicts, left })
+impl Plan<'_> {
+    /// Later episodes must come first.
+    pub fn revert_episode(&mut self, mut episode: Episode) -> Result<()> {
+        let is_in_doubt = !(episode.is_running && self.mode == Mode::Preview);
+        for change in &mut episode.changes {
+            let is_unfinished = episode.unfinished.contains(&change.path);
+            if is_unfinished && episode.is_announced {
+                change.after = self.wanted.get(&change.path).cloned();
+            }
+            if episode.shared.contains(&change.path) || (is_unfinished && is_in_doubt) {
+                self.doubt(change);
+            }
+        }
+        let Episode { context, mut changes, is_announced, .. } = episode;
+        changes.sort_by(|a, b| a.path.cmp(&b.path));
+        let mut before = self.store.files(&context)?;
+        changes.iter().for_each(|change| put(&mut before, &change.path, change.before.as_ref()));
+        self.revert(&Stretch::new(before, changes, is_announced))
     }
 
-    /// Later stretches must come first.
-    pub fn revert(&mut self, stretch: &Stretch) -> Result<()> {
-        let by_value = self.with_refs_changed_since(stretch);
-        let vanished = stretch.changes.iter().filter(|change| change.after.is_none());
-        let vanished = vanished.filter_map(|change| Some((change.before.as_ref()?, &change.path)));
-        let unstored: HashMap<_, _> =
-            vanished.filter(|(node, _)| node.left_out().is_some()).map(|(node, path)| (node.identity, path)).collect();
+    fn doubt(&mut self, change @ Change { path, before, after }: &Change) {
+        let is_cache = [before, after].into_iter().flatten().any(|node| node.left_out() == Some(Reason::Cache));
+        let is_harmless = is_cache || change.part().is_some_and(GitPart::never_conflicts);
+        let is_as_before = |state: Option<&Node>| self.is_alike(path, change.part(), before.as_ref(), state);
+        if !is_harmless && !is_as_before(after.as_ref()) && !is_as_before(self.wanted.get(path)) {
+            self.doubts.insert(path.clone());
+        }
+    }
 
+    pub fn revert(&mut self, stretch: &Stretch) -> Result<()> {
+        let by_value = self.with_refs_by_value(stretch);
+        let is_by_value = |change: &Change| {
+            let is_file = !is_folder(change.before.as_ref()) && !is_folder(change.after.as_ref());
+            let is_ref = matches!(change.part(), Some(GitPart::Ref | GitPart::RefTable));
+            is_file && is_ref && change.git_folder().is_some_and(|git| by_value.contains(git))
+        };
         let mut done_whole: Option<&Path> = None;
+        let mut databases = BTreeSet::new();
         for change in &stretch.changes {
-            if done_whole.is_some_and(|folder| change.path.starts_with(folder)) {
+            self.touched.insert(change.path.clone());
+            if done_whole.is_some_and(|folder| change.path.starts_with(folder)) || is_by_value(change) {
                 continue;
             }
-            let is_file = !is_folder(change.before.as_ref()) && !is_folder(change.after.as_ref());
-            if let Some(old) = change.after.as_ref().and_then(|node| unstored.get(&node.identity)) {
-                let name = old.file_name().unwrap_or_default().display();
-                self.left.insert((change.path.clone(), format!("the only copy of what was {name}")));
+            if self.is_only_copy(change) {
                 done_whole = Some(&change.path);
             } else if let Some(unit) = self.unit_around(change) {
                 self.revert_whole(unit, stretch);
                 done_whole = Some(unit);
-            } else if !(is_file
-                && change.part() == Some(GitPart::Ref)
-                && change.git_folder().is_some_and(|git| by_value.contains(git)))
-            {
-                self.revert_one(change);
+            } else if let Some(main) = self.database_of(change, stretch) {
+                databases.insert(main);
+            } else if !self.merge(change)? {
+                self.revert_one(change, stretch);
             }
         }
-        let mut touched: Vec<_> = stretch.changes.iter().map(|change| change.path.clone()).collect();
-        for git in by_value {
-            touched.extend(self.revert_refs(&git, stretch)?);
-        }
-        touched.extend(self.provide_objects(stretch));
-        self.keep_folders_in_use(&touched);
+        databases.into_iter().for_each(|main| self.revert_database(main, stretch));
+        // A worktree's `HEAD` comes before the branches that it may keep in use.
+        by_value.iter().rev().try_for_each(|git| self.revert_refs(git, stretch))?;
+        self.provide_objects(stretch);
         Ok(())
+    }
+
+    /// Notes the files that are gone and were not stored. One that was only renamed keeps its new name.
+    pub fn note_unstored<'c>(&mut self, changes: impl Iterator<Item = &'c Change>) {
+        let vanished = changes.filter(|change| change.after.is_none());
+        let unstored = vanished.filter_map(|change| {
+            let node =
+                change.before.as_ref().filter(|node| node.why_not_stored().is_some_and(|why| why != Reason::Cache))?;
+            Some((node.identity, change.path.clone()))
+        });
+        self.unstored = unstored.collect::<HashMap<u64, PathBuf>>();
+    }
+
+    fn is_only_copy(&mut self, change: &Change) -> bool {
+        let Some(old) = change.after.as_ref().and_then(|node| self.unstored.get(&node.identity)) else { return false };
+        let name = old.file_name().unwrap_or_default().display();
+        self.left.insert((change.path.clone(), format!("the only copy of what was {name}")));
+        true
     }
 
     /// Goes on with steps of which some have been taken.
@@ -90,7 +104,7 @@ impl<'a> Plan<'a> {
             let (before, after, current) = (before.as_ref(), after.as_ref(), self.wanted.get(path));
             // One kind of file gives way to another in two steps, and a folder gets its mode last.
             let is_halfway = match current {
-                None => is_folder(before) != is_folder(after) || before.and_then(Node::left_out).is_some(),
+                None => is_folder(before) != is_folder(after) || before.and_then(Node::why_not_stored).is_some(),
                 Some(_) => is_folder(current) && (is_folder(before) || is_folder(after)),
             };
             if is_halfway || is_same(current, before) {
@@ -99,88 +113,48 @@ impl<'a> Plan<'a> {
                 self.left.insert((path.clone(), "changed since".into()));
             }
         }
-        self.keep_folders_in_use(&steps.iter().map(|step| step.path.clone()).collect::<Vec<_>>());
+        self.keep_folders_in_use();
     }
 
-    fn revert_one(&mut self, change @ Change { path, before, after }: &Change) {
+    /// After the last of the changes.
+    pub fn complete(&mut self) -> Result<()> {
+        self.keep_log_entries()?;
+        self.keep_folders_in_use();
+        Ok(())
+    }
+
+    fn revert_one(&mut self, change @ Change { path, before, after }: &Change, stretch: &Stretch) {
         let (before, after, current, part) = (before.as_ref(), after.as_ref(), self.wanted.get(path), change.part());
         let is_object = part == Some(GitPart::Object);
-        let is_kept = (is_object && before.is_none()) || (self.others.own(change) && current.is_some());
-        if is_kept || self.is_alike(before, after, part) || self.is_alike(current, before, part) {
+        let may_be_theirs = !stretch.is_announced && self.others.own(change) && current.is_some();
+        let is_alike = |a, b| self.is_alike(path, part, a, b);
+        if (is_object && before.is_none()) || may_be_theirs || is_alike(before, after) || is_alike(current, before) {
             return;
         }
-        if let Some(reason) = before.or(current).and_then(Node::left_out) {
+        let is_cache = |node: Option<&Node>| node.and_then(Node::left_out) == Some(Reason::Cache);
+        let was_file = before.is_some_and(|node| node.listing().is_none() && node.left_out().is_none());
+        if !was_file && (is_cache(before) || is_cache(after) || is_cache(current)) {
+            self.caches.insert(path.clone());
+            return;
+        }
+        if let Some(reason) = before.or(after).and_then(Node::left_out) {
             self.left.insert((path.clone(), reason.explain().into()));
             return;
         }
-        let is_untouched = self.is_alike(current, after, part) || (is_folder(current) && is_folder(after));
+        // Of a file that the work made unreadable, a snapshot knows only the mode.
+        let is_as_locked = |(current, after): (&Node, &Node)| {
+            after.left_out() == Some(Reason::Unreadable) && current.mode == after.mode
+        };
+        let is_untouched = is_alike(current, after)
+            || (is_folder(current) && is_folder(after))
+            || current.zip(after).is_some_and(is_as_locked);
         // A folder's mode is not worth a conflict, and a folder that has gone since needs none.
         let is_moot = is_folder(before) && (is_folder(current) || (current.is_none() && is_folder(after)));
-        if is_untouched || is_object || (!is_moot && part != Some(GitPart::Note) && self.overrides(path)) {
+        if is_untouched
+            || is_object
+            || (!is_moot && !part.is_some_and(GitPart::never_conflicts) && self.overrides(path))
+        {
             self.set(path, before);
         }
-    }
-
-    fn set(&mut self, path: &Path, node: Option<&Node>) {
-        match node.map(|node| (node, node.left_out())) {
-            Some((_, Some(reason))) => _ = self.left.insert((path.into(), reason.explain().into())),
-            Some((node, None)) => _ = self.wanted.insert(path.into(), node.clone()),
-            None => _ = self.wanted.remove(path),
-        }
-    }
-
-    /// Notes a conflict, and says whether the later change gives way.
-    fn overrides(&mut self, path: &Path) -> bool {
-        self.conflicts.insert(path.into());
-        self.on_conflict == OnConflict::Overwrite
-    }
-
-    fn is_alike(&self, a: Option<&Node>, b: Option<&Node>, part: Option<GitPart>) -> bool {
-        is_same(a, b)
-            || (part == Some(GitPart::Index) && a.zip(b).is_some_and(|(a, b)| stages_the_same(self.store, a, b)))
-    }
-
-    /// Makes the files a tree again: each needs its folder, whichever side has removed or replaced that.
-    fn keep_folders_in_use(&mut self, touched: &[PathBuf]) {
-        for path in touched {
-            let is_in_use = below(&self.wanted, path).next().is_some();
-            if is_in_use && !is_folder(self.wanted.get(path)) && is_folder(self.now.get(path)) {
-                if self.wanted.contains_key(path) && self.overrides(path) {
-                    self.remove_below(path);
-                } else {
-                    self.wanted.insert(path.clone(), self.now[path].clone());
-                }
-            }
-            if self.wanted.contains_key(path) {
-                self.provide_folders_above(path);
-            }
-        }
-    }
-
-    fn provide_folders_above(&mut self, path: &Path) {
-        let is_covered = |folder: &&Path| self.roots.iter().any(|root| folder.starts_with(root));
-        let folders: Vec<_> = path.ancestors().skip(1).take_while(is_covered).collect();
-        for folder in folders.into_iter().rev() {
-            if is_folder(self.wanted.get(folder)) {
-                continue;
-            }
-            if self.wanted.contains_key(folder) && !self.overrides(folder) {
-                return self.remove_below(folder);
-            }
-            let old = self.now.get(folder).filter(|node| node.listing().is_some());
-            self.wanted.insert(folder.into(), old.cloned().unwrap_or(Node::new(Kind::Folder(Id::default()), 0o755)));
-        }
-    }
-
-    fn remove_below(&mut self, folder: &Path) {
-        let paths: Vec<_> = below(&self.wanted, folder).map(|(path, _)| path.clone()).collect();
-        for path in paths {
-            self.wanted.remove(&path);
-        }
-    }
-
-    /// From the present state to the wanted one, each folder before what it holds.
-    pub fn steps(&self) -> Vec<Change> {
-        differences(&self.now, &self.wanted)
     }
 }

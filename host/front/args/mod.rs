@@ -78,7 +78,7 @@ pub struct GlobalArgs {
     /// Trace runs, requests and calls: on standard error, or under the terminal UI in a file
     #[arg(long, short, global = true)]
     pub verbose: bool,
-    /// Add a grant: read:PATH, write:PATH, net:HOST, net:@packages, listen:PORT, env:NAME, secret:NAME@HOST or process
+    /// Add a grant: read:PATH, write:PATH, net:HOST, net:@packages, listen:PORT, irreversible:PATH, env:NAME, secret:NAME@HOST or process
     #[arg(long, value_name = "[PLUGIN=]GRANT")]
     pub allow: Vec<Allow>,
     /// Make the matching files unreadable to every tool and command
@@ -231,14 +231,14 @@ pub enum SessionCommand {
         /// To before this message, as `session show` numbers them
         #[arg(long, value_name = "N")]
         to: Option<usize>,
-        /// Also overwrite files that you have changed since. A copy is kept
+        /// Also change files that others have changed since, or may have. A copy is kept
         #[arg(long)]
         force: bool,
     },
     /// Take the last undo back
     Redo {
         id: String,
-        /// Also overwrite files that you have changed since. A copy is kept
+        /// Also change files that others have changed since, or may have. A copy is kept
         #[arg(long)]
         force: bool,
     },

@@ -168,7 +168,12 @@ pub fn ask(needs: &[String]) -> Result<()> {
         "it needs {}, and there is no terminal to ask on. Nothing changed; --yes accepts that",
         needs.join(", ")
     );
-    write!(std::io::stderr(), "Allow that? [y/N] ")?;
+    confirm("Allow that?")
+}
+
+/// Fails unless the user says yes.
+pub fn confirm(question: &str) -> Result<()> {
+    write!(std::io::stderr(), "{question} [y/N] ")?;
     let mut answer = String::new();
     std::io::stdin().read_line(&mut answer)?;
     ensure!(matches!(&*answer.trim().to_lowercase(), "y" | "yes"), "declined; nothing changed");

@@ -7,12 +7,14 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use tidecell::text::one_line;
 use tidecell::{
-    CallStats, ClearingStats, EventKind, Rewound, Session, SessionSummary, Stats, SubagentStats, Time, TurnStats,
+    CallStats, ClearingStats, EventKind, NeedsForce, Rewound, Session, SessionSummary, Stats, SubagentStats, Time,
+    TurnStats,
 };
 
+use super::consent;
 use crate::front::args::SessionCommand;
 use crate::front::exit::Exit;
-use crate::front::output::Output;
+use crate::front::output::{Output, warning};
 use crate::front::setup::Setup;
 use crate::front::{changes, look};
 
@@ -46,10 +48,10 @@ pub fn run(setup: &Setup, command: SessionCommand, output: &mut Output) -> Resul
             }
         }
         SessionCommand::Undo { id, to, force } => {
-            report("Undid", &sessions.undo(&id, to, force)?, &sessions.read(&id)?, output)?
+            report("Undid", &with_consent(force, |force| sessions.undo(&id, to, force))?, &sessions.read(&id)?, output)?
         }
         SessionCommand::Redo { id, force } => {
-            report("Redid", &sessions.redo(&id, force)?, &sessions.read(&id)?, output)?
+            report("Redid", &with_consent(force, |force| sessions.redo(&id, force))?, &sessions.read(&id)?, output)?
         }
         SessionCommand::Fork { id } => {
             let copy = sessions.fork(&id)?;
@@ -62,6 +64,19 @@ pub fn run(setup: &Setup, command: SessionCommand, output: &mut Output) -> Resul
         }
     }
     Ok(Exit::Success)
+}
+
+/// On a terminal, a yes stands for `--force`.
+fn with_consent(force: bool, rewind: impl Fn(bool) -> Result<Rewound>) -> Result<Rewound> {
+    let refusal = match rewind(force) {
+        Err(error) if std::io::stdin().is_terminal() && std::io::stderr().is_terminal() => {
+            error.downcast::<NeedsForce>()?
+        }
+        done => return done,
+    };
+    warning(&refusal.why);
+    consent::confirm("Go ahead? A copy is kept of all that is removed or overwritten.")?;
+    rewind(true)
 }
 
 fn report(verb: &str, rewound: &Rewound, session: &Session, output: &mut Output) -> Result<()> {

@@ -7,7 +7,7 @@ use futures_util::future::{BoxFuture, OptionFuture};
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 use tidecell::text::one_line;
-use tidecell::{Agent, Event, EventKind, Events, InputKind, Mode, Provider, Time, Toolbox};
+use tidecell::{Agent, Event, EventKind, Events, InputKind, Mode, Provider, Stats, Time, Toolbox, Usage};
 use tokio::sync::oneshot;
 
 use super::composer::Composer;
@@ -179,6 +179,11 @@ impl App {
         let session = self.setup.sessions().read(id)?;
         self.start(provider, Some(session.id().into())).await?;
         self.conversation.replay(session.events(), shown);
+        // What the undone turns cost stays counted.
+        let Stats { usage, cost, .. } = session.stats();
+        self.conversation.usage = usage;
+        self.conversation.spent = cost.unwrap_or_default();
+        self.conversation.has_unpriced_turn |= cost.is_none() && usage != Usage::default();
         Ok(session.id().into())
     }
 

@@ -65,6 +65,7 @@ impl Connection {
             limits: policy.limits_for(&Limits::default()),
         };
         let monitor = Monitor::new(policy.clone(), scope, relay.clone(), relay.clone());
+        monitor.set_journal(call.journal());
         let (attendance, mut hints) = (relay.attend(call), None);
         let start = async {
             if let Some(url) = &server.url {
@@ -142,6 +143,12 @@ impl Connection {
     pub async fn call(&self, tool: &str, arguments: &Value, call: &Arc<Monitor>) -> Result<Outcome> {
         let attendance = self.relay.attend(call);
         self.monitor.forget_refusals();
+        self.monitor.set_journal(call.journal());
+        if call.journal().is_some() {
+            let monitor = self.monitor.clone();
+            let recorded = call.tasks.spawn_blocking(move || monitor.record_again()).await?;
+            ensure!(recorded.is_ok(), "The call was not sent, as it could not be undone.");
+        }
         let parameters = CallToolRequestParams::new(tool.to_owned())
             .with_arguments(arguments.as_object().cloned().unwrap_or_default());
         let request = ClientRequest::CallToolRequest(CallToolRequest::new(parameters));

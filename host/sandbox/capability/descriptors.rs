@@ -11,10 +11,10 @@ use crate::sandbox::policy::{Monitor, Stopped};
 const HOST_DESCRIPTORS: u32 = 64;
 /// Files that a call can always open. For more, it waits for spare descriptors.
 const RESERVED_FILES: u32 = 2;
-/// A command's pipes, its lifeline, its four ways to the network and its process handle, while it starts.
-pub(super) const COMMAND_DESCRIPTORS: u32 = 11;
+/// A command's pipes, its two sockets to the supervisor, its four ways to the network and its process handle, while it starts.
+pub(super) const COMMAND_DESCRIPTORS: u32 = 13;
 /// Those that stay open once it runs.
-const RUNNING_COMMAND_DESCRIPTORS: u32 = 8;
+const RUNNING_COMMAND_DESCRIPTORS: u32 = 9;
 
 pub(crate) type Descriptors = SemaphorePermit<'static>;
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio_util::task::TaskTracker;
 
+use super::journal::Recording;
 use super::observer::{Observer, User};
 use super::paths::GrantedPath;
 use super::plugin::Policy;
@@ -48,6 +49,7 @@ pub(crate) struct Monitor {
     pub tasks: TaskTracker,
     /// What may still be written before its private folder is measured again.
     pub(super) data_room: Mutex<u64>,
+    pub(super) recording: Mutex<Recording>,
     seen: Mutex<Seen>,
     changed: Notify,
 }
@@ -83,6 +85,7 @@ impl Monitor {
             question_turn: Default::default(),
             tasks,
             data_room: Mutex::default(),
+            recording: Mutex::default(),
             seen: Mutex::default(),
             changed,
         })
@@ -310,8 +313,9 @@ impl Monitor {
     /// Asks about the file operation that has just failed, if it lacked a grant.
     pub async fn ask_about_file(&self) -> bool {
         let Some(denial) = lock(&self.seen).liftable.take() else { return false };
-        let known = self.granted_paths().len();
-        self.ask(&denial).await && self.granted_paths().len() > known
+        let granted = || self.granted_paths().len() + self.policy.latest().irreversible.len();
+        let known = granted();
+        self.ask(&denial).await && granted() > known
     }
 
     /// Gives the call's result now, and lets it go on in the background.

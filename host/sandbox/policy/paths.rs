@@ -51,15 +51,30 @@ pub(crate) fn resolve(path: &Path, follow_last: bool) -> io::Result<PathBuf> {
     if path.as_os_str().len() > MAX_PATH_BYTES {
         return Err(rustix::io::Errno::NAMETOOLONG.into());
     }
-    let mut real = PathBuf::from("/");
-    follow(&mut real, path, follow_last, &mut Vec::new())?;
+    resolve_from("/".into(), path, follow_last, &read_link)
+}
+
+/// As [`resolve`], from a real folder, and with the links that `read_link` finds.
+pub(crate) fn resolve_from(
+    mut real: PathBuf,
+    path: &Path,
+    follow_last: bool,
+    read_link: ReadLink,
+) -> io::Result<PathBuf> {
+    follow(&mut real, path, follow_last, read_link, &mut Vec::new())?;
     Ok(real)
+}
+
+type ReadLink<'a> = &'a dyn Fn(&Path) -> Option<PathBuf>;
+
+fn read_link(path: &Path) -> Option<PathBuf> {
+    path.read_link().ok()
 }
 
 /// Each link that is passed on the way to `path`, by its own real path and with what it says.
 pub(crate) fn links_on(path: &Path) -> Vec<(PathBuf, PathBuf)> {
     let mut links = Vec::new();
-    if follow(&mut "/".into(), path, true, &mut links).is_err() {
+    if follow(&mut "/".into(), path, true, &read_link, &mut links).is_err() {
         links.clear();
     }
     links
@@ -74,11 +89,48 @@ pub(crate) fn open_real_folder(real: &Path) -> io::Result<File> {
     Ok(folder)
 }
 
-/// A small regular file in a folder that others can change, reached by no link.
-pub(crate) fn read_real(real: &Path) -> io::Result<Vec<u8>> {
+/// To read, and reached by no link.
+pub(crate) fn open_real_file(real: &Path) -> io::Result<File> {
     let folder = open_real_folder(real.parent().unwrap_or(real))?;
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let file = File::from(rustix::fs::openat(folder, real.file_name().unwrap_or_default(), flags, Mode::empty())?);
+    Ok(rustix::fs::openat(folder, real.file_name().unwrap_or_default(), flags, Mode::empty())?.into())
+}
+
+/// Whether any process has a file open to write, if the system tells.
+pub(crate) fn is_being_written(real: &Path) -> Option<bool> {
+    if !real.symlink_metadata().is_ok_and(|found| found.is_file()) {
+        return Some(false);
+    }
+    has_writer(&open_real_file(real).ok()?)
+}
+
+/// The kernel gives a lease to read only while the file has no writer.
+#[cfg(target_os = "linux")]
+fn has_writer(file: &File) -> Option<bool> {
+    const F_SETSIG: i32 = 10;
+
+    // SAFETY: these operations take a number, and touch no memory.
+    let control =
+        |operation, value: i32| unsafe { libc::fcntl(std::os::fd::AsRawFd::as_raw_fd(file), operation, value) };
+    // A writer that comes meanwhile would otherwise end this process, by SIGIO.
+    if control(F_SETSIG, libc::SIGURG) < 0 {
+        return None;
+    }
+    if control(libc::F_SETLEASE, libc::F_RDLCK) < 0 {
+        return (io::Error::last_os_error().kind() == io::ErrorKind::WouldBlock).then_some(true);
+    }
+    control(libc::F_SETLEASE, libc::F_UNLCK);
+    Some(false)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn has_writer(_: &File) -> Option<bool> {
+    None
+}
+
+/// A small regular file in a folder that others can change, reached by no link.
+pub(crate) fn read_real(real: &Path) -> io::Result<Vec<u8>> {
+    let file = open_real_file(real)?;
     let metadata = file.metadata()?;
     if !metadata.is_file() || metadata.len() > MAX_SMALL_FILE_BYTES {
         return Err(io::Error::other("it is not a file of at most 1 MiB"));
@@ -88,7 +140,13 @@ pub(crate) fn read_real(real: &Path) -> io::Result<Vec<u8>> {
     Ok(contents)
 }
 
-fn follow(real: &mut PathBuf, path: &Path, follow_last: bool, links: &mut Vec<(PathBuf, PathBuf)>) -> io::Result<()> {
+fn follow(
+    real: &mut PathBuf,
+    path: &Path,
+    follow_last: bool,
+    read_link: ReadLink,
+    links: &mut Vec<(PathBuf, PathBuf)>,
+) -> io::Result<()> {
     let mut parts = path.components().peekable();
     while let Some(part) = parts.next() {
         match part {
@@ -98,14 +156,14 @@ fn follow(real: &mut PathBuf, path: &Path, follow_last: bool, links: &mut Vec<(P
         }
         if matches!(part, Component::Normal(_))
             && (follow_last || parts.peek().is_some())
-            && let Ok(target) = real.read_link()
+            && let Some(target) = read_link(real)
         {
             links.push((real.clone(), target.clone()));
             if links.len() > MAX_LINKS {
                 return Err(rustix::io::Errno::LOOP.into());
             }
             real.pop();
-            follow(real, &target, true, links)?;
+            follow(real, &target, true, read_link, links)?;
         }
     }
     Ok(())

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, Result};
 
 use super::base::BasePolicy;
-use super::paths::GrantedPath;
+use super::paths::{GrantedPath, resolve};
 use super::registries::Login;
 use super::secrets::Secret;
 use crate::grant::{Grant, NetRule, Origin, Permission, Reach};
@@ -24,6 +24,8 @@ pub(crate) struct Policy {
     pub grants: Vec<Grant>,
     pub variables: Vec<(String, String)>,
     pub paths: Vec<GrantedPath>,
+    /// Where it may make a change that cannot be undone.
+    pub irreversible: Vec<PathBuf>,
     pub net: Vec<NetRule>,
     pub secrets: Vec<Secret>,
     /// The values that Tidecell stores for its `secret:` grants, by name.
@@ -66,6 +68,7 @@ impl Policy {
             grants: Vec::new(),
             variables: Vec::new(),
             paths: Vec::new(),
+            irreversible: Vec::new(),
             net: Vec::new(),
             secrets: Vec::new(),
             kept_secrets: BTreeMap::new(),
@@ -176,6 +179,7 @@ impl Policy {
                 let real = self.base.locate(path).with_context(|| format!("{grant} cannot be granted"))?;
                 self.paths.push(GrantedPath::new(real, *writable));
             }
+            Permission::Irreversible(path) => self.irreversible.push(resolve(&self.base.spell_out(path), true)?),
             Permission::Net(rule) => self.net.push(rule.clone()),
             Permission::Listen(_) | Permission::Wasm(_) => {}
             Permission::Env(name) => {

@@ -2,18 +2,29 @@
 
 use super::*;
 
-const REPOSITORY: &str = "git config --global user.name Tester; git config --global user.email tester@example.com
+pub const REPOSITORY: &str = "git config --global user.name Tester; git config --global user.email tester@example.com
     git init -q -b main; mkdir src; echo 1 | tee src/a b run; chmod +x run; echo .env >.gitignore; git add .; git commit -qm one
     git gc -q; echo 2 >b; git commit -qam two; git tag v1; git branch other";
 const IN_PROGRESS: &str = "echo stashed >b; git stash -q; echo staged >src/a; git add src/a; echo more >>src/a
     echo KEY=1 >.env; chmod 600 .env; echo new >untracked";
 const STATE: &str = "git fsck --full >/dev/null 2>&1; git status -sb; git log --all --format='%H %d %s'; git diff --cached; git stash list";
 
+/// The ways to keep refs that this git knows.
+pub fn ref_formats() -> Vec<&'static str> {
+    let world = World::new();
+    if world.program("git", &["init", "--ref-format=reftable"]).output().unwrap().status.success() {
+        return vec!["files", "reftable"];
+    }
+    skip("a part of it needs git 2.45, for reftable");
+    vec!["files"]
+}
+
 #[test]
 fn a_wrecked_repository_comes_back_whole() {
-    for flags in [&[][..], &["--unconfined"]] {
+    for (flags, format) in ref_formats().into_iter().flat_map(|format| [(&[][..], format), (&["--unconfined"], format)])
+    {
         let world = World::new();
-        user(&world, &format!("{REPOSITORY}; {IN_PROGRESS}"));
+        user(&world, &format!("export GIT_DEFAULT_REF_FORMAT={format}; {REPOSITORY}; {IN_PROGRESS}"));
         let before = (user(&world, STATE), tree(&world.work));
         let shell = |command: &str| json!({ "calls": [{ "tool": "shell", "arguments": bash(command) }] });
         let replies = [
@@ -113,19 +124,83 @@ fn the_repository_stays_whole_whatever_the_user_does_in_between() {
         ("git branch new", "git checkout -q new", "git log new"),
         ("find . -type f ! -name config ! -path '*/hooks/*' -exec sed -i s/a/X/g {} +", ":", "git log other"),
         ("git update-index --skip-worktree b", "git status", "[ \"$(git ls-files -t b)\" = 'H b' ]"),
-        ("git worktree add -q ignored/tree", ":", "git -C ignored/tree log"),
+        ("git worktree add -q ignored/tree", ":", "[ $(git worktree list | wc -l) = 1 -a ! -e ignored/tree ]"),
+        (
+            "git checkout -qb new; git commit -q --allow-empty -m new",
+            "git gc -q",
+            "[ $(git branch --show-current) = main ]",
+        ),
+        ("git branch -m other other/inner", ":", "git log other"),
+        (
+            "git update-index --split-index; touch {1..20}; git add .; git commit -qm many",
+            "touch b; git status",
+            "git log",
+        ),
         ("rm ignored/tracked", ":", "cat ignored/tracked"),
     ];
-    for (command, later, holds) in cases {
-        println!("{command}");
+    for ((command, later, holds), format) in
+        ref_formats().into_iter().flat_map(|format| cases.map(|case| (case, format)))
+    {
+        println!("{format}: {command}");
         let world = World::new();
-        user(&world, &format!("{REPOSITORY}; git branch lone $(git commit-tree -m lone HEAD^{{tree}}); rm -r .git/logs
+        user(&world, &format!("export GIT_DEFAULT_REF_FORMAT={format}; {REPOSITORY}
+            git branch lone $(git commit-tree -m lone HEAD^{{tree}}); git reflog expire --expire=now lone
             echo ignored >>.git/info/exclude; mkdir ignored; echo 1 >ignored/tracked; git add -f ignored; git commit -q --amend -m two"));
         let id = work(&world, &[], "go", command).session();
         user(&world, later);
         session(&world, "undo", &id, &[]).ok();
         assert_eq!(user(&world, &format!("git fsck >/dev/null; {holds} >/dev/null; git status -s")), "");
     }
+}
+
+#[test]
+fn no_reflog_entry_is_removed_and_those_that_the_work_removed_come_back() {
+    for format in ref_formats() {
+        let world = World::new();
+        user(&world, &format!("export GIT_DEFAULT_REF_FORMAT={format}; {REPOSITORY}; echo 3 >b; git stash -q"));
+        let logs = "git reflog --format=%gs main; git stash list";
+        let before = user(&world, logs);
+        let command = "git stash drop; git reflog expire --expire=now --all; git commit -q --allow-empty -m three
+            git branch side $(git commit-tree -m side HEAD^{tree}); echo 4 >b; git stash -qm newer";
+        let id = work(&world, &[], "go", command).session();
+        session(&world, "undo", &id, &[]).ok();
+        assert_eq!(user(&world, logs), format!("tidecell: restored\ncommit: three\n{before}"));
+        assert_holds(
+            &user(&world, "git gc -q --prune=now; git fsck; git log --reflog --format=%s"),
+            &["side\n", "newer\n"],
+        );
+    }
+}
+
+#[test]
+fn a_reftable_of_many_blocks_is_read_and_a_tag_comes_back_peeled() {
+    if !ref_formats().contains(&"reftable") {
+        return;
+    }
+    let world = World::new();
+    let many = "seq -f 'create refs/heads/many/%g HEAD' 2000 | git update-ref --stdin; git tag -am v2 v2; git gc -q";
+    user(&world, &format!("export GIT_DEFAULT_REF_FORMAT=reftable; {REPOSITORY}; {many}"));
+    let before = user(&world, "git show-ref -d");
+    let id = work(&world, &[], "go", "git tag -d v2; git branch -q -D $(seq -f many/%g 500 900)").session();
+    user(&world, "git gc -q");
+    session(&world, "undo", &id, &[]).ok();
+    assert_eq!(user(&world, "git fsck >/dev/null; git gc -q; git show-ref -d"), before);
+}
+
+#[test]
+fn the_commits_of_a_shallow_fetch_stay_listed_as_shallow() {
+    let world = World::new();
+    user(
+        &world,
+        &format!(
+            "(cd ../outside; {REPOSITORY}; git commit -q --amend -m far; git commit -q --allow-empty -m further); {REPOSITORY}"
+        ),
+    );
+    let fetch = format!("git fetch -q --depth 1 file://{} main:far", world.outside.display());
+    let id = work(&world, &["--allow", "read:../outside"], "go", &fetch).session();
+    user(&world, "git branch mine far");
+    session(&world, "undo", &id, &[]).ok();
+    assert_eq!(user(&world, "git fsck >/dev/null; git log --format=%s mine; git branch --list far"), "further\n");
 }
 
 #[test]
@@ -136,7 +211,7 @@ fn a_redo_brings_back_pruned_objects_in_every_format() {
         let id = work(&world, &[], "go", "echo 3 >b; git commit -qam three").session();
         user(&world, "touch -d yesterday run; git status");
         session(&world, "undo", &id, &[]).ok();
-        user(&world, "git gc -q --prune=now");
+        user(&world, "git reflog expire --expire=now --all; git gc -q --prune=now");
         session(&world, "redo", &id, &[]).ok();
         assert_eq!(user(&world, "git fsck >/dev/null; git status -s; git log -1 --format=%s"), "three\n");
     }

@@ -1,6 +1,5 @@
 //! One call's way to files.
 
-use std::ffi::OsStr;
 use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind};
 use std::path::Path;
@@ -11,7 +10,7 @@ use cap_primitives::fs::{self as beneath, FollowSymlinks};
 use super::folders::{FolderEntry, FolderHandles, open_options};
 use crate::sandbox::capability::descriptors::{Descriptors, SpareDescriptors, reserved_files};
 use crate::sandbox::policy::files::{Intent, authorize, refused};
-use crate::sandbox::policy::{Monitor, resolve};
+use crate::sandbox::policy::{Monitor, Touch, resolve};
 
 pub(crate) struct FileAccess {
     pub monitor: Arc<Monitor>,
@@ -106,11 +105,22 @@ impl FileAccess {
         &self,
         real: &Path,
         intent: Intent,
-        create: impl Fn(&File, &OsStr) -> io::Result<()>,
+        create: impl Fn(&File, &Path) -> io::Result<()>,
     ) -> io::Result<FolderEntry> {
         let index = authorize(&self.monitor, real, intent)?;
-        let rest = real.strip_prefix(self.monitor.granted_paths()[index].folder()).map_err(io::Error::other)?;
-        FolderEntry::reach(&*self.root(index)?, rest, create)
+        FolderEntry::reach((&*self.root(index)?, self.monitor.granted_paths()[index].folder()), real, create)
+    }
+
+    /// Has a change recorded before it is made. If it cannot be undone, the user is asked.
+    pub async fn record(self: &Arc<Self>, touch: Touch) -> io::Result<()> {
+        while self.monitor.journal().is_some() {
+            let touch = touch.clone();
+            let recorded = self.in_background(move |files| files.monitor.record(&touch)).await;
+            if recorded.is_ok() || !self.monitor.ask_about_file().await {
+                return recorded;
+            }
+        }
+        Ok(())
     }
 
     /// Does slow work away from the threads that keep deadlines. The call's result waits for its end.

@@ -1,7 +1,7 @@
 //! Handles to granted folders, and the race-free way to what lies in them.
 
 use std::collections::HashMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
@@ -53,14 +53,13 @@ pub(crate) fn make_granted_folders(monitor: &Monitor) -> io::Result<()> {
     }
     for granted in monitor.granted_paths().iter().filter(|granted| granted.writable && !granted.folder().exists()) {
         let root = beneath::open_ambient_dir(Path::new("/"), cap_primitives::ambient_authority())?;
-        let inside: PathBuf = granted.folder().iter().skip(1).chain(["any".as_ref()]).collect();
-        FolderEntry::reach(&root, &inside, create_folder)?;
+        FolderEntry::reach((&root, Path::new("/")), &granted.folder().join("any"), create_folder)?;
     }
     Ok(())
 }
 
-pub(super) fn create_folder(parent: &File, name: &OsStr) -> io::Result<()> {
-    match beneath::create_dir(parent, name.as_ref(), &beneath::DirOptions::new()) {
+pub(super) fn create_folder(parent: &File, real: &Path) -> io::Result<()> {
+    match beneath::create_dir(parent, real.file_name().unwrap_or_default().as_ref(), &beneath::DirOptions::new()) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
         created => created,
     }
@@ -77,28 +76,31 @@ pub(crate) fn open_options(follow: FollowSymlinks) -> OpenOptions {
 pub(crate) struct FolderEntry {
     pub folder: File,
     pub name: OsString,
+    pub real: PathBuf,
 }
 
 impl FolderEntry {
-    /// Goes from `root` to the folder of a resolved path, following no link. `create` may supply a missing folder.
+    /// Goes from an open folder, with its path, to the folder of a real path, following no link.
+    /// `create` may supply a missing folder.
     pub(super) fn reach(
-        root: &File,
-        path: &Path,
-        create: impl Fn(&File, &OsStr) -> io::Result<()>,
+        (root, root_path): (&File, &Path),
+        real: &Path,
+        create: impl Fn(&File, &Path) -> io::Result<()>,
     ) -> io::Result<Self> {
-        let mut names = path.iter();
+        let mut names = real.strip_prefix(root_path).map_err(io::Error::other)?.iter();
         let name = names.next_back().unwrap_or(".".as_ref()).to_owned();
-        let mut folder = root.try_clone()?;
+        let (mut folder, mut reached) = (root.try_clone()?, root_path.to_owned());
         for step in names {
+            reached.push(step);
             folder = match beneath::open_dir_nofollow(&folder, step.as_ref()) {
                 Err(error) if error.kind() == ErrorKind::NotFound => {
-                    create(&folder, step)?;
+                    create(&folder, &reached)?;
                     beneath::open_dir_nofollow(&folder, step.as_ref())?
                 }
                 opened => opened?,
             };
         }
-        Ok(Self { folder, name })
+        Ok(Self { folder, name, real: real.into() })
     }
 
     pub fn open(&self, options: &OpenOptions) -> io::Result<File> {

@@ -16,7 +16,7 @@ use super::folders::{FolderEntry, create_folder, open_options};
 use crate::clock::Stopwatch;
 use crate::limit::Limit;
 use crate::sandbox::policy::files::Intent;
-use crate::sandbox::policy::{Monitor, resolve};
+use crate::sandbox::policy::{Monitor, Touch, resolve};
 use crate::sync::lock;
 
 /// The host holds a copy meanwhile. A larger file can be streamed through WASI.
@@ -59,11 +59,12 @@ pub(super) async fn read_whole(files: &Arc<FileAccess>, path: &Path) -> io::Resu
 /// Replaces a file, or creates it and its folders. It blocks, and fails if the file no longer has `stamp`.
 pub(super) fn replace(files: &FileAccess, path: &Path, contents: &[u8], stamp: Option<&str>) -> io::Result<()> {
     let real = resolve(path, true)?;
-    let entry = files.reach(&real, Intent::Write, |parent, name| {
+    let entry = files.reach(&real, Intent::Write, |parent, folder| {
         files.monitor.charge(Limit::FilesWritten, 1).map_err(io::Error::other)?;
-        create_folder(parent, name)
+        files.monitor.record(&Touch::Create(folder.into()))?;
+        create_folder(parent, folder)
     })?;
-    let unchanged = || {
+    let unchanged = |stamp: Option<&str>| {
         let old = existing(files, &entry, &real)?;
         // A rename would get past the file's own mode.
         if old.is_some()
@@ -78,7 +79,7 @@ pub(super) fn replace(files: &FileAccess, path: &Path, contents: &[u8], stamp: O
     };
 
     if files.monitor.is_data(&real) {
-        let growth = (contents.len() as u64).saturating_sub(unchanged()?.map_or(0, |old| old.len()));
+        let growth = (contents.len() as u64).saturating_sub(unchanged(stamp)?.map_or(0, |old| old.len()));
         files.monitor.charge_data(growth).map_err(io::Error::other)?;
     }
     let folder_lock = lock_folder(&entry.folder, &files.monitor);
@@ -89,13 +90,22 @@ pub(super) fn replace(files: &FileAccess, path: &Path, contents: &[u8], stamp: O
     let discard_draft = || drop(beneath::remove_file(&entry.folder, draft.as_ref()));
     discard_draft();
     let write = || {
-        write_draft(&entry.folder, &draft, contents, unchanged()?.as_ref())?;
+        let old = unchanged(stamp)?;
+        files.monitor.record(&Touch::Replace(real.clone()))?;
+        // Keeping a large file gives it a second name, and so a new stamp.
+        let kept = existing(files, &entry, &real)?.filter(|kept| old.as_ref().is_some_and(|old| is_same(old, kept)));
+        let renewed = kept.filter(|_| stamp.is_some()).as_ref().map(stamp_of);
+        write_draft(&entry.folder, &draft, contents, old.as_ref())?;
         // Editors take no lock, so look again.
-        unchanged()?;
+        unchanged(renewed.as_deref().or(stamp))?;
         files.monitor.check_running().map_err(io::Error::other)?;
         beneath::rename(&entry.folder, draft.as_ref(), &entry.folder, entry.name.as_ref())
     };
     write().inspect_err(|_| discard_draft())
+}
+
+fn is_same(a: &Metadata, b: &Metadata) -> bool {
+    a.ino() == b.ino() && a.len() == b.len() && a.modified().ok() == b.modified().ok()
 }
 
 fn existing(files: &FileAccess, entry: &FolderEntry, real: &Path) -> io::Result<Option<Metadata>> {

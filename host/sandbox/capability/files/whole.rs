@@ -73,6 +73,7 @@ fn may_write(monitor: &Monitor, real: &Path) -> bool {
 pub(crate) fn restore_env_files(call: &Monitor) -> io::Result<()> {
     // The call may have ended, and then writes nothing more under its own monitor.
     let monitor = Monitor::new(call.policy.latest().clone(), call.scope.clone(), Arc::new(Nobody), Arc::new(Nobody));
+    monitor.set_journal(call.journal());
     let (files, base) = (&FileAccess::new(monitor, Arc::default()), &call.policy.base);
     for file in base.secrets.files() {
         let Ok(contents) = read_real(&file) else { continue };

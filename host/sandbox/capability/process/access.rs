@@ -1,5 +1,6 @@
 //! One call's way to native commands.
 
+use std::os::fd::OwnedFd;
 use std::sync::{Arc, Once};
 
 use anyhow::{Result, anyhow, bail, ensure};
@@ -133,9 +134,10 @@ impl ProcessAccess {
             Ok((launch, Some(profile), Some(confined)))
         };
         let (launch, profile, confined) = tokio::task::spawn_blocking(prepare).await??;
+        let announcements = arrange_recording(monitor, &launch, confined.is_some()).await?;
         // Where the system has none left, the command's input is empty.
         let terminal = if monitor.has_keyboard() && !command.has_input { open_terminal().ok() } else { None };
-        let (mut child, supervisor) = Child::spawn(command, &launch, profile, terminal.as_ref())?;
+        let (mut child, supervisor) = Child::spawn(command, &launch, profile, terminal.as_ref(), announcements)?;
         if let Some((own, _)) = terminal {
             monitor.observer.takes_typing(own);
         }
@@ -147,6 +149,24 @@ impl ProcessAccess {
         });
         Ok(child)
     }
+}
+
+/// Gives the socket on which a command's supervisor announces its changes. With none, all that it can write is kept now.
+async fn arrange_recording(monitor: &Arc<Monitor>, launch: &Launch, is_confined: bool) -> Result<Option<OwnedFd>> {
+    if is_confined && launch.writable.is_empty() {
+        return Ok(None);
+    }
+    if is_confined
+        && monitor.journal().is_some()
+        && let Some(socket) = platform::hear_announcements(monitor, launch)?
+    {
+        return Ok(Some(socket));
+    }
+    let folders = if is_confined { launch.writable.clone() } else { monitor.writable_folders() };
+    let own = monitor.clone();
+    let recorded = monitor.tasks.spawn_blocking(move || own.record_all(&folders, is_confined)).await?;
+    ensure!(recorded.is_ok(), "the command did not start, as it could not be undone");
+    Ok(None)
 }
 
 fn variables_without_keys(policy: &Policy) -> impl Iterator<Item = (std::ffi::OsString, std::ffi::OsString)> {

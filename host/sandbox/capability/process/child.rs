@@ -59,6 +59,7 @@ impl Child {
         launch: &Launch,
         profile: Option<impl Serialize>,
         terminal: Option<&(File, OwnedFd)>,
+        announcements: Option<OwnedFd>,
     ) -> Result<(Self, Supervisor)> {
         let request = serde_json::to_string(&(launch, profile))? + "\n";
         let (lifeline, far_end) = std::os::unix::net::UnixStream::pair()?;
@@ -70,6 +71,7 @@ impl Child {
             fd_passing::send(&lifeline, terminal.map(|(_, far)| far.as_fd()).as_slice())?;
             None
         };
+        fd_passing::send(&lifeline, announcements.as_ref().map(AsFd::as_fd).as_slice())?;
         let (stdout, out) = std::io::pipe()?;
         let (stderr, err) = if command.merge_stderr {
             (None, out.try_clone()?)

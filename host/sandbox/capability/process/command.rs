@@ -62,6 +62,8 @@ pub(crate) struct Launch {
     pub guest_environment: Vec<(String, String)>,
     pub folder: PathBuf,
     pub git: Guard,
+    /// The user's folders that it can write, if it is confined.
+    pub writable: Vec<PathBuf>,
     /// In bytes, or as counts.
     pub limits: Vec<(Limit, u64)>,
     /// Whether what the command has started goes on after it.
@@ -79,6 +81,7 @@ impl Launch {
             guest_environment: command.env.clone(),
             folder: policy.base.workspace.clone(),
             git: Guard::default(),
+            writable: Vec::new(),
             limits: Vec::new(),
             leaves_running: policy.unconfined && policy.base.leaves_running,
         }

@@ -76,7 +76,7 @@ impl Confiner {
         let view = View::new(policy, &self.toolchains, &Guard::default(), Vec::new());
         let mut home = HomeFolder::temporary()?;
         let (profile, _network) = self.profile(&mut launch, policy, &view, &mut home)?;
-        let (mut child, mut supervisor) = Child::spawn(&probe, &launch, Some(profile), None)?;
+        let (mut child, mut supervisor) = Child::spawn(&probe, &launch, Some(profile), None, None)?;
         tokio::spawn(async move {
             supervisor.begin().await;
             supervisor.skip_reports().await;
@@ -116,6 +116,7 @@ impl Confiner {
             bail!("the sandbox cannot guard {}, whose name is not UTF-8. Rename it", path.display());
         }
         launch.git = guard.clone();
+        launch.writable = view.writable_of_user(policy);
         let may_push = launch.args.iter().any(|argument| argument.contains("push"));
         let (profile, network) = self.profile(launch, policy, &view, home)?;
         let home = (home.path(), names_in(&home.path()));

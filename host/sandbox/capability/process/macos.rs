@@ -2,8 +2,10 @@
 
 use std::ffi::OsString;
 use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use rustix::io::retry_on_intr;
@@ -20,7 +22,7 @@ use super::view::View;
 use crate::grant::{NetRule, Permission};
 use crate::limit::Limit;
 use crate::sandbox::capability::net::{NetAccess, proxy};
-use crate::sandbox::policy::Policy;
+use crate::sandbox::policy::{Monitor, Policy};
 use crate::temp::TempFolder;
 
 const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
@@ -133,12 +135,17 @@ impl Network {
     }
 }
 
+/// An ordinary user cannot learn here what a command changes.
+pub(super) fn hear_announcements(_: &Arc<Monitor>, _: &Launch) -> std::io::Result<Option<OwnedFd>> {
+    Ok(None)
+}
+
 pub(super) struct Running {
     pub command: Pid,
 }
 
 impl Running {
-    pub fn start(launch: &Launch, profile: Option<&Profile>, stdin: Stdio) -> Result<Self> {
+    pub fn start(launch: &Launch, profile: Option<&Profile>, stdin: Stdio, _: Option<OwnedFd>) -> Result<Self> {
         let Some(profile) = profile else { return Ok(Self { command: Pid::from_child(&launch.start(stdin)?) }) };
         let mut command = Command::new(SANDBOX_EXEC);
         command.args(["-p", &profile.rules]).current_dir(&launch.folder).stdin(stdin);

@@ -23,12 +23,13 @@ pub(crate) fn supervise() -> Result<i32> {
     // Away from the user's terminal, which a command could otherwise read from or type into.
     setsid()?;
     let input = fd_passing::receive(io::stdin())?.and_then(|mut sent| sent.pop()).map_or_else(Stdio::null, Stdio::from);
+    let host = fd_passing::receive(io::stdin())?.and_then(|mut sent| sent.pop());
     let (launch, profile): (Launch, Option<platform::Profile>) = serde_json::from_slice(&read_request()?)?;
     if let Some(bytes) = launch.limit(Limit::CommandWriteMb) {
         let lowest = getrlimit(Resource::Fsize).current.map_or(bytes, |current| current.min(bytes));
         setrlimit(Resource::Fsize, Rlimit { current: Some(lowest), maximum: Some(lowest) })?;
     }
-    let running = platform::Running::start(&launch, profile.as_ref(), input)?;
+    let running = platform::Running::start(&launch, profile.as_ref(), input, host)?;
 
     let command = running.command;
     running.watch_limits(move || kill(command));

@@ -135,6 +135,16 @@ impl View {
         self.all().any(|shown| path.starts_with(shown))
     }
 
+    /// The outermost of the user's folders that the command can write.
+    pub fn writable_of_user(&self, policy: &Policy) -> Vec<PathBuf> {
+        let is_own = |path: &Path| policy.base.state.iter().any(|state| path.starts_with(state));
+        let writable = self.granted.iter().filter(|(path, writable)| *writable && !is_own(path));
+        let mut folders: Vec<_> = writable.map(|(path, _)| path.clone()).collect();
+        folders.sort();
+        folders.dedup_by(|inner, outer| inner.starts_with(outer));
+        folders
+    }
+
     pub fn can_write(&self, path: &Path) -> bool {
         let around = self.granted.iter().filter(|(granted, _)| path.starts_with(granted));
         around.max_by_key(|(granted, _)| granted.as_os_str().len()).is_some_and(|(_, writable)| *writable)

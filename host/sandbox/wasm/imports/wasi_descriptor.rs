@@ -16,19 +16,19 @@ use super::stdio::CHUNK_BYTES;
 use super::wasi_files::{Fd, Folder, Listing, cast};
 use crate::sandbox::capability::files::open_options;
 use crate::sandbox::policy::files::{Intent, leads_to_grant};
-use crate::sandbox::policy::resolve;
+use crate::sandbox::policy::{Touch, resolve};
 use crate::sandbox::wasm::state::State;
 
 fn follows(flags: PathFlags) -> bool {
     flags.contains(PathFlags::SYMLINK_FOLLOW)
 }
 
-/// Has wasmtime carry out `$operation` on `$name` in the folder `$at`, once the policy allows it.
+/// Has wasmtime carry out `$operation` on `$name` in the folder `$at`, once the policy allows it. Its path is `$real`.
 macro_rules! at {
-    ($state:ident, $fd:expr, $path:expr, $follow:expr, $intent:expr, |$at:ident, $name:ident| $operation:expr) => {{
-        let (lent, $name) = $state.lend(&$fd, &$path, $follow, $intent).await?;
+    ($state:ident, $fd:expr, $path:expr, $follow:expr, $intent:expr, |$at:ident, $name:ident, $real:pat_param| $operation:expr) => {{
+        let (lent, $name, $real) = $state.lend(&$fd, &$path, $follow, $intent).await?;
         let $at: Fd = cast(&lent);
-        let result = $operation;
+        let result: FsResult<_> = async { $operation }.await;
         $state.table.delete(lent)?;
         result
     }};
@@ -54,6 +54,7 @@ impl HostDescriptor for State {
             options.create(how.contains(OpenFlags::CREATE)).create_new(exclusive);
             let follow = follows(links) && !exclusive;
             let entry = self.files.asking(|files| files.locate(&path, follow, Intent::Write)).await?;
+            self.files.record(Touch::Write(entry.real.clone())).await?;
             self.files.refuse_special(&path, entry.open(&options))?
         } else {
             self.files.asking(|files| files.open(&path, follows(links))).await?
@@ -101,7 +102,7 @@ impl HostDescriptor for State {
         if self.files.is_missing(&absolute) {
             return Err(ErrorCode::NoEntry.into());
         }
-        at!(self, fd, path, follows(links), Intent::Stat, |at, name| self
+        at!(self, fd, path, follows(links), Intent::Stat, |at, name, _| self
             .inner()
             .stat_at(at, PathFlags::empty(), name)
             .await)
@@ -111,7 +112,7 @@ impl HostDescriptor for State {
     async fn metadata_hash_at(&mut self, fd: Fd, links: PathFlags, path: String) -> FsResult<MetadataHashValue> {
         let absolute = self.absolute(&fd, &path)?;
         if follows(links) && !leads_to_grant(&self.monitor, &absolute) {
-            return at!(self, fd, path, true, Intent::Stat, |at, name| self
+            return at!(self, fd, path, true, Intent::Stat, |at, name, _| self
                 .inner()
                 .metadata_hash_at(at, PathFlags::empty(), name)
                 .await);
@@ -127,7 +128,7 @@ impl HostDescriptor for State {
         if self.leads_to_grant(&fd, &path)? {
             return Err(ErrorCode::Invalid.into());
         }
-        at!(self, fd, path, false, Intent::Stat, |at, name| self.inner().readlink_at(at, name).await)
+        at!(self, fd, path, false, Intent::Stat, |at, name, _| self.inner().readlink_at(at, name).await)
     }
 
     async fn create_directory_at(&mut self, fd: Fd, path: String) -> FsResult<()> {
@@ -135,44 +136,49 @@ impl HostDescriptor for State {
         if self.leads_to_grant(&fd, &path)? || self.monitor.granted_paths().iter().any(|granted| granted.path == real) {
             return Err(ErrorCode::Exist.into());
         }
-        at!(self, fd, path, false, Intent::Relink, |at, name| self.inner().create_directory_at(at, name).await)
+        at!(self, fd, path, false, Intent::Relink, |at, name, real| {
+            self.files.record(Touch::Create(real)).await?;
+            self.inner().create_directory_at(at, name).await
+        })
     }
 
     async fn remove_directory_at(&mut self, fd: Fd, path: String) -> FsResult<()> {
-        at!(self, fd, path, false, Intent::Relink, |at, name| self.inner().remove_directory_at(at, name).await)
+        at!(self, fd, path, false, Intent::Relink, |at, name, real| {
+            self.files.record(Touch::Remove(real)).await?;
+            self.inner().remove_directory_at(at, name).await
+        })
     }
 
     async fn unlink_file_at(&mut self, fd: Fd, path: String) -> FsResult<()> {
-        at!(self, fd, path, false, Intent::Relink, |at, name| self.inner().unlink_file_at(at, name).await)
+        at!(self, fd, path, false, Intent::Relink, |at, name, real| {
+            self.files.record(Touch::Remove(real)).await?;
+            self.inner().unlink_file_at(at, name).await
+        })
     }
 
     async fn symlink_at(&mut self, fd: Fd, target: String, path: String) -> FsResult<()> {
-        at!(self, fd, path, false, Intent::Relink, |at, name| self.inner().symlink_at(at, target, name).await)
+        at!(self, fd, path, false, Intent::Relink, |at, name, real| {
+            self.files.record(Touch::Create(real)).await?;
+            self.inner().symlink_at(at, target, name).await
+        })
     }
 
     async fn rename_at(&mut self, fd: Fd, path: String, to_fd: Fd, to_path: String) -> FsResult<()> {
-        at!(self, fd, path, false, Intent::Relink, |at, name| {
-            async {
-                at!(self, to_fd, to_path, false, Intent::Relink, |to, new| self
-                    .inner()
-                    .rename_at(at, name, to, new)
-                    .await)
-            }
-            .await
+        at!(self, fd, path, false, Intent::Relink, |at, name, real| {
+            at!(self, to_fd, to_path, false, Intent::Relink, |to, new, new_real| {
+                self.files.record(Touch::Move(real, new_real)).await?;
+                self.inner().rename_at(at, name, to, new).await
+            })
         })
     }
 
     /// A second name for a file is a way to change it, so the first must be writable too.
     async fn link_at(&mut self, fd: Fd, links: PathFlags, path: String, to_fd: Fd, to_path: String) -> FsResult<()> {
-        at!(self, fd, path, follows(links), Intent::Write, |at, name| {
-            let plain = PathFlags::empty();
-            async {
-                at!(self, to_fd, to_path, false, Intent::Relink, |to, new| self
-                    .inner()
-                    .link_at(at, plain, name, to, new)
-                    .await)
-            }
-            .await
+        at!(self, fd, path, follows(links), Intent::Write, |at, name, real| {
+            at!(self, to_fd, to_path, false, Intent::Relink, |to, new, new_real| {
+                self.files.record(Touch::Link(real, new_real)).await?;
+                self.inner().link_at(at, PathFlags::empty(), name, to, new).await
+            })
         })
     }
 
@@ -184,7 +190,7 @@ impl HostDescriptor for State {
         read: NewTimestamp,
         changed: NewTimestamp,
     ) -> FsResult<()> {
-        at!(self, fd, path, follows(links), Intent::Write, |at, name| {
+        at!(self, fd, path, follows(links), Intent::Write, |at, name, _| {
             self.inner().set_times_at(at, PathFlags::empty(), name, read, changed).await
         })
     }

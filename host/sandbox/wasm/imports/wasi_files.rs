@@ -63,13 +63,19 @@ impl State {
         Ok(in_private_tmp(&self.monitor, folder.join(path), false)?)
     }
 
-    /// Puts the folder that holds a path into the table, and gives the path's last name.
-    pub(super) async fn lend(&mut self, fd: &Fd, path: &str, follow: bool, intent: Intent) -> FsResult<(Fd, String)> {
+    /// Puts the folder that holds a path into the table, and gives the path's last name and the real path.
+    pub(super) async fn lend(
+        &mut self,
+        fd: &Fd,
+        path: &str,
+        follow: bool,
+        intent: Intent,
+    ) -> FsResult<(Fd, String, PathBuf)> {
         let path = self.absolute(fd, path)?;
         let entry = self.files.asking(|files| files.locate(&path, follow, intent)).await?;
         let name = entry.name.into_string().map_err(|_| ErrorCode::IllegalByteSequence)?;
         let folder = real::Dir::new(entry.folder, FsPerms::ReadWrite, OpenMode::READ, true);
-        Ok((self.table.push(Descriptor::Dir(folder))?, name))
+        Ok((self.table.push(Descriptor::Dir(folder))?, name, entry.real))
     }
 
     pub(super) fn leads_to_grant(&self, fd: &Fd, path: &str) -> FsResult<bool> {

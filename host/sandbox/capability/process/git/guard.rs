@@ -47,6 +47,20 @@ impl Guard {
         self.writable.iter().chain(&self.folders).any(|folder| path.starts_with(folder))
     }
 
+    /// Whether the sweep looks at this path, or at what it holds.
+    #[cfg(target_os = "linux")]
+    pub fn sweeps(&self, path: &Path) -> bool {
+        const NAMES: [&str; 4] = ["commondir", "config.worktree", "rebase-merge", "sequencer"];
+
+        let has_name = |git: &PathBuf| {
+            path.strip_prefix(git).is_ok_and(|inside| inside.iter().any(|own| NAMES.iter().any(|name| own == *name)))
+        };
+        self.folders.iter().any(has_name)
+            || self.absent.iter().any(|absent| path.starts_with(absent))
+            || self.links.iter().any(|(link, _)| path.starts_with(link))
+            || self.pointers.iter().any(|(pointer, _)| path == pointer)
+    }
+
     /// Git LFS installs it in passing, and says nothing if it cannot.
     pub fn lacks_lfs_hook(&self) -> bool {
         let has_objects = |git: &PathBuf| !subfolders(&git.join("lfs/objects")).is_empty();

@@ -1,5 +1,6 @@
 //! Confinement on Linux: bubblewrap where it works, and otherwise Landlock.
 
+mod announce;
 mod bubblewrap;
 mod intercept;
 mod landlock;
@@ -9,9 +10,12 @@ mod relay;
 mod running;
 mod seccomp;
 mod skip_worktree;
+mod syscalls;
 mod tier;
+mod tracer;
 mod usage;
 
+pub(super) use announce::hear_announcements;
 pub(super) use network::Network;
 pub(super) use relay::relay;
 pub(super) use running::{Profile, Running};

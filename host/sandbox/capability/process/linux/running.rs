@@ -2,18 +2,23 @@
 
 use std::fs::File;
 use std::io::Write;
+use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::process::Stdio;
+use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, getpid, kill_process, wait, waitpid};
 use serde::{Deserialize, Serialize};
 
+use super::announce::Announcement;
 use super::skip_worktree::MaskedInGit;
+use super::tracer::Tracer;
 use super::{bubblewrap, intercept, landlock, seccomp, usage};
 use crate::limit::Limit;
 use crate::sandbox::capability::process::command::Launch;
+use crate::sandbox::capability::process::git::Guard;
 use crate::sandbox::capability::process::lifeline::Report;
 
 /// How one command is confined.
@@ -29,16 +34,34 @@ pub(crate) struct Running<'a> {
     bubblewrap: Option<&'a bubblewrap::Profile>,
     /// The record of the hidden files that git was told to skip.
     skipped: Option<File>,
+    tracer: Option<Arc<Tracer>>,
 }
 
 impl<'a> Running<'a> {
-    pub fn start(launch: &'a Launch, profile: Option<&'a Profile>, stdin: Stdio) -> Result<Self> {
+    /// The command's changes are announced on `host`, if there is one.
+    pub fn start(
+        launch: &'a Launch,
+        profile: Option<&'a Profile>,
+        stdin: Stdio,
+        host: Option<OwnedFd>,
+    ) -> Result<Self> {
         // Orphans then become this process's children, where they can be found.
         rustix::process::set_child_subreaper(Some(getpid()))?;
-        let plain = |child| Self { command: Pid::from_child(&child), launch, bubblewrap: None, skipped: None };
+        let tracer = host.map(|host| Arc::new(Tracer::new(host.into(), launch.writable.clone())));
+        let begin = || tracer.iter().for_each(|tracer| tracer.set_command_running(true));
+        let plain = |child| {
+            let command = Pid::from_child(&child);
+            Self { command, launch, bubblewrap: None, skipped: None, tracer: tracer.clone() }
+        };
         let profile = match profile {
             Some(Profile::Bubblewrap(profile)) => profile,
-            Some(Profile::Landlock(profile)) => return profile.start(launch, stdin).map(plain),
+            Some(Profile::Landlock(profile)) => {
+                if tracer.is_some() {
+                    start_intercepting(None, tracer.as_ref())?;
+                }
+                begin();
+                return profile.start(launch, stdin).map(plain);
+            }
             None => return launch.start(stdin).map(plain),
         };
         let proxy = profile.enter()?;
@@ -46,9 +69,10 @@ impl<'a> Running<'a> {
             usage::cap_processes(most);
         }
         seccomp::apply(seccomp::Tier::Bubblewrap)?;
+        start_intercepting(Some(&launch.git), tracer.as_ref())?;
         let git = |tree: &Path, args: &[&str], input: &[u8]| run_git(profile, launch, tree, args, input);
         let skipped = profile.masked.as_ref().map(|masked| masked.mark(&git)).transpose()?;
-        intercept::start(&launch.git);
+        begin();
         Ok(Self { bubblewrap: Some(profile), skipped, ..plain(profile.start(launch, proxy, stdin)?) })
     }
 
@@ -77,12 +101,26 @@ impl<'a> Running<'a> {
 
     pub fn clean_up(self) {
         kill_orphans();
+        if let Some(tracer) = &self.tracer {
+            tracer.set_command_running(false);
+        }
         let Some((profile, record)) = self.bubblewrap.zip(self.skipped) else { return };
         let git = |tree: &Path, args: &[&str], input: &[u8]| run_git(profile, self.launch, tree, args, input);
         if let Err(error) = MaskedInGit::unmark(record, &git) {
             Report::Warning(format!("{error:#}")).send();
         }
     }
+}
+
+/// The kernel refuses if something else, such as another sandbox, intercepts calls already.
+fn start_intercepting(guard: Option<&Guard>, tracer: Option<&Arc<Tracer>>) -> Result<()> {
+    if intercept::start(guard, tracer).is_err()
+        && let Some(tracer) = tracer
+    {
+        tracer.set_command_running(true);
+        ensure!(tracer.announce(&Announcement::Unseen), "the command did not start, as it could not be undone");
+    }
+    Ok(())
 }
 
 /// Confined, because a repository that a command has made can have git run anything.

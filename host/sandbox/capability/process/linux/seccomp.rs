@@ -37,15 +37,7 @@ const X32: c_long = 0x4000_0000;
 
 /// Binds the calling thread and its children.
 pub(super) fn apply(tier: Tier) -> Result<()> {
-    let when = |argument, mask: i32, value: i32| {
-        let is = SeccompCondition::new(
-            argument,
-            SeccompCmpArgLen::Dword,
-            SeccompCmpOp::MaskedEq(mask.cast_unsigned().into()),
-            value as u64,
-        )?;
-        SeccompRule::new(vec![is]).map(|rule| vec![rule])
-    };
+    let when = |argument, mask, value| when(argument, mask, value).map(|rule| vec![rule]);
     let mut refused: BTreeMap<_, _> = ALWAYS.map(|call| (call, Vec::new())).into();
     // A virtual machine's sockets to its host ignore network namespaces.
     refused.insert(libc::SYS_socket, when(0, -1, libc::AF_VSOCK)?);
@@ -72,9 +64,21 @@ pub(super) fn apply(tier: Tier) -> Result<()> {
     Ok(())
 }
 
+fn when(argument: u8, mask: i32, value: i32) -> Result<SeccompRule> {
+    let operation = SeccompCmpOp::MaskedEq(mask.cast_unsigned().into());
+    Ok(SeccompRule::new(vec![SeccompCondition::new(argument, SeccompCmpArgLen::Dword, operation, value as u64)?])?)
+}
+
 /// Has these calls of this thread and its children wait for an answer, through the descriptor that it gives.
-pub(super) fn intercept(calls: &[c_long]) -> Result<OwnedFd> {
-    let rules = calls.iter().map(|call| (*call, Vec::new())).collect();
+/// Those of `flagged` wait only if the argument in that place has any of `flags`.
+pub(super) fn intercept(calls: &[c_long], flagged: &[(c_long, u8)], flags: &[i32]) -> Result<OwnedFd> {
+    let mut rules: BTreeMap<_, _> = calls.iter().map(|call| (*call, Vec::new())).collect();
+    for (call, argument) in flagged {
+        rules.insert(*call, flags.iter().map(|flag| when(*argument, *flag, *flag)).collect::<Result<_>>()?);
+    }
+    let twins: Vec<_> = rules.keys().map(|call| (call | X32, Vec::new())).collect();
+    rules.extend(twins);
+    rustix::thread::set_no_new_privs(true)?;
     let arch = std::env::consts::ARCH.try_into()?;
     let mut program =
         BpfProgram::try_from(SeccompFilter::new(rules, SeccompAction::Allow, SeccompAction::Trace(0), arch)?)?;

@@ -1,24 +1,28 @@
-//! A repository's refs by their values. Git moves them between loose files and `packed-refs` as it likes.
+//! A repository's refs by their values. Git moves them between loose files and `packed-refs`, or between tables, as it likes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::store::Store;
-use super::tree::{Files, Kind, Node, below};
+use super::reftable::Reftable;
+use crate::checkpoint::store::Store;
+use crate::checkpoint::tree::{Files, below};
 
 const PACKED: &str = "packed-refs";
 
-/// By name, as in `refs/heads/main`.
-pub(super) fn read(store: &Store, files: &Files, git: &Path) -> BTreeMap<PathBuf, String> {
+/// By name, as in `refs/heads/main`. A reftable holds `HEAD` too.
+pub(in crate::checkpoint) fn read(store: &Store, files: &Files, git: &Path) -> BTreeMap<PathBuf, String> {
+    if let Some(table) = Reftable::read(store, files, git) {
+        return table.values();
+    }
     let mut refs = BTreeMap::new();
     for line in store.text(files.get(&git.join(PACKED))).lines() {
         if let Some((value, name)) = line.split_once(' ').filter(|(_, name)| is_name(name)) {
             refs.insert(name.into(), value.into());
         }
     }
-    for (path, node) in below(files, &git.join("refs")).filter(|(_, node)| matches!(node.kind, Kind::File { .. })) {
+    for (path, node) in below(files, &git.join("refs")).filter(|(_, node)| node.size().is_some()) {
         refs.extend(path.strip_prefix(git).map(|name| (name.into(), store.text(Some(node)).trim_end().into())));
     }
     refs
@@ -29,17 +33,14 @@ fn is_name(name: &str) -> bool {
     name.starts_with("refs/") && name.split('/').all(|part| !part.is_empty() && !part.starts_with('.'))
 }
 
-/// Sets each ref, or removes it.
-pub(super) fn write(
+/// Sets each ref, or removes it, where refs are files.
+pub(in crate::checkpoint) fn write(
     store: &Store,
     files: &mut Files,
     git: &Path,
     refs: &BTreeMap<PathBuf, Option<String>>,
 ) -> Result<()> {
-    let file = |text: &str, depth: usize| {
-        let kind = Kind::File { size: text.len() as u64, chunks: store.put_chunks(text.as_bytes())? };
-        anyhow::Ok(Node { git_depth: depth.try_into().ok(), ..Node::new(kind, 0o644) })
-    };
+    let file = |text: &str, depth: usize| store.put_file(text.as_bytes(), depth.try_into().ok());
     for (name, value) in refs {
         match value {
             Some(value) => files.insert(git.join(name), file(&format!("{value}\n"), name.iter().count())?),
@@ -61,12 +62,15 @@ pub(super) fn write(
     Ok(())
 }
 
+pub(in crate::checkpoint) fn head(store: &Store, files: &Files, git: &Path) -> String {
+    let in_table = Reftable::read(store, files, git).and_then(|table| table.values().remove(Path::new("HEAD")));
+    in_table.unwrap_or_else(|| store.text(files.get(&git.join("HEAD"))).trim_end().into())
+}
+
 /// The branch of each worktree, with that worktree's git folder.
-pub(super) fn checked_out(store: &Store, files: &Files, git: &Path) -> BTreeSet<(PathBuf, PathBuf)> {
+pub(in crate::checkpoint) fn checked_out(store: &Store, files: &Files, git: &Path) -> BTreeSet<(PathBuf, PathBuf)> {
     let worktrees = git.join("worktrees");
     let linked = below(files, &worktrees).map(|(path, _)| &**path).filter(|path| path.parent() == Some(&worktrees));
-    let branch = |own: &Path| {
-        Some((store.text(files.get(&own.join("HEAD"))).trim_end().strip_prefix("ref: ")?.into(), own.into()))
-    };
+    let branch = |own: &Path| Some((head(store, files, own).strip_prefix("ref: ")?.into(), own.into()));
     linked.chain([git]).filter_map(branch).collect()
 }

@@ -1,0 +1,66 @@
+//! What a repository's index lists.
+
+use std::collections::HashMap;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use gix_index::entry::Flags;
+use gix_index::hash::Kind as Hash;
+use gix_index::{Entry, State};
+
+use crate::sandbox::policy::{open_real_file, read_real};
+use crate::sync::lock;
+
+const MAX_INDEX_BYTES: u64 = 256 << 20;
+
+/// `beside` reads a file of the same git folder, which a split index needs.
+fn parse(bytes: &[u8], beside: impl Fn(&str) -> Option<Vec<u8>>) -> Option<State> {
+    let options = gix_index::decode::Options { alloc_limit_bytes: Some(1 << 30), ..Default::default() };
+    let decode = |hash| State::from_bytes(bytes, filetime::FileTime::zero(), hash, options).ok();
+    // Nothing in the file says how long its digests are.
+    let (index, _) = [Hash::Sha1, Hash::Sha256].into_iter().find_map(decode)?;
+    let Some(link) = index.link() else { return Some(index) };
+    // The library joins the two parts only from files.
+    let (folder, shared) = (tempfile::tempdir().ok()?, format!("sharedindex.{}", link.shared_index_checksum));
+    std::fs::write(folder.path().join(&shared), beside(&shared)?).ok()?;
+    std::fs::write(folder.path().join("index"), bytes).ok()?;
+    Some(gix_index::File::at(folder.path().join("index"), index.object_hash(), true, options).ok()?.into())
+}
+
+/// Whether two states of an index stage the same. Git also keeps file times in it.
+pub(in crate::checkpoint) fn stages_the_same(a: &[u8], b: &[u8], beside: impl Fn(&str) -> Option<Vec<u8>>) -> bool {
+    let telling = Flags::STAGE_MASK | Flags::SKIP_WORKTREE | Flags::ASSUME_VALID | Flags::INTENT_TO_ADD;
+    let staged = |bytes| {
+        let index = parse(bytes, &beside)?;
+        let entry = |entry: &Entry| (entry.path(&index).to_vec(), entry.id, entry.mode, entry.flags & telling);
+        Some(index.entries().iter().map(entry).collect::<Vec<_>>())
+    };
+    staged(a).is_some_and(|a| Some(a) == staged(b))
+}
+
+/// By the root of each work tree. An index is read when it is first needed.
+#[derive(Default)]
+pub(in crate::checkpoint) struct TrackedFiles(Mutex<HashMap<PathBuf, Option<State>>>);
+
+impl TrackedFiles {
+    pub fn has_any_in(&self, folder: &Path) -> bool {
+        let Some(root) = folder.ancestors().skip(1).find(|root| root.join(".git").exists()) else { return false };
+        let mut prefix = folder.strip_prefix(root).unwrap_or(folder).as_os_str().as_encoded_bytes().to_vec();
+        prefix.push(b'/');
+        let mut indexes = lock(&self.0);
+        let index = indexes.entry(root.into()).or_insert_with(|| read_index(root));
+        index.as_ref().is_some_and(|index| index.prefixed_entries(prefix[..].into()).is_some())
+    }
+}
+
+fn read_index(root: &Path) -> Option<State> {
+    let pointer = String::from_utf8(read_real(&root.join(".git")).unwrap_or_default()).ok()?;
+    let git = root.join(pointer.trim_end().strip_prefix("gitdir: ").unwrap_or(".git")).canonicalize().ok()?;
+    let read = |name: &str| {
+        let mut bytes = Vec::new();
+        open_real_file(&git.join(name)).ok()?.take(MAX_INDEX_BYTES).read_to_end(&mut bytes).ok()?;
+        Some(bytes)
+    };
+    parse(&read("index")?, read)
+}

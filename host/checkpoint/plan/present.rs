@@ -1,0 +1,51 @@
+//! The present state of all that a plan must know.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::Result;
+
+use crate::checkpoint::read::{Need, Reader};
+use crate::checkpoint::tree::{Change, Files, Node, Reason, is_folder};
+use crate::checkpoint::{database, disk};
+
+/// The changed paths, the folders above them, and whatever belongs with them or is in their way.
+pub(in crate::checkpoint) fn present<'a>(reader: Reader, changes: impl Iterator<Item = &'a Change>) -> Result<Files> {
+    let mut changes: Vec<_> = changes.collect();
+    let repositories: BTreeSet<_> = changes.iter().filter_map(|change| change.outer_git_folder()).collect();
+    let mut now = Files::new();
+    for git in &repositories {
+        if let Some(root) = reader.snapshot(git, Some(0), Need::Removal)?.root {
+            now.extend(reader.store.files(&vec![(git.into(), root)])?);
+        }
+    }
+
+    let mut seen = BTreeSet::new();
+    let mut look = |now: &mut Files, path: &Path, last: Option<&Node>| {
+        if !now.contains_key(path) && seen.insert(path.to_owned()) {
+            now.extend(reader.look(path, None, Need::Compare, last)?.map(|node| (path.into(), node)));
+        }
+        anyhow::Ok(())
+    };
+    // The latest change knows the file best.
+    changes.reverse();
+    for change in &changes {
+        look(&mut now, &change.path, change.after.as_ref())?;
+    }
+    for Change { path, before, .. } in &changes {
+        for other in database::files(database::main_file(path)) {
+            look(&mut now, &other, None)?;
+        }
+        if is_folder(now.get(path)) && !is_folder(before.as_ref()) {
+            disk::entries(path).iter().try_for_each(|inner| look(&mut now, inner, None))?;
+        }
+        for folder in path.ancestors().skip(1).filter(|folder| folder.parent().is_some()) {
+            look(&mut now, folder, None)?;
+            // A file tool's change is recorded in a cache too.
+            if let Some(cache) = now.get_mut(folder).filter(|node| node.left_out() == Some(Reason::Cache)) {
+                *cache = Node::folder(cache.mode);
+            }
+        }
+    }
+    Ok(now)
+}

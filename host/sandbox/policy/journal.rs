@@ -1,0 +1,102 @@
+//! A call announces each change to a file before it makes it, so that the change can be undone.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::plugin::Policy;
+use crate::grant::{Grant, Permission};
+
+/// What a call is about to do. Its paths are real.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Touch {
+    /// Make a name, unless it exists.
+    Create(#[serde(with = "crate::raw_path")] PathBuf),
+    /// Open a file to change it in place, or to make it.
+    Write(#[serde(with = "crate::raw_path")] PathBuf),
+    /// Put a new file under this name.
+    Replace(#[serde(with = "crate::raw_path")] PathBuf),
+    Remove(#[serde(with = "crate::raw_path")] PathBuf),
+    Chmod(#[serde(with = "crate::raw_path")] PathBuf),
+    Move(#[serde(with = "crate::raw_path")] PathBuf, #[serde(with = "crate::raw_path")] PathBuf),
+    /// Give the first a second name.
+    Link(#[serde(with = "crate::raw_path")] PathBuf, #[serde(with = "crate::raw_path")] PathBuf),
+}
+
+impl Touch {
+    /// Where it starts and where it ends, which differ only for a move or a link.
+    pub fn paths(&self) -> [&Path; 2] {
+        match self {
+            Self::Create(path) | Self::Write(path) | Self::Replace(path) | Self::Remove(path) | Self::Chmod(path) => {
+                [path, path]
+            }
+            Self::Move(from, to) | Self::Link(from, to) => [from, to],
+        }
+    }
+}
+
+/// Who makes a change.
+#[derive(Clone, Copy)]
+pub(crate) struct Author<'a> {
+    pub policy: &'a Policy,
+    /// What it can write.
+    pub folders: &'a [PathBuf],
+    /// Builds and installs are commands, so only a command's changes to a cache go unrecorded.
+    pub is_command: bool,
+    /// Whether the git guard may take this change back when the command ends. Until then it is no state to return to.
+    pub is_swept: bool,
+}
+
+impl Author<'_> {
+    /// Whether it can write there, and the file is the user's and not Tidecell's.
+    pub fn covers(&self, path: &Path) -> bool {
+        let is_private = self.policy.paths.iter().any(|own| own.is_private && path.starts_with(&own.path));
+        let is_state = self.policy.base.state.iter().any(|state| path.starts_with(state));
+        !is_private && !is_state && self.folders.iter().any(|folder| path.starts_with(folder))
+    }
+
+    /// Whether the user accepts a change there that cannot be undone.
+    pub fn may_lose(&self, path: &Path) -> bool {
+        self.policy.irreversible.iter().any(|granted| path.starts_with(granted))
+    }
+}
+
+/// A change that is refused, as its file cannot be kept.
+#[derive(Debug)]
+pub(crate) struct Irreversible {
+    pub path: PathBuf,
+    pub why: String,
+}
+
+impl Irreversible {
+    /// What was refused, and the grant that allows it. Changes come by the folder, so it names that if it can.
+    pub(super) fn denial(&self, policy: &Policy) -> (String, Result<Grant, String>) {
+        let is_narrow = |folder: &&Path| policy.host_paths().all(|granted| !granted.path.starts_with(folder));
+        let folder =
+            self.path.parent().filter(|folder| is_narrow(folder) && !policy.base.workspace.starts_with(folder));
+        let grant = Grant(Permission::Irreversible(folder.unwrap_or(&self.path).into()));
+        let what = format!("change {} with no way back ({})", self.path.display(), self.why);
+        (what, grant.to_string().parse().map_err(|_| "it has a name that no grant can spell".into()))
+    }
+}
+
+/// Keeps what one call is about to change. Its methods block.
+pub(crate) trait Journal: Send + Sync {
+    /// Gives a cache of whose further changes it need not hear, if the change is in one.
+    fn record(&self, touch: &Touch, author: Author) -> Result<Option<PathBuf>, Irreversible>;
+
+    /// For a call whose changes nobody sees: keeps all that it can write. If it is not confined, that is the project too.
+    fn record_all(&self, author: Author, is_confined: bool) -> Result<(), Irreversible>;
+}
+
+/// What a monitor knows of its journal. A server's monitor outlives many, one for each of its calls.
+#[derive(Default)]
+pub(super) struct Recording {
+    pub journal: Option<Arc<dyn Journal>>,
+    /// If a command's changes are not seen: what it can write, and whether it is confined to that.
+    pub unseen: Option<(Vec<PathBuf>, bool)>,
+    /// The files that a server has opened to write, and may hold open from one call to the next.
+    pub opened: BTreeSet<PathBuf>,
+}
