@@ -230,7 +230,11 @@ impl<'a> Restorer<'a> {
             return Ok(symlinkat(target, folder, name)?);
         }
         let (kept, mode) = (node.kept().map(|number| self.store.kept.path(number)), node.mode & 0o777);
-        if let Some(kept) = kept.as_ref().filter(|kept| linkat(CWD, *kept, folder, name, AtFlags::empty()).is_ok()) {
+        let link = |kept: &&PathBuf| {
+            node.kept().is_some_and(|number| self.store.kept.is_original(number))
+                && linkat(CWD, *kept, folder, name, AtFlags::empty()).is_ok()
+        };
+        if let Some(kept) = kept.as_ref().filter(link) {
             return Ok(std::fs::set_permissions(kept, PermissionsExt::from_mode(mode))?);
         }
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;

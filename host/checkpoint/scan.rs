@@ -79,7 +79,7 @@ impl Scan<'_> {
         }
         let (entry, path) = (Entry { folder: place.folder, name, stat: &stat }, place.path.join(name));
         let part = GitPart::of(&path, place.git_depth);
-        if part == Some(GitPart::Lock) || name.as_encoded_bytes().starts_with(disk::DRAFT.as_bytes()) {
+        if part == Some(GitPart::Draft) || name.as_encoded_bytes().starts_with(disk::DRAFT.as_bytes()) {
             return Ok(None);
         }
         // Git never changes an object in place.

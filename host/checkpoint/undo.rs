@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -21,6 +22,8 @@ use crate::event::text::one_line;
 /// In one line.
 const MAX_NAMED: usize = 20;
 const MAX_COMPARED: usize = 200;
+/// For a busy store, before anything has begun. The user is waiting.
+const PATIENCE: Duration = Duration::from_secs(10);
 const UNANNOUNCED: &str =
     "Some of the work could not be followed, so all that changed while it ran counted as its doing";
 
@@ -74,12 +77,12 @@ pub(crate) struct Prepared {
 impl Checkpoints {
     /// Fails where [`prepare`](Self::prepare) would refuse once the session's calls have stopped.
     pub fn check(&self, reversal: Reversal) -> Result<()> {
-        let patience = &Patience::long();
+        let patience = &Patience::at_most(PATIENCE);
         self.reading(&self.open(patience)?, patience, |reader| self.plan(reader, reversal, Mode::Preview).map(drop))
     }
 
     pub fn prepare(&self, reversal: Reversal, force: bool) -> Result<Prepared> {
-        let patience = &Patience::long();
+        let patience = &Patience::at_most(PATIENCE);
         let store = self.open(patience)?;
         let (id, steps, restored) = self.reading(&store, patience, |reader| {
             let (plan, mut steps, restored) =

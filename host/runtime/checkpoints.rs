@@ -140,9 +140,13 @@ impl Checkpointer {
         Ok(())
     }
 
+    /// Gives up a journal that waits for the store, as the calls that are being stopped would wait behind it.
+    pub fn cancel(&self) {
+        self.cancelled.cancel();
+    }
+
     /// After the run's last call.
     pub async fn end(mut self) -> Result<()> {
-        self.cancelled.cancel();
         let recorder = self.recorder.clone();
         tokio::task::spawn_blocking(move || recorder.finish()).await?;
         self.rest().await

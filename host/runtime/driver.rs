@@ -119,6 +119,7 @@ impl Driver {
         };
 
         drop((self.reply, self.stop_check));
+        self.checkpointer.iter().for_each(Checkpointer::cancel);
         self.calls.stop().await;
         while !call_events.is_empty()
             && let Some(event) = call_events.next().await

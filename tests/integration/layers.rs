@@ -44,6 +44,8 @@ fn imports(module: &Module, source: &str) -> Vec<Module> {
     let source = source.split("#[cfg(test)]\nmod tests {").next().unwrap();
     let code: String =
         source.lines().filter(|line| !line.trim().starts_with("//")).flat_map(|line| [line, " "]).collect();
+    // A visibility names a module, and imports nothing.
+    let code = code.replace("pub(in crate::", "pub(in ");
     let mut paths = Vec::new();
     for statement in format!(" {code}").split(" use ").skip(1).map(|rest| rest.split(';').next().unwrap()) {
         let (stem, leaves) = statement.split_once('{').unwrap_or(("", statement));

@@ -35,8 +35,10 @@ pub(super) enum GitPart {
     Reflog,
     /// The commits whose parents may be missing. As their objects stay, so must they.
     Shallow,
-    /// It is never kept: a stale lock stops git, and a draft is of no use.
+    /// It is removed and never restored, as a stale one stops git.
     Lock,
+    /// An object that is being written. It is not recorded.
+    Draft,
     /// What git notes in passing, or can work out again. The latest wins.
     Note,
     Other,
@@ -49,7 +51,7 @@ impl GitPart {
         Some(match inside[..] {
             [] => Self::Root,
             [.., name] if name.ends_with(".lock") || name == "gc.pid" => Self::Lock,
-            ["objects", .., name] if name.starts_with("tmp_") || name.starts_with(".tmp-") => Self::Lock,
+            ["objects", .., name] if name.starts_with("tmp_") || name.starts_with(".tmp-") => Self::Draft,
             ["objects", "info", "alternates"] | ["logs", "refs", "stash"] => Self::Other,
             ["objects", "info", _, ..] | ["info", "refs"] => Self::Note,
             ["objects", "pack", name, ..] if name.starts_with("multi-pack-index") => Self::Note,
@@ -67,7 +69,7 @@ impl GitPart {
 
     /// Whether an undo can leave it as it is, whoever has changed it.
     pub fn never_conflicts(self) -> bool {
-        matches!(self, Self::Object | Self::Reflog | Self::Shallow | Self::Note)
+        matches!(self, Self::Object | Self::Reflog | Self::Shallow | Self::Lock | Self::Note)
     }
 }
 

@@ -17,16 +17,17 @@ pub(super) use state::{Mode, Plan, Stretch};
 
 use super::git::GitPart;
 use super::history::Episode;
-use super::tree::{Change, Node, Reason, is_folder, is_same, put};
+use super::tree::{Change, Files, Node, Reason, is_folder, is_same, put};
 
 impl Plan<'_> {
     /// Later episodes must come first.
     pub fn revert_episode(&mut self, mut episode: Episode) -> Result<()> {
         let is_in_doubt = !(episode.is_running && self.mode == Mode::Preview);
+        let mut tables = Files::new();
         for change in &mut episode.changes {
             let is_unfinished = episode.unfinished.contains(&change.path);
             if is_unfinished && episode.is_announced {
-                change.after = self.wanted.get(&change.path).cloned();
+                change.after = self.state_after_kill(change, &mut tables)?;
             }
             if episode.shared.contains(&change.path) || (is_unfinished && is_in_doubt) {
                 self.doubt(change);
@@ -36,7 +37,9 @@ impl Plan<'_> {
         changes.sort_by(|a, b| a.path.cmp(&b.path));
         let mut before = self.store.files(&context)?;
         changes.iter().for_each(|change| put(&mut before, &change.path, change.before.as_ref()));
-        self.revert(&Stretch::new(before, changes, is_announced))
+        let mut stretch = Stretch::new(before, changes, is_announced);
+        stretch.after.extend(tables);
+        self.revert(&stretch)
     }
 
     fn doubt(&mut self, change @ Change { path, before, after }: &Change) {

@@ -36,8 +36,12 @@ pub(in crate::checkpoint) fn present<'a>(reader: Reader, changes: impl Iterator<
         for other in database::files(database::main_file(path)) {
             look(&mut now, &other, None)?;
         }
-        if is_folder(now.get(path)) && !is_folder(before.as_ref()) {
-            disk::entries(path).iter().try_for_each(|inner| look(&mut now, inner, None))?;
+        // Any entry keeps a folder from being removed. One that must give way to a file goes with all that it holds.
+        let mut folders = vec![path.clone()];
+        while let Some(folder) = folders.pop().filter(|_| !is_folder(before.as_ref())) {
+            let entries = if is_folder(now.get(&folder)) { disk::entries(&folder) } else { Vec::new() };
+            entries.iter().try_for_each(|inner| look(&mut now, inner, None))?;
+            folders.extend(entries.into_iter().filter(|_| before.is_some()));
         }
         for folder in path.ancestors().skip(1).filter(|folder| folder.parent().is_some()) {
             look(&mut now, folder, None)?;

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::state::{Plan, Stretch};
 use crate::checkpoint::git::reftable::Reftable;
 use crate::checkpoint::git::{GitPart, STASH, refs};
-use crate::checkpoint::tree::{Change, Files, below, is_folder, is_same};
+use crate::checkpoint::tree::{Change, Files, Node, below, is_folder, is_same};
 
 impl Plan<'_> {
     /// The folder that must be taken back whole or not at all: half of one repository and half of another is of no use.
@@ -51,6 +51,25 @@ impl Plan<'_> {
         file_differs
             || (is_root && inner.chain([folder]).any(refs_differ))
             || self.wanted.contains_key(folder) != state.contains_key(folder)
+    }
+
+    /// The present state stands in for one that nobody saw. Git may have moved a ref since, into `packed-refs` or
+    /// into other `tables`.
+    pub(super) fn state_after_kill(&self, change: &Change, tables: &mut Files) -> Result<Option<Node>> {
+        let (path, present) = (&change.path, self.wanted.get(&change.path).cloned());
+        // A new file that has gone again has no node that would tell its git folder.
+        let is_git = |folder: &&Path| self.wanted.get(*folder).is_some_and(|node| node.git_depth == Some(0));
+        let Some(git) = path.ancestors().find(is_git) else { return Ok(present) };
+        let name = path.strip_prefix(git)?;
+        if name.starts_with("reftable") {
+            tables.extend(below(&self.wanted, &git.join("reftable")).map(|(path, node)| (path.clone(), node.clone())));
+        }
+        if present.is_some() || !name.starts_with("refs") {
+            return Ok(present);
+        }
+        let as_loose =
+            |value| self.store.put_file(format!("{value}\n").as_bytes(), name.iter().count().try_into().ok());
+        refs::read(self.store, &self.wanted, git).remove(name).map(as_loose).transpose()
     }
 
     /// The git folders whose refs cannot be taken back file by file: somebody else has used them too, or they are
@@ -136,7 +155,8 @@ impl Plan<'_> {
     /// A ref, a log or an index that goes back may need objects that git has pruned since.
     pub(super) fn provide_objects(&mut self, Stretch { before, changes, .. }: &Stretch) {
         let goes_back = |change: &Change| {
-            let matters = change.part().is_some_and(|part| !matches!(part, GitPart::Object | GitPart::Note));
+            let matters =
+                change.part().is_some_and(|part| !matches!(part, GitPart::Object | GitPart::Lock | GitPart::Note));
             matters && !self.is_alike(&change.path, change.part(), change.before.as_ref(), change.after.as_ref())
         };
         if !changes.iter().any(goes_back) {

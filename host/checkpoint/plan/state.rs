@@ -76,6 +76,9 @@ impl<'a> Plan<'a> {
     }
 
     pub(super) fn set(&mut self, path: &Path, node: Option<&Node>) {
+        if node.is_some_and(|node| GitPart::of(path, node.git_depth) == Some(GitPart::Lock)) {
+            return;
+        }
         let why_not = node.and_then(|node| self.why_not(path, node));
         match why_not {
             Some(why) => _ = self.left.insert((path.into(), why.into())),

@@ -85,16 +85,17 @@ impl Recorder {
     /// Changes belong to another message from now on. Gives the name of its journal, if it has one.
     pub fn begin(self: &Arc<Self>, cancelled: &CancellationToken) -> Option<String> {
         let mut state = lock(&self.state);
-        state.message = self.open_message(&mut state.rows, &Patience::until(cancelled));
-        match &state.message {
-            Ok(message) => Some(hex::encode(message.signature.work)),
-            Err(_) if cancelled.is_cancelled() => None,
+        let message = self.open_message(&mut state.rows, &Patience::until(cancelled));
+        match &message {
+            Ok(_) => {}
+            Err(_) if cancelled.is_cancelled() => return None,
             Err(error) => {
                 self.warn(format!("this work cannot be undone, and so may only make new files: {error:#}"));
                 state.rows = OpenRows::default();
-                None
             }
         }
+        state.message = message;
+        state.message.as_ref().ok().map(|message| hex::encode(message.signature.work))
     }
 
     fn open_message(self: &Arc<Self>, rows: &mut OpenRows, patience: &Patience) -> Result<Message> {

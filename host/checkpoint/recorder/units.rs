@@ -67,11 +67,13 @@ impl Units {
     /// Opens the path's row, and says whether its first state will outlast the change.
     pub fn open(&mut self, opening: Opening, path: &Path, need: Need) -> Result<bool> {
         let git = opening.git.locate(path);
-        if GitPart::of(path, git.map(|(_, depth)| depth)) == Some(GitPart::Lock) {
+        let part = GitPart::of(path, git.map(|(_, depth)| depth));
+        if part == Some(GitPart::Draft) {
             return Ok(true);
         }
-        let is_alone = opening.is_swept || self.open.get(path).is_some_and(|unit| unit.is_swept);
-        let repository = git.map(|(folder, _)| folder).filter(|_| !is_alone);
+        let is_swept = opening.is_swept || self.open.get(path).is_some_and(|unit| unit.is_swept);
+        // Git takes locks even to read, which is not worth a snapshot.
+        let repository = git.map(|(folder, _)| folder).filter(|_| !is_swept && part != Some(GitPart::Lock));
         let main = Some(database::main_file(path)).filter(|main| *main == path || database::could_be_on_disk(main));
         let key = repository.or(main).unwrap_or(path);
 
@@ -81,7 +83,7 @@ impl Units {
         };
         unit.calls.insert(opening.call);
         unit.touched = Instant::now();
-        unit.is_swept |= is_alone;
+        unit.is_swept |= is_swept;
         let is_safe = unit.touch(opening, key, path, need);
         self.open.insert(key.into(), unit);
         is_safe

@@ -13,7 +13,7 @@ use rusqlite::{OptionalExtension, Params};
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
-use super::{Store, now};
+use super::objects::{Store, now};
 use crate::checkpoint::tree::{Id, Node};
 use crate::sync::lock;
 

@@ -34,6 +34,11 @@ impl Kept {
         stat.st_nlink > 1 && lstat(self.path(disk::identity(stat))).is_ok_and(is_it)
     }
 
+    /// Whether it is the very file, and no clone or copy. Only that would be known as live if it were linked back.
+    pub fn is_original(&self, number: u64) -> bool {
+        lstat(self.path(number)).is_ok_and(|kept| disk::identity(&kept) == number)
+    }
+
     /// Git sets the time of an object that it meets again, and never changes its bytes.
     pub fn is_intact(&self, node: &Node, is_object: bool) -> bool {
         let (Some(number), Kind::Large { size, modified, .. }) = (node.kept(), &node.kind) else { return false };

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{Store, now};
+use super::objects::{Store, now};
 use crate::checkpoint::tree::{Id, Kind, Node};
 use crate::sync::lock;
 

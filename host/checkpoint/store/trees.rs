@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::Store;
+use super::objects::Store;
 use crate::checkpoint::tree::{Change, Files, Id, Listing, NO_LISTING, Node, find, is_same};
 
 impl Store {

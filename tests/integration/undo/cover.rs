@@ -29,6 +29,19 @@ fn ignored_and_large_files_come_back() {
 
 #[cfg(target_os = "linux")]
 #[test]
+fn a_renamed_large_file_is_still_whole_after_two_tries_at_changing_it() {
+    let world = World::new();
+    user(&world, "truncate -s 17M old");
+    let id = work(&world, &[], "one", "mv old new").session();
+    work(&world, &[], "two", "echo 2 >>new");
+    session(&world, "undo", &id, &[]).ok();
+    work(&world, &[], "three", "echo 3 >>new");
+    session(&world, "undo", &id, &["--to", "1"]).ok();
+    assert_eq!(user(&world, "wc -c *"), "17825792 old\n");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
 fn gigabytes_are_kept_alive_and_not_copied() {
     let world = World::new();
     user(&world, HUGE);

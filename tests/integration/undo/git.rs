@@ -130,6 +130,7 @@ fn the_repository_stays_whole_whatever_the_user_does_in_between() {
             "git gc -q",
             "[ $(git branch --show-current) = main ]",
         ),
+        ("touch .git/index.lock .git/HEAD.lock", ":", "git commit -q --allow-empty -m mine"),
         ("git branch -m other other/inner", ":", "git log other"),
         (
             "git update-index --split-index; touch {1..20}; git add .; git commit -qm many",
