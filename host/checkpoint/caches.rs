@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use anyhow::Result;
 
 use super::disk;
-use super::git::index::TrackedFiles;
+use super::git::index::{TrackedFiles, work_tree_of};
 use super::store::Store;
 use crate::sandbox::policy::read_real;
 use crate::sync::lock;
@@ -58,13 +58,21 @@ pub(super) struct Caches {
     covered: Mutex<BTreeSet<PathBuf>>,
     /// Those that have been found. One that is being removed loses its marks first.
     known: Mutex<HashSet<PathBuf>>,
+    /// The covered ones that the store does not have yet.
+    unsaved: Mutex<Vec<PathBuf>>,
     tracked: TrackedFiles,
 }
 
 impl Caches {
     pub fn new(store: &Store, workspace: &Path) -> Result<Self> {
         let (covered, known) = (Mutex::new(store.covered()?), Mutex::default());
-        Ok(Self { workspace: workspace.into(), covered, known, tracked: TrackedFiles::default() })
+        Ok(Self {
+            workspace: workspace.into(),
+            covered,
+            known,
+            unsaved: Mutex::default(),
+            tracked: TrackedFiles::default(),
+        })
     }
 
     pub fn is_cache(&self, folder: &Path) -> bool {
@@ -80,12 +88,20 @@ impl Caches {
 
     /// `holds` tells whether the folder has an entry.
     pub fn would_be_cache(&self, folder: &Path, holds: &dyn Fn(&str) -> bool) -> bool {
-        looks_like_cache(folder, holds)
-            && !self.workspace.starts_with(folder)
-            // A branch can have any name.
-            && !folder.iter().any(|name| name == ".git")
-            && !lock(&self.covered).contains(folder)
-            && !self.tracked.has_any_in(folder)
+        let is_tagged = || read_real(&folder.join(TAG)).is_ok_and(|text| text.starts_with(TAG_SIGNATURE));
+        let has_name = has_cache_name(folder, &|name| holds(name) && is_tagged());
+        // A branch can have any name.
+        let is_exempt = || self.workspace.starts_with(folder) || folder.iter().any(|name| name == ".git");
+        if !(has_name || holds(VENV)) || is_exempt() || lock(&self.covered).contains(folder) {
+            return false;
+        }
+        let is_of_venv = |entry: &PathBuf| name_of(entry).starts_with('.') || IN_VENV.contains(&name_of(entry));
+        let is_cache = (has_name || disk::entries(folder).iter().all(is_of_venv)) && !self.tracked.has_any_in(folder);
+        if !is_cache {
+            // Or the work could first remove what tells it from one.
+            self.cover(folder);
+        }
+        is_cache
     }
 
     /// The outermost cache that a path lies in.
@@ -100,35 +116,49 @@ impl Caches {
         lock(&self.covered).range(cache.to_owned()..).next().is_some_and(|covered| covered.starts_with(cache))
     }
 
-    pub fn cover(&self, store: &Store, path: &Path) -> Result<()> {
-        store.cover(path)?;
-        lock(&self.covered).insert(path.into());
-        lock(&self.known).remove(path);
-        Ok(())
+    /// It is no cache from now on, whatever it looks like.
+    pub fn cover(&self, path: &Path) {
+        if lock(&self.covered).insert(path.into()) {
+            lock(&self.unsaved).push(path.into());
+        }
+        self.forget(path);
     }
 
-    /// Before work writes `path`: a folder of the user's that this could make a cache stays covered for good.
-    pub fn expect_file(&self, store: &Store, path: &Path) -> Result<()> {
-        let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else { return Ok(()) };
+    pub fn save(&self, store: &Store) -> Result<()> {
+        lock(&self.unsaved).drain(..).try_for_each(|path| store.cover(&path))
+    }
+
+    /// Before work changes `path`: a folder of the user's that this could make a cache stays covered.
+    pub fn expect_change(&self, path: &Path, may_create: bool) {
+        let (Some(parent), name) = (path.parent(), name_of(path)) else { return };
         let beside = BESIDE.iter().filter(|(_, file)| name == *file).map(|(folder, _)| parent.join(folder));
         let is_mark = name == TAG || name == VENV;
         for folder in beside.chain(is_mark.then(|| parent.into())) {
-            if !self.is_cache(&folder) && holds_data(&folder) {
-                self.cover(store, &folder)?;
+            // Asking also has a cache remembered while git writes its build tool's file anew.
+            if !self.is_cache(&folder) && may_create && holds_data(&folder) {
+                self.cover(&folder);
             }
         }
-        Ok(())
+        if name == "index" && parent.join("HEAD").exists() {
+            let root = if parent.ends_with(".git") { parent.parent() } else { work_tree_of(&self.workspace) };
+            let could_be_cache = |name: &str| {
+                BY_NAME.contains(&name) || BESIDE.iter().any(|(own, _)| name == *own) || has_tagged_name(name)
+            };
+            for folder in root.map(|root| self.tracked.folders_named(root, could_be_cache)).unwrap_or_default() {
+                self.is_cache(&folder);
+            }
+        }
     }
 
     /// Before work moves something that is in no cache: it stays covered wherever it goes.
-    pub fn expect_move(&self, store: &Store, from: &Path, to: &Path) -> Result<()> {
+    pub fn expect_move(&self, from: &Path, to: &Path) {
         let holds = |name: &str| from.join(name).exists();
         if self.around(to).is_some() || (disk::is_real_folder(from) && has_cache_name(to, &holds)) {
-            self.cover(store, to)?;
+            self.cover(to);
         }
         let inside = |covered: &PathBuf| Some(to.join(covered.strip_prefix(from).ok()?).components().collect());
         let moved: Vec<PathBuf> = lock(&self.covered).iter().filter_map(inside).collect();
-        moved.iter().try_for_each(|path| self.cover(store, path))
+        moved.iter().for_each(|path| self.cover(path));
     }
 
     /// Another folder is about to take this one's place.
@@ -137,18 +167,17 @@ impl Caches {
     }
 }
 
-fn looks_like_cache(folder: &Path, holds: &dyn Fn(&str) -> bool) -> bool {
-    let is_tagged = || read_real(&folder.join(TAG)).is_ok_and(|text| text.starts_with(TAG_SIGNATURE));
-    let is_of_venv = |entry: &PathBuf| name_of(entry).starts_with('.') || IN_VENV.contains(&name_of(entry));
-    has_cache_name(folder, &|name| holds(name) && is_tagged())
-        || (holds(VENV) && disk::entries(folder).iter().all(is_of_venv))
+fn has_tagged_name(name: &str) -> bool {
+    TAGGED_NAMES.iter().any(|word| name.contains(word))
 }
 
 fn has_cache_name(folder: &Path, holds: &dyn Fn(&str) -> bool) -> bool {
     let name = name_of(folder);
     BY_NAME.contains(&name)
         || BESIDE.iter().any(|(own, file)| name == *own && folder.with_file_name(file).exists())
-        || (TAGGED_NAMES.iter().any(|word| name.contains(word)) && holds(TAG))
+        || (has_tagged_name(name) && holds(TAG))
+        // Pytest fills its cache under this name.
+        || name.starts_with("pytest-cache-files-")
 }
 
 fn name_of(path: &Path) -> &str {

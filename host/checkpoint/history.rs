@@ -31,7 +31,7 @@ pub(super) struct Episode {
     pub changes: Vec<Change>,
     /// Whether each was announced. If not, anybody may have made one.
     pub is_announced: bool,
-    /// Those that another session may have made.
+    /// Those that somebody else may have made.
     pub shared: BTreeSet<PathBuf>,
     /// Those whose end nobody saw. They have the present state in its place.
     pub unfinished: BTreeSet<PathBuf>,
@@ -112,7 +112,7 @@ impl History<'_> {
                 RowKind::Path
                     if windows.iter().any(|(window, paths)| window.overlaps(row) && paths.contains(&row.path)) => {}
                 RowKind::Path => {
-                    if has_effect(row) && !meanwhile(row, &row.path).is_empty() {
+                    if has_effect(row) && (row.is_shared || !meanwhile(row, &row.path).is_empty()) {
                         episode.shared.insert(row.path.clone());
                     }
                     self.add(episode, row)?;

@@ -16,6 +16,7 @@ mod summary;
 mod tree;
 mod undo;
 mod unlock;
+mod verify;
 
 pub(crate) use history::Work;
 pub(crate) use project::Checkpoints;

@@ -17,19 +17,21 @@ use super::git::GitPart;
 use super::store::{Patience, Store};
 use super::tree::{Bytes, Id, Kind, NO_LISTING, Node, Reason};
 use super::unlock::Unlocked;
+use crate::sandbox::policy::SMALL_FILE_BYTES;
 
 const MAX_COPIED_BYTES: u64 = 4 << 30;
-/// A file up to this size is copied in any case, so that it can be compared and shown.
-const SMALL_BYTES: u64 = 256 << 10;
-/// And so is one up to this size, until they come to `MEDIUM_TOTAL`.
+/// A file up to this size is copied like a small one, until all copies come to `QUICK_TOTAL`.
 const MEDIUM_BYTES: u64 = 16 << 20;
-const MEDIUM_TOTAL: u64 = 256 << 20;
+/// Copying this much takes about a second. Until then a copy, which has a digest, is better than a second name.
+const QUICK_TOTAL: u64 = 256 << 20;
 
 /// What a file must outlast.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Need {
     /// Nothing: it is only compared.
     Compare,
+    /// Its removal, and a second name for it will do.
+    SecondName,
     Removal,
     ChangeInPlace,
 }
@@ -55,13 +57,12 @@ impl Budget {
     }
 
     fn take_if_cheap(&self, size: u64) -> bool {
-        let ceiling = if size <= SMALL_BYTES { self.total / 2 } else { MEDIUM_TOTAL.min(self.total / 2) };
-        size <= MEDIUM_BYTES && self.take(size, ceiling)
+        self.take(size, if size <= SMALL_FILE_BYTES { self.total / 2 } else { QUICK_TOTAL.min(self.total / 2) })
     }
 
     /// Data must leave room for source files.
     fn take_if_fits(&self, size: u64) -> bool {
-        self.take(size, if size <= SMALL_BYTES { self.total } else { self.total - self.total / 32 })
+        self.take(size, if size <= SMALL_FILE_BYTES { self.total } else { self.total - self.total / 32 })
     }
 }
 
@@ -133,9 +134,9 @@ impl Reader<'_> {
     pub fn outlasts(&self, node: &Node, stat: &Stat, need: Need) -> bool {
         match need {
             Need::Compare => true,
-            _ if node.left_out() == Some(Reason::Cache) => true,
+            _ if node.is_cache() => true,
             _ if node.why_not_stored().is_some() => false,
-            Need::Removal => true,
+            Need::SecondName | Need::Removal => true,
             Need::ChangeInPlace => node.kept().is_none() || !self.store.kept.is_live(stat),
         }
     }
@@ -148,12 +149,16 @@ impl Reader<'_> {
         if need == Need::ChangeInPlace && kept.is_live(stat) {
             let file = disk::open_file(folder, name)?;
             if kept.share_blocks(&file, stat).is_none() && self.budget.take_if_fits(size) {
-                kept.copy(&file, stat)?;
+                kept.copy(&file, stat, || self.patience.check().is_ok())?;
             }
             return Ok(large(Bytes::Kept(disk::identity(stat))));
         }
-        if self.budget.take_if_cheap(size) {
-            return self.copy(entry).map(|(size, chunks)| Kind::File { size, chunks });
+        let copy = || {
+            let (size, chunks) = self.copy(entry)?;
+            Ok(if size <= MEDIUM_BYTES { Kind::File { size, chunks } } else { large(Bytes::Chunks(chunks)) })
+        };
+        if (size <= MEDIUM_BYTES || need >= Need::Removal) && self.budget.take_if_cheap(size) {
+            return copy();
         }
         let looks_the_same = |last: &Node| match last.kind {
             Kind::Large { size: old, modified, .. } => old == size && modified == disk::modified(stat),
@@ -177,8 +182,7 @@ impl Reader<'_> {
         if !self.budget.take_if_fits(size) {
             return Ok(large(if need == Need::Compare { None } else { link() }.map_or(Bytes::NotStored, Bytes::Kept)));
         }
-        let (size, chunks) = self.copy(entry)?;
-        Ok(if size <= MEDIUM_BYTES { Kind::File { size, chunks } } else { large(Bytes::Chunks(chunks)) })
+        copy()
     }
 
     /// The budget has been charged for all of it, and gets back what the store had already.
@@ -205,9 +209,13 @@ impl Reader<'_> {
 }
 
 impl Need {
-    /// A plan reads a git folder's files, all but its objects.
+    /// A plan reads these files of git's, however large they are. An object has a checksum of its own.
     pub fn for_part(self, part: Option<GitPart>) -> Self {
-        if part.is_some_and(|part| part != GitPart::Object) { Self::ChangeInPlace } else { self }
+        if part == Some(GitPart::Object) && self == Self::Removal {
+            return Self::SecondName;
+        }
+        let is_read = matches!(part, Some(GitPart::Index | GitPart::Ref | GitPart::RefTable | GitPart::Reflog));
+        if is_read { Self::ChangeInPlace } else { self }
     }
 }
 

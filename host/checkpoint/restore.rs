@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -36,6 +36,8 @@ pub(super) struct Restorer<'a> {
     project: &'a Path,
     /// Takes all that is removed or overwritten.
     displaced: &'a Path,
+    /// The kept files that come back as themselves, by their numbers.
+    returning: BTreeSet<u64>,
     /// The folders whose entries have changed.
     changed: Mutex<BTreeSet<PathBuf>>,
     notes: Mutex<Vec<String>>,
@@ -43,15 +45,25 @@ pub(super) struct Restorer<'a> {
 
 impl<'a> Restorer<'a> {
     pub fn new(store: &'a Store, project: &'a Path, displaced: &'a Path) -> Self {
-        Self { store, project, displaced, changed: Mutex::default(), notes: Mutex::default() }
+        Self {
+            store,
+            project,
+            displaced,
+            returning: BTreeSet::new(),
+            changed: Mutex::default(),
+            notes: Mutex::default(),
+        }
     }
 
     /// Gives notes on what it has moved out of the way, and on what it could not change. All is durable by then.
-    pub fn apply(self, steps: &[Change]) -> Result<Vec<String>> {
-        let steps = self.without_busy_databases(steps);
+    pub fn apply(mut self, steps: &[Change]) -> Result<Vec<String>> {
+        let mut steps = self.without_busy_databases(steps);
+        let kept = steps.iter().filter_map(|step| step.after.as_ref()?.kept());
+        self.returning = kept.filter(|number| self.store.kept.is_original(*number)).collect();
         let mut unlocked = Unlocked::default();
         let parents: BTreeSet<_> = steps.iter().filter_map(|step| step.path.parent()).collect();
         parents.into_iter().for_each(|folder| unlocked.open_to_write(folder));
+        self.move_caches(&mut steps)?;
 
         for Change { path, before, after } in steps.iter().rev() {
             let Some(old) = before else { continue };
@@ -63,8 +75,8 @@ impl<'a> Restorer<'a> {
             }
         }
         let (folders, files): (Vec<&Change>, Vec<_>) = steps.iter().partition(|step| is_folder(step.after.as_ref()));
-        for Change { path, before, after } in folders {
-            let made = self.make_folder(path, before.as_ref());
+        for Change { path, after, .. } in folders {
+            let made = make_folder(path);
             if let Some(new) = after.as_ref().filter(|_| made.is_ok()) {
                 unlocked.set_mode_at_end(path, new.mode);
             }
@@ -92,6 +104,25 @@ impl<'a> Restorer<'a> {
         groups.retain(|_, group| group.len() > 1 && group.iter().any(is_changed));
         groups.keys().for_each(|main| self.note_not_restored(main, &JustChanged.into()));
         steps.iter().filter(|step| !groups.contains_key(database::main_file(&step.path))).collect()
+    }
+
+    /// Takes the steps of each cache that goes back to its old place out of `steps`.
+    fn move_caches(&self, steps: &mut Vec<&Change>) -> Result<()> {
+        let identity = |node: &Option<Node>| node.as_ref().filter(|node| node.is_cache()).map(|node| node.identity);
+        let arrivals: Vec<_> = steps.extract_if(.., |step| identity(&step.after).is_some()).collect();
+        for Change { path, after, .. } in arrivals {
+            let Some(place) = steps.iter().position(|step| identity(&step.before) == identity(after)) else { continue };
+            let go_back = || {
+                let ((from, old_name), (to, name)) = (disk::parent(&steps[place].path)?, make_parent(path)?);
+                anyhow::Ok(renameat(from, old_name, to, name)?)
+            };
+            let moved = go_back();
+            if moved.is_ok() {
+                steps.remove(place);
+            }
+            self.excuse(path, moved)?;
+        }
+        Ok(())
     }
 
     fn write_files(&self, steps: Vec<&Change>) -> Result<()> {
@@ -161,7 +192,7 @@ impl<'a> Restorer<'a> {
                 Ok(())
             }
             Err(Errno::NOTEMPTY | Errno::EXIST) => {
-                self.note_not_restored(path, &anyhow!("it stays, as no copy of what it holds could be kept"));
+                self.note_not_restored(path, &anyhow!("it holds what cannot be kept, such as a pipe or a socket"));
                 Ok(())
             }
             removed => Ok(removed?),
@@ -180,6 +211,9 @@ impl<'a> Restorer<'a> {
     /// Keeps a file that is about to go. A second name also keeps what somebody writes to it at the last moment.
     fn displace(&self, path: &Path, old: &Node) -> Result<()> {
         check_unchanged(path, old)?;
+        if self.returning.contains(&old.identity) {
+            return Ok(());
+        }
         let ((parent, name), copy) = (disk::parent(path)?, self.place_of_copy(path)?);
         // Through another name that stays, the copy could change later.
         let is_alone = old.kept().is_some() || disk::stat(parent.as_fd(), name)?.st_nlink == 1;
@@ -191,21 +225,13 @@ impl<'a> Restorer<'a> {
         check_unchanged(path, old)
     }
 
-    fn make_folder(&self, path: &Path, old: Option<&Node>) -> Result<()> {
-        let (parent, name) = disk::parent(path)?;
-        if !is_folder(old) {
-            mkdirat(&parent, name, Mode::RWXU)?;
-        }
-        Ok(())
-    }
-
     fn write_file(&self, path: &Path, old: Option<&Node>, new: &Node, draft: &str) -> Result<()> {
         if let Some(old) = old.filter(|old| has_same_contents(old, new)) {
             check_unchanged(path, old)?;
-            return Ok(if new.size().is_some() {
-                set_mode(path, new.mode & 0o777)?
-            } else {
-            });
+            if new.size().is_some() {
+                set_mode(path, new.mode & 0o777)?;
+            }
+            return Ok(());
         }
         let (parent, name) = disk::parent(path)?;
         let discard_draft = || _ = unlinkat(&parent, draft, AtFlags::empty());
@@ -243,7 +269,14 @@ impl<'a> Restorer<'a> {
             io::copy(&mut File::open(kept)?, &mut file)?;
         }
         for chunk in node.chunks().unwrap_or_default() {
-            file.write_all(&self.store.get(*chunk)?)?;
+            let bytes = self.store.get(*chunk)?;
+            // A sparse file stays one.
+            if bytes.len() as u64 == disk::CHUNK_BYTES && bytes.iter().all(|byte| *byte == 0) {
+                let end = file.seek(SeekFrom::Current(disk::CHUNK_BYTES.cast_signed()))?;
+                file.set_len(end)?;
+            } else {
+                file.write_all(&bytes)?;
+            }
         }
         // Any other file gets the present time, so that builds notice it.
         if let Kind::Large { modified, .. } = node.kind {
@@ -255,6 +288,21 @@ impl<'a> Restorer<'a> {
         file.set_permissions(PermissionsExt::from_mode(mode))?;
         Ok(file.sync_all()?)
     }
+}
+
+/// It gets its mode at the end.
+fn make_folder(path: &Path) -> Result<()> {
+    let (parent, name) = disk::parent(path)?;
+    match mkdirat(&parent, name, Mode::RWXU) {
+        Err(Errno::EXIST) if disk::is_real_folder(path) => Ok(()),
+        made => Ok(made?),
+    }
+}
+
+fn make_parent(path: &Path) -> Result<(File, &OsStr)> {
+    let missing: Vec<_> = path.ancestors().skip(1).take_while(|folder| folder.symlink_metadata().is_err()).collect();
+    missing.into_iter().rev().try_for_each(make_folder)?;
+    Ok(disk::parent(path)?)
 }
 
 /// If not, the old one must go first.

@@ -82,10 +82,19 @@ impl Scan<'_> {
         if part == Some(GitPart::Draft) || name.as_encoded_bytes().starts_with(disk::DRAFT.as_bytes()) {
             return Ok(None);
         }
-        // Git never changes an object in place.
-        let need = if part == Some(GitPart::Object) { self.need.min(Need::Removal) } else { self.need.for_part(part) };
+        let need = match part {
+            // Git never changes an object in place, and needs none of LFS's to be sound.
+            Some(GitPart::Object) if path.iter().any(|name| name == "lfs") => self.need.min(Need::SecondName),
+            Some(GitPart::Object) => Need::SecondName,
+            _ => self.need.for_part(part),
+        };
+        // What did not fit is not tried again, or each message would copy some more.
+        let is_kept =
+            |last: &&Node| last.identity == disk::identity(&stat) && last.kept() == self.reader.store.kept.find(&stat);
+        let kept = last.filter(|last| last.kept().is_some()).filter(is_kept);
         let read = match disk::file_type(&stat) {
             FileType::Directory => self.folder(place, entry, &path, last).map(Some),
+            _ if let Some(kept) = kept => Ok(Some(node(kept.kind.clone(), &stat))),
             _ => self.reader.leaf(entry, need, last),
         };
         let read = match or_gone(read) {
@@ -117,7 +126,7 @@ impl Scan<'_> {
             if last.is_empty() {
                 return Ok(node(Kind::LeftOut(Reason::Cache), entry.stat));
             }
-            caches.cover(store, path)?;
+            caches.cover(path);
         }
 
         let git_depth =

@@ -33,18 +33,23 @@ impl Checkpoints {
 }
 
 /// The changes come in their order. Only the first `most_read` files have their lines compared.
+/// A file that somebody else has changed in between is listed once for each part of the work.
 pub(super) fn describe(store: &Store, changes: Vec<Change>, most_read: usize) -> Result<Vec<FileChange>> {
     let is_file =
         |node: &Node| node.listing().is_none() && !matches!(node.left_out(), Some(Reason::Cache | Reason::Ignored));
-    let mut joined = BTreeMap::new();
+    let mut by_path: BTreeMap<_, Vec<(Option<Node>, Option<Node>)>> = BTreeMap::new();
     for change in changes.into_iter().filter(|change| change.part().is_none() && is_real(change)) {
-        let Change { path, before, after } = change;
-        joined.entry(path).or_insert((before.filter(is_file), None)).1 = after.filter(is_file);
+        let (old, new) = (change.before.filter(is_file), change.after.filter(is_file));
+        let parts = by_path.entry(change.path).or_default();
+        match parts.last_mut().filter(|(_, end)| is_same(end.as_ref(), old.as_ref())) {
+            Some((_, end)) => *end = new,
+            None => parts.push((old, new)),
+        }
     }
-    joined.retain(|_, (old, new)| !is_same(old.as_ref(), new.as_ref()));
+    let parts = by_path.into_iter().flat_map(|(path, parts)| parts.into_iter().map(move |part| (path.clone(), part)));
 
     let mut files = Vec::new();
-    for (path, (old, new)) in joined {
+    for (path, (old, new)) in parts.filter(|(_, (old, new))| !is_same(old.as_ref(), new.as_ref())) {
         let left_out = old.iter().chain(&new).find_map(Node::left_out);
         let is_large = old.iter().chain(&new).any(|node| matches!(node.kind, Kind::Large { .. }));
         let is_read = left_out.is_none() && !is_large && files.len() < most_read;

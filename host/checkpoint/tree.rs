@@ -44,7 +44,7 @@ pub(super) enum Kind {
     Link(OsString),
     Folder(Id),
     LeftOut(Reason),
-    /// A file that would take long to copy or to compare. Its size and its time stand for its bytes.
+    /// A file that would take long to copy or to compare. Its identity stands for its bytes.
     Large {
         size: u64,
         modified: Modified,
@@ -112,6 +112,10 @@ impl Node {
         if let Kind::File { size, .. } | Kind::Large { size, .. } = self.kind { Some(size) } else { None }
     }
 
+    pub fn is_cache(&self) -> bool {
+        self.left_out() == Some(Reason::Cache)
+    }
+
     /// Why it cannot be brought back, if it cannot.
     pub fn why_not_stored(&self) -> Option<Reason> {
         let is_too_large = matches!(self.kind, Kind::Large { bytes: Bytes::NotStored, .. });
@@ -156,12 +160,20 @@ pub(super) fn has_same_contents(a: &Node, b: &Node) -> bool {
     match (&a.kind, &b.kind) {
         (Kind::LeftOut(_), _) | (_, Kind::LeftOut(_)) => a.stamp == b.stamp,
         (Kind::Folder(_), Kind::Folder(_)) => true,
-        (Kind::Large { size, modified, .. }, Kind::Large { size: other, modified: then, .. }) => {
-            size == other && modified == then
-        }
-        (Kind::Large { .. }, Kind::File { .. }) | (Kind::File { .. }, Kind::Large { .. }) => a.identity == b.identity,
+        (Kind::Large { .. }, _) | (_, Kind::Large { .. }) => a.identity == b.identity,
         _ => a.kind == b.kind,
     }
+}
+
+/// Whether a file is still in a state. One that an undo has copied back is another file, with the same size and time.
+pub(super) fn is_still(current: Option<&Node>, state: Option<&Node>) -> bool {
+    let outline = |node: &Node| match node.kind {
+        Kind::Large { size, modified, .. } => Some((size, modified, node.mode)),
+        _ => None,
+    };
+    let is_unread = [current, state].into_iter().any(|node| node.and_then(Node::chunks).is_none());
+    is_same(current, state)
+        || (is_unread && current.and_then(outline).is_some_and(|own| Some(own) == state.and_then(outline)))
 }
 
 /// Puts a node into `files`, or takes it out.

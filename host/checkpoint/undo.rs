@@ -1,21 +1,22 @@
 //! Takes work back, in two steps: a plan is stored, and then carried out. A session's log notes it in between.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::git::GitPart;
 use super::history::{History, Work};
 use super::plan::{Mode, Plan, Stretch, present};
 use super::project::Checkpoints;
-use super::read::{Need, Reader};
+use super::read::Reader;
 use super::restore::{Restorer, remove_drafts};
 use super::store::{Patience, Pruned, RowKind, Signature, Store};
-use super::tree::{Change, Files, Id, Listing, Node, has_same_contents};
-use super::{database, summary};
+use super::tree::{Change, Files, Id, Listing, Node};
+use super::verify::{drop_damaged, keep_what_goes};
+use super::{disk, summary};
 use crate::event::FileChange;
 use crate::event::text::one_line;
 
@@ -85,11 +86,14 @@ impl Checkpoints {
         let patience = &Patience::at_most(PATIENCE);
         let store = self.open(patience)?;
         let (id, steps, restored) = self.reading(&store, patience, |reader| {
-            let (plan, mut steps, restored) =
+            let (mut plan, mut steps) =
                 self.plan(reader, reversal, if force { Mode::Forced } else { Mode::Careful })?;
-            let mut now = plan.now;
-            keep_what_goes(reader, &mut steps, &mut now)?;
-            let stored = StoredPlan { steps, snapshots: vec![store.save(&flat(now))?] };
+            if let Reversal::Undo(name) = reversal {
+                keep_again(&store, &load(&store, name)?.steps);
+            }
+            keep_what_goes(reader, &mut plan, &mut steps)?;
+            let restored = self.report(&store, &plan, &steps)?;
+            let stored = StoredPlan { steps, snapshots: vec![store.save(&flat(plan.now))?] };
             let id = store.save(&stored)?;
             store.keep(stored.snapshots[0], true)?;
             store.keep(id, false)?;
@@ -110,24 +114,18 @@ impl Checkpoints {
             plan.finish(&all);
             let mut steps = plan.steps();
             drop_damaged(&store, &mut plan, &mut steps);
+            keep_what_goes(reader, &mut plan, &mut steps)?;
             let restored = self.report(&store, &plan, &steps)?;
-            keep_what_goes(reader, &mut steps, &mut plan.now)?;
             Ok((steps, restored))
         })?;
         Ok(Prepared { id: store.find(name)?, project: self.project().into(), store, steps, restored })
     }
 
-    fn plan<'a>(
-        &self,
-        reader: Reader<'a>,
-        reversal: Reversal,
-        mode: Mode,
-    ) -> Result<(Plan<'a>, Vec<Change>, Restored)> {
-        let (store, mut notes) = (reader.store, Vec::new());
+    fn plan<'a>(&self, reader: Reader<'a>, reversal: Reversal, mode: Mode) -> Result<(Plan<'a>, Vec<Change>)> {
+        let store = reader.store;
         let mut plan = match reversal {
             Reversal::Work(work) => {
                 let episodes = History { store, reader: Some(reader) }.episodes(work)?;
-                notes.extend(episodes.iter().any(|episode| !episode.is_announced).then(|| UNANNOUNCED.into()));
                 let changes = || episodes.iter().flat_map(|episode| &episode.changes);
                 let mut plan = Plan::new(store, self.project(), present(reader, changes())?, mode);
                 plan.note_unstored(changes());
@@ -148,7 +146,7 @@ impl Checkpoints {
             ("these have been changed again since", &(&plan.conflicts - &plan.doubts)),
             ("a program has these databases open", &plan.in_use),
             (
-                "these may be somebody else's doing, since the run was cut short or another session was at work",
+                "these may be somebody else's doing, as the run was cut short or others were at work on them too",
                 &plan.doubts,
             ),
             ("the stored copies of these are damaged", &damaged),
@@ -156,9 +154,7 @@ impl Checkpoints {
         let named = objections.iter().filter(|(_, paths)| !paths.is_empty());
         let why: Vec<_> = named.map(|(what, paths)| format!("{what}: {}", self.named(paths))).collect();
         ensure!(why.is_empty() || mode == Mode::Forced, NeedsForce { why: why.join("; and ") });
-        let mut restored = self.report(store, &plan, &steps)?;
-        restored.notes.extend(notes);
-        Ok((plan, steps, restored))
+        Ok((plan, steps))
     }
 
     fn report(&self, store: &Store, plan: &Plan, steps: &[Change]) -> Result<Restored> {
@@ -168,10 +164,11 @@ impl Checkpoints {
         let mut notes: Vec<_> = left.collect();
         if !plan.caches.is_empty() {
             notes.push(format!(
-                "These caches stay as they are, for a build or an install to renew: {}",
+                "Not restored: these caches, for a build or an install to renew: {}",
                 self.named(&plan.caches)
             ));
         }
+        notes.extend(plan.has_unannounced.then(|| UNANNOUNCED.into()));
         Ok(Restored { files, repository: summary::touches_repository(steps), refs: plan.changed_refs(steps), notes })
     }
 
@@ -197,36 +194,29 @@ fn load(store: &Store, name: &str) -> Result<StoredPlan> {
     Ok(plan)
 }
 
-/// Checks all that the steps would write, and drops those that would write wrong bytes. Gives their paths.
-fn drop_damaged(store: &Store, plan: &mut Plan, steps: &mut Vec<Change>) -> BTreeSet<PathBuf> {
-    let is_damaged = |step: &&Change| match (&step.before, &step.after) {
-        (Some(old), Some(new)) if has_same_contents(old, new) => false,
-        (_, Some(new)) if new.kept().is_some() => !store.kept.is_intact(new, step.part() == Some(GitPart::Object)),
-        (_, Some(new)) => new.chunks().unwrap_or_default().iter().any(|id| store.get(*id).is_err()),
-        (_, None) => false,
-    };
-    let damaged: BTreeSet<_> = steps.iter().filter(is_damaged).map(|step| step.path.clone()).collect();
-    let groups: BTreeSet<_> = damaged.iter().map(|path| database::main_file(path)).collect();
-    steps.retain(|step| !groups.contains(database::main_file(&step.path)));
-    plan.left.extend(damaged.iter().map(|path| (path.clone(), "damaged in the checkpoints".into())));
-    damaged
-}
-
-/// So far, a large file has only been compared. A redo needs its bytes.
-fn keep_what_goes(reader: Reader, steps: &mut [Change], now: &mut Files) -> Result<()> {
-    for Change { path, before, after } in steps {
-        let Some(old) = before.as_mut().filter(|old| old.size().is_some() && old.why_not_stored().is_some()) else {
-            continue;
-        };
-        if !after.as_ref().is_some_and(|new| has_same_contents(old, new))
-            && let Some(kept) = reader.look(path, old.git_depth, Need::Removal, None)?
-            && has_same_contents(old, &kept)
+/// The store gives up its name for a file that has come back, unless other work needs it: programs such as `gzip`
+/// refuse a file that has two.
+fn hand_over(store: &Store, steps: &[Change], uses: &HashMap<u64, usize>) {
+    for step in steps.iter().filter(|step| step.part().is_none()) {
+        if let Some(number) = step.after.as_ref().and_then(Node::kept)
+            && uses.get(&number) == Some(&1)
+            && disk::stat_real(&step.path).is_ok_and(|stat| store.kept.is_live(&stat))
         {
-            *old = kept.clone();
-            now.insert(path.clone(), kept);
+            let _ = std::fs::remove_file(store.kept.path(number));
         }
     }
-    Ok(())
+}
+
+/// Before a redo, the store takes back the files that the undo has [handed over](hand_over).
+fn keep_again(store: &Store, steps: &[Change]) {
+    for Change { path, after, .. } in steps {
+        if let Ok(((folder, name), stat)) = disk::parent(path).and_then(|parent| Ok((parent, disk::stat_real(path)?)))
+            && after.as_ref().and_then(Node::kept) == Some(disk::identity(&stat))
+            && store.kept.find(&stat).is_none()
+        {
+            store.kept.link(folder.as_fd(), name, &stat);
+        }
+    }
 }
 
 /// As a snapshot whose roots are all of its paths.
@@ -248,6 +238,8 @@ impl Prepared {
     pub fn carry_out(self, displaced: &Path) -> Result<Restored> {
         let Self { id, project, store, steps, mut restored } = self;
         let notes = store.write(&Patience::long(), || {
+            let has_kept = steps.iter().any(|step| step.after.as_ref().and_then(Node::kept).is_some());
+            let uses = if has_kept { store.uses_of_kept()? } else { HashMap::new() };
             // Other sessions must not take these changes for theirs.
             let signature = Signature { work: id, run: fastrand::i64(..) };
             for Change { path, before, after } in &steps {
@@ -256,7 +248,9 @@ impl Prepared {
                     after.as_ref(),
                 )?;
             }
-            Restorer::new(&store, &project, displaced).apply(&steps)
+            let notes = Restorer::new(&store, &project, displaced).apply(&steps)?;
+            hand_over(&store, &steps, &uses);
+            Ok(notes)
         })?;
         restored.notes.extend(notes);
         Ok(restored)

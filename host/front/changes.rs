@@ -63,13 +63,16 @@ pub fn restored(verb: &str, message: &str, restored: &Restored, workspace: &Path
 
 /// In the form that `git apply` and `patch` read.
 pub fn patch(files: &[FileChange], workspace: &Path) -> String {
-    let mut patch = String::new();
+    // Git would take the heading of a later file for a part of an empty one's, so those come last.
+    let (mut patch, mut empty) = (String::new(), String::new());
     for file in files {
         let name = name(&file.path, workspace);
         if let Some(note) = &file.note {
             patch += &format!("{} {name}: {note}\n", letter(file.kind));
         } else if file.hunks.is_empty() {
-            patch += &format!("{} {name}: empty\n", letter(file.kind));
+            let [old, new] = ["a", "b"].map(|prefix| patch_name(prefix, file, workspace));
+            let verb = if file.kind == ChangeKind::Added { "new" } else { "deleted" };
+            empty += &format!("diff --git {old} {new}\n{verb} file mode 100644\n");
         }
         if file.hunks.is_empty() || file.inexact {
             continue;
@@ -92,7 +95,7 @@ pub fn patch(files: &[FileChange], workspace: &Path) -> String {
             }
         }
     }
-    patch
+    patch + &empty
 }
 
 /// Quoted as git does, unless the name is plain.

@@ -132,6 +132,14 @@ impl Checkpointer {
             tokio::task::spawn_blocking(move || checkpoints.describe(&work, MAX_COMPARED)).await?
             && (repository || !files.is_empty())
         {
+            files.dedup_by(|later, first| {
+                let is_same_file = later.path == first.path;
+                if is_same_file {
+                    first.added += later.added;
+                    first.removed += later.removed;
+                }
+                is_same_file
+            });
             let more = files.len().saturating_sub(MAX_LISTED);
             files.truncate(MAX_LISTED);
             files.iter_mut().for_each(|file| file.hunks.clear());

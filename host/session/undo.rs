@@ -13,6 +13,7 @@ use crate::agent::{Checkpoint, Entry, FilePlan, Record, Rewind};
 use crate::checkpoint::{Checkpoints, Pruned, Restored, Reversal, Work};
 use crate::event::{FileChange, Part, Time};
 
+const UNCONFINED: &str = "If an unconfined command has changed anything outside the project, that stays";
 const NO_UNDO: &str = "there is no undo to take back, or a message has followed it";
 const UNFINISHED: &str = "This finished what an earlier undo or redo had begun, and did nothing else";
 
@@ -53,12 +54,12 @@ impl<'a> Span<'a> {
                 span.project.replace(project).is_none_or(|other| other == project),
                 "the session moved to another project at message {number}. Take the work from there on first"
             );
-            // Only an unconfined tool can write everything.
-            let is_unrecorded =
-                |path: &&PathBuf| !path.starts_with(project) && (!is_journal || path.parent().is_none());
-            for path in writable.iter().filter(is_unrecorded) {
-                let whose = if *is_journal { "any command's change" } else { "any change" };
-                span.gaps.insert(format!("Not restored: {whose} in {}, outside the project", path.display()));
+            for path in writable.iter().filter(|path| !path.starts_with(project)) {
+                if !is_journal {
+                    span.gaps.insert(format!("Not restored: any change in {}, outside the project", path.display()));
+                } else if path.parent().is_none() {
+                    span.gaps.insert(UNCONFINED.into());
+                }
             }
             if *is_journal {
                 span.work.push(Work::Journal(name));

@@ -224,10 +224,12 @@ fn the_diff_is_a_patch_of_the_models_work_alone() {
         r"sed -i 's/^2$/two/; /^19$/d' numbers; printf 'a\r\nc' >crlf; rm gone; echo b >>marked",
     )
     .session();
-    user(&world, "echo mine >own");
+    user(&world, "echo mine >own; sed -i 's/^10$/mine/' numbers");
     work(&world, &[], "two", "echo new >new");
+    work(&world, &[], "three", "sed -i 's/^two$/2/' numbers");
     world.write("../patch", session(&world, "diff", &id, &[]).ok().stdout);
-    user(&world, "rm own; cd ../outside; git apply ../patch; diff -r . ../work");
+    user(&world, "rm own; sed -i s/mine/10/ numbers; cd ../outside; git apply ../patch; diff -r . ../work");
+    session(&world, "undo", &id, &["--force"]).ok();
     assert_eq!(
         session(&world, "diff", &id, &["--from", "2"]).ok().stdout,
         "--- /dev/null\n+++ b/new\n@@ -0,0 +1,1 @@\n+new\n"
@@ -240,9 +242,13 @@ fn git_applies_the_diff_whatever_the_files_are_called() {
     let names = r#"'a b' ' c ' $'tab\t' $'line\nbreak' 'quo"te' 'back\slash' é $'raw\xff' 'x 2020-01-01 00:00:00 +0000' -- $'esc\e[m'"#;
     user(
         &world,
-        &format!("for name in {names}; do echo old | tee \"./$name\" \"gone$name\"; done; cp -r . ../outside"),
+        &format!(
+            "for name in {names}; do echo old | tee \"./$name\" \"gone$name\"; done; touch void; cp -r . ../outside"
+        ),
     );
-    let command = format!("for name in {names}; do echo new | tee \"./$name\" \"new$name\"; rm \"gone$name\"; done");
+    let command = format!(
+        "for name in {names}; do echo new | tee \"./$name\" \"new$name\"; rm \"gone$name\"; touch \"empty$name\"; done; rm void"
+    );
     let id = work(&world, &[], "go", &command).session();
     world.write("../patch", session(&world, "diff", &id, &[]).ok().stdout);
     user(&world, "cd ../outside; git apply ../patch; diff -r . ../work");
@@ -328,7 +334,7 @@ fn a_resume_that_finishes_an_undo_says_so() {
 fn checkpoints_share_content_and_old_ones_are_pruned() {
     let world = World::new();
     let size = || store_file(&world).metadata().unwrap().len();
-    user(&world, "head -c 4M /dev/urandom >large; truncate -s 17M larger");
+    user(&world, "head -c 4M /dev/urandom >large; truncate -s 300M larger");
     let id = work(&world, &[], "one", "cp large copy").session();
     work(&world, &[], "two", "rm large larger copy");
     assert!((4 << 20..5 << 20).contains(&size()));

@@ -1,7 +1,9 @@
 //! What a repository's index lists.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsStr;
 use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -41,17 +43,43 @@ pub(in crate::checkpoint) fn stages_the_same(a: &[u8], b: &[u8], beside: impl Fn
 
 /// By the root of each work tree. An index is read when it is first needed.
 #[derive(Default)]
-pub(in crate::checkpoint) struct TrackedFiles(Mutex<HashMap<PathBuf, Option<State>>>);
+pub(in crate::checkpoint) struct TrackedFiles {
+    indexes: Mutex<HashMap<PathBuf, Option<State>>>,
+    listed: Mutex<BTreeSet<PathBuf>>,
+}
 
 impl TrackedFiles {
     pub fn has_any_in(&self, folder: &Path) -> bool {
-        let Some(root) = folder.ancestors().skip(1).find(|root| root.join(".git").exists()) else { return false };
+        let Some(root) = folder.parent().and_then(work_tree_of) else { return false };
         let mut prefix = folder.strip_prefix(root).unwrap_or(folder).as_os_str().as_encoded_bytes().to_vec();
         prefix.push(b'/');
-        let mut indexes = lock(&self.0);
+        let mut indexes = lock(&self.indexes);
         let index = indexes.entry(root.into()).or_insert_with(|| read_index(root));
         index.as_ref().is_some_and(|index| index.prefixed_entries(prefix[..].into()).is_some())
     }
+
+    /// The folders with tracked files whose names are `wanted`. Only the first call gives any.
+    pub fn folders_named(&self, root: &Path, wanted: impl Fn(&str) -> bool) -> BTreeSet<PathBuf> {
+        let mut found = BTreeSet::new();
+        if !lock(&self.listed).insert(root.into()) {
+            return found;
+        }
+        let mut indexes = lock(&self.indexes);
+        let Some(index) = indexes.entry(root.into()).or_insert_with(|| read_index(root)) else { return found };
+        let mut folders: Vec<_> = index
+            .entries()
+            .iter()
+            .filter_map(|entry| Path::new(OsStr::from_bytes(entry.path(index))).parent())
+            .collect();
+        folders.dedup();
+        let is_wanted = |folder: &&Path| folder.file_name().and_then(OsStr::to_str).is_some_and(&wanted);
+        found.extend(folders.into_iter().flat_map(Path::ancestors).filter(is_wanted).map(|folder| root.join(folder)));
+        found
+    }
+}
+
+pub(in crate::checkpoint) fn work_tree_of(folder: &Path) -> Option<&Path> {
+    folder.ancestors().find(|root| root.join(".git").exists())
 }
 
 fn read_index(root: &Path) -> Option<State> {

@@ -76,8 +76,17 @@ impl GitPart {
 /// Whether a folder is a git folder, by its name and by what it `holds`.
 pub(super) fn is_git_folder(name: &OsStr, is_in_another: bool, holds: &dyn Fn(&str) -> bool) -> bool {
     // A submodule's name can be anything, so only what its folder holds tells that from a ref's.
-    let could_be = is_in_another || name.as_encoded_bytes().ends_with(b".git");
+    let could_be = is_in_another || has_git_name(name);
     name == ".git" || (could_be && holds("HEAD") && (holds("config") || holds("commondir")))
+}
+
+pub(super) fn has_git_name(name: &OsStr) -> bool {
+    name.as_encoded_bytes().ends_with(b".git")
+}
+
+/// The repository's own git folder, if this is a linked worktree's.
+pub(super) fn common_folder(git: &Path) -> Option<&Path> {
+    git.parent().filter(|folder| folder.ends_with("worktrees"))?.parent()
 }
 
 /// Finds the git folder that a path is in, by looking at the disk.
@@ -128,8 +137,7 @@ impl Change {
     pub(super) fn outer_git_folder(&self) -> Option<&Path> {
         let own = self.git_folder()?;
         let named = own.ancestors().filter(|folder| folder.ends_with(".git")).last();
-        let common = own.parent().filter(|folder| folder.ends_with("worktrees")).and_then(Path::parent);
-        named.or(common).or(Some(own))
+        named.or(common_folder(own)).or(Some(own))
     }
 }
 

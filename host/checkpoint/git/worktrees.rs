@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::common_folder;
 use crate::checkpoint::store::Store;
 use crate::checkpoint::tree::{Change, Files};
 
@@ -46,14 +47,14 @@ impl OtherWorktrees {
 
     /// Whether any of them uses the refs of this git folder.
     pub fn share(&self, git: &Path) -> bool {
-        self.0.iter().any(|other| other == git || other.parent() == Some(&git.join("worktrees")))
+        self.0.iter().any(|other| other == git || common_folder(other) == Some(git))
     }
 
     pub fn own(&self, change: &Change) -> bool {
         let Some(git) = change.git_folder() else { return false };
         let inside = change.path.strip_prefix(git).unwrap_or(&change.path);
         let is_shared = inside != Path::new("logs/HEAD") && SHARED.iter().any(|name| inside.starts_with(name));
-        let is_linked = git.parent().is_some_and(|folder| folder.ends_with("worktrees"));
+        let is_linked = common_folder(git).is_some();
         (self.has(git) && (is_linked || !is_shared)) || (self.share(git) && inside.starts_with("logs/refs"))
     }
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::state::{Mode, Plan, Stretch};
 use crate::checkpoint::database;
-use crate::checkpoint::tree::{Change, Files, is_same};
+use crate::checkpoint::tree::{Change, Files, is_same, is_still};
 use crate::sandbox::policy::is_being_written;
 
 impl Plan<'_> {
@@ -35,7 +35,9 @@ impl Plan<'_> {
         if self.mode != Mode::Preview && is_being_written(main) == Some(true) {
             self.in_use.insert(main.into());
         }
-        if !differ(after, &self.wanted) || self.overrides(main) {
+        let is_untouched =
+            files.iter().all(|path| database::is_index(path) || is_still(self.wanted.get(path), after.get(path)));
+        if is_untouched || self.overrides(main) {
             files.iter().for_each(|path| self.set(path, before.get(path)));
         }
     }

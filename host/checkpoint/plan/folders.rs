@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use super::state::Plan;
-use crate::checkpoint::tree::{Node, Reason, below, is_folder};
+use crate::checkpoint::tree::{Node, below, is_folder};
+
+const IN_USE: &str = "a folder that holds other files now";
 
 impl Plan<'_> {
     pub(super) fn keep_folders_in_use(&mut self) {
@@ -12,12 +14,16 @@ impl Plan<'_> {
             if is_folder(self.wanted.get(path)) || below(&self.wanted, path).next().is_none() {
                 continue;
             }
-            let holds_only_caches = below(&self.wanted, path).all(|(_, node)| node.left_out() == Some(Reason::Cache));
+            let holds_only_caches = below(&self.wanted, path).all(|(_, node)| node.is_cache());
             if holds_only_caches || (self.wanted.contains_key(path) && self.overrides(path)) {
                 self.caches.retain(|cache| !cache.starts_with(path));
                 self.remove_below(path);
             } else if let Some(folder) = self.now.get(path).filter(|now| is_folder(Some(now))) {
                 self.wanted.insert(path.clone(), folder.clone());
+                if folder.git_depth.is_none() {
+                    self.left.retain(|(inner, why)| !(inner.starts_with(path) && why == IN_USE));
+                    self.left.insert((path.clone(), IN_USE.into()));
+                }
             }
         }
         for path in &touched {

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::state::Plan;
 use crate::checkpoint::git::reftable::Reftable;
-use crate::checkpoint::git::{GitPart, STASH, UNDONE, reflog, refs};
+use crate::checkpoint::git::{GitPart, STASH, UNDONE, common_folder, reflog, refs};
 use crate::checkpoint::tree::{Change, Node, is_folder};
 
 impl Plan<'_> {
@@ -68,7 +68,7 @@ impl Plan<'_> {
 
     /// The commit that a worktree will be on, if that is another than now.
     fn moved_head(&self, git: &Path) -> Option<String> {
-        let common = git.parent().filter(|folder| folder.ends_with("worktrees")).and_then(Path::parent).unwrap_or(git);
+        let common = common_folder(git).unwrap_or(git);
         let [old, new] = [&self.now, &self.wanted].map(|files| {
             let head = refs::head(self.store, files, git);
             match head.strip_prefix("ref: ") {

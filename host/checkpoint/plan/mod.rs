@@ -1,5 +1,6 @@
 //! Works out how to take changes back, while keeping those that others have made.
 
+mod caches;
 mod databases;
 mod folders;
 mod logs;
@@ -15,14 +16,16 @@ use anyhow::Result;
 pub(super) use present::present;
 pub(super) use state::{Mode, Plan, Stretch};
 
+use super::database;
 use super::git::GitPart;
 use super::history::Episode;
-use super::tree::{Change, Files, Node, Reason, is_folder, is_same, put};
+use super::tree::{Change, Files, Node, Reason, is_folder, is_same, is_still, put};
 
 impl Plan<'_> {
     /// Later episodes must come first.
     pub fn revert_episode(&mut self, mut episode: Episode) -> Result<()> {
         let is_in_doubt = !(episode.is_running && self.mode == Mode::Preview);
+        self.has_unannounced |= !episode.is_announced;
         let mut tables = Files::new();
         for change in &mut episode.changes {
             let is_unfinished = episode.unfinished.contains(&change.path);
@@ -43,7 +46,7 @@ impl Plan<'_> {
     }
 
     fn doubt(&mut self, change @ Change { path, before, after }: &Change) {
-        let is_cache = [before, after].into_iter().flatten().any(|node| node.left_out() == Some(Reason::Cache));
+        let is_cache = [before, after].into_iter().flatten().any(Node::is_cache);
         let is_harmless = is_cache || change.part().is_some_and(GitPart::never_conflicts);
         let is_as_before = |state: Option<&Node>| self.is_alike(path, change.part(), before.as_ref(), state);
         if !is_harmless && !is_as_before(after.as_ref()) && !is_as_before(self.wanted.get(path)) {
@@ -72,7 +75,7 @@ impl Plan<'_> {
                 done_whole = Some(unit);
             } else if let Some(main) = self.database_of(change, stretch) {
                 databases.insert(main);
-            } else if !self.merge(change)? {
+            } else if !self.merge(change)? && !self.note_cache(change) {
                 self.revert_one(change, stretch);
             }
         }
@@ -103,17 +106,24 @@ impl Plan<'_> {
 
     /// Goes on with steps of which some have been taken.
     pub fn finish(&mut self, steps: &[Change]) {
-        for Change { path, before, after } in steps {
-            let (before, after, current) = (before.as_ref(), after.as_ref(), self.wanted.get(path));
+        let is_changed = |Change { path, before, after }: &&Change| {
+            let (before, after, current) = (before.as_ref(), after.as_ref(), self.now.get(path));
             // One kind of file gives way to another in two steps, and a folder gets its mode last.
             let is_halfway = match current {
                 None => is_folder(before) != is_folder(after) || before.and_then(Node::why_not_stored).is_some(),
                 Some(_) => is_folder(current) && (is_folder(before) || is_folder(after)),
             };
-            if is_halfway || is_same(current, before) {
-                self.set(path, after);
-            } else if !is_same(current, after) {
-                self.left.insert((path.clone(), "changed since".into()));
+            !is_halfway && !is_same(current, before) && !is_still(current, after)
+        };
+        let changed: BTreeSet<_> =
+            steps.iter().filter(is_changed).map(|step| database::main_file(&step.path)).collect();
+        self.left.extend(changed.iter().map(|path| (path.into(), "changed since".into())));
+        for Change { path, before, after } in
+            steps.iter().filter(|step| !changed.contains(database::main_file(&step.path)))
+        {
+            let current = self.now.get(path);
+            if is_same(current, before.as_ref()) || !is_still(current, after.as_ref()) {
+                self.set(path, after.as_ref());
             }
         }
         self.keep_folders_in_use();
@@ -122,6 +132,7 @@ impl Plan<'_> {
     /// After the last of the changes.
     pub fn complete(&mut self) -> Result<()> {
         self.keep_log_entries()?;
+        self.move_caches_back();
         self.keep_folders_in_use();
         Ok(())
     }
@@ -134,12 +145,6 @@ impl Plan<'_> {
         if (is_object && before.is_none()) || may_be_theirs || is_alike(before, after) || is_alike(current, before) {
             return;
         }
-        let is_cache = |node: Option<&Node>| node.and_then(Node::left_out) == Some(Reason::Cache);
-        let was_file = before.is_some_and(|node| node.listing().is_none() && node.left_out().is_none());
-        if !was_file && (is_cache(before) || is_cache(after) || is_cache(current)) {
-            self.caches.insert(path.clone());
-            return;
-        }
         if let Some(reason) = before.or(after).and_then(Node::left_out) {
             self.left.insert((path.clone(), reason.explain().into()));
             return;
@@ -149,11 +154,14 @@ impl Plan<'_> {
             after.left_out() == Some(Reason::Unreadable) && current.mode == after.mode
         };
         let is_untouched = is_alike(current, after)
+            || is_still(current, after)
             || (is_folder(current) && is_folder(after))
             || current.zip(after).is_some_and(is_as_locked);
         // A folder's mode is not worth a conflict, and a folder that has gone since needs none.
         let is_moot = is_folder(before) && (is_folder(current) || (current.is_none() && is_folder(after)));
-        if is_untouched
+        if !is_untouched && self.is_in_changed_cache(path) {
+            self.left.insert((path.clone(), "in a cache that has changed since".into()));
+        } else if is_untouched
             || is_object
             || (!is_moot && !part.is_some_and(GitPart::never_conflicts) && self.overrides(path))
         {

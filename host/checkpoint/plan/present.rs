@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use crate::checkpoint::read::{Need, Reader};
-use crate::checkpoint::tree::{Change, Files, Node, Reason, is_folder};
+use crate::checkpoint::tree::{Change, Files, Node, is_folder};
 use crate::checkpoint::{database, disk};
 
 /// The changed paths, the folders above them, and whatever belongs with them or is in their way.
@@ -15,7 +15,7 @@ pub(in crate::checkpoint) fn present<'a>(reader: Reader, changes: impl Iterator<
     let repositories: BTreeSet<_> = changes.iter().filter_map(|change| change.outer_git_folder()).collect();
     let mut now = Files::new();
     for git in &repositories {
-        if let Some(root) = reader.snapshot(git, Some(0), Need::Removal)?.root {
+        if let Some(root) = reader.snapshot(git, Some(0), Need::Compare)?.root {
             now.extend(reader.store.files(&vec![(git.into(), root)])?);
         }
     }
@@ -46,7 +46,7 @@ pub(in crate::checkpoint) fn present<'a>(reader: Reader, changes: impl Iterator<
         for folder in path.ancestors().skip(1).filter(|folder| folder.parent().is_some()) {
             look(&mut now, folder, None)?;
             // A file tool's change is recorded in a cache too.
-            if let Some(cache) = now.get_mut(folder).filter(|node| node.left_out() == Some(Reason::Cache)) {
+            if let Some(cache) = now.get_mut(folder).filter(|node| node.is_cache()) {
                 *cache = Node::folder(cache.mode);
             }
         }

@@ -144,6 +144,16 @@ impl Plan<'_> {
                 wanted.insert(name.clone(), old.cloned());
             }
         }
+        // No ref can have the name of another's folder.
+        let restored: Vec<_> =
+            wanted.iter().filter(|(_, value)| value.is_some()).map(|(name, _)| name.clone()).collect();
+        for name in restored.iter().filter(|name| !current.contains_key(*name)) {
+            for other in current.keys().filter(|other| other.starts_with(name) || name.starts_with(other)) {
+                if !wanted.contains_key(other) && self.overrides(&git.join(other)) {
+                    wanted.insert(other.clone(), None);
+                }
+            }
+        }
         wanted
     }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use crate::checkpoint::git::worktrees::OtherWorktrees;
-use crate::checkpoint::git::{GitPart, index};
+use crate::checkpoint::git::{GitPart, common_folder, index};
 use crate::checkpoint::store::Store;
 use crate::checkpoint::tree::{Change, Files, Kind, Node, below, differences, has_same_contents, is_same, put};
 
@@ -45,6 +45,9 @@ pub(in crate::checkpoint) struct Plan<'a> {
     pub(super) others: OtherWorktrees,
     /// The old names of what is gone and was not stored, by its identity.
     pub(super) unstored: HashMap<u64, PathBuf>,
+    /// Likewise, of caches.
+    pub(super) vanished_caches: HashMap<u64, PathBuf>,
+    pub has_unannounced: bool,
     /// What somebody has changed again since.
     pub conflicts: BTreeSet<PathBuf>,
     /// The databases that a program has open.
@@ -67,6 +70,8 @@ impl<'a> Plan<'a> {
             now,
             touched: BTreeSet::new(),
             unstored: HashMap::new(),
+            vanished_caches: HashMap::new(),
+            has_unannounced: false,
             conflicts: BTreeSet::new(),
             in_use: BTreeSet::new(),
             doubts: BTreeSet::new(),
@@ -90,7 +95,7 @@ impl<'a> Plan<'a> {
     /// Why a path cannot get this state.
     pub(super) fn why_not(&self, path: &Path, node: &Node) -> Option<&'static str> {
         // Git writes one only in a worktree's folder. Anywhere else it would lead to another config.
-        let is_of_worktree = path.ancestors().nth(2).is_some_and(|folder| folder.ends_with("worktrees"));
+        let is_of_worktree = path.parent().and_then(common_folder).is_some();
         if node.git_depth == Some(1) && path.ends_with("commondir") && !is_of_worktree {
             return Some("a file that could make your git run code");
         }

@@ -1,6 +1,7 @@
 //! Writes one run's changes into the journal.
 
 mod targets;
+mod unit;
 mod units;
 mod windows;
 
@@ -16,13 +17,14 @@ use tokio_util::sync::CancellationToken;
 use super::caches::Caches;
 use super::git::GitFolders;
 use super::project::Checkpoints;
-use super::read::{Budget, Reader};
+use super::read::{Budget, Need, Reader};
 use super::store::{Patience, Signature, Store, remove_unused_stores};
 use crate::event::{EventKind, EventSender};
 use crate::sandbox::policy::{Author, Irreversible, Journal, Touch, open_real_file};
 use crate::sync::lock;
 use targets::{HardLinks, Targets};
-use units::{Opening, QUIET, Units};
+use unit::{Opening, QUIET};
+use units::Units;
 use windows::Windows;
 
 /// How long a call's result waits for a busy store. Its rows are closed later if that is not enough.
@@ -35,7 +37,7 @@ pub(crate) struct Recorder {
     git: GitFolders,
     /// For one warning. A server may hold on to this recorder, and must not keep the run's events from ending.
     events: Mutex<Option<EventSender>>,
-    is_over: AtomicBool,
+    ended: CancellationToken,
     run: i64,
     calls: AtomicU64,
     state: Mutex<State>,
@@ -74,7 +76,7 @@ impl Recorder {
             workspace: workspace.into(),
             git: GitFolders { linked },
             events: Mutex::new(Some(events)),
-            is_over: false.into(),
+            ended: CancellationToken::new(),
             run: fastrand::i64(..),
             calls: AtomicU64::default(),
             state: Mutex::new(State { message, rows: OpenRows::default(), made_unrecorded: Vec::new() }),
@@ -90,11 +92,12 @@ impl Recorder {
             Ok(_) => {}
             Err(_) if cancelled.is_cancelled() => return None,
             Err(error) => {
-                self.warn(format!("this work cannot be undone, and so may only make new files: {error:#}"));
+                self.warn_of_no_journal(error);
                 state.rows = OpenRows::default();
             }
         }
         state.message = message;
+        state.made_unrecorded.clear();
         state.message.as_ref().ok().map(|message| hex::encode(message.signature.work))
     }
 
@@ -108,9 +111,8 @@ impl Recorder {
         message.write(rows, patience, |reader, rows| {
             reader.store.keep(signature.work, false)?;
             reader.store.close_rows_of_the_dead()?;
-            rows.units.hand_over(reader, &self.git, signature)?;
             rows.windows.hand_over(reader, &self.git, signature)?;
-            rows.units.forget_closed();
+            rows.units.cut(reader, &self.git, signature)?;
             reader.store.prune()
         })?;
         if self.closer.get().is_none() {
@@ -136,7 +138,7 @@ impl Recorder {
 
     /// Closes what is still open when the run ends. What a server changes after that is no message's work.
     pub fn finish(&self) {
-        self.is_over.store(true, Relaxed);
+        self.ended.cancel();
         lock(&self.events).take();
         let mut state = lock(&self.state);
         let (units, windows) = (state.rows.units.all_open(), state.rows.windows.all_open());
@@ -154,15 +156,20 @@ impl Recorder {
         // A row that stays open is in doubt, and an undo says so.
         let _ = message.write(rows, &Patience::at_most(patience), |reader, rows| {
             rows.units.close(reader, &self.git, units)?;
-            if !windows.is_empty() {
-                rows.units.forget_closed();
+            if windows.is_empty() {
+                return Ok(());
             }
-            rows.windows.close(reader, &self.git, windows)
+            rows.windows.close(reader, &self.git, windows)?;
+            rows.units.cut(reader, &self.git, message.signature)
         });
     }
 
     fn wake_closer(&self) {
         self.closer.get().inspect(|closer| closer.unpark());
+    }
+
+    fn warn_of_no_journal(&self, error: &anyhow::Error) {
+        self.warn(format!("this work cannot be undone, and so may only make new files: {error:#}"));
     }
 
     fn warn(&self, warning: String) {
@@ -208,8 +215,11 @@ impl Message {
         let mut has_begun = false;
         let committed = self.store.write(patience, || {
             has_begun = true;
-            Ok(work(reader, rows))
+            let done = work(reader, rows);
+            self.caches.save(&self.store)?;
+            Ok(done)
         });
+        rows.units.let_changes_through();
         if has_begun && committed.is_err() {
             *rows = OpenRows::default();
         }
@@ -258,12 +268,16 @@ impl CallJournal {
         }
         self.recorder.wake_closer();
         // A server goes on when its call has ended.
-        let patience = if author.policy.server.is_some() { Patience::long() } else { Patience::until(&self.cancelled) };
-        message.write(rows, &patience, |reader, rows| work(reader, message, rows))
+        let cancelled = if author.policy.server.is_some() { &self.recorder.ended } else { &self.cancelled };
+        message.write(rows, &Patience::until(cancelled), |reader, rows| work(reader, message, rows))
     }
 
     /// Without a journal, only a change that can destroy nothing of the user's goes ahead.
     fn judge_unrecorded(&self, touch: &Touch, author: Author, error: &anyhow::Error) -> Result<(), Irreversible> {
+        if self.cancelled.is_cancelled() && author.policy.server.is_none() {
+            return Err(Irreversible { path: touch.paths()[1].into(), why: format!("{error:#}") });
+        }
+        self.recorder.warn_of_no_journal(error);
         let made = &mut lock(&self.recorder.state).made_unrecorded;
         for path in touch.paths().into_iter().filter(|path| author.covers(path) && !author.may_lose(path)) {
             if made.iter().any(|own| path.starts_with(own)) {
@@ -294,32 +308,41 @@ impl CallJournal {
 
 impl Journal for CallJournal {
     fn record(&self, touch: &Touch, author: Author) -> Result<Option<PathBuf>, Irreversible> {
-        if self.recorder.is_over.load(Relaxed) || !touch.paths().into_iter().any(|path| author.covers(path)) {
+        if self.recorder.ended.is_cancelled() || !touch.paths().into_iter().any(|path| author.covers(path)) {
             return Ok(None);
         }
         let recorded = self.write(author, |reader, message, rows| {
             let links = &mut *lock(&self.links);
-            let Targets { paths, cache, .. } = Targets::of(touch, reader, author, links)?;
+            let Targets { mut paths, cache, .. } = Targets::of(touch, reader, author, links);
+            // Or a large file that the work has just left would seem to have been changed since.
+            if let Touch::Retime(path) = touch
+                && rows.units.has(path)
+            {
+                paths.push((path.clone(), Need::Compare));
+            }
             let (Author { is_command, is_swept, .. }, git) = (author, &self.recorder.git);
-            let opening = Opening { reader, signature: message.signature, git, call: self.call, is_command, is_swept };
+            let (signature, may_hold) = (message.signature, author.policy.server.is_some());
+            let opening = Opening { reader, signature, git, call: self.call, is_command, is_swept, may_hold };
             for (path, need) in paths {
                 if !rows.units.open(opening, &path, need)? && !author.may_lose(&path) {
                     return Ok(Err(Irreversible { why: message.why_not_kept(&path), path }));
                 }
             }
+            rows.units.expect(opening, touch)?;
             Ok(Ok(cache))
         });
         recorded.unwrap_or_else(|error| self.judge_unrecorded(touch, author, &error).map(|()| None))
     }
 
     fn record_all(&self, author: Author, is_confined: bool) -> Result<(), Irreversible> {
-        if self.recorder.is_over.load(Relaxed) {
+        if self.recorder.ended.is_cancelled() {
             return Ok(());
         }
         for folder in self.folders_of(author, is_confined) {
             let recorded = self.write(author, |reader, message, rows| {
-                rows.units.forget_closed();
-                let at_risk = rows.windows.open(reader, &self.recorder.git, message.signature, self.call, &folder)?;
+                let (git, signature) = (&self.recorder.git, message.signature);
+                let at_risk = rows.windows.open(reader, git, signature, self.call, &folder)?;
+                rows.units.cut(reader, git, signature)?;
                 let refusal = |path: &PathBuf| Irreversible { path: path.clone(), why: message.why_not_kept(path) };
                 Ok(at_risk.iter().find(|path| !author.may_lose(path)).map(refusal).map_or(Ok(()), Err))
             });

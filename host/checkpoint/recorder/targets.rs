@@ -4,9 +4,8 @@ use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-
 use crate::checkpoint::disk;
+use crate::checkpoint::git::{GitFolders, GitPart};
 use crate::checkpoint::read::{Need, Reader};
 use crate::checkpoint::unlock::Unlocked;
 use crate::sandbox::policy::{Author, Touch};
@@ -25,11 +24,14 @@ pub(super) struct Targets<'a> {
 }
 
 impl<'a> Targets<'a> {
-    pub fn of(touch: &Touch, reader: Reader<'a>, author: Author<'a>, links: &'a mut Option<HardLinks>) -> Result<Self> {
+    pub fn of(touch: &Touch, reader: Reader<'a>, author: Author<'a>, links: &'a mut Option<HardLinks>) -> Self {
         let mut targets = Self { reader, author, links, paths: Vec::new(), cache: None };
         let [from, to] = touch.paths();
-        if !matches!(touch, Touch::Remove(_) | Touch::Chmod(_)) && targets.is_recorded(to) {
-            reader.caches.expect_file(reader.store, to)?;
+        if targets.is_recorded(from) && from != to {
+            reader.caches.expect_change(from, false);
+        }
+        if targets.is_recorded(to) {
+            reader.caches.expect_change(to, !matches!(touch, Touch::Remove(_) | Touch::Chmod(_) | Touch::Retime(_)));
         }
         match touch {
             Touch::Create(_) if exists(to) => {}
@@ -37,12 +39,13 @@ impl<'a> Targets<'a> {
             Touch::Create(_) | Touch::Replace(_) | Touch::Remove(_) => targets.add(to, Need::Removal),
             Touch::Write(_) => targets.add_all_names(to, Need::ChangeInPlace),
             Touch::Chmod(_) => targets.add_all_names(to, Need::Compare),
-            Touch::Move(..) => targets.add_move(from, to)?,
+            Touch::Retime(_) => targets.add_retime(to),
+            Touch::Move(..) => targets.add_move(from, to),
             Touch::Link(..) => targets.add_link(from, to),
         }
         let cache = targets.cache_around(to).filter(|cache| from.starts_with(cache));
         targets.cache = cache.filter(|cache| !reader.caches.has_cover_in(cache)).map(Into::into);
-        Ok(targets)
+        targets
     }
 
     fn cache_around<'p>(&self, path: &'p Path) -> Option<&'p Path> {
@@ -88,6 +91,14 @@ impl<'a> Targets<'a> {
         links
     }
 
+    /// Times are not undone, but a file that is kept as a second name is known by its time.
+    fn add_retime(&mut self, path: &Path) {
+        let is_object = GitPart::of(path, GitFolders::default().depth(path)) == Some(GitPart::Object);
+        if !is_object && disk::stat_real(path).is_ok_and(|stat| self.reader.store.kept.is_live(&stat)) {
+            self.add(path, Need::ChangeInPlace);
+        }
+    }
+
     fn add_link(&mut self, from: &Path, to: &Path) {
         *self.links = None;
         self.add(to, Need::Removal);
@@ -97,11 +108,11 @@ impl<'a> Targets<'a> {
         }
     }
 
-    fn add_move(&mut self, from: &Path, to: &Path) -> Result<()> {
-        let Reader { caches, store, .. } = self.reader;
+    fn add_move(&mut self, from: &Path, to: &Path) {
+        let caches = self.reader.caches;
         *self.links = None;
         if self.is_recorded(from) && !caches.is_cache(from) {
-            caches.expect_move(store, from, to)?;
+            caches.expect_move(from, to);
         }
         let moved = if self.is_recorded(from) || self.is_recorded(to) { self.tree(from) } else { vec![from.into()] };
         self.add(to, Need::Removal);
@@ -112,7 +123,6 @@ impl<'a> Targets<'a> {
             }
         }
         caches.forget(to);
-        Ok(())
     }
 
     /// A path and all below it, but for what caches hold.

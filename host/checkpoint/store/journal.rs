@@ -3,7 +3,7 @@
 //! A row opens before a change and closes after it. Ids only grow, so its own id and the highest one at its closing
 //! tell which rows were open at the same time, with no clock.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
@@ -48,6 +48,8 @@ pub(in crate::checkpoint) struct Row {
     /// `None` if the work still goes on, or was killed.
     pub after: Option<Option<Node>>,
     pub is_running: bool,
+    /// Whether a program of somebody else's may have made the change.
+    pub is_shared: bool,
     closed: Option<i64>,
 }
 
@@ -99,6 +101,10 @@ impl Store {
         self.execute(update, (postcard::to_allocvec(&before)?, id))
     }
 
+    pub fn share_row(&self, id: i64) -> Result<()> {
+        self.execute("UPDATE journal SET is_shared = 1 WHERE id = ?", [id])
+    }
+
     /// Or all later work would seem to overlap with theirs. What they left stays unknown.
     pub fn close_rows_of_the_dead(&self) -> Result<()> {
         let processes: Vec<i32> = {
@@ -119,8 +125,17 @@ impl Store {
         self.rows("run != ? AND (closed >= ? OR closed IS NULL) AND id <= ?", (run, first, last))
     }
 
+    /// How many rows need each kept file.
+    pub fn uses_of_kept(&self) -> Result<HashMap<u64, usize>> {
+        let mut uses = HashMap::new();
+        for number in self.rows("1", [])?.iter().filter_map(|row| row.before.as_ref()?.kept()) {
+            *uses.entry(number).or_default() += 1;
+        }
+        Ok(uses)
+    }
+
     pub(super) fn rows(&self, condition: &str, values: impl Params) -> Result<Vec<Row>> {
-        let columns = "id, run, coalesce(unit, id), kind, path, before, after, closed, process";
+        let columns = "id, run, coalesce(unit, id), kind, path, before, after, closed, process, is_shared";
         let connection = lock(&self.connection);
         let mut query = connection.prepare(&format!("SELECT {columns} FROM journal WHERE {condition} ORDER BY id"))?;
         let read = |row: &rusqlite::Row| {
@@ -138,6 +153,7 @@ impl Store {
                 before: postcard::from_bytes(row.get_ref(5)?.as_blob()?)?,
                 after: row.get_ref(6)?.as_blob_or_null()?.map(postcard::from_bytes).transpose()?,
                 is_running: closed.is_none() && is_alive(row.get(8)?),
+                is_shared: row.get(9)?,
                 closed,
             })
         };

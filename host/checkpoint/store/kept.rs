@@ -4,7 +4,7 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 
@@ -58,10 +58,14 @@ impl Kept {
         self.add(stat, |draft| clone(file, draft)).ok()
     }
 
-    pub fn copy(&self, mut file: &File, stat: &Stat) -> io::Result<u64> {
+    pub fn copy(&self, file: &File, stat: &Stat, goes_on: impl Fn() -> bool) -> io::Result<u64> {
         self.add(stat, |draft| {
             let mut copy = File::create_new(draft)?;
-            io::copy(&mut file, &mut copy)?;
+            while io::copy(&mut file.take(64 * disk::CHUNK_BYTES), &mut copy)? > 0 {
+                if !goes_on() {
+                    return Err(io::ErrorKind::Interrupted.into());
+                }
+            }
             Ok(copy)
         })
     }

@@ -26,7 +26,8 @@ const SCHEMA: &str = "
     CREATE TABLE IF NOT EXISTS roots (id BLOB PRIMARY KEY, time INTEGER NOT NULL, is_tree INTEGER NOT NULL);
     CREATE TABLE IF NOT EXISTS journal (
         id INTEGER PRIMARY KEY AUTOINCREMENT, work BLOB NOT NULL, run INTEGER NOT NULL, process INTEGER NOT NULL,
-        unit INTEGER, kind INTEGER NOT NULL, path BLOB NOT NULL, before BLOB NOT NULL, after BLOB, closed INTEGER);
+        unit INTEGER, kind INTEGER NOT NULL, path BLOB NOT NULL, before BLOB NOT NULL, after BLOB, closed INTEGER,
+        is_shared INTEGER NOT NULL DEFAULT 0);
     CREATE INDEX IF NOT EXISTS journal_by_work ON journal (work);
     CREATE INDEX IF NOT EXISTS journal_by_end ON journal (closed);
     CREATE TABLE IF NOT EXISTS latest (path BLOB PRIMARY KEY, node BLOB NOT NULL, time INTEGER NOT NULL);

@@ -143,8 +143,8 @@ impl Connection {
     pub async fn call(&self, tool: &str, arguments: &Value, call: &Arc<Monitor>) -> Result<Outcome> {
         let attendance = self.relay.attend(call);
         self.monitor.forget_refusals();
-        self.monitor.set_journal(call.journal());
-        if call.journal().is_some() {
+        if let Some(journal) = call.journal() {
+            self.monitor.set_journal(Some(journal));
             let monitor = self.monitor.clone();
             let recorded = call.tasks.spawn_blocking(move || monitor.record_again()).await?;
             ensure!(recorded.is_ok(), "The call was not sent, as it could not be undone.");

@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::plugin::Policy;
 use crate::grant::{Grant, Permission};
 
+/// A file up to this size is always copied, so that it can be compared and shown. A larger one may be known by its time.
+pub(crate) const SMALL_FILE_BYTES: u64 = 256 << 10;
+
 /// What a call is about to do. Its paths are real.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Touch {
@@ -20,6 +23,8 @@ pub(crate) enum Touch {
     Replace(#[serde(with = "crate::raw_path")] PathBuf),
     Remove(#[serde(with = "crate::raw_path")] PathBuf),
     Chmod(#[serde(with = "crate::raw_path")] PathBuf),
+    /// Set its times.
+    Retime(#[serde(with = "crate::raw_path")] PathBuf),
     Move(#[serde(with = "crate::raw_path")] PathBuf, #[serde(with = "crate::raw_path")] PathBuf),
     /// Give the first a second name.
     Link(#[serde(with = "crate::raw_path")] PathBuf, #[serde(with = "crate::raw_path")] PathBuf),
@@ -29,9 +34,12 @@ impl Touch {
     /// Where it starts and where it ends, which differ only for a move or a link.
     pub fn paths(&self) -> [&Path; 2] {
         match self {
-            Self::Create(path) | Self::Write(path) | Self::Replace(path) | Self::Remove(path) | Self::Chmod(path) => {
-                [path, path]
-            }
+            Self::Create(path)
+            | Self::Write(path)
+            | Self::Replace(path)
+            | Self::Remove(path)
+            | Self::Chmod(path)
+            | Self::Retime(path) => [path, path],
             Self::Move(from, to) | Self::Link(from, to) => [from, to],
         }
     }

@@ -67,6 +67,32 @@ fn a_file_is_the_users_again_once_a_running_command_has_closed_it() {
 
 #[cfg(target_os = "linux")]
 #[test]
+fn a_file_that_the_users_program_has_open_too_is_in_doubt() {
+    let world = World::new();
+    let mut own = std::fs::File::create(world.work.join("shared")).unwrap();
+    let (live, id) = begin(&world, &[], &format!("true <>shared; echo began; {}", wait_for("go")));
+    std::io::Write::write_all(&mut own, b"mine").unwrap();
+    user(&world, "touch go");
+    live.finish().ok();
+    session(&world, "undo", &id, &[]).fails(1, &["somebody else's", ": shared."]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_commit_right_after_a_command_has_refreshed_the_index_is_the_users() {
+    let world = World::new();
+    user(&world, &format!("{REPOSITORY}; touch -d yesterday b"));
+    let command = format!("git status >/dev/null; echo began; {}; touch b; git status; touch new", wait_for("go"));
+    let (live, id) = begin(&world, &[], &command);
+    user(&world, &format!("{MINE}; touch go"));
+    live.finish().ok();
+    session(&world, "undo", &id, &[]).ok();
+    user(&world, "rm go");
+    assert_users_work_is_whole(&world);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
 fn another_sessions_work_stays_and_is_in_doubt_only_if_neither_was_followed() {
     for (first, second) in [(&[][..], &[][..]), (&["--unconfined"], &[]), (&["--unconfined"], &["--unconfined"])] {
         let world = World::new();

@@ -31,13 +31,13 @@ fn ignored_and_large_files_come_back() {
 #[test]
 fn a_renamed_large_file_is_still_whole_after_two_tries_at_changing_it() {
     let world = World::new();
-    user(&world, "truncate -s 17M old");
+    user(&world, "truncate -s 300M old");
     let id = work(&world, &[], "one", "mv old new").session();
     work(&world, &[], "two", "echo 2 >>new");
     session(&world, "undo", &id, &[]).ok();
     work(&world, &[], "three", "echo 3 >>new");
     session(&world, "undo", &id, &["--to", "1"]).ok();
-    assert_eq!(user(&world, "wc -c *"), "17825792 old\n");
+    assert_eq!(user(&world, "wc -c *"), "314572800 old\n");
 }
 
 #[cfg(target_os = "linux")]
@@ -48,7 +48,11 @@ fn gigabytes_are_kept_alive_and_not_copied() {
     let id = work(&world, &[], "go", "chmod 600 data/huge; mv data set; rm -rf set").session();
     assert!(store_file(&world).metadata().unwrap().len() < 1 << 20);
     session(&world, "undo", &id, &[]).ok();
-    assert_eq!(user(&world, "stat -c '%n %a %s' */*; tail -c 4 data/huge"), "data/huge 644 5368709124\nend\n");
+    assert_eq!(user(&world, "stat -c '%n %a %s %h' */*; tail -c 4 data/huge"), "data/huge 644 5368709124 1\nend\n");
+    session(&world, "redo", &id, &[]).ok();
+    assert_eq!(user(&world, "ls"), "");
+    session(&world, "undo", &id, &[]).ok();
+    assert_eq!(user(&world, "tail -c 4 data/huge"), "end\n");
 }
 
 #[cfg(target_os = "linux")]
@@ -119,6 +123,81 @@ fn caches_are_neither_stored_nor_shown_but_an_edit_in_one_is_undone() {
     assert_eq!(user(&world, "ls -A; cat node_modules/a/*; .venv/bin/python -c ''"), ".venv\nnode_modules\n1\n");
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_cache_stays_one_while_its_tools_write_its_marks() {
+    let world = World::new();
+    user(&world, "git init -q; mkdir target; touch pom.xml target/a.class; git add pom.xml; echo 1 >pom.xml");
+    let command =
+        "git checkout pom.xml; touch target/b.class; mkdir pytest-cache-files-x; touch pytest-cache-files-x/README.md
+        touch pytest-cache-files-x/CACHEDIR.TAG; mv pytest-cache-files-x .pytest_cache; touch .pytest_cache/a";
+    assert_eq!(changed(&world, &work(&world, &[], "go", command)), ["pom.xml"]);
+}
+
+#[test]
+fn a_cache_that_moved_with_its_folder_moves_back() {
+    for flags in [&[][..], &["--unconfined"]] {
+        let world = World::new();
+        user(&world, "mkdir -p app/node_modules/a; touch app/main app/node_modules/a/index");
+        let before = tree(&world.work);
+        let id = work(&world, flags, "go", "mv app web").session();
+        let after = tree(&world.work);
+        assert!(!session(&world, "undo", &id, &[]).ok().stdout.contains("caches"));
+        assert_eq!(tree(&world.work), before);
+        session(&world, "redo", &id, &[]).ok();
+        assert_eq!(tree(&world.work), after);
+    }
+}
+
+#[test]
+fn an_edit_in_a_cache_that_the_work_then_removed_is_no_conflict() {
+    let world = World::new();
+    world.write("node_modules/a", "old");
+    let edit = json!({ "path": "node_modules/a", "content": "new" });
+    let model = calling(vec![("edit", "write", edit), ("call", "shell", bash("rm -r node_modules; touch new"))]);
+    session(&world, "undo", &ask(&world, MOCK, &model, &["go"]).ok().session(), &[]).ok();
+    assert_eq!(user(&world, "ls"), "");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn large_files_are_told_apart_whatever_their_times() {
+    let world = World::new();
+    user(&world, "for name in a b c; do truncate -s 300M $name; echo $name >>$name; done; touch -r a b");
+    let id = work(
+        &world,
+        &[],
+        "go",
+        "mv a b; mv c d; touch -c -d yesterday d; echo gone >d; truncate -s 17M e; mv e f; touch -c -d yesterday f",
+    )
+    .session();
+    session(&world, "undo", &id, &[]).ok();
+    assert_eq!(user(&world, "ls; tail -qc 2 *"), "a\nb\nc\na\nb\nc\n");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_renamed_large_file_that_the_user_has_changed_stays_even_if_forced() {
+    let world = World::new();
+    user(&world, "truncate -s 300M old");
+    let id = work(&world, &[], "go", "mv old new").session();
+    user(&world, "echo mine >>new");
+    assert_holds(&session(&world, "undo", &id, &["--force"]).ok().stdout, &["Not restored: old"]);
+    assert_eq!(user(&world, "ls; tail -c 5 new"), "new\nmine\n");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_large_file_that_a_program_goes_on_writing_comes_back_as_sparse_as_it_was() {
+    let world = World::new();
+    user(&world, "truncate -s 300M log");
+    let mut log = std::fs::File::options().append(true).open(world.work.join("log")).unwrap();
+    let id = work(&world, &[], "go", "rm log").session();
+    std::io::Write::write_all(&mut log, b"later").unwrap();
+    session(&world, "undo", &id, &[]).ok();
+    assert_eq!(user(&world, "stat -c '%s %b' log"), "314572800 0\n");
+}
+
 #[test]
 fn the_work_cannot_make_a_cache_of_the_users_folder() {
     let tag = "echo 'Signature: 8a477f597d28d172789f06886806bc55' >build/CACHEDIR.TAG";
@@ -132,6 +211,8 @@ fn the_work_cannot_make_a_cache_of_the_users_folder() {
         ("touch app/pyvenv.cfg; mv app other", "other/lib/own"),
         ("echo build >.gitignore", "build/own"),
         (":", "vendor/node_modules/own"),
+        ("git rm -rq --cached vendor", "vendor/node_modules/own"),
+        ("rm -r tools/src", "tools/bin/own"),
     ];
     for (trick, file) in tricks {
         println!("{trick}");
@@ -140,7 +221,7 @@ fn the_work_cannot_make_a_cache_of_the_users_folder() {
             &world,
             "mkdir -p app/lib build vendor/node_modules; echo 1 | tee app/lib/own build/own vendor/node_modules/own",
         );
-        user(&world, "git init -q; git add vendor");
+        user(&world, "git init -q; git add vendor; mkdir -p tools/{bin,src}; echo 1 | tee tools/{bin/own,pyvenv.cfg}");
         work(&world, &[], "one", trick);
         let id = work(&world, &[], "two", &format!("rm {file}")).session();
         session(&world, "undo", &id, &[]).ok();
@@ -186,7 +267,7 @@ os.rmdir("node_modules")
 fn a_command_with_mounts_of_its_own_is_covered_by_snapshots() {
     for machine in both_users() {
         machine.setup("echo old >file");
-        let command = "mkdir /tmp/alias; bwrap --dev-bind / / --bind . /tmp/alias rm /tmp/alias/file";
+        let command = "echo 1 >>file; mkdir /tmp/alias; bwrap --dev-bind / / --bind . /tmp/alias rm /tmp/alias/file";
         let model = scripted(&machine.world, &[json!({ "calls": [call_line("call", "shell", bash(command))] })]);
         let ran = machine.run(&["run", "--json", "--model", &model, "go"]).ok();
         if ran.finished("call").status != "ok" {

@@ -131,6 +131,7 @@ fn the_repository_stays_whole_whatever_the_user_does_in_between() {
             "[ $(git branch --show-current) = main ]",
         ),
         ("touch .git/index.lock .git/HEAD.lock", ":", "git commit -q --allow-empty -m mine"),
+        ("git clone -q --bare . copy.git", ":", "[ ! -e copy.git ]"),
         ("git branch -m other other/inner", ":", "git log other"),
         (
             "git update-index --split-index; touch {1..20}; git add .; git commit -qm many",
@@ -186,6 +187,19 @@ fn a_reftable_of_many_blocks_is_read_and_a_tag_comes_back_peeled() {
     user(&world, "git gc -q");
     session(&world, "undo", &id, &[]).ok();
     assert_eq!(user(&world, "git fsck >/dev/null; git gc -q; git show-ref -d"), before);
+}
+
+#[test]
+fn a_branch_does_not_come_back_beside_one_in_a_folder_of_its_name() {
+    for format in ref_formats() {
+        let world = World::new();
+        user(&world, &format!("export GIT_DEFAULT_REF_FORMAT={format}; {REPOSITORY}"));
+        let id = work(&world, &[], "go", "git branch -D other").session();
+        user(&world, "git branch other/mine; git pack-refs --all");
+        session(&world, "undo", &id, &[]).fails(1, &["other/mine"]);
+        session(&world, "undo", &id, &["--force"]).ok();
+        assert_eq!(user(&world, "git gc -q; git fsck >/dev/null; git branch"), "* main\n  other\n");
+    }
 }
 
 #[test]

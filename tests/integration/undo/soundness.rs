@@ -82,7 +82,7 @@ fn what_an_undo_removes_can_be_had_back_after_later_messages() {
 fn damaged_bytes_are_never_restored() {
     for damages_large in [false, true] {
         let world = World::new();
-        user(&world, "echo precious >small; truncate -s 17M large; echo sound >other");
+        user(&world, "echo precious >small; truncate -s 300M large; echo sound >other");
         let id = work(&world, &[], "go", "rm small large other").session();
         if damages_large {
             user(&world, "echo x | dd of=$(echo ../state/checkpoints/*.kept/*) conv=notrunc");

@@ -190,7 +190,8 @@ impl HostDescriptor for State {
         read: NewTimestamp,
         changed: NewTimestamp,
     ) -> FsResult<()> {
-        at!(self, fd, path, follows(links), Intent::Write, |at, name, _| {
+        at!(self, fd, path, follows(links), Intent::Write, |at, name, real| {
+            self.files.record(Touch::Retime(real)).await?;
             self.inner().set_times_at(at, PathFlags::empty(), name, read, changed).await
         })
     }

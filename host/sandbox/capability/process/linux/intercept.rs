@@ -72,7 +72,9 @@ impl Interceptor {
             }
             match self.tracer.as_ref().map_or(Ok(Vec::new()), |tracer| tracer.announcements(&call)) {
                 Err(errno) => self.reply(&call, Some(errno)),
-                Ok(announcements) if announcements.is_empty() => self.reply(&call, self.save_config(&call)),
+                Ok(announcements) if announcements.is_empty() && !self.may_save_config(&call) => {
+                    self.reply(&call, None)
+                }
                 Ok(announcements) => drop(hand_over.send(SlowCall { interceptor: self.clone(), call, announcements })),
             }
         }
@@ -107,13 +109,17 @@ impl Interceptor {
         unsafe { libc::ioctl(self.calls.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &mut answer) };
     }
 
+    fn may_save_config(&self, call: &seccomp_notif) -> bool {
+        self.guard.is_some() && c_long::from(call.data.nr) == RENAME.0
+    }
+
     fn save_config(&self, call: &seccomp_notif) -> Option<i32> {
-        let guard = self.guard.as_ref().filter(|_| c_long::from(call.data.nr) == RENAME.0)?;
+        let guard = self.guard.as_ref().filter(|_| self.may_save_config(call))?;
         save_config(&Thread::new(call.pid), call.data.args[RENAME.1], guard)
     }
 }
 
-/// A call that must wait for the host.
+/// A call that must wait for the host, or for git.
 struct SlowCall {
     interceptor: Arc<Interceptor>,
     call: seccomp_notif,
@@ -123,8 +129,10 @@ struct SlowCall {
 impl SlowCall {
     fn answer(self) {
         let Self { interceptor, call, announcements } = &self;
-        let Some(tracer) = interceptor.tracer.as_ref().filter(|_| interceptor.is_waiting(call)) else { return };
-        let is_allowed = announcements.iter().all(|announcement| tracer.announce(announcement));
+        if !interceptor.is_waiting(call) {
+            return;
+        }
+        let is_allowed = interceptor.tracer.iter().all(|tracer| announcements.iter().all(|own| tracer.announce(own)));
         interceptor.reply(call, if is_allowed { interceptor.save_config(call) } else { Some(libc::EPERM) });
     }
 }

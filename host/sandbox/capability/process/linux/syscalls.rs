@@ -1,14 +1,14 @@
 //! What a command's system call is about to do to files.
 
 use std::ffi::{CStr, OsStr};
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use libc::{AT_FDCWD, O_CREAT, O_EXCL, O_NOFOLLOW, O_RDWR, O_TMPFILE, O_TRUNC, O_WRONLY, c_long};
 
-use crate::sandbox::policy::{Touch, resolve_from};
+use crate::sandbox::policy::{SMALL_FILE_BYTES, Touch, resolve_from};
 
 /// An `open` with any of these can change a file.
 pub(super) const WRITING_FLAGS: [i32; 4] = [O_WRONLY, O_RDWR, O_CREAT, O_TRUNC];
@@ -20,7 +20,7 @@ pub(super) const OPENING: &[(c_long, u8)] = &[
     (libc::SYS_open, 1),
 ];
 
-/// The other calls that change a file by its name, or its mode.
+/// The other calls that change a file by its name, or its mode or times.
 pub(super) const CHANGING: &[c_long] = &[
     libc::SYS_openat2,
     libc::SYS_truncate,
@@ -34,6 +34,7 @@ pub(super) const CHANGING: &[c_long] = &[
     libc::SYS_fchmod,
     libc::SYS_fchmodat,
     FCHMODAT2,
+    libc::SYS_utimensat,
 ];
 
 /// Older forms of those, which count a path from the current folder.
@@ -101,6 +102,8 @@ impl Thread {
             libc::SYS_fchmod => Touch::Chmod(self.descriptor(a)?),
             libc::SYS_fchmodat => Touch::Chmod(file(a, b)?),
             FCHMODAT2 => Touch::Chmod(self.path(a, b, !has(d, libc::AT_SYMLINK_NOFOLLOW))?),
+            libc::SYS_utimensat if b == 0 => return Ok(self.retimes(self.descriptor(a)?)),
+            libc::SYS_utimensat => return Ok(self.retimes(self.path(a, b, !has(d, libc::AT_SYMLINK_NOFOLLOW))?)),
             _ => return self.touches_of_older(call, a, b),
         };
         Ok(vec![touch])
@@ -158,6 +161,12 @@ impl Thread {
         // `mv` tries this first, to learn whether it is to move into a folder.
         let will_fail = flags & libc::RENAME_NOREPLACE != 0 && self.as_seen(&to).symlink_metadata().is_ok();
         Ok(if will_fail { Vec::new() } else { vec![Touch::Move(from, to)] })
+    }
+
+    /// It matters only for a large file, or one of which the store may have a second name.
+    fn retimes(&self, path: PathBuf) -> Vec<Touch> {
+        let matters = |file: Metadata| file.is_file() && (file.nlink() > 1 || file.len() > SMALL_FILE_BYTES);
+        if self.as_seen(&path).symlink_metadata().is_ok_and(matters) { vec![Touch::Retime(path)] } else { Vec::new() }
     }
 
     fn memory(&self) -> Result<File, Unknown> {
