@@ -320,9 +320,10 @@ impl Journal for CallJournal {
             {
                 paths.push((path.clone(), Need::Compare));
             }
-            let (Author { is_command, is_swept, .. }, git) = (author, &self.recorder.git);
+            let (Author { is_command, is_swept, system_call, .. }, git) = (author, &self.recorder.git);
             let (signature, may_hold) = (message.signature, author.policy.server.is_some());
-            let opening = Opening { reader, signature, git, call: self.call, is_command, is_swept, may_hold };
+            let opening =
+                Opening { reader, signature, git, call: self.call, is_command, is_swept, may_hold, system_call };
             for (path, need) in paths {
                 if !rows.units.open(opening, &path, need)? && !author.may_lose(&path) {
                     return Ok(Err(Irreversible { why: message.why_not_kept(&path), path }));

@@ -13,11 +13,11 @@ use crate::checkpoint::read::{Need, Reader};
 use crate::checkpoint::store::{RowKind, Signature};
 use crate::checkpoint::tree::{Node, has_same_contents, is_same};
 use crate::checkpoint::{database, disk};
-use crate::sandbox::policy::is_being_written;
+use crate::sandbox::policy::{SystemCall, is_being_written};
 
 /// A unit closes once it has been left alone for this long.
 pub(super) const QUIET: Duration = Duration::from_millis(100);
-/// A change that does not show has most likely failed, but its process may be waiting for its turn.
+/// A change that neither shows nor is known to be over has most likely failed, but may be waiting for its turn.
 /// One that shows only after the first of these is in doubt, and after the second it is somebody else's.
 const LATE: Duration = Duration::from_millis(500);
 const TOO_LATE: Duration = Duration::from_secs(5);
@@ -33,6 +33,7 @@ pub(super) struct Opening<'a> {
     pub is_swept: bool,
     /// Whether the call may have the file open already.
     pub may_hold: bool,
+    pub system_call: Option<SystemCall>,
 }
 
 pub(super) struct Unit {
@@ -60,6 +61,7 @@ struct OpenRow {
 struct Awaited {
     /// The file's stamp before the change.
     stamp: Option<u64>,
+    system_call: Option<SystemCall>,
     is_late: bool,
     /// What it will leave, if that is known beforehand.
     outcome: Option<Option<Node>>,
@@ -135,7 +137,8 @@ impl Unit {
             self.rows.values_mut().for_each(|row| row.is_shared = true);
         }
         let Some(row) = self.rows.get_mut(path) else { return Ok(true) };
-        row.awaited = Some(Awaited { stamp: stamp(path), is_late: false, outcome: None });
+        row.awaited =
+            Some(Awaited { stamp: stamp(path), system_call: opening.system_call, is_late: false, outcome: None });
         row.is_by_command &= opening.is_command;
         Ok(opening.outlasts(row.before.as_ref(), path, need) && !is_live(opening.reader, path, need))
     }
@@ -188,9 +191,12 @@ impl Unit {
         let patience = if self.is_repository { 2 * LATE } else { TOO_LATE };
         let mut is_quiet = true;
         for (path, row) in &mut self.rows {
+            // In this order, or the call could open the file between the two looks.
+            let pending =
+                row.awaited.as_mut().filter(|awaited| !awaited.system_call.is_some_and(SystemCall::has_returned));
             if is_being_written(path) != Some(false) {
                 is_quiet = false;
-            } else if let Some(awaited) = row.awaited.as_mut().filter(|awaited| awaited.stamp == stamp(path)) {
+            } else if let Some(awaited) = pending.filter(|awaited| awaited.stamp == stamp(path)) {
                 awaited.is_late = quiet_for > LATE;
                 // Git tries to remove each folder that it may have emptied.
                 is_quiet &= quiet_for > patience || (self.is_repository && disk::is_real_folder(path));

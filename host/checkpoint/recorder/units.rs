@@ -143,8 +143,16 @@ impl Units {
         let mut pending = Vec::new();
         for unit in keys.iter().filter_map(|key| self.open.get(key)) {
             for (path, need, is_command) in unit.unfinished() {
-                let opening =
-                    |&call| Opening { reader, signature, git, call, is_command, is_swept: false, may_hold: true };
+                let opening = |&call| Opening {
+                    reader,
+                    signature,
+                    git,
+                    call,
+                    is_command,
+                    is_swept: false,
+                    may_hold: true,
+                    system_call: None,
+                };
                 pending.extend(unit.calls.iter().map(|call| (opening(call), path.to_owned(), need)));
             }
         }

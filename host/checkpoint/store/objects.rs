@@ -34,7 +34,8 @@ const SCHEMA: &str = "
     CREATE TABLE IF NOT EXISTS covered (path BLOB PRIMARY KEY);
     PRAGMA user_version = 2;";
 /// With a write-ahead log no reader waits, and a commit outlasts a kill without a sync.
-const SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4194304;";
+const SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 4000;
+    PRAGMA journal_size_limit = 16777216;";
 
 #[derive(Debug, thiserror::Error)]
 #[error("the checkpoints of that work are no longer kept")]

@@ -45,6 +45,27 @@ impl Touch {
     }
 }
 
+/// The system call by which a command makes a change, on Linux.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct SystemCall {
+    pub thread: u32,
+    pub number: i32,
+}
+
+impl SystemCall {
+    /// Whether its thread has ended, or waits in another.
+    pub fn has_returned(self) -> bool {
+        match std::fs::read_to_string(format!("/proc/{}/syscall", self.thread)) {
+            Ok(state) => state
+                .split(' ')
+                .next()
+                .and_then(|first| first.parse::<i32>().ok())
+                .is_some_and(|now| now != self.number),
+            Err(error) => error.kind() == std::io::ErrorKind::NotFound,
+        }
+    }
+}
+
 /// Who makes a change.
 #[derive(Clone, Copy)]
 pub(crate) struct Author<'a> {
@@ -55,6 +76,7 @@ pub(crate) struct Author<'a> {
     pub is_command: bool,
     /// Whether the git guard may take this change back when the command ends. Until then it is no state to return to.
     pub is_swept: bool,
+    pub system_call: Option<SystemCall>,
 }
 
 impl Author<'_> {

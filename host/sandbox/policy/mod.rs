@@ -23,7 +23,7 @@ pub(crate) use dotenv::EnvSecrets;
 pub(super) use dotenv::is_env_file;
 pub(crate) use dotenv_values::looks_secret;
 pub(crate) use hidden::Hidden;
-pub(crate) use journal::{Author, Irreversible, Journal, SMALL_FILE_BYTES, Touch};
+pub(crate) use journal::{Author, Irreversible, Journal, SMALL_FILE_BYTES, SystemCall, Touch};
 pub(crate) use monitor::{Monitor, Scope, Stopped};
 pub(crate) use observer::{Nobody, Observer, User};
 pub(super) use paths::links_on;

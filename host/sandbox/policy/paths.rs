@@ -82,6 +82,16 @@ pub(crate) fn links_on(path: &Path) -> Vec<(PathBuf, PathBuf)> {
 
 /// A folder, reached by no link. It serves as a parent, and may not be readable itself.
 pub(crate) fn open_real_folder(real: &Path) -> io::Result<File> {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{CWD, ResolveFlags, openat2};
+
+        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        // It cannot take a very long path, and some containers forbid it.
+        if let Ok(folder) = openat2(CWD, real, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
+            return Ok(folder.into());
+        }
+    }
     let mut folder = beneath::open_ambient_dir(Path::new("/"), cap_primitives::ambient_authority())?;
     for name in real.iter().skip(1) {
         folder = beneath::open_dir_nofollow(&folder, name.as_ref())?;

@@ -33,20 +33,14 @@ impl Monitor {
         journal.record(touch, author).map(drop).map_err(|refusal| self.refuse(&refusal))
     }
 
-    /// Before a change by a command that can write `folders`. It blocks.
-    pub fn record_for_command(
-        &self,
-        touch: &Touch,
-        folders: &[PathBuf],
-        is_swept: bool,
-    ) -> io::Result<Option<PathBuf>> {
+    /// Before a command's change. It blocks.
+    pub fn record_for_command(&self, touch: &Touch, author: Author) -> io::Result<Option<PathBuf>> {
         if let Touch::Write(path) = touch
             && self.policy.server.is_some()
         {
             lock(&self.recording).opened.insert(path.clone());
         }
         let Some(journal) = self.journal() else { return Ok(None) };
-        let author = Author { is_swept, ..self.command_in(folders) };
         journal.record(touch, author).map_err(|refusal| self.refuse(&refusal))
     }
 
@@ -67,11 +61,14 @@ impl Monitor {
         opened.retain(|path| is_being_written(path) != Some(false));
         lock(&self.recording).opened.clone_from(&opened);
         let folders = self.writable_folders();
-        opened.into_iter().try_for_each(|path| self.record_for_command(&Touch::Write(path), &folders, false).map(drop))
+        opened
+            .into_iter()
+            .try_for_each(|path| self.record_for_command(&Touch::Write(path), self.command_in(&folders)).map(drop))
     }
 
-    fn command_in<'a>(&'a self, folders: &'a [PathBuf]) -> Author<'a> {
-        Author { policy: self.policy.latest(), folders, is_command: true, is_swept: false }
+    /// A command of the call's that can write `folders`.
+    pub fn command_in<'a>(&'a self, folders: &'a [PathBuf]) -> Author<'a> {
+        Author { policy: self.policy.latest(), folders, is_command: true, is_swept: false, system_call: None }
     }
 
     fn refuse(&self, refusal: &Irreversible) -> io::Error {

@@ -67,6 +67,19 @@ fn a_file_is_the_users_again_once_a_running_command_has_closed_it() {
 
 #[cfg(target_os = "linux")]
 #[test]
+fn a_file_that_a_running_command_has_only_opened_stays_the_users() {
+    let world = World::new();
+    world.write("opened", "old");
+    let (live, id) = begin(&world, &[], &format!("(true <>opened); echo began; {}", wait_for("go")));
+    eventually("its row is closed", || open_rows(&world) == 0);
+    user(&world, "echo mine >opened; touch go");
+    live.finish().ok();
+    session(&world, "undo", &id, &[]).ok();
+    assert_eq!(world.read("opened"), "mine\n");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
 fn a_file_that_the_users_program_has_open_too_is_in_doubt() {
     let world = World::new();
     let mut own = std::fs::File::create(world.work.join("shared")).unwrap();

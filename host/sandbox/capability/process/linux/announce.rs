@@ -12,11 +12,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::sandbox::capability::process::command::Launch;
-use crate::sandbox::policy::{Monitor, Touch};
+use crate::sandbox::policy::{Author, Monitor, SystemCall, Touch};
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Announcement {
-    Touch(Touch),
+    Touch(Touch, SystemCall),
     /// The command is about to change something, and what that is cannot be told.
     Unseen,
 }
@@ -35,7 +35,10 @@ pub(crate) fn hear_announcements(monitor: &Arc<Monitor>, launch: &Launch) -> io:
     let (monitor, folders, guard) = (monitor.clone(), launch.writable.clone(), launch.git.clone());
     let judge = move |announcement| {
         let recorded = match announcement {
-            Announcement::Touch(touch) => monitor.record_for_command(&touch, &folders, guard.sweeps(touch.paths()[1])),
+            Announcement::Touch(touch, system_call) => {
+                let (is_swept, system_call) = (guard.sweeps(touch.paths()[1]), Some(system_call));
+                monitor.record_for_command(&touch, Author { is_swept, system_call, ..monitor.command_in(&folders) })
+            }
             Announcement::Unseen => monitor.record_all(&folders, true).map(|()| None),
         };
         match recorded {

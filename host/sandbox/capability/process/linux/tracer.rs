@@ -8,7 +8,7 @@ use std::sync::{Mutex, OnceLock};
 
 use super::announce::{Announcement, Verdict, announce};
 use super::syscalls::{Thread, Unknown};
-use crate::sandbox::policy::Touch;
+use crate::sandbox::policy::{SystemCall, Touch};
 use crate::sync::lock;
 
 pub(super) struct Tracer {
@@ -51,7 +51,8 @@ impl Tracer {
         match self.check_view(&thread).and_then(|()| thread.touches(call.data.nr.into(), call.data.args)) {
             Ok(mut touches) => {
                 touches.retain(|touch| touch.paths().into_iter().any(|path| self.is_recorded(path)));
-                Ok(touches.into_iter().map(Announcement::Touch).collect())
+                let system_call = SystemCall { thread: call.pid, number: call.data.nr };
+                Ok(touches.into_iter().map(|touch| Announcement::Touch(touch, system_call)).collect())
             }
             Err(Unknown::Unseen) if self.has_kept_all.load(SeqCst) => Ok(Vec::new()),
             Err(Unknown::Unseen) => Ok(vec![Announcement::Unseen]),
@@ -82,7 +83,7 @@ impl Tracer {
             (Verdict::Refused, _) => return !self.is_command_running.load(SeqCst),
             (_, Announcement::Unseen) => self.has_kept_all.store(true, SeqCst),
             // It may bring the user's files into a cache, or to where one was.
-            (_, Announcement::Touch(Touch::Move(_, to))) => {
+            (_, Announcement::Touch(Touch::Move(_, to), _)) => {
                 lock(&self.caches).retain(|cache| !to.starts_with(cache) && !cache.starts_with(to));
             }
             (Verdict::InCache(cache), _) => _ = lock(&self.caches).insert(cache),
