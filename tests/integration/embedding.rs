@@ -197,6 +197,36 @@ async fn a_source_is_scrubbed_in_every_event() {
 }
 
 #[tokio::test]
+async fn what_a_source_changes_by_itself_is_undone() {
+    struct Tidy;
+
+    #[async_trait]
+    impl ToolSource for Tidy {
+        fn tools(&self) -> Vec<Tool> {
+            vec![Tool::new("tidy", "Removes a file.", json!({ "type": "object" }), Effect::Acts)]
+        }
+
+        async fn run(&self, _: &ResolvedCall, context: &CallContext) -> Result<Outcome> {
+            std::fs::remove_file(context.workspace().join("tides"))?;
+            Ok(Outcome::json(json!("done")))
+        }
+    }
+
+    let rig = Rig::new();
+    rig.world.write("tides", "six");
+    let home = Home::at(&rig.world.state);
+    let toolbox = Toolbox::builder(&home, &Config::default(), &rig.world.work).source("tidy", Arc::new(Tidy)).build();
+    let provider =
+        rig.script(&[json!({ "calls": [{ "id": "a", "tool": "tidy", "arguments": {} }] }), json!({ "text": "Done." })]);
+    let (agent, events) = Agent::builder(&toolbox.unwrap(), provider).prompt("Go.").start().unwrap();
+    agent.close();
+    Reader(events, Vec::new()).until("session.finished", "").await;
+    assert!(!rig.world.work.join("tides").exists());
+    tidecell::Sessions::new(&home).undo(agent.session(), None, false).unwrap();
+    assert_eq!(rig.world.read("tides"), "six");
+}
+
+#[tokio::test]
 async fn only_the_result_that_a_model_gets_is_cut() {
     let rig = Rig::new();
     let long = "tide\n".repeat(20_000);

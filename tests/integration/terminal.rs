@@ -30,6 +30,13 @@ impl Terminal {
     }
 
     fn open_at(columns: u16, world: &World, args: &[&str]) -> Self {
+        let terminal = Self::start(columns, world, args);
+        terminal.expect("/help");
+        terminal
+    }
+
+    /// Any of Tidecell's commands.
+    fn start(columns: u16, world: &World, args: &[&str]) -> Self {
         let pair = native_pty_system().openpty(size(columns)).unwrap();
         let mut command = CommandBuilder::new(BINARY);
         command.env_clear();
@@ -56,7 +63,6 @@ impl Terminal {
                 screen.lock().unwrap().process(&bytes[..length]);
             }
         });
-        terminal.expect("/help");
         terminal
     }
 

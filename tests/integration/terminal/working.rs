@@ -53,6 +53,32 @@ fn a_diff_shows_what_really_changed_and_undo_takes_it_back() {
 }
 
 #[test]
+fn what_an_undone_message_cost_stays_in_the_status_line() {
+    let (world, model) = (World::new(), obedient());
+    world.config("[models.\"openai/mock\"]\nprices = { input = 1000, cached = 1000, output = 0 }");
+    let mut terminal = open(200, &world, &model);
+    terminal.press("hello\r");
+    terminal.expect("$1.00");
+    terminal.press("/undo\r");
+    terminal.expect("ctrl+c and /redo.");
+    terminal.press("\x03again\r");
+    terminal.expect("$2.00");
+}
+
+#[test]
+fn on_a_terminal_a_yes_stands_for_force() {
+    let world = World::new();
+    let id = ask(&world, MOCK, &calling(vec![("call", "shell", bash("echo work >file"))]), &["go"]).ok().session();
+    world.write("file", "mine");
+    for (answer, status, exists) in [("\r", 1, true), ("y\r", 0, false)] {
+        let mut terminal = Terminal::start(200, &world, &["session", "undo", &id]);
+        terminal.expect("changed again since: file\nGo ahead?");
+        terminal.press(answer);
+        assert_eq!((terminal.closed(), world.work.join("file").exists()), (status, exists));
+    }
+}
+
+#[test]
 fn esc_stops_a_command_and_the_user_types_into_one_and_runs_their_own() {
     for columns in WIDTHS {
         let (world, model) = (World::new(), obedient());
