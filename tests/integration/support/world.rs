@@ -175,6 +175,18 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
+/// Whether a file of any size can be kept here for nothing. A test of what does not fit then says that it did not run.
+#[cfg(target_os = "linux")]
+pub fn shares_blocks(world: &World) -> bool {
+    world.write("../original", "text");
+    let shares =
+        world.program("cp", &["--reflink=always", "../original", "../clone"]).output().unwrap().status.success();
+    if shares {
+        skip("this file system shares blocks, so everything fits");
+    }
+    shares
+}
+
 /// Whether any process has `marker` in its command line.
 pub fn is_running(marker: &str) -> bool {
     let lines = std::fs::read_dir("/proc")

@@ -27,6 +27,20 @@ fn one_yes_lets_a_held_download_go_on_and_one_opens_a_port() {
 }
 
 #[test]
+fn a_change_that_cannot_be_undone_is_asked_about() {
+    let Some(Machine { world, .. }) = bubblewrap_with("bash").filter(|own| !shares_blocks(&own.world)) else { return };
+    let huge = std::fs::File::create(world.work.join("huge")).unwrap();
+    huge.set_len(5 << 30).unwrap();
+    drop(huge);
+    let mut terminal = play(&world, &[bash(": >huge"), bash(": >huge")]);
+    terminal.expect("asks for irreversible:");
+    assert_eq!(world.work.join("huge").metadata().unwrap().len(), 5 << 30);
+    terminal.answer("asks for irreversible:", "1");
+    terminal.expect("All done.");
+    assert_eq!(world.read("huge"), "");
+}
+
+#[test]
 fn a_command_runs_outside_only_when_the_user_says_so_each_time() {
     let Some(Machine { world, .. }) = bubblewrap_with("bash") else { return };
     let outside = |reason| json!({ "command": "echo ran >>../outside/log", "outside": reason });

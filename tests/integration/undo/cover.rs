@@ -61,8 +61,8 @@ fn a_change_that_does_not_fit_is_refused_until_its_grant_is_given() {
     for command in [": >data/huge", "mv data/huge data/moved; : >data/moved"] {
         let world = World::with_probe(&["write:."]);
         user(&world, HUGE);
-        if user(&world, "cp --reflink=always data/huge ../clone 2>/dev/null && echo can || true") == "can\n" {
-            return skip("this file system shares blocks, so everything fits");
+        if shares_blocks(&world) {
+            return;
         }
         let grant = format!("irreversible:{}/data", world.work.display());
         let calls = vec![
