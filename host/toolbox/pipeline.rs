@@ -348,7 +348,7 @@ impl Pipeline {
     fn journal(&self, tool: &RegisteredTool) -> Option<Arc<CallJournal>> {
         let gate = lock(&self.caller.lineage.gate);
         let gate = gate.as_ref().filter(|_| tool.tool.effect != Effect::Reads)?;
-        Some(gate.recorder.for_call(self.questions.running.clone()))
+        Some(Arc::new(CallJournal::new(gate.recorder.clone(), self.questions.running.clone())))
     }
 
     fn nested_calls(&self, monitor: &Monitor, place: Ticket) -> StartNested {

@@ -35,6 +35,7 @@ impl<'a> Targets<'a> {
         }
         match touch {
             Touch::Create(_) if exists(to) => {}
+            Touch::Move(..) if !author.could_move(from) => targets.add(to, Need::Removal),
             Touch::Remove(_) | Touch::Move(..) if is_missing(from) => {}
             Touch::Create(_) | Touch::Replace(_) | Touch::Remove(_) => targets.add(to, Need::Removal),
             Touch::Write(_) => targets.add_all_names(to, Need::ChangeInPlace),

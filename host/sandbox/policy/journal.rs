@@ -82,9 +82,17 @@ pub(crate) struct Author<'a> {
 impl Author<'_> {
     /// Whether it can write there, and the file is the user's and not Tidecell's.
     pub fn covers(&self, path: &Path) -> bool {
-        let is_private = self.policy.paths.iter().any(|own| own.is_private && path.starts_with(&own.path));
-        let is_state = self.policy.base.state.iter().any(|state| path.starts_with(state));
-        !is_private && !is_state && self.folders.iter().any(|folder| path.starts_with(folder))
+        !self.is_private(path) && self.folders.iter().any(|folder| path.starts_with(folder))
+    }
+
+    /// Whether a move from there could succeed. A command can name any path, and the host must not look at the others.
+    pub fn could_move(&self, path: &Path) -> bool {
+        self.is_private(path) || self.covers(path)
+    }
+
+    fn is_private(&self, path: &Path) -> bool {
+        self.policy.paths.iter().any(|own| own.is_private && path.starts_with(&own.path))
+            || self.policy.base.state.iter().any(|state| path.starts_with(state))
     }
 
     /// Whether the user accepts a change there that cannot be undone.
