@@ -147,7 +147,8 @@ def measure(options: Options) -> Iterator[Figure]:
     with Rig(options) as rig:
         yield Figure("The project", _write_project(rig, options), "", "")
         status = median_run(9, partial(rig.run, ["git", "status"])).seconds
-        on, off = (median(_first_request(rig, it) for _ in range(15)) for it in (True, False))
+        pairs = [(_first_request(rig, True), _first_request(rig, False)) for _ in range(31)]
+        on, off = map(median, zip(*pairs, strict=True))
         yield time_against("Start to first request, against no checkpoints", on, off, "no delay")
 
         plain, plain_unconfined = _session(rig, commands), _session(rig, commands, UNCONFINED)
