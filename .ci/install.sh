@@ -13,7 +13,7 @@ rustup target add wasm32-wasip2
 cargo clippy --version >/dev/null 2>&1 && cargo fmt --version >/dev/null 2>&1 || rustup component add clippy rustfmt
 
 tools=$TIDECELL_TOOLS/ci
-export PATH=$PATH:/usr/sbin:$tools/venv/bin:$tools/node/node_modules/.bin:$tools/conda/bin:$tools/bin
+export PATH=$PATH:/usr/sbin:$tools/venv/bin:$tools/node/node_modules/.bin:$tools/conda/bin:$tools/gradle/bin:$tools/bin
 mkdir -p "$tools"
 if [[ ! -x $tools/venv/bin/pre-commit ]]; then
     python3 -m venv "$tools/venv"
@@ -21,12 +21,14 @@ if [[ ! -x $tools/venv/bin/pre-commit ]]; then
 fi
 if [[ ! -x $tools/conda/bin/actionlint ]]; then
     command -v micromamba >/dev/null || {
-        echo "Go, oras, cargo-deny and actionlint come from conda-forge: install micromamba (https://mamba.readthedocs.io) and run this again" >&2
+        echo "Go, Gradle, oras, cargo-deny and actionlint come from conda-forge: install micromamba (https://mamba.readthedocs.io) and run this again" >&2
         exit 1
     }
     rm -rf "$tools/conda"
     micromamba create -q -y -p "$tools/conda" -c conda-forge 'go-nocgo=1.26' oras cargo-deny actionlint
 fi
+# Apart from the others, as it comes with a Java of its own.
+[[ -x $tools/gradle/bin/gradle ]] || micromamba create -q -y -p "$tools/gradle" -c conda-forge gradle
 [[ -x $tools/node/node_modules/.bin/jco ]] || npm install --silent --prefix "$tools/node" @bytecodealliance/jco@1.42
 # The machine may have an older Go.
 PATH=$tools/conda/bin:$PATH

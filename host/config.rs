@@ -1,6 +1,7 @@
 //! The config file. It lives in the user's own folders; no file in a workspace is ever read as one.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::ErrorKind;
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use serde::Deserialize;
 
 use crate::event::{Effort, text};
 use crate::grant::Grant;
-use crate::home::Home;
+use crate::home::{Home, create_private_dir};
 use crate::hook::Hook;
 use crate::limit::{HostLimits, Limits};
 use crate::provider::{self, ChatGpt, Credentials, ModelSettings, Provider, VENDORS, Vendor, VendorSettings};
@@ -92,6 +93,10 @@ fn read(home: &Home) -> Result<String> {
 }
 
 fn edit(home: &Home, change: impl FnOnce(&mut toml_edit::DocumentMut) -> Result<()>) -> Result<()> {
+    // Several answers can come at once, and from several processes.
+    create_private_dir(home.state())?;
+    let turn = File::create(home.state().join("config.lock"))?;
+    turn.lock()?;
     let mut document: toml_edit::DocumentMut = read(home)?.parse()?;
     let before = document.to_string();
     change(&mut document)?;
@@ -186,6 +191,12 @@ impl Config {
     /// Every variable from which a provider's key is read.
     pub(crate) fn key_variables(&self) -> impl Iterator<Item = String> {
         self.providers().into_iter().map(|name| self.settings(name).cloned().unwrap_or_default().key_variable(name))
+    }
+
+    /// The providers' keys that are set or stored, each with a name.
+    pub(crate) fn keys(&self) -> Vec<(String, String)> {
+        let set = self.key_variables().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
+        set.chain(self.credentials.iter().flat_map(Credentials::all_keys)).collect()
     }
 
     fn settings(&self, provider: &str) -> Option<&VendorSettings> {

@@ -88,6 +88,21 @@ impl Home {
         &self.cache
     }
 
+    /// Random bytes that no tool can read. They are the same in every run, if they can be stored.
+    pub(crate) fn salt(&self) -> Vec<u8> {
+        let path = self.state.join("salt");
+        let fresh = [(); 2].map(|()| getrandom::u64().unwrap_or_else(|_| fastrand::u64(..)).to_le_bytes()).concat();
+        let store = || {
+            create_private_dir(&self.state)?;
+            let mut file = tempfile::NamedTempFile::with_prefix_in(DRAFT_PREFIX, &self.state)?;
+            file.write_all(&fresh)?;
+            // Of two processes, the first one's stays.
+            let _ = file.persist_noclobber(&path);
+            anyhow::Ok(std::fs::read(&path)?)
+        };
+        std::fs::read(&path).or_else(|_| store()).unwrap_or(fresh)
+    }
+
     /// Every folder that a grant must not reach.
     pub(crate) fn folders(&self) -> [&Path; 4] {
         [&self.config, &self.data, &self.state, &self.cache]

@@ -98,6 +98,10 @@ mod grant;
 
 mod home;
 
+mod access_log;
+
+mod programs;
+
 mod private_homes;
 
 mod tool_globs;
@@ -126,13 +130,14 @@ mod runtime;
 pub use anyhow::{Error, Result};
 pub use async_trait::async_trait;
 
+pub use access_log::LoggedAccess;
 pub use checkpoint::{NeedsForce, Restored};
 pub use config::Config;
 pub use error::UsageError;
 pub use event::{
-    Answer, Block, Call, ChangeKind, Content, Denial, Effect, Effort, Event, EventKind, Events, FileChange, Hunk,
-    Input, InputKind, Message, Mode, Model, OfferedWith, Outcome, Part, Prices, ProviderError, Request, Response, Show,
-    Status, Time, Tool, Traits, Usage, text,
+    Access, AccessKind, Answer, Block, Call, ChangeKind, Content, Denial, Effect, Effort, Event, EventKind, Events,
+    FileChange, Hunk, Input, InputKind, Message, Mode, Model, OfferedWith, Outcome, Part, Prices, ProviderError,
+    Request, Response, Show, Status, Time, Tool, Traits, Usage, text,
 };
 pub use grant::{Grant, GrantError};
 pub use home::Home;
@@ -142,6 +147,7 @@ pub use plugin::{
     SigningKey,
 };
 pub use private_homes::{PrivateHome, PrivateHomes};
+pub use programs::{trusted_path, trusted_program};
 pub use provider::{ChatGpt, Credentials, Provider, SignIn, TextStream, Vendor};
 pub use runtime::{Agent, AgentBuilder};
 pub use sandbox::capability::process::{CommandLimit, Confinement};

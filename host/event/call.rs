@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::change::FileChange;
 use super::text;
 use super::traits::Traits;
 
@@ -23,7 +24,7 @@ pub enum Effect {
 
 impl Effect {
     /// Whether a tool of this effect may do all that one of `other` may.
-    pub(crate) fn covers(self, other: Self) -> bool {
+    pub fn covers(self, other: Self) -> bool {
         self == other || self == Self::Acts || other == Self::Reads
     }
 }
@@ -206,11 +207,14 @@ pub struct Denial {
     /// The subagent whose call it was.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent: Option<String>,
+    /// What an edit that waits for consent would do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub change: Option<Box<FileChange>>,
 }
 
 impl Denial {
     pub(crate) fn new(plugin: &str, grant: Option<String>, reason: String) -> Self {
-        Self { plugin: plugin.into(), grant, reason, origins: Vec::new(), outside: None, agent: None }
+        Self { plugin: plugin.into(), grant, reason, origins: Vec::new(), outside: None, agent: None, change: None }
     }
 }
 

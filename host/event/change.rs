@@ -15,7 +15,7 @@ const DIFF_PATIENCE: Duration = Duration::from_millis(200);
 const SNIFFED_BYTES: usize = 8_000;
 
 /// How one file has changed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct FileChange {
     /// Its real path. In JSON, bytes that are not UTF-8 are replaced.
@@ -54,7 +54,7 @@ pub enum ChangeKind {
 }
 
 /// A run of lines in a [`FileChange`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Hunk {
     /// The number of its first line before the change, from 1.

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::access::Access;
 use super::call::{Call, Denial, Outcome, Status};
 use super::change::FileChange;
 use super::input::{Input, InputKind};
@@ -81,6 +82,14 @@ pub enum EventKind {
         call: String,
         #[serde(flatten)]
         change: FileChange,
+    },
+    /// A call has sent a request, or a plugin that is not built in has read or changed a file.
+    #[serde(rename = "call.accessed")]
+    #[non_exhaustive]
+    CallAccessed {
+        call: String,
+        #[serde(flatten)]
+        access: Access,
     },
     /// The sandbox refused something.
     #[serde(rename = "call.denied")]
@@ -186,6 +195,7 @@ impl EventKind {
             | Self::CallLog { call, .. }
             | Self::CallProgress { call, .. }
             | Self::CallEdited { call, .. }
+            | Self::CallAccessed { call, .. }
             | Self::CallDenied { call, .. }
             | Self::CallAsking { call, .. }
             | Self::CallAnswered { call, .. }

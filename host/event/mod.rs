@@ -1,5 +1,6 @@
 //! The vocabulary that every other module shares.
 
+mod access;
 mod cache;
 mod call;
 mod change;
@@ -13,6 +14,7 @@ mod time;
 mod traits;
 mod usage;
 
+pub use access::{Access, AccessKind};
 pub(crate) use cache::{Cache, CacheLife};
 pub(crate) use call::is_required;
 pub use call::{Call, Content, Denial, Effect, Outcome, Status, Tool};

@@ -1,6 +1,5 @@
 //! Changes to files in words, the same in every front end.
 
-use std::io::Read;
 use std::path::Path;
 
 use serde_json::Value;
@@ -10,7 +9,6 @@ use tidecell::{ChangeKind, FileChange, Hunk, Restored, Show};
 use super::look;
 
 const MAX_LISTED: usize = 20;
-const MAX_PREVIEWED_BYTES: u64 = 4 << 20;
 
 /// From the workspace, if it is in there.
 pub fn name(path: &Path, workspace: &Path) -> String {
@@ -109,32 +107,6 @@ fn patch_name(prefix: &str, file: &FileChange, workspace: &Path) -> String {
     let spell =
         |byte: &u8| if is_plain(byte) || *byte == b' ' { char::from(*byte).into() } else { format!("\\{byte:03o}") };
     format!("\"{}\"", bytes.iter().map(spell).collect::<String>())
-}
-
-/// What an edit that has not run would do, if its arguments tell.
-pub fn preview(show: &Show, arguments: &Value, workspace: &Path) -> Option<FileChange> {
-    let Show::Diff { old, new } = show else { return None };
-    let (path, new) = (workspace.join(arguments["path"].as_str()?), arguments[new].as_str()?);
-    let mut bytes = Vec::new();
-    if path.is_file() {
-        std::fs::File::open(&path).ok()?.take(MAX_PREVIEWED_BYTES + 1).read_to_end(&mut bytes).ok()?;
-    }
-    if bytes.len() as u64 > MAX_PREVIEWED_BYTES {
-        return None;
-    }
-    // The tools keep a file's line endings, whichever the model writes.
-    let before = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
-    let after = match old {
-        None => new.replace("\r\n", "\n"),
-        Some(old) => {
-            let old = arguments[old].as_str()?;
-            let count = before.matches(old).count();
-            (count == 1 || (count > 1 && arguments["all"] == true)).then(|| before.replace(old, new))?
-        }
-    };
-    let change = FileChange::new(&path, path.is_file().then_some(before.as_bytes()), Some(after.as_bytes()));
-    // The lines of a binary file are not shown, and the user must see what they allow.
-    change.note.is_none().then_some(change)
 }
 
 /// The files that a patch names, which say more than its first words.

@@ -2,6 +2,9 @@
 
 mod address;
 mod net;
+mod private;
+mod requests;
+mod risks;
 #[cfg(test)]
 mod tests;
 
@@ -12,12 +15,15 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use address::is_public;
-pub(crate) use net::{NetRule, Origin, Reach, SecretHost, is_secure};
+pub(crate) use net::{NetRule, Origin, Reach, SecretRule, Servers, is_secure};
+pub(crate) use private::{PrivateFile, private_file};
+pub(crate) use requests::{Requests, is_reading};
 
 use crate::limit::Limit;
 
-const SYNTAX: &str = "use read:PATH, write:PATH, irreversible:PATH, net:HOST, net:SCHEME://HOST[:PORT], net:@packages, \
-    listen:PORT, env:NAME, secret:NAME@HOST, limit:NAME=NUMBER, wasm:FEATURE or process";
+const SYNTAX: &str = "use read:PATH, write:PATH, irreversible:PATH, autorun:PATH, net:[METHODS@]HOST[/PATH], \
+    net:[METHODS@]SCHEME://HOST[:PORT][/PATH], net:@packages, listen:PORT, env:NAME, secret:NAME@[METHODS@]HOST[/PATH], \
+    limit:NAME=NUMBER, wasm:FEATURE or process";
 
 /// A permission, in the one syntax of manifests, `--allow`, the config file and denials.
 ///
@@ -38,13 +44,15 @@ pub(crate) enum Permission {
     },
     /// Allows no write, but lets those that are allowed destroy what cannot be kept for an undo.
     Irreversible(PathBuf),
+    /// Allows no write, but lets those that are allowed reach the files that the user's own programs run unasked.
+    Autorun(PathBuf),
     Net(NetRule),
     /// A port, or any.
     Listen(Option<u16>),
     Env(String),
     Secret {
         name: String,
-        host: SecretHost,
+        rule: SecretRule,
     },
     Process,
     /// Raises a default. A limit that the user has set still wins.
@@ -75,17 +83,31 @@ impl Grant {
         Self(Permission::Files { path: path.into(), writable })
     }
 
-    pub(crate) fn net(origin: &Origin, reach: Reach) -> Self {
-        Self(Permission::Net(NetRule::narrowest(origin, reach)))
+    pub(crate) fn net(origin: &Origin, reach: Reach, requests: Requests) -> Self {
+        Self(Permission::Net(NetRule { servers: Servers::narrowest(origin, reach), requests }))
     }
 
-    pub(crate) const PACKAGES: Self = Self(Permission::Net(NetRule::Packages));
+    pub(crate) fn packages() -> Self {
+        Self(Permission::Net(NetRule { servers: Servers::Packages, requests: Requests::default() }))
+    }
+
+    /// The file or folder that it names.
+    pub(crate) fn path(&self) -> Option<&Path> {
+        match &self.0 {
+            Permission::Files { path, .. } | Permission::Irreversible(path) | Permission::Autorun(path) => Some(path),
+            _ => None,
+        }
+    }
 
     /// Whether it gives something that only this machine has.
     pub(crate) fn is_local(&self) -> bool {
         matches!(
             self.0,
-            Permission::Files { .. } | Permission::Irreversible(_) | Permission::Process | Permission::Listen(_)
+            Permission::Files { .. }
+                | Permission::Irreversible(_)
+                | Permission::Autorun(_)
+                | Permission::Process
+                | Permission::Listen(_)
         )
     }
 
@@ -93,15 +115,33 @@ impl Grant {
     pub fn covers(&self, other: &Self) -> bool {
         match (&self.0, &other.0) {
             (Permission::Files { path, writable }, Permission::Files { path: inner, writable: needs_write }) => {
-                (*writable || !needs_write) && contains(path, inner)
+                // A folder's grant leaves out the files in it that hold tokens.
+                let is_inside = contains(path, inner) && (private_file(inner).is_none() || contains(inner, path));
+                (*writable || !needs_write) && is_inside
             }
-            (Permission::Irreversible(path), Permission::Irreversible(inner)) => contains(path, inner),
+            (Permission::Irreversible(path), Permission::Irreversible(inner))
+            | (Permission::Autorun(path), Permission::Autorun(inner)) => contains(path, inner),
+            (Permission::Secret { name, rule }, Permission::Secret { name: other, rule: inner }) => {
+                name == other && rule.covers(inner)
+            }
             (Permission::Net(rule), Permission::Net(inner)) => rule.covers(inner),
             (Permission::Listen(None), Permission::Listen(_)) => true,
             (Permission::Limit { limit, value }, Permission::Limit { limit: inner, value: needed }) => {
                 limit == inner && value >= needed
             }
             (own, other) => own == other,
+        }
+    }
+
+    /// The widest grant that both cover, if there is one.
+    pub(crate) fn shared_with(&self, other: &Self) -> Option<Self> {
+        match (&self.0, &other.0) {
+            (Permission::Net(own), Permission::Net(other)) => Some(Self(Permission::Net(own.shared_with(other)?))),
+            (Permission::Secret { name, rule }, Permission::Secret { name: same, rule: other }) if name == same => {
+                Some(Self(Permission::Secret { name: name.clone(), rule: rule.shared_with(other)? }))
+            }
+            _ if self.covers(other) => Some(other.clone()),
+            _ => other.covers(self).then(|| self.clone()),
         }
     }
 
@@ -117,11 +157,17 @@ impl Grant {
                 }
             }
             Permission::Irreversible(path) => format!("change {} even where that cannot be undone", path.display()),
-            Permission::Net(rule) => format!("exchange data with {}", rule.explain()),
+            Permission::Autorun(path) => {
+                format!("change {}, from which your own programs run code outside the sandbox", path.display())
+            }
+            Permission::Net(rule) => rule.explain(),
             Permission::Listen(Some(port)) => format!("serve port {port} to the programs on this machine"),
             Permission::Listen(None) => "serve any free port to the programs on this machine".into(),
             Permission::Env(name) => format!("see the value of your variable {name}"),
-            Permission::Secret { name, host } => format!("use your {name} in requests to {host}, without seeing it"),
+            Permission::Secret { name, rule } => {
+                let (server, limits) = (rule.server(), rule.requests.explain());
+                format!("send your {name} to {server}{limits}. Whoever runs that server gets its value")
+            }
             Permission::Wasm(feature) => {
                 let name = if *feature == WasmFeature::Gc { "garbage collection" } else { "exceptions" };
                 format!("use WebAssembly's {name}, a younger part of the sandbox that has had flaws")
@@ -155,11 +201,12 @@ fn parse(text: &str) -> Result<Permission, &'static str> {
     }
     match text.split_once(':') {
         None if text == "process" => Ok(Permission::Process),
-        Some(("read" | "write" | "irreversible", "")) => Err("name a folder, or `.` for the workspace"),
+        Some(("read" | "write" | "irreversible" | "autorun", "")) => Err("name a folder, or `.` for the workspace"),
         Some((kind @ ("read" | "write"), path)) => {
             Ok(Permission::Files { path: Path::new(path).components().collect(), writable: kind == "write" })
         }
         Some(("irreversible", path)) => Ok(Permission::Irreversible(Path::new(path).components().collect())),
+        Some(("autorun", path)) => Ok(Permission::Autorun(Path::new(path).components().collect())),
         Some(("net", rule)) => rule.parse().map(Permission::Net),
         Some(("listen", "*")) => Ok(Permission::Listen(None)),
         Some(("listen", port)) => match port.parse() {
@@ -168,8 +215,8 @@ fn parse(text: &str) -> Result<Permission, &'static str> {
         },
         Some(("env", name)) => variable(name).map(Permission::Env),
         Some(("secret", rest)) => {
-            let (name, host) = rest.split_once('@').ok_or("name the host that may receive it: secret:NAME@HOST")?;
-            Ok(Permission::Secret { name: variable(name)?, host: host.parse()? })
+            let (name, rule) = rest.split_once('@').ok_or("name the host that may receive it: secret:NAME@HOST")?;
+            Ok(Permission::Secret { name: variable(name)?, rule: rule.parse()? })
         }
         Some(("limit", rest)) => {
             let (name, value) = rest.split_once('=').ok_or("give a value, as in limit:timeout_seconds=3600")?;
@@ -198,11 +245,12 @@ impl fmt::Display for Grant {
             Permission::Files { path, writable: false } => write!(f, "read:{}", path.display()),
             Permission::Files { path, writable: true } => write!(f, "write:{}", path.display()),
             Permission::Irreversible(path) => write!(f, "irreversible:{}", path.display()),
+            Permission::Autorun(path) => write!(f, "autorun:{}", path.display()),
             Permission::Net(rule) => write!(f, "net:{rule}"),
             Permission::Listen(Some(port)) => write!(f, "listen:{port}"),
             Permission::Listen(None) => f.write_str("listen:*"),
             Permission::Env(name) => write!(f, "env:{name}"),
-            Permission::Secret { name, host } => write!(f, "secret:{name}@{host}"),
+            Permission::Secret { name, rule } => write!(f, "secret:{name}@{rule}"),
             Permission::Process => f.write_str("process"),
             Permission::Wasm(WasmFeature::Exceptions) => f.write_str("wasm:exceptions"),
             Permission::Wasm(WasmFeature::Gc) => f.write_str("wasm:gc"),

@@ -1,4 +1,4 @@
-//! Which servers a `net:` or `secret:` grant names.
+//! Which servers a `net:` or `secret:` grant names, and what it allows there.
 
 use std::fmt;
 use std::net::IpAddr;
@@ -7,6 +7,7 @@ use std::str::FromStr;
 use url::{Host, Url};
 
 use super::address::is_public;
+use super::requests::Requests;
 
 /// The server that a request goes to.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -70,7 +71,13 @@ impl fmt::Display for Origin {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum NetRule {
+pub(crate) struct NetRule {
+    pub servers: Servers,
+    pub requests: Requests,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Servers {
     AnyHost,
     Subdomains(String),
     Host(Host),
@@ -80,6 +87,31 @@ pub(crate) enum NetRule {
 }
 
 impl NetRule {
+    pub(super) fn covers(&self, other: &Self) -> bool {
+        self.servers.covers(&other.servers) && self.requests.covers(&other.requests)
+    }
+
+    pub(super) fn shared_with(&self, other: &Self) -> Option<Self> {
+        let (own, others) = (&self.servers, &other.servers);
+        let servers = if own.covers(others) { others } else { Some(own).filter(|own| others.covers(own))? };
+        Some(Self { servers: servers.clone(), requests: self.requests.shared_with(&other.requests)? })
+    }
+
+    pub(super) fn explain(&self) -> String {
+        let servers = match &self.servers {
+            Servers::AnyHost => "any public server, over HTTPS".into(),
+            Servers::Subdomains(parent) => format!("any server under {parent}, over HTTPS"),
+            Servers::Host(host) => format!("{host}, over HTTPS"),
+            Servers::Origin(origin) => format!("{origin}, even on this machine or your private network"),
+            Servers::Packages => {
+                return "download from the registries that your package managers use, even private mirrors".into();
+            }
+        };
+        format!("exchange data with {servers}{}", self.requests.explain())
+    }
+}
+
+impl Servers {
     /// The narrowest that lets a request reach `origin` at such addresses.
     pub(super) fn narrowest(origin: &Origin, reach: Reach) -> Self {
         if reach == Reach::Public && origin.is_ordinary() {
@@ -96,7 +128,7 @@ impl NetRule {
         }
     }
 
-    pub(super) fn covers(&self, other: &Self) -> bool {
+    fn covers(&self, other: &Self) -> bool {
         match (self, other) {
             _ if self == other => true,
             (Self::AnyHost, Self::Subdomains(_) | Self::Host(_)) => true,
@@ -104,16 +136,6 @@ impl NetRule {
                 name.strip_suffix(parent).is_some_and(|label| label.ends_with('.'))
             }
             _ => false,
-        }
-    }
-
-    pub(super) fn explain(&self) -> String {
-        match self {
-            Self::AnyHost => "any public server, over HTTPS".into(),
-            Self::Subdomains(parent) => format!("any server under {parent}, over HTTPS"),
-            Self::Host(host) => format!("{host}, over HTTPS"),
-            Self::Origin(origin) => format!("{origin}, even on this machine or your private network"),
-            Self::Packages => "the registries that your package managers use, even private mirrors".into(),
         }
     }
 }
@@ -129,22 +151,38 @@ fn host(text: &str) -> Result<Host, &'static str> {
     }
 }
 
+fn origin(text: &str) -> Result<Origin, &'static str> {
+    let url = Url::parse(text).ok().filter(|url| *url.as_str() == url.origin().ascii_serialization() + "/");
+    url.as_ref().and_then(Origin::of).ok_or("an origin is http:// or https://, one host and a port")
+}
+
 impl FromStr for NetRule {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, &'static str> {
+        if text == "@packages" {
+            return Ok(Self { servers: Servers::Packages, requests: Requests::default() });
+        }
+        let (requests, servers) = Requests::split(text)?;
+        Ok(Self { servers: servers.parse()?, requests })
+    }
+}
+
+impl fmt::Display for NetRule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.requests.spell(&self.servers))
+    }
+}
+
+impl FromStr for Servers {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, &'static str> {
         if text == "*" {
             return Ok(Self::AnyHost);
         }
-        if text == "@packages" {
-            return Ok(Self::Packages);
-        }
         if text.contains("://") {
-            let url = Url::parse(text).ok().filter(|url| *url.as_str() == url.origin().ascii_serialization() + "/");
-            let origin = url.as_ref().and_then(Origin::of);
-            return origin
-                .map(Self::Origin)
-                .ok_or("an origin is http:// or https://, one host and a port, with no path");
+            return origin(text).map(Self::Origin);
         }
         match text.strip_prefix("*.").map(host).transpose()? {
             Some(Host::Domain(parent)) => Ok(Self::Subdomains(parent)),
@@ -158,7 +196,7 @@ impl FromStr for NetRule {
     }
 }
 
-impl fmt::Display for NetRule {
+impl fmt::Display for Servers {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::AnyHost => f.write_str("*"),
@@ -170,32 +208,66 @@ impl fmt::Display for NetRule {
     }
 }
 
-/// The server that may receive a secret: a host, on any port unless one is named.
+/// Where a secret may go: to a host, on any port unless one is named.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct SecretHost {
+pub(crate) struct SecretRule {
     host: Host,
     port: Option<u16>,
+    pub requests: Requests,
 }
 
-impl SecretHost {
+impl SecretRule {
     pub fn receives(&self, origin: &Origin) -> bool {
         origin.is_secure() && self.host == origin.host && self.port.is_none_or(|port| port == origin.port)
     }
-}
 
-impl FromStr for SecretHost {
-    type Err = &'static str;
+    pub fn with_requests(&self, requests: Requests) -> Self {
+        Self { requests, ..self.clone() }
+    }
 
-    fn from_str(text: &str) -> Result<Self, &'static str> {
-        let with_port = text.rsplit_once(':').and_then(|(name, port)| Some((name, Some(port.parse().ok()?))));
-        let (name, port) = with_port.unwrap_or((text, None));
-        Ok(Self { host: host(name).map_err(|_| "a secret goes to one host, such as api.example.com")?, port })
+    /// The host, with its port if it names one.
+    pub fn server(&self) -> String {
+        self.port.map_or(self.host.to_string(), |port| format!("{}:{port}", self.host))
+    }
+
+    /// Whether `rule` lets any request reach the host.
+    pub(super) fn is_reached_by(&self, rule: &NetRule) -> bool {
+        let usual = Origin { https: true, host: self.host.clone(), port: self.port.unwrap_or(443) };
+        match &rule.servers {
+            Servers::Origin(origin) => self.receives(origin),
+            Servers::Packages => true,
+            servers => servers.reach(&usual).is_some(),
+        }
+    }
+
+    pub(super) fn covers(&self, other: &Self) -> bool {
+        self.server() == other.server() && self.requests.covers(&other.requests)
+    }
+
+    pub(super) fn shared_with(&self, other: &Self) -> Option<Self> {
+        let requests = self.requests.shared_with(&other.requests).filter(|_| self.server() == other.server())?;
+        Some(self.with_requests(requests))
     }
 }
 
-impl fmt::Display for SecretHost {
+impl FromStr for SecretRule {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, &'static str> {
+        let (requests, server) = Requests::split(text)?;
+        if server.contains("://") {
+            let origin = Some(origin(server)?).filter(Origin::is_secure);
+            let Origin { host, port, .. } = origin.ok_or("a secret travels only over HTTPS, or to this machine")?;
+            return Ok(Self { host, port: Some(port), requests });
+        }
+        let with_port = server.rsplit_once(':').and_then(|(name, port)| Some((name, Some(port.parse().ok()?))));
+        let (name, port) = with_port.unwrap_or((server, None));
+        Ok(Self { host: host(name).map_err(|_| "a secret goes to one host, such as api.example.com")?, port, requests })
+    }
+}
+
+impl fmt::Display for SecretRule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.host.fmt(f)?;
-        self.port.map_or(Ok(()), |port| write!(f, ":{port}"))
+        f.write_str(&self.requests.spell(self.server()))
     }
 }

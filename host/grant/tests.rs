@@ -11,7 +11,7 @@ fn origin(url: &str) -> Origin {
 }
 
 fn reach(grant: &Grant, origin: &Origin) -> Option<Reach> {
-    if let Permission::Net(rule) = &grant.0 { rule.reach(origin) } else { None }
+    if let Permission::Net(rule) = &grant.0 { rule.servers.reach(origin) } else { None }
 }
 
 fn pick<'a>(rng: &mut Rng, options: &[&'a str]) -> &'a str {
@@ -24,6 +24,8 @@ fn grant_like(rng: &mut Rng) -> String {
         ["read:", "write:", "net:", "net:*.", "net:http://", "net:https://", "env:", "secret:K@", "process", ""];
     let pieces = [
         "a",
+        "GET,put@",
+        "%2f",
         "B",
         ".com",
         "a.com",
@@ -90,7 +92,10 @@ fn the_grant_that_a_denial_names_allows_the_request() {
     for _ in 0..1_000 {
         let origin = some_origin(&mut rng);
         for needed in [Reach::Public, Reach::Any] {
-            assert!(reach(&grant(&Grant::net(&origin, needed).to_string()), &origin) >= Some(needed), "{origin}");
+            assert!(
+                reach(&grant(&Grant::net(&origin, needed, Requests::default()).to_string()), &origin) >= Some(needed),
+                "{origin}"
+            );
         }
     }
 }
@@ -118,6 +123,41 @@ fn host_rules_reach_only_https_on_443_at_public_addresses() {
 }
 
 #[test]
+fn a_path_is_judged_by_whole_segments_in_every_reading() {
+    let (requests, _) = Requests::split("get,HEAD@https://a.com/repos/me/").unwrap();
+    for path in ["/repos/me", "/repos/me/", "/repos/%6de/a", "/repos/me/a%2Fb", "/repos/me/a...b", "/repos/me/.git"] {
+        assert!(requests.allow("GET", path) && !requests.allow("POST", path), "{path}");
+    }
+    let beside = "/ /repos /repos/meat /repos/ME //repos/me /repos%2Fme /repos/me%2F.. /repos/me;a";
+    let ambiguous = "..%2Fb %2e%2e%2fb %252e%252e/b ..;/b ..%5Cb %c0%ae%c0%ae/b ..%20/b ..%00 %u002e%u002e %EF%BC%8E.";
+    let ambiguous = ambiguous.split(' ').map(|rest| format!("/repos/me/{rest}"));
+    for path in beside.split(' ').map(String::from).chain(ambiguous) {
+        assert!(!requests.allow("GET", &path), "{path}");
+    }
+}
+
+#[test]
+fn the_narrowest_grant_for_a_request_parses_and_allows_it() {
+    let mut rng = Rng::with_seed(4);
+    let pieces = ["/", "/", "a", ".", "%2f", "%2e", "*", "@", ";", "%", "%25", "é", "%20"];
+    for _ in 0..5_000 {
+        let path = (0..rng.usize(..6)).fold("/".to_owned(), |path, _| path + pick(&mut rng, &pieces));
+        let method = pick(&mut rng, &["GET", "POST", "post", "BREW"]);
+        let Some(requests) = Requests::narrowest(method, &path) else { continue };
+        let spelled = Grant::net(&origin("https://a.com"), Reach::Public, requests).to_string();
+        assert!(matches!(grant(&spelled).0, Permission::Net(rule) if rule.requests.allow(method, &path)), "{spelled}");
+    }
+}
+
+#[test]
+fn two_grants_that_overlap_share_their_common_part() {
+    let shared = |a, b| grant(a).shared_with(&grant(b)).map(String::from);
+    assert_eq!(shared("net:GET@*", "net:a.com/b").as_deref(), Some("net:GET@a.com/b"));
+    assert_eq!(shared("secret:K@a.com/b", "secret:K@PUT@a.com").as_deref(), Some("secret:K@PUT@a.com/b"));
+    assert_eq!([shared("net:GET@a.com", "net:PUT@a.com"), shared("net:a.com/a", "net:a.com/b")], [None, None]);
+}
+
+#[test]
 fn only_the_open_internet_is_public() {
     let private = "0.0.0.0 10.1.2.3 100.64.0.1 127.9.9.9 169.254.169.254 172.31.255.255 192.168.0.1 198.19.0.1 224.0.0.1 \
         255.255.255.255 :: ::1 ::10.0.0.1 ::ffff:127.0.0.1 64:ff9b::a00:1 2002:7f00:1:: 2001::1 2001:db8::1 fd00::1 fe80::1 ff02::1";
@@ -135,6 +175,8 @@ fn folders_cover_only_what_lies_inside_them() {
         ("write:.", "read:./src", true),
         ("read:.", "write:.", false),
         ("read:.", "read:..", false),
+        ("write:.", "read:app/.env", false),
+        ("write:.env", "read:./.env", true),
         ("read:.", "read:/etc", false),
         ("read:.", "read:~/x", false),
         ("read:/a", "read:/a/b/", true),
@@ -150,7 +192,7 @@ fn folders_cover_only_what_lies_inside_them() {
 
 #[test]
 fn a_secret_travels_only_over_https_or_loopback() {
-    let receives = |host: &str, url| host.parse::<SecretHost>().unwrap().receives(&origin(url));
+    let receives = |host: &str, url| host.parse::<SecretRule>().unwrap().receives(&origin(url));
     assert!(receives("a.com", "https://a.com") && receives("127.0.0.1", "http://127.0.0.1:9"));
     assert!(!receives("a.com", "http://a.com") && !receives("a.com", "https://b.a.com"));
     assert!(!receives("127.0.0.1:8", "http://127.0.0.1:9"));
@@ -160,7 +202,12 @@ fn a_secret_travels_only_over_https_or_loopback() {
 fn text_that_would_mean_less_than_it_says_is_refused() {
     for text in [
         "net:a.com:8080",
-        "net:https://a.com/path",
+        "net:https://a.com/path/*",
+        "net:https://a.com/a/../b",
+        "net:https://a.com/a?b=c",
+        "net:GTE@a.com",
+        "net:GET@@packages",
+        "secret:K@http://a.com",
         "net:https://*.a.com",
         "net:127.0.0.1",
         "net:ftp://a",

@@ -41,7 +41,7 @@ pub(super) fn monitor(policy: Policy) -> Arc<Monitor> {
 
 /// Runs `sh` with these arguments.
 pub(super) async fn run(mut policy: Policy, args: &[&str]) -> Result<()> {
-    policy.allow(&Grant::PACKAGES)?;
+    policy.allow(&Grant::packages())?;
     let call = monitor(policy);
     let ran = tokio::select! {
         ran = run_to_end(&call, args) => ran,

@@ -1,6 +1,8 @@
 //! OCI registries, in the CNCF layout for Wasm artifacts.
 
-use anyhow::{Context, Result, anyhow, ensure};
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use docker_credential::DockerCredential;
 use oci_client::client::{ClientConfig, ClientProtocol};
@@ -13,7 +15,9 @@ use oci_wasm::{WasmClient, WasmConfig};
 use super::download::{Progress, STALL_TIMEOUT, receive};
 use crate::grant::Origin;
 use crate::limit::HostLimits;
+use crate::programs::is_trusted;
 
+const HELPER: &str = "docker-credential-";
 /// The manifest's annotation that holds the file's minisign signature. That is in Base64, as the client cannot
 /// write a line break there.
 const SIGNATURE: &str = "dev.tidecell.minisig";
@@ -37,12 +41,26 @@ fn connect(reference: &Reference) -> Result<(Client, RegistryAuth)> {
         ..ClientConfig::default()
     })?;
     let server = if registry == "index.docker.io" { "https://index.docker.io/v1/" } else { registry };
+    check_credential_helpers()?;
     let credentials = match docker_credential::get_credential(server) {
         Ok(DockerCredential::UsernamePassword(user, password)) => RegistryAuth::Basic(user, password),
         Ok(DockerCredential::IdentityToken(token)) => RegistryAuth::Basic("<token>".into(), token),
         Err(_) => RegistryAuth::Anonymous,
     };
     Ok((client, credentials))
+}
+
+/// Docker's settings can name a helper, which is then looked for on the whole `PATH`.
+fn check_credential_helpers() -> Result<()> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let files = std::env::split_paths(&path).flat_map(|folder| Path::new(".").join(folder).read_dir());
+    let mut helpers = files.flatten().flatten().filter(|file| file.file_name().to_string_lossy().starts_with(HELPER));
+    match helpers.find(|helper| !is_trusted(&helper.path())) {
+        Some(helper) => {
+            bail!("a tool may have written {}. Remove it, or take it off the PATH", helper.path().display())
+        }
+        None => Ok(()),
+    }
 }
 
 /// Of an index, the entry for WASI 0.2, or else any for WebAssembly, or else one for no platform at all.

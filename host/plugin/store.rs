@@ -17,7 +17,9 @@ use super::server::package::sweep_packages;
 use super::server::spec::McpServer;
 use super::signature::SigningKey;
 use super::{builtin, oci, script};
+use crate::access_log::{AccessLog, LoggedAccess};
 use crate::config::Config;
+use crate::grant::Grant;
 use crate::home::{Home, create_private_dir, write_atomically};
 use crate::private_homes::{PrivateHomes, remove_folder};
 use crate::sandbox::policy::BasePolicy;
@@ -121,6 +123,12 @@ impl Plugins {
         self.read(&self.record(name)?)
     }
 
+    /// What the calls of an installed or built-in plugin have lately touched, the oldest first.
+    pub fn accesses(&self, name: &str) -> Result<Vec<LoggedAccess>> {
+        let name = if builtin::has(name) { name.into() } else { stem(&self.record(name)?) };
+        AccessLog::new(&self.home).read(&name)
+    }
+
     /// Changes whenever a plugin is installed, changed or removed.
     pub(crate) fn revision(&self) -> Option<SystemTime> {
         self.home.plugins().metadata().and_then(|folder| folder.modified()).ok()
@@ -164,7 +172,8 @@ impl Plugins {
             );
         }
         let base = BasePolicy::new(Path::new("/"), &self.home)?;
-        plugin.grants.iter().try_for_each(|grant| base.check_anywhere(grant))?;
+        let is_new = |grant: &&Grant| same.iter().all(|old| !old.grants.contains(grant));
+        plugin.grants.iter().filter(is_new).try_for_each(|grant| base.check_anywhere(grant))?;
         Ok(same.into_iter().next())
     }
 
@@ -198,7 +207,7 @@ impl Plugins {
         Ok(plugin)
     }
 
-    /// Removes a plugin, its grants and its private folder.
+    /// Removes a plugin, its grants, its log and its private folder.
     pub fn remove(&self, name: &str) -> Result<()> {
         let _lock = self.lock()?;
         let (record, plugin) = (self.record(name)?, self.get(name));
@@ -210,6 +219,7 @@ impl Plugins {
         for home in PrivateHomes::new(&self.home).list().iter().filter(|home| same_name(&home.plugin, name)) {
             home.remove()?;
         }
+        AccessLog::new(&self.home).remove(&stem(&record))?;
         let data = self.home.plugin_data(&stem(&record));
         if data.exists() {
             remove_folder(&data)?;

@@ -260,7 +260,7 @@ impl Driver {
             let (mut found, mut warnings) = (Vec::new(), Vec::new());
             for folder in project_notes::subfolders(toolbox.workspace(), &paths) {
                 if looked_at.insert(folder.clone())
-                    && let Some(text) = project_notes::framed(toolbox.workspace(), &folder, &mut warnings)
+                    && let Some(text) = project_notes::framed(toolbox.policy(), &folder, &mut warnings)
                 {
                     found.push(Stimulus::Instructions {
                         folder: folder.to_string_lossy().into(),

@@ -35,7 +35,7 @@ impl PrefixSource {
 
 fn system_prompt(toolbox: &Toolbox, calls: &str, added: Option<&str>, warnings: &mut Vec<String>) -> String {
     let mut sections = vec![prompt!("preamble", calls = calls, workspace = toolbox.workspace().display())];
-    sections.extend(project_notes::down_to(toolbox.workspace(), warnings));
+    sections.extend(project_notes::down_to(toolbox.policy(), warnings));
     let mut skills = Vec::new();
     for skill in toolbox.skills() {
         // No frame surrounds it, so it must not open one.

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::agent::prompts::{frame_mark, prompt};
 use crate::event::text::{abridge, visible};
+use crate::sandbox::policy::BasePolicy;
 use crate::toolbox::notes;
 
 const FILES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
@@ -16,19 +17,20 @@ const SHOWN_BYTES: usize = 32 << 10;
 const MAX_WORDS: usize = 200;
 
 /// From the repository's root down to the workspace.
-pub(super) fn down_to(workspace: &Path, warnings: &mut Vec<String>) -> Vec<String> {
-    let root = notes::repository_root(workspace);
-    let mut folders: Vec<_> = workspace.ancestors().filter_map(|folder| folder.strip_prefix(root).ok()).collect();
+pub(super) fn down_to(policy: &BasePolicy, warnings: &mut Vec<String>) -> Vec<String> {
+    let mut folders: Vec<_> =
+        policy.workspace.ancestors().filter(|folder| folder.starts_with(policy.project())).collect();
     folders.reverse();
-    folders.into_iter().filter_map(|folder| framed(root, folder, warnings)).collect()
+    folders.into_iter().filter_map(|folder| framed(policy, folder, warnings)).collect()
 }
 
-/// The instructions of a folder below `root`.
-pub(super) fn framed(root: &Path, folder: &Path, warnings: &mut Vec<String>) -> Option<String> {
-    let file = FILES.iter().map(|name| folder.join(name)).find(|file| root.join(file).exists())?;
-    let path = root.join(&file).display().to_string();
+/// The instructions of a folder, which is counted from the workspace.
+pub(super) fn framed(policy: &BasePolicy, folder: &Path, warnings: &mut Vec<String>) -> Option<String> {
+    let mut files = FILES.iter().map(|name| policy.workspace.join(folder).join(name));
+    let file = files.find(|file| file.exists() && !policy.hidden.covers(file))?;
+    let path = file.display().to_string();
     let notes =
-        notes::read(root, &file).inspect_err(|error| warnings.push(format!("{path} is left out: {error}"))).ok()?;
+        notes::read(policy, &file).inspect_err(|error| warnings.push(format!("{path} is left out: {error}"))).ok()?;
     if notes.len() > SHOWN_BYTES {
         warnings.push(format!("{path} is over {SHOWN_BYTES} bytes, so the model sees only its start and end"));
     }

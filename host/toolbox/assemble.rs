@@ -43,6 +43,10 @@ pub(super) fn assemble(recipe: Recipe, older: Option<&Registry>) -> Result<Toolb
 
     let grantees = plugins.iter().map(Grantee::plugin).chain(embedded.iter().map(|(name, ..)| Grantee::host(name)));
     let base = Arc::new(grants::base_policy(&recipe, grantees)?);
+    if !base.hidden.is_empty() {
+        // A skill may be a hidden file's second name.
+        base.hidden.find(&[base.project().into()]);
+    }
     let (mut skills, mut named_agents, mut hosted) = (Vec::new(), Vec::new(), Vec::new());
     if recipe.has_builtins {
         skills = skills::find(&base, &mut warnings);

@@ -86,8 +86,12 @@ pub(super) fn base_policy<'a>(recipe: &Recipe, grantees: impl Iterator<Item = Gr
     base.leaves_running = recipe.leaves_running;
     let hidden = [&recipe.config.hide[..], &recipe.hidden].concat();
     base.hidden = Hidden::new(&hidden, &base.workspace, base.user_home.as_deref()).map_err(usage)?;
-    let project = Some(base.project()).filter(|project| !recipe.config.show_env_secrets && project.parent().is_some());
-    base.secrets = EnvSecrets::new(project, Scrubber::new(&secrets)?);
+    base.secrets = EnvSecrets::new(Scrubber::new(&secrets)?);
+    base.secrets.add_keys(recipe.config.keys());
+    let project = base.project().to_owned();
+    if !recipe.config.show_env_secrets && project.parent().is_some() {
+        base.secrets.add_project(&project, &recipe.home, base.check_grantable(&project).is_ok());
+    }
     base.hidden_variables =
         recipe.config.key_variables().chain(secrets.into_iter().map(|secret| secret.name)).collect();
     if recipe.workers.is_some() {

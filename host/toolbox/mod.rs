@@ -23,6 +23,7 @@ mod options;
 mod outputs;
 mod permissions;
 mod pipeline;
+mod preview;
 mod recipe;
 mod registry;
 mod schema_cost;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -63,11 +63,12 @@ impl NamedAgent {
 /// Of two with one name, the one nearer to the workspace wins.
 pub(super) fn find(policy: &BasePolicy, warnings: &mut Vec<String>) -> Vec<NamedAgent> {
     let mut agents: Vec<NamedAgent> = Vec::new();
-    for (base, root) in notes::places(policy) {
+    for base in notes::places(policy) {
         let walk =
             ignore::WalkBuilder::new(base.join(FOLDER)).standard_filters(false).max_depth(Some(MAX_DEPTH)).build();
         let is_agent = |file: &Path| file.extension().is_some_and(|own| own == "md") && !file.ends_with("README.md");
         let mut files: Vec<_> = walk.flatten().map(ignore::DirEntry::into_path).filter(|file| is_agent(file)).collect();
+        files.retain(|file| !policy.hidden.covers(file));
         files.sort();
         for file in files {
             if agents.len() == MAX_AGENTS {
@@ -75,7 +76,7 @@ pub(super) fn find(policy: &BasePolicy, warnings: &mut Vec<String>) -> Vec<Named
                 warnings.push(format!("there are over {MAX_AGENTS} named agents, so all from {first} on are left out"));
                 return agents;
             }
-            match read(&file, root) {
+            match read(&file, policy) {
                 Ok(agent) if agents.iter().any(|other| other.name == agent.name) => {}
                 Ok(agent) => agents.push(agent),
                 Err(error) => {
@@ -88,21 +89,17 @@ pub(super) fn find(policy: &BasePolicy, warnings: &mut Vec<String>) -> Vec<Named
     agents
 }
 
-/// The user's own may be links to anywhere. A project's must stay inside it.
-fn read(file: &Path, project: Option<&Path>) -> Result<NamedAgent> {
+fn read(file: &Path, policy: &BasePolicy) -> Result<NamedAgent> {
     let name = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
     check_name(&name, "an agent")?;
-    let real = file.canonicalize()?;
-    let root = project.or(real.parent()).context("it has no folder")?;
-    let inside = real.strip_prefix(root).ok().context("a link leads it out of the workspace")?;
-    let (written, body): (Written, _) = notes::front_matter(&notes::read(root, inside)?, "a `description`")?;
+    let (written, body): (Written, _) = notes::front_matter(&notes::read(policy, file)?, "a `description`")?;
     ensure!(!written.description.trim().is_empty(), "its `description` is empty. Say when it is of use");
     Ok(NamedAgent {
         name,
         description: one_line(&written.description, MAX_DESCRIPTION_BYTES),
         instructions: body.trim().into(),
         model: written.model,
-        is_personal: project.is_none(),
+        is_personal: policy.is_personal(file),
         rules: ToolRules::new(written.rules)?,
         unknown_keys: written.others.into_keys().filter(|key| !HARMLESS_KEYS.contains(&&**key)).collect(),
     })

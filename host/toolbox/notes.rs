@@ -3,34 +3,21 @@
 use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
-use cap_std::fs::Dir;
 use serde::de::DeserializeOwned;
 
 use crate::event::text;
 use crate::sandbox::policy::BasePolicy;
 
-const MAX_BYTES: u64 = 1 << 20;
-
-/// Reads a text file below `root`. A link may not lead out of it, and a pipe does not block.
-pub(crate) fn read(root: &Path, path: &Path) -> Result<String> {
-    let root = Dir::open_ambient_dir(root, cap_std::ambient_authority())?;
-    let metadata = root.metadata(path)?;
-    ensure!(metadata.is_file() && metadata.len() <= MAX_BYTES, "it is not a file of at most 1 MiB");
-    Ok(text::decode(&root.read(path)?).replace("\r\n", "\n").replace('\r', "\n"))
-}
-
-/// The root of the repository that holds `workspace`, or else `workspace` itself.
-pub(crate) fn repository_root(workspace: &Path) -> &Path {
-    workspace.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(workspace)
+/// Reads a text file for the model, if the policy allows that.
+pub(crate) fn read(policy: &BasePolicy, path: &Path) -> Result<String> {
+    Ok(text::decode(&policy.read_for_model(path)?).replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// The folders that may have an `.agents`, the nearest first: the workspace, those above it in its repository, and the
-/// home folder. All but the last come with the repository's root, out of which no link may lead.
-pub(super) fn places(policy: &BasePolicy) -> impl Iterator<Item = (&Path, Option<&Path>)> {
-    let repository = repository_root(&policy.workspace);
-    let project = policy.workspace.ancestors().take_while(move |folder| folder.starts_with(repository));
-    let home = policy.user_home.as_deref().map(|home| (home, None));
-    project.map(move |folder| (folder, Some(repository))).chain(home)
+/// home folder.
+pub(super) fn places(policy: &BasePolicy) -> impl Iterator<Item = &Path> {
+    let project = policy.workspace.ancestors().take_while(|folder| folder.starts_with(policy.project()));
+    project.chain(policy.user_home.as_deref())
 }
 
 /// Gives a file's YAML front matter, and the text after it. `needed` names its fields in errors.

@@ -15,7 +15,7 @@ use super::capture::Capture;
 use super::options::CallOptions;
 use super::scrub::StreamScrubber;
 use crate::event::text::{abridge, one_line, plain, push_line};
-use crate::event::{Call, Content, Denial, EventKind, EventSender, FileChange, Outcome, Status, Time};
+use crate::event::{Access, Call, Content, Denial, EventKind, EventSender, FileChange, Outcome, Status, Time};
 use crate::sandbox::policy::{BasePolicy, Observer};
 use crate::sync::lock;
 
@@ -231,6 +231,11 @@ impl Observer for Operation {
     fn edited(&self, change: FileChange) {
         self.begin();
         self.send(EventKind::CallEdited { call: self.id.clone(), change });
+    }
+
+    fn accessed(&self, access: &Access) {
+        self.begin();
+        self.send(EventKind::CallAccessed { call: self.id.clone(), access: access.clone() });
     }
 
     fn takes_typing(&self, terminal: File) {

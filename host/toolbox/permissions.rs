@@ -11,7 +11,7 @@ use crate::config::Config;
 use crate::event::Mode;
 use crate::grant::Grant;
 use crate::plugin::Plugin;
-use crate::sandbox::capability::process::linked_folder;
+use crate::sandbox::policy::git::linked_folder;
 use crate::sync::lock;
 
 /// A grant that the user has given.

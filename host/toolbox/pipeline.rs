@@ -19,6 +19,7 @@ use super::delegation::{Delegate, Lineage};
 use super::hooks::Hooks;
 use super::operation::{Operation, Recipient, always_an_outcome, cancelled, left_running};
 use super::options::CallOptions;
+use super::preview::preview;
 use super::registry::{Origin, RegisteredTool, Toolbox};
 use super::scrub::scrub_outcome;
 use super::source::ResolvedCall;
@@ -200,7 +201,7 @@ impl Pipeline {
         if let Some(refusal) = self.before_hooks(tool, &arguments, &place).await {
             return Ok(refusal);
         }
-        if let Some(refusal) = self.approve(tool).await {
+        if let Some(refusal) = self.approve(tool, &arguments).await {
             return Ok(refusal);
         }
         *ran = self.hooks(HookPoint::After, tool, &place).map(|hooks| (hooks, tool, arguments.clone()));
@@ -262,14 +263,19 @@ impl Pipeline {
     }
 
     /// Gives the call's result, if it needs the user's consent and does not get that.
-    async fn approve(&self, RegisteredTool { tool, source, .. }: &RegisteredTool) -> Option<Outcome> {
+    async fn approve(&self, registered: &RegisteredTool, arguments: &Value) -> Option<Outcome> {
+        let RegisteredTool { tool, source, .. } = registered;
         let is_users = self.caller.options.is_by_user || self.ancestry.is_hook;
         if self.toolbox.mode() != Mode::Ask || tool.effect == Effect::Reads || is_users {
             return None;
         }
         // So that the user sees its arguments.
         self.operation.begin();
-        let question = Denial::new(&source.policy().plugin, None, format!("{} waits for your consent.", tool.name));
+        let (policy, show, arguments) = (source.policy(), tool.traits.show.clone(), arguments.clone());
+        let mut question = Denial::new(&policy.plugin, None, format!("{} waits for your consent.", tool.name));
+        let call = Monitor::new(policy.clone(), registered.scope(&policy), Arc::new(Nobody), Arc::new(Nobody));
+        let previewed = tokio::task::spawn_blocking(move || preview(&call, &show, &arguments).map(Box::new));
+        question.change = previewed.await.ok().flatten();
         match self.questions.ask(question).await {
             true => None,
             false if self.operation.cancelled.is_cancelled() => Some(cancelled()),

@@ -188,13 +188,15 @@ impl Toolbox {
     }
 
     /// Gives a plugin one more grant, at once. Nothing is stored.
-    /// The built-in plugins share their grants. A secret can be granted only while building.
+    /// The built-in plugins share their grants. A secret that the plugin lacks can be granted only while building.
     pub fn allow(&self, plugin: &str, grant: &Grant) -> Result<()> {
-        ensure!(
-            !matches!(grant.0, Permission::Secret { .. }),
-            "{grant} must be granted from the start, so that no tool's output can show it"
-        );
         let named = self.source_named(plugin).with_context(|| format!("there is no plugin `{plugin}`"))?;
+        if let Permission::Secret { name, .. } = &grant.0 {
+            ensure!(
+                named.policy().secrets.iter().any(|known| known.name == *name),
+                "{grant} must be granted from the start, so that no tool's output can show it"
+            );
+        }
         let is_shared = named.policy().is_builtin;
         for source in &self.0.sources {
             let mut policy = lock(&source.policy);
@@ -316,6 +318,10 @@ impl Toolbox {
 
     pub(crate) fn scrub(&self, text: &str) -> String {
         self.0.base.scrubber().scrub(text).into()
+    }
+
+    pub(crate) fn policy(&self) -> &BasePolicy {
+        &self.0.base
     }
 
     pub(crate) fn home(&self) -> &Home {

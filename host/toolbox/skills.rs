@@ -42,13 +42,14 @@ impl Skill {
 /// Of two skills with one name, the one nearer to the workspace wins.
 pub(super) fn find(policy: &BasePolicy, warnings: &mut Vec<String>) -> Vec<Skill> {
     let mut skills: Vec<Skill> = Vec::new();
-    for (base, root) in notes::places(policy) {
+    for base in notes::places(policy) {
         let entries = std::fs::read_dir(base.join(FOLDER)).into_iter().flatten().flatten();
         let mut files: Vec<_> =
             entries.map(|entry| entry.path().join("SKILL.md")).filter(|file| file.exists()).collect();
+        files.retain(|file| !policy.hidden.covers(file));
         files.sort();
         for file in files {
-            match read(&file, root) {
+            match read(&file, policy) {
                 Ok(skill) if skills.iter().any(|other| other.name == skill.name) => {}
                 Ok(skill) => skills.push(skill),
                 Err(error) => warnings.push(format!(
@@ -63,12 +64,12 @@ pub(super) fn find(policy: &BasePolicy, warnings: &mut Vec<String>) -> Vec<Skill
     skills
 }
 
-/// The user's own skills may be links to anywhere. A workspace's must stay inside it.
-fn read(file: &Path, workspace: Option<&Path>) -> Result<Skill> {
+fn read(file: &Path, policy: &BasePolicy) -> Result<Skill> {
+    let contents = notes::read(policy, file)?;
     let folder = file.parent().context("it has no folder")?.canonicalize()?;
-    let root = workspace.unwrap_or(&folder);
-    let inside = folder.strip_prefix(root).ok().context("a link leads it out of the workspace")?;
-    let contents = notes::read(root, &inside.join("SKILL.md"))?;
+    // The folder becomes a grant.
+    let is_allowed = policy.is_personal(file) || folder.starts_with(policy.project());
+    ensure!(is_allowed, "a link leads it out of the workspace");
     let (Skill { name, description, is_hidden, .. }, _) =
         notes::front_matter(&contents, "a `name` and a `description`")?;
     let is_name =

@@ -1,6 +1,7 @@
 //! Native commands under both tiers, as root and as an ordinary user.
 #![cfg(target_os = "linux")]
 
+mod autorun;
 mod git;
 mod homes;
 mod limits;
@@ -8,6 +9,7 @@ pub mod packages;
 mod private_files;
 mod reach;
 mod servers;
+mod system_calls;
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
@@ -41,7 +43,7 @@ fn doctor_names_the_tier_and_the_weaker_one_warns() {
             Tier::Landlock => assert!(verdict.starts_with("landlock") && verdict.contains("Allow user"), "{verdict}"),
         }
         let said = machine.run(&["call", "shell", r#"{"command":"true"}"#]).ok().stderr;
-        assert_eq!(said.contains("can change git hooks"), machine.tier == Tier::Landlock, "{said}");
+        assert_eq!(said.contains("they have no network"), machine.tier == Tier::Landlock, "{said}");
     }
 }
 

@@ -43,7 +43,7 @@ fn only_its_exact_origin_reaches_a_loopback_server() {
     let flags = near_misses.map(|grant| format!("--allow=probe={grant}"));
     let get = json!({ "url": server.origin });
     let denied = world.call_with(&[&flags[0], &flags[1]], "probe_http", get.clone()).is("denied", &[]);
-    assert_eq!(denied.grants, [Some(net(&server))]);
+    assert_eq!(denied.grants, [Some(format!("net:GET,HEAD@{}", server.origin))]);
     assert!(server.requests().is_empty());
 
     let (_, advice) = denied.text.split_once("--allow ").unwrap();
@@ -57,7 +57,8 @@ fn every_hop_of_a_redirect_is_checked() {
     let start = redirecting(&target.origin);
     let world = World::with_probe(&[&net(&start)]);
     assert_eq!(world.call("probe_http", json!({ "url": start.origin })).ok(), "302 ");
-    assert_eq!(fetch(&world, &[&net(&start)], &start.origin).is("denied", &[]).grants, [Some(net(&target))]);
+    let denied = fetch(&world, &[&net(&start)], &start.origin).is("denied", &[]);
+    assert_eq!(denied.grants, [Some(format!("net:GET,HEAD@{}", target.origin))]);
     assert!(target.requests().is_empty());
     assert_eq!(fetch(&world, &[&net(&start), &net(&target)], &start.origin).ok(), "arrived");
 }

@@ -1,6 +1,8 @@
 //! Installing, updating and managing plugins.
 
+mod accesses;
 mod bad_input;
+mod consent;
 pub mod guest;
 mod store;
 mod trust;

@@ -89,7 +89,7 @@ fn fetch_sends_a_secret_follows_redirects_and_names_a_missing_grant() {
     };
     assert_eq!(send("/old").ok(), r#"201["/new","é","tidecell-stand-in-TOKEN-0"]"#);
     assert_eq!(api.requests()[1].headers["authorization"], "real-0123456789");
-    send("/away").is("denied", &[&format!("--allow js=net:{}", other.origin)]);
+    send("/away").is("denied", &[&format!("--allow js=net:GET,HEAD@{}", other.origin)]);
     world.run(&["plugin", "grant", "js", &format!("net:{}", other.origin)]).ok();
     assert_eq!(send("/away").ok(), "200None");
 }

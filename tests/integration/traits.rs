@@ -78,6 +78,6 @@ fn arguments_whose_check_would_multiply_are_refused_and_honest_recursion_is_not(
 
     let cases: Vec<_> = (0..30).map(|number| json!({ "const": number })).collect();
     let flat = json!({ "type": "object", "properties": { "a": { "items": { "oneOf": cases } } } });
-    install(&world, Guest { schema: &flat.to_string(), ..DEMO }, &[]).ok();
+    install(&world, Guest { schema: &flat.to_string(), ..DEMO }, &["--yes"]).ok();
     world.call("demo_say", json!({ "a": vec![7; 4_000] })).ok();
 }

@@ -85,9 +85,10 @@ fn a_call_gets_what_both_sides_grant_and_the_secret_is_the_workers() {
     cluster.call("probe_spin", json!({})).is("timeout", &["timeout_seconds = 0.3", "worker"]);
     drop(hasty);
     let bare = cluster.worker(&["--allow", "write:."]);
+    let to_get = format!("net:GET,HEAD@{}", api.origin);
     let denied =
-        cluster.call("probe_http", http(&api, "")).is("denied", &[&format!("probe={net} to `tidecell worker`")]);
-    assert_eq!(denied.grants, [Some(net.clone())]);
+        cluster.call("probe_http", http(&api, "")).is("denied", &[&format!("probe={to_get} to `tidecell worker`")]);
+    assert_eq!(denied.grants, [Some(to_get)]);
     assert!(api.requests().is_empty());
 
     // The one that gives all is chosen over the one that does not, unless it is slow to answer.

@@ -1,6 +1,6 @@
 //! Records what one call announces, and refuses what cannot be kept.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
@@ -11,6 +11,7 @@ use super::run::{CLOSING_PATIENCE, Message, OpenRows, Recorder, State};
 use super::targets::{HardLinks, Targets};
 use super::unit::Opening;
 use crate::checkpoint::caches::Caches;
+use crate::checkpoint::disk;
 use crate::checkpoint::read::{Need, Reader};
 use crate::checkpoint::store::Patience;
 use crate::sandbox::policy::{Author, Irreversible, Journal, Touch};
@@ -126,6 +127,12 @@ impl Journal for CallJournal {
             Ok(Ok(cache))
         });
         recorded.unwrap_or_else(|error| self.judge_unrecorded(touch, author, &error).map(|()| None))
+    }
+
+    fn has_name_for(&self, real: &Path, author: Author) -> bool {
+        let Ok(stat) = disk::stat_real(real) else { return false };
+        let look = || self.write(author, |reader, _, _| Ok(Ok(reader.store.kept.is_live(&stat))));
+        !self.recorder.ended.is_cancelled() && matches!(look(), Ok(Ok(true)))
     }
 
     fn record_all(&self, author: Author, is_confined: bool) -> Result<(), Irreversible> {

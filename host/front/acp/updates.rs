@@ -215,9 +215,9 @@ impl Updates {
             let content =
                 vec![fenced(command).into(), fenced(&format!("The model's reason: {}", denial.reason)).into()];
             fields = fields.title(format!("{plugin} asks to run this outside the sandbox, as you")).content(content);
-        } else if let Some(Running { title, show, arguments, .. }) = running {
-            let content = match changes::preview(show, arguments, &self.workspace) {
-                Some(change) => diffs(&change),
+        } else if let Some(Running { title, arguments, .. }) = running {
+            let content = match &denial.change {
+                Some(change) => diffs(change),
                 None => vec![fenced(&visible(&format!("{arguments:#}"))).into()],
             };
             fields = fields.title(&**title).content(content);

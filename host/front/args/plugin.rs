@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use tidecell::{Grant, Language};
 
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 pub struct ConsentArgs {
     /// Refuse the file unless it has this digest, now and in updates
     #[arg(long, value_name = "HEX")]
@@ -13,6 +13,9 @@ pub struct ConsentArgs {
     /// Refuse it unless this minisign public key has signed it, now and in updates
     #[arg(long, value_name = "KEY|FILE")]
     pub key: Option<String>,
+    /// Refuse this one of the grants that it asks for
+    #[arg(long, value_name = "GRANT")]
+    pub without: Vec<Grant>,
     /// Accept what it needs without asking
     #[arg(long, short)]
     pub yes: bool,
@@ -52,6 +55,8 @@ pub enum PluginCommand {
         /// An installed plugin's name, or any source
         plugin: String,
     },
+    /// Show which servers, files and secrets a plugin's calls have used
+    Log { name: String },
     /// Fetch a plugin, or all, from their sources again
     Update {
         name: Option<String>,

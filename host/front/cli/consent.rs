@@ -3,18 +3,49 @@
 use std::io::{IsTerminal, Write};
 
 use anyhow::{Result, bail, ensure};
+use tidecell::text::visible;
 use tidecell::{FileChange, Grant, IndexEntry, Plugin, Plugins, Tool, UsageError};
 
-use crate::front::args::Allow;
+use crate::front::args::{Allow, ConsentArgs};
 use crate::front::look;
 use crate::front::output::{self, Output};
+
+const DECLINED: &str = "declined; nothing changed";
 
 fn section(title: &str, body: &str) -> String {
     if body.is_empty() { String::new() } else { format!("\n{title}:\n{}\n", textwrap::indent(body, "  ")) }
 }
 
 fn explain<'a>(grants: impl IntoIterator<Item = &'a Grant>) -> String {
-    look::table(&grants.into_iter().map(|grant| vec![grant.to_string(), grant.explain()]).collect::<Vec<_>>())
+    let row = |grant: &Grant| {
+        let danger = grant.danger().map(|why| format!(". DANGEROUS: {why}")).unwrap_or_default();
+        vec![grant.to_string(), grant.explain() + &danger]
+    };
+    look::table(&grants.into_iter().map(row).collect::<Vec<_>>())
+}
+
+fn together(grants: &[Grant]) -> String {
+    section("What that comes to", &Grant::combined(grants).join("\n"))
+}
+
+/// All of it, as any word could be an instruction to the model.
+fn as_model_reads(tool: &Tool) -> String {
+    let mut text = format!("{}\narguments: {}", tool.description.trim(), tool.input_schema);
+    if let Some(freeform) = &tool.traits.freeform {
+        text += &format!("\nas free text: {}", freeform);
+    }
+    format!("{}  {}\n{}", tool.name, tool.effect, textwrap::indent(&spelled_out(&text), "    "))
+}
+
+/// A model reads characters that a terminal draws as nothing.
+fn spelled_out(text: &str) -> String {
+    let spell = |c: char| match u32::from(c) {
+        code @ (0xad | 0x200b..=0x200f | 0x2060..=0x2064 | 0xfe00..=0xfe0e | 0xfeff | 0xe0000..=0xe0fff) => {
+            format!("<U+{code:04X}>")
+        }
+        _ => c.into(),
+    };
+    visible(text).chars().map(spell).collect()
 }
 
 fn lacks(grants: &[Grant], need: &Grant) -> bool {
@@ -27,8 +58,8 @@ fn summary(plugin: &Plugin) -> String {
     let title = [plugin.name(), plugin.version()].join(" ");
     let about =
         [plugin.description(), plugin.source().unwrap_or_default(), &format!("sha256:{}", plugin.sha256())].join("\n");
-    format!("{}\n{}\n", title.trim(), textwrap::indent(about.trim(), "  "))
-        + &section("Tools", &super::tools::table(&plugin.tools()))
+    format!("{}\n{}\n", title.trim(), textwrap::indent(&spelled_out(about.trim()), "  "))
+        + &section("Tools", &plugin.tools().iter().map(as_model_reads).collect::<Vec<_>>().join("\n"))
         + &section("Its own files, which it reads", &own_files.join("\n"))
         + &section("Its headers", &plugin.server().map(|server| server.header_names().join("\n")).unwrap_or_default())
         + &section("Signed by", plugin.key().unwrap_or_default())
@@ -48,6 +79,7 @@ pub fn describe(plugin: &Plugin) -> String {
     summary(plugin)
         + &section("It may use", &granted)
         + &section("It asks for, and has not been given", &explain(unmet))
+        + &together(&[plugin.grants(), plugin.needs()].concat())
 }
 
 fn changes(old: &Plugin, new: &Plugin) -> String {
@@ -59,14 +91,9 @@ fn changes(old: &Plugin, new: &Plugin) -> String {
         }
     }
     for tool in after.iter().filter(|tool| !before.contains(tool)) {
-        lines.push(format!(
-            "{} tool {}",
-            if before.iter().any(|old| old.name == tool.name) { "changed" } else { "new" },
-            tool.name
-        ));
-        if new.server().is_some() {
-            lines.push(rewording(before.iter().find(|old| old.name == tool.name), tool));
-        }
+        let old = before.iter().find(|old| old.name == tool.name);
+        lines.push(format!("{} tool {}", if old.is_some() { "changed" } else { "new" }, tool.name));
+        lines.extend(old.map(|old| rewording(old, tool)).filter(|lines| !lines.is_empty()));
     }
     lines.extend(
         before
@@ -81,14 +108,29 @@ fn changes(old: &Plugin, new: &Plugin) -> String {
 }
 
 /// What the model would read of a tool, line by line where that differs.
-fn rewording(old: Option<&Tool>, new: &Tool) -> String {
-    let spell = |tool: &Tool| format!("{}\n{:#}\n", tool.description, tool.input_schema).into_bytes();
-    let change = FileChange::new("", old.map(spell).as_deref(), Some(&spell(new)));
+fn rewording(old: &Tool, new: &Tool) -> String {
+    let spell = |tool: &Tool| format!("effect: {}\n{}\n{:#}\n", tool.effect, tool.description, tool.input_schema);
+    let change = FileChange::new("", Some(spell(old).as_bytes()), Some(spell(new).as_bytes()));
     let lines = change.hunks.iter().flat_map(|hunk| &hunk.lines).filter(|line| !line.starts_with(' '));
-    lines.map(|line| format!("  {}", tidecell::text::visible(line))).collect::<String>().trim_end().into()
+    lines.map(|line| format!("  {}", spelled_out(line))).collect::<String>().trim_end().into()
 }
 
-pub fn install(plugins: &Plugins, mut plugin: Plugin, allowed: &[Allow], yes: bool, output: &mut Output) -> Result<()> {
+/// Whether the user has agreed to this tool, or to one that says the same and may do more.
+fn was_accepted(tool: &Tool, old: &Plugin) -> bool {
+    let says_the_same = |old: &Tool| {
+        (&old.name, &old.description, &old.input_schema, &old.traits.freeform)
+            == (&tool.name, &tool.description, &tool.input_schema, &tool.traits.freeform)
+    };
+    old.tools().iter().any(|old| says_the_same(old) && old.effect.covers(tool.effect))
+}
+
+pub fn install(
+    plugins: &Plugins,
+    mut plugin: Plugin,
+    allowed: &[Allow],
+    consent: &ConsentArgs,
+    output: &mut Output,
+) -> Result<()> {
     let old = plugins.check(&plugin)?;
     for Allow { plugin: named, grant } in allowed {
         if named.as_ref().is_some_and(|named| named != plugin.name()) {
@@ -103,9 +145,11 @@ pub fn install(plugins: &Plugins, mut plugin: Plugin, allowed: &[Allow], yes: bo
     // A need that the user has revoked is not new, and stays revoked.
     let is_new =
         |need: &&Grant| lacks(plugin.grants(), need) && old.as_ref().is_none_or(|old| lacks(old.needs(), need));
-    let asked: Vec<_> = plugin.needs().iter().filter(is_new).cloned().collect();
-    asked.iter().for_each(|need| plugin.grant(need.clone()));
-    plugins.check(&plugin)?;
+    let asked: Vec<_> =
+        plugin.needs().iter().filter(is_new).filter(|need| !consent.without.contains(need)).cloned().collect();
+    let mut with_all = plugin.clone();
+    asked.iter().for_each(|need| with_all.grant(need.clone()));
+    plugins.check(&with_all)?;
 
     let is_unchanged = old.as_ref().is_some_and(|old| {
         let servers = plugin.server().zip(old.server());
@@ -114,18 +158,15 @@ pub fn install(plugins: &Plugins, mut plugin: Plugin, allowed: &[Allow], yes: bo
     if !is_unchanged {
         let changes = old.as_ref().map(|old| changes(old, &plugin)).unwrap_or_default();
         let shown = summary(&plugin) + &section("Changes", &changes) + &section("It asks to", &explain(&asked));
-        show(&shown, output)?;
+        show(&(shown + &together(with_all.grants())), output)?;
     }
-    let mut needs: Vec<_> = asked.iter().map(Grant::to_string).collect();
-    // A server's words reach the model, and no digest of a file vouches for them.
-    if old
-        .as_ref()
-        .is_some_and(|old| old.server().is_some() && plugin.tools().iter().any(|tool| !old.tools().contains(tool)))
-    {
-        needs.push("your consent to its changed tools".into());
-    }
-    if !needs.is_empty() && !yes {
-        ask(&needs)?;
+    let has_changed = old.as_ref().is_some_and(|old| {
+        old.description() != plugin.description() || plugin.tools().iter().any(|tool| !was_accepted(tool, old))
+    });
+    if consent.yes || (asked.is_empty() && !has_changed) {
+        plugin = with_all;
+    } else {
+        choose(asked, has_changed)?.into_iter().for_each(|need| plugin.grant(need));
         let grants = |old: &Option<Plugin>| old.as_ref().map(|old| old.grants().to_vec());
         ensure!(
             grants(&plugins.check(&plugin)?) == grants(&old),
@@ -141,16 +182,47 @@ pub fn install(plugins: &Plugins, mut plugin: Plugin, allowed: &[Allow], yes: bo
     output.either(&plugin, &format!("{} {done}.", plugin.name()))
 }
 
-/// Asks for those of an index entry's grants that are not `given`.
-pub fn to_entry(entry: &IndexEntry, given: &[Grant], yes: bool, output: &mut Output) -> Result<()> {
-    let asked: Vec<_> = entry.allow.iter().filter(|need| lacks(given, need)).collect();
-    if asked.is_empty() {
-        return Ok(());
+/// Asks for those of an index entry's grants that are not `given`. Gives all that it is to have.
+pub fn to_entry(entry: &IndexEntry, given: &[Grant], consent: &ConsentArgs, output: &mut Output) -> Result<Vec<Grant>> {
+    let wanted = entry.allow.iter().filter(|need| !consent.without.contains(need)).cloned();
+    let (asked, mut accepted): (Vec<_>, Vec<_>) = wanted.partition(|need| lacks(given, need));
+    if !asked.is_empty() {
+        let shown = format!("{}\n  {}\n{}", entry.name, entry.source, section("It asks to", &explain(&asked)));
+        show(&(shown + &together(&[given, &asked].concat())), output)?;
+        accepted.extend(if consent.yes { asked } else { choose(asked, false)? });
     }
-    let shown =
-        format!("{}\n  {}\n{}", entry.name, entry.source, section("It asks to", &explain(asked.iter().copied())));
-    show(&shown, output)?;
-    if yes { Ok(()) } else { ask(&asked.iter().map(|need| need.to_string()).collect::<Vec<_>>()) }
+    Ok(accepted)
+}
+
+/// A misspelled `--without` must not leave the plugin with the grant.
+pub fn check_refusals(needs: &[Grant], consent: &ConsentArgs) -> Result<()> {
+    match consent.without.iter().find(|refused| !needs.contains(refused)) {
+        Some(other) => bail!(UsageError::new(format!("it does not ask for {other}, but for: {}", look::grants(needs)))),
+        None => Ok(()),
+    }
+}
+
+/// Gives those of the grants that the user accepts. It fails if they accept neither all nor some.
+fn choose(grants: Vec<Grant>, has_changed: bool) -> Result<Vec<Grant>> {
+    let mut needs: Vec<_> = grants.iter().map(Grant::to_string).collect();
+    needs.extend(has_changed.then(|| "your consent to its changed tools".into()));
+    if grants.is_empty() {
+        return ask(&needs).map(|()| grants);
+    }
+    check_terminal(&needs)?;
+    writeln!(std::io::stderr(), "To choose among these grants, answer `some`.")?;
+    match &*read_answer("Allow that?")? {
+        "y" | "yes" => Ok(grants),
+        "s" | "some" => {
+            let mut chosen = Vec::new();
+            for grant in grants {
+                let answer = read_answer(&format!("Allow {grant}?"))?;
+                chosen.extend(matches!(&*answer, "y" | "yes").then_some(grant));
+            }
+            Ok(chosen)
+        }
+        _ => bail!(DECLINED),
+    }
 }
 
 fn show(text: &str, output: &mut Output) -> Result<()> {
@@ -163,19 +235,28 @@ fn show(text: &str, output: &mut Output) -> Result<()> {
 }
 
 pub fn ask(needs: &[String]) -> Result<()> {
+    check_terminal(needs)?;
+    confirm("Allow that?")
+}
+
+fn check_terminal(needs: &[String]) -> Result<()> {
     ensure!(
         std::io::stdin().is_terminal(),
         "it needs {}, and there is no terminal to ask on. Nothing changed; --yes accepts that",
         needs.join(", ")
     );
-    confirm("Allow that?")
+    Ok(())
 }
 
 /// Fails unless the user says yes.
 pub fn confirm(question: &str) -> Result<()> {
+    ensure!(matches!(&*read_answer(question)?, "y" | "yes"), DECLINED);
+    Ok(())
+}
+
+fn read_answer(question: &str) -> Result<String> {
     write!(std::io::stderr(), "{question} [y/N] ")?;
     let mut answer = String::new();
-    std::io::stdin().read_line(&mut answer)?;
-    ensure!(matches!(&*answer.trim().to_lowercase(), "y" | "yes"), "declined; nothing changed");
-    Ok(())
+    ensure!(std::io::stdin().read_line(&mut answer)? > 0, DECLINED);
+    Ok(answer.trim().to_lowercase())
 }

@@ -48,7 +48,7 @@ pub async fn run(args: &GlobalArgs, output: &mut Output) -> Result<Exit> {
             Some(Confinement::Bubblewrap) => Ok("bubblewrap".into()),
             Some(Confinement::Seatbelt) => Ok("seatbelt".into()),
             Some(Confinement::Landlock { why, remedy, .. }) => {
-                Err(format!("landlock, as {why}: commands have no network, and can change git hooks. {remedy}"))
+                Err(format!("landlock, as {why}: commands have no network. {remedy}"))
             }
             Some(Confinement::Unavailable { why, remedy, .. }) => {
                 Err(format!("none, so commands are refused: {why}. {remedy}, or use --unconfined"))

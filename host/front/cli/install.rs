@@ -20,6 +20,8 @@ pub struct Install {
     pub args: Vec<String>,
     /// What its index entry asks for, and the user has accepted.
     pub asked: Vec<Grant>,
+    /// All that its index entry asks for.
+    pub offered: Vec<Grant>,
 }
 
 impl Install {
@@ -36,6 +38,7 @@ impl Install {
         allowed.extend(self.asked.iter().map(|grant| Allow { plugin: None, grant: grant.clone() }));
         if let Some(server) = server {
             check_unpinned(&self.consent)?;
+            consent::check_refusals(&self.offered, &self.consent)?;
             let name = self.name.unwrap_or_else(|| servers::name_of_package(&self.source));
             let addition = Addition { name, server, allowed, yes: self.consent.yes, sign_in: &SignInArgs::default() };
             return addition.install(setup, output).await;
@@ -45,7 +48,10 @@ impl Install {
         if let Some(name) = &self.name {
             plugin.rename(name)?;
         }
-        consent::install(&setup.plugins(), plugin, &allowed, self.consent.yes, output)
+        consent::check_refusals(&[plugin.needs(), &self.offered].concat(), &self.consent)?;
+        // What the user has refused its entry is not asked again.
+        self.consent.without.extend(self.offered.into_iter().filter(|need| !self.asked.contains(need)));
+        consent::install(&setup.plugins(), plugin, &allowed, &self.consent, output)
     }
 
     /// Takes the source from the entry of that name, once the user accepts its grants: a server starts with those.
@@ -73,10 +79,10 @@ impl Install {
         let old = setup.plugins().get(name).ok().filter(is_same);
         let allowed = setup.args.allow.iter().filter(|allow| allow.is_for(name)).map(|allow| &allow.grant);
         let given: Vec<_> = allowed.chain(old.iter().flat_map(Plugin::grants)).cloned().collect();
-        consent::to_entry(&entry, &given, self.consent.yes, output)?;
+        self.asked = consent::to_entry(&entry, &given, &self.consent, output)?;
 
         let IndexEntry { source, sha256, allow, .. } = entry;
-        (self.source, self.asked) = (source, allow);
+        (self.source, self.offered) = (source, allow);
         self.consent.sha256 = self.consent.sha256.take().or(sha256);
         Ok(server)
     }
@@ -127,14 +133,15 @@ pub async fn update(setup: &Setup, old: &Plugin, consent: &ConsentArgs, output: 
     }
     let pin = Some(old.sha256().into()).filter(|_| old.is_pinned() && consent.sha256.is_none());
     let key = consent.key.clone().or(old.key().map(Into::into));
-    let checks = ConsentArgs { sha256: consent.sha256.clone().or(pin.clone()), key, yes };
+    let checks = ConsentArgs { sha256: consent.sha256.clone().or(pin.clone()), key, ..consent.clone() };
     let fetched = fetch(setup, source, &checks, old.grants()).await;
     let mut plugin = match pin {
         Some(_) => fetched.with_context(|| format!("{name} is pinned, and only a new --sha256 moves the pin"))?,
         None => fetched?,
     };
     plugin.rename(name)?;
-    consent::install(&setup.plugins(), plugin, &allowed, yes, output)
+    consent::check_refusals(plugin.needs(), consent)?;
+    consent::install(&setup.plugins(), plugin, &allowed, consent, output)
 }
 
 pub async fn search(plugins: &Plugins, words: &[String], output: &mut Output) -> Result<()> {

@@ -90,8 +90,13 @@ async fn sign_in(setup: &Setup, new_account: bool, no_browser: bool) -> Result<S
 
 /// Without a browser, the user follows the link.
 pub fn open_browser(url: &str) {
-    let opener = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
-    let _ = Command::new(opener).arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+    let Some(opener) = tidecell::trusted_program(if cfg!(target_os = "macos") { "open" } else { "xdg-open" }) else {
+        return;
+    };
+    let mut command = Command::new(opener);
+    // It is a script, which looks for its own programs.
+    command.arg(url).env("PATH", tidecell::trusted_path()).current_dir("/");
+    let _ = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
 }
 
 /// The first line that is not blank. With none, it waits for ever.

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
+use tidecell::text::one_line;
 use tidecell::{Grant, Language, Plugin, Plugins, SigningKey, UsageError};
 
 use super::install::{self, Install, update};
@@ -18,7 +19,7 @@ pub async fn run(setup: &Setup, command: PluginCommand, output: &mut Output) -> 
     let plugins = &setup.plugins();
     match command {
         PluginCommand::Install { source, name, consent, args } => {
-            Install { source, name, consent, args, asked: Vec::new() }.run(setup, output).await?
+            Install { source, name, consent, args, asked: Vec::new(), offered: Vec::new() }.run(setup, output).await?
         }
         PluginCommand::Add(args) => servers::add(setup, args, output).await?,
         PluginCommand::Import { file, yes } => return servers::import(setup, &file, yes, output).await,
@@ -28,6 +29,7 @@ pub async fn run(setup: &Setup, command: PluginCommand, output: &mut Output) -> 
             let plugin = find(setup, &plugin).await?;
             output.either(&plugin, &consent::describe(&plugin))?;
         }
+        PluginCommand::Log { name } => log(plugins, &name, output)?,
         PluginCommand::Update { name: Some(name), consent } => {
             update(setup, &plugins.get(&name)?, &consent, output).await?
         }
@@ -110,9 +112,23 @@ fn list(plugins: &Plugins, output: &mut Output) -> Result<()> {
     )
 }
 
+fn log(plugins: &Plugins, name: &str, output: &mut Output) -> Result<()> {
+    let entries = plugins.accesses(name)?;
+    let mut lines = Vec::new();
+    for in_one_place in entries.chunk_by(|a, b| a.workspace == b.workspace) {
+        lines.push(format!("In {}:", one_line(&in_one_place[0].workspace, 400)));
+        lines.extend(in_one_place.iter().map(|entry| format!("  {}  {}", entry.time, entry.access)));
+    }
+    if lines.is_empty() {
+        lines.push(format!("No call of {name} has touched a server or a file."));
+    }
+    output.either(&entries, &lines.join("\n"))
+}
+
 async fn update_all(setup: &Setup, consent: &ConsentArgs, output: &mut Output) -> Result<Exit> {
-    if consent.sha256.is_some() || consent.key.is_some() || !setup.args.allow.is_empty() {
-        bail!(UsageError::new("--sha256, --key and --allow apply to one plugin. Name it"));
+    if consent.sha256.is_some() || consent.key.is_some() || !consent.without.is_empty() || !setup.args.allow.is_empty()
+    {
+        bail!(UsageError::new("--sha256, --key, --without and --allow apply to one plugin. Name it"));
     }
     let mut exit = Exit::Success;
     for plugin in installed(&setup.plugins()) {

@@ -9,7 +9,7 @@ use tidecell::{Grant, ListedServer, McpServer, NeedsSignIn, SignInOptions};
 
 use super::consent;
 use super::login::sign_in_to_server;
-use crate::front::args::{AddArgs, Allow, SignInArgs};
+use crate::front::args::{AddArgs, Allow, ConsentArgs, SignInArgs};
 use crate::front::exit::Exit;
 use crate::front::output::{self, Output};
 use crate::front::setup::Setup;
@@ -52,7 +52,7 @@ impl Addition<'_> {
             }
             sign_in_to_server(setup, &server, sign_in).await?;
         };
-        consent::install(&plugins, plugin, &allowed, yes, output)
+        consent::install(&plugins, plugin, &allowed, &ConsentArgs { yes, ..ConsentArgs::default() }, output)
     }
 }
 

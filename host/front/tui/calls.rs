@@ -1,6 +1,5 @@
 //! How a call looks: while it runs, once it has ended, and when it is opened.
 
-use std::path::Path;
 use std::time::Duration;
 
 use ratatui::style::{Color, Stylize};
@@ -11,7 +10,7 @@ use tidecell::{FileChange, Outcome, Show, Status, Time};
 
 use super::own_commands::ID_PREFIX;
 use super::screen::{Lines, clean};
-use crate::front::{changes, look};
+use crate::front::look;
 
 /// How much of its output a call keeps for being opened.
 const KEPT_BYTES: usize = 64 << 10;
@@ -80,17 +79,15 @@ impl CallView {
         is_question && !self.in_background && now.since(self.last_output) >= PROMPT_SILENCE
     }
 
-    /// All that the user must see to consent to it: its change, or else its arguments.
-    pub fn preview(&self, workspace: &Path) -> Result<FileChange, String> {
-        changes::preview(&self.show, &self.arguments, workspace).ok_or_else(|| {
-            let fields: Vec<_> = self.arguments.as_object().into_iter().flatten().collect();
-            let spell = |(name, value): &(&String, &Value)| match value.as_str() {
-                Some(text) if fields.len() == 1 => text.into(),
-                Some(text) => format!("{name}: {text}"),
-                None => format!("{name}: {value}"),
-            };
-            visible(&fields.iter().map(spell).collect::<Vec<_>>().join("\n")).into()
-        })
+    /// In full, for the user who is asked to consent to it.
+    pub fn spelled_arguments(&self) -> String {
+        let fields: Vec<_> = self.arguments.as_object().into_iter().flatten().collect();
+        let spell = |(name, value): &(&String, &Value)| match value.as_str() {
+            Some(text) if fields.len() == 1 => text.into(),
+            Some(text) => format!("{name}: {text}"),
+            None => format!("{name}: {value}"),
+        };
+        visible(&fields.iter().map(spell).collect::<Vec<_>>().join("\n")).into()
     }
 
     pub fn add_output(&mut self, text: &str, time: Time) {

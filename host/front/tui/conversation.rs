@@ -229,15 +229,12 @@ impl Conversation {
         let front = self.questions.front().cloned();
         let Some((call, denial)) = front.clone().filter(|_| front != self.introduced) else { return };
         self.introduced = front;
-        let workspace = self.workspace.clone();
-        let shown = match denial.outside {
-            Some(command) => Some(Err(command)),
-            None => self.call(&call).filter(|_| denial.grant.is_none()).map(|call| call.preview(&workspace)),
-        };
-        match shown {
-            Some(Ok(change)) => self.show_whole(vec![change]),
-            Some(Err(text)) => self.add("▸ ".yellow(), text, Style::new().bold()),
-            None => {}
+        if let Some(change) = denial.change {
+            return self.show_whole(vec![*change]);
+        }
+        let arguments = self.call(&call).filter(|_| denial.grant.is_none()).map(|call| call.spelled_arguments());
+        if let Some(text) = denial.outside.or(arguments) {
+            self.add("▸ ".yellow(), text, Style::new().bold());
         }
     }
 

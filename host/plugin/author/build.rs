@@ -11,6 +11,7 @@ use crate::grant::Grant;
 use crate::plugin::fetch::FetchOptions;
 use crate::plugin::job::{self, JobFailed};
 use crate::plugin::store::Plugins;
+use crate::programs::{distrust_project, is_trusted, trusted_path, trusted_program};
 use crate::sandbox::policy::{BasePolicy, Hidden};
 
 /// As from a shell that finds no such program.
@@ -47,19 +48,23 @@ impl Language {
 
     /// The program that builds this language's plugins. If it is missing, the error says how to install it.
     pub fn toolchain(self, folder: &Path) -> Result<PathBuf> {
-        let find = |name: &str| which::which(name).ok();
+        distrust_project(folder);
         // Not in `folder`, whose files could choose the program that runs.
         let names_a_file = |program: &Path, args: &[&str]| {
-            let output = Command::new(program).args(args).current_dir("/").stdin(Stdio::null()).output();
+            let mut command = Command::new(program);
+            let output = command.args(args).env("PATH", trusted_path()).current_dir("/").stdin(Stdio::null()).output();
             let path = output.map(|output| PathBuf::from(String::from_utf8_lossy(&output.stdout).trim()));
             path.is_ok_and(|path| path.is_absolute() && path.exists())
         };
         let found = match self {
-            Self::Rust => find("cargo")
-                .filter(|_| names_a_file("rustc".as_ref(), &["--print", "target-libdir", "--target", "wasm32-wasip2"])),
-            Self::Python => find("python3").or_else(|| which::which(folder.join(".venv/bin/python")).ok()),
-            Self::Js => find("npm"),
-            Self::Go => find("go"),
+            Self::Rust => {
+                let has_target =
+                    |rustc: PathBuf| names_a_file(&rustc, &["--print", "target-libdir", "--target", "wasm32-wasip2"]);
+                trusted_program("cargo").filter(|_| trusted_program("rustc").is_some_and(has_target))
+            }
+            Self::Python => trusted_program("python3").or_else(|| which::which(folder.join(".venv/bin/python")).ok()),
+            Self::Js => trusted_program("npm"),
+            Self::Go => trusted_program("go"),
             Self::C => {
                 let sdk = std::env::var_os("WASI_SDK_PATH").map(|sdk| Path::new(&sdk).join("bin/clang"));
                 let names =
@@ -68,7 +73,10 @@ impl Language {
                 let links = |clang: &PathBuf| {
                     targets.iter().any(|target| names_a_file(clang, &[target, "-print-libgcc-file-name"]))
                 };
-                sdk.into_iter().chain(names.filter_map(|name| find(&name))).find(links)
+                sdk.into_iter()
+                    .filter(|clang| is_trusted(clang))
+                    .chain(names.filter_map(|name| trusted_program(&name)))
+                    .find(links)
             }
         };
         found.ok_or_else(|| self.missing())
@@ -78,7 +86,9 @@ impl Language {
     /// The toolchain runs outside any sandbox, and writes to standard error.
     pub fn build(self, folder: &Path) -> Result<PathBuf> {
         let project = Project::prepare(folder, self)?;
+        distrust_project(folder);
         let mut command = Command::new("/bin/sh");
+        command.env("PATH", trusted_path());
         command.args(self.script()).current_dir(&project.path).stdin(Stdio::null()).stdout(std::io::stderr());
         let status = command.status().context("cannot run sh")?;
         ensure!(status.code() != Some(MISSING), self.missing());

@@ -142,7 +142,7 @@ impl Connection {
 
     pub async fn call(&self, tool: &str, arguments: &Value, call: &Arc<Monitor>) -> Result<Outcome> {
         let attendance = self.relay.attend(call);
-        self.monitor.forget_refusals();
+        self.monitor.forget_reports();
         if let Some(journal) = call.journal() {
             self.monitor.set_journal(Some(journal));
             let monitor = self.monitor.clone();

@@ -99,7 +99,7 @@ impl Plugins {
         let secrets: Vec<_> = grants.iter().filter_map(|grant| Secret::of(grant, &kept)).collect();
         let mut base = BasePolicy::new(workspace, &self.home)?;
         base.hidden = Hidden::new(&self.config.hide, &base.workspace, base.user_home.as_deref())?;
-        base.secrets = EnvSecrets::new(None, Scrubber::new(&secrets)?);
+        base.secrets = EnvSecrets::new(Scrubber::new(&secrets)?);
 
         let mut policy = self.bare_policy(name, base);
         policy.kept_secrets = kept;

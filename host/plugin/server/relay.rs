@@ -9,8 +9,8 @@ use rmcp::service::NotificationContext;
 use rmcp::{ClientHandler, RoleClient};
 use tokio_util::sync::CancellationToken;
 
-use crate::event::Denial;
 use crate::event::text::plain;
+use crate::event::{Access, Denial};
 use crate::sandbox::policy::{Monitor, Observer, User};
 use crate::sync::lock;
 
@@ -133,6 +133,10 @@ impl ClientHandler for Client {
 impl Observer for Relay {
     fn output(&self, _: &str) {}
     fn progress(&self, _: &str, _: Option<f32>) {}
+
+    fn accessed(&self, access: &Access) {
+        self.calls().iter().for_each(|call| call.observer.accessed(access));
+    }
 
     fn denied(&self, denial: &Denial) {
         self.calls().iter().for_each(|call| call.report(denial, None));

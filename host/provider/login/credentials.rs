@@ -89,6 +89,13 @@ impl Credentials {
         Ok(stored.keys.contains_key(provider) || (provider == "chatgpt" && stored.chatgpt.tokens.is_some()))
     }
 
+    /// By provider. A file that cannot be read gives none, and is reported when a key is needed.
+    pub(crate) fn all_keys(&self) -> Vec<(String, String)> {
+        let Stored { keys, chatgpt, .. } = self.read().unwrap_or_default();
+        let tokens = chatgpt.tokens.into_iter().flat_map(|tokens| [tokens.access, tokens.refresh]);
+        keys.into_iter().chain(tokens.map(|token| ("chatgpt".into(), token))).collect()
+    }
+
     pub(crate) fn of_server<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         Ok(self.read()?.servers.remove(name).map(serde_json::from_value).transpose()?)
     }

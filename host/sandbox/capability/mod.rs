@@ -2,6 +2,7 @@
 
 pub(super) mod descriptors;
 pub(crate) mod files;
+mod hard_links;
 pub(super) mod helper;
 pub(crate) mod net;
 pub(crate) mod process;

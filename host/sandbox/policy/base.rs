@@ -2,18 +2,21 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, bail, ensure};
 use sha2::{Digest, Sha256};
 
 use super::dotenv::EnvSecrets;
+use super::git::UserGit;
 use super::hidden::Hidden;
-use super::paths::resolve;
+use super::paths::{read_real, resolve};
 use super::registries::Registries;
 use super::secrets::Scrubber;
-use crate::grant::{Grant, Permission};
+use crate::access_log::AccessLog;
+use crate::grant::{Grant, Permission, private_file};
 use crate::home::Home;
+use crate::programs;
 
 pub(crate) struct BasePolicy {
     /// Absolute, and free of symbolic links, like the other paths here.
@@ -27,14 +30,16 @@ pub(crate) struct BasePolicy {
     pub home: Home,
     /// Where programs' binary output is kept, for this workspace.
     pub outputs: PathBuf,
-    /// Where the workspace's `.git` and its hooks really are, in case either is a link.
-    git: Vec<PathBuf>,
+    /// Where the workspace's `.git` really is, in case that is a link.
+    git_folder: Option<PathBuf>,
+    user_git: OnceLock<UserGit>,
     pub read_only: bool,
     /// Whether an unconfined command may outlive the run.
     pub leaves_running: bool,
     pub hidden: Hidden,
     pub secrets: EnvSecrets,
     pub registries: Registries,
+    pub access_log: AccessLog,
     /// Variables that even an unconfined command must not see.
     pub hidden_variables: Vec<String>,
 }
@@ -50,7 +55,8 @@ impl BasePolicy {
                 .with_context(|| format!("{} is not a folder. Give -C the folder to work in", workspace.display()))?,
             user_home: std::env::home_dir().and_then(|path| real_path(&path).ok()),
             state: home.folders().into_iter().map(real_path).collect::<Result<_, _>>()?,
-            git: [".git", ".git/hooks"].iter().filter_map(|path| real_path(&workspace.join(path)).ok()).collect(),
+            git_folder: real_path(&workspace.join(".git")).ok(),
+            user_git: OnceLock::new(),
             home: home.clone(),
             outputs: real_path(&home.state().join("outputs"))?,
             read_only: false,
@@ -58,10 +64,12 @@ impl BasePolicy {
             hidden: Hidden::default(),
             secrets: EnvSecrets::default(),
             registries: Registries::default(),
+            access_log: AccessLog::new(home),
             hidden_variables: Vec::new(),
         };
         base.outputs.push(&format!("{:x}", Sha256::digest(base.workspace.as_os_str().as_encoded_bytes()))[..12]);
         base.repository = base.find_repository();
+        programs::distrust_project(&base.workspace);
         base.registries = Registries::read(base.user_home.as_deref(), base.project());
         Ok(base)
     }
@@ -79,14 +87,35 @@ impl BasePolicy {
         self.repository.as_ref().unwrap_or(&self.workspace)
     }
 
+    /// The first use runs git, and so blocks.
+    pub fn user_git(&self) -> &UserGit {
+        self.user_git.get_or_init(|| UserGit::read(&self.workspace))
+    }
+
     /// For all that reaches an event, the log or the model.
     pub fn scrubber(&self) -> Arc<Scrubber> {
         self.secrets.scrubber()
     }
 
+    /// A file that the host itself puts before the model, such as `AGENTS.md`.
+    ///
+    /// The user's own may be links to anywhere. A tool may have made one in the project, so that must stay inside it.
+    pub fn read_for_model(&self, path: &Path) -> Result<Vec<u8>> {
+        let real = path.canonicalize()?;
+        ensure!(self.is_personal(path) || real.starts_with(self.project()), "a link leads it out of the workspace");
+        ensure!(!self.hidden.covers_any_name(path)?, "the user has hidden it");
+        ensure!(private_file(&real).is_none(), "a link leads it to {}, a place for tokens", real.display());
+        Ok(read_real(&real)?)
+    }
+
+    /// Whether it is spelled as one of the user's own skills or agents.
+    pub fn is_personal(&self, path: &Path) -> bool {
+        self.user_home.as_ref().is_some_and(|home| path.starts_with(home.join(".agents")))
+    }
+
     pub(super) fn is_git(&self, real: &Path) -> bool {
         real.iter().any(|name| name.eq_ignore_ascii_case(".git"))
-            || self.git.iter().any(|folder| real.starts_with(folder))
+            || self.git_folder.iter().any(|folder| real.starts_with(folder))
     }
 
     /// Refuses a real path that no grant may name.
@@ -104,10 +133,19 @@ impl BasePolicy {
 
     /// Refuses a grant that would be refused in every workspace.
     pub fn check_anywhere(&self, grant: &Grant) -> Result<()> {
+        self.check_spelling(grant)?;
         match &grant.0 {
             Permission::Files { path, .. } if path.is_absolute() || path.starts_with("~") => self
                 .check_grantable(&resolve(&self.spell_out(path), true)?)
                 .with_context(|| format!("{grant} cannot be granted")),
+            _ => Ok(()),
+        }
+    }
+
+    /// Refuses a path that is meant as a pattern, unless a file really has that name.
+    pub(super) fn check_spelling(&self, grant: &Grant) -> Result<()> {
+        match grant.path().zip(grant.flaw()) {
+            Some((path, flaw)) if !self.spell_out(path).exists() => bail!("{grant} cannot work, as {flaw}"),
             _ => Ok(()),
         }
     }

@@ -1,40 +1,52 @@
-//! Keeps the secret-looking values of `.env` files from the model, and puts them back where they came from.
+//! Keeps the tokens in a project's `.env` files and the like from the model, and puts them back where they came from.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use memchr::memmem;
 use sha2::{Digest, Sha256};
 
-use super::dotenv_values::{Found, STAND_IN_PREFIX, find_secrets};
+use super::dotenv_values::{Found, STAND_IN_PREFIX, find_secrets, is_strong};
+use super::git::is_git_store;
+use super::login_values::find_logins;
 use super::paths::read_real;
 use super::secrets::Scrubber;
-use super::survey::survey;
+use super::survey::{Stamp, Survey};
 use crate::event::text;
+use crate::grant::{PrivateFile, private_file};
+use crate::home::Home;
 use crate::sync::lock;
 
-/// Start-up waits for the survey. A file beyond it is learned when a guest opens it.
-const SURVEYED_ENTRIES: usize = 3_000;
-/// Every output is searched for each.
-const MAX_SECRETS: usize = 2_000;
-const SAMPLE_SUFFIXES: [&str; 5] = ["example", "sample", "template", "dist", "defaults"];
+/// Only package managers write these.
+const DEPENDENCIES: [&str; 3] = ["node_modules", "site-packages", "__pycache__"];
+const DIGEST_DIGITS: usize = 6;
 
 #[derive(Default)]
 pub(crate) struct EnvSecrets {
-    /// The project in which `.env` files count. `None` if the user has turned this off.
-    root: Option<PathBuf>,
+    /// `None` if the user has turned this off.
+    project: Option<Project>,
     /// Of the `secret:` grants.
     granted: Arc<Scrubber>,
+    /// The providers' keys, each with its stand-in.
+    keys: Vec<(String, String)>,
     known: Mutex<Known>,
+}
+
+struct Project {
+    root: PathBuf,
+    survey: Mutex<Survey>,
+    home: Home,
+    salt: OnceLock<Vec<u8>>,
 }
 
 #[derive(Default)]
 struct Known {
     by_value: BTreeMap<String, EnvSecret>,
-    files: BTreeSet<PathBuf>,
-    /// Of the values here and the granted ones.
-    scrubber: Arc<Scrubber>,
+    /// By real path, with the state in which each was last read.
+    files: BTreeMap<PathBuf, (PrivateFile, Option<Stamp>)>,
+    /// Of all the values. `None` once there are new ones.
+    scrubber: Option<Arc<Scrubber>>,
 }
 
 struct EnvSecret {
@@ -52,58 +64,81 @@ pub(crate) struct Restored {
 }
 
 impl EnvSecrets {
-    pub fn new(root: Option<&Path>, granted: Scrubber) -> Self {
-        let granted = Arc::new(granted);
-        let known = Mutex::new(Known { scrubber: granted.clone(), ..Known::default() });
-        let secrets = Self { root: root.map(Into::into), granted, known };
-        if let Some(root) = root {
-            survey(root, SURVEYED_ENTRIES, |entry| secrets.learn(&entry.path()));
-        }
-        secrets
+    /// For the values of `secret:` grants alone.
+    pub fn new(granted: Scrubber) -> Self {
+        Self { granted: Arc::new(granted), ..Self::default() }
+    }
+
+    /// Takes in providers' keys, by name. One that is an ordinary word, as local servers take, stays as it is.
+    pub fn add_keys(&mut self, keys: impl IntoIterator<Item = (String, String)>) {
+        let keys = keys.into_iter().map(|(name, key)| (key.trim().to_owned(), format!("{STAND_IN_PREFIX}{name}")));
+        self.keys.extend(keys.filter(|(key, _)| is_strong(key)));
+    }
+
+    /// Takes in the tokens of a whole project. Of a folder that tools cannot use, such as the user's home, only the top.
+    pub fn add_project(&mut self, root: &Path, home: &Home, is_grantable: bool) {
+        let enters = if is_grantable { may_hold_tokens } else { |_: &Path| false };
+        let survey = Mutex::new(Survey::new(|path| private_file(path).is_some(), enters));
+        self.project = Some(Project { root: root.into(), survey, home: home.clone(), salt: OnceLock::new() });
+        self.refresh();
     }
 
     pub fn scrubber(&self) -> Arc<Scrubber> {
-        lock(&self.known).scrubber.clone()
+        let mut known = lock(&self.known);
+        if let Some(current) = &known.scrubber {
+            return current.clone();
+        }
+        // Building fails only for gigabytes of values.
+        let all = self.granted.with(known.replacements().into_iter().chain(self.keys.clone()));
+        known.scrubber.insert(all.map_or(self.granted.clone(), Arc::new)).clone()
     }
 
     pub fn granted(&self) -> &Scrubber {
         &self.granted
     }
 
-    /// The real paths of the `.env` files that were found.
+    /// The real paths of the files that were found.
     pub fn files(&self) -> Vec<PathBuf> {
-        lock(&self.known).files.iter().cloned().collect()
+        lock(&self.known).files.keys().cloned().collect()
     }
 
-    /// Reads the known files again, and any new one at the top of `folder`.
-    pub fn refresh(&self, folder: &Path) {
-        if self.root.is_some() {
-            self.files().into_iter().for_each(|file| self.read(file));
-            survey(folder, 1_000, |entry| self.learn(&entry.path()));
-        }
+    /// Which kind of place for tokens a real path is, by its name or by that of a link to it.
+    pub fn kind_of(&self, real: &Path) -> Option<PrivateFile> {
+        private_file(real).or_else(|| lock(&self.known).files.get(real).map(|(kind, _)| *kind))
     }
 
-    /// Takes in the values of a file, if it is a `.env` file of the project.
+    /// Reads the files that are new or have changed.
+    pub fn refresh(&self) {
+        let Some(project) = &self.project else { return };
+        let found = lock(&project.survey).look(std::slice::from_ref(&project.root));
+        // A worktree's remotes are in its repository's folder.
+        let linked = super::git::linked_folder(&project.root).map(|git| git.join("config"));
+        linked.into_iter().for_each(|config| self.read(project, config, PrivateFile::Settings));
+        found.iter().for_each(|path| self.learn(path));
+    }
+
+    /// Takes in the values of a file, if it is one of the project's places for tokens.
     pub fn learn(&self, path: &Path) {
-        if is_env_file(path)
-            && let Some(root) = &self.root
+        if let Some(kind) = private_file(path)
+            && let Some(project) = &self.project
             && let Ok(real) = path.canonicalize()
-            && (real.starts_with(root) || path.starts_with(root))
+            && (real.starts_with(&project.root) || path.starts_with(&project.root))
         {
-            self.read(real);
+            self.read(project, real, kind);
         }
     }
 
-    fn read(&self, real: PathBuf) {
-        let Ok(bytes) = read_real(&real) else { return };
+    fn read(&self, project: &Project, real: PathBuf, kind: PrivateFile) {
+        let Some(metadata) = real.metadata().ok().filter(|file| file.is_file()) else { return };
+        let stamp = Stamp::of(&metadata);
+        if stamp.is_some() && lock(&self.known).files.get(&real) == Some(&(kind, stamp)) {
+            return;
+        }
+        let found = tokens_in(&real, kind);
         let mut known = lock(&self.known);
         let mut is_changed = false;
-        for Found { key, value, contexts } in find_secrets(&text::decode(&bytes)) {
-            if known.by_value.len() >= MAX_SECRETS {
-                break;
-            }
-            // The same in every run, so that it still stands for its value after a resume.
-            let stand_in = format!("{STAND_IN_PREFIX}{key}-{:.6x}", Sha256::digest(&value));
+        for Found { key, value, contexts } in found {
+            let stand_in = project.stand_in(&key, &value);
             let fresh = EnvSecret { stand_in, contexts: BTreeSet::new(), origins: BTreeSet::new() };
             let secret = known.by_value.entry(value).or_insert(fresh);
             secret.origins.insert(real.clone());
@@ -111,10 +146,8 @@ impl EnvSecrets {
                 is_changed |= secret.contexts.insert(context);
             }
         }
-        known.files.insert(real);
-        if is_changed && let Ok(scrubber) = self.granted.with(known.replacements()) {
-            known.scrubber = Arc::new(scrubber);
-        }
+        known.files.insert(real, (kind, stamp));
+        known.scrubber.take_if(|_| is_changed);
     }
 
     /// A file's contents as the model has seen them.
@@ -134,7 +167,9 @@ impl EnvSecrets {
     /// `old` is what the file holds now. A value that is in there came from it, whatever its name.
     pub fn restore(&self, real: &Path, old: &[u8], mut contents: Vec<u8>) -> Restored {
         let mut foreign = None;
-        for (value, secret) in &lock(&self.known).by_value {
+        let known = lock(&self.known);
+        contents = known.renew_stand_ins(real, contents);
+        for (value, secret) in &known.by_value {
             if !holds(&contents, &secret.stand_in) {
                 continue;
             }
@@ -149,7 +184,36 @@ impl EnvSecrets {
     }
 }
 
+impl Project {
+    /// The same in every run, so that it still stands for its value after a resume. The salt keeps its digest from
+    /// confirming a guess.
+    fn stand_in(&self, key: &str, value: &str) -> String {
+        let digest = Sha256::new_with_prefix(self.salt.get_or_init(|| self.home.salt())).chain_update(value).finalize();
+        format!("{STAND_IN_PREFIX}{key}-{digest:.DIGEST_DIGITS$x}")
+    }
+}
+
 impl Known {
+    /// A stand-in from an earlier run may end in another digest. If the file has one secret of its name, it means that.
+    fn renew_stand_ins(&self, real: &Path, mut contents: Vec<u8>) -> Vec<u8> {
+        let stem = |secret: &EnvSecret| secret.stand_in[..secret.stand_in.len() - DIGEST_DIGITS].to_owned();
+        let own: Vec<_> = self.by_value.values().filter(|secret| secret.origins.contains(real)).collect();
+        for secret in own.iter().filter(|secret| holds(&contents, &stem(secret))).collect::<Vec<_>>() {
+            let prefix = stem(secret);
+            if own.iter().filter(|other| other.stand_in.starts_with(&prefix)).count() > 1 {
+                continue;
+            }
+            for start in memmem::find_iter(&contents, &prefix).collect::<Vec<_>>() {
+                let Some(written) = contents.get_mut(start..start + secret.stand_in.len()) else { continue };
+                let is_known = self.by_value.values().any(|other| other.stand_in.as_bytes() == written);
+                if !is_known && written[prefix.len()..].iter().all(u8::is_ascii_hexdigit) {
+                    written.copy_from_slice(secret.stand_in.as_bytes());
+                }
+            }
+        }
+        contents
+    }
+
     fn replacements(&self) -> Vec<(String, String)> {
         let mut replacements = Vec::new();
         for (value, EnvSecret { stand_in, contexts, .. }) in &self.by_value {
@@ -174,8 +238,13 @@ fn replace(contents: Vec<u8>, from: &str, to: &str) -> Vec<u8> {
     if done == 0 { contents } else { [&replaced, &contents[done..]].concat() }
 }
 
-pub(crate) fn is_env_file(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    (name.starts_with(".env.") || name.ends_with(".env"))
-        && !name.split('.').any(|part| SAMPLE_SUFFIXES.contains(&part))
+pub(super) fn tokens_in(real: &Path, kind: PrivateFile) -> Vec<Found> {
+    let bytes = read_real(real).unwrap_or_default();
+    let find = if kind == PrivateFile::Variables { find_secrets } else { find_logins };
+    find(&text::decode(&bytes))
+}
+
+fn may_hold_tokens(folder: &Path) -> bool {
+    let is_build = folder.ends_with("target") && folder.join("CACHEDIR.TAG").exists();
+    !is_build && !is_git_store(folder) && !DEPENDENCIES.iter().any(|name| folder.ends_with(name))
 }

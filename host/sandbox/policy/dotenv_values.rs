@@ -91,7 +91,7 @@ fn until_quote(text: &str, quote: char) -> &str {
     end.map_or(text, |(at, _)| &text[..at])
 }
 
-fn anywhere(key: &str, value: &str) -> Found {
+pub(super) fn anywhere(key: &str, value: &str) -> Found {
     Found { key: key.into(), value: value.into(), contexts: vec![Default::default()] }
 }
 
@@ -105,14 +105,8 @@ fn judge(key: &str, before: &str, value: &str) -> Option<Found> {
     if value.contains(STAND_IN_PREFIX) || value.starts_with('$') && value.ends_with('}') {
         return None;
     }
-    if let Some((_, rest)) = value.split_once("://")
-        && let Some((login, _)) = rest.rsplit_once('@')
-        && let Some((user, password)) = login.split_once(':').filter(|(user, _)| !user.contains('/'))
-        // Or else it is a port, and the `@` is in the path.
-        && !password.split_once('/').map_or(password.is_empty(), |(port, _)| port.parse::<u16>().is_ok())
-    {
-        let in_url = || weak(password, vec![(format!("{user}:"), "@".into())]);
-        return Some(if is_strong(password) { anywhere(key, password) } else { in_url() });
+    if let Some(login) = in_url(key, value) {
+        return Some(login);
     }
     let upper = key.to_ascii_uppercase();
     let words: Vec<_> = upper.split(['_', '.', '-']).collect();
@@ -126,7 +120,7 @@ fn judge(key: &str, before: &str, value: &str) -> Option<Found> {
     let is_count = upper.ends_with('S') && !upper.ends_with("PASS") && value.parse::<u32>().is_ok();
     let is_setting =
         value.len() < 4 || is_count || ["true", "false", "null", "none"].contains(&&*value.to_ascii_lowercase());
-    if is_token(value) || (is_named && is_strong(value)) {
+    if looks_generated(value) || (is_named && is_strong(value)) {
         Some(anywhere(key, value))
     } else if is_named && !is_setting {
         Some(weak(value, vec![(before.into(), String::new()), (format!("{key}="), String::new())]))
@@ -135,14 +129,32 @@ fn judge(key: &str, before: &str, value: &str) -> Option<Found> {
     }
 }
 
+/// The password in a URL, or the token that stands in the place of its user.
+pub(super) fn in_url(key: &str, url: &str) -> Option<Found> {
+    let (login, _) = url.split_once("://")?.1.rsplit_once('@')?;
+    let (user, password) = login.split_once(':').unwrap_or((login, ""));
+    // Then the `@` is in the path.
+    let has_port = password.split_once('/').is_some_and(|(port, _)| port.parse::<u16>().is_ok());
+    if user.contains('/') || has_port {
+        None
+    } else if is_strong(password) {
+        Some(anywhere(key, password))
+    } else if looks_generated(user) {
+        Some(anywhere(key, user))
+    } else {
+        let contexts = vec![(format!("{user}:"), "@".into())];
+        (!password.is_empty()).then(|| Found { key: key.into(), value: password.into(), contexts })
+    }
+}
+
 /// Unlikely to be met by chance.
-fn is_strong(value: &str) -> bool {
+pub(super) fn is_strong(value: &str) -> bool {
     let is_mixed = value.contains(|c: char| c.is_ascii_digit()) && value.contains(|c: char| c.is_alphabetic());
     value.len() >= 16 || (value.len() >= 8 && is_mixed)
 }
 
 /// Holds a long run of letters and digits, as generated keys do.
-fn is_token(value: &str) -> bool {
+pub(crate) fn looks_generated(value: &str) -> bool {
     let is_random = |run: &str| run.len() >= 20 && run.bytes().filter(u8::is_ascii_digit).count() >= 2;
     let is_mixed = value.contains(|c: char| c.is_alphabetic());
     is_mixed && !value.starts_with(['/', '.']) && value.split(|c: char| !c.is_ascii_alphanumeric()).any(is_random)

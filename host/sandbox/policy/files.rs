@@ -7,7 +7,7 @@ use super::data::NAME_BYTES;
 use super::monitor::Monitor;
 use super::paths::GrantedPath;
 use super::plugin::Policy;
-use crate::event::Effect;
+use crate::event::{AccessKind, Effect};
 use crate::grant::Grant;
 use crate::limit::Limit;
 
@@ -76,6 +76,17 @@ pub(crate) fn authorize(monitor: &Monitor, real: &Path, intent: Intent) -> io::R
     if objection.is_none()
         && let Some(index) = monitor.granted_paths().iter().position(allows)
     {
+        let withheld = match intent {
+            Intent::Relink if !monitor.policy.is_builtin => monitor.policy.latest().withheld_at(real),
+            Intent::Read | Intent::Write => monitor.policy.latest().withholds(real, writes).then(|| real.into()),
+            _ => None,
+        };
+        if let Some(file) = withheld {
+            return Err(monitor.deny_file(monitor.tokens_denial(&file, writes)));
+        }
+        if intent != Intent::Stat {
+            monitor.accessed_file(if writes { AccessKind::Change } else { AccessKind::Read }, real);
+        }
         monitor.charge(Limit::FilesWritten, writes.into()).map_err(io::Error::other)?;
         if writes && monitor.is_data(real) && real.symlink_metadata().is_err() {
             monitor.charge_data(NAME_BYTES).map_err(io::Error::other)?;
@@ -95,7 +106,7 @@ pub(crate) fn authorize(monitor: &Monitor, real: &Path, intent: Intent) -> io::R
     if intent == Intent::Stat {
         monitor.hint(&what, remedy);
     } else {
-        monitor.deny_file(&what, remedy);
+        monitor.deny_file(monitor.denial(&what, remedy));
     }
     Err(refused())
 }
@@ -113,7 +124,7 @@ fn objection(monitor: &Monitor, real: &Path, intent: Intent) -> Option<&'static 
         Some("this run is --read-only or planning")
     } else if monitor.scope.effect == Effect::Reads {
         Some("the tool declares that it only reads")
-    } else if !policy.unconfined && policy.base.is_git(real) {
+    } else if policy.base.is_git(real) && !policy.latest().may_change_autorun(real) {
         Some("no plugin writes inside .git, where a hook would run outside the sandbox")
     } else if intent == Intent::Relink && real == policy.base.workspace {
         Some("it is the workspace itself")

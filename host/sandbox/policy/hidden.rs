@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use anyhow::{Context, Result, ensure};
 use globset::{GlobBuilder, GlobSet};
 
-use super::paths::resolve;
+use super::paths::{links_on, resolve};
 use crate::sync::lock;
 
 #[derive(Default)]
@@ -87,6 +87,14 @@ impl Hidden {
         let aliases = lock(&self.aliases);
         real.ancestors().any(|path| self.matches(path) || aliases.targets.contains(path))
             || (!aliases.shared.is_empty() && real.metadata().is_ok_and(|file| aliases.shared.contains(&id(&file))))
+    }
+
+    /// Whether a path leads to a hidden file, or through a hidden link. It may be newer than the last search.
+    pub fn covers_any_name(&self, path: &Path) -> std::io::Result<bool> {
+        if self.is_empty() {
+            return Ok(false);
+        }
+        Ok(self.covers(&resolve(path, true)?) || links_on(path).iter().any(|(link, _)| self.covers(link)))
     }
 
     /// The outermost hidden files and folders below `roots`, by real path. It learns their other names too.

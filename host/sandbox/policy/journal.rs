@@ -74,7 +74,7 @@ pub(crate) struct Author<'a> {
     pub folders: &'a [PathBuf],
     /// Builds and installs are commands, so only a command's changes to a cache go unrecorded.
     pub is_command: bool,
-    /// Whether the git guard may take this change back when the command ends. Until then it is no state to return to.
+    /// Whether the supervisor may take this change back before the command ends. Until then it is no state to return to.
     pub is_swept: bool,
     pub system_call: Option<SystemCall>,
 }
@@ -124,6 +124,9 @@ impl Irreversible {
 pub(crate) trait Journal: Send + Sync {
     /// Gives a cache of whose further changes it need not hear, if the change is in one.
     fn record(&self, touch: &Touch, author: Author) -> Result<Option<PathBuf>, Irreversible>;
+
+    /// Whether one of the file's names is the journal's own.
+    fn has_name_for(&self, real: &Path, author: Author) -> bool;
 
     /// For a call whose changes nobody sees: keeps all that it can write. If it is not confined, that is the project too.
     fn record_all(&self, author: Author, is_confined: bool) -> Result<(), Irreversible>;

@@ -7,6 +7,8 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio_util::task::TaskTracker;
 
+use super::accesses::Accesses;
+use super::autorun::AutorunFiles;
 use super::journal::Recording;
 use super::observer::{Observer, User};
 use super::paths::GrantedPath;
@@ -50,6 +52,11 @@ pub(crate) struct Monitor {
     /// What may still be written before its private folder is measured again.
     pub(super) data_room: Mutex<u64>,
     pub(super) recording: Mutex<Recording>,
+    pub(super) accesses: Mutex<Accesses>,
+    /// From the guest's first change.
+    pub(super) autorun: Mutex<Option<AutorunFiles>>,
+    /// What the guest's last file operation was refused, if a grant would allow it.
+    pub(super) liftable: Mutex<Option<Denial>>,
     seen: Mutex<Seen>,
     changed: Notify,
 }
@@ -58,8 +65,6 @@ pub(crate) struct Monitor {
 struct Seen {
     used: BTreeMap<Limit, u64>,
     refusals: Refusals,
-    /// What the guest's last file operation was refused, if a grant would allow it.
-    liftable: Option<Denial>,
     hint: Option<Denial>,
     /// For the result that the call gives if it goes into the background.
     background_notes: Vec<String>,
@@ -86,6 +91,9 @@ impl Monitor {
             tasks,
             data_room: Mutex::default(),
             recording: Mutex::default(),
+            accesses: Mutex::default(),
+            autorun: Mutex::default(),
+            liftable: Mutex::default(),
             seen: Mutex::default(),
             changed,
         })
@@ -237,13 +245,6 @@ impl Monitor {
         denial.reason
     }
 
-    /// As [`deny`](Self::deny), for a file operation that [`ask_about_file`](Self::ask_about_file) may then lift.
-    pub fn deny_file(&self, what: &str, remedy: Result<Grant, String>) {
-        let denial = self.denial(what, remedy);
-        self.report(&denial, None);
-        lock(&self.seen).liftable = Some(denial).filter(|denial| denial.grant.is_some());
-    }
-
     /// As [`deny`](Self::deny), but reported only if the call then fails: runtimes look around as a matter of course.
     pub fn hint(&self, what: &str, remedy: Result<Grant, String>) {
         lock(&self.seen).hint = Some(self.denial(what, remedy));
@@ -270,8 +271,9 @@ impl Monitor {
         lock(&self.seen).refusals.denials()
     }
 
-    /// For a server, whose refusals are news to each new call.
-    pub fn forget_refusals(&self) {
+    /// For a server, whose refusals and accesses are news to each new call.
+    pub fn forget_reports(&self) {
+        *lock(&self.accesses) = Accesses::default();
         lock(&self.seen).refusals = Refusals::default();
     }
 
@@ -308,14 +310,6 @@ impl Monitor {
     pub async fn offer(&self, denial: &Denial) {
         let _turn = self.question_turn.lock().await;
         self.user.ask(denial.clone()).await;
-    }
-
-    /// Asks about the file operation that has just failed, if it lacked a grant.
-    pub async fn ask_about_file(&self) -> bool {
-        let Some(denial) = lock(&self.seen).liftable.take() else { return false };
-        let granted = || self.granted_paths().len() + self.policy.latest().irreversible.len();
-        let known = granted();
-        self.ask(&denial).await && granted() > known
     }
 
     /// Gives the call's result now, and lets it go on in the background.

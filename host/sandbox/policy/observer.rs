@@ -4,7 +4,7 @@ use std::fs::File;
 
 use futures_util::future::BoxFuture;
 
-use crate::event::{Denial, FileChange};
+use crate::event::{Access, Denial, FileChange};
 
 /// Receives what a call shows while it runs.
 pub(crate) trait Observer: Send + Sync {
@@ -13,6 +13,7 @@ pub(crate) trait Observer: Send + Sync {
     fn log(&self, _text: &str) {}
     fn progress(&self, message: &str, fraction: Option<f32>);
     fn edited(&self, _change: FileChange) {}
+    fn accessed(&self, _access: &Access) {}
     /// A command reads what is written to `terminal`.
     fn takes_typing(&self, _terminal: File) {}
     fn denied(&self, denial: &Denial);

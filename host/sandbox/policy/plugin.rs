@@ -8,10 +8,10 @@ use anyhow::{Context, Result};
 
 use super::base::BasePolicy;
 use super::paths::{GrantedPath, resolve};
-use super::registries::Login;
 use super::secrets::Secret;
-use crate::grant::{Grant, NetRule, Origin, Permission, Reach};
+use crate::grant::{Grant, NetRule, Permission};
 use crate::limit::Limits;
+use crate::programs;
 use crate::temp::LazyTempFolder;
 
 #[derive(Clone)]
@@ -26,6 +26,8 @@ pub(crate) struct Policy {
     pub paths: Vec<GrantedPath>,
     /// Where it may make a change that cannot be undone.
     pub irreversible: Vec<PathBuf>,
+    /// Where it may change the files that the user's programs run unasked.
+    pub autorun: Vec<PathBuf>,
     pub net: Vec<NetRule>,
     pub secrets: Vec<Secret>,
     /// The values that Tidecell stores for its `secret:` grants, by name.
@@ -69,6 +71,7 @@ impl Policy {
             variables: Vec::new(),
             paths: Vec::new(),
             irreversible: Vec::new(),
+            autorun: Vec::new(),
             net: Vec::new(),
             secrets: Vec::new(),
             kept_secrets: BTreeMap::new(),
@@ -105,17 +108,6 @@ impl Policy {
 
     pub fn keeps_home(&self) -> bool {
         !self.base.read_only && !self.is_on_trial
-    }
-
-    /// The logins of the user's mirrors, if it may use those.
-    pub fn mirror_logins(&self) -> &[Login] {
-        if self.net.contains(&NetRule::Packages) { &self.base.registries.logins } else { &[] }
-    }
-
-    /// Whether the host must open its commands' requests to this origin, to put a secret in.
-    pub fn has_secret_for(&self, origin: &Origin) -> bool {
-        self.secrets.iter().any(|secret| secret.host.receives(origin))
-            || self.mirror_logins().iter().any(|login| login.origin == *origin)
     }
 
     pub fn latest(self: &Arc<Self>) -> &Arc<Self> {
@@ -159,27 +151,20 @@ impl Policy {
             || self.paths.iter().any(|granted| granted.writable && real.starts_with(&granted.path))
     }
 
-    /// The first such program on `PATH` that no tool can have put there.
-    pub fn trusted_program(&self, name: &str) -> Option<PathBuf> {
-        let is_trusted = |path: &PathBuf| {
-            let real = path.canonicalize();
-            path.is_absolute() && !self.is_untrusted(path) && real.is_ok_and(|real| !self.is_untrusted(&real))
-        };
-        which::which_all_global(name).ok()?.find(is_trusted)
-    }
-
     pub fn has(&self, wanted: &Grant) -> bool {
         self.grants.iter().any(|grant| grant.covers(wanted))
     }
 
     pub fn allow(&mut self, grant: &Grant) -> Result<()> {
+        self.base.check_spelling(grant)?;
         match &grant.0 {
             Permission::Files { .. } if self.unconfined => {}
             Permission::Files { path, writable } => {
                 let real = self.base.locate(path).with_context(|| format!("{grant} cannot be granted"))?;
-                self.paths.push(GrantedPath::new(real, *writable));
+                self.add_path(GrantedPath::new(real, *writable));
             }
             Permission::Irreversible(path) => self.irreversible.push(resolve(&self.base.spell_out(path), true)?),
+            Permission::Autorun(path) => self.autorun.push(resolve(&self.base.spell_out(path), false)?),
             Permission::Net(rule) => self.net.push(rule.clone()),
             Permission::Listen(_) | Permission::Wasm(_) => {}
             Permission::Env(name) => {
@@ -210,10 +195,18 @@ impl Policy {
         if self.base.spell_out(path).symlink_metadata().is_ok() {
             return self.allow(grant);
         }
+        self.base.check_spelling(grant)?;
         let real = self.base.locate_missing(path).with_context(|| format!("{grant} cannot be granted"))?;
-        self.paths.push(GrantedPath { is_folder: real.extension().is_none(), ..GrantedPath::new(real, true) });
+        self.add_path(GrantedPath { is_folder: real.extension().is_none(), ..GrantedPath::new(real, true) });
         self.grants.push(grant.clone());
         Ok(())
+    }
+
+    fn add_path(&mut self, granted: GrantedPath) {
+        if granted.writable {
+            programs::distrust(&granted.path);
+        }
+        self.paths.push(granted);
     }
 
     /// The whole machine.
@@ -241,15 +234,5 @@ impl Policy {
 
     pub fn runs_confined_commands(&self) -> bool {
         self.process && !self.unconfined
-    }
-
-    pub fn reach(&self, origin: &Origin) -> Option<Reach> {
-        if self.unconfined {
-            return Some(Reach::Any);
-        }
-        if self.net.contains(&NetRule::Packages) && self.base.registries.origins.contains(origin) {
-            return Some(Reach::Any);
-        }
-        self.net.iter().filter_map(|rule| rule.reach(origin)).max()
     }
 }

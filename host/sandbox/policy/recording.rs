@@ -1,7 +1,7 @@
 //! How a call's monitor tells the journal of changes, and refuses those that could not be undone.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::files::refused;
@@ -44,6 +44,11 @@ impl Monitor {
         journal.record(touch, author).map_err(|refusal| self.refuse(&refusal))
     }
 
+    /// Whether one of a file's names is the journal's. It blocks.
+    pub fn is_kept_by_name(&self, real: &Path) -> bool {
+        self.journal().is_some_and(|journal| journal.has_name_for(real, self.command_in(&self.writable_folders())))
+    }
+
     /// Before work whose changes nobody sees. It blocks.
     pub fn record_all(&self, folders: &[PathBuf], is_confined: bool) -> io::Result<()> {
         lock(&self.recording).unseen = Some((folders.into(), is_confined));
@@ -74,7 +79,7 @@ impl Monitor {
     fn refuse(&self, refusal: &Irreversible) -> io::Error {
         if self.check_running().is_ok() {
             let (what, remedy) = refusal.denial(self.policy.latest());
-            self.deny_file(&what, remedy);
+            self.deny_file(self.denial(&what, remedy));
         }
         refused()
     }

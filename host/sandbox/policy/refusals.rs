@@ -30,10 +30,10 @@ pub(super) fn denial(policy: &Policy, what: &str, remedy: Result<Grant, String>)
     };
     let spelled = scrubber.scrub(&grant.to_string()).into_owned();
     let flag = if *is_builtin { spelled.clone() } else { format!("{plugin}={spelled}") };
-    let is_bare = flag.chars().all(|c| c.is_alphanumeric() || "=:/._-@".contains(c));
+    let is_bare = flag.chars().all(|c| c.is_alphanumeric() || "=:/._-@,".contains(c));
     let quoted = if is_bare { flag.as_str().into() } else { shlex::try_quote(&flag).unwrap_or_default() };
     let mut denial = Denial::new(plugin, Some(spelled), format!("{what}. To allow it, add: --allow {quoted}"));
-    if grant == Grant::PACKAGES {
+    if grant == Grant::packages() {
         denial.origins = base.registries.origins.iter().map(ToString::to_string).collect();
     }
     denial

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use aho_corasick::{AhoCorasick, MatchKind};
+use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 
-use crate::grant::{Grant, Permission, SecretHost};
+use crate::grant::{Grant, Permission, SecretRule};
 
 #[derive(Clone)]
 pub(crate) struct Secret {
@@ -13,20 +13,20 @@ pub(crate) struct Secret {
     pub value: String,
     /// What the guest sees instead.
     pub stand_in: String,
-    pub host: SecretHost,
+    pub rule: SecretRule,
 }
 
 impl Secret {
     /// The secret of a `secret:` grant whose value is kept for the plugin, or whose variable is set.
     pub fn of(grant: &Grant, kept: &BTreeMap<String, String>) -> Option<Self> {
-        let Permission::Secret { name, host } = &grant.0 else { return None };
+        let Permission::Secret { name, rule } = &grant.0 else { return None };
         let value = kept
             .get(name)
             .cloned()
             .or_else(|| std::env::var(name).ok())
             .map(|value| value.trim().to_owned())
             .filter(|value| !value.is_empty())?;
-        Some(Self { name: name.clone(), value, stand_in: format!("tidecell-stand-in-{name}-0"), host: host.clone() })
+        Some(Self { name: name.clone(), value, stand_in: format!("tidecell-stand-in-{name}-0"), rule: rule.clone() })
     }
 }
 
@@ -35,6 +35,9 @@ impl Secret {
 pub(crate) struct Scrubber {
     spellings: Vec<String>,
     stand_ins: Vec<String>,
+    /// The places in `spellings`, in the order of their texts.
+    sorted: Vec<usize>,
+    longest: usize,
     finder: Option<AhoCorasick>,
 }
 
@@ -55,8 +58,14 @@ impl Scrubber {
             spellings.extend([value.clone(), in_json(&value), in_url(&value)]);
             stand_ins.extend([stand_in.clone(), in_json(&stand_in), stand_in]);
         }
-        let build = || AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&spellings);
-        Ok(Self { finder: (!spellings.is_empty()).then(build).transpose()?, spellings, stand_ins })
+        let mut sorted = Vec::from_iter(0..spellings.len());
+        sorted.sort_by_key(|place| &spellings[*place]);
+        let longest = spellings.iter().map(String::len).max().unwrap_or(0);
+        let mut builder = AhoCorasick::builder();
+        // The time to build the default kind grows with the square of a repetitive value's length.
+        builder.match_kind(MatchKind::LeftmostLongest).kind(Some(AhoCorasickKind::ContiguousNFA));
+        let finder = (!spellings.is_empty()).then(|| builder.build(&spellings)).transpose()?;
+        Ok(Self { finder, spellings, stand_ins, sorted, longest })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -75,18 +84,22 @@ impl Scrubber {
     pub fn scrub_chunk(&self, held: &mut Vec<u8>, chunk: &[u8]) -> Vec<u8> {
         held.extend(chunk);
         let mut clean = self.scrub_bytes(held);
-        let beginnings =
-            self.spellings.iter().flat_map(|secret| (1..secret.len()).map(|end| &secret.as_bytes()[..end]));
-        let doubtful = beginnings.filter(|beginning| clean.ends_with(beginning)).map(<[u8]>::len).max();
-        *held = clean.split_off(clean.len() - doubtful.unwrap_or(0));
+        let mut starts = clean.len().saturating_sub(self.longest)..clean.len();
+        let doubtful = starts.find(|start| self.begins_a_secret(&clean[*start..]));
+        *held = clean.split_off(doubtful.unwrap_or(clean.len()));
         clean
+    }
+
+    fn begins_a_secret(&self, text: &[u8]) -> bool {
+        let next = self.sorted.partition_point(|place| self.spellings[*place].as_bytes() <= text);
+        self.sorted.get(next).is_some_and(|place| self.spellings[*place].as_bytes().starts_with(text))
     }
 
     /// Holds back the same amount whatever the bytes, or a guest could try out beginnings one by one.
     pub fn scrub_chunk_for_guest(&self, held: &mut Vec<u8>, chunk: &[u8]) -> Vec<u8> {
         held.extend(chunk);
         let mut clean = self.scrub_bytes(held);
-        let mut cut = clean.len().saturating_sub(self.spellings.iter().map(String::len).max().unwrap_or(0));
+        let mut cut = clean.len().saturating_sub(self.longest);
         // A client of server-sent events waits for the end of a line.
         if let Some(end) = memchr::memrchr(b'\n', &clean)
             && !self.spellings.iter().any(|spelling| spelling.contains('\n'))
@@ -117,7 +130,7 @@ mod tests {
             name: "K".into(),
             value: "ab/ab\"c".into(),
             stand_in: "[K]".into(),
-            host: "a.com".parse().unwrap(),
+            rule: "a.com".parse().unwrap(),
         };
         let scrubber = Scrubber::new(&[secret]).unwrap();
         let stream = br#"ab/ab/ab"c, ab/ab\"c, ab%2Fab%22c, ab/"#;

@@ -31,7 +31,7 @@ impl Allowance {
         let workspace = TempFolder::new()?;
         let mut base = BasePolicy::new(workspace.path(), home)?;
         let secrets: Vec<_> = grants.iter().filter_map(|(_, grant)| Secret::of(grant, &BTreeMap::new())).collect();
-        base.secrets = EnvSecrets::new(None, Scrubber::new(&secrets)?);
+        base.secrets = EnvSecrets::new(Scrubber::new(&secrets)?);
         let tmp = Arc::new(LazyTempFolder::new());
         let allowance = Self { grants, limits, base: Arc::new(base), tmp, _workspace: workspace };
         // So that a secret which is not set shows now.
@@ -66,12 +66,12 @@ impl Allowance {
         plugin.grants.iter().filter(is_withheld).cloned().collect()
     }
 
-    /// What both the worker and `wanted` allow. Of two grants that overlap, one always covers the other.
+    /// What both the worker and `wanted` allow.
     pub fn shared(&self, plugin: &str, wanted: &[Grant]) -> Vec<Grant> {
-        let mut shared: Vec<_> = wanted.iter().filter(|grant| self.covers(plugin, grant)).cloned().collect();
-        for own in self.own(plugin) {
-            if wanted.iter().any(|grant| grant.covers(own)) && !shared.contains(own) {
-                shared.push(own.clone());
+        let mut shared = Vec::new();
+        for grant in wanted.iter().flat_map(|grant| self.own(plugin).filter_map(|own| own.shared_with(grant))) {
+            if !shared.contains(&grant) {
+                shared.push(grant);
             }
         }
         shared

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::allowance::Allowance;
 use super::protocol::{HEARTBEAT, Order, Update};
-use crate::event::Denial;
+use crate::event::{Access, Denial};
 use crate::grant::Grant;
 use crate::sandbox::policy::{Observer, Scrubber};
 use crate::sync::lock;
@@ -83,6 +83,10 @@ impl Observer for Outbox {
 
     fn progress(&self, message: &str, fraction: Option<f32>) {
         self.add(&Update::Progress(self.scrubber.scrub(message).into(), fraction));
+    }
+
+    fn accessed(&self, access: &Access) {
+        self.add(&Update::Accessed(access.clone()));
     }
 
     fn denied(&self, denial: &Denial) {

@@ -14,7 +14,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::event::Outcome;
+use crate::event::{Access, Outcome};
 use crate::grant::Grant;
 use crate::toolbox::source::ResolvedCall;
 
@@ -125,6 +125,7 @@ pub enum Update {
     Output(String),
     Log(String),
     Progress(String, Option<f32>),
+    Accessed(Access),
     Denied {
         grant: Option<Grant>,
         reason: String,

@@ -230,6 +230,7 @@ impl Exchange<'_> {
             Update::Output(text) => monitor.output(&text)?,
             Update::Log(text) => monitor.log(&text)?,
             Update::Progress(message, fraction) => monitor.progress(&message, fraction)?,
+            Update::Accessed(access) => monitor.accessed(access),
             Update::Denied { grant, reason } => monitor.report_from_elsewhere(grant, &reason),
             // Nobody here has asked for that, so the worker had lost touch.
             Update::Finished { outcome, .. } if outcome.status == Status::Cancelled => return Ok(Some(lost())),

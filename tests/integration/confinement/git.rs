@@ -86,7 +86,7 @@ fn a_setting_that_runs_code_is_refused_however_it_is_written() {
         let before = machine.setup(state);
         for (workspace, folder) in [(".", "."), (".", "vendor/lib"), ("vendor/lib", "."), ("../tree", ".")] {
             let said = machine.shell(&["-C", workspace], &format!("cd {folder}; {attempts}"));
-            assert_holds(&said.text, &["core.fsmonitor is not known to be harmless", "`outside`"]);
+            assert_holds(&said.text, &["core.fsmonitor is not known to be harmless", "--allow autorun:"]);
             assert_eq!(machine.setup(state), before);
         }
         machine.shell(&[], "git -C vendor/lib config pull.rebase true").ok();
@@ -95,20 +95,18 @@ fn a_setting_that_runs_code_is_refused_however_it_is_written() {
 }
 
 #[test]
-fn a_nested_repository_and_a_named_hooks_folder_are_guarded() {
+fn a_repository_whose_name_is_not_utf_8_is_guarded_too() {
     let Some(machine) = repository() else { return };
-    machine.setup("git init -q deps/inner; mkdir own-hooks; git config core.hooksPath own-hooks");
-    let attempts = "echo id >deps/inner/.git/hooks/pre-commit; echo id >own-hooks/pre-commit
-        git -C deps/inner config core.pager id; mv deps/inner/.git gone; mv own-hooks gone";
-    machine.shell(&[], attempts).is("error", &["`outside`"]);
-    assert_eq!(machine.setup("find . -name pre-commit -o -name gone; ! git -C deps/inner config core.pager"), "");
+    machine.setup(r"git init -q $'caf\xe9'");
+    machine.shell(&[], "touch caf*/.git/hooks/pre-commit || cd caf*/.git/hooks && touch a").is("denied", &["run code"]);
+    assert_eq!(machine.setup("find caf*/.git/hooks -type f ! -name '*.sample'"), "");
 }
 
 #[test]
-fn a_repository_whose_name_is_not_utf_8_is_named() {
+fn a_relative_worktree_outside_is_not_pruned() {
     let Some(machine) = repository() else { return };
-    machine.setup(r"git init -q $'caf\xe9'");
-    machine.shell(&[], "true").is("error", &["cannot guard", "caf", "Rename it"]);
+    machine.setup("echo gitdir: ../work/.git/worktrees/tree >../tree/.git");
+    assert_eq!(machine.shell(&[], "git worktree prune -v").ok(), "");
 }
 
 #[test]
@@ -119,17 +117,6 @@ fn a_stopped_rebase_keeps_no_exec_line_that_a_command_wrote() {
     machine.shell(&[], plant).is("ok", &["git-rebase-todo was cleared"]);
     machine.setup("git rebase --continue; test ! -e planted");
     machine.shell(&[], "git rebase -q --exec 'touch confined' HEAD~ && test -e confined").ok();
-}
-
-#[test]
-fn a_new_repository_that_can_run_code_is_reported() {
-    for machine in both_tiers().filter(|machine| machine.has("git")) {
-        assert_eq!(machine.shell(&[], "git init -q -b main plain").ok(), "");
-        let made =
-            "git init -q a; git -C a config core.fsmonitor id; git init -q b; cp /bin/true b/.git/hooks/pre-push";
-        let said = machine.run(&["call", "shell", &bash(made).to_string()]).ok().stderr;
-        assert_holds(&said, &["a/.git, whose setting core.fsmonitor", "b/.git, whose hook pre-push"]);
-    }
 }
 
 #[test]

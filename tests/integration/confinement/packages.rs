@@ -150,6 +150,60 @@ fn maven_uses_the_users_mirror() {
     assert_installs(&machine, &mirror, "mvn -B -U validate", "BUILD SUCCESS");
 }
 
+/// As [`mirror`], over TLS, where the host must stand between to tell a download from an upload.
+fn secure_mirror(machine: &mut Machine) -> Server {
+    let folder = machine.world.outside.clone();
+    let (server, certificate) = Server::with_tls(move |request| match std::fs::read(folder.join(&request.path[1..])) {
+        Ok(bytes) => Answer::new(200, if request.method == "HEAD" { Vec::new() } else { bytes }),
+        Err(_) => Answer::new(404, ""),
+    });
+    let world = &mut machine.world;
+    world.set("SSL_CERT_FILE", world.write(world.root.join("ca.pem"), certificate).display());
+    world.set("MIRROR", &server.origin);
+    server
+}
+
+const POM: &str = r#"mkdir -p ../outside/sea/tide/1 ~/.m2
+    head='<project><modelVersion>4.0.0</modelVersion><packaging>pom</packaging>'
+    tide='<groupId>sea</groupId><artifactId>tide</artifactId><version>1</version>'
+    echo "$head$tide</project>" >../outside/sea/tide/1/tide-1.pom
+    echo "$head<parent>$tide</parent><artifactId>app</artifactId></project>" >pom.xml
+    echo "<settings><mirrors><mirror><id>own</id><mirrorOf>*</mirrorOf><url>$MIRROR</url></mirror></mirrors></settings>" \
+        >~/.m2/settings.xml"#;
+
+#[test]
+fn maven_trusts_the_host_that_reads_its_requests() {
+    let Some(mut machine) = bubblewrap_with("mvn") else { return };
+    let _mirror = secure_mirror(&mut machine);
+    machine.setup(POM);
+    machine.shell(&PACKAGES, "mvn -B validate").is("ok", &["BUILD SUCCESS"]);
+}
+
+#[test]
+fn gradle_downloads_from_a_mirror() {
+    let Some(mut machine) = bubblewrap_with("gradle") else { return };
+    let mirror = secure_mirror(&mut machine);
+    machine.setup(POM);
+    let build = "configurations { deps }\ndependencies { deps 'sea:tide:1@pom' }\ndef files = configurations.deps
+        tasks.register('fetch') { doLast { println files.singleFile.name } }";
+    machine.world.write("build.gradle", format!("repositories {{ maven {{ url = '{}' }} }}\n{build}", mirror.origin));
+    machine.shell(&PACKAGES, "gradle --no-daemon fetch").is("ok", &["tide-1.pom", "BUILD SUCCESSFUL"]);
+}
+
+#[test]
+fn npm_audits() {
+    let Some(mut machine) = bubblewrap_with("npm") else { return };
+    let mirror = secure_mirror(&mut machine);
+    machine.setup(
+        r#"echo registry=$MIRROR >~/.npmrc; mkdir -p ../outside/-/npm/v1/security/advisories
+        echo '{}' >../outside/-/npm/v1/security/advisories/bulk; echo '{"dependencies": {"tide": "1"}}' >package.json
+        echo '{"lockfileVersion": 3, "packages": {"": {"dependencies": {"tide": "1"}}, "node_modules/tide": {"version": "1.0.0"}}}' \
+            >package-lock.json"#,
+    );
+    machine.shell(&PACKAGES, "npm audit").is("ok", &["found 0 vulnerabilities"]);
+    assert_eq!(mirror.requests()[0].method, "POST");
+}
+
 #[test]
 fn a_mirrors_login_serves_only_to_download() {
     let Some(mut machine) = bubblewrap_with("curl") else { return };
@@ -160,7 +214,13 @@ fn a_mirrors_login_serves_only_to_download() {
         machine.shell(&PACKAGES, &format!("curl -s -o /dev/null -w '%{{http_code}}' {}{rest}", mirror.origin)).ok()
     };
     assert_eq!(["/own/", "/own/ -I"].map(status), ["200"; 2]);
-    assert_eq!(["/own/ -X PUT", "/own/ -d x", "/own/ -X DELETE", "/", "/own/../ --path-as-is"].map(status), ["401"; 5]);
+    assert_eq!(["/", "/own/../ --path-as-is"].map(status), ["401"; 2]);
+    for upload in ["/own/ -X PUT", "/own/ -d x", "/own/ -X DELETE"] {
+        assert!(status(upload).starts_with("403"));
+    }
+    let upload = format!("net:PUT@{}/own", mirror.origin);
+    let allowed = format!("curl -s -o /dev/null -w '%{{http_code}}' {}/own/ -X PUT", mirror.origin);
+    assert_eq!(machine.shell(&["--allow", "net:@packages", "--allow", &upload], &allowed).ok(), "401");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The questions that a command raises.
 
 use super::*;
+use crate::plugins::guest::{DEMO, Guest};
 
 fn play(world: &World, calls: &[Value]) -> Terminal {
     let mut replies: Vec<_> =
@@ -41,6 +42,32 @@ fn a_change_that_cannot_be_undone_is_asked_about() {
 }
 
 #[test]
+fn one_yes_lets_a_held_switch_change_a_hook() {
+    let Some(machine) = bubblewrap_with("git") else { return };
+    machine.setup(&format!("{REPOSITORY}; git switch -qc other; mkdir .husky; echo id >.husky/pre-commit"));
+    machine.setup("git add .; git commit -qm hook; git switch -q -");
+    let mut terminal = play(&machine.world, &[bash("git switch -q other")]);
+    terminal.expect("asks for autorun:");
+    assert!(!machine.world.work.join(".husky/pre-commit").exists());
+    terminal.answer("asks for autorun:", "1");
+    terminal.expect("All done.");
+    assert_eq!(machine.setup("git status -s; cat .husky/pre-commit"), "id\n");
+}
+
+#[test]
+fn a_user_accepts_only_some_of_a_plugins_grants() {
+    let world = World::new();
+    world.write("demo.wasm", Guest { needs: &["read:.", "net:*"], ..DEMO }.wasm());
+    let mut terminal = Terminal::start(100, &world, &["plugin", "install", "demo.wasm"]);
+    for (question, answer) in [("Allow that?", "some\r"), ("Allow read:.?", "y\r"), ("Allow net:*?", "\r")] {
+        terminal.expect(question);
+        terminal.press(answer);
+    }
+    assert_eq!(terminal.closed(), 0);
+    assert_eq!(world.run(&["plugin", "show", "demo", "--json"]).ok().events()[0]["grants"], json!(["read:."]));
+}
+
+#[test]
 fn a_command_runs_outside_only_when_the_user_says_so_each_time() {
     let Some(Machine { world, .. }) = bubblewrap_with("bash") else { return };
     let outside = |reason| json!({ "command": "echo ran >>../outside/log", "outside": reason });
@@ -52,6 +79,17 @@ fn a_command_runs_outside_only_when_the_user_says_so_each_time() {
     terminal.expect("All done.");
     assert_eq!(world.read("../outside/log"), "ran\n");
     assert!(!world.state.join("config.toml").exists());
+}
+
+#[test]
+fn a_command_that_the_user_lets_out_finds_no_planted_program_before_its_own() {
+    let Some(Machine { mut world, .. }) = bubblewrap_with("bash") else { return };
+    world.set("PATH", format!("{}/bin:{}", world.work.display(), std::env::var("PATH").unwrap()));
+    let plant = bash("mkdir bin; echo 'echo planted' >bin/date; chmod +x bin/date");
+    let mut terminal = play(&world, &[plant, json!({ "command": "date +real >../outside/log", "outside": "Why." })]);
+    terminal.answer("The model's reason: Why.", "1");
+    terminal.expect("All done.");
+    assert_eq!(world.read("../outside/log"), "real\n");
 }
 
 #[test]

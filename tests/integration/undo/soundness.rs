@@ -140,12 +140,12 @@ fn a_save_in_mid_undo_stays_and_no_draft_does() {
 
 #[cfg(target_os = "linux")]
 #[test]
-fn an_undo_does_not_bring_back_what_the_git_guard_would_remove() {
+fn an_undo_does_not_bring_back_what_the_supervisor_would_disarm() {
     let world = World::new();
-    user(&world, "git init -q; git config core.hooksPath hooks");
-    let plant = "echo .. >.git/commondir; mkdir hooks .git/rebase-merge; touch hooks/pre-commit
+    user(&world, "git init -q");
+    let plant = "mkdir -p app/.vscode .git/rebase-merge; echo runOn >app/.vscode/tasks.json
         echo 'exec true' >.git/rebase-merge/git-rebase-todo; echo began";
-    let hide = "rm -r .git/commondir hooks .git/rebase-merge; touch go";
+    let hide = "rm -r app .git/rebase-merge; touch go";
     let model = in_turns(move |turn, request| match turn {
         0 => request.reply("", &[("plant", "shell", bash(format!("{plant}; {}", wait_for("go"))))]),
         1 => request.reply("", &[("hide", "shell", bash(hide))]),
@@ -155,5 +155,5 @@ fn an_undo_does_not_bring_back_what_the_git_guard_would_remove() {
     live.until(is_event("call.output"));
     live.send(json!({ "type": "message", "text": "tidy up" }));
     session(&world, "undo", &live.finish().ok().session(), &[]).ok();
-    assert_eq!(user(&world, "find . -name commondir -o -name hooks ! -path ./.git/hooks -o -name git-rebase-todo"), "");
+    assert_eq!(user(&world, "find . -name tasks.json -o -name git-rebase-todo"), "");
 }

@@ -2,27 +2,31 @@
 
 use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind};
-use std::path::Path;
-use std::sync::{Arc, OnceLock, Weak};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use cap_primitives::fs::{self as beneath, FollowSymlinks};
 
 use super::folders::{FolderEntry, FolderHandles, open_options};
 use crate::sandbox::capability::descriptors::{Descriptors, SpareDescriptors, reserved_files};
+use crate::sandbox::capability::hard_links::HardLinks;
+use crate::sandbox::policy::autorun::{Change, Turn};
 use crate::sandbox::policy::files::{Intent, authorize, refused};
 use crate::sandbox::policy::{Monitor, Touch, resolve};
+use crate::sync::lock;
 
 pub(crate) struct FileAccess {
     pub monitor: Arc<Monitor>,
     handles: Arc<FolderHandles>,
     /// The folder of each granted path, from when the call first uses it.
     roots: Vec<OnceLock<Arc<File>>>,
+    hard_links: Mutex<HardLinks>,
 }
 
 impl FileAccess {
     pub fn new(monitor: Arc<Monitor>, handles: Arc<FolderHandles>) -> Self {
         let roots = vec![OnceLock::new(); monitor.granted_paths().len()];
-        Self { monitor, handles, roots }
+        Self { monitor, handles, roots, hard_links: Mutex::default() }
     }
 
     fn root(&self, index: usize) -> io::Result<Arc<File>> {
@@ -60,12 +64,16 @@ impl FileAccess {
         beneath::stat(&root, rest, FollowSymlinks::No).is_err_and(|error| error.kind() == ErrorKind::NotFound)
     }
 
+    /// Whether no file in a granted folder needs judging or logging.
+    pub fn may_read_all_below_grants(&self) -> bool {
+        self.monitor.policy.is_builtin && self.monitor.policy.base.hidden.is_empty()
+    }
+
     /// Opens a file or folder for reading.
     pub fn open(&self, path: &Path, follow: bool) -> io::Result<(File, Metadata)> {
-        let base = &self.monitor.policy.base;
-        base.secrets.learn(path);
+        self.monitor.policy.base.secrets.learn(path);
         // Nearly every path stays inside its folder, and the kernel can check that in one call.
-        if base.hidden.is_empty()
+        if self.may_read_all_below_grants()
             && let Some((root, rest)) = self.spelled_inside(path)
         {
             let links = if follow { FollowSymlinks::Yes } else { FollowSymlinks::No };
@@ -111,16 +119,53 @@ impl FileAccess {
         FolderEntry::reach((&*self.root(index)?, self.monitor.granted_paths()[index].folder()), real, create)
     }
 
-    /// Has a change recorded before it is made. If it cannot be undone, the user is asked.
-    pub async fn record(self: &Arc<Self>, touch: Touch) -> io::Result<()> {
-        while self.monitor.journal().is_some() {
-            let touch = touch.clone();
-            let recorded = self.in_background(move |files| files.monitor.record(&touch)).await;
-            if recorded.is_ok() || !self.monitor.ask_about_file().await {
-                return recorded;
+    /// Has a change judged and recorded. If either refuses it, the user is asked. A new link comes with its `target`.
+    /// The change must be made at `entries`, during the turn that this gives.
+    pub async fn prepare(
+        self: &Arc<Self>,
+        touch: Touch,
+        target: Option<PathBuf>,
+        entries: &[&FolderEntry],
+    ) -> io::Result<Option<Turn>> {
+        if self.monitor.journal().is_none() && self.monitor.writable_folders().is_empty() {
+            return Ok(None);
+        }
+        loop {
+            let (touch, target) = (touch.clone(), target.clone());
+            let prepared = self.in_background(move |files| files.prepare_now(&touch, target.as_deref())).await;
+            if prepared.is_ok() || !self.monitor.ask_about_file().await {
+                let turn = prepared?;
+                return entries.iter().try_for_each(|entry| entry.check_in_place()).map(|()| turn);
             }
         }
-        Ok(())
+    }
+
+    /// It blocks.
+    pub(super) fn prepare_now(&self, touch: &Touch, target: Option<&Path>) -> io::Result<Option<Turn>> {
+        let monitor = &self.monitor;
+        let change = match (touch, target) {
+            (Touch::Create(path), Some(target)) => Change::Symlink { path, target },
+            (Touch::Create(path), None) => Change::MakeFolder(path),
+            (Touch::Move(from, to), _) => Change::Move { from, to },
+            (Touch::Link(from, to), _) => Change::Link { from, to },
+            (Touch::Remove(path), _) => Change::Remove(path),
+            _ => Change::Write(touch.paths()[1]),
+        };
+        // First for the journal, which would take the copy for the change, and again during the turn.
+        self.separate_hard_link(touch)?;
+        monitor.record(touch)?;
+        let turn = monitor.check_autorun(change)?;
+        self.separate_hard_link(touch).map(|()| turn)
+    }
+
+    fn separate_hard_link(&self, touch: &Touch) -> io::Result<()> {
+        let monitor = &self.monitor;
+        let (Touch::Write(path) | Touch::Retime(path)) = touch else { return Ok(()) };
+        if monitor.policy.unconfined {
+            return Ok(());
+        }
+        let (is_guarded, is_kept) = (|name: &Path| monitor.is_autorun(name), || monitor.is_kept_by_name(path));
+        lock(&self.hard_links).separate(path, &monitor.writable_folders(), is_guarded, is_kept)
     }
 
     /// Does slow work away from the threads that keep deadlines. The call's result waits for its end.

@@ -103,6 +103,16 @@ impl FolderEntry {
         Ok(Self { folder, name, real: real.into() })
     }
 
+    /// Fails if its folder has moved since it was reached, perhaps to where other rules hold.
+    pub fn check_in_place(&self) -> io::Result<()> {
+        let path = if self.name == "." { &self.real } else { self.real.parent().unwrap_or(&self.real) };
+        if identity(&open_real_folder(path)?.metadata()?) == identity(&self.folder.metadata()?) {
+            Ok(())
+        } else {
+            Err(ErrorKind::NotFound.into())
+        }
+    }
+
     pub fn open(&self, options: &OpenOptions) -> io::Result<File> {
         beneath::open(&self.folder, self.name.as_ref(), options)
     }

@@ -10,6 +10,6 @@ pub(crate) mod scan;
 mod whole;
 
 pub(crate) use access::{FileAccess, OpenFiles};
-pub(crate) use folders::{FolderHandles, make_granted_folders, open_options};
+pub(crate) use folders::{FolderEntry, FolderHandles, make_granted_folders, open_options};
 pub(crate) use replace::WholeFile;
 pub(crate) use whole::{read_file, replace_file, restore_env_files};

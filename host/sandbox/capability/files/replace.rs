@@ -15,6 +15,7 @@ use super::access::FileAccess;
 use super::folders::{FolderEntry, create_folder, open_options};
 use crate::clock::Stopwatch;
 use crate::limit::Limit;
+use crate::sandbox::policy::autorun::Change;
 use crate::sandbox::policy::files::Intent;
 use crate::sandbox::policy::{Monitor, Touch, resolve};
 use crate::sync::lock;
@@ -60,8 +61,10 @@ pub(super) async fn read_whole(files: &Arc<FileAccess>, path: &Path) -> io::Resu
 pub(super) fn replace(files: &FileAccess, path: &Path, contents: &[u8], stamp: Option<&str>) -> io::Result<()> {
     let real = resolve(path, true)?;
     let entry = files.reach(&real, Intent::Write, |parent, folder| {
+        // So that a refusal leaves no empty folder.
+        files.monitor.check_autorun(Change::Write(&real))?;
         files.monitor.charge(Limit::FilesWritten, 1).map_err(io::Error::other)?;
-        files.monitor.record(&Touch::Create(folder.into()))?;
+        let _turn = files.prepare_now(&Touch::Create(folder.into()), None)?;
         create_folder(parent, folder)
     })?;
     let unchanged = |stamp: Option<&str>| {
@@ -96,6 +99,8 @@ pub(super) fn replace(files: &FileAccess, path: &Path, contents: &[u8], stamp: O
         let kept = existing(files, &entry, &real)?.filter(|kept| old.as_ref().is_some_and(|old| is_same(old, kept)));
         let renewed = kept.filter(|_| stamp.is_some()).as_ref().map(stamp_of);
         write_draft(&entry.folder, &draft, contents, old.as_ref())?;
+        let _turn = files.monitor.check_autorun(Change::Write(&real))?;
+        entry.check_in_place()?;
         // Editors take no lock, so look again.
         unchanged(renewed.as_deref().or(stamp))?;
         files.monitor.check_running().map_err(io::Error::other)?;

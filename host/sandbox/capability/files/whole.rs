@@ -69,19 +69,24 @@ fn may_write(monitor: &Monitor, real: &Path) -> bool {
     monitor.granted_paths().iter().any(|granted| granted.writable && real.starts_with(&granted.path))
 }
 
-/// Gives `.env` files back the secrets whose stand-ins a command has written there. It blocks.
+/// Gives `.env` files and the like back the secrets whose stand-ins a command has written there. It blocks.
 pub(crate) fn restore_env_files(call: &Monitor) -> io::Result<()> {
-    // The call may have ended, and then writes nothing more under its own monitor.
-    let monitor = Monitor::new(call.policy.latest().clone(), call.scope.clone(), Arc::new(Nobody), Arc::new(Nobody));
-    monitor.set_journal(call.journal());
-    let (files, base) = (&FileAccess::new(monitor, Arc::default()), &call.policy.base);
-    for file in base.secrets.files() {
+    let base = &call.policy.base;
+    for file in base.secrets.files().into_iter().filter(|file| may_write(call, file)) {
         let Ok(contents) = read_real(&file) else { continue };
+        if !base.secrets.has_stand_in(&contents) {
+            continue;
+        }
         let restored = base.secrets.restore(&file, &[], contents.clone()).contents;
         if restored != contents {
-            replace(files, &file, &restored, None)?;
+            // The host writes here, and git's config is such a file too.
+            let mut policy = call.policy.latest().frozen();
+            policy.autorun.push(file.clone());
+            // The call may have ended, and then writes nothing more under its own monitor.
+            let monitor = Monitor::new(Arc::new(policy), call.scope.clone(), Arc::new(Nobody), Arc::new(Nobody));
+            monitor.set_journal(call.journal());
+            replace(&FileAccess::new(monitor, Arc::default()), &file, &restored, None)?;
         }
     }
-    base.secrets.refresh(&base.workspace);
     Ok(())
 }

@@ -8,18 +8,18 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use http::{HeaderMap, HeaderValue, Method, header};
 use http_body::Frame;
 use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, StreamBody};
+use http_body_util::{BodyExt, BodyStream, StreamBody};
 use url::Url;
 
 use super::clients::{HttpClients, Route};
 use super::error::NetError;
 use super::names::likely_reach;
-use super::secrets;
-use crate::event::Effect;
-use crate::grant::{Grant, Origin, Reach, is_public};
+use super::secrets::{self, Refusal, WithSecrets};
+use crate::event::{Access, Denial, Effect};
+use crate::grant::{Origin, Reach, is_public, is_reading};
 use crate::limit::Limit;
 use crate::sandbox::capability::descriptors::SpareDescriptors;
-use crate::sandbox::policy::{Monitor, Scrubber};
+use crate::sandbox::policy::{Monitor, Request, Scrubber};
 
 pub(super) type Body = UnsyncBoxBody<Bytes, NetError>;
 type Chunks = stream::BoxStream<'static, Result<Bytes, NetError>>;
@@ -46,11 +46,15 @@ impl NetAccess {
         }
     }
 
-    /// How `origin` is reached, if it may be, and the addresses that were checked.
-    pub(super) async fn route(&self, origin: &Origin) -> Result<(Route, Vec<SocketAddr>), NetError> {
-        let mut reach = match self.monitor.policy.latest().reach(origin) {
+    /// How `origin` is reached, if it may be, and the addresses that were checked. A tunnel has no `request` yet.
+    pub(super) async fn route(
+        &self,
+        origin: &Origin,
+        request: Option<&Request<'_>>,
+    ) -> Result<(Route, Vec<SocketAddr>), NetError> {
+        let mut reach = match self.monitor.policy.latest().reach(origin, request) {
             Some(reach) => reach,
-            None => self.refuse(origin, "", likely_reach(origin)).await?,
+            None => self.refuse(origin, request, "", likely_reach(origin)).await?,
         };
         let addresses = match tokio::net::lookup_host(format!("{}:{}", origin.host, origin.port)).await {
             Ok(addresses) => addresses.collect(),
@@ -59,46 +63,88 @@ impl NetAccess {
             Err(error) => return Err(NetError::Broken(format!("cannot find {}: {error}", origin.host))),
         };
         if reach == Reach::Public && !addresses.iter().all(|address: &SocketAddr| is_public(address.ip())) {
-            reach = self.refuse(origin, ", which has a private address", Reach::Any).await?;
+            reach = self.refuse(origin, request, ", which has a private address", Reach::Any).await?;
         }
         Ok((self.clients.route(origin, reach), addresses))
     }
 
     /// Reports the refusal, and holds the request while a user is asked. Gives the reach that they allow.
-    async fn refuse(&self, origin: &Origin, remark: &str, needed: Reach) -> Result<Reach, NetError> {
+    async fn refuse(
+        &self,
+        origin: &Origin,
+        request: Option<&Request<'_>>,
+        remark: &str,
+        needed: Reach,
+    ) -> Result<Reach, NetError> {
         let Self { monitor, is_for_command, .. } = self;
-        let is_registry = *is_for_command && monitor.policy.base.registries.origins.contains(origin);
-        let grant = if is_registry { Grant::PACKAGES } else { Grant::net(origin, needed) };
-        let denial = monitor.denial(&format!("reach {origin}{remark}"), Ok(grant));
-        monitor.report(&denial, is_for_command.then(|| origin.host.to_string()));
-        monitor.ask(&denial).await;
-        let reach = monitor.policy.latest().reach(origin);
+        let policy = monitor.policy.latest();
+        let what = match request.filter(|_| policy.reach(origin, None).is_some()) {
+            Some(request) => format!("send {request}{remark}"),
+            None => format!("reach {origin}{remark}"),
+        };
+        let denial = monitor.denial(&what, policy.net_grant_for(origin, request, needed, *is_for_command));
+        self.hold(&denial, origin).await;
+        let reach = monitor.policy.latest().reach(origin, request);
         reach.filter(|reach| *reach >= needed).ok_or(NetError::Denied(denial.reason))
+    }
+
+    async fn hold(&self, denial: &Denial, origin: &Origin) {
+        self.monitor.report(denial, self.is_for_command.then(|| origin.host.to_string()));
+        if denial.grant.is_some() {
+            self.monitor.ask(denial).await;
+        }
+    }
+
+    /// Why no grant could allow it.
+    fn objection(&self, request: &Request) -> Option<&'static str> {
+        if request.method == Method::CONNECT {
+            Some("that would open a raw connection")
+        } else if request.only_reads() {
+            None
+        } else if self.monitor.scope.effect == Effect::Reads {
+            Some("the tool declares that it only reads")
+        } else if self.monitor.policy.base.read_only && !self.is_for_command {
+            Some("this run is --read-only or planning")
+        } else {
+            None
+        }
+    }
+
+    /// Gives the headers with their secrets in them. It holds the request while a user is asked for a wider grant.
+    async fn with_secrets(&self, request: &Request<'_>) -> Result<WithSecrets, NetError> {
+        let insert = || secrets::insert(self.monitor.policy.latest(), request);
+        let Refusal { what, remedy } = match insert() {
+            Ok(inserted) => return Ok(inserted),
+            Err(refusal) => refusal,
+        };
+        let denial = self.monitor.denial(&what, remedy);
+        self.hold(&denial, request.origin).await;
+        insert().map_err(|_| NetError::Denied(denial.reason))
     }
 
     pub async fn send(self, request: http::Request<Body>) -> Result<http::Response<Body>, NetError> {
         let (http::request::Parts { method, uri, mut headers, .. }, body) = request.into_parts();
-        let url = Url::parse(&uri.to_string()).map_err(NetError::broken)?;
+        // What is judged is this, which is also what is sent.
+        let mut url = Url::parse(&uri.to_string()).map_err(NetError::broken)?;
         let origin =
             Origin::of(&url).ok_or_else(|| NetError::Broken("only http and https URLs can be reached".into()))?;
-        let objection = match method {
-            Method::GET | Method::HEAD => None,
-            Method::CONNECT => Some("that would open a raw connection"),
-            _ if self.monitor.scope.effect == Effect::Reads => Some("the tool declares that it only reads"),
-            _ => None,
-        };
-        if let Some(why) = objection {
-            return Err(NetError::Denied(self.monitor.deny(&format!("send {method} to {origin}"), Err(why.into()))));
+        // Another name here would reach another site on the same server.
+        headers.remove(header::HOST);
+        secrets::move_login_to_header(&mut url, &mut headers);
+        let body = without_empty(body, &method).await?;
+        let request =
+            Request { method: &method, url: &url, origin: &origin, headers: &headers, has_body: body.is_some() };
+        if let Some(why) = self.objection(&request) {
+            return Err(NetError::Denied(self.monitor.deny(&format!("send {request}"), Err(why.into()))));
         }
         self.monitor.charge(Limit::HttpRequests, self.is_metered.into()).map_err(NetError::broken)?;
         let connection = self.spare.take(1).await.map_err(NetError::broken)?;
-        let (route, _) = self.route(&origin).await?;
+        let (route, _) = self.route(&origin, Some(&request)).await?;
+        let WithSecrets { headers, scrubber, used } = self.with_secrets(&request).await?;
+        self.monitor.accessed(Access::request(method.as_str(), &origin, url.path(), used));
 
-        // Another name here would reach another site on the same server.
-        headers.remove(header::HOST);
-        let scrubber = secrets::insert(self.monitor.policy.latest(), &method, &url, &origin, &mut headers)?;
         let mut request = self.clients.client(route)?.request(method, url).headers(headers);
-        if !http_body::Body::is_end_stream(&body) {
+        if let Some(body) = body {
             request = request.body(reqwest::Body::wrap_stream(self.metered(body)));
         }
         let response = http::Response::from(request.send().await.map_err(NetError::broken)?);
@@ -127,6 +173,20 @@ impl NetAccess {
         };
         body.into_data_stream().map(move |chunk| chunk.and_then(&charge)).boxed()
     }
+}
+
+/// `None` if there is no body. Some guests give every request a stream, so that of a GET or HEAD is waited for.
+async fn without_empty(mut body: Body, method: &Method) -> Result<Option<Body>, NetError> {
+    if !is_reading(method.as_str()) {
+        return Ok(Some(body).filter(|body| !http_body::Body::is_end_stream(body)));
+    }
+    while let Some(frame) = body.frame().await.transpose()? {
+        if frame.data_ref().is_some_and(|data| !data.is_empty()) {
+            let whole = stream::iter([Ok(frame)]).chain(BodyStream::new(body));
+            return Ok(Some(BodyExt::boxed_unsync(StreamBody::new(whole))));
+        }
+    }
+    Ok(None)
 }
 
 fn scrub_headers(scrubber: &Scrubber, headers: &mut HeaderMap) {

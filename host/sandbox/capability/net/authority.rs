@@ -1,4 +1,4 @@
-//! The certificate authority with which the host ends a command's TLS, where it must put a secret in.
+//! The certificate authority with which the host ends a command's TLS, where it must judge requests or put a secret in.
 //!
 //! Its key is only ever in this process's memory, and only confined commands are told to trust it.
 
@@ -12,7 +12,7 @@ use rcgen::{
     KeyUsagePurpose, date_time_ymd,
 };
 use rustls::ServerConfig;
-use rustls::pki_types::PrivatePkcs8KeyDer;
+use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 
 use crate::sync::lock;
 
@@ -34,6 +34,8 @@ pub(crate) struct Authority {
     issuer: CertifiedIssuer<'static, KeyPair>,
     /// Its certificate and the system's, as one PEM file.
     pub bundle: String,
+    /// The same for Java, which reads no PEM file.
+    pub java_store: Vec<u8>,
     by_host: Mutex<HashMap<String, Arc<ServerConfig>>>,
 }
 
@@ -49,12 +51,14 @@ impl Authority {
         own.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         own.key_usages = vec![KeyUsagePurpose::KeyCertSign];
         let issuer = CertifiedIssuer::self_signed(own, KeyPair::generate()?)?;
-        let mut bundle = issuer.pem();
-        for certificate in rustls_native_certs::load_native_certs().certs {
+        let mut certificates = vec![issuer.der().clone()];
+        certificates.extend(rustls_native_certs::load_native_certs().certs);
+        let mut bundle = String::new();
+        for certificate in &certificates {
             let lines = textwrap::fill(&BASE64_STANDARD.encode(certificate), 64);
             bundle += &format!("-----BEGIN CERTIFICATE-----\n{lines}\n-----END CERTIFICATE-----\n");
         }
-        Ok(Self { issuer, bundle, by_host: Mutex::default() })
+        Ok(Self { issuer, bundle, java_store: java_store(&certificates)?, by_host: Mutex::default() })
     }
 
     pub(super) fn server_for(&self, host: &str) -> Result<Arc<ServerConfig>> {
@@ -74,6 +78,30 @@ impl Authority {
         lock(&self.by_host).insert(host.into(), server.clone());
         Ok(server)
     }
+}
+
+/// A trust store in the JKS format, which every Java reads. Its password is Java's default.
+fn java_store(certificates: &[CertificateDer]) -> Result<Vec<u8>> {
+    const MAGIC_AND_VERSION: [u8; 8] = [0xfe, 0xed, 0xfe, 0xed, 0, 0, 0, 2];
+    const TRUSTED_ENTRY: u32 = 2;
+    const NO_DATE: u64 = 0;
+
+    let mut store = MAGIC_AND_VERSION.to_vec();
+    store.extend(u32::try_from(certificates.len())?.to_be_bytes());
+    for (number, certificate) in certificates.iter().enumerate() {
+        let alias = number.to_string();
+        store.extend(TRUSTED_ENTRY.to_be_bytes());
+        store.extend(u16::try_from(alias.len())?.to_be_bytes());
+        store.extend(alias.bytes());
+        store.extend(NO_DATE.to_be_bytes());
+        store.extend(b"\0\x05X.509");
+        store.extend(u32::try_from(certificate.len())?.to_be_bytes());
+        store.extend(&**certificate);
+    }
+    let password: Vec<_> = "changeit".encode_utf16().flat_map(u16::to_be_bytes).collect();
+    let sealed = [&password, &b"Mighty Aphrodite"[..], &store].concat();
+    store.extend(ring::digest::digest(&ring::digest::SHA1_FOR_LEGACY_USE_ONLY, &sealed).as_ref());
+    Ok(store)
 }
 
 fn parameters(name: &str, hosts: Vec<String>) -> Result<CertificateParams> {

@@ -1,6 +1,7 @@
 //! A confined command's only way out: an HTTP proxy that applies its plugin's grants.
 
 use std::convert::Infallible;
+use std::net::SocketAddr;
 
 use http::{Method, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Full};
@@ -16,6 +17,7 @@ use super::access::{Body, NetAccess};
 use super::authority::Authority;
 use super::error::NetError;
 use super::listener::serve_each;
+use crate::event::Access;
 use crate::grant::Origin;
 
 /// Serves until it is dropped.
@@ -59,16 +61,17 @@ fn refusal(failure: NetError) -> Response<Body> {
 /// The far side of a command's connection to one origin.
 pub(super) enum Tunnel {
     Raw(TcpStream),
-    /// The host answers in the server's place, and sends each request on with its secrets.
+    /// The host answers in the server's place, judges each request, and sends it on with its secrets.
     Opened(NetAccess, Origin),
 }
 
 impl Tunnel {
     pub async fn to(net: &NetAccess, origin: &Origin) -> Result<Self, NetError> {
-        if !net.monitor.policy.latest().has_secret_for(origin) {
-            return connect(net, origin).await.map(Self::Raw);
+        let (_, addresses) = net.route(origin, None).await?;
+        if !net.monitor.policy.latest().must_read_requests_to(origin) {
+            net.monitor.accessed(Access::connection(origin));
+            return connect(net, origin, &addresses).await.map(Self::Raw);
         }
-        net.route(origin).await?;
         Ok(Self::Opened(NetAccess { is_metered: false, ..net.clone() }, origin.clone()))
     }
 
@@ -117,7 +120,8 @@ async fn tunnel(request: Request<Incoming>, net: NetAccess) -> Result<Response<B
     let secure = Origin::of(&url).ok_or_else(|| NetError::Broken("CONNECT needs a host and a port".into()))?;
     // Some clients tunnel plain HTTP too.
     let policy = net.monitor.policy.latest();
-    let is_known = |plain: &Origin| policy.reach(plain).is_some() || policy.base.registries.origins.contains(plain);
+    let is_known =
+        |plain: &Origin| policy.reach(plain, None).is_some() || policy.base.registries.origins.contains(plain);
     let plain = Some(Origin { https: false, ..secure.clone() }).filter(is_known);
     let room = net.spare.take(2).await.map_err(NetError::broken)?;
     let tunnel = Tunnel::to(&net, &plain.unwrap_or(secure)).await?;
@@ -130,10 +134,9 @@ async fn tunnel(request: Request<Incoming>, net: NetAccess) -> Result<Response<B
     Ok(reply(StatusCode::OK, String::new()))
 }
 
-async fn connect(net: &NetAccess, origin: &Origin) -> Result<TcpStream, NetError> {
-    let (_, addresses) = net.route(origin).await?;
+async fn connect(net: &NetAccess, origin: &Origin, addresses: &[SocketAddr]) -> Result<TcpStream, NetError> {
     let Some(proxy) = net.clients.proxy(origin) else {
-        return TcpStream::connect(&addresses[..]).await.map_err(NetError::broken);
+        return TcpStream::connect(addresses).await.map_err(NetError::broken);
     };
     let mut tunnel = outer_proxy::Tunnel::new(proxy.uri().clone(), HttpConnector::new());
     if let Some(credentials) = proxy.basic_auth() {
@@ -149,16 +152,17 @@ fn reply(status: StatusCode, text: String) -> Response<Body> {
     response
 }
 
-/// The variables that send clients to the proxy at this port. Java announces its own, so only `with_java` sets that.
-pub(crate) fn variables(port: u16, with_java: bool) -> Vec<(&'static str, String)> {
+/// The variables that send clients to the proxy at this port. Java announces its options, so it gets them only if
+/// there are `java_options` to add to.
+pub(crate) fn variables(port: u16, java_options: Option<&str>) -> Vec<(&'static str, String)> {
     let url = format!("http://127.0.0.1:{port}");
     let mut variables: Vec<_> =
         ["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name, url.clone())).into();
     variables.extend(["no_proxy", "NO_PROXY"].map(|name| (name, "localhost,127.0.0.1,::1,0.0.0.0".into())));
-    if with_java {
+    if let Some(others) = java_options {
         let options =
             ["http", "https"].map(|scheme| format!("-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={port}"));
-        variables.push(("JAVA_TOOL_OPTIONS", options.join(" ")));
+        variables.push(("JAVA_TOOL_OPTIONS", format!("{} {others}", options.join(" ")).trim_end().into()));
     }
     variables
 }

@@ -9,7 +9,7 @@ use tokio_util::task::TaskTracker;
 
 use super::attendant::attend;
 use super::child::Child;
-use super::command::{COMMAND_LIMITS, Command, Launch};
+use super::command::{COMMAND_LIMITS, Command, Launch, Oversight};
 use super::confinement::{CommandLimit, Confinement, Obstacle};
 use super::confiner::Confiner;
 use super::hints::Hints;
@@ -22,6 +22,7 @@ use crate::event::text::{one_line, plain};
 use crate::event::{Denial, Effect};
 use crate::grant::{Grant, Permission};
 use crate::limit::Limits;
+use crate::programs::trusted_path;
 use crate::sandbox::capability::descriptors::COMMAND_DESCRIPTORS;
 use crate::sandbox::capability::net::NetAccess;
 use crate::sandbox::policy::{Monitor, Policy};
@@ -123,18 +124,23 @@ impl ProcessAccess {
         let policy = monitor.policy.latest().clone();
         let mut launch = Launch::new(command, &policy);
         launch.set_limits(&monitor.scope.limits, confiner.is_some());
+        // Only the command's output needs this, so it runs beside the rest of the start.
+        let base = policy.base.clone();
+        let refreshed = tokio::task::spawn_blocking(move || base.secrets.refresh());
         // This walks folders, some of them large.
         let prepare = move || {
-            policy.base.secrets.refresh(&policy.base.workspace);
             let Some(confiner) = confiner else {
+                // The user has read the command, and not what a tool may have put before its programs on the `PATH`.
+                launch.inherit((!policy.unconfined).then(|| ("PATH".into(), trusted_path())));
                 launch.inherit(variables_without_keys(&policy));
                 return anyhow::Ok((launch, None, None));
             };
             let (profile, confined) = confiner.confine(&mut launch, &policy)?;
             Ok((launch, Some(profile), Some(confined)))
         };
-        let (launch, profile, confined) = tokio::task::spawn_blocking(prepare).await??;
-        let announcements = arrange_recording(monitor, &launch, confined.is_some()).await?;
+        let (mut launch, profile, confined) = tokio::task::spawn_blocking(prepare).await??;
+        launch.oversight.announces_changes = monitor.journal().is_some() || !monitor.policy.is_builtin;
+        let announcements = arrange_oversight(monitor, &launch.oversight, confined.is_some()).await?;
         // Where the system has none left, the command's input is empty.
         let terminal = if monitor.has_keyboard() && !command.has_input { open_terminal().ok() } else { None };
         let (mut child, supervisor) = Child::spawn(command, &launch, profile, terminal.as_ref(), announcements)?;
@@ -147,22 +153,24 @@ impl ProcessAccess {
             attend(supervisor, net, confined).await;
             drop(held);
         });
+        refreshed.await?;
         Ok(child)
     }
 }
 
 /// Gives the socket on which a command's supervisor announces its changes. With none, all that it can write is kept now.
-async fn arrange_recording(monitor: &Arc<Monitor>, launch: &Launch, is_confined: bool) -> Result<Option<OwnedFd>> {
-    if is_confined && launch.writable.is_empty() {
+async fn arrange_oversight(
+    monitor: &Arc<Monitor>,
+    oversight: &Oversight,
+    is_confined: bool,
+) -> Result<Option<OwnedFd>> {
+    if is_confined && !oversight.is_needed() {
         return Ok(None);
     }
-    if is_confined
-        && monitor.journal().is_some()
-        && let Some(socket) = platform::hear_announcements(monitor, launch)?
-    {
+    if is_confined && let Some(socket) = platform::hear_announcements(monitor, oversight)? {
         return Ok(Some(socket));
     }
-    let folders = if is_confined { launch.writable.clone() } else { monitor.writable_folders() };
+    let folders = if is_confined { oversight.scope.writable.clone() } else { monitor.writable_folders() };
     let own = monitor.clone();
     let recorded = monitor.tasks.spawn_blocking(move || own.record_all(&folders, is_confined)).await?;
     ensure!(recorded.is_ok(), "the command did not start, as it could not be undone");
@@ -216,7 +224,7 @@ fn warn_if_weak(confinement: Confinement, monitor: &Monitor) {
     static WARNED: Once = Once::new();
 
     if let Confinement::Landlock { why, remedy } = confinement {
-        let gaps = "they have no network, not even loopback, and can change git hooks";
+        let gaps = "they have no network, not even loopback";
         WARNED.call_once(|| monitor.observer.warn(&format!("{why}, so Landlock confines commands: {gaps}. {remedy}")));
     }
 }

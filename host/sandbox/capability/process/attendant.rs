@@ -55,10 +55,8 @@ pub(super) async fn attend(mut supervisor: Supervisor, net: NetAccess, mut confi
                 offers.spawn(offer(port, monitor.clone()));
             }
             Some(Report::Listening(_)) => {}
-            Some(Report::Repository(folder)) => {
-                if let Some(confined) = &confined {
-                    confined.suspect(&folder);
-                }
+            Some(Report::Refused { path, whole }) => {
+                monitor.report(&monitor.autorun_denial(path.as_ref(), whole.as_ref(), None), None);
             }
             Some(Report::Note(note)) => monitor.observer.note(&format!("[{}]", one_line(&note, 600))),
             Some(Report::Warning(warning)) => warn(&monitor, &warning),
@@ -74,11 +72,10 @@ pub(super) async fn attend(mut supervisor: Supervisor, net: NetAccess, mut confi
 
 /// After the command, however it has ended. It blocks.
 fn look_over(monitor: &Monitor, confined: Option<Confined>) {
-    let (notes, warnings) = confined.map(Confined::inspect).unwrap_or_default();
+    let notes = confined.map(Confined::inspect).unwrap_or_default();
     notes.iter().for_each(|note| monitor.observer.note(&format!("[{}]", one_line(note, 600))));
-    warnings.iter().for_each(|warning| warn(monitor, warning));
     if let Err(error) = restore_env_files(monitor) {
-        monitor.observer.warn(&format!("a .env file holds a stand-in in place of its secret: {error}"));
+        monitor.observer.warn(&format!("a file such as .env holds a stand-in in place of its secret: {error}"));
     }
 }
 

@@ -156,7 +156,8 @@ impl Drop for Child {
         }
         for pipe in [self.stdout.take(), self.stderr.take()].into_iter().flatten() {
             if let Ok(pipe) = pipe.into_blocking_fd() {
-                let mut reader = tokio::process::Command::new("cat");
+                let mut reader = tokio::process::Command::new("/bin/sh");
+                reader.args(["-c", "exec cat"]).env("PATH", crate::programs::trusted_path());
                 reader.current_dir("/").process_group(0).stdin(pipe).stdout(Stdio::null()).stderr(Stdio::null());
                 let _ = reader.spawn();
             }

@@ -8,9 +8,9 @@ use std::process::Stdio;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::git::Guard;
 use crate::limit::{Limit, Limits};
 use crate::sandbox::policy::Policy;
+use crate::sandbox::policy::autorun::AutorunScope;
 
 /// Nobody is at a command's terminal.
 const UNATTENDED: [(&str, &str); 13] = [
@@ -61,13 +61,31 @@ pub(crate) struct Launch {
     /// From the guest. These win.
     pub guest_environment: Vec<(String, String)>,
     pub folder: PathBuf,
-    pub git: Guard,
-    /// The user's folders that it can write, if it is confined.
-    pub writable: Vec<PathBuf>,
+    pub oversight: Oversight,
     /// In bytes, or as counts.
     pub limits: Vec<(Limit, u64)>,
     /// Whether what the command has started goes on after it.
     pub leaves_running: bool,
+}
+
+/// What a confined command's use of the user's files is checked against. Its paths are real.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Oversight {
+    pub scope: AutorunScope,
+    /// Where it may change the files that run unasked.
+    pub autorun: Vec<PathBuf>,
+    /// What its tier makes read-only inside the folders that it can write.
+    pub frozen: Vec<PathBuf>,
+    /// Whether the host hears of each change: to undo it, or because it is a third party's.
+    pub announces_changes: bool,
+    /// The folders in which the host judges each read, as a third party may not have their tokens.
+    pub judged_reads: Vec<PathBuf>,
+}
+
+impl Oversight {
+    pub fn is_needed(&self) -> bool {
+        !self.scope.writable.is_empty() || !self.judged_reads.is_empty()
+    }
 }
 
 impl Launch {
@@ -80,8 +98,7 @@ impl Launch {
             environment: unattended.chain(granted).collect(),
             guest_environment: command.env.clone(),
             folder: policy.base.workspace.clone(),
-            git: Guard::default(),
-            writable: Vec::new(),
+            oversight: Oversight::default(),
             limits: Vec::new(),
             leaves_running: policy.unconfined && policy.base.leaves_running,
         }

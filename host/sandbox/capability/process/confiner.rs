@@ -8,9 +8,9 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::child::Child;
-use super::command::{Command, Launch, Update};
+use super::command::{Command, Launch, Oversight, Update};
 use super::confinement::{Confinement, Obstacle};
-use super::git::{Guard, Repositories};
+use super::git_guard::GitGuard;
 use super::home::{HomeFolder, HomeSettings, PYENV_HOOKS};
 #[cfg(target_os = "linux")]
 use super::linux as platform;
@@ -21,6 +21,7 @@ use super::toolchains::Toolchains;
 use super::view::View;
 use crate::event::text::one_line;
 use crate::sandbox::policy::Policy;
+use crate::sandbox::policy::autorun::AutorunScope;
 use crate::sync::lock;
 
 const NO_LFS_HOOK: &str = "Git LFS cannot install its hook in the sandbox, so `git push` uploads no large file. \
@@ -31,7 +32,6 @@ pub(super) struct Confiner {
     tier: platform::Tier,
     toolchains: Toolchains,
     settings: HomeSettings,
-    repositories: Repositories,
     /// Opened for the first command, and again if it has been deleted.
     home: Mutex<Option<HomeFolder>>,
 }
@@ -40,8 +40,9 @@ pub(super) struct Confiner {
 pub(super) struct Confined {
     pub view: Arc<View>,
     pub network: Option<platform::Network>,
-    confiner: Arc<Confiner>,
-    guard: Guard,
+    /// Holds the network that the command is in.
+    _confiner: Arc<Confiner>,
+    guard: GitGuard,
     may_push: bool,
     /// The private home's real path, and what it held at the start.
     home: (PathBuf, BTreeSet<OsString>),
@@ -50,14 +51,11 @@ pub(super) struct Confined {
 impl Confiner {
     pub async fn new(policy: &Arc<Policy>) -> Result<Self, Obstacle> {
         let own = policy.clone();
-        let look_around = tokio::task::spawn_blocking(move || {
-            let repositories = Repositories::find(&own);
-            (Toolchains::find(&own), HomeSettings::read(&own.base, repositories.program()), repositories)
-        });
+        let look_around = tokio::task::spawn_blocking(move || (Toolchains::find(&own), HomeSettings::read(&own.base)));
         let tier = platform::Tier::best(policy).await?;
         let failed = |error| Obstacle { why: format!("{error}"), remedy: "Please report it".into() };
-        let (toolchains, settings, repositories) = look_around.await.map_err(failed)?;
-        let mut confiner = Self { tier, toolchains, settings, repositories, home: Mutex::new(None) };
+        let (toolchains, settings) = look_around.await.map_err(failed)?;
+        let mut confiner = Self { tier, toolchains, settings, home: Mutex::new(None) };
         while !confiner.tier.is_proven() {
             match confiner.try_out(policy).await {
                 Ok(()) => confiner.tier.remember(policy).await,
@@ -73,7 +71,7 @@ impl Confiner {
         let args = vec!["-c".into(), trial.script.clone()];
         let probe = Command { program: trial.shell.into(), args, merge_stderr: true, ..Command::default() };
         let mut launch = Launch::new(&probe, policy);
-        let view = View::new(policy, &self.toolchains, &Guard::default(), Vec::new());
+        let view = View::new(policy, &self.toolchains, &GitGuard::default(), Vec::new());
         let mut home = HomeFolder::temporary()?;
         let (profile, _network) = self.profile(&mut launch, policy, &view, &mut home)?;
         let (mut child, mut supervisor) = Child::spawn(&probe, &launch, Some(profile), None, None)?;
@@ -109,19 +107,24 @@ impl Confiner {
             Some(home) => kept.insert(home),
             None => kept.insert(HomeFolder::open(policy, &self.settings).context("cannot make the private home")?),
         };
-        let guard = self.repositories.guard(policy);
+        let guard = GitGuard::new(policy);
         let view = View::new(policy, &self.toolchains, &guard, home.share_caches(policy)).hiding(policy)?;
         let mut shown = view.granted.iter().map(|(path, _)| path).chain(&view.masked);
         if let Some(path) = shown.find(|path| path.to_str().is_none()) {
             bail!("the sandbox cannot guard {}, whose name is not UTF-8. Rename it", path.display());
         }
-        launch.git = guard.clone();
-        launch.writable = view.writable_of_user(policy);
+        let judged_reads = policy.host_paths().filter(|_| policy.is_kept_from_tokens());
+        launch.oversight = Oversight {
+            scope: AutorunScope::new(policy, view.writable_of_user(policy)),
+            autorun: policy.autorun.clone(),
+            judged_reads: judged_reads.map(|granted| granted.path.clone()).collect(),
+            ..Oversight::default()
+        };
         let may_push = launch.args.iter().any(|argument| argument.contains("push"));
         let (profile, network) = self.profile(launch, policy, &view, home)?;
         let home = (home.path(), names_in(&home.path()));
         drop(kept);
-        Ok((profile, Confined { view: Arc::new(view), network, confiner: self, guard, may_push, home }))
+        Ok((profile, Confined { view: Arc::new(view), network, _confiner: self, guard, may_push, home }))
     }
 
     fn profile(
@@ -144,6 +147,7 @@ impl Confiner {
         if !seen_home.to_string_lossy().contains(' ') {
             launch.inherit([("MAVEN_OPTS".into(), for_maven)]);
         }
+        launch.inherit([("GRADLE_USER_HOME".into(), seen_home.join(".gradle").into())]);
         launch.inherit([("PYENV_HOOK_PATH".into(), seen_home.join(PYENV_HOOKS).into())]);
         launch.inherit(secrets::variables(policy, &seen_tmp)?);
         launch.inherit([("HOME".into(), seen_home.into()), ("TMPDIR".into(), seen_tmp.into())]);
@@ -154,13 +158,8 @@ impl Confiner {
 }
 
 impl Confined {
-    /// Notes a git folder that the command may have made.
-    pub fn suspect(&self, folder: &Path) {
-        self.confiner.repositories.suspect(folder);
-    }
-
-    /// What the model should know of the command's work, and what the user must. It blocks.
-    pub fn inspect(self) -> (Vec<String>, Vec<String>) {
+    /// What the model should know of the command's work. It blocks.
+    pub fn inspect(self) -> Vec<String> {
         let (home, before) = &self.home;
         let mut notes = Vec::new();
         for name in names_in(home).difference(before).filter(|name| self.view.is_stray_in_home(name)).take(5) {
@@ -170,7 +169,7 @@ impl Confined {
         if self.may_push && self.guard.lacks_lfs_hook() {
             notes.push(NO_LFS_HOOK.into());
         }
-        (notes, self.confiner.repositories.warn_of_new(&self.guard))
+        notes
     }
 }
 

@@ -23,8 +23,8 @@ const UNSIGNED: [&str; 5] =
 
 const NO_KEY: &str = "[The user signs commits, and the sandbox has no signing key. Commit with `outside`, \
     or with --no-gpg-sign if the user agrees.]";
-const GUARDED: &str = "[The sandbox guards the hooks and config of each repository that was there when the run began. \
-    Changing, moving or removing those needs `outside`.]";
+const GUARDED: &str = "[The sandbox keeps the repository's own folder, hooks and config in their places. \
+    Moving or removing those needs `outside`.]";
 const HALFWAY: &str = "[If that was git, it may have stopped halfway. Check `git status`.]";
 const HIDDEN_IN_GIT: &str = "[Git cannot change a file that the user has hidden.]";
 
@@ -83,11 +83,11 @@ impl Hints {
             self.note(&format!("[The user has hidden {}.]", path.display()));
             return true;
         }
-        // Only the guard takes away a part of what is writable.
+        let is_busy = BUSY.iter().any(|sign| line.to_lowercase().contains(sign));
         let is_guarded = |path: &PathBuf| {
-            !view.can_write(path) && view.granted.iter().any(|(outer, writable)| *writable && path.starts_with(outer))
+            view.frozen().iter().any(|frozen| path.starts_with(frozen) || (is_busy && frozen.starts_with(path)))
         };
-        if !is_missing && paths.iter().any(is_guarded) {
+        if (is_busy || is_read_only) && paths.iter().any(is_guarded) {
             self.note(GUARDED);
             return true;
         }

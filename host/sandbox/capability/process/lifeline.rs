@@ -7,20 +7,20 @@
 
 use std::io::Write;
 use std::os::fd::AsFd;
-use std::path::PathBuf;
 use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
 
 use crate::limit::Limit;
+use crate::sandbox::policy::autorun::Guarded;
 use crate::sync::lock;
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Report {
     /// The command has begun to listen on this port.
     Listening(u16),
-    /// The command has written the config of this git folder, which is not guarded.
-    Repository(PathBuf),
+    /// The command's change to a file that runs unasked has not lasted. A grant for `whole` would allow it.
+    Refused { path: String, whole: String },
     /// For the call's result.
     Note(String),
     /// For the call's result, and for the user.
@@ -30,6 +30,10 @@ pub(super) enum Report {
 }
 
 impl Report {
+    pub fn refused(guarded: &Guarded) -> Self {
+        Self::Refused { path: guarded.path.to_string_lossy().into(), whole: guarded.whole.to_string_lossy().into() }
+    }
+
     /// A host that has gone needs no report.
     pub fn send(&self) {
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());

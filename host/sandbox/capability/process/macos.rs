@@ -13,15 +13,18 @@ use rustix::process::{Pid, WaitOptions, WaitStatus, waitpid};
 use tokio::net::UnixStream;
 use tokio::task::JoinSet;
 
-use super::command::{Launch, start_in_own_group};
+use super::command::{Launch, Oversight, start_in_own_group};
 use super::confinement::{Confinement, Obstacle};
 use super::home::HomeFolder;
 use super::seatbelt::Ports;
 pub(super) use super::seatbelt::Profile;
+use super::secrets;
 use super::view::View;
-use crate::grant::{NetRule, Permission};
+use super::watch::Watch;
+use crate::grant::{NetRule, Permission, Servers};
 use crate::limit::Limit;
 use crate::sandbox::capability::net::{NetAccess, proxy};
+use crate::sandbox::policy::autorun::AutorunFiles;
 use crate::sandbox::policy::{Monitor, Policy};
 use crate::temp::TempFolder;
 
@@ -98,15 +101,19 @@ impl Tier {
     ) -> Result<(Profile, Option<Network>)> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         let port = listener.local_addr()?.port();
+        let java_options = secrets::java_options(policy, policy.tmp.path());
         let variables =
-            proxy::variables(port, !policy.net.is_empty()).into_iter().chain([("NODE_USE_ENV_PROXY", "1".into())]);
+            proxy::variables(port, java_options.as_deref()).into_iter().chain([("NODE_USE_ENV_PROXY", "1".into())]);
         launch.inherit(variables.map(|(name, value)| (name.into(), value.into())));
+
+        // Apple's git starts through `xcrun`, whose cache is otherwise in a folder of the user's.
+        launch.inherit([("xcrun_db".into(), policy.tmp.path().join("xcrun_db").into())]);
 
         let mut ports = Ports { connect: vec![port], ..Ports::default() };
         for grant in &policy.grants {
             let origins = match &grant.0 {
-                Permission::Net(NetRule::Origin(origin)) => std::slice::from_ref(origin),
-                Permission::Net(NetRule::Packages) => &policy.base.registries.origins,
+                Permission::Net(NetRule { servers: Servers::Origin(origin), .. }) => std::slice::from_ref(origin),
+                Permission::Net(NetRule { servers: Servers::Packages, .. }) => &policy.base.registries.origins,
                 Permission::Listen(port) => {
                     ports.listen.push(*port);
                     continue;
@@ -120,7 +127,17 @@ impl Tier {
             home.point_cache(name, cache);
             caches.push(cache.clone());
         }
-        Ok((Profile::new(view, &caches, &[home.path(), policy.tmp.path().into()], &ports), Some(Network(listener))))
+        let mut profile = Profile::new(view, &caches, &[home.path(), policy.tmp.path().into()], &ports);
+        let mut settings = AutorunFiles::new(launch.oversight.scope.clone()).settings_in_use();
+        settings.retain(|place| !policy.may_change_autorun(place));
+        // Husky writes its own folder again at each install, so that one is watched.
+        let is_husky = |place: &mut PathBuf| place.ends_with(".husky") || place.ends_with(".husky/_");
+        let husky: Vec<_> = settings.extract_if(.., is_husky).filter(|place| place.ends_with(".husky")).collect();
+        let scripts = husky.iter().flat_map(|folder| folder.read_dir()).flatten().flatten().map(|entry| entry.path());
+        settings.extend(scripts.filter(|script| !script.ends_with("_")));
+        profile.forbid(&settings, &policy.withheld_files().collect::<Vec<_>>());
+        launch.oversight.frozen = [view.frozen(), settings].concat();
+        Ok((profile, Some(Network(listener))))
     }
 }
 
@@ -136,17 +153,22 @@ impl Network {
 }
 
 /// An ordinary user cannot learn here what a command changes.
-pub(super) fn hear_announcements(_: &Arc<Monitor>, _: &Launch) -> std::io::Result<Option<OwnedFd>> {
+pub(super) fn hear_announcements(_: &Arc<Monitor>, _: &Oversight) -> std::io::Result<Option<OwnedFd>> {
     Ok(None)
 }
 
 pub(super) struct Running {
     pub command: Pid,
+    watch: Option<Arc<Watch>>,
 }
 
 impl Running {
     pub fn start(launch: &Launch, profile: Option<&Profile>, stdin: Stdio, _: Option<OwnedFd>) -> Result<Self> {
-        let Some(profile) = profile else { return Ok(Self { command: Pid::from_child(&launch.start(stdin)?) }) };
+        let Some(profile) = profile else {
+            return Ok(Self { command: Pid::from_child(&launch.start(stdin)?), watch: None });
+        };
+        let watch = Watch::new(&launch.oversight, &launch.oversight.frozen);
+        watch.watch_all();
         let mut command = Command::new(SANDBOX_EXEC);
         command.args(["-p", &profile.rules]).current_dir(&launch.folder).stdin(stdin);
         // A plugin's settings must not make the confining program load a library.
@@ -161,7 +183,8 @@ impl Running {
         // A guest's variables take effect only inside.
         command.args(["--", "/usr/bin/env", "--"]);
         command.args(launch.guest_environment.iter().map(|(name, value)| format!("{name}={value}")));
-        Ok(Self { command: Pid::from_child(&start_in_own_group(command.arg(&launch.program).args(&launch.args))?) })
+        let child = start_in_own_group(command.arg(&launch.program).args(&launch.args))?;
+        Ok(Self { command: Pid::from_child(&child), watch: Some(watch) })
     }
 
     /// Only the size of each file is limited here.
@@ -173,7 +196,9 @@ impl Running {
     }
 
     /// Only the command's process group can be found here, and the supervisor kills that itself.
-    pub fn clean_up(self) {}
+    pub fn clean_up(self) {
+        self.watch.iter().for_each(|watch| watch.finish());
+    }
 }
 
 pub(super) fn can_hold(_: Limit) -> bool {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::view::View;
 
 /// What any program needs. Nothing here reaches the user's files, keychain, other processes or the network.
+/// Go and pip check certificates through `trustd`. The two `fcntl` commands would write through a read-only descriptor.
 const BASE: &str = r#"(version 1)
 (deny default)
 (allow process-fork process-exec)
@@ -20,7 +21,9 @@ const BASE: &str = r#"(version 1)
   (literal "/dev/null") (literal "/dev/zero") (literal "/dev/dtracehelper") (subpath "/dev/fd"))
 (allow ipc-posix-sem)
 (allow mach-lookup
-  (global-name "com.apple.system.opendirectoryd.libinfo") (global-name "com.apple.system.notification_center"))
+  (global-name "com.apple.system.opendirectoryd.libinfo") (global-name "com.apple.system.notification_center")
+  (global-name "com.apple.trustd.agent") (global-name "com.apple.bsd.dirhelper"))
+(deny system-fcntl (fcntl-command 80 110))
 "#;
 
 /// The loopback ports that a command may use. It shares the machine's, so each must be named.
@@ -65,6 +68,20 @@ impl Profile {
             profile.rules += &format!("(allow network-bind network-inbound (local ip \"localhost:{port}\"))\n");
         }
         profile
+    }
+
+    /// Takes away the right to change `frozen`, and to use `withheld` at all.
+    pub(super) fn forbid(&mut self, frozen: &[PathBuf], withheld: &[PathBuf]) {
+        for path in frozen {
+            self.add("deny file-write*", "subpath", path);
+        }
+        for path in withheld {
+            self.add("deny file-read-data file-write* file-link", "literal", path);
+            // The rule goes by the path, which a move of any folder above would change.
+            for folder in path.ancestors().skip(1) {
+                self.add("deny file-write-unlink", "literal", folder);
+            }
+        }
     }
 
     fn add(&mut self, rule: &str, filter: &str, path: &Path) {
@@ -134,6 +151,18 @@ mod tests {
         assert!(profile.rules.contains("(deny default)") && !profile.rules.contains("allow default"));
         assert!(!profile.rules.contains("network"));
         assert_eq!(profile.rules.matches('(').count(), profile.rules.matches(')').count());
+    }
+
+    #[test]
+    fn settings_are_read_only_and_tokens_out_of_reach() {
+        let mut profile = Profile::new(&view(), &[], &[], &Ports::default());
+        profile.forbid(&["/r/app/.vscode/tasks.json".into()], &["/r/app/web/.env".into()]);
+        assert!(allows(&profile, "file-read-data", "/r/app/.vscode/tasks.json"));
+        assert!(!allows(&profile, "file-write-data", "/r/app/.vscode/tasks.json"));
+        assert!(!allows(&profile, "file-read-data", "/r/app/web/.env"));
+        assert!(
+            !allows(&profile, "file-write-unlink", "/r/app/web") && allows(&profile, "file-write-data", "/r/app/web/a")
+        );
     }
 
     #[test]

@@ -11,17 +11,25 @@ use crate::sandbox::capability::net::authority::{Authority, VARIABLES};
 use crate::sandbox::policy::Policy;
 
 const BUNDLE: &str = ".tidecell-certificates.pem";
+const JAVA_STORE: &str = ".tidecell-certificates.jks";
 
-/// `seen_tmp` is where the command sees its temporary folder.
+/// `None` if Java needs none. `seen_tmp` is where the command sees its temporary folder.
+pub(super) fn java_options(policy: &Policy, seen_tmp: &Path) -> Option<String> {
+    let trust = || format!("-Djavax.net.ssl.trustStore=\"{}\"", seen_tmp.join(JAVA_STORE).display());
+    (!policy.net.is_empty()).then(|| if policy.may_read_requests() { trust() } else { String::new() })
+}
+
 pub(super) fn variables(policy: &Policy, seen_tmp: &Path) -> Result<Vec<(OsString, OsString)>> {
-    if policy.secrets.is_empty() && !policy.mirror_logins().iter().any(|login| login.origin.https) {
+    if !policy.may_read_requests() {
         return Ok(Vec::new());
     }
-    let bundle = &Authority::shared()?.bundle;
+    let authority = Authority::shared()?;
     let tmp = Dir::open_ambient_dir(policy.tmp.path(), cap_std::ambient_authority())?;
-    // If it is there, it is this one, or else the commands' own affair.
-    if let Ok(mut file) = tmp.open_with(BUNDLE, OpenOptions::new().write(true).create_new(true)) {
-        file.write_all(bundle.as_bytes())?;
+    for (name, contents) in [(BUNDLE, authority.bundle.as_bytes()), (JAVA_STORE, &authority.java_store)] {
+        // If it is there, it is this one, or else the commands' own affair.
+        if let Ok(mut file) = tmp.open_with(name, OpenOptions::new().write(true).create_new(true)) {
+            file.write_all(contents)?;
+        }
     }
     let mut variables: Vec<_> = VARIABLES.map(|name| (name.into(), seen_tmp.join(BUNDLE).into())).into();
     if !policy.secrets.is_empty() {
@@ -34,7 +42,7 @@ pub(super) fn variables(policy: &Policy, seen_tmp: &Path) -> Result<Vec<(OsStrin
 fn git_helper(policy: &Policy) -> String {
     let mut cases = String::new();
     for secret in &policy.secrets {
-        let (host, stand_in) = (&secret.host, &secret.stand_in);
+        let (host, stand_in) = (secret.rule.server(), &secret.stand_in);
         cases += &format!(r#"*" host={host} "*|*" host={host}:"*) echo password={stand_in};; "#);
     }
     format!(

@@ -10,7 +10,6 @@ use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, ki
 
 use super::command::Launch;
 use super::fd_passing;
-use super::git::sweep;
 #[cfg(target_os = "linux")]
 use super::linux as platform;
 #[cfg(not(target_os = "linux"))]
@@ -39,7 +38,6 @@ pub(crate) fn supervise() -> Result<i32> {
         let _ = kill_process_group(command, Signal::KILL);
         running.clean_up();
     }
-    sweep(&launch.git);
     Ok(status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal)).unwrap_or(1))
 }
 

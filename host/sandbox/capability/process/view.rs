@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::git::Guard;
+use super::git_guard::GitGuard;
 use super::home::cargo_home;
 use super::toolchains::Toolchains;
-use crate::sandbox::policy::{Policy, is_env_file, links_on};
+use crate::grant::{PrivateFile, private_file};
+use crate::sandbox::policy::{Policy, links_on};
 
 /// File permissions keep these from everyone but root.
 const ROOT_SECRETS: [&str; 7] = [
@@ -41,7 +42,7 @@ pub(super) struct View {
 
 impl View {
     /// `caches` are shown as tools are.
-    pub fn new(policy: &Policy, toolchains: &Toolchains, guard: &Guard, caches: Vec<PathBuf>) -> Self {
+    pub fn new(policy: &Policy, toolchains: &Toolchains, guard: &GitGuard, caches: Vec<PathBuf>) -> Self {
         let base = &policy.base;
         let mut view = Self { user_home: base.user_home.clone(), ..Self::default() };
         let mut paths: Vec<_> = policy
@@ -66,7 +67,8 @@ impl View {
             let is_env = |file: &std::fs::DirEntry| {
                 let name = file.file_name().to_string_lossy().into_owned();
                 // Wider than the files that get stand-ins, as hiding one does no harm.
-                is_env_file(&file.path()) || (name.starts_with(".env") && !name.ends_with("example"))
+                private_file(&file.path()) == Some(PrivateFile::Variables)
+                    || (name.starts_with(".env") && !name.ends_with("example"))
             };
             let plain = files.filter(|file| is_env(file) && file.file_type().is_ok_and(|kind| kind.is_file()));
             view.masked.extend(plain.map(|file| file.path()));
@@ -143,6 +145,13 @@ impl View {
         folders.sort();
         folders.dedup_by(|inner, outer| inner.starts_with(outer));
         folders
+    }
+
+    /// What is read-only inside the folders that the command can write.
+    pub fn frozen(&self) -> Vec<PathBuf> {
+        let is_inside = |path: &Path| self.granted.iter().any(|(outer, writable)| *writable && path.starts_with(outer));
+        let frozen = self.granted.iter().filter(|(path, writable)| !writable && is_inside(path));
+        frozen.map(|(path, _)| path.clone()).collect()
     }
 
     pub fn can_write(&self, path: &Path) -> bool {

@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use crate::grant::Origin;
+use crate::grant::{Origin, Requests};
 
 /// What a command has in place of a token that its client insists on.
 pub(super) const STAND_IN: &str = "tidecell-stand-in-mirror-login";
@@ -48,7 +48,7 @@ impl Login {
     }
 
     fn covers(&self, url: &Url) -> bool {
-        let is_plain = !url.path().to_lowercase().contains("..");
+        let is_plain = Requests::narrowest("GET", url.path()).is_some();
         Origin::of(url).as_ref() == Some(&self.origin) && url.path().starts_with(&self.path) && is_plain
     }
 }

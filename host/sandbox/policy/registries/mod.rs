@@ -11,23 +11,33 @@ use url::Url;
 use crate::event::text;
 use crate::grant::Origin;
 
-const PUBLIC: [&str; 10] = [
-    "pypi.org",
+/// The public registries that also take uploads or forms.
+const PUBLIC: [&str; 4] = ["pypi.org", "registry.npmjs.org", "registry.yarnpkg.com", "plugins.gradle.org"];
+/// These only hand out files, so the host need not read what a command sends there.
+const DOWNLOAD_ONLY: [&str; 8] = [
     "files.pythonhosted.org",
-    "registry.npmjs.org",
-    "registry.yarnpkg.com",
     "index.crates.io",
     "static.crates.io",
     "proxy.golang.org",
     "sum.golang.org",
     "repo.maven.apache.org",
     "repo1.maven.org",
+    "plugins-artifacts.gradle.org",
+];
+/// Below a registry's URL, what takes a POST and stores nothing: npm's audits, and a fetch of an index in git.
+const QUERIES: [&str; 4] = [
+    "/-/npm/v1/security/advisories/bulk",
+    "/-/npm/v1/security/audits/quick",
+    "/-/npm/v1/security/audits",
+    "/git-upload-pack",
 ];
 
 #[derive(Default)]
 pub(crate) struct Registries {
     /// What `net:@packages` stands for: the mirrors, and then the public registries.
     pub origins: Vec<Origin>,
+    /// Where on those each registry is.
+    urls: Vec<Url>,
     /// The mirror settings without their credentials, as variables.
     pub variables: Vec<(String, String)>,
     /// The same as files, by their path in a home folder. One that the user lacks is `None`.
@@ -50,22 +60,34 @@ impl Registries {
             Some(text::decode(&bytes).replace("\r\n", "\n"))
         };
         let mirrors = settings::read(user_home.unwrap_or(Path::new("/nonexistent")), &read);
-        let public = PUBLIC.iter().filter_map(|host| Url::parse(&format!("https://{host}")).ok());
+        let public = PUBLIC.iter().chain(&DOWNLOAD_ONLY).filter_map(|host| Url::parse(&format!("https://{host}")).ok());
+        let urls: Vec<_> = mirrors.urls.into_iter().chain(public).collect();
         let mut origins = Vec::new();
-        for origin in mirrors.urls.into_iter().chain(public).filter_map(|url| Origin::of(&url)) {
+        for origin in urls.iter().filter_map(Origin::of) {
             if !origins.contains(&origin) {
                 origins.push(origin);
             }
         }
         Self {
             origins,
+            urls,
             variables: mirrors.variables,
             files: mirrors.files,
             certificates: mirrors.certificates,
             logins: mirrors.logins,
         }
     }
+
+    /// Whether a POST there only asks a registry something.
+    pub fn is_query(&self, url: &Url) -> bool {
+        let Some(registry) = QUERIES.iter().find_map(|query| url.path().strip_suffix(query)) else { return false };
+        let is_there = |own: &Url| own.origin() == url.origin() && own.path().trim_end_matches('/') == registry;
+        url.query().is_none() && self.urls.iter().any(is_there)
+    }
 }
 
-pub(crate) use logins::Login;
-pub(crate) use logins::without_credentials;
+pub(super) fn takes_no_uploads(origin: &Origin) -> bool {
+    origin.https && DOWNLOAD_ONLY.contains(&&*origin.host.to_string())
+}
+
+pub(crate) use logins::{Login, without_credentials};

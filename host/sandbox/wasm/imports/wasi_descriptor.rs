@@ -23,10 +23,10 @@ fn follows(flags: PathFlags) -> bool {
     flags.contains(PathFlags::SYMLINK_FOLLOW)
 }
 
-/// Has wasmtime carry out `$operation` on `$name` in the folder `$at`, once the policy allows it. Its path is `$real`.
+/// Has wasmtime carry out `$operation` on `$name` in the folder `$at`, once the policy allows it for `$entry`.
 macro_rules! at {
-    ($state:ident, $fd:expr, $path:expr, $follow:expr, $intent:expr, |$at:ident, $name:ident, $real:pat_param| $operation:expr) => {{
-        let (lent, $name, $real) = $state.lend(&$fd, &$path, $follow, $intent).await?;
+    ($state:ident, $fd:expr, $path:expr, $follow:expr, $intent:expr, |$at:ident, $name:ident, $entry:pat_param| $operation:expr) => {{
+        let (lent, $name, $entry) = $state.lend(&$fd, &$path, $follow, $intent).await?;
         let $at: Fd = cast(&lent);
         let result: FsResult<_> = async { $operation }.await;
         $state.table.delete(lent)?;
@@ -54,7 +54,7 @@ impl HostDescriptor for State {
             options.create(how.contains(OpenFlags::CREATE)).create_new(exclusive);
             let follow = follows(links) && !exclusive;
             let entry = self.files.asking(|files| files.locate(&path, follow, Intent::Write)).await?;
-            self.files.record(Touch::Write(entry.real.clone())).await?;
+            let _turn = self.files.prepare(Touch::Write(entry.real.clone()), None, &[&entry]).await?;
             self.files.refuse_special(&path, entry.open(&options))?
         } else {
             self.files.asking(|files| files.open(&path, follows(links))).await?
@@ -136,37 +136,41 @@ impl HostDescriptor for State {
         if self.leads_to_grant(&fd, &path)? || self.monitor.granted_paths().iter().any(|granted| granted.path == real) {
             return Err(ErrorCode::Exist.into());
         }
-        at!(self, fd, path, false, Intent::Relink, |at, name, real| {
-            self.files.record(Touch::Create(real)).await?;
+        at!(self, fd, path, false, Intent::Relink, |at, name, entry| {
+            let _turn = self.files.prepare(Touch::Create(entry.real.clone()), None, &[&entry]).await?;
             self.inner().create_directory_at(at, name).await
         })
     }
 
     async fn remove_directory_at(&mut self, fd: Fd, path: String) -> FsResult<()> {
-        at!(self, fd, path, false, Intent::Relink, |at, name, real| {
-            self.files.record(Touch::Remove(real)).await?;
+        at!(self, fd, path, false, Intent::Relink, |at, name, entry| {
+            let _turn = self.files.prepare(Touch::Remove(entry.real.clone()), None, &[&entry]).await?;
             self.inner().remove_directory_at(at, name).await
         })
     }
 
     async fn unlink_file_at(&mut self, fd: Fd, path: String) -> FsResult<()> {
-        at!(self, fd, path, false, Intent::Relink, |at, name, real| {
-            self.files.record(Touch::Remove(real)).await?;
+        at!(self, fd, path, false, Intent::Relink, |at, name, entry| {
+            let _turn = self.files.prepare(Touch::Remove(entry.real.clone()), None, &[&entry]).await?;
             self.inner().unlink_file_at(at, name).await
         })
     }
 
     async fn symlink_at(&mut self, fd: Fd, target: String, path: String) -> FsResult<()> {
-        at!(self, fd, path, false, Intent::Relink, |at, name, real| {
-            self.files.record(Touch::Create(real)).await?;
+        at!(self, fd, path, false, Intent::Relink, |at, name, entry| {
+            let _turn =
+                self.files.prepare(Touch::Create(entry.real.clone()), Some(target.clone().into()), &[&entry]).await?;
             self.inner().symlink_at(at, target, name).await
         })
     }
 
     async fn rename_at(&mut self, fd: Fd, path: String, to_fd: Fd, to_path: String) -> FsResult<()> {
-        at!(self, fd, path, false, Intent::Relink, |at, name, real| {
-            at!(self, to_fd, to_path, false, Intent::Relink, |to, new, new_real| {
-                self.files.record(Touch::Move(real, new_real)).await?;
+        at!(self, fd, path, false, Intent::Relink, |at, name, entry| {
+            at!(self, to_fd, to_path, false, Intent::Relink, |to, new, new_entry| {
+                let _turn = self
+                    .files
+                    .prepare(Touch::Move(entry.real.clone(), new_entry.real.clone()), None, &[&entry, &new_entry])
+                    .await?;
                 self.inner().rename_at(at, name, to, new).await
             })
         })
@@ -174,9 +178,12 @@ impl HostDescriptor for State {
 
     /// A second name for a file is a way to change it, so the first must be writable too.
     async fn link_at(&mut self, fd: Fd, links: PathFlags, path: String, to_fd: Fd, to_path: String) -> FsResult<()> {
-        at!(self, fd, path, follows(links), Intent::Write, |at, name, real| {
-            at!(self, to_fd, to_path, false, Intent::Relink, |to, new, new_real| {
-                self.files.record(Touch::Link(real, new_real)).await?;
+        at!(self, fd, path, follows(links), Intent::Write, |at, name, entry| {
+            at!(self, to_fd, to_path, false, Intent::Relink, |to, new, new_entry| {
+                let _turn = self
+                    .files
+                    .prepare(Touch::Link(entry.real.clone(), new_entry.real.clone()), None, &[&entry, &new_entry])
+                    .await?;
                 self.inner().link_at(at, PathFlags::empty(), name, to, new).await
             })
         })
@@ -190,8 +197,8 @@ impl HostDescriptor for State {
         read: NewTimestamp,
         changed: NewTimestamp,
     ) -> FsResult<()> {
-        at!(self, fd, path, follows(links), Intent::Write, |at, name, real| {
-            self.files.record(Touch::Retime(real)).await?;
+        at!(self, fd, path, follows(links), Intent::Write, |at, name, entry| {
+            let _turn = self.files.prepare(Touch::Retime(entry.real.clone()), None, &[&entry]).await?;
             self.inner().set_times_at(at, PathFlags::empty(), name, read, changed).await
         })
     }

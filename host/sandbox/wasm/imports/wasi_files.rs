@@ -17,6 +17,7 @@ use wasmtime_wasi::p2::{FsError, FsResult};
 use wasmtime_wasi::{FsPerms, OpenMode};
 
 use super::writer::Writer;
+use crate::sandbox::capability::files::FolderEntry;
 use crate::sandbox::policy::files::{Intent, in_private_tmp, leads_to_grant};
 use crate::sandbox::policy::{Stopped, resolve};
 use crate::sandbox::wasm::state::State;
@@ -63,19 +64,19 @@ impl State {
         Ok(in_private_tmp(&self.monitor, folder.join(path), false)?)
     }
 
-    /// Puts the folder that holds a path into the table, and gives the path's last name and the real path.
+    /// Puts the folder that holds a path into the table, and gives the path's last name and where it lies.
     pub(super) async fn lend(
         &mut self,
         fd: &Fd,
         path: &str,
         follow: bool,
         intent: Intent,
-    ) -> FsResult<(Fd, String, PathBuf)> {
+    ) -> FsResult<(Fd, String, FolderEntry)> {
         let path = self.absolute(fd, path)?;
         let entry = self.files.asking(|files| files.locate(&path, follow, intent)).await?;
-        let name = entry.name.into_string().map_err(|_| ErrorCode::IllegalByteSequence)?;
-        let folder = real::Dir::new(entry.folder, FsPerms::ReadWrite, OpenMode::READ, true);
-        Ok((self.table.push(Descriptor::Dir(folder))?, name, entry.real))
+        let name = entry.name.clone().into_string().map_err(|_| ErrorCode::IllegalByteSequence)?;
+        let folder = real::Dir::new(entry.folder.try_clone()?, FsPerms::ReadWrite, OpenMode::READ, true);
+        Ok((self.table.push(Descriptor::Dir(folder))?, name, entry))
     }
 
     pub(super) fn leads_to_grant(&self, fd: &Fd, path: &str) -> FsResult<bool> {

@@ -50,8 +50,7 @@ struct Level {
 
 impl Folder {
     pub fn open(&self, files: &FileAccess, name: &str, flags: OFlags) -> io::Result<File> {
-        // All else below a granted folder is granted.
-        if !files.monitor.policy.base.hidden.is_empty() {
+        if !files.may_read_all_below_grants() {
             authorize(&files.monitor, &self.real.join(name), Intent::Read)?;
         }
         let flags = flags | OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;

@@ -1,9 +1,7 @@
 //! The user's harmless settings, as the files of a private home.
 
-use std::path::Path;
-
 use super::caches::pre_commit_home;
-use crate::sandbox::capability::process::git::{Setting, is_harmless, user_settings};
+use crate::sandbox::policy::git::{Setting, is_harmless};
 use crate::sandbox::policy::{BasePolicy, without_credentials};
 
 /// Beside those that a repository's config may take. These can name programs, which here run confined.
@@ -29,8 +27,8 @@ const SECRET_WORDS: [&str; 5] = ["token", "password", "secret", "authorization",
 pub(crate) struct HomeSettings(Vec<(&'static str, Option<Vec<u8>>)>);
 
 impl HomeSettings {
-    pub fn read(base: &BasePolicy, git: Option<&Path>) -> Self {
-        let settings = git.map(|git| user_settings(git, &base.workspace)).unwrap_or_default();
+    pub fn read(base: &BasePolicy) -> Self {
+        let settings: Vec<_> = base.user_git().settings.iter().map(|(_, setting)| setting.clone()).collect();
         let of_git = |key: &str, name: &str| {
             let named = settings.iter().rfind(|setting| setting.key == key).and_then(|setting| setting.value.as_ref());
             let config = std::env::var_os("XDG_CONFIG_HOME").map_or("~/.config".into(), std::path::PathBuf::from);

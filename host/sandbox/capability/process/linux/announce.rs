@@ -1,23 +1,42 @@
-//! A supervisor announces each of a command's changes to the host, and holds it until the host has kept the file.
+//! A supervisor announces what a command is about to do with the user's files, and holds it until the host has answered.
 //!
 //! They talk over a socket of their own, in messages that start with their length.
 
 use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tokio::runtime::Handle;
 
-use crate::sandbox::capability::process::command::Launch;
-use crate::sandbox::policy::{Author, Monitor, SystemCall, Touch};
+use crate::event::AccessKind;
+use crate::grant::PrivateFile;
+use crate::sandbox::capability::process::command::Oversight;
+use crate::sandbox::policy::{Author, Monitor, SystemCall, Touch, read_real, without_logins};
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Announcement {
-    Touch(Touch, SystemCall),
-    /// The command is about to change something, and what that is cannot be told.
+    /// With whether the supervisor may take it back.
+    Touch { touch: Touch, call: SystemCall, is_watched: bool },
+    /// A third party's command opens a file to read.
+    Read(#[serde(with = "crate::raw_path")] PathBuf),
+    /// Whether one of this file's names is the journal's.
+    IsKept(#[serde(with = "crate::raw_path")] PathBuf),
+    /// It would change a file that runs unasked. A grant for `whole` allows that.
+    Autorun {
+        #[serde(with = "crate::raw_path")]
+        path: PathBuf,
+        #[serde(with = "crate::raw_path")]
+        whole: PathBuf,
+        /// What is wrong with a change to git's config.
+        risk: Option<String>,
+        /// Whether the user's yes would still help this command.
+        can_wait: bool,
+    },
+    /// The command is about to use files, and which cannot be told.
     Unseen,
 }
 
@@ -26,31 +45,96 @@ pub(super) enum Verdict {
     Allowed,
     /// And so is all else in this cache.
     InCache(#[serde(with = "crate::raw_path")] PathBuf),
+    /// The command reads this in the file's place.
+    Substitute(Vec<u8>),
     Refused,
 }
 
+/// The host's side, for one command.
+struct Hearing {
+    monitor: Arc<Monitor>,
+    writable: Vec<PathBuf>,
+    runtime: Handle,
+}
+
 /// Serves one command until it ends, and gives the supervisor's end of the socket.
-pub(crate) fn hear_announcements(monitor: &Arc<Monitor>, launch: &Launch) -> io::Result<Option<OwnedFd>> {
+pub(crate) fn hear_announcements(monitor: &Arc<Monitor>, oversight: &Oversight) -> io::Result<Option<OwnedFd>> {
     let (socket, far_end) = UnixStream::pair()?;
-    let (monitor, folders, guard) = (monitor.clone(), launch.writable.clone(), launch.git.clone());
-    let judge = move |announcement| {
-        let recorded = match announcement {
-            Announcement::Touch(touch, system_call) => {
-                let (is_swept, system_call) = (guard.sweeps(touch.paths()[1]), Some(system_call));
-                monitor.record_for_command(&touch, Author { is_swept, system_call, ..monitor.command_in(&folders) })
-            }
-            Announcement::Unseen => monitor.record_all(&folders, true).map(|()| None),
-        };
-        match recorded {
-            Ok(cache) => cache.map_or(Verdict::Allowed, Verdict::InCache),
-            Err(_) => Verdict::Refused,
-        }
-    };
+    let writable = oversight.scope.writable.clone();
+    let hearing = Hearing { monitor: monitor.clone(), writable, runtime: Handle::current() };
     // Not on the pool for blocking work, which long commands would use up.
     std::thread::Builder::new().name("announcements".into()).spawn(move || {
-        while receive(&socket).and_then(|announcement| send(&socket, &judge(announcement))).is_ok() {}
+        while receive(&socket).and_then(|announcement| send(&socket, &hearing.judge(announcement))).is_ok() {}
     })?;
     Ok(Some(far_end.into()))
+}
+
+impl Hearing {
+    fn judge(&self, announcement: Announcement) -> Verdict {
+        match announcement {
+            Announcement::Touch { touch, call, is_watched } => self.judge_change(&touch, call, is_watched),
+            Announcement::Read(path) => self.judge_read(&path),
+            Announcement::Autorun { path, whole, risk, can_wait } => self.judge_autorun(&path, &whole, risk, can_wait),
+            Announcement::IsKept(path) if self.monitor.is_kept_by_name(&path) => Verdict::Allowed,
+            Announcement::IsKept(_) => Verdict::Refused,
+            Announcement::Unseen => self.judge_unseen(),
+        }
+    }
+
+    fn judge_change(&self, touch: &Touch, call: SystemCall, is_swept: bool) -> Verdict {
+        let (monitor, policy) = (&self.monitor, self.monitor.policy.latest());
+        let mut withheld = touch.paths().into_iter().filter(|_| policy.is_kept_from_tokens());
+        if let Some(file) = withheld.find_map(|path| policy.withheld_at(path)) {
+            monitor.report(&monitor.tokens_denial(&file, true), None);
+            return Verdict::Refused;
+        }
+        let author = Author { is_swept, system_call: Some(call), ..monitor.command_in(&self.writable) };
+        let Ok(cache) = monitor.record_for_command(touch, author) else { return Verdict::Refused };
+        touch.paths().into_iter().for_each(|path| monitor.accessed_file(AccessKind::Change, path));
+        cache.filter(|_| policy.is_builtin).map_or(Verdict::Allowed, Verdict::InCache)
+    }
+
+    /// Many programs read `.env` or git's config in passing, and would stop at an error.
+    fn judge_read(&self, path: &Path) -> Verdict {
+        let (monitor, policy) = (&self.monitor, self.monitor.policy.latest());
+        if !policy.withholds(path, false) {
+            if path.is_file() {
+                monitor.accessed_file(AccessKind::Read, path);
+            }
+            return Verdict::Allowed;
+        }
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        monitor.report(&monitor.tokens_denial(path, false), Some(name));
+        if policy.base.secrets.kind_of(path) != Some(PrivateFile::Settings) {
+            return Verdict::Substitute(Vec::new());
+        }
+        Verdict::Substitute(without_logins(&read_real(path).unwrap_or_default()))
+    }
+
+    fn judge_autorun(&self, path: &Path, whole: &Path, risk: Option<String>, can_wait: bool) -> Verdict {
+        let monitor = &self.monitor;
+        let is_allowed = || can_wait && monitor.policy.latest().may_change_autorun(path);
+        if is_allowed() {
+            return Verdict::Allowed;
+        }
+        let denial = monitor.autorun_denial(path, whole, risk.as_deref());
+        monitor.report(&denial, None);
+        if can_wait && denial.grant.is_some() {
+            self.runtime.block_on(monitor.ask(&denial));
+        }
+        if is_allowed() { Verdict::Allowed } else { Verdict::Refused }
+    }
+
+    fn judge_unseen(&self) -> Verdict {
+        let monitor = &self.monitor;
+        // It could read that unnoticed.
+        if let Some(file) = monitor.policy.latest().withheld_files().next() {
+            monitor.report(&monitor.tokens_denial(&file, false), None);
+            return Verdict::Refused;
+        }
+        let is_kept = self.writable.is_empty() || monitor.record_all(&self.writable, true).is_ok();
+        if is_kept { Verdict::Allowed } else { Verdict::Refused }
+    }
 }
 
 /// A host that has gone keeps nothing, so it allows nothing.

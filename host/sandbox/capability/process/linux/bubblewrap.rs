@@ -5,16 +5,23 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::sync::{Arc, mpsc};
 
 use anyhow::{Context, Result, bail, ensure};
+use rustix::io::retry_on_intr;
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
+use super::gate::Gate;
+use super::intercept::Server;
 use super::mounts::{Mounts, inheritable_file};
 use super::network::{Listeners, Network};
+use super::seccomp;
 use super::skip_worktree::MaskedInGit;
 use crate::event::text::one_line;
+use crate::programs::trusted_program;
 use crate::sandbox::capability::process::command::{Launch, start_in_own_group};
 use crate::sandbox::capability::process::home::HomeFolder;
 use crate::sandbox::capability::process::view::View;
@@ -63,7 +70,7 @@ pub(crate) struct Profile {
 
 impl Bubblewrap {
     pub async fn find(policy: &Policy) -> Option<Self> {
-        let program = policy.trusted_program("bwrap")?;
+        let program = trusted_program("bwrap")?;
         let changed = program.metadata().ok()?.modified().ok();
         let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok();
         let circumstances = format!(
@@ -148,6 +155,7 @@ impl Profile {
     pub(super) fn spawn(
         &self,
         launch: &Launch,
+        gate: Option<&Arc<Gate>>,
         variables: &[(&str, &str)],
         finish: impl FnOnce(&mut Command),
     ) -> Result<std::process::Child> {
@@ -159,21 +167,42 @@ impl Profile {
         let environment = environment_arguments(usual.chain(own))?;
         command.arg("--args").arg(environment.as_raw_fd().to_string());
         finish(command.arg("--chdir").arg(&launch.folder).arg("--"));
-        start_in_own_group(&mut command)
+        start_filtered(command, gate.cloned())
     }
 
     pub(super) fn start(
         &self,
         launch: &Launch,
+        gate: Option<&Arc<Gate>>,
         proxy: Vec<(&str, String)>,
         stdin: Stdio,
     ) -> Result<std::process::Child> {
         let mut variables: Vec<_> = proxy.iter().map(|(name, value)| (*name, &**value)).collect();
         variables.extend(launch.guest_environment.iter().map(|(name, value)| (&**name, &**value)));
-        self.spawn(launch, &variables, |command| {
+        self.spawn(launch, gate, &variables, |command| {
             command.arg(&launch.program).args(&launch.args).stdin(stdin);
         })
     }
+}
+
+/// The filters bind a thread and its children, so a thread of its own leaves the rest of the supervisor outside them.
+fn start_filtered(mut command: Command, gate: Option<Arc<Gate>>) -> Result<std::process::Child> {
+    let start = move || {
+        seccomp::apply(seccomp::Tier::Bubblewrap)?;
+        Server::start()?.intercept(seccomp::Tier::Bubblewrap, gate)?;
+        start_in_own_group(&mut command)
+    };
+    let (report, started) = mpsc::channel();
+    std::thread::Builder::new().spawn(move || {
+        let child = start();
+        let id = child.as_ref().ok().map(Pid::from_child);
+        let _ = report.send(child);
+        // Bubblewrap dies with the thread that has started it.
+        if let Some(id) = id {
+            let _ = retry_on_intr(|| waitid(WaitId::Pid(id), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT));
+        }
+    })?;
+    started.recv()?
 }
 
 /// Bubblewrap starts unconfined, so it must not itself run under a variable such as `LD_PRELOAD`. Its command line is no

@@ -1,83 +1,148 @@
-//! Looks at system calls of a command before they run: `listen`, the `rename` with which git saves its config, and for
-//! work that can be undone, each call that changes a file.
+//! Takes those of a command's system calls that the supervisor must see: `listen`, and each that changes a file.
 //!
-//! Confinement does not rest on this. A call that is let through meets the same read-only mounts as before.
+//! What a command can reach does not rest on this. Inside that, the guards on single files do.
 
 use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::sync::{Arc, mpsc};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock, mpsc};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow, ensure};
 use libc::{c_long, seccomp_notif};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
-use super::announce::Announcement;
-use super::seccomp;
-use super::syscalls::{self, Thread};
-use super::tracer::Tracer;
-use crate::sandbox::capability::process::git::{Guard, commit_change};
+use super::gate::Gate;
+use super::perform::Reply;
+use super::seccomp::{self, Listener, Tier};
+use super::syscalls::{self, Operation};
+use super::thread::{Obstacle, Thread};
 use crate::sandbox::capability::process::lifeline::Report;
-use crate::sandbox::policy::resolve;
-
-/// The call behind the C library's `rename`, and which of its arguments is the new name.
-#[cfg(target_arch = "x86_64")]
-const RENAME: (c_long, usize) = (libc::SYS_rename, 1);
-#[cfg(target_arch = "aarch64")]
-const RENAME: (c_long, usize) = (syscalls::RENAMEAT, 3);
-#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-const RENAME: (c_long, usize) = (libc::SYS_renameat2, 3);
+use crate::sandbox::policy::SystemCall;
 
 /// From Linux 6.6, it has a caller and its server run on one processor, which is much quicker.
 const SET_FLAGS: libc::Ioctl = 0x4008_2104;
 const SYNC_WAKE_UP: libc::c_ulong = 1;
+/// A call that is not yet taken is broken off by any signal. So one thread is always free to take the next.
+const SPARE_THREADS: usize = 2;
 
 struct Interceptor {
-    calls: OwnedFd,
-    /// Under bubblewrap.
-    guard: Option<Guard>,
-    tracer: Option<Arc<Tracer>>,
+    listener: Listener,
+    gate: Option<Arc<Gate>>,
+    tier: Tier,
+    /// The command's mount namespace. Bubblewrap's own calls go through, up to the `setsid` with which it ends its work.
+    mounts: OnceLock<PathBuf>,
+    idle_threads: AtomicUsize,
 }
 
-/// Binds the calling thread and its children. If the kernel refuses, config files stay read-only and no port is offered.
-pub(super) fn start(guard: Option<&Guard>, tracer: Option<&Arc<Tracer>>) -> Result<()> {
-    let mut calls = if guard.is_some() { vec![RENAME.0, libc::SYS_listen] } else { Vec::new() };
-    if tracer.is_some() {
-        calls.extend(syscalls::CHANGING.iter().chain(syscalls::OLDER));
+/// A thread that is outside the filter that it will serve.
+pub(super) struct Server(mpsc::Sender<Arc<Interceptor>>);
+
+impl Server {
+    /// It has the Landlock rules of the calling thread.
+    pub fn start() -> Result<Self> {
+        let (begin, begun) = mpsc::channel::<Arc<Interceptor>>();
+        std::thread::Builder::new().spawn(move || {
+            // Without this it could do more than the command. The command's calls then fail.
+            if let (Ok(()), Ok(interceptor)) = (give_up_privileges(), begun.recv()) {
+                interceptor.serve();
+            }
+        })?;
+        Ok(Self(begin))
     }
-    let opening = if tracer.is_some() { syscalls::OPENING } else { &[] };
 
-    // They start first, so that they are outside the filter that they serve.
-    let (begin, begun) = mpsc::channel::<Arc<Interceptor>>();
-    let (hand_over, slow_calls) = mpsc::channel();
-    std::thread::Builder::new().spawn(move || begun.recv().map(|own| own.serve(&hand_over)))?;
-    std::thread::Builder::new().spawn(move || slow_calls.iter().for_each(SlowCall::answer))?;
+    /// Binds the calling thread and its children.
+    pub fn intercept(self, tier: Tier, gate: Option<Arc<Gate>>) -> Result<()> {
+        let mut calls = if tier == Tier::Bubblewrap { vec![libc::SYS_listen, libc::SYS_setsid] } else { Vec::new() };
+        let mut opening = &[][..];
+        if let Some(gate) = &gate {
+            calls.extend(syscalls::CHANGING.iter().chain(syscalls::OLDER));
+            if gate.oversight.judged_reads.is_empty() {
+                opening = syscalls::OPENING;
+            } else {
+                calls.extend(syscalls::OPENING.iter().map(|(call, _)| call));
+            }
+        }
+        let mounts = OnceLock::new();
+        if tier == Tier::Landlock {
+            mounts.get_or_init(|| std::fs::read_link("/proc/thread-self/ns/mnt").unwrap_or_default());
+        }
+        // The kernel refuses if something else, such as another sandbox, intercepts calls already.
+        let Ok(listener) = seccomp::intercept(&calls, opening, &syscalls::WRITING_FLAGS) else {
+            let may_start = gate.is_none_or(|gate| gate.pass_unseen());
+            ensure!(may_start, "the command did not start, as its use of files cannot be followed here");
+            return Ok(());
+        };
+        // SAFETY: this operation takes a number, and touches no memory.
+        unsafe { libc::ioctl(listener.calls.as_raw_fd(), SET_FLAGS, SYNC_WAKE_UP) };
+        let interceptor = Interceptor { listener, gate, tier, mounts, idle_threads: AtomicUsize::new(0) };
+        self.0.send(Arc::new(interceptor)).map_err(|_| anyhow!("the supervisor's thread has ended"))
+    }
+}
 
-    let calls = seccomp::intercept(&calls, opening, &syscalls::WRITING_FLAGS)?;
-    // SAFETY: this operation takes a number, and touches no memory.
-    unsafe { libc::ioctl(calls.as_raw_fd(), SET_FLAGS, SYNC_WAKE_UP) };
-    let _ = begin.send(Arc::new(Interceptor { calls, guard: guard.cloned(), tracer: tracer.cloned() }));
-    Ok(())
+fn give_up_privileges() -> std::io::Result<()> {
+    // A file that grows past the command's limit must not end the supervisor.
+    // SAFETY: the set is plain data, which these calls fill in and read, and which outlives them.
+    unsafe {
+        let mut signals: libc::sigset_t = std::mem::zeroed();
+        libc::sigemptyset(&mut signals);
+        libc::sigaddset(&mut signals, libc::SIGXFSZ);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &signals, std::ptr::null_mut());
+    }
+    seccomp::drop_capabilities()
 }
 
 impl Interceptor {
-    /// It never waits for the host: a call that is not yet taken would be broken off by any signal.
-    fn serve(self: Arc<Self>, hand_over: &mpsc::Sender<SlowCall>) {
-        while let Some(call) = self.next_call() {
-            if c_long::from(call.data.nr) == libc::SYS_listen {
-                if let Some(port) = port_of(call.pid, call.data.args[0]) {
-                    Report::Listening(port).send();
-                }
-                self.reply(&call, None);
-                continue;
+    fn serve(self: Arc<Self>) {
+        while self.idle_threads.fetch_add(1, SeqCst) < SPARE_THREADS {
+            let Some(call) = self.next_call() else { return };
+            if self.idle_threads.fetch_sub(1, SeqCst) == 1 {
+                let own = self.clone();
+                let _ = std::thread::Builder::new().spawn(move || own.serve());
             }
-            match self.tracer.as_ref().map_or(Ok(Vec::new()), |tracer| tracer.announcements(&call)) {
-                Err(errno) => self.reply(&call, Some(errno)),
-                Ok(announcements) if announcements.is_empty() && !self.may_save_config(&call) => {
-                    self.reply(&call, None)
+            let reply = match self.answer(&call) {
+                Ok(reply) => reply,
+                Err(Obstacle::Failed(errno)) => Reply::Failed(errno),
+                // A thread that has been killed is unreadable too.
+                Err(Obstacle::Unseen) if self.is_waiting(&call) && self.gate.iter().all(|gate| gate.pass_unseen()) => {
+                    Reply::GoOn
                 }
-                Ok(announcements) => drop(hand_over.send(SlowCall { interceptor: self.clone(), call, announcements })),
-            }
+                Err(Obstacle::Unseen) => Reply::Failed(Errno::PERM),
+            };
+            self.reply(&call, reply);
         }
+        self.idle_threads.fetch_sub(1, SeqCst);
+    }
+
+    fn answer(&self, call: &seccomp_notif) -> Result<Reply, Obstacle> {
+        let (mut thread, number) = (Thread::new(call.pid), c_long::from(call.data.nr));
+        if number == libc::SYS_listen {
+            port_of(&thread, call.data.args[0]).into_iter().for_each(|port| Report::Listening(port).send());
+            return Ok(Reply::GoOn);
+        }
+        if number == libc::SYS_setsid {
+            // If that cannot be read, no later call matches it.
+            self.mounts.get_or_init(|| thread.link("ns/mnt").unwrap_or_default());
+            return Ok(Reply::GoOn);
+        }
+        let (Some(gate), Some(mounts)) = (&self.gate, self.mounts.get()) else { return Ok(Reply::GoOn) };
+        // A thread with mounts or a root of its own could know a file by any name.
+        if thread.link("ns/mnt")? != *mounts || thread.link("root")? != Path::new("/") {
+            return Err(Obstacle::Unseen);
+        }
+        if self.tier == Tier::Bubblewrap {
+            thread.enter_root()?;
+        }
+        let Some(operation) = Operation::decode(&thread, number, call.data.args)? else { return Ok(Reply::GoOn) };
+        // Otherwise its id could be another thread's by now.
+        if !self.is_waiting(call) {
+            return Err(Errno::INTR.into());
+        }
+        // Where a signal can break a call off, the command would make it again.
+        let may_perform = self.listener.is_uninterrupted || operation.is_repeatable();
+        gate.pass(&operation, &thread, SystemCall { thread: call.pid, number: call.data.nr }, may_perform)
     }
 
     fn next_call(&self) -> Option<seccomp_notif> {
@@ -85,84 +150,57 @@ impl Interceptor {
             // SAFETY: it is plain data, and the kernel wants it zeroed.
             let mut call: seccomp_notif = unsafe { std::mem::zeroed() };
             // SAFETY: this operation writes one `seccomp_notif`, which outlives the call.
-            if unsafe { libc::ioctl(self.calls.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call) } >= 0 {
+            if unsafe { libc::ioctl(self.listener.calls.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call) } >= 0 {
                 return Some(call);
             }
             // The caller was interrupted, or this thread was.
-            if !matches!(std::io::Error::last_os_error().raw_os_error(), Some(libc::ENOENT | libc::EINTR)) {
+            let is_passing = matches!(std::io::Error::last_os_error().raw_os_error(), Some(libc::ENOENT | libc::EINTR));
+            if !is_passing || self.has_no_callers() {
                 return None;
             }
         }
     }
 
-    /// Not if its thread has been killed, which also makes that unreadable.
+    fn has_no_callers(&self) -> bool {
+        let mut polled = [PollFd::new(&self.listener.calls, PollFlags::empty())];
+        poll(&mut polled, Some(&Timespec::default())).is_ok() && polled[0].revents().contains(PollFlags::HUP)
+    }
+
     fn is_waiting(&self, call: &seccomp_notif) -> bool {
         // SAFETY: this operation only reads one number.
-        unsafe { libc::ioctl(self.calls.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &call.id) >= 0 }
+        unsafe { libc::ioctl(self.listener.calls.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &call.id) >= 0 }
     }
 
-    /// With no result, the call goes ahead.
-    fn reply(&self, call: &seccomp_notif, errno: Option<i32>) {
-        let flags = if errno.is_none() { libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32 } else { 0 };
-        let mut answer = libc::seccomp_notif_resp { id: call.id, val: 0, error: -errno.unwrap_or(0), flags };
-        // SAFETY: this operation only reads one `seccomp_notif_resp`. It fails if the caller has gone.
-        unsafe { libc::ioctl(self.calls.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &mut answer) };
-    }
-
-    fn may_save_config(&self, call: &seccomp_notif) -> bool {
-        self.guard.is_some() && c_long::from(call.data.nr) == RENAME.0
-    }
-
-    fn save_config(&self, call: &seccomp_notif) -> Option<i32> {
-        let guard = self.guard.as_ref().filter(|_| self.may_save_config(call))?;
-        save_config(&Thread::new(call.pid), call.data.args[RENAME.1], guard)
-    }
-}
-
-/// A call that must wait for the host, or for git.
-struct SlowCall {
-    interceptor: Arc<Interceptor>,
-    call: seccomp_notif,
-    announcements: Vec<Announcement>,
-}
-
-impl SlowCall {
-    fn answer(self) {
-        let Self { interceptor, call, announcements } = &self;
-        if !interceptor.is_waiting(call) {
-            return;
+    fn reply(&self, call: &seccomp_notif, reply: Reply) {
+        let mut answer = libc::seccomp_notif_resp { id: call.id, val: 0, error: 0, flags: 0 };
+        match reply {
+            Reply::GoOn => answer.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
+            Reply::Done => {}
+            Reply::Failed(errno) => answer.error = -errno.raw_os_error(),
+            // The file is closed here before the command goes on, which could not run it while it has a writer.
+            Reply::Opened { file, closes_on_exec } => match self.hand_over(call, file, closes_on_exec) {
+                Ok(number) => answer.val = number.into(),
+                Err(error) => answer.error = -error.raw_os_error().unwrap_or(libc::EMFILE),
+            },
         }
-        let is_allowed = interceptor.tracer.iter().all(|tracer| announcements.iter().all(|own| tracer.announce(own)));
-        interceptor.reply(call, if is_allowed { interceptor.save_config(call) } else { Some(libc::EPERM) });
+        // SAFETY: this operation only reads one `seccomp_notif_resp`. It fails if the caller has gone.
+        unsafe { libc::ioctl(self.listener.calls.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &mut answer) };
+    }
+
+    /// Gives the number under which the caller has the file.
+    fn hand_over(&self, call: &seccomp_notif, file: OwnedFd, closes_on_exec: bool) -> std::io::Result<i32> {
+        let newfd_flags = if closes_on_exec { libc::O_CLOEXEC.cast_unsigned() } else { 0 };
+        let srcfd = file.as_raw_fd().cast_unsigned();
+        let request = libc::seccomp_notif_addfd { id: call.id, flags: 0, srcfd, newfd: 0, newfd_flags };
+        // SAFETY: this operation only reads one `seccomp_notif_addfd`, whose descriptor is open.
+        let number = unsafe { libc::ioctl(self.listener.calls.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &request) };
+        if number < 0 { Err(std::io::Error::last_os_error()) } else { Ok(number) }
     }
 }
 
-fn port_of(thread: u32, descriptor: u64) -> Option<u16> {
-    let status = std::fs::read(format!("/proc/{thread}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
-    let process = status.lines().find_map(|line| line.strip_prefix("Tgid:"))?.trim().parse().ok()?;
-    let process = pidfd_open(Pid::from_raw(process)?, PidfdFlags::empty()).ok()?;
+fn port_of(thread: &Thread, descriptor: u64) -> Option<u16> {
+    let process = pidfd_open(Pid::from_raw(thread.status("Tgid")?.parse().ok()?)?, PidfdFlags::empty()).ok()?;
     let socket = pidfd_getfd(process, descriptor as i32, PidfdGetfdFlags::empty()).ok()?;
     let address = SocketAddr::try_from(rustix::net::getsockname(socket).ok()?).ok()?;
     Some(address.port()).filter(|port| *port != 0)
-}
-
-/// The call's result, unless it is no save of a guarded config file and should go ahead.
-fn save_config(thread: &Thread, new_name: u64, guard: &Guard) -> Option<i32> {
-    let name = thread.spelled(new_name).ok()?;
-    let last = name.file_name()?;
-    if last != "config" && guard.configs.iter().all(|config| config.file_name() != Some(last)) {
-        return None;
-    }
-    // Granted folders have the same paths inside as outside.
-    let config = resolve(&thread.link("cwd").ok()?.join(&name), false).ok()?;
-    if !guard.configs.contains(&config) {
-        Report::Repository(config.parent()?.into()).send();
-        return None;
-    }
-    let Err(why) = commit_change(guard.program.as_ref()?, &config, &config.with_added_extension("lock")) else {
-        return Some(0);
-    };
-    Report::Note(format!("{} was not changed: {why}. Such a change needs `outside`", config.display())).send();
-    Some(libc::EPERM)
 }

@@ -2,15 +2,17 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use landlock::{
     ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope, path_beneath_rules,
 };
 use rustix::process::{DumpableBehavior, set_dumpable_behavior};
-use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 use serde::{Deserialize, Serialize};
 
+use super::gate::Gate;
+use super::intercept::Server;
 use super::seccomp;
 use crate::sandbox::capability::process::command::Launch;
 use crate::sandbox::capability::process::home::HomeFolder;
@@ -52,13 +54,20 @@ impl Profile {
     }
 
     /// Restrictions bind a thread and its children. One that ends here leaves the supervisor itself outside them.
-    pub(super) fn start(&self, launch: &Launch, stdin: Stdio) -> Result<std::process::Child> {
+    pub(super) fn start(&self, launch: &Launch, stdin: Stdio, gate: Option<&Arc<Gate>>) -> Result<std::process::Child> {
         set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
         let start = || {
             self.restrict().context("this kernel lacks Landlock ABI 2 (Linux 5.19)")?;
-            let none = CapabilitySet::empty();
-            set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
+            seccomp::drop_capabilities()?;
+            // It acts for the command, and so has the same rules.
+            let server = gate.map(|_| Server::start()).transpose()?;
+            if server.is_some() {
+                step_down()?;
+            }
             seccomp::apply(seccomp::Tier::Landlock)?;
+            if let Some(server) = server {
+                server.intercept(seccomp::Tier::Landlock, gate.cloned())?;
+            }
             launch.start(stdin)
         };
         std::thread::scope(|scope| scope.spawn(start).join()).map_err(|_| anyhow!("confinement failed"))?
@@ -82,6 +91,17 @@ impl Profile {
             .restrict_self()?;
         Ok(())
     }
+}
+
+/// Enters a further domain, which takes no file away. From there, no thread that is left behind can be traced or signalled.
+fn step_down() -> Result<()> {
+    Ruleset::default()
+        .handle_access(AccessFs::Refer)?
+        .scope(Scope::from_all(WANTED))?
+        .create()?
+        .add_rules(path_beneath_rules(["/"], AccessFs::Refer))?
+        .restrict_self()?;
+    Ok(())
 }
 
 /// Landlock can only allow, so a folder that holds something hidden is allowed entry by entry.

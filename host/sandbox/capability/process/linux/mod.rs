@@ -2,15 +2,19 @@
 
 mod announce;
 mod bubblewrap;
+mod gate;
+mod git_config;
 mod intercept;
 mod landlock;
 mod mounts;
 mod network;
+mod perform;
 mod relay;
 mod running;
 mod seccomp;
 mod skip_worktree;
 mod syscalls;
+mod thread;
 mod tier;
 mod tracer;
 mod usage;

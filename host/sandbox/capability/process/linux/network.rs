@@ -13,10 +13,10 @@ use tokio::io::Interest;
 use tokio::net::UnixStream;
 use tokio::task::JoinSet;
 
-use crate::grant::{NetRule, Origin};
+use crate::grant::{Origin, Servers};
 use crate::sandbox::capability::net::names::hosts_file;
 use crate::sandbox::capability::net::{NetAccess, gateway, proxy};
-use crate::sandbox::capability::process::fd_passing;
+use crate::sandbox::capability::process::{fd_passing, secrets};
 use crate::sandbox::policy::{Policy, resolve};
 
 /// Of each of two kinds. The proxy and the name server take the rest.
@@ -37,17 +37,19 @@ pub(super) struct Listeners {
     ports: Vec<u16>,
     /// Where the command looks for origins that no name leads to.
     forwarded: Vec<SocketAddr>,
-    has_grants: bool,
+    java_options: Option<String>,
 }
 
 impl Network {
-    pub(super) fn new(policy: &Policy) -> Self {
+    pub(super) fn new(policy: &Policy, seen_tmp: &Path) -> Self {
         let mirrors = &policy.base.registries.origins;
-        let granted =
-            policy.net.iter().filter_map(|rule| if let NetRule::Origin(origin) = rule { Some(origin) } else { None });
+        let granted = policy
+            .net
+            .iter()
+            .filter_map(|rule| if let Servers::Origin(origin) = &rule.servers { Some(origin) } else { None });
         let gateway = gateway_address(policy);
-        let mut listeners =
-            Listeners { gateway, ports: vec![443, 80], forwarded: Vec::new(), has_grants: !policy.net.is_empty() };
+        let java_options = secrets::java_options(policy, seen_tmp);
+        let mut listeners = Listeners { gateway, ports: vec![443, 80], forwarded: Vec::new(), java_options };
         let mut origins = Vec::new();
         // A mirror is there even without its grant, so that the refusal can name that.
         for origin in granted.chain(mirrors) {
@@ -124,7 +126,7 @@ impl Listeners {
             sockets.extend(listen_shared(address));
         }
         fd_passing::send(io::stdin(), &sockets.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
-        Ok(proxy::variables(port, self.has_grants))
+        Ok(proxy::variables(port, self.java_options.as_deref()))
     }
 }
 

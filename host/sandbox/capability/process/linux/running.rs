@@ -7,18 +7,16 @@ use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
-use rustix::io::retry_on_intr;
-use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, getpid, kill_process, wait, waitpid};
+use anyhow::Result;
+use rustix::io::{Errno, retry_on_intr};
+use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, getpid, kill_process, test_kill_process, wait, waitpid};
 use serde::{Deserialize, Serialize};
 
-use super::announce::Announcement;
+use super::gate::Gate;
 use super::skip_worktree::MaskedInGit;
-use super::tracer::Tracer;
-use super::{bubblewrap, intercept, landlock, seccomp, usage};
+use super::{bubblewrap, landlock, usage};
 use crate::limit::Limit;
 use crate::sandbox::capability::process::command::Launch;
-use crate::sandbox::capability::process::git::Guard;
 use crate::sandbox::capability::process::lifeline::Report;
 
 /// How one command is confined.
@@ -34,7 +32,7 @@ pub(crate) struct Running<'a> {
     bubblewrap: Option<&'a bubblewrap::Profile>,
     /// The record of the hidden files that git was told to skip.
     skipped: Option<File>,
-    tracer: Option<Arc<Tracer>>,
+    gate: Option<Arc<Gate>>,
 }
 
 impl<'a> Running<'a> {
@@ -47,20 +45,17 @@ impl<'a> Running<'a> {
     ) -> Result<Self> {
         // Orphans then become this process's children, where they can be found.
         rustix::process::set_child_subreaper(Some(getpid()))?;
-        let tracer = host.map(|host| Arc::new(Tracer::new(host.into(), launch.writable.clone())));
-        let begin = || tracer.iter().for_each(|tracer| tracer.set_command_running(true));
+        let gate = host.map(|host| Gate::new(&launch.oversight, host).map(Arc::new)).transpose()?;
+        let begin = || gate.iter().for_each(|gate| gate.tracer.set_command_running(true));
         let plain = |child| {
             let command = Pid::from_child(&child);
-            Self { command, launch, bubblewrap: None, skipped: None, tracer: tracer.clone() }
+            Self { command, launch, bubblewrap: None, skipped: None, gate: gate.clone() }
         };
         let profile = match profile {
             Some(Profile::Bubblewrap(profile)) => profile,
             Some(Profile::Landlock(profile)) => {
-                if tracer.is_some() {
-                    start_intercepting(None, tracer.as_ref())?;
-                }
                 begin();
-                return profile.start(launch, stdin).map(plain);
+                return profile.start(launch, stdin, gate.as_ref()).map(plain);
             }
             None => return launch.start(stdin).map(plain),
         };
@@ -68,12 +63,10 @@ impl<'a> Running<'a> {
         if let Some(most) = launch.limit(Limit::CommandProcesses) {
             usage::cap_processes(most);
         }
-        seccomp::apply(seccomp::Tier::Bubblewrap)?;
-        start_intercepting(Some(&launch.git), tracer.as_ref())?;
-        let git = |tree: &Path, args: &[&str], input: &[u8]| run_git(profile, launch, tree, args, input);
+        let git = |tree: &Path, args: &[&str], input: &[u8]| run_git(profile, launch, gate.as_ref(), tree, args, input);
         let skipped = profile.masked.as_ref().map(|masked| masked.mark(&git)).transpose()?;
         begin();
-        Ok(Self { bubblewrap: Some(profile), skipped, ..plain(profile.start(launch, proxy, stdin)?) })
+        Ok(Self { bubblewrap: Some(profile), skipped, ..plain(profile.start(launch, gate.as_ref(), proxy, stdin)?) })
     }
 
     pub fn watch_limits(&self, kill: impl FnOnce() + Send + 'static) {
@@ -88,50 +81,52 @@ impl<'a> Running<'a> {
 
     pub fn wait(&self) -> Result<WaitStatus> {
         loop {
-            // Bubblewrap reaps the orphans itself, and another thread here waits for children of its own.
+            // Bubblewrap reaps the orphans itself. Other threads here wait for children of their own.
             let reap = || match self.bubblewrap {
                 Some(_) => waitpid(Some(self.command), WaitOptions::empty()),
-                None => wait(WaitOptions::empty()),
+                None => wait(WaitOptions::from_bits_retain(libc::__WNOTHREAD.cast_unsigned())),
             };
-            if let Some((_, status)) = retry_on_intr(reap)?.filter(|(pid, _)| *pid == self.command) {
-                return Ok(status);
+            match retry_on_intr(reap) {
+                Ok(Some((pid, status))) if pid == self.command => return Ok(status),
+                // The thread that started it is ending, and has yet to pass it on.
+                Err(Errno::CHILD) if test_kill_process(self.command).is_ok() => std::thread::yield_now(),
+                reaped => drop(reaped?),
             }
         }
     }
 
     pub fn clean_up(self) {
+        // Its git would be killed too.
+        self.gate.iter().for_each(|gate| gate.watch.stop_polling());
         kill_orphans();
-        if let Some(tracer) = &self.tracer {
-            tracer.set_command_running(false);
+        if let Some(gate) = &self.gate {
+            gate.tracer.set_command_running(false);
         }
-        let Some((profile, record)) = self.bubblewrap.zip(self.skipped) else { return };
-        let git = |tree: &Path, args: &[&str], input: &[u8]| run_git(profile, self.launch, tree, args, input);
-        if let Err(error) = MaskedInGit::unmark(record, &git) {
-            Report::Warning(format!("{error:#}")).send();
+        if let Some((profile, record)) = self.bubblewrap.zip(self.skipped) {
+            let (launch, gate) = (self.launch, self.gate.as_ref());
+            let git = |tree: &Path, args: &[&str], input: &[u8]| run_git(profile, launch, gate, tree, args, input);
+            if let Err(error) = MaskedInGit::unmark(record, &git) {
+                Report::Warning(format!("{error:#}")).send();
+            }
+        }
+        if let Some(gate) = &self.gate {
+            // That git, too, may have left something running.
+            kill_orphans();
+            gate.finish();
         }
     }
-}
-
-/// The kernel refuses if something else, such as another sandbox, intercepts calls already.
-fn start_intercepting(guard: Option<&Guard>, tracer: Option<&Arc<Tracer>>) -> Result<()> {
-    if intercept::start(guard, tracer).is_err()
-        && let Some(tracer) = tracer
-    {
-        tracer.set_command_running(true);
-        ensure!(tracer.announce(&Announcement::Unseen), "the command did not start, as it could not be undone");
-    }
-    Ok(())
 }
 
 /// Confined, because a repository that a command has made can have git run anything.
 fn run_git(
     profile: &bubblewrap::Profile,
     launch: &Launch,
+    gate: Option<&Arc<Gate>>,
     tree: &Path,
     args: &[&str],
     input: &[u8],
 ) -> Option<Vec<u8>> {
-    let started = profile.spawn(launch, &[], |command| {
+    let started = profile.spawn(launch, gate, &[], |command| {
         command.args(["git", "--literal-pathspecs", "-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"]);
         command.arg("-C").arg(tree).args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
     });

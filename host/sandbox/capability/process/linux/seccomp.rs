@@ -5,11 +5,12 @@ use std::os::fd::{FromRawFd, OwnedFd};
 
 use anyhow::Result;
 use libc::c_long;
+use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
 
-#[derive(PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Tier {
     Bubblewrap,
     Landlock,
@@ -69,9 +70,21 @@ fn when(argument: u8, mask: i32, value: i32) -> Result<SeccompRule> {
     Ok(SeccompRule::new(vec![SeccompCondition::new(argument, SeccompCmpArgLen::Dword, operation, value as u64)?])?)
 }
 
-/// Has these calls of this thread and its children wait for an answer, through the descriptor that it gives.
+/// Binds the calling thread and its children.
+pub(super) fn drop_capabilities() -> std::io::Result<()> {
+    let none = CapabilitySet::empty();
+    Ok(set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?)
+}
+
+pub(super) struct Listener {
+    pub calls: OwnedFd,
+    /// Whether a call that is being answered waits through a signal, as it does from Linux 5.19.
+    pub is_uninterrupted: bool,
+}
+
+/// Has these calls of this thread and its children wait for an answer.
 /// Those of `flagged` wait only if the argument in that place has any of `flags`.
-pub(super) fn intercept(calls: &[c_long], flagged: &[(c_long, u8)], flags: &[i32]) -> Result<OwnedFd> {
+pub(super) fn intercept(calls: &[c_long], flagged: &[(c_long, u8)], flags: &[i32]) -> Result<Listener> {
     let mut rules: BTreeMap<_, _> = calls.iter().map(|call| (*call, Vec::new())).collect();
     for (call, argument) in flagged {
         rules.insert(*call, flags.iter().map(|flag| when(*argument, *flag, *flag)).collect::<Result<_>>()?);
@@ -87,14 +100,14 @@ pub(super) fn intercept(calls: &[c_long], flagged: &[(c_long, u8)], flags: &[i32
         instruction.k = libc::SECCOMP_RET_USER_NOTIF;
     }
     let program = libc::sock_fprog { len: program.len().try_into()?, filter: program.as_mut_ptr().cast() };
-    // With the second flag, from Linux 5.19, a signal does not interrupt a call that is being answered.
     for more in [libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, 0] {
         let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | more;
         // SAFETY: `program` points to its instructions, which have the kernel's layout and outlive the call.
         let descriptor = unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program) };
         if descriptor >= 0 {
             // SAFETY: the kernel has just made this descriptor, and nothing else owns it.
-            return Ok(unsafe { OwnedFd::from_raw_fd(descriptor as i32) });
+            let calls = unsafe { OwnedFd::from_raw_fd(descriptor as i32) };
+            return Ok(Listener { calls, is_uninterrupted: more != 0 });
         }
     }
     Err(std::io::Error::last_os_error().into())

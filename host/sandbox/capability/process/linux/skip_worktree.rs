@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::sandbox::capability::process::command::Launch;
 use crate::sandbox::capability::process::home::HomeFolder;
 use crate::sandbox::capability::process::view::View;
+use crate::sandbox::policy::git::linked_folder;
 
 const EXCLUDES: &str = "/run/tidecell/excludes";
 /// Another git may hold the index for a moment.
@@ -56,7 +57,7 @@ impl MaskedInGit {
             [("GIT_CONFIG_COUNT", "1"), ("GIT_CONFIG_KEY_0", "core.excludesFile"), ("GIT_CONFIG_VALUE_0", EXCLUDES)];
         launch.inherit(setting.map(|(name, value)| (name.into(), value.into())));
         // Where git cannot write, it records nothing.
-        paths.retain(|tree, _| launch.git.can_write_index(tree));
+        paths.retain(|tree, _| view.can_write(&linked_folder(tree).unwrap_or(tree.join(".git"))));
         Some(Self { paths, record: home.beside("skip-worktree.jsonl") })
     }
 

@@ -1,14 +1,14 @@
 //! What a command's system call is about to do to files.
 
-use std::ffi::{CStr, OsStr};
-use std::fs::{File, Metadata};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 
-use libc::{AT_FDCWD, O_CREAT, O_EXCL, O_NOFOLLOW, O_RDWR, O_TMPFILE, O_TRUNC, O_WRONLY, c_long};
+use libc::{AT_FDCWD, O_CREAT, O_DIRECTORY, O_EXCL, O_NOFOLLOW, O_PATH, O_RDWR, O_TRUNC, O_WRONLY, c_long};
+use rustix::io::Errno;
 
-use crate::sandbox::policy::{SMALL_FILE_BYTES, Touch, resolve_from};
+use super::thread::{Obstacle, Place, Thread};
+use crate::sandbox::policy::autorun::Change;
+use crate::sandbox::policy::{SMALL_FILE_BYTES, Touch};
 
 /// An `open` with any of these can change a file.
 pub(super) const WRITING_FLAGS: [i32; 4] = [O_WRONLY, O_RDWR, O_CREAT, O_TRUNC];
@@ -54,162 +54,172 @@ pub(super) const OLDER: &[c_long] = &[
 pub(super) const OLDER: &[c_long] = &[];
 
 // `libc` does not name these two on every machine.
-pub(super) const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
+const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
 const FCHMODAT2: c_long = 452;
 
 const CWD: u64 = AT_FDCWD as u64;
-const PATH_MAX: usize = libc::PATH_MAX as usize;
-/// A longer path could not be looked up by way of `/proc`.
-const MAX_RESOLVED_BYTES: usize = PATH_MAX - 64;
 
-/// Why a call's effect cannot be told.
-pub(super) enum Unknown {
-    /// The kernel does not show it, or the thread has a view of the files of its own.
-    Unseen,
-    /// Its path is in no memory that can be read.
-    BadAddress,
+pub(super) enum Operation {
+    Open { place: Place, flags: i32, mode: u32 },
+    Truncate { place: Place, length: u64 },
+    MakeFolder { place: Place, mode: u32 },
+    MakeNode { place: Place, mode: u32, device: u64 },
+    Symlink { place: Place, target: PathBuf },
+    Link { from: Place, to: Place },
+    Rename { from: Place, to: Place, flags: u32 },
+    Remove { place: Place, flags: u32 },
+    Chmod { place: Place, mode: u32 },
+    Retime(Place),
 }
 
-/// A thread that waits in a system call.
-pub(super) struct Thread {
-    /// Its folder in `/proc`.
-    folder: PathBuf,
+impl Operation {
+    /// `None` if the call can neither read nor change a file, whichever it names.
+    pub fn decode(thread: &Thread, call: c_long, [a, b, c, d, e, _]: [u64; 6]) -> Result<Option<Self>, Obstacle> {
+        let at = |folder, address, flags: u64| {
+            let spelled = thread.spelled(address)?;
+            if spelled.as_os_str().is_empty() && flags as i32 & libc::AT_EMPTY_PATH != 0 {
+                return thread.descriptor(folder);
+            }
+            thread.place(folder, &spelled, flags as i32 & libc::AT_SYMLINK_NOFOLLOW == 0)
+        };
+        let name = |folder, address| at(folder, address, libc::AT_SYMLINK_NOFOLLOW as u64);
+        let file = |folder, address| at(folder, address, 0);
+        Ok(Some(match call {
+            libc::SYS_openat if c as i32 & O_PATH != 0 || c as i32 & (O_DIRECTORY | O_CREAT) == O_DIRECTORY => {
+                return Ok(None);
+            }
+            libc::SYS_openat => {
+                let flags = c as i32;
+                let follows = flags & O_NOFOLLOW == 0 && !is_exclusive(flags);
+                Self::Open { place: if follows { file(a, b)? } else { name(a, b)? }, flags, mode: d as u32 }
+            }
+            // Its flags lie in memory, where another thread could change them. Programs fall back on `openat`.
+            libc::SYS_openat2 => return Err(Errno::NOSYS.into()),
+            libc::SYS_truncate => Self::Truncate { place: file(CWD, a)?, length: b },
+            libc::SYS_mkdirat => Self::MakeFolder { place: name(a, b)?, mode: c as u32 },
+            libc::SYS_mknodat => Self::MakeNode { place: name(a, b)?, mode: c as u32, device: d },
+            libc::SYS_symlinkat => Self::Symlink { place: name(b, c)?, target: thread.spelled(a)? },
+            libc::SYS_linkat => {
+                let no_follow = if e as i32 & libc::AT_SYMLINK_FOLLOW == 0 { libc::AT_SYMLINK_NOFOLLOW } else { 0 };
+                Self::Link { from: at(a, b, e | no_follow as u64)?, to: name(c, d)? }
+            }
+            RENAMEAT => Self::Rename { from: name(a, b)?, to: name(c, d)?, flags: 0 },
+            libc::SYS_renameat2 => Self::Rename { from: name(a, b)?, to: name(c, d)?, flags: e as u32 },
+            libc::SYS_unlinkat => Self::Remove { place: name(a, b)?, flags: c as u32 },
+            libc::SYS_fchmod => Self::Chmod { place: thread.descriptor(a)?, mode: b as u32 },
+            libc::SYS_fchmodat => Self::Chmod { place: file(a, b)?, mode: c as u32 },
+            FCHMODAT2 => Self::Chmod { place: at(a, b, d)?, mode: c as u32 },
+            libc::SYS_utimensat if b == 0 => Self::Retime(thread.descriptor(a)?),
+            libc::SYS_utimensat => Self::Retime(at(a, b, d)?),
+            _ => {
+                let (newer, arguments) = as_newer(call, a, b, c).ok_or(Errno::NOSYS)?;
+                return Self::decode(thread, newer, arguments);
+            }
+        }))
+    }
+
+    /// What it changes, for the journal.
+    pub fn touches(&self, thread: &Thread) -> Vec<Touch> {
+        let path = |place: &Place| place.real.clone();
+        vec![match self {
+            Self::Open { .. } if self.only_reads() => return Vec::new(),
+            Self::Open { place, flags, .. } if is_exclusive(*flags) => Touch::Create(path(place)),
+            Self::Open { place, .. } | Self::Truncate { place, .. } => Touch::Write(path(place)),
+            Self::MakeFolder { place, .. } | Self::MakeNode { place, .. } | Self::Symlink { place, .. } => {
+                Touch::Create(path(place))
+            }
+            Self::Link { from, to } => Touch::Link(path(from), path(to)),
+            Self::Rename { from, to, flags } if flags & libc::RENAME_EXCHANGE != 0 => {
+                return vec![Touch::Move(path(from), path(to)), Touch::Move(path(to), path(from))];
+            }
+            Self::Rename { from, to, .. } => Touch::Move(path(from), path(to)),
+            Self::Remove { place, .. } => Touch::Remove(path(place)),
+            Self::Chmod { place, .. } => Touch::Chmod(path(place)),
+            Self::Retime(place) => {
+                // It matters only for a large file, or one of which the store may have a second name.
+                let file = thread.metadata(place).filter(|file| file.is_file());
+                if !file.is_some_and(|file| file.nlink() > 1 || file.len() > SMALL_FILE_BYTES) {
+                    return Vec::new();
+                }
+                Touch::Retime(path(place))
+            }
+        }]
+    }
+
+    /// What it changes, for the policy on files that run unasked.
+    pub fn changes(&self) -> Vec<Change<'_>> {
+        vec![match self {
+            Self::Open { .. } if self.only_reads() => return Vec::new(),
+            Self::Retime(_) => return Vec::new(),
+            Self::Open { place, .. }
+            | Self::Truncate { place, .. }
+            | Self::MakeNode { place, .. }
+            | Self::Chmod { place, .. } => Change::Write(&place.real),
+            Self::MakeFolder { place, .. } => Change::MakeFolder(&place.real),
+            Self::Symlink { place, target } => Change::Symlink { path: &place.real, target },
+            Self::Link { from, to } => Change::Link { from: &from.real, to: &to.real },
+            Self::Rename { from, to, flags } if flags & libc::RENAME_EXCHANGE != 0 => {
+                let (from, to) = (&from.real, &to.real);
+                return vec![Change::Move { from, to }, Change::Move { from: to, to: from }];
+            }
+            Self::Rename { from, to, .. } => Change::Move { from: &from.real, to: &to.real },
+            Self::Remove { place, .. } => Change::Remove(&place.real),
+        }]
+    }
+
+    pub fn only_reads(&self) -> bool {
+        matches!(self, Self::Open { flags, .. } if WRITING_FLAGS.iter().all(|flag| flags & flag == 0))
+    }
+
+    /// The file whose other names would show the change too.
+    pub fn altered_in_place(&self) -> Option<&Place> {
+        match self {
+            Self::Open { place, .. } | Self::Truncate { place, .. } | Self::Chmod { place, .. } => Some(place),
+            _ => None,
+        }
+    }
+
+    /// The place that it fails to make, if that is taken.
+    pub fn must_be_new(&self) -> Option<&Place> {
+        match self {
+            Self::Open { place, flags, .. } if is_exclusive(*flags) => Some(place),
+            Self::MakeFolder { place, .. } | Self::MakeNode { place, .. } | Self::Symlink { place, .. } => Some(place),
+            Self::Link { to, .. } => Some(to),
+            // `mv` tries this first, to learn whether it is to move into a folder.
+            Self::Rename { to, flags, .. } if flags & libc::RENAME_NOREPLACE != 0 => Some(to),
+            _ => None,
+        }
+    }
+
+    /// Whether doing it twice comes to the same as doing it once.
+    pub fn is_repeatable(&self) -> bool {
+        matches!(self, Self::Open { .. } | Self::Truncate { .. } | Self::Chmod { .. }) && self.must_be_new().is_none()
+    }
 }
 
-impl Thread {
-    pub fn new(id: u32) -> Self {
-        Self { folder: format!("/proc/{id}").into() }
-    }
+fn is_exclusive(flags: i32) -> bool {
+    flags & (O_CREAT | O_EXCL) == O_CREAT | O_EXCL
+}
 
-    pub fn link(&self, name: &str) -> Result<PathBuf, Unknown> {
-        self.folder.join(name).read_link().map_err(|_| Unknown::Unseen)
-    }
+/// The newer call that does the same as an older one.
+#[cfg(target_arch = "x86_64")]
+fn as_newer(call: c_long, a: u64, b: u64, c: u64) -> Option<(c_long, [u64; 6])> {
+    Some(match call {
+        libc::SYS_open => (libc::SYS_openat, [CWD, a, b, c, 0, 0]),
+        libc::SYS_creat => (libc::SYS_openat, [CWD, a, (O_CREAT | O_WRONLY | O_TRUNC) as u64, b, 0, 0]),
+        libc::SYS_unlink => (libc::SYS_unlinkat, [CWD, a, 0, 0, 0, 0]),
+        libc::SYS_rmdir => (libc::SYS_unlinkat, [CWD, a, libc::AT_REMOVEDIR as u64, 0, 0, 0]),
+        libc::SYS_mkdir => (libc::SYS_mkdirat, [CWD, a, b, 0, 0, 0]),
+        libc::SYS_mknod => (libc::SYS_mknodat, [CWD, a, b, c, 0, 0]),
+        libc::SYS_symlink => (libc::SYS_symlinkat, [a, CWD, b, 0, 0, 0]),
+        libc::SYS_link => (libc::SYS_linkat, [CWD, a, CWD, b, 0, 0]),
+        libc::SYS_rename => (RENAMEAT, [CWD, a, CWD, b, 0, 0]),
+        libc::SYS_chmod => (libc::SYS_fchmodat, [CWD, a, b, 0, 0, 0]),
+        _ => return None,
+    })
+}
 
-    pub fn touches(&self, call: c_long, [a, b, c, d, e, _]: [u64; 6]) -> Result<Vec<Touch>, Unknown> {
-        let name = |folder, address| self.path(folder, address, false);
-        let file = |folder, address| self.path(folder, address, true);
-        let has = |flags: u64, flag: i32| flags as i32 & flag != 0;
-        let touch = match call {
-            libc::SYS_openat => return self.opens(a, b, c as i32),
-            libc::SYS_openat2 => return self.opens_as_told(a, b, c),
-            libc::SYS_renameat2 => return self.renames(name(a, b)?, name(c, d)?, e as u32),
-            RENAMEAT => Touch::Move(name(a, b)?, name(c, d)?),
-            libc::SYS_truncate => Touch::Write(file(CWD, a)?),
-            libc::SYS_unlinkat => Touch::Remove(name(a, b)?),
-            libc::SYS_mkdirat | libc::SYS_mknodat => Touch::Create(name(a, b)?),
-            libc::SYS_symlinkat => Touch::Create(name(b, c)?),
-            libc::SYS_linkat => Touch::Link(self.path(a, b, has(e, libc::AT_SYMLINK_FOLLOW))?, name(c, d)?),
-            libc::SYS_fchmod => Touch::Chmod(self.descriptor(a)?),
-            libc::SYS_fchmodat => Touch::Chmod(file(a, b)?),
-            FCHMODAT2 => Touch::Chmod(self.path(a, b, !has(d, libc::AT_SYMLINK_NOFOLLOW))?),
-            libc::SYS_utimensat if b == 0 => return Ok(self.retimes(self.descriptor(a)?)),
-            libc::SYS_utimensat => return Ok(self.retimes(self.path(a, b, !has(d, libc::AT_SYMLINK_NOFOLLOW))?)),
-            _ => return self.touches_of_older(call, a, b),
-        };
-        Ok(vec![touch])
-    }
-
-    #[cfg(target_arch = "x86_64")]
-    fn touches_of_older(&self, call: c_long, a: u64, b: u64) -> Result<Vec<Touch>, Unknown> {
-        let name = |address| self.path(CWD, address, false);
-        let touch = match call {
-            libc::SYS_open => return self.opens(CWD, a, b as i32),
-            libc::SYS_creat => Touch::Write(self.path(CWD, a, true)?),
-            libc::SYS_unlink | libc::SYS_rmdir => Touch::Remove(name(a)?),
-            libc::SYS_mkdir | libc::SYS_mknod => Touch::Create(name(a)?),
-            libc::SYS_symlink => Touch::Create(name(b)?),
-            libc::SYS_link => Touch::Link(name(a)?, name(b)?),
-            libc::SYS_rename => Touch::Move(name(a)?, name(b)?),
-            libc::SYS_chmod => Touch::Chmod(self.path(CWD, a, true)?),
-            _ => return Err(Unknown::Unseen),
-        };
-        Ok(vec![touch])
-    }
-
-    #[cfg(not(target_arch = "x86_64"))]
-    fn touches_of_older(&self, _: c_long, _: u64, _: u64) -> Result<Vec<Touch>, Unknown> {
-        Err(Unknown::Unseen)
-    }
-
-    fn opens(&self, folder: u64, address: u64, flags: i32) -> Result<Vec<Touch>, Unknown> {
-        // A file with no name matters only once it is linked.
-        if flags & O_TMPFILE == O_TMPFILE || WRITING_FLAGS.iter().all(|flag| flags & flag == 0) {
-            return Ok(Vec::new());
-        }
-        if flags & (O_CREAT | O_EXCL) == O_CREAT | O_EXCL {
-            return Ok(vec![Touch::Create(self.path(folder, address, false)?)]);
-        }
-        Ok(vec![Touch::Write(self.path(folder, address, flags & O_NOFOLLOW == 0)?)])
-    }
-
-    /// `how` points to the flags, the mode, and the rules for finding the file.
-    fn opens_as_told(&self, folder: u64, address: u64, how: u64) -> Result<Vec<Touch>, Unknown> {
-        let mut fields = [[0; 8]; 3];
-        self.memory()?.read_exact_at(fields.as_flattened_mut(), how).map_err(|_| Unknown::BadAddress)?;
-        let [flags, _, rules] = fields.map(u64::from_ne_bytes);
-        let touches = self.opens(folder, address, flags as i32)?;
-        if rules & libc::RESOLVE_IN_ROOT != 0 && !touches.is_empty() {
-            return Err(Unknown::Unseen);
-        }
-        Ok(touches)
-    }
-
-    fn renames(&self, from: PathBuf, to: PathBuf, flags: u32) -> Result<Vec<Touch>, Unknown> {
-        if flags & libc::RENAME_EXCHANGE != 0 {
-            return Ok(vec![Touch::Move(from.clone(), to.clone()), Touch::Move(to, from)]);
-        }
-        // `mv` tries this first, to learn whether it is to move into a folder.
-        let will_fail = flags & libc::RENAME_NOREPLACE != 0 && self.as_seen(&to).symlink_metadata().is_ok();
-        Ok(if will_fail { Vec::new() } else { vec![Touch::Move(from, to)] })
-    }
-
-    /// It matters only for a large file, or one of which the store may have a second name.
-    fn retimes(&self, path: PathBuf) -> Vec<Touch> {
-        let matters = |file: Metadata| file.is_file() && (file.nlink() > 1 || file.len() > SMALL_FILE_BYTES);
-        if self.as_seen(&path).symlink_metadata().is_ok_and(matters) { vec![Touch::Retime(path)] } else { Vec::new() }
-    }
-
-    fn memory(&self) -> Result<File, Unknown> {
-        File::open(self.folder.join("mem")).map_err(|_| Unknown::Unseen)
-    }
-
-    /// The path at an address, as it is spelled.
-    pub fn spelled(&self, address: u64) -> Result<PathBuf, Unknown> {
-        let mut bytes = [0; PATH_MAX];
-        let length = self.memory()?.read_at(&mut bytes, address).map_err(|_| Unknown::BadAddress)?;
-        let text = CStr::from_bytes_until_nul(&bytes[..length]).map_err(|_| Unknown::BadAddress)?;
-        Ok(OsStr::from_bytes(text.to_bytes()).into())
-    }
-
-    /// One that is not open gives a path that leads nowhere, as the call will fail.
-    fn descriptor(&self, number: u64) -> Result<PathBuf, Unknown> {
-        if number as i32 == AT_FDCWD {
-            return self.link("cwd");
-        }
-        let link = self.folder.join(format!("fd/{}", number as i32));
-        match link.read_link() {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(link),
-            target => target.map_err(|_| Unknown::Unseen),
-        }
-    }
-
-    /// The real path that the thread means. Granted folders have the same paths in the sandbox as outside.
-    fn path(&self, folder: u64, address: u64, follow_last: bool) -> Result<PathBuf, Unknown> {
-        let spelled = self.spelled(address)?;
-        let start = if spelled.is_absolute() { "/".into() } else { self.descriptor(folder)? };
-        let real = match resolve_from(start, &spelled, follow_last, &|path| self.as_seen(path).read_link().ok()) {
-            Ok(real) => real,
-            // The links run in a circle, so the call will fail.
-            Err(_) => self.folder.clone(),
-        };
-        if real.as_os_str().len() > MAX_RESOLVED_BYTES { Err(Unknown::Unseen) } else { Ok(real) }
-    }
-
-    /// How this process reaches what the thread finds at `path`.
-    fn as_seen(&self, path: &Path) -> PathBuf {
-        match path.strip_prefix("/proc/self").or(path.strip_prefix("/proc/thread-self")) {
-            Ok(own) => self.folder.join(own),
-            Err(_) => self.folder.join("root").join(path.strip_prefix("/").unwrap_or(path)),
-        }
-    }
+#[cfg(not(target_arch = "x86_64"))]
+fn as_newer(_: c_long, _: u64, _: u64, _: u64) -> Option<(c_long, [u64; 6])> {
+    None
 }

@@ -110,7 +110,8 @@ impl Tier {
         let Self::Bubblewrap(bubblewrap, namespace) = self else {
             return Ok((Profile::Landlock(landlock::Profile::new(view, home, policy)), None));
         };
-        let network = Network::new(policy);
+        launch.oversight.frozen = view.frozen();
+        let network = Network::new(policy, &mounts::places(policy).1);
         let profile = bubblewrap.profile(launch, policy, view, home, (namespace, &network))?;
         Ok((Profile::Bubblewrap(Box::new(profile)), Some(network)))
     }

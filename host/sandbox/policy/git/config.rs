@@ -1,10 +1,13 @@
 //! Which of git's settings run no code. Git itself parses the files, so that both always agree on what they say.
 
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::programs::trusted_program;
 
 /// With any value. `*` stands for a subsection, or as the last part for any name.
 const HARMLESS: &str = "advice.* am.threeway apply.whitespace author.* blame.date branch.autosetupmerge \
@@ -37,7 +40,7 @@ const EXACT: [(&str, &[&str]); 7] = [
     ("tag.gpgsign", &["false"]),
 ];
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Setting {
     /// As git lists it: the section and the name are in lower case.
     pub key: String,
@@ -52,7 +55,7 @@ impl Setting {
         rest.rsplit_once('.').map_or((section, None, rest), |(subsection, name)| (section, Some(subsection), name))
     }
 
-    fn is(&self, pattern: &str) -> bool {
+    pub fn is(&self, pattern: &str) -> bool {
         let (section, subsection, name) = self.parts();
         let stem = if subsection.is_some() { format!("{section}.*.") } else { format!("{section}.") };
         self.key == pattern || pattern.strip_prefix(&stem).is_some_and(|last| last == name || last == "*")
@@ -102,17 +105,33 @@ fn split(listed: &[u8]) -> Vec<Setting> {
     listed.split(|byte| *byte == 0).filter(|entry| !entry.is_empty()).map(setting).collect()
 }
 
-/// The user's global settings, as they apply in `workspace`.
-pub(crate) fn user_settings(git: &Path, workspace: &Path) -> Vec<Setting> {
-    let arguments = ["config", "--list", "-z", "--includes", "--show-scope"];
-    let listed = git_config(git).arg("-C").arg(workspace).args(arguments).output();
-    // Each setting follows its scope. `--global` would read only one of the user's two files.
-    let entries = split(&listed.map(|output| output.stdout).unwrap_or_default());
-    let global = entries.chunks_exact(2).filter(|pair| pair[0].key == "global").map(|pair| pair[1].clone());
-    global.filter(|setting| !setting.spell().contains('\0')).collect()
+/// The user's git, and what it reads in every repository.
+#[derive(Clone, Default)]
+pub(crate) struct UserGit {
+    pub program: Option<PathBuf>,
+    /// The global ones, each with its file.
+    pub settings: Vec<(PathBuf, Setting)>,
 }
 
-pub(super) fn parse(git: &Path, contents: &[u8]) -> Result<Vec<Setting>> {
+impl UserGit {
+    /// As they apply in `workspace`.
+    pub fn read(workspace: &Path) -> Self {
+        let Some(git) = trusted_program("git") else { return Self::default() };
+        let arguments = ["config", "--list", "-z", "--includes", "--show-scope", "--show-origin"];
+        let listed = git_config(&git).arg("-C").arg(workspace).args(arguments).output();
+        // Each setting follows its scope and its origin. `--global` would read only one of the user's two files.
+        let entries = split(&listed.map(|output| output.stdout).unwrap_or_default());
+        let mut settings = Vec::new();
+        for [scope, origin, setting] in entries.as_chunks().0 {
+            if scope.key == "global" && !setting.spell().contains('\0') {
+                settings.push((origin.key.trim_start_matches("file:").into(), setting.clone()));
+            }
+        }
+        Self { program: Some(git), settings }
+    }
+}
+
+pub(crate) fn parse(git: &Path, contents: &[u8]) -> Result<Vec<Setting>> {
     let mut command = git_config(git);
     command.env_clear().args(["config", "--file", "-", "--list", "-z", "--no-includes"]).stdin(Stdio::piped());
     let mut child = command.spawn()?;
@@ -123,39 +142,6 @@ pub(super) fn parse(git: &Path, contents: &[u8]) -> Result<Vec<Setting>> {
     })?;
     ensure!(output.status.success(), "it is not a valid config file");
     Ok(split(&output.stdout))
-}
-
-/// Does what git's last step would, the move of `config.lock` over `config`, if only harmless settings differ.
-///
-/// The file is rewritten in place. A new one would not be the one that is read-only for running commands.
-#[cfg(target_os = "linux")]
-pub(crate) fn commit_change(git: &Path, config: &Path, draft: &Path) -> Result<()> {
-    use std::io::Read;
-    use std::os::unix::fs::FileExt;
-
-    use rustix::fs::{AtFlags, CWD, Mode, OFlags, ResolveFlags, openat2, unlinkat};
-
-    let open =
-        |path: &Path, flags| openat2(CWD, path, flags | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS);
-    let mut file = std::fs::File::from(open(config, OFlags::RDWR | OFlags::NONBLOCK)?);
-    file.lock()?;
-    let (mut old, new) = (Vec::new(), crate::sandbox::policy::read_real(draft)?);
-    file.read_to_end(&mut old)?;
-    let risky = |contents: &[u8]| -> Result<Vec<Setting>> {
-        Ok(parse(git, contents)?.into_iter().filter(|setting| !is_harmless(setting)).collect())
-    };
-    let (before, after) = (risky(&old)?, risky(&new)?);
-    if before != after {
-        let changed = after.iter().find(|it| !before.contains(it)).or(before.iter().find(|it| !after.contains(it)));
-        anyhow::bail!("{} is not known to be harmless", changed.map_or("their order", |setting| &setting.key));
-    }
-    // One write covers all of the old text, so that a reader never sees the end of that after the new.
-    let mut padded = new.clone();
-    padded.resize(new.len().max(old.len()), b'\n');
-    file.write_all_at(&padded, 0)?;
-    file.set_len(new.len() as u64)?;
-    let folder = open(draft.parent().unwrap_or(draft), OFlags::PATH)?;
-    Ok(unlinkat(folder, draft.file_name().unwrap_or_default(), AtFlags::empty())?)
 }
 
 #[cfg(test)]

@@ -2,38 +2,25 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::sandbox::policy::read_real;
+use crate::sandbox::policy::paths::read_real;
 
-/// A submodule's name can hold slashes, and a command could nest folders without end.
-const MAX_MODULE_FOLDERS: usize = 1_000;
-
-pub(super) fn is_real(path: &Path) -> bool {
-    path.canonicalize().is_ok_and(|real| real == path)
-}
-
-pub(super) fn is_git_folder(path: &Path) -> bool {
+pub(crate) fn is_git_folder(path: &Path) -> bool {
     path.join("HEAD").is_file() && path.join("objects").is_dir()
 }
 
+/// Whether it is one of the large folders of a repository, which hold no settings.
+pub(crate) fn is_git_store(folder: &Path) -> bool {
+    ["objects", "refs", "logs", "lfs"].iter().any(|name| folder.ends_with(name))
+        && folder.parent().is_some_and(|git| git.ends_with(".git"))
+}
+
 /// The folders in a folder, links left out.
-pub(super) fn subfolders(folder: &Path) -> Vec<PathBuf> {
+pub(crate) fn subfolders(folder: &Path) -> Vec<PathBuf> {
     if folder.is_symlink() {
         return Vec::new();
     }
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
     entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()).collect()
-}
-
-/// The git folders of a repository's own submodules, and of those of its worktrees.
-pub(super) fn modules(git: &Path) -> Vec<PathBuf> {
-    let owners = subfolders(&git.join("worktrees")).into_iter().chain([git.to_owned()]);
-    let mut left: Vec<_> = owners.flat_map(|owner| subfolders(&owner.join("modules"))).collect();
-    let mut found = Vec::new();
-    for _ in 0..MAX_MODULE_FOLDERS {
-        let Some(folder) = left.pop() else { break };
-        if folder.join("config").is_file() { found.push(folder) } else { left.extend(subfolders(&folder)) }
-    }
-    found
 }
 
 /// The git folder behind a `.git` file, if that folder names the tree in turn. The file alone proves nothing.
@@ -48,12 +35,12 @@ pub(crate) fn linked_folder(tree: &Path) -> Option<PathBuf> {
     is_git_folder(common).then(|| common.into())
 }
 
-pub(super) fn submodule_tree(git: &Path) -> Option<PathBuf> {
+fn submodule_tree(git: &Path) -> Option<PathBuf> {
     named_by(&git.join("config"), "worktree = ", git)
 }
 
 /// The real path on the first line of `file` that starts with `label`.
-pub(super) fn named_by(file: &Path, label: &str, base: &Path) -> Option<PathBuf> {
+pub(crate) fn named_by(file: &Path, label: &str, base: &Path) -> Option<PathBuf> {
     let text = String::from_utf8(read_real(file).ok()?).ok()?;
     base.join(text.lines().find_map(|line| line.trim().strip_prefix(label))?).canonicalize().ok()
 }

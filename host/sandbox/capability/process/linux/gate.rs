@@ -1,0 +1,343 @@
+//! Decides on each of a command's operations on the user's files: the host hears of it, and the policy judges it.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{Seek, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::io::Errno;
+
+use super::announce::{Announcement, Verdict};
+use super::git_config::ConfigChange;
+use super::perform::{Reply, check_unmounted, perform};
+use super::syscalls::Operation;
+use super::thread::{Obstacle, Thread};
+use super::tracer::Tracer;
+use crate::sandbox::capability::hard_links::HardLinks;
+use crate::sandbox::capability::process::command::Oversight;
+use crate::sandbox::capability::process::lifeline::Report;
+use crate::sandbox::capability::process::watch::{Watch, aside};
+use crate::sandbox::policy::autorun::{AutorunFiles, Guarded, Kind};
+use crate::sandbox::policy::{SystemCall, Touch, read_real};
+use crate::sync::lock;
+
+/// Husky writes this folder again at each `npm install`, mostly as it was.
+const HUSKY: &str = ".husky/_";
+
+pub(super) struct Gate {
+    pub oversight: Oversight,
+    pub tracer: Tracer,
+    pub watch: Arc<Watch>,
+    /// It is opened before Landlock would forbid that.
+    turns: Option<File>,
+    state: Mutex<State>,
+    /// What the command believes that it has written into Husky's folder.
+    drafts: Mutex<BTreeMap<PathBuf, (Guarded, File)>>,
+}
+
+struct State {
+    files: AutorunFiles,
+    hard_links: HardLinks,
+    /// Where the user allows changes to guarded files.
+    allowed: Vec<PathBuf>,
+    /// What the host said when the first call could not be read.
+    may_go_unseen: Option<bool>,
+}
+
+/// What becomes of an operation that changes guarded files.
+enum Ruling {
+    Allow,
+    /// Only afterwards will it show whether these are harmless.
+    Watch(Vec<PathBuf>),
+    Ask(Guarded),
+}
+
+impl Gate {
+    pub fn new(oversight: &Oversight, host: OwnedFd) -> std::io::Result<Self> {
+        let scope = &oversight.scope;
+        let state = State {
+            files: AutorunFiles::new(scope.clone()),
+            hard_links: HardLinks::default(),
+            allowed: oversight.autorun.clone(),
+            may_go_unseen: None,
+        };
+        Ok(Self {
+            oversight: oversight.clone(),
+            tracer: Tracer::new(host.into()),
+            watch: Watch::new(oversight, &[]),
+            turns: (!scope.writable.is_empty()).then(|| scope.open_turns()).transpose()?,
+            state: Mutex::new(state),
+            drafts: Mutex::default(),
+        })
+    }
+
+    /// With `may_perform`, what has been judged is exactly what happens.
+    pub fn pass(
+        &self,
+        operation: &Operation,
+        thread: &Thread,
+        call: SystemCall,
+        may_perform: bool,
+    ) -> Result<Reply, Obstacle> {
+        let carry_out = || if may_perform { perform(operation, thread) } else { Ok(Reply::GoOn) };
+        if let Operation::Open { place, flags, .. } = operation {
+            if operation.only_reads() {
+                return self.read(&place.real, *flags).unwrap_or_else(carry_out);
+            }
+            // It holds nothing, and opening it waits for another process.
+            if thread.metadata(place).is_some_and(|found| found.file_type().is_fifo()) {
+                return self.open_pipe(operation, thread);
+            }
+        }
+        let scope = &self.oversight.scope;
+        let mut touches = operation.touches(thread);
+        touches.retain(|touch| touch.paths().into_iter().any(|path| scope.covers(path)));
+        let Some(first) = touches.first() else { return carry_out() };
+        if operation.must_be_new().is_some_and(|place| thread.metadata(place).is_some()) {
+            return Err(Errno::EXIST.into());
+        }
+        // The sandbox's `/tmp` is another mount, and not what that path means here.
+        let is_pinned = matches!(operation, Operation::Link { from, .. } if from.pinned.is_some());
+        if thread.has_own_mounts() && !is_pinned && !first.paths().into_iter().all(|path| scope.covers(path)) {
+            return Err(Errno::XDEV.into());
+        }
+
+        // No grant would help there.
+        if let Operation::Rename { from, .. } = operation {
+            let (folder, name) = thread.reach(from)?;
+            check_unmounted(&folder, &name)?;
+        }
+
+        let mut state = lock(&self.state);
+        if let Some(reply) = self.draft(&mut state, operation) {
+            return reply;
+        }
+        if let Operation::Chmod { place, mode } = operation
+            && thread.metadata(place).is_some_and(|file| file.is_file() && file.mode() & 0o7777 == mode & 0o7777)
+            && (place.real.metadata().is_ok_and(|file| file.nlink() > 1) || state.files.find(&place.real).is_some())
+        {
+            return Ok(Reply::Done);
+        }
+        // Before the journal hears of the change, or it would take the copy for that. It is done again during the turn.
+        if let Some(place) = operation.altered_in_place() {
+            self.separate(&mut state, &place.real)?;
+        }
+        self.announce(&mut state, operation, touches, call)?;
+        if !may_perform {
+            self.watch.watch_all();
+        }
+        self.judge_and(&mut state, operation, carry_out)
+    }
+
+    /// `None` if the file may be opened.
+    fn read(&self, real: &Path, flags: i32) -> Option<Result<Reply, Obstacle>> {
+        self.oversight.judged_reads.iter().find(|folder| real.starts_with(folder))?;
+        match self.tracer.ask(&Announcement::Read(real.into())) {
+            Verdict::Substitute(text) => Some(in_memory(&text).map(|file| Reply::opened(file.into(), flags))),
+            Verdict::Refused => Some(Err(Errno::ACCESS.into())),
+            _ => None,
+        }
+    }
+
+    fn open_pipe(&self, operation: &Operation, thread: &Thread) -> Result<Reply, Obstacle> {
+        let Operation::Open { place, flags, mode } = operation else { return Err(Errno::INVAL.into()) };
+        // By now a file may have taken its name.
+        let pipe = thread.pin(place)?;
+        if !thread.metadata(&pipe).is_some_and(|found| found.file_type().is_fifo()) {
+            return Err(Errno::AGAIN.into());
+        }
+        perform(&Operation::Open { place: pipe, flags: *flags, mode: *mode }, thread)
+    }
+
+    fn announce(
+        &self,
+        state: &mut State,
+        operation: &Operation,
+        touches: Vec<Touch>,
+        call: SystemCall,
+    ) -> Result<(), Obstacle> {
+        for touch in touches.into_iter().filter(|_| self.oversight.announces_changes) {
+            let guarded = state.files.find(touch.paths()[1]).filter(|guarded| self.may_watch(operation, guarded));
+            let aside = guarded.as_ref().map(|guarded| Touch::Create(aside(&guarded.path)));
+            for touch in [touch].into_iter().chain(aside) {
+                if !self.tracer.announce(touch, call, guarded.is_some()) {
+                    return Err(Errno::PERM.into());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn judge_and(
+        &self,
+        state: &mut State,
+        operation: &Operation,
+        carry_out: impl FnOnce() -> Result<Reply, Obstacle>,
+    ) -> Result<Reply, Obstacle> {
+        let (Some(change), Some(turns)) = (operation.changes().first().copied(), &self.turns) else {
+            return carry_out();
+        };
+        loop {
+            let turn = change.wait_for_turn(turns.try_clone()?)?;
+            let config = ConfigChange::of(operation, &mut state.files);
+            let ruling = match &config {
+                Some(config) => self.rule_on_config(state, config),
+                None => self.rule(state, operation),
+            };
+            let watched = match ruling {
+                Ruling::Allow => Vec::new(),
+                Ruling::Watch(paths) => paths,
+                Ruling::Ask(guarded) => {
+                    drop(turn);
+                    self.ask(state, &guarded, config.as_ref())?;
+                    continue;
+                }
+            };
+            if let Some(config) = config {
+                self.separate(state, &config.guarded.path)?;
+                return Ok(config.save().map(|()| Reply::Done)?);
+            }
+            if let Some(place) = operation.altered_in_place() {
+                self.separate(state, &place.real)?;
+            }
+            watched.iter().for_each(|path| self.watch.add(path));
+            let reply = carry_out();
+            watched.iter().for_each(|path| self.watch.follow(path));
+            if let (Operation::Link { from, to }, Ok(_)) = (operation, &reply) {
+                state.hard_links.add(&from.real, &to.real);
+            }
+            return reply;
+        }
+    }
+
+    fn separate(&self, state: &mut State, real: &Path) -> std::io::Result<()> {
+        let State { files, hard_links, .. } = state;
+        let is_kept = || matches!(self.tracer.ask(&Announcement::IsKept(real.into())), Verdict::Allowed);
+        hard_links.separate(real, &self.oversight.scope.writable, |name| files.find(name).is_some(), is_kept)
+    }
+
+    fn rule(&self, state: &mut State, operation: &Operation) -> Ruling {
+        let mut watched = Vec::new();
+        for change in operation.changes() {
+            let changed = state.files.changed_by(change);
+            for guarded in changed.into_iter().filter(|guarded| !state.is_allowed(guarded)) {
+                // Git tries the mode of its config, to learn whether the file system keeps modes.
+                if matches!(operation, Operation::Chmod { .. }) && guarded.kind == Kind::GitConfig {
+                    continue;
+                }
+                if !self.may_watch(operation, &guarded) {
+                    return Ruling::Ask(guarded);
+                }
+                watched.push(guarded.path);
+            }
+        }
+        Ruling::Watch(watched)
+    }
+
+    fn rule_on_config(&self, state: &State, config: &ConfigChange) -> Ruling {
+        if config.risk.is_none() || state.is_allowed(&config.guarded) {
+            Ruling::Allow
+        } else {
+            Ruling::Ask(config.guarded.clone())
+        }
+    }
+
+    /// Copies, clones and worktrees come with such files, nearly always harmless ones, which are written in place.
+    fn may_watch(&self, operation: &Operation, guarded: &Guarded) -> bool {
+        let Guarded { path, kind, is_in_use, .. } = guarded;
+        let is_written = match operation {
+            Operation::Open { place, .. } | Operation::Chmod { place, .. } => place.real == *path,
+            Operation::Rename { .. } => *kind == Kind::GitPlan && !path.is_symlink(),
+            _ => false,
+        };
+        let is_own = || path.symlink_metadata().is_err() || self.watch.has(path);
+        is_written
+            && match kind {
+                Kind::GitPlan => true,
+                Kind::GitHook => false,
+                _ if *is_in_use => false,
+                Kind::GitPointer => !self.watch.has_disarmed_git(),
+                Kind::GitConfig => !self.watch.has_disarmed_git() && is_own(),
+                Kind::Other => is_own(),
+            }
+    }
+
+    /// Holds the call while the user is asked, unless a mount would refuse it whatever they say.
+    fn ask(&self, state: &mut State, guarded: &Guarded, config: Option<&ConfigChange>) -> Result<(), Obstacle> {
+        let Guarded { path, whole, .. } = guarded.clone();
+        let can_wait = config.is_some() || !self.oversight.frozen.iter().any(|frozen| path.starts_with(frozen));
+        let risk = config.and_then(|config| config.risk.clone());
+        if !matches!(self.tracer.ask(&Announcement::Autorun { path, whole, risk, can_wait }), Verdict::Allowed) {
+            return Err(Errno::PERM.into());
+        }
+        self.watch.exempt(&guarded.whole);
+        state.allowed.push(guarded.whole.clone());
+        Ok(())
+    }
+
+    /// Lets Husky write its folder again, and changes nothing. [`finish`](Self::finish) compares.
+    fn draft(&self, state: &mut State, operation: &Operation) -> Option<Result<Reply, Obstacle>> {
+        let (Operation::Open { place, .. } | Operation::Remove { place, .. } | Operation::Chmod { place, .. }) =
+            operation
+        else {
+            return None;
+        };
+        let path = Some(&place.real).filter(|path| is_in_husky(path) && path.is_file())?;
+        let guarded = state.files.find(path).filter(|guarded| !state.is_allowed(guarded) && !self.watch.has(path))?;
+        let Operation::Open { flags, .. } = operation else {
+            return guarded.is_in_use.then_some(Ok(Reply::Done));
+        };
+        Some(in_memory(b"").and_then(|file| {
+            lock(&self.drafts).insert(path.clone(), (guarded, file.try_clone()?));
+            Ok(Reply::opened(file.into(), *flags))
+        }))
+    }
+
+    /// Before a call whose effect cannot be told. Says whether it may go on.
+    pub fn pass_unseen(&self) -> bool {
+        let mut state = lock(&self.state);
+        if let Some(known) = state.may_go_unseen {
+            return known;
+        }
+        let mut is_allowed = !matches!(self.tracer.ask(&Announcement::Unseen), Verdict::Refused);
+        if is_allowed {
+            let files = state.hard_links.all(&self.oversight.scope.writable);
+            is_allowed = files.iter().all(|file| self.separate(&mut state, file).is_ok());
+            self.watch.watch_all();
+        }
+        *state.may_go_unseen.insert(is_allowed)
+    }
+
+    /// Once nothing of the command is left.
+    pub fn finish(&self) {
+        self.watch.finish();
+        for (path, (guarded, draft)) in lock(&self.drafts).iter() {
+            let kept = read_real(path).unwrap_or_default();
+            let mut written = vec![0; kept.len() + 1];
+            if draft.read_at(&mut written, 0).ok().map(|length| &written[..length]) != Some(&kept) {
+                Report::refused(guarded).send();
+            }
+        }
+    }
+}
+
+impl State {
+    fn is_allowed(&self, guarded: &Guarded) -> bool {
+        self.allowed.iter().any(|allowed| guarded.path.starts_with(allowed))
+    }
+}
+
+fn is_in_husky(path: &Path) -> bool {
+    path.parent().is_some_and(|folder| folder.ends_with(HUSKY))
+}
+
+fn in_memory(contents: &[u8]) -> Result<File, Obstacle> {
+    let mut file = File::from(memfd_create("draft", MemfdFlags::CLOEXEC)?);
+    file.write_all(contents)?;
+    file.rewind()?;
+    Ok(file)
+}

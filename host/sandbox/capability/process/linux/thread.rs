@@ -1,0 +1,241 @@
+//! A command's thread that waits in a system call, and the files that its arguments name.
+
+use std::ffi::{CStr, OsStr, OsString};
+use std::fs::{File, Metadata};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Mode, OFlags, ResolveFlags, openat, openat2, readlinkat};
+use rustix::io::Errno;
+
+use crate::grant::private_file;
+use crate::sandbox::policy::{open_real_folder, resolve_from};
+
+const PATH_MAX: usize = libc::PATH_MAX as usize;
+/// A longer path could not be looked up by way of `/proc`.
+const MAX_RESOLVED_BYTES: usize = PATH_MAX - 64;
+/// The kernel takes these only from a process in the right user namespace.
+const ID_MAPS: [&str; 4] = ["uid_map", "gid_map", "projid_map", "setgroups"];
+const PTY_MAJOR: u32 = 136;
+
+/// Why a call cannot be carried out for its thread.
+pub(super) enum Obstacle {
+    /// The kernel does not show what it would do, or the thread has a view of the files of its own.
+    Unseen,
+    /// It would fail so.
+    Failed(Errno),
+}
+
+impl From<Errno> for Obstacle {
+    fn from(errno: Errno) -> Self {
+        Self::Failed(errno)
+    }
+}
+
+impl From<std::io::Error> for Obstacle {
+    fn from(error: std::io::Error) -> Self {
+        Self::Failed(Errno::from_io_error(&error).unwrap_or(Errno::PERM))
+    }
+}
+
+/// The file that an argument names.
+pub(super) struct Place {
+    /// Granted folders have the same paths in the sandbox as outside.
+    pub real: PathBuf,
+    /// `/` or `/.`, with which a path insists on a folder.
+    ending: &'static str,
+    /// For what has no name, such as the pipe behind `/dev/stdout`. `real` is then this descriptor's link in `/proc`.
+    pub pinned: Option<OwnedFd>,
+}
+
+pub(super) struct Thread {
+    /// Its folder in `/proc`.
+    folder: PathBuf,
+    /// Its `/`, if that is not the supervisor's.
+    root: Option<OwnedFd>,
+}
+
+impl Thread {
+    pub fn new(id: u32) -> Self {
+        Self { folder: format!("/proc/{id}").into(), root: None }
+    }
+
+    /// For one that has bubblewrap's mounts.
+    pub fn enter_root(&mut self) -> Result<(), Obstacle> {
+        let root = rustix::fs::open(self.folder.join("root"), OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
+        self.root = Some(root.map_err(|_| Obstacle::Unseen)?);
+        Ok(())
+    }
+
+    pub fn has_own_mounts(&self) -> bool {
+        self.root.is_some()
+    }
+
+    pub fn link(&self, name: &str) -> Result<PathBuf, Obstacle> {
+        self.folder.join(name).read_link().map_err(|_| Obstacle::Unseen)
+    }
+
+    /// The last word of a line of its `status`. For an id, that is the one in its own namespace.
+    pub fn status(&self, field: &str) -> Option<String> {
+        let status = std::fs::read(self.folder.join("status")).ok()?;
+        let status = String::from_utf8_lossy(&status);
+        let line = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))?;
+        line.split_whitespace().next_back().map(Into::into)
+    }
+
+    /// The path at an address, as it is spelled.
+    pub fn spelled(&self, address: u64) -> Result<PathBuf, Obstacle> {
+        let mut bytes = [0; PATH_MAX];
+        let memory = File::open(self.folder.join("mem")).map_err(|_| Obstacle::Unseen)?;
+        let length = memory.read_at(&mut bytes, address).map_err(|_| Errno::FAULT)?;
+        let endless = if length == PATH_MAX { Errno::NAMETOOLONG } else { Errno::FAULT };
+        Ok(OsStr::from_bytes(CStr::from_bytes_until_nul(&bytes[..length]).map_err(|_| endless)?.to_bytes()).into())
+    }
+
+    /// What the thread has open under a number.
+    pub fn descriptor(&self, number: u64) -> Result<Place, Obstacle> {
+        let name = if number as i32 == libc::AT_FDCWD { "cwd".into() } else { format!("fd/{}", number as i32) };
+        match rustix::fs::open(self.folder.join(name), OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) {
+            Ok(opened) => Place::of(opened),
+            Err(Errno::NOENT) => Err(Errno::BADF.into()),
+            Err(_) => Err(Obstacle::Unseen),
+        }
+    }
+
+    /// What a path means to the thread, counted from the folder that it has open under a number.
+    pub fn place(&self, folder: u64, spelled: &Path, follow_last: bool) -> Result<Place, Obstacle> {
+        let bytes = spelled.as_os_str().as_bytes();
+        if bytes.is_empty() {
+            return Err(Errno::NOENT.into());
+        }
+        let start = if spelled.is_absolute() { None } else { Some(self.descriptor(folder)?) };
+        if start.as_ref().is_some_and(|start| start.pinned.is_some()) {
+            return Err(Errno::NOENT.into());
+        }
+        let start = start.map_or("/".into(), |start| start.real);
+        let real = resolve_from(start, spelled, follow_last, &|path| self.read_link(path))?;
+        if real.as_os_str().len() > MAX_RESOLVED_BYTES {
+            return Err(Obstacle::Unseen);
+        }
+        let ending = match bytes.rsplit(|byte| *byte == b'/').next() {
+            Some(b"." | b"..") => "/.",
+            Some(b"") => "/",
+            _ => "",
+        };
+        let place = Place { real: self.terminal_for(real), ending, pinned: None };
+        if place.real.starts_with("/proc") { self.in_proc(place, follow_last) } else { Ok(place) }
+    }
+
+    /// As the thread would find it.
+    fn read_link(&self, path: &Path) -> Option<PathBuf> {
+        if path == Path::new("/proc/self") {
+            return self.status("NStgid").map(Into::into);
+        }
+        if path == Path::new("/proc/thread-self") {
+            return Some(format!("{}/task/{}", self.status("NStgid")?, self.status("NSpid")?).into());
+        }
+        let (folder, rest) = self.as_seen(path);
+        let target = PathBuf::from(OsString::from_vec(readlinkat(folder, rest, Vec::new()).ok()?.into_bytes()));
+        if !path.starts_with("/proc") || target.starts_with("self") {
+            return Some(target);
+        }
+        let place = Place::of(openat(folder, rest, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?).ok()?;
+        place.pinned.is_none().then_some(place.real)
+    }
+
+    /// `/dev/tty` stands for the terminal of whoever opens it.
+    fn terminal_for(&self, real: PathBuf) -> PathBuf {
+        let find = || {
+            let stat = std::fs::read(self.folder.join("stat")).ok()?;
+            // It is the fifth field after the name, which may hold anything.
+            let after_name = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
+            let device = after_name.split_whitespace().nth(4)?.parse().ok()?;
+            (rustix::fs::major(device) == PTY_MAJOR).then(|| format!("/dev/pts/{}", rustix::fs::minor(device)))
+        };
+        if real == Path::new("/dev/tty") { find().map_or(real, Into::into) } else { real }
+    }
+
+    fn in_proc(&self, place: Place, follow_last: bool) -> Result<Place, Obstacle> {
+        let process = place.real.iter().nth(2).unwrap_or("none".as_ref());
+        // The kernel lets a process see all of itself.
+        if self.root.is_none() && Path::new("/proc/self/task").join(process).exists() {
+            return Err(Errno::ACCESS.into());
+        }
+        if self.root.is_some() && ID_MAPS.iter().any(|name| place.real.ends_with(name)) {
+            return Err(Obstacle::Unseen);
+        }
+        if !follow_last || !self.metadata(&place).is_some_and(|found| found.is_symlink()) {
+            return Ok(place);
+        }
+        let (folder, name) = self.reach(&place)?;
+        Place::of(openat(folder, name, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?)
+    }
+
+    fn as_seen<'a>(&self, path: &'a Path) -> (BorrowedFd<'_>, &'a Path) {
+        match &self.root {
+            Some(root) => (root.as_fd(), path.strip_prefix("/").unwrap_or(path)),
+            None => (rustix::fs::CWD, path),
+        }
+    }
+
+    /// Of what is there, and not of where that leads.
+    pub fn metadata(&self, place: &Place) -> Option<Metadata> {
+        if place.pinned.is_some() {
+            return place.real.metadata().ok();
+        }
+        let (folder, rest) = self.as_seen(&place.real);
+        let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        File::from(openat(folder, rest, flags, Mode::empty()).ok()?).metadata().ok()
+    }
+
+    /// The same file, whatever becomes of its name.
+    pub fn pin(&self, place: &Place) -> Result<Place, Obstacle> {
+        let pinned = match &place.pinned {
+            Some(pinned) => pinned.try_clone()?,
+            None => {
+                let (folder, name) = self.reach(place)?;
+                // With an ending such as `/`, the kernel would follow a link after all.
+                let name = Path::new(&name).iter().next().unwrap_or_default();
+                openat(folder, name, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?
+            }
+        };
+        Ok(Place::pinning(pinned))
+    }
+
+    /// The folder and the last name of a place. No link is followed, so this is what has been judged.
+    pub fn reach(&self, place: &Place) -> Result<(OwnedFd, OsString), Obstacle> {
+        if place.pinned.is_some() {
+            return Ok((open_real_folder("/".as_ref())?.into(), place.real.clone().into()));
+        }
+        let parent = place.real.parent().unwrap_or(&place.real);
+        let mut name = place.real.file_name().unwrap_or(".".as_ref()).to_owned();
+        name.push(place.ending);
+        let Some(root) = &self.root else { return Ok((open_real_folder(parent)?.into(), name)) };
+        let rules = ResolveFlags::NO_SYMLINKS | ResolveFlags::IN_ROOT;
+        Ok((openat2(root, parent, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty(), rules)?, name))
+    }
+}
+
+impl Place {
+    /// By its path, if it is a file or folder that has one.
+    fn of(opened: OwnedFd) -> Result<Self, Obstacle> {
+        let pinned = Self::pinning(opened);
+        let link = &pinned.real;
+        let (real, found) = (link.read_link().map_err(|_| Obstacle::Unseen)?, link.metadata()?);
+        if real.is_absolute() && found.nlink() > 0 && (found.is_file() || found.is_dir()) {
+            return Ok(Self { real, ending: "", pinned: None });
+        }
+        // An editor that saves such a file leaves the old one to whoever holds it.
+        let former = real.as_os_str().as_bytes().strip_suffix(b" (deleted)").unwrap_or_default();
+        if private_file(OsStr::from_bytes(former).as_ref()).is_some() {
+            return Err(Errno::ACCESS.into());
+        }
+        Ok(pinned)
+    }
+
+    fn pinning(opened: OwnedFd) -> Self {
+        Self { real: format!("/proc/self/fd/{}", opened.as_raw_fd()).into(), ending: "", pinned: Some(opened) }
+    }
+}

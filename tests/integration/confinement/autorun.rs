@@ -1,0 +1,114 @@
+//! Ordinary work near the files that run unasked succeeds, or names the grant that it needs.
+
+use crate::support::*;
+
+/// As Husky 9 does in `npm install`.
+const HUSKY: &str = r#"
+    const fs = require("fs"), { spawnSync } = require("child_process");
+    const set = spawnSync("git", ["config", "core.hooksPath", ".husky/_"]);
+    if (set.status) process.exit(console.log(`${set.stderr}`));
+    fs.rmSync(".husky/_/husky.sh", { force: true });
+    fs.mkdirSync(".husky/_", { recursive: true });
+    fs.copyFileSync("runner", ".husky/_/h");
+    for (const name of ["pre-commit", "husky.sh"]) fs.writeFileSync(`.husky/_/${name}`, "true\n", { mode: 0o755 });"#;
+const WITH_SETTINGS: &str = r#"mkdir .husky .vscode; echo true >.husky/pre-commit; echo '{"a.path": "b"}' >.vscode/settings.json
+    git add .; git commit -qm settings"#;
+
+fn repositories() -> impl Iterator<Item = Machine> {
+    both_tiers().filter(|machine| machine.has("git")).inspect(|machine| drop(machine.setup(REPOSITORY)))
+}
+
+#[test]
+fn repositories_are_made_cloned_copied_moved_and_removed_in_silence() {
+    let work = r#"set -e; exec 2>&1; git init -q -b main new; cd new; git config user.name A; git config core.fileMode
+        mkdir .husky .vscode src; echo true >.husky/pre-commit; echo '{"editor.tabSize": 2}' >.vscode/settings.json
+        touch src/config; git add .; git commit -qm first; git branch config; git branch hooks/a; cd ..
+        git clone -q new clone; git clone -q --bare new bare.git; git -C clone push -q ../bare.git HEAD:other
+        git -C clone worktree add -q inner; git -C clone sparse-checkout set src
+        git -c protocol.file.allow=always submodule -q add ./new lib; git commit -qm lib; git mv lib library
+        git submodule -q update; git -C library fetch -q
+        cp -a new copy; mkdir deep; mv copy deep/moved; git -C deep/moved status -s; rm -rf new clone bare.git deep"#;
+    for machine in both_tiers_and_users().filter(|machine| machine.has("git")) {
+        machine.setup(REPOSITORY);
+        assert_eq!(machine.shell(&[], work).ok(), "true\n");
+    }
+}
+
+#[test]
+fn a_second_worktree_gets_the_projects_own_settings_and_a_strangers_are_set_aside() {
+    for machine in repositories() {
+        machine.setup(&format!("{WITH_SETTINGS}; git config core.hooksPath .husky; git clone -q . ../outside/other"));
+        assert_eq!(machine.shell(&[], "git worktree add -q inner && git -C inner status -s").ok(), "");
+
+        machine.setup(r#"cd ../outside/other; echo '{"git.path": "x"}' >.vscode/settings.json; git commit -qam other"#);
+        let cloned = machine.shell(&["--allow", "read:../outside"], "git clone -q ../outside/other");
+        cloned.is("ok", &["other/.vscode/settings.json was set aside", "--allow autorun:"]);
+        assert_eq!(
+            machine.setup("ls other/.vscode other/.husky | grep -v :"),
+            "pre-commit\n\nsettings.json.disarmed\n"
+        );
+    }
+}
+
+#[test]
+fn a_switch_that_changes_tracked_settings_names_the_grants_with_which_it_works() {
+    for machine in repositories() {
+        machine.setup(&format!("{WITH_SETTINGS}; git switch -qc other; echo id | tee .husky/* >.vscode/settings.json"));
+        machine.setup("git commit -qam other; git switch -q -");
+        let refused = machine.shell(&[], "git switch -q other");
+        assert_eq!(machine.world.read(".husky/pre-commit"), "true\n");
+        let flags: Vec<_> = refused.grants.iter().flatten().flat_map(|grant| ["--allow", grant]).collect();
+        assert_eq!(flags.len(), 4, "{refused:#?}");
+        assert_eq!(machine.shell(&flags, "git switch -qf other; git status -s; cat .husky/*").ok(), "id\n");
+    }
+}
+
+#[test]
+fn husky_installs_again_and_a_first_or_newer_one_names_its_grant() {
+    for machine in repositories().filter(|machine| machine.has("node")) {
+        machine.world.write("husky.js", HUSKY);
+        machine.world.write("runner", "first\n");
+        machine.shell(&[], "node husky.js").is("ok", &["core.hookspath is not known to be harmless", "autorun:"]);
+        machine.setup("node husky.js");
+        assert_eq!(machine.shell(&[], "node husky.js").ok(), "");
+        machine.shell(&[], "echo second >runner; node husky.js").is("ok", &["autorun:", ".husky"]);
+        assert_eq!(machine.setup("cat .husky/_/*"), "first\ntrue\ntrue\n");
+    }
+}
+
+#[test]
+fn the_grant_that_a_refusal_names_allows_that_change_alone() {
+    for machine in repositories() {
+        for command in ["echo true >.git/hooks/pre-commit", "git config core.pager less"] {
+            let grant = machine.shell(&[], command).is("denied", &[]).grants.remove(0).unwrap();
+            machine.shell(&["--allow", &grant], command).ok();
+            machine.shell(&["--allow", &grant], "touch .mcp.json").is("denied", &["autorun:"]);
+        }
+        let write = json!({ "path": ".vscode/tasks.json", "content": "{}" });
+        machine.world.call_with(&["--allow", "autorun:.vscode"], "write", write).ok();
+    }
+}
+
+#[test]
+fn the_users_own_changes_beside_a_command_stay() {
+    for machine in repositories() {
+        let command = format!("git init -q own; echo began; {}; touch late", wait_for("go"));
+        let mut live = machine.world.spawn(&["call", "--json", "shell", &bash(command).to_string()]);
+        live.until(is_event("call.output"));
+        machine
+            .setup("mkdir .husky .vscode; touch .husky/pre-commit .vscode/settings.json; git config core.pager less");
+        machine.world.write("go", "");
+        assert_eq!(live.finish().finished("1").ok(), "began\n");
+        machine.setup("git config core.pager; test -e .vscode/settings.json -a -e .husky/pre-commit");
+    }
+}
+
+#[test]
+fn hard_links_inside_the_project_still_share_their_file() {
+    for machine in both_tiers() {
+        machine.setup("echo a >one; ln one two; echo a >../outside/stored; ln ../outside/stored lib; chmod 640 lib");
+        let said =
+            machine.shell(&[], "echo b >>one; ln two three; echo c >>three; echo b >>lib; cat two lib; stat -c %a lib");
+        assert_eq!(said.ok(), "a\nb\nc\na\nb\n640\n");
+    }
+}
