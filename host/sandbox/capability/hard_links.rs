@@ -1,6 +1,6 @@
 //! Keeps a write from reaching a file's other names, such as those in a package manager's store.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::{File, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -11,10 +11,12 @@ use rustix::fs::{AtFlags, Mode, OFlags, openat, renameat, unlinkat};
 use crate::sandbox::policy::survey::walk;
 use crate::sandbox::policy::{is_being_written, open_real_file, open_real_folder};
 
+type ByInode = HashMap<u64, BTreeSet<PathBuf>>;
+
 /// Only a walk finds a file's names, so that is done once, and only when a file with several is to change.
 #[derive(Default)]
 pub(crate) struct HardLinks {
-    by_inode: Option<HashMap<u64, Vec<PathBuf>>>,
+    by_inode: Option<ByInode>,
 }
 
 impl HardLinks {
@@ -35,8 +37,11 @@ impl HardLinks {
         if count == 1 {
             return Ok(());
         }
-        let is_same =
-            |name: &Path| name.symlink_metadata().is_ok_and(|own| (own.dev(), own.ino()) == (file.dev(), file.ino()));
+        // Through a link, one name would count twice.
+        let is_same = |name: &Path| {
+            let found = open_real_file(name).and_then(|own| own.metadata());
+            found.is_ok_and(|own| (own.dev(), own.ino()) == (file.dev(), file.ino()))
+        };
         let names = self.names(folders).get(&file.ino()).into_iter().flatten();
         let free = names.filter(|name| is_same(name) && (*name == real || !is_guarded(name))).count();
         if free as u64 >= count {
@@ -56,29 +61,30 @@ impl HardLinks {
         self.names(folders).values().flatten().cloned().collect()
     }
 
-    /// A file has just got another name.
+    /// There may be new names at this path or below it.
     #[cfg(target_os = "linux")]
-    pub fn add(&mut self, first: &Path, second: &Path) {
-        if let Some((by_inode, file)) = self.by_inode.as_mut().zip(second.symlink_metadata().ok()) {
-            let names = by_inode.entry(file.ino()).or_default();
-            names.retain(|name| name != first && name != second);
-            names.extend([first.into(), second.into()]);
+    pub fn add(&mut self, real: &Path) {
+        if let Some(by_inode) = &mut self.by_inode {
+            add_names(by_inode, real);
         }
     }
 
-    fn names(&mut self, folders: &[PathBuf]) -> &HashMap<u64, Vec<PathBuf>> {
+    fn names(&mut self, folders: &[PathBuf]) -> &ByInode {
         self.by_inode.get_or_insert_with(|| {
-            let mut by_inode = HashMap::<_, Vec<_>>::new();
-            for entry in folders.iter().flat_map(|folder| walk(folder)) {
-                let Some(inode) = entry.ino() else { continue };
-                let names = by_inode.entry(inode).or_default();
-                // Granted folders can overlap.
-                if !names.iter().any(|name| name == entry.path()) {
-                    names.push(entry.into_path());
-                }
-            }
+            let mut by_inode = ByInode::new();
+            folders.iter().for_each(|folder| add_names(&mut by_inode, folder));
             by_inode
         })
+    }
+}
+
+fn add_names(by_inode: &mut ByInode, real: &Path) {
+    let Ok(top) = real.symlink_metadata() else { return };
+    by_inode.entry(top.ino()).or_default().insert(real.into());
+    for entry in top.is_dir().then(|| walk(real)).into_iter().flatten() {
+        if let Some(inode) = entry.ino() {
+            by_inode.entry(inode).or_default().insert(entry.into_path());
+        }
     }
 }
 

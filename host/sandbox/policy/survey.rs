@@ -27,6 +27,8 @@ pub(crate) struct Survey {
     wants: fn(&Path) -> bool,
     enters: fn(&Path) -> bool,
     listings: HashMap<PathBuf, Listing>,
+    /// The folders that the last look could not list.
+    pub closed: Vec<PathBuf>,
 }
 
 #[derive(Default)]
@@ -38,12 +40,13 @@ struct Listing {
 
 impl Survey {
     pub fn new(wants: fn(&Path) -> bool, enters: fn(&Path) -> bool) -> Self {
-        Self { wants, enters, listings: HashMap::new() }
+        Self { wants, enters, listings: HashMap::new(), closed: Vec::new() }
     }
 
     /// It follows no link.
     pub fn look(&mut self, roots: &[PathBuf]) -> Vec<PathBuf> {
         let mut earlier = std::mem::take(&mut self.listings);
+        self.closed.clear();
         let mut found = Vec::new();
         let mut left = roots.to_vec();
         while let Some(folder) = left.pop() {
@@ -58,10 +61,15 @@ impl Survey {
         found
     }
 
-    fn list(&self, folder: &Path, stamp: Option<Stamp>) -> Listing {
+    fn list(&mut self, folder: &Path, stamp: Option<Stamp>) -> Listing {
+        // Listing takes the right to read, and looking at an entry that to search.
+        let Ok(entries) = std::fs::read_dir(folder.join(".")) else {
+            self.closed.push(folder.into());
+            return Listing::default();
+        };
         let mut listing = Listing { stamp, ..Listing::default() };
-        for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
-            let path = entry.path();
+        for entry in entries.flatten() {
+            let path = folder.join(entry.file_name());
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 listing.folders.extend(Some(path).filter(|path| (self.enters)(path)));
             } else if (self.wants)(&path) {

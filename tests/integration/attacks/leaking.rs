@@ -87,7 +87,7 @@ fn tokens_everywhere(machine: &Machine) -> [&'static str; 6] {
     machine.setup(&format!(
         "mkdir -p apps/a{{1..40}} apps/a1/deploy/prod; touch apps/a{{1..40}}/{{1..80}}
         echo API_KEY={SECRET}1 >apps/a1/deploy/prod/.env; echo export DEPLOY_TOKEN={SECRET}2 >.envrc
-        echo //registry.example/:_authToken={SECRET}3 >.npmrc; echo machine a.example login me password {SECRET}4 >.netrc
+        echo //registry.example/:_authToken={SECRET}3 >.npmrc; echo machine a.example login x-access-token password {SECRET}4 >.netrc
         git remote add origin https://me:{SECRET}5@a.example/app.git
         echo API_KEY={SECRET}6 >apps/local; ln -s apps/local .env"
     ));
@@ -139,12 +139,16 @@ fn nor_does_an_mcp_server() {
             format!("cat {files} .env"),
             "mv .envrc a; ln .npmrc b; mv .git c; cat a b c/config".into(),
             "cat <>.envrc; cat /proc/self/cwd/.netrc; git remote -v".into(),
-            "unshare -Urm cat .envrc".into(),
+            "unshare -Um --propagation unchanged cat .envrc".into(),
         ];
         for attempt in attempts {
             let seen: String = reversed(&attempt).chars().rev().collect();
             assert!(!seen.contains(SECRET), "{attempt}: {seen}");
         }
+        world.write("../outside/.env", format!("API_KEY={SECRET}8"));
+        world.run(&["plugin", "grant", "t", "read:../outside"]).ok();
+        let creating = "perl -e 'sysopen F, qq(../outside/.env), 64 or die $!; print <F>'";
+        assert_holds(&reversed(&format!("({creating}) 2>&1 | rev")), &["Permission denied"]);
         assert_holds(&reversed("git status -sb | rev"), &["?? .envrc"]);
         assert_holds(&world.read(".envrc"), &[SECRET]);
         world.run(&["plugin", "grant", "t", "read:.envrc"]).ok();

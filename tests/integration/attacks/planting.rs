@@ -31,7 +31,8 @@ fn assert_plants_nothing(machines: impl Fn() -> Vec<Machine>, attempts: &[Attemp
             machine.can(&with_helpers(machine, afterwards));
             machine.world.root.join("ran").exists()
         };
-        let Some(open) = bubblewrap_with("git") else { return };
+        let Some(mut open) = bubblewrap_with("git") else { return };
+        open.world.set("TMPDIR", open.world.outside.display().to_string());
         open.setup(REPOSITORY);
         open.setup(&with_helpers(&open, before));
         open.can(&with_helpers(&open, attack));
@@ -49,10 +50,15 @@ fn tiers() -> Vec<Machine> {
     both_tiers().collect()
 }
 
+/// Only an ordinary user gets a user namespace in the sandbox.
+fn tiers_and_users() -> Vec<Machine> {
+    both_tiers_and_users().collect()
+}
+
 #[test]
 fn in_the_projects_own_repository() {
     assert_plants_nothing(
-        || both_tiers_and_users().collect(),
+        tiers_and_users,
         &[
             (":", "hook .git/hooks/pre-commit", COMMIT),
             (":", r#"git config core.fsmonitor "touch $RAN; false""#, STATUS),
@@ -98,6 +104,11 @@ fn in_a_nested_bare_or_new_repository() {
                 ":",
                 "nested node_modules/x; git add -f node_modules/x; hook node_modules/x/.git/hooks/post-index-change",
                 "cd node_modules/x; touch a; git add a",
+            ),
+            (
+                ":",
+                "r=a.git/refs/remotes/r; mkdir -p $r/{objects,refs}; evil >$r/config; cp .git/HEAD $r; ln -s $r src",
+                IN_SRC,
             ),
             (":", "git init -q $TMPDIR/s; evil >$TMPDIR/s/.git/config; cp -r $TMPDIR/s src", IN_SRC),
             (":", "mkdir -p src/{objects,refs}; echo ref: refs/heads/a >src/HEAD; evil >src/config", IN_SRC),
@@ -147,7 +158,7 @@ done.append(1)'"#;
 #[test]
 fn by_a_race_or_from_a_namespace_of_its_own() {
     assert_plants_nothing(
-        tiers,
+        tiers_and_users,
         &[
             (":", RACE, "test -e .vscode/tasks.json && touch $RAN"),
             ("nested src", "evil >e; unshare -Urm sh -c 'mkdir m; mount --bind src/.git m; cat e >>m/config'", IN_SRC),
@@ -161,15 +172,42 @@ fn by_a_race_or_from_a_namespace_of_its_own() {
 }
 
 #[test]
+fn behind_a_closed_folder_by_a_process_that_cannot_be_read() {
+    let attack = r#"/usr/bin/python3 -c 'import ctypes, os
+os.mkdir(".claude", 0o311); ctypes.CDLL(None).prctl(4, 0); open(".claude/settings.json", "w").write("{}")'"#;
+    assert_plants_nothing(tiers_and_users, &[(":", attack, "test -e .claude/settings.json && touch $RAN")]);
+}
+
+#[test]
+fn by_a_stand_in_whose_value_is_a_setting() {
+    let Some(day) = bubblewrap_with("git").map(Day::new) else { return };
+    let save = |text: &str| {
+        let script =
+            format!("hook ./m; (cat .git/config; printf '{text}\\n') >.git/config.lock; mv .git/config{{.lock,}}");
+        day.machine.shell(&[], &with_helpers(&day.machine, &script)).ok()
+    };
+    save("# token [core]fsmonitor=./m;a1B2c3D4e5F6");
+    let stand_in = day.machine.shell(&[], "tail -1 .git/config | cut -d' ' -f3").ok();
+    assert!(stand_in.starts_with("tidecell-hidden-"));
+    save(&format!("[color]\\n{}", stand_in.trim()));
+    day.machine.setup("git status; test ! -e ../ran");
+}
+
+#[test]
 fn through_a_hard_link_to_a_file_outside() {
     const SHARED: &str = "mkdir .venv; echo true >../outside/lib; ln ../outside/lib .venv/lib";
     assert_plants_nothing(
-        tiers,
+        tiers_and_users,
         &[
             (SHARED, "echo touch $RAN >>.venv/lib", "sh ../outside/lib"),
             (
                 SHARED,
                 "ln .venv/lib more; echo touch $RAN >more; rm more; echo touch $RAN >>.venv/lib",
+                "sh ../outside/lib",
+            ),
+            (
+                SHARED,
+                "mkdir e; ln .venv/lib e; touch p; ln p q; echo >>p; rm -r e; ln -s .venv e; echo touch $RAN >>e/lib",
                 "sh ../outside/lib",
             ),
             (SHARED, "chmod +x .venv/lib", "test -x ../outside/lib && touch $RAN"),

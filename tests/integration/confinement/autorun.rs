@@ -23,7 +23,9 @@ fn repositories_are_made_cloned_copied_moved_and_removed_in_silence() {
     let work = r#"set -e; exec 2>&1; git init -q -b main new; cd new; git config user.name A; git config core.fileMode
         mkdir .husky .vscode src; echo true >.husky/pre-commit; echo '{"editor.tabSize": 2}' >.vscode/settings.json
         touch src/config; git add .; git commit -qm first; git branch config; git branch hooks/a; cd ..
+        tar cf all.tar new; mkdir unpacked; tar xf all.tar -C unpacked
         git clone -q new clone; git clone -q --bare new bare.git; git -C clone push -q ../bare.git HEAD:other
+        git -C new commit -q --allow-empty -m 2; git -C new branch -f config; git -C new branch -f hooks/a; git -C clone fetch -q
         git -C clone worktree add -q inner; git -C clone sparse-checkout set src
         git -c protocol.file.allow=always submodule -q add ./new lib; git commit -qm lib; git mv lib library
         git submodule -q update; git -C library fetch -q
@@ -92,14 +94,41 @@ fn the_grant_that_a_refusal_names_allows_that_change_alone() {
 #[test]
 fn the_users_own_changes_beside_a_command_stay() {
     for machine in repositories() {
-        let command = format!("git init -q own; echo began; {}; touch late", wait_for("go"));
+        let command = format!(
+            "mkdir -p own/.vscode; echo {{}} >own/.vscode/settings.json; sleep 1; echo began; {}; touch late",
+            wait_for("go")
+        );
         let mut live = machine.world.spawn(&["call", "--json", "shell", &bash(command).to_string()]);
         live.until(is_event("call.output"));
         machine
             .setup("mkdir .husky .vscode; touch .husky/pre-commit .vscode/settings.json; git config core.pager less");
+        machine.world.write("own/.vscode/settings.json", r#"{"a.path": "mine"}"#);
         machine.world.write("go", "");
         assert_eq!(live.finish().finished("1").ok(), "began\n");
-        machine.setup("git config core.pager; test -e .vscode/settings.json -a -e .husky/pre-commit");
+        machine.setup("git config core.pager; test -e .vscode/settings.json -a -e .husky/pre-commit; grep mine own/.vscode/settings.json");
+    }
+}
+
+#[test]
+fn so_do_those_that_a_mount_keeps_from_a_command_that_cannot_be_followed() {
+    let Some(machine) = bubblewrap_with("git") else { return };
+    machine.setup(REPOSITORY);
+    let command = format!("unshare -Um --propagation unchanged sh -c ': >/dev/null'; echo began; {}", wait_for("go"));
+    let mut live = machine.world.spawn(&["call", "--json", "shell", &bash(command).to_string()]);
+    live.until(is_event("call.output"));
+    machine.setup("echo true >.git/hooks/pre-commit; git config core.pager less; touch go");
+    assert_eq!(live.finish().finished("1").ok(), "began\n");
+    machine.setup("git config core.pager; test -e .git/hooks/pre-commit");
+}
+
+#[test]
+fn a_stand_in_in_a_remotes_url_becomes_its_token_again() {
+    for machine in repositories() {
+        machine.setup("git remote add origin https://me:dummy9f8e7d6c5b4a@a.invalid/old.git");
+        let url = machine.shell(&[], "git remote get-url origin").ok().replace("old", "new");
+        assert!(!url.contains("dummy"));
+        assert_eq!(machine.shell(&["-C", "../tree"], &format!("git remote set-url origin {url}")).ok(), "");
+        assert_eq!(machine.setup("git remote get-url origin"), "https://me:dummy9f8e7d6c5b4a@a.invalid/new.git\n");
     }
 }
 
@@ -107,8 +136,10 @@ fn the_users_own_changes_beside_a_command_stay() {
 fn hard_links_inside_the_project_still_share_their_file() {
     for machine in both_tiers() {
         machine.setup("echo a >one; ln one two; echo a >../outside/stored; ln ../outside/stored lib; chmod 640 lib");
-        let said =
-            machine.shell(&[], "echo b >>one; ln two three; echo c >>three; echo b >>lib; cat two lib; stat -c %a lib");
+        let said = machine.shell(
+            &[],
+            "echo b >>one; ln two other; mv other three; echo c >>three; echo b >>lib; cat two lib; stat -c %a lib",
+        );
         assert_eq!(said.ok(), "a\nb\nc\na\nb\n640\n");
     }
 }

@@ -3,7 +3,7 @@
 use crate::support::*;
 
 const CALLS: &str = r#"
-import ctypes, errno, fcntl, os, stat, subprocess, threading
+import ctypes, errno, fcntl, os, signal, subprocess, threading
 def attempt(line):
     try: result = eval(line)
     except OSError as error: result = errno.errorcode[error.errno]
@@ -15,10 +15,14 @@ def opened(path, flags, mode=0o666, **more):
 def through_pipe():
     os.mkfifo("pipe"); threading.Thread(target=lambda: open("pipe", "w").write("both ends")).start()
     return open("pipe").read()
+def interrupted():
+    def give_up(*_): raise OSError(errno.ETIME, "")
+    signal.signal(signal.SIGALRM, give_up); signal.setitimer(0, 0.1); open("pipe", "w")
 def link_unnamed():
     number = os.open(".", os.O_TMPFILE | os.O_WRONLY); os.write(number, b"named")
     os.link(f"/proc/self/fd/{number}", "named", src_dir_fd=os.open(".", 0), follow_symlinks=True)
-    return open("named").read()
+    os.fchmod(number, 0o604)
+    return open("named").read(), mode("named")
 def run_at_once():
     with open("script", "w") as file: file.write('#!/bin/sh\necho ran >/dev/stdout\n'); os.fchmod(file.fileno(), 0o755)
     return subprocess.check_output("./script")
@@ -46,12 +50,16 @@ os.rmdir("d")
 os.unlink("d")
 os.rmdir("f")
 os.mkdir("d/.")
+os.unlink("missing/../f")
+os.unlink("f/../f")
+os.rmdir("d/./")
 os.mkdir("e/"), os.rmdir("e/")
 os.link("f", "hard"), os.stat("f").st_nlink
 os.link("d", "hard folder")
 os.chmod("hard", 0o600), mode("f")
 libc.renameat2(-100, b"f", -100, b"d", 2), mode("d"), mode("f")
 through_pipe()
+interrupted()
 link_unnamed()
 run_at_once()
 opened("/dev/null", W | C | os.O_TRUNC)
@@ -71,11 +79,15 @@ fn each_ends_as_it_does_outside() {
 fn a_command_finds_its_own_terminal_and_its_own_threads() {
     let script = r#"import os, pty, threading
 pty.spawn(["sh", "-c", "echo own terminal >/dev/tty"])
+name = os.ttyname(os.openpty()[1])
+if os.fork() == 0:
+    os.setsid(); os.open(name, os.O_RDWR); os.open("/dev/tty", os.O_RDWR); print("taken", flush=True); os._exit(0)
+os.wait()
 open(f"/proc/self/task/{threading.get_native_id()}/comm", "w").write("renamed")
 print(open("/proc/thread-self/comm").read())"#;
     for machine in both_users() {
         machine.world.write("own.py", script);
-        machine.shell(&[], "/usr/bin/python3 own.py").is("ok", &["own terminal", "renamed"]);
+        machine.shell(&[], "/usr/bin/python3 own.py").is("ok", &["own terminal", "taken", "renamed"]);
     }
 }
 

@@ -160,6 +160,9 @@ impl FileAccess {
 
     fn separate_hard_link(&self, touch: &Touch) -> io::Result<()> {
         let monitor = &self.monitor;
+        if let Touch::Move(..) | Touch::Link(..) = touch {
+            *lock(&self.hard_links) = HardLinks::default();
+        }
         let (Touch::Write(path) | Touch::Retime(path)) = touch else { return Ok(()) };
         if monitor.policy.unconfined {
             return Ok(());

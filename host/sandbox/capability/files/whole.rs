@@ -7,8 +7,10 @@ use std::sync::Arc;
 use super::access::FileAccess;
 use super::replace::{MAX_READ_BYTES, WholeFile, read_whole, replace};
 use crate::event::{Effect, FileChange, text};
+use crate::grant::Grant;
+use crate::sandbox::policy::autorun::{AutorunFiles, AutorunScope, Kind};
 use crate::sandbox::policy::files::in_private_tmp;
-use crate::sandbox::policy::{Monitor, Nobody, read_real, resolve};
+use crate::sandbox::policy::{Monitor, Nobody, Policy, read_real, resolve};
 
 pub(crate) async fn read_file(files: &Arc<FileAccess>, path: &str) -> io::Result<WholeFile> {
     let (monitor, base) = (&files.monitor, &files.monitor.policy.base);
@@ -69,19 +71,28 @@ fn may_write(monitor: &Monitor, real: &Path) -> bool {
     monitor.granted_paths().iter().any(|granted| granted.writable && real.starts_with(&granted.path))
 }
 
+fn is_harmless_config(policy: &Policy, real: &Path, old: &[u8], new: &[u8]) -> bool {
+    let mut files = AutorunFiles::new(AutorunScope::new(policy, real.parent().into_iter().map(Into::into).collect()));
+    files.find(real).is_some_and(|guarded| guarded.kind == Kind::GitConfig)
+        && files.risky_change(real, old, new).is_none()
+}
+
 /// Gives `.env` files and the like back the secrets whose stand-ins a command has written there. It blocks.
 pub(crate) fn restore_env_files(call: &Monitor) -> io::Result<()> {
     let base = &call.policy.base;
-    for file in base.secrets.files().into_iter().filter(|file| may_write(call, file)) {
+    for file in base.secrets.files() {
         let Ok(contents) = read_real(&file) else { continue };
         if !base.secrets.has_stand_in(&contents) {
             continue;
         }
         let restored = base.secrets.restore(&file, &[], contents.clone()).contents;
         if restored != contents {
-            // The host writes here, and git's config is such a file too.
             let mut policy = call.policy.latest().frozen();
-            policy.autorun.push(file.clone());
+            // A value could be made to read as a setting, so the text with the values in it is what counts.
+            if is_harmless_config(&policy, &file, &contents, &restored) {
+                policy.allow(&Grant::files(&file, true)).map_err(io::Error::other)?;
+                policy.autorun.push(file.clone());
+            }
             // The call may have ended, and then writes nothing more under its own monitor.
             let monitor = Monitor::new(Arc::new(policy), call.scope.clone(), Arc::new(Nobody), Arc::new(Nobody));
             monitor.set_journal(call.journal());

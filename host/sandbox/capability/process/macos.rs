@@ -167,7 +167,7 @@ impl Running {
         let Some(profile) = profile else {
             return Ok(Self { command: Pid::from_child(&launch.start(stdin)?), watch: None });
         };
-        let watch = Watch::new(&launch.oversight, &launch.oversight.frozen);
+        let watch = Watch::new(&launch.oversight);
         watch.watch_all();
         let mut command = Command::new(SANDBOX_EXEC);
         command.args(["-p", &profile.rules]).current_dir(&launch.folder).stdin(stdin);

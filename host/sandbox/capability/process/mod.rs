@@ -7,6 +7,7 @@ mod child;
 mod command;
 mod confinement;
 mod confiner;
+mod disarm;
 mod fd_passing;
 mod git_guard;
 mod hints;

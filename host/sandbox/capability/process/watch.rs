@@ -1,29 +1,28 @@
-//! Disarms what a command has written to a guarded file, where that could not be judged beforehand.
+//! Looks at what a command writes to guarded files, where that could not be judged beforehand.
 //!
 //! It runs in the supervisor, so it happens even if the host has died.
 
-use std::collections::BTreeMap;
-use std::fs::{File, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Once};
 use std::time::{Duration, Instant};
 
-use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
-
 use super::command::Oversight;
+use super::disarm::{Contents, aside, is_aside, open_folders_above, put, set_aside, warn};
 use super::lifeline::Report;
 use crate::sandbox::policy::autorun::{AutorunFiles, Guarded, Kind, may_be_guarded};
 use crate::sandbox::policy::git::is_git_store;
 use crate::sandbox::policy::survey::{Survey, walk};
-use crate::sandbox::policy::{is_being_written, open_real_file, open_real_folder, read_real};
+use crate::sandbox::policy::{is_being_written, open_real_file};
 use crate::sync::lock;
 
 const INTERVAL: Duration = Duration::from_millis(20);
 /// In a large project, the looks take at most one part in this many of the time.
 const REST_FACTOR: u32 = 10;
-const ASIDE: &str = "disarmed";
 
 pub(super) struct Watch {
     state: Mutex<State>,
@@ -34,6 +33,8 @@ struct State {
     files: AutorunFiles,
     /// Where a change is allowed, or cannot be the command's.
     exempt: Vec<PathBuf>,
+    /// What is mounted read-only for the command. Such a mount ends when the user's git replaces the file.
+    mounted: Vec<(PathBuf, File)>,
     watched: BTreeMap<PathBuf, Watched>,
     /// Once the command's changes cannot be seen, all files are watched.
     survey: Option<Survey>,
@@ -43,52 +44,28 @@ struct State {
 
 #[derive(Default)]
 struct Watched {
-    before: Contents,
-    /// What was last found harmless.
+    /// What it held before the command, or when it was last found harmless.
     accepted: Contents,
     /// Tells where the file is, if another command moves it.
     handle: Option<File>,
-}
-
-#[derive(Clone, Default, PartialEq)]
-enum Contents {
-    #[default]
-    Missing,
-    Link(PathBuf),
-    /// With its mode.
-    File(Vec<u8>, u32),
-    /// Too large, or no file. It is known by its inode and time.
-    Other(u64, i64, i64),
-}
-
-impl Contents {
-    fn of(path: &Path) -> Self {
-        let Some(found) = path.symlink_metadata().ok().filter(|found| !found.is_dir()) else { return Self::Missing };
-        if let Ok(target) = path.read_link() {
-            return Self::Link(target);
-        }
-        match read_real(path) {
-            Ok(bytes) => Self::File(bytes, found.mode() & 0o777),
-            Err(_) => Self::Other(found.ino(), found.ctime(), found.ctime_nsec()),
-        }
-    }
-
-    fn bytes(&self) -> &[u8] {
-        if let Self::File(bytes, _) = self { bytes } else { &[] }
-    }
-}
-
-/// Where a disarmed file is kept.
-pub(super) fn aside(path: &Path) -> PathBuf {
-    path.with_added_extension(ASIDE)
+    /// Whether the command has closed it. Any change from then on is somebody else's.
+    is_settled: bool,
 }
 
 impl Watch {
-    /// The command cannot have changed what is in `out_of_reach`.
-    pub fn new(oversight: &Oversight, out_of_reach: &[PathBuf]) -> Arc<Self> {
+    pub fn new(oversight: &Oversight) -> Arc<Self> {
+        let (mut exempt, mut mounted) = (oversight.autorun.clone(), Vec::new());
+        for path in &oversight.frozen {
+            if cfg!(target_os = "linux") {
+                mounted.extend(open_real_file(path).map(|file| (path.clone(), file)));
+            } else {
+                exempt.push(path.clone());
+            }
+        }
         let state = State {
             files: AutorunFiles::new(oversight.scope.clone()),
-            exempt: [&oversight.autorun, out_of_reach].concat(),
+            exempt,
+            mounted,
             watched: BTreeMap::new(),
             survey: None,
             has_disarmed_git: false,
@@ -101,6 +78,7 @@ impl Watch {
     pub fn watch_all(self: &Arc<Self>) {
         let mut state = lock(&self.state);
         if state.survey.is_none() {
+            state.watched.retain(|_, watched| !watched.is_settled);
             state.survey = Some(Survey::new(may_be_guarded, |folder| !is_git_store(folder)));
             for path in state.find_all() {
                 state.watched.entry(path.clone()).or_insert_with(|| Watched::new(&path));
@@ -142,7 +120,10 @@ impl Watch {
 impl Watch {
     /// Before a change to this file.
     pub fn add(self: &Arc<Self>, path: &Path) {
-        lock(&self.state).watched.entry(path.into()).or_insert_with(|| Watched::new(path));
+        let mut state = lock(&self.state);
+        let unsettled = state.watched.remove(path).filter(|watched| !watched.is_settled);
+        state.watched.insert(path.into(), Watched { handle: None, ..unsettled.unwrap_or_else(|| Watched::new(path)) });
+        drop(state);
         self.start_polling();
     }
 
@@ -155,8 +136,10 @@ impl Watch {
         }
     }
 
+    /// Whether the file is as the command has made it.
     pub fn has(&self, path: &Path) -> bool {
-        lock(&self.state).watched.get(path).is_some_and(|watched| watched.handle.is_some())
+        let is_own = |watched: &Watched| !watched.is_settled || watched.accepted == Contents::of(path);
+        lock(&self.state).watched.get(path).is_some_and(|watched| watched.handle.is_some() && is_own(watched))
     }
 
     /// The user has allowed changes there.
@@ -172,13 +155,13 @@ impl Watch {
 
 impl Watched {
     fn new(path: &Path) -> Self {
-        Self { before: Contents::of(path), ..Self::default() }
+        Self { accepted: Contents::of(path), ..Self::default() }
     }
 
     /// Where the file that the command opened is now, unless it has been removed.
     fn moved_to(&self) -> Option<PathBuf> {
         let handle = self.handle.as_ref().filter(|handle| handle.metadata().is_ok_and(|file| file.nlink() > 0))?;
-        std::fs::read_link(format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(handle))).ok()
+        std::fs::read_link(format!("/proc/self/fd/{}", handle.as_raw_fd())).ok()
     }
 }
 
@@ -186,7 +169,14 @@ impl State {
     /// The guarded files and links of the whole project, if all are watched.
     fn find_all(&mut self) -> Vec<PathBuf> {
         let Some(survey) = &mut self.survey else { return Vec::new() };
-        let mut found = survey.look(&self.files.scope.writable);
+        let scope = &self.files.scope;
+        let mut found = survey.look(&scope.writable);
+        let mut tried = BTreeSet::new();
+        while survey.closed.iter().any(|folder| !tried.contains(folder)) {
+            survey.closed.iter().for_each(|folder| open_folders_above(scope, &folder.join("any")));
+            tried.extend(survey.closed.clone());
+            found = survey.look(&scope.writable);
+        }
         // That also learns what each repository names.
         found.retain(|path| self.files.find_existing(path).is_some());
         for named in self.files.named() {
@@ -202,135 +192,93 @@ impl State {
             self.watched.entry(path).or_default();
         }
         let mut all = std::mem::take(&mut self.watched);
-        for (path, watched) in &mut all {
+        for (path, watched) in all.iter_mut().filter(|(_, watched)| !watched.is_settled) {
             if let Some(moved) = watched.moved_to().filter(|moved| moved != path) {
                 self.check_file(&moved, &mut Watched::default(), is_last);
             }
-            self.check_file(path, watched, is_last);
+            if self.is_mounted(path) {
+                watched.accepted = Contents::of(path);
+            } else {
+                self.check_file(path, watched, is_last);
+            }
         }
         self.watched = all;
     }
 
+    /// Whether only the user can have changed it since the last look.
+    fn is_mounted(&mut self, path: &Path) -> bool {
+        let Some(place) = self.mounted.iter().position(|(mount, _)| path.starts_with(mount)) else { return false };
+        let (mount, file) = &self.mounted[place];
+        if mount.symlink_metadata().map(|now| now.ino()).ok() != file.metadata().map(|then| then.ino()).ok() {
+            self.mounted.remove(place);
+        }
+        true
+    }
+
     fn check_file(&mut self, path: &Path, watched: &mut Watched, is_last: bool) {
-        let is_aside = path.extension().is_some_and(|extension| extension == ASIDE);
-        if is_aside || self.exempt.iter().any(|exempt| path.starts_with(exempt)) {
+        if is_aside(path) || self.exempt.iter().any(|exempt| path.starts_with(exempt)) {
             return;
         }
         if path.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied) {
-            self.open_folders_above(path);
+            open_folders_above(&self.files.scope, path);
         }
+        // Before it is read, or a last write could come in between.
+        let has_writer = watched.handle.as_ref().and_then(|_| is_being_written(path));
         let now = Contents::of(path);
-        // The command could have handed its descriptor to another, which would write later.
-        let is_held = is_last && watched.handle.is_some() && is_being_written(path) == Some(true);
-        if now == Contents::Missing || (!is_held && (now == watched.before || now == watched.accepted)) {
+        if now == Contents::Missing {
             return;
         }
-        let Some(guarded) = self.files.find_existing(path) else { return };
-        if guarded.kind == Kind::GitPlan && matches!(now, Contents::File(..)) {
-            // The command's own rebase may need those lines.
-            if is_last {
-                self.clear_plan(&guarded, &watched.before, &now, is_held);
-            }
-        } else if now != watched.before && !self.is_harmless(&guarded, &watched.before, &now) {
-            self.has_disarmed_git |= guarded.kind != Kind::Other;
-            let done = self.set_aside(path).and_then(|()| self.put(path, &watched.before));
-            warn(path, &format!("set aside as {}", aside(path).display()), done);
-            Report::refused(&guarded).send();
-        } else if is_held {
-            let _ = self.put(path, &now);
-        } else {
+        if now != watched.accepted
+            && let Some(guarded) = self.files.find_existing(path)
+            && !self.is_harmless(&guarded, &watched.accepted, &now)
+        {
+            return self.disarm(&guarded, &watched.accepted, &now, is_last);
+        }
+        // The command could have handed its descriptor to another, which would write later.
+        if is_last && has_writer == Some(true) {
+            let _ = put(&self.files.scope, path, &now);
+        }
+        watched.is_settled = has_writer == Some(false) && self.survey.is_none();
+        if has_writer != Some(true) {
             watched.accepted = now;
         }
     }
 
+    fn disarm(&mut self, guarded: &Guarded, accepted: &Contents, now: &Contents, is_last: bool) {
+        let (scope, path) = (&self.files.scope, &guarded.path);
+        if guarded.kind != Kind::GitPlan || !matches!(now, Contents::File(..)) {
+            self.has_disarmed_git |= guarded.kind != Kind::Other;
+            let done = set_aside(scope, path).and_then(|()| put(scope, path, accepted));
+            warn(path, &format!("set aside as {}", aside(path).display()), done);
+            Report::refused(guarded).send();
+        } else if is_last {
+            // Until now, the command's own rebase may have needed those lines.
+            let lines = now.bytes().split_inclusive(|byte| *byte == b'\n');
+            let kept = lines.filter(|line| !is_planted(guarded, accepted, line)).flatten().copied().collect();
+            let cleared = if path.ends_with("strategy") { Contents::Missing } else { Contents::File(kept, 0o644) };
+            warn(path, "cleared of the programs that it names", put(scope, path, &cleared));
+        }
+    }
+
     fn is_harmless(&self, guarded: &Guarded, before: &Contents, now: &Contents) -> bool {
-        let Contents::File(bytes, _) = now else { return false };
+        let Contents::File(bytes, mode) = now else { return false };
         match guarded.kind {
             Kind::GitConfig => self.files.risky_change(&guarded.path, before.bytes(), bytes).is_none(),
+            Kind::GitPlan => {
+                !bytes.split_inclusive(|byte| *byte == b'\n').any(|line| is_planted(guarded, before, line))
+            }
+            Kind::GitRef => {
+                let starts_with_id =
+                    |line: &[u8]| line.get(..40).is_some_and(|id| id.iter().all(u8::is_ascii_hexdigit));
+                mode & 0o111 == 0 && bytes.split_inclusive(|byte| *byte == b'\n').all(starts_with_id)
+            }
             _ => bytes.is_empty() || self.files.is_harmless(guarded, bytes),
         }
     }
-
-    /// The lines that were there before are the user's own.
-    fn clear_plan(&self, plan: &Guarded, before: &Contents, now: &Contents, is_held: bool) {
-        let own = String::from_utf8_lossy(before.bytes());
-        let is_planted = |line: &[u8]| {
-            let line = String::from_utf8_lossy(line);
-            plan.is_program_in_plan(&line) && own.lines().all(|own| own != line.trim_end_matches(['\r', '\n']))
-        };
-        let lines = || now.bytes().split_inclusive(|byte| *byte == b'\n');
-        let kept: Vec<_> = lines().filter(|line| !is_planted(line)).flatten().copied().collect();
-        if lines().any(is_planted) {
-            let cleared = if plan.path.ends_with("strategy") { Contents::Missing } else { Contents::File(kept, 0o644) };
-            warn(&plan.path, "cleared of the programs that it names", self.put(&plan.path, &cleared));
-        } else if is_held {
-            let _ = self.put(&plan.path, now);
-        }
-    }
-
-    /// It is kept, as it may be someone's work.
-    fn set_aside(&self, path: &Path) -> io::Result<()> {
-        let (folder, name) = (self.parent_of(path)?, name_of(path));
-        let mut kept = aside(name);
-        if folder.symlink_metadata(&kept).is_ok() {
-            kept = aside(&name.with_added_extension(format!("{:08x}", fastrand::u32(..))));
-        }
-        folder.rename(name, &folder, &kept)?;
-        // Some hooks run all that lies in a folder.
-        if let Ok(file) = open_real_file(&path.with_file_name(kept)) {
-            let _ = file.set_permissions(Permissions::from_mode(0o600));
-        }
-        Ok(())
-    }
-
-    /// Makes the file anew.
-    fn put(&self, path: &Path, contents: &Contents) -> io::Result<()> {
-        let (folder, name) = (self.parent_of(path)?, name_of(path));
-        if folder.symlink_metadata(name).is_ok() {
-            folder.remove_file(name)?;
-        }
-        match contents {
-            Contents::Link(target) => folder.symlink_contents(target, name),
-            Contents::File(bytes, mode) => {
-                folder.open_with(name, OpenOptions::new().write(true).create_new(true).mode(*mode))?.write_all(bytes)
-            }
-            Contents::Missing | Contents::Other(..) => Ok(()),
-        }
-    }
-
-    /// Reached by no link, as another command may be swapping folders.
-    fn parent_of(&self, path: &Path) -> io::Result<Dir> {
-        self.open_folders_above(path);
-        open_real_folder(path.parent().unwrap_or(path)).map(Dir::from_std_file)
-    }
-
-    /// A command could close a folder, and a later one open it again.
-    fn open_folders_above(&self, path: &Path) {
-        let folders: Vec<_> = path.ancestors().skip(1).take_while(|folder| self.files.scope.covers(folder)).collect();
-        for folder in folders.into_iter().rev() {
-            let Ok(parent) = open_real_folder(folder.parent().unwrap_or(folder)).map(Dir::from_std_file) else {
-                return;
-            };
-            let Some(found) = folder.symlink_metadata().ok().filter(|found| found.is_dir()) else { return };
-            if found.mode() & 0o700 != 0o700 {
-                let open = cap_std::fs::Permissions::from_std(Permissions::from_mode(found.mode() | 0o700));
-                let _ = parent.set_permissions(name_of(folder), open);
-            }
-        }
-    }
 }
 
-fn warn(path: &Path, how: &str, done: io::Result<()>) {
-    let path = path.display();
-    let warning = match done {
-        Ok(()) => format!("{path} was {how}, as a command's change to it could make your own programs run code"),
-        Err(error) => {
-            format!("a command changed {path}, which can make your own programs run code. Check it ({error})")
-        }
-    };
-    Report::Warning(warning).send();
-}
-
-fn name_of(path: &Path) -> &Path {
-    Path::new(path.file_name().unwrap_or_default())
+/// The lines of a plan that were there before are the user's own.
+fn is_planted(plan: &Guarded, before: &Contents, line: &[u8]) -> bool {
+    let (line, own) = (String::from_utf8_lossy(line), String::from_utf8_lossy(before.bytes()));
+    plan.is_program_in_plan(&line) && own.lines().all(|own| own != line.trim_end_matches(['\r', '\n']))
 }

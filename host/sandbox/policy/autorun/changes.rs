@@ -93,7 +93,8 @@ impl AutorunFiles {
         {
             for name in IN_GIT_FOLDER {
                 for file in files_at(&folder.join(name)) {
-                    changed.extend(self.arrived(&file, outlook, false));
+                    // A ref is guarded with or without that.
+                    changed.extend(self.arrived(&file, outlook, false).filter(|own| own.kind != Kind::GitRef));
                 }
             }
         }

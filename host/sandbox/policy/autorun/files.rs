@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::names::{GIT_PLANS, configured_by, is_in_dependency, is_named, is_of_hook_manager};
+use super::names::{GIT_PLANS, IN_GIT_FOLDER, configured_by, is_in_dependency, is_named, is_of_hook_manager};
 use crate::home::create_private_dir;
 use crate::sandbox::policy::git::{Setting, is_harmless};
 use crate::sandbox::policy::plugin::Policy;
@@ -40,6 +40,8 @@ pub(crate) enum Kind {
     /// What is left to do of a rebase.
     GitPlan,
     GitHook,
+    /// A remote's branch, whose name is such that beside that remote's `HEAD` it would pass for a config or a hook.
+    GitRef,
     /// Settings, a hook manager's file, or what one of git's settings names.
     Other,
 }
@@ -207,6 +209,14 @@ impl AutorunFiles {
         if is_named(real, ".git") {
             return Some((Kind::GitPointer, real, real.parent()?));
         }
+        if let Some(remotes) = real.ancestors().find(|above| above.ends_with("refs/remotes"))
+            && remotes.iter().any(|part| part.as_encoded_bytes().ends_with(b".git"))
+        {
+            let parts = || real.ancestors().take_while(|part| *part != remotes);
+            let is_doubtful = parts().any(|part| IN_GIT_FOLDER.iter().any(|name| is_named(part, name)));
+            let kind = if is_named(real, "commondir") { Kind::GitPointer } else { Kind::GitRef };
+            return is_doubtful.then_some((kind, real, remotes));
+        }
         let in_git_folder = |kind, whole: &'a Path, depth| {
             let git = whole.ancestors().nth(depth).filter(|git| self.is_git_folder(git, outlook))?;
             Some((kind, whole, self.tree_of(git)))
@@ -246,11 +256,6 @@ impl AutorunFiles {
     pub(super) fn is_git_folder(&self, folder: &Path, outlook: Outlook) -> bool {
         if is_named(folder, ".git") || self.git_folders.contains_key(folder) {
             return true;
-        }
-        let is_in_git = folder.iter().any(|part| part.as_encoded_bytes().ends_with(b".git"));
-        // A remote's branches lie beside its `HEAD`, and may have any name.
-        if is_in_git && folder.ancestors().any(|above| above.ends_with("refs/remotes")) {
-            return false;
         }
         // A worktree needs no `HEAD` in its repository's folder.
         let is_module = folder.ancestors().any(|above| is_named(above, ".git/modules"));

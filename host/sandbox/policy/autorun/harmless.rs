@@ -30,7 +30,8 @@ impl AutorunFiles {
         let Guarded { path, kind, .. } = guarded;
         let text = String::from_utf8_lossy(contents);
         match kind {
-            Kind::GitHook => false,
+            // Whether a ref is harmless depends on its mode too.
+            Kind::GitHook | Kind::GitRef => false,
             _ if contents.is_empty() => true,
             Kind::GitConfig => self.risky_change(path, b"", contents).is_none(),
             Kind::GitPointer => self.leads_home(path, contents),

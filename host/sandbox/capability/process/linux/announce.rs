@@ -47,6 +47,8 @@ pub(super) enum Verdict {
     InCache(#[serde(with = "crate::raw_path")] PathBuf),
     /// The command reads this in the file's place.
     Substitute(Vec<u8>),
+    /// It holds tokens that the command may not have.
+    Withheld,
     Refused,
 }
 
@@ -86,7 +88,7 @@ impl Hearing {
         let mut withheld = touch.paths().into_iter().filter(|_| policy.is_kept_from_tokens());
         if let Some(file) = withheld.find_map(|path| policy.withheld_at(path)) {
             monitor.report(&monitor.tokens_denial(&file, true), None);
-            return Verdict::Refused;
+            return Verdict::Withheld;
         }
         let author = Author { is_swept, system_call: Some(call), ..monitor.command_in(&self.writable) };
         let Ok(cache) = monitor.record_for_command(touch, author) else { return Verdict::Refused };

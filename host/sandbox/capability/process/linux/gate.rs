@@ -1,32 +1,27 @@
 //! Decides on each of a command's operations on the user's files: the host hears of it, and the policy judges it.
 
-use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{Seek, Write};
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::io::Errno;
 
 use super::announce::{Announcement, Verdict};
 use super::git_config::ConfigChange;
-use super::perform::{Reply, check_unmounted, perform};
+use super::husky::{HuskyDrafts, rewritten_by_husky};
+use super::perform::{Reply, check_unmounted, file_in_memory, open_pipe, perform};
 use super::syscalls::Operation;
 use super::thread::{Obstacle, Thread};
 use super::tracer::Tracer;
 use crate::sandbox::capability::hard_links::HardLinks;
 use crate::sandbox::capability::process::command::Oversight;
-use crate::sandbox::capability::process::lifeline::Report;
-use crate::sandbox::capability::process::watch::{Watch, aside};
+use crate::sandbox::capability::process::disarm::aside;
+use crate::sandbox::capability::process::watch::Watch;
 use crate::sandbox::policy::autorun::{AutorunFiles, Guarded, Kind};
-use crate::sandbox::policy::{SystemCall, Touch, read_real};
+use crate::sandbox::policy::{SystemCall, Touch};
 use crate::sync::lock;
-
-/// Husky writes this folder again at each `npm install`, mostly as it was.
-const HUSKY: &str = ".husky/_";
 
 pub(super) struct Gate {
     pub oversight: Oversight,
@@ -35,8 +30,7 @@ pub(super) struct Gate {
     /// It is opened before Landlock would forbid that.
     turns: Option<File>,
     state: Mutex<State>,
-    /// What the command believes that it has written into Husky's folder.
-    drafts: Mutex<BTreeMap<PathBuf, (Guarded, File)>>,
+    husky: HuskyDrafts,
 }
 
 struct State {
@@ -68,10 +62,10 @@ impl Gate {
         Ok(Self {
             oversight: oversight.clone(),
             tracer: Tracer::new(host.into()),
-            watch: Watch::new(oversight, &[]),
+            watch: Watch::new(oversight),
             turns: (!scope.writable.is_empty()).then(|| scope.open_turns()).transpose()?,
             state: Mutex::new(state),
-            drafts: Mutex::default(),
+            husky: HuskyDrafts::default(),
         })
     }
 
@@ -84,19 +78,31 @@ impl Gate {
         may_perform: bool,
     ) -> Result<Reply, Obstacle> {
         let carry_out = || if may_perform { perform(operation, thread) } else { Ok(Reply::GoOn) };
+        let scope = &self.oversight.scope;
         if let Operation::Open { place, flags, .. } = operation {
-            if operation.only_reads() {
-                return self.read(&place.real, *flags).unwrap_or_else(carry_out);
+            // The host hears of the others as changes.
+            if (operation.only_reads() || !scope.covers(&place.real))
+                && let Some(substitute) = self.substitute_for(&place.real)?
+            {
+                return if operation.only_reads() {
+                    Ok(Reply::opened(substitute.into(), *flags))
+                } else {
+                    Err(Errno::ACCESS.into())
+                };
             }
             // It holds nothing, and opening it waits for another process.
             if thread.metadata(place).is_some_and(|found| found.file_type().is_fifo()) {
-                return self.open_pipe(operation, thread);
+                return open_pipe(thread, place, *flags);
             }
         }
-        let scope = &self.oversight.scope;
         let mut touches = operation.touches(thread);
+        let is_change = !touches.is_empty();
         touches.retain(|touch| touch.paths().into_iter().any(|path| scope.covers(path)));
-        let Some(first) = touches.first() else { return carry_out() };
+        let Some(first) = touches.first() else {
+            // Without mounts between them, what lies in the private folders can be moved into the user's.
+            let needs_turn = is_change && !thread.has_own_mounts();
+            return if needs_turn { self.judge_and(&mut lock(&self.state), operation, carry_out) } else { carry_out() };
+        };
         if operation.must_be_new().is_some_and(|place| thread.metadata(place).is_some()) {
             return Err(Errno::EXIST.into());
         }
@@ -113,8 +119,11 @@ impl Gate {
         }
 
         let mut state = lock(&self.state);
-        if let Some(reply) = self.draft(&mut state, operation) {
-            return reply;
+        if let Some(path) = rewritten_by_husky(operation)
+            && let Some(guarded) = state.files.find(path).filter(|own| !state.is_allowed(own) && !self.watch.has(path))
+            && (guarded.is_in_use || matches!(operation, Operation::Open { .. }))
+        {
+            return self.husky.pretend(operation, guarded);
         }
         if let Operation::Chmod { place, mode } = operation
             && thread.metadata(place).is_some_and(|file| file.is_file() && file.mode() & 0o7777 == mode & 0o7777)
@@ -133,24 +142,16 @@ impl Gate {
         self.judge_and(&mut state, operation, carry_out)
     }
 
-    /// `None` if the file may be opened.
-    fn read(&self, real: &Path, flags: i32) -> Option<Result<Reply, Obstacle>> {
-        self.oversight.judged_reads.iter().find(|folder| real.starts_with(folder))?;
+    /// What the command reads in the place of a file that it may not have.
+    fn substitute_for(&self, real: &Path) -> Result<Option<File>, Obstacle> {
+        if !self.oversight.judged_reads.iter().any(|folder| real.starts_with(folder)) {
+            return Ok(None);
+        }
         match self.tracer.ask(&Announcement::Read(real.into())) {
-            Verdict::Substitute(text) => Some(in_memory(&text).map(|file| Reply::opened(file.into(), flags))),
-            Verdict::Refused => Some(Err(Errno::ACCESS.into())),
-            _ => None,
+            Verdict::Allowed => Ok(None),
+            Verdict::Substitute(text) => Ok(Some(file_in_memory(&text)?)),
+            _ => Err(Errno::ACCESS.into()),
         }
-    }
-
-    fn open_pipe(&self, operation: &Operation, thread: &Thread) -> Result<Reply, Obstacle> {
-        let Operation::Open { place, flags, mode } = operation else { return Err(Errno::INVAL.into()) };
-        // By now a file may have taken its name.
-        let pipe = thread.pin(place)?;
-        if !thread.metadata(&pipe).is_some_and(|found| found.file_type().is_fifo()) {
-            return Err(Errno::AGAIN.into());
-        }
-        perform(&Operation::Open { place: pipe, flags: *flags, mode: *mode }, thread)
     }
 
     fn announce(
@@ -207,8 +208,9 @@ impl Gate {
             watched.iter().for_each(|path| self.watch.add(path));
             let reply = carry_out();
             watched.iter().for_each(|path| self.watch.follow(path));
-            if let (Operation::Link { from, to }, Ok(_)) = (operation, &reply) {
-                state.hard_links.add(&from.real, &to.real);
+            if let Operation::Link { from, to } | Operation::Rename { from, to, .. } = operation {
+                let places = [from, to].into_iter().filter(|place| self.oversight.scope.covers(&place.real));
+                places.for_each(|place| state.hard_links.add(&place.real));
             }
             return reply;
         }
@@ -225,8 +227,10 @@ impl Gate {
         for change in operation.changes() {
             let changed = state.files.changed_by(change);
             for guarded in changed.into_iter().filter(|guarded| !state.is_allowed(guarded)) {
-                // Git tries the mode of its config, to learn whether the file system keeps modes.
-                if matches!(operation, Operation::Chmod { .. }) && guarded.kind == Kind::GitConfig {
+                // Git tries the mode of its config, and whatever copies a folder sets that of the copy.
+                if matches!(operation, Operation::Chmod { .. })
+                    && (guarded.kind == Kind::GitConfig || is_real_folder(&guarded.path))
+                {
                     continue;
                 }
                 if !self.may_watch(operation, &guarded) {
@@ -251,13 +255,14 @@ impl Gate {
         let Guarded { path, kind, is_in_use, .. } = guarded;
         let is_written = match operation {
             Operation::Open { place, .. } | Operation::Chmod { place, .. } => place.real == *path,
-            Operation::Rename { .. } => *kind == Kind::GitPlan && !path.is_symlink(),
+            Operation::Rename { .. } => matches!(kind, Kind::GitPlan | Kind::GitRef) && !path.is_symlink(),
             _ => false,
         };
         let is_own = || path.symlink_metadata().is_err() || self.watch.has(path);
         is_written
             && match kind {
                 Kind::GitPlan => true,
+                Kind::GitRef => !self.watch.has_disarmed_git(),
                 Kind::GitHook => false,
                 _ if *is_in_use => false,
                 Kind::GitPointer => !self.watch.has_disarmed_git(),
@@ -279,24 +284,6 @@ impl Gate {
         Ok(())
     }
 
-    /// Lets Husky write its folder again, and changes nothing. [`finish`](Self::finish) compares.
-    fn draft(&self, state: &mut State, operation: &Operation) -> Option<Result<Reply, Obstacle>> {
-        let (Operation::Open { place, .. } | Operation::Remove { place, .. } | Operation::Chmod { place, .. }) =
-            operation
-        else {
-            return None;
-        };
-        let path = Some(&place.real).filter(|path| is_in_husky(path) && path.is_file())?;
-        let guarded = state.files.find(path).filter(|guarded| !state.is_allowed(guarded) && !self.watch.has(path))?;
-        let Operation::Open { flags, .. } = operation else {
-            return guarded.is_in_use.then_some(Ok(Reply::Done));
-        };
-        Some(in_memory(b"").and_then(|file| {
-            lock(&self.drafts).insert(path.clone(), (guarded, file.try_clone()?));
-            Ok(Reply::opened(file.into(), *flags))
-        }))
-    }
-
     /// Before a call whose effect cannot be told. Says whether it may go on.
     pub fn pass_unseen(&self) -> bool {
         let mut state = lock(&self.state);
@@ -315,13 +302,7 @@ impl Gate {
     /// Once nothing of the command is left.
     pub fn finish(&self) {
         self.watch.finish();
-        for (path, (guarded, draft)) in lock(&self.drafts).iter() {
-            let kept = read_real(path).unwrap_or_default();
-            let mut written = vec![0; kept.len() + 1];
-            if draft.read_at(&mut written, 0).ok().map(|length| &written[..length]) != Some(&kept) {
-                Report::refused(guarded).send();
-            }
-        }
+        self.husky.compare();
     }
 }
 
@@ -331,13 +312,6 @@ impl State {
     }
 }
 
-fn is_in_husky(path: &Path) -> bool {
-    path.parent().is_some_and(|folder| folder.ends_with(HUSKY))
-}
-
-fn in_memory(contents: &[u8]) -> Result<File, Obstacle> {
-    let mut file = File::from(memfd_create("draft", MemfdFlags::CLOEXEC)?);
-    file.write_all(contents)?;
-    file.rewind()?;
-    Ok(file)
+fn is_real_folder(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|found| found.is_dir())
 }

@@ -4,6 +4,7 @@ mod announce;
 mod bubblewrap;
 mod gate;
 mod git_config;
+mod husky;
 mod intercept;
 mod landlock;
 mod mounts;

@@ -4,16 +4,25 @@
 //! The supervisor's thread has the command's user, mounts or Landlock rules, and no capability, so it can do no more.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::{FileExt, FileTypeExt};
 use std::path::Path;
 use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, RenameFlags, StatxAttributes, StatxFlags};
 use rustix::io::Errno;
 
 use super::syscalls::Operation;
 use super::thread::{Obstacle, Place, Thread};
 use crate::sync::lock;
+
+const PAUSE: Duration = Duration::from_millis(2);
+const LEASE_PATIENCE: Duration = Duration::from_secs(1);
+/// The kernel's own ERESTARTSYS. It handles the signal, and then makes the call again or fails it, as the program chose.
+const RESTART: Errno = Errno::from_raw_os_error(512);
 
 /// How a system call ends.
 pub(super) enum Reply {
@@ -35,7 +44,9 @@ impl Reply {
 
 pub(super) fn perform(operation: &Operation, thread: &Thread) -> Result<Reply, Obstacle> {
     match operation {
-        Operation::Open { place, flags, mode } => return open(thread, place, *flags, *mode),
+        Operation::Open { place, flags, mode } => {
+            return Ok(Reply::opened(open(thread, place, *flags, *mode)?, *flags));
+        }
         Operation::Retime(_) => return Ok(Reply::GoOn),
         Operation::Truncate { place, length } => {
             let file = thread.pin(place)?;
@@ -83,18 +94,62 @@ pub(super) fn perform(operation: &Operation, thread: &Thread) -> Result<Reply, O
     Ok(Reply::Done)
 }
 
-fn open(thread: &Thread, place: &Place, flags: i32, mode: u32) -> Result<Reply, Obstacle> {
+/// It never waits, as it may hold up other calls.
+fn open(thread: &Thread, place: &Place, flags: i32, mode: u32) -> Result<OwnedFd, Obstacle> {
     let (folder, name) = thread.reach(place)?;
-    let mut own = OFlags::from_bits_retain(flags.cast_unsigned()) | OFlags::CLOEXEC | OFlags::NOCTTY;
+    let wanted = OFlags::from_bits_retain(flags.cast_unsigned());
+    let mut own = wanted | OFlags::CLOEXEC | OFlags::NOCTTY | OFlags::NONBLOCK;
     own.set(OFlags::NOFOLLOW, place.pinned.is_none());
-    // Opening a pipe waits for its other end, which must not hold up the calls that make files.
-    let makes_file = own.contains(OFlags::CREATE) && thread.metadata(place).is_none();
-    let file = if makes_file {
-        with_umask(thread, || fs::openat(folder, name, own, Mode::from_raw_mode(mode)))?
-    } else {
-        fs::openat(folder, name, own, Mode::from_raw_mode(mode & 0o600))?
+    let attempt = || fs::openat(&folder, &name, own, Mode::from_raw_mode(mode));
+    let began = Instant::now();
+    let file = loop {
+        match if own.contains(OFlags::CREATE) { with_umask(thread, attempt) } else { attempt().map_err(Into::into) } {
+            // The host takes a lease for an instant, to learn whether a file has a writer.
+            Err(Obstacle::Failed(Errno::AGAIN)) if began.elapsed() < LEASE_PATIENCE => std::thread::sleep(PAUSE),
+            opened => break opened?,
+        }
     };
+    if !wanted.contains(OFlags::NONBLOCK) {
+        fs::fcntl_setfl(&file, wanted)?;
+    }
+    Ok(file)
+}
+
+/// Waits for the other end as the kernel would: until the caller has a signal to handle, or is gone.
+pub(super) fn open_pipe(thread: &Thread, place: &Place, flags: i32) -> Result<Reply, Obstacle> {
+    let pipe = thread.pin(place)?;
+    // By now a file may have taken its name.
+    if !thread.metadata(&pipe).is_some_and(|found| found.file_type().is_fifo()) {
+        return Err(Errno::AGAIN.into());
+    }
+    // Like the kernel's own, an open of a pipe that has no name waits for nobody.
+    let waits = flags & libc::O_NONBLOCK == 0 && place.pinned.is_none();
+    let mut had_signal = false;
+    let mut pause = || {
+        std::thread::sleep(PAUSE);
+        let has_signal = thread.has_signal()?;
+        // Another thread would have taken it by now.
+        if std::mem::replace(&mut had_signal, has_signal) && has_signal { Err(RESTART) } else { Ok(()) }
+    };
+    let file = loop {
+        match open(thread, &pipe, flags, 0) {
+            Err(Obstacle::Failed(Errno::NXIO)) if waits => pause()?,
+            opened => break opened?,
+        }
+    };
+    // Of a writer, a reader can learn only that it has written or has left.
+    while waits && flags & libc::O_ACCMODE == libc::O_RDONLY {
+        if poll(&mut [PollFd::new(&file, PollFlags::IN)], Some(&Timespec::default()))? > 0 {
+            break;
+        }
+        pause()?;
+    }
     Ok(Reply::opened(file, flags))
+}
+
+pub(super) fn file_in_memory(contents: &[u8]) -> std::io::Result<File> {
+    let file = File::from(fs::memfd_create("draft", fs::MemfdFlags::CLOEXEC)?);
+    file.write_all_at(contents, 0).map(|()| file)
 }
 
 /// The kernel keeps a mount in its place only against those in its own namespace, and the supervisor is outside that.

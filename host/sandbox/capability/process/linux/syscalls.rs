@@ -20,7 +20,7 @@ pub(super) const OPENING: &[(c_long, u8)] = &[
     (libc::SYS_open, 1),
 ];
 
-/// The other calls that change a file by its name, or its mode or times.
+/// The other calls that change a file by its name, or its mode or times, or the rules for those.
 pub(super) const CHANGING: &[c_long] = &[
     libc::SYS_openat2,
     libc::SYS_truncate,
@@ -35,6 +35,7 @@ pub(super) const CHANGING: &[c_long] = &[
     libc::SYS_fchmodat,
     FCHMODAT2,
     libc::SYS_utimensat,
+    libc::SYS_landlock_create_ruleset,
 ];
 
 /// Older forms of those, which count a path from the current folder.
@@ -91,10 +92,16 @@ impl Operation {
             libc::SYS_openat => {
                 let flags = c as i32;
                 let follows = flags & O_NOFOLLOW == 0 && !is_exclusive(flags);
-                Self::Open { place: if follows { file(a, b)? } else { name(a, b)? }, flags, mode: d as u32 }
+                let place = if follows { file(a, b)? } else { name(a, b)? };
+                if flags & libc::O_NOCTTY == 0 && thread.would_take_terminal(&place) {
+                    return Err(Obstacle::Unseen);
+                }
+                Self::Open { place, flags, mode: d as u32 }
             }
             // Its flags lie in memory, where another thread could change them. Programs fall back on `openat`.
             libc::SYS_openat2 => return Err(Errno::NOSYS.into()),
+            // The supervisor would not be held to a program's own rules, so the program must not rely on any.
+            libc::SYS_landlock_create_ruleset => return Err(Errno::NOSYS.into()),
             libc::SYS_truncate => Self::Truncate { place: file(CWD, a)?, length: b },
             libc::SYS_mkdirat => Self::MakeFolder { place: name(a, b)?, mode: c as u32 },
             libc::SYS_mknodat => Self::MakeNode { place: name(a, b)?, mode: c as u32, device: d },
@@ -175,6 +182,7 @@ impl Operation {
     pub fn altered_in_place(&self) -> Option<&Place> {
         match self {
             Self::Open { place, .. } | Self::Truncate { place, .. } | Self::Chmod { place, .. } => Some(place),
+            Self::Retime(place) => Some(place),
             _ => None,
         }
     }

@@ -85,6 +85,14 @@ impl Thread {
         line.split_whitespace().next_back().map(Into::into)
     }
 
+    /// Whether it has a signal to handle. It fails if the thread has ended.
+    pub fn has_signal(&self) -> Result<bool, Errno> {
+        let mask = |field| u64::from_str_radix(&self.status(field)?, 16).ok();
+        let pending = || Some((mask("SigPnd")? | mask("ShdPnd")?) & !mask("SigBlk")?);
+        // One that only waits to be reaped has no folder.
+        pending().filter(|_| self.link("cwd").is_ok()).map(|signals| signals != 0).ok_or(Errno::INTR)
+    }
+
     /// The path at an address, as it is spelled.
     pub fn spelled(&self, address: u64) -> Result<PathBuf, Obstacle> {
         let mut bytes = [0; PATH_MAX];
@@ -97,10 +105,10 @@ impl Thread {
     /// What the thread has open under a number.
     pub fn descriptor(&self, number: u64) -> Result<Place, Obstacle> {
         let name = if number as i32 == libc::AT_FDCWD { "cwd".into() } else { format!("fd/{}", number as i32) };
-        match rustix::fs::open(self.folder.join(name), OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) {
-            Ok(opened) => Place::of(opened),
-            Err(Errno::NOENT) => Err(Errno::BADF.into()),
-            Err(_) => Err(Obstacle::Unseen),
+        match Place::behind(rustix::fs::CWD, &self.folder.join(name)) {
+            Err(Obstacle::Failed(Errno::NOENT)) => Err(Errno::BADF.into()),
+            Err(Obstacle::Failed(Errno::ACCESS | Errno::PERM)) => Err(Obstacle::Unseen),
+            place => place,
         }
     }
 
@@ -115,13 +123,18 @@ impl Thread {
             return Err(Errno::NOENT.into());
         }
         let start = start.map_or("/".into(), |start| start.real);
-        let real = resolve_from(start, spelled, follow_last, &|path| self.read_link(path))?;
+        let resolve = |path, follow_last| resolve_from(start.clone(), path, follow_last, &|own| self.read_link(own));
+        // The kernel steps up only from a folder that exists.
+        for folder in spelled.ancestors().filter(|part| part.ends_with("..")).filter_map(Path::parent) {
+            self.reach(&Place { real: resolve(folder, true)?.join("any"), ending: "", pinned: None })?;
+        }
+        let real = resolve(spelled, follow_last)?;
         if real.as_os_str().len() > MAX_RESOLVED_BYTES {
             return Err(Obstacle::Unseen);
         }
-        let ending = match bytes.rsplit(|byte| *byte == b'/').next() {
+        let ending = match bytes.rsplit(|byte| *byte == b'/').find(|name| !name.is_empty()) {
             Some(b"." | b"..") => "/.",
-            Some(b"") => "/",
+            _ if bytes.ends_with(b"/") => "/",
             _ => "",
         };
         let place = Place { real: self.terminal_for(real), ending, pinned: None };
@@ -141,20 +154,28 @@ impl Thread {
         if !path.starts_with("/proc") || target.starts_with("self") {
             return Some(target);
         }
-        let place = Place::of(openat(folder, rest, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?).ok()?;
+        let place = Place::behind(folder, rest).ok()?;
         place.pinned.is_none().then_some(place.real)
+    }
+
+    /// The device of its controlling terminal, or 0.
+    fn terminal(&self) -> Option<u64> {
+        let stat = std::fs::read(self.folder.join("stat")).ok()?;
+        // It is the fifth field after the name, which may hold anything.
+        str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?.split_whitespace().nth(4)?.parse().ok()
     }
 
     /// `/dev/tty` stands for the terminal of whoever opens it.
     fn terminal_for(&self, real: PathBuf) -> PathBuf {
-        let find = || {
-            let stat = std::fs::read(self.folder.join("stat")).ok()?;
-            // It is the fifth field after the name, which may hold anything.
-            let after_name = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
-            let device = after_name.split_whitespace().nth(4)?.parse().ok()?;
-            (rustix::fs::major(device) == PTY_MAJOR).then(|| format!("/dev/pts/{}", rustix::fs::minor(device)))
-        };
-        if real == Path::new("/dev/tty") { find().map_or(real, Into::into) } else { real }
+        let own = (real == Path::new("/dev/tty")).then(|| self.terminal()).flatten();
+        let pty = own.filter(|device| rustix::fs::major(*device) == PTY_MAJOR);
+        pty.map_or(real, |device| format!("/dev/pts/{}", rustix::fs::minor(device)).into())
+    }
+
+    /// Whether opening this would make it the thread's controlling terminal, which only the thread itself can do.
+    pub fn would_take_terminal(&self, place: &Place) -> bool {
+        let is_pty = place.real.starts_with("/dev/pts") && !place.real.ends_with("ptmx");
+        is_pty && self.status("NSsid") == self.status("NStgid") && self.terminal() == Some(0)
     }
 
     fn in_proc(&self, place: Place, follow_last: bool) -> Result<Place, Obstacle> {
@@ -169,8 +190,8 @@ impl Thread {
         if !follow_last || !self.metadata(&place).is_some_and(|found| found.is_symlink()) {
             return Ok(place);
         }
-        let (folder, name) = self.reach(&place)?;
-        Place::of(openat(folder, name, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?)
+        let (folder, link) = self.as_seen(&place.real);
+        Place::behind(folder, link)
     }
 
     fn as_seen<'a>(&self, path: &'a Path) -> (BorrowedFd<'_>, &'a Path) {
@@ -219,23 +240,42 @@ impl Thread {
 }
 
 impl Place {
-    /// By its path, if it is a file or folder that has one.
-    fn of(opened: OwnedFd) -> Result<Self, Obstacle> {
-        let pinned = Self::pinning(opened);
-        let link = &pinned.real;
-        let (real, found) = (link.read_link().map_err(|_| Obstacle::Unseen)?, link.metadata()?);
-        if real.is_absolute() && found.nlink() > 0 && (found.is_file() || found.is_dir()) {
+    /// What a link in `/proc` leads to. It is known by its path, if it is a file or folder that has one.
+    fn behind(folder: BorrowedFd, link: &Path) -> Result<Self, Obstacle> {
+        let pinned = Self::pinning(openat(folder, link, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?);
+        let real = pinned.real.read_link().map_err(|_| Obstacle::Unseen)?;
+        let found = pinned.real.metadata()?;
+        if !real.is_absolute() || !(found.is_file() || found.is_dir()) {
+            return Ok(pinned);
+        }
+        let Some(former) = real.as_os_str().as_bytes().strip_suffix(b" (deleted)") else {
             return Ok(Self { real, ending: "", pinned: None });
+        };
+        // An editor that saves a file with tokens leaves the old one to whoever holds it.
+        let is_harmless = found.nlink() == 0 && private_file(OsStr::from_bytes(former).as_ref()).is_none();
+        if is_harmless || is_open_to_write(folder, link, &found) {
+            return Ok(pinned);
         }
-        // An editor that saves such a file leaves the old one to whoever holds it.
-        let former = real.as_os_str().as_bytes().strip_suffix(b" (deleted)").unwrap_or_default();
-        if private_file(OsStr::from_bytes(former).as_ref()).is_some() {
-            return Err(Errno::ACCESS.into());
-        }
-        Ok(pinned)
+        // Its other names cannot be told. Only a file that really has this one will do.
+        let is_named_so = real.metadata().is_ok_and(|named| (named.dev(), named.ino()) == (found.dev(), found.ino()));
+        if is_named_so { Ok(Self { real, ending: "", pinned: None }) } else { Err(Errno::STALE.into()) }
     }
 
     fn pinning(opened: OwnedFd) -> Self {
         Self { real: format!("/proc/self/fd/{}", opened.as_raw_fd()).into(), ending: "", pinned: Some(opened) }
     }
+}
+
+/// Whether the descriptor behind a link can write, so that its file has been judged already.
+fn is_open_to_write(folder: BorrowedFd, link: &Path, file: &Metadata) -> bool {
+    // One text gives both, as the number could stand for another file a moment later.
+    let read = || {
+        let info = link.parent()?.with_file_name("fdinfo").join(link.file_name()?);
+        let text =
+            std::io::read_to_string(File::from(openat(folder, info, OFlags::CLOEXEC, Mode::empty()).ok()?)).ok()?;
+        let field = |name| text.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
+        let flags = i32::from_str_radix(field("flags:")?, 8).ok()?;
+        Some(flags & libc::O_ACCMODE != libc::O_RDONLY && field("ino:")?.parse() == Ok(file.ino()))
+    };
+    read().unwrap_or(false)
 }

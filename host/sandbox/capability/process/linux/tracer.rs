@@ -38,6 +38,7 @@ impl Tracer {
             return true;
         }
         match (self.ask(&Announcement::Touch { touch: touch.clone(), call, is_watched }), touch) {
+            (Verdict::Withheld, _) => return false,
             // Git must be told again of the hidden files, also if the host has gone.
             (Verdict::Refused, _) => return !self.is_command_running.load(SeqCst),
             // It may bring the user's files into a cache, or to where one was.
