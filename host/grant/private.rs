@@ -28,7 +28,9 @@ pub(crate) fn private_file(path: &Path) -> Option<PrivateFile> {
     let lower = name.to_ascii_lowercase();
     if is_among(&VARIABLES) || lower.starts_with(".env.") || lower.starts_with(".envrc.") || ends_with_env(name) {
         let is_sample = lower.split('.').any(|part| SAMPLE_SUFFIXES.contains(&part));
-        (!is_sample).then_some(PrivateFile::Variables)
+        // As in `.env.5af6.tmp`, which a program writes and then moves into place.
+        let is_draft = lower.ends_with(".tmp") && lower.split('.').count() > 3;
+        (!is_sample && !is_draft).then_some(PrivateFile::Variables)
     } else if is_among(&LOGINS) {
         Some(PrivateFile::Logins)
     } else {

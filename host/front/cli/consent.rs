@@ -25,7 +25,11 @@ fn explain<'a>(grants: impl IntoIterator<Item = &'a Grant>) -> String {
 }
 
 fn together(grants: &[Grant]) -> String {
-    section("What that comes to", &Grant::combined(grants).join("\n"))
+    together_as("What that comes to", grants)
+}
+
+fn together_as(title: &str, grants: &[Grant]) -> String {
+    section(title, &Grant::combined(grants).join("\n"))
 }
 
 /// All of it, as any word could be an instruction to the model.
@@ -69,7 +73,8 @@ fn summary(plugin: &Plugin) -> String {
 }
 
 pub fn describe(plugin: &Plugin) -> String {
-    let unmet = plugin.needs().iter().filter(|need| lacks(plugin.grants(), need));
+    let unmet: Vec<_> = plugin.needs().iter().filter(|need| lacks(plugin.grants(), need)).cloned().collect();
+    let with_unmet = if unmet.is_empty() { Vec::new() } else { [plugin.grants(), &unmet].concat() };
     let granted =
         Some(explain(plugin.grants())).filter(|text| !text.is_empty()).unwrap_or_else(|| match plugin.server() {
             Some(server) if server.is_remote() => "what you send it. It runs elsewhere, in no sandbox".into(),
@@ -78,8 +83,9 @@ pub fn describe(plugin: &Plugin) -> String {
         });
     summary(plugin)
         + &section("It may use", &granted)
-        + &section("It asks for, and has not been given", &explain(unmet))
-        + &together(&[plugin.grants(), plugin.needs()].concat())
+        + &together(plugin.grants())
+        + &section("It asks for, and has not been given", &explain(&unmet))
+        + &together_as("What that would come to", &with_unmet)
 }
 
 fn changes(old: &Plugin, new: &Plugin) -> String {

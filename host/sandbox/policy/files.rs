@@ -84,8 +84,8 @@ pub(crate) fn authorize(monitor: &Monitor, real: &Path, intent: Intent) -> io::R
         if let Some(file) = withheld {
             return Err(monitor.deny_file(monitor.tokens_denial(&file, writes)));
         }
-        if intent != Intent::Stat {
-            monitor.accessed_file(if writes { AccessKind::Change } else { AccessKind::Read }, real);
+        if intent == Intent::Read && real.exists() {
+            monitor.accessed_file(AccessKind::Read, real);
         }
         monitor.charge(Limit::FilesWritten, writes.into()).map_err(io::Error::other)?;
         if writes && monitor.is_data(real) && real.symlink_metadata().is_err() {

@@ -150,6 +150,7 @@ fn nor_does_an_mcp_server() {
         let creating = "perl -e 'sysopen F, qq(../outside/.env), 64 or die $!; print <F>'";
         assert_holds(&reversed(&format!("({creating}) 2>&1 | rev")), &["Permission denied"]);
         assert_holds(&reversed("git status -sb | rev"), &["?? .envrc"]);
+        assert_holds(&reversed("git add .envrc 2>&1 | rev"), &["Permission denied"]);
         assert_holds(&world.read(".envrc"), &[SECRET]);
         world.run(&["plugin", "grant", "t", "read:.envrc"]).ok();
         assert_holds(&reversed("cat .envrc").chars().rev().collect::<String>(), &[SECRET]);

@@ -70,11 +70,14 @@ fn husky_installs_again_and_a_first_or_newer_one_names_its_grant() {
     for machine in repositories().filter(|machine| machine.has("node")) {
         machine.world.write("husky.js", HUSKY);
         machine.world.write("runner", "first\n");
-        machine.shell(&[], "node husky.js").is("ok", &["core.hookspath is not known to be harmless", "autorun:"]);
-        machine.setup("node husky.js");
+        let grant = format!("autorun:{}/.husky", machine.world.work.display());
+        assert_eq!(machine.shell(&[], "node husky.js").is("ok", &[]).grants, [Some(grant.clone())]);
+        assert_eq!(machine.shell(&["--allow", &grant], "node husky.js").ok(), "");
         assert_eq!(machine.shell(&[], "node husky.js").ok(), "");
         machine.shell(&[], "echo second >runner; node husky.js").is("ok", &["autorun:", ".husky"]);
-        assert_eq!(machine.setup("cat .husky/_/*"), "first\ntrue\ntrue\n");
+        machine.shell(&[], "rm .husky/_/h").is("ok", &[&grant]);
+        assert_eq!(machine.setup("cat .husky/_/*; rm -r .husky/_"), "first\ntrue\ntrue\n");
+        machine.shell(&[], "node husky.js").is("ok", &[&grant]);
     }
 }
 
@@ -89,6 +92,18 @@ fn the_grant_that_a_refusal_names_allows_that_change_alone() {
         let write = json!({ "path": ".vscode/tasks.json", "content": "{}" });
         machine.world.call_with(&["--allow", "autorun:.vscode"], "write", write).ok();
     }
+}
+
+#[test]
+fn settings_that_only_say_how_to_edit_need_no_grant_where_their_text_is_known() {
+    let Some(machine) = bubblewrap_with("sed") else { return };
+    let write =
+        |content: &str| machine.world.call("write", json!({ "path": ".vscode/settings.json", "content": content }));
+    write(r#"{"editor.tabSize": 2}"#).ok();
+    machine.shell(&[], "sed -i s/2/4/ .vscode/settings.json").ok();
+    machine.shell(&[], "sed -i s/editor.tabSize/git.path/ .vscode/settings.json").is("denied", &["autorun:"]);
+    write(r#"{"[c]": {"git.path": "x"}}"#).is("denied", &["autorun:"]);
+    assert_eq!(machine.world.read(".vscode/settings.json"), r#"{"editor.tabSize": 4}"#);
 }
 
 #[test]

@@ -56,9 +56,10 @@ fn so_are_a_servers_and_a_commands() {
     let grant = format!("net:GET@{}/docs", api.origin);
     crate::servers::add(world, &["--allow", "write:.", "--allow", &grant]).ok();
     world.write("notes", "");
-    world.call("t_sh", bash(format!("cat notes >out; curl -s {}/docs/a", api.origin))).ok();
+    world.call("t_sh", bash(format!("cat notes >out; touch .mcp.json; curl -s {}/docs/a", api.origin))).ok();
     let log = world.run(&["plugin", "log", "t"]).ok().stdout;
     assert_holds(&log, &["read ", "work/notes\n", "changed ", "work/out\n", &format!("GET {}/docs/a\n", api.origin)]);
+    assert!(!log.contains(".mcp.json"), "{log}");
     machine.shell(&["--allow", &grant], &format!("curl -s {}/docs/b", api.origin)).ok();
     assert_holds(&world.run(&["plugin", "log", "shell"]).ok().stdout, &["/docs/b\n"]);
 }

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use cap_primitives::fs::{self as beneath, FollowSymlinks};
 
 use super::folders::{FolderEntry, FolderHandles, open_options};
+use crate::event::AccessKind;
 use crate::sandbox::capability::descriptors::{Descriptors, SpareDescriptors, reserved_files};
 use crate::sandbox::capability::hard_links::HardLinks;
 use crate::sandbox::policy::autorun::{Change, Turn};
@@ -155,7 +156,9 @@ impl FileAccess {
         self.separate_hard_link(touch)?;
         monitor.record(touch)?;
         let turn = monitor.check_autorun(change)?;
-        self.separate_hard_link(touch).map(|()| turn)
+        self.separate_hard_link(touch)?;
+        touch.paths().into_iter().for_each(|path| monitor.accessed_file(AccessKind::Change, path));
+        Ok(turn)
     }
 
     fn separate_hard_link(&self, touch: &Touch) -> io::Result<()> {

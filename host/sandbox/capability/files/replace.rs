@@ -14,6 +14,7 @@ use rustix::io::Errno;
 use super::access::FileAccess;
 use super::folders::{FolderEntry, create_folder, open_options};
 use crate::clock::Stopwatch;
+use crate::event::AccessKind;
 use crate::limit::Limit;
 use crate::sandbox::policy::autorun::Change;
 use crate::sandbox::policy::files::Intent;
@@ -62,7 +63,7 @@ pub(super) fn replace(files: &FileAccess, path: &Path, contents: &[u8], stamp: O
     let real = resolve(path, true)?;
     let entry = files.reach(&real, Intent::Write, |parent, folder| {
         // So that a refusal leaves no empty folder.
-        files.monitor.check_autorun(Change::Write(&real))?;
+        files.monitor.check_autorun(Change::Replace(&real, contents))?;
         files.monitor.charge(Limit::FilesWritten, 1).map_err(io::Error::other)?;
         let _turn = files.prepare_now(&Touch::Create(folder.into()), None)?;
         create_folder(parent, folder)
@@ -99,14 +100,14 @@ pub(super) fn replace(files: &FileAccess, path: &Path, contents: &[u8], stamp: O
         let kept = existing(files, &entry, &real)?.filter(|kept| old.as_ref().is_some_and(|old| is_same(old, kept)));
         let renewed = kept.filter(|_| stamp.is_some()).as_ref().map(stamp_of);
         write_draft(&entry.folder, &draft, contents, old.as_ref())?;
-        let _turn = files.monitor.check_autorun(Change::Write(&real))?;
+        let _turn = files.monitor.check_autorun(Change::Replace(&real, contents))?;
         entry.check_in_place()?;
         // Editors take no lock, so look again.
         unchanged(renewed.as_deref().or(stamp))?;
         files.monitor.check_running().map_err(io::Error::other)?;
         beneath::rename(&entry.folder, draft.as_ref(), &entry.folder, entry.name.as_ref())
     };
-    write().inspect_err(|_| discard_draft())
+    write().inspect_err(|_| discard_draft()).inspect(|()| files.monitor.accessed_file(AccessKind::Change, &real))
 }
 
 fn is_same(a: &Metadata, b: &Metadata) -> bool {

@@ -139,7 +139,7 @@ impl ProcessAccess {
             Ok((launch, Some(profile), Some(confined)))
         };
         let (mut launch, profile, confined) = tokio::task::spawn_blocking(prepare).await??;
-        launch.oversight.announces_changes = monitor.journal().is_some() || !monitor.policy.is_builtin;
+        launch.oversight.is_recorded = monitor.journal().is_some();
         let announcements = arrange_oversight(monitor, &launch.oversight, confined.is_some()).await?;
         // Where the system has none left, the command's input is empty.
         let terminal = if monitor.has_keyboard() && !command.has_input { open_terminal().ok() } else { None };

@@ -76,8 +76,9 @@ pub(crate) struct Oversight {
     pub autorun: Vec<PathBuf>,
     /// What its tier makes read-only inside the folders that it can write.
     pub frozen: Vec<PathBuf>,
-    /// Whether the host hears of each change: to undo it, or because it is a third party's.
-    pub announces_changes: bool,
+    /// The host hears of each change if either holds.
+    pub is_recorded: bool,
+    pub is_third_party: bool,
     /// The folders in which the host judges each read, as a third party may not have their tokens.
     pub judged_reads: Vec<PathBuf>,
 }

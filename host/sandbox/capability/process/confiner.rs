@@ -117,6 +117,7 @@ impl Confiner {
         launch.oversight = Oversight {
             scope: AutorunScope::new(policy, view.writable_of_user(policy)),
             autorun: policy.autorun.clone(),
+            is_third_party: !policy.is_builtin,
             judged_reads: judged_reads.map(|granted| granted.path.clone()).collect(),
             ..Oversight::default()
         };

@@ -25,7 +25,8 @@ const NO_KEY: &str = "[The user signs commits, and the sandbox has no signing ke
     or with --no-gpg-sign if the user agrees.]";
 const GUARDED: &str = "[The sandbox keeps the repository's own folder, hooks and config in their places. \
     Moving or removing those needs `outside`.]";
-const HALFWAY: &str = "[If that was git, it may have stopped halfway. Check `git status`.]";
+pub(super) const HALFWAY: &str =
+    "[If that was git, it may have stopped halfway. Check `git status` and `git stash list`.]";
 const HIDDEN_IN_GIT: &str = "[Git cannot change a file that the user has hidden.]";
 
 pub(crate) struct Hints {
@@ -89,6 +90,10 @@ impl Hints {
         };
         if (is_busy || is_read_only) && paths.iter().any(is_guarded) {
             self.note(GUARDED);
+            return true;
+        }
+        // The supervisor has refused that, and has named the grant.
+        if !is_missing && paths.iter().any(is_guarded) {
             return true;
         }
         if is_read_only && policy.base.read_only {

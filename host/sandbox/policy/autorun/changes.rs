@@ -13,6 +13,8 @@ use crate::sandbox::policy::paths::{is_being_written, read_real};
 pub(crate) enum Change<'a> {
     /// Make or alter a file.
     Write(&'a Path),
+    /// Put a file with this text there.
+    Replace(&'a Path, &'a [u8]),
     MakeFolder(&'a Path),
     Symlink {
         path: &'a Path,
@@ -66,6 +68,10 @@ impl AutorunFiles {
             Change::MakeFolder(path) => (path, Outlook::Made(path)),
             Change::Write(path) => {
                 changed.extend(self.find(path));
+                (path, Outlook::Made(path))
+            }
+            Change::Replace(path, contents) => {
+                changed.extend(self.find(path).filter(|guarded| !guarded.only_changes_editing(contents)));
                 (path, Outlook::Made(path))
             }
             Change::Symlink { path, target } => {
@@ -141,8 +147,9 @@ impl AutorunFiles {
         let is_of_git = matches!(guarded.kind, Kind::GitConfig | Kind::GitPointer);
         let is_new = outlook.locate(path) == path || path.symlink_metadata().is_err();
         let is_harmless = || {
-            (!guarded.is_in_use || (is_of_git && is_new))
-                && read_real(&source).is_ok_and(|contents| self.is_harmless(&guarded, &contents))
+            let Ok(contents) = read_real(&source) else { return false };
+            let counts_by_text = !guarded.is_in_use || (is_of_git && is_new);
+            guarded.only_changes_editing(&contents) || (counts_by_text && self.is_harmless(&guarded, &contents))
         };
         // A pointer means something else in another place.
         let is_carried = was_guarded && !guarded.is_in_use && guarded.kind != Kind::GitPointer;

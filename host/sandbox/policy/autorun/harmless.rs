@@ -103,6 +103,14 @@ impl AutorunFiles {
 }
 
 impl Guarded {
+    /// Whether it is VS Code's settings, and says nothing but how to edit, now and with this text.
+    pub(super) fn only_changes_editing(&self, new: &[u8]) -> bool {
+        let is_plain = |contents: &[u8]| only_configures_editing(&self.path, &String::from_utf8_lossy(contents));
+        let was_plain =
+            || self.path.symlink_metadata().is_err() || read_real(&self.path).is_ok_and(|old| is_plain(&old));
+        is_named(&self.path, ".vscode/settings.json") && is_plain(new) && was_plain()
+    }
+
     /// For a [`Kind::GitPlan`].
     pub fn is_program_in_plan(&self, line: &str) -> bool {
         let line = line.trim();

@@ -15,6 +15,7 @@ use tokio::runtime::Handle;
 use crate::event::AccessKind;
 use crate::grant::PrivateFile;
 use crate::sandbox::capability::process::command::Oversight;
+use crate::sandbox::capability::process::hints::HALFWAY;
 use crate::sandbox::policy::{Author, Monitor, SystemCall, Touch, read_real, without_logins};
 
 #[derive(Serialize, Deserialize)]
@@ -23,6 +24,8 @@ pub(super) enum Announcement {
     Touch { touch: Touch, call: SystemCall, is_watched: bool },
     /// A third party's command opens a file to read.
     Read(#[serde(with = "crate::raw_path")] PathBuf),
+    /// A third party's command has made this change.
+    Done(Touch),
     /// Whether one of this file's names is the journal's.
     IsKept(#[serde(with = "crate::raw_path")] PathBuf),
     /// It would change a file that runs unasked. A grant for `whole` allows that.
@@ -77,6 +80,10 @@ impl Hearing {
             Announcement::Touch { touch, call, is_watched } => self.judge_change(&touch, call, is_watched),
             Announcement::Read(path) => self.judge_read(&path),
             Announcement::Autorun { path, whole, risk, can_wait } => self.judge_autorun(&path, &whole, risk, can_wait),
+            Announcement::Done(touch) => {
+                touch.paths().into_iter().for_each(|path| self.monitor.accessed_file(AccessKind::Change, path));
+                Verdict::Allowed
+            }
             Announcement::IsKept(path) if self.monitor.is_kept_by_name(&path) => Verdict::Allowed,
             Announcement::IsKept(_) => Verdict::Refused,
             Announcement::Unseen => self.judge_unseen(),
@@ -92,7 +99,6 @@ impl Hearing {
         }
         let author = Author { is_swept, system_call: Some(call), ..monitor.command_in(&self.writable) };
         let Ok(cache) = monitor.record_for_command(touch, author) else { return Verdict::Refused };
-        touch.paths().into_iter().for_each(|path| monitor.accessed_file(AccessKind::Change, path));
         cache.filter(|_| policy.is_builtin).map_or(Verdict::Allowed, Verdict::InCache)
     }
 
@@ -106,7 +112,10 @@ impl Hearing {
             return Verdict::Allowed;
         }
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        monitor.report(&monitor.tokens_denial(path, false), Some(name));
+        // Every run of git reads its config, and works without the tokens.
+        if name != "config" {
+            monitor.report(&monitor.tokens_denial(path, false), Some(name));
+        }
         if policy.base.secrets.kind_of(path) != Some(PrivateFile::Settings) {
             return Verdict::Substitute(Vec::new());
         }
@@ -124,7 +133,14 @@ impl Hearing {
         if can_wait && denial.grant.is_some() {
             self.runtime.block_on(monitor.ask(&denial));
         }
-        if is_allowed() { Verdict::Allowed } else { Verdict::Refused }
+        if is_allowed() {
+            return Verdict::Allowed;
+        }
+        // Only a file of the work tree is among those that a switch or a stash writes.
+        if can_wait && risk.is_none() && !path.iter().any(|part| part == ".git") {
+            monitor.observer.note(HALFWAY);
+        }
+        Verdict::Refused
     }
 
     fn judge_unseen(&self) -> Verdict {

@@ -82,7 +82,7 @@ impl Gate {
         if let Operation::Open { place, flags, .. } = operation {
             // The host hears of the others as changes.
             if (operation.only_reads() || !scope.covers(&place.real))
-                && let Some(substitute) = self.substitute_for(&place.real)?
+                && let Some(substitute) = self.substitute_for(&place.real, thread)?
             {
                 return if operation.only_reads() {
                     Ok(Reply::opened(substitute.into(), *flags))
@@ -121,7 +121,9 @@ impl Gate {
         let mut state = lock(&self.state);
         if let Some(path) = rewritten_by_husky(operation)
             && let Some(guarded) = state.files.find(path).filter(|own| !state.is_allowed(own) && !self.watch.has(path))
-            && (guarded.is_in_use || matches!(operation, Operation::Open { .. }))
+            && (guarded.is_in_use || matches!(operation, Operation::Open { .. }) && path.exists())
+            // A file that is missing is no rewrite, and the user may want it.
+            && (path.exists() || self.ask(&mut state, &guarded, None).is_err())
         {
             return self.husky.pretend(operation, guarded);
         }
@@ -135,20 +137,28 @@ impl Gate {
         if let Some(place) = operation.altered_in_place() {
             self.separate(&mut state, &place.real)?;
         }
-        self.announce(&mut state, operation, touches, call)?;
+        self.announce(&mut state, operation, &touches, call)?;
         if !may_perform {
             self.watch.watch_all();
         }
-        self.judge_and(&mut state, operation, carry_out)
+        let reply = self.judge_and(&mut state, operation, carry_out)?;
+        for touch in touches.into_iter().filter(|_| self.oversight.is_third_party) {
+            self.tracer.ask(&Announcement::Done(touch));
+        }
+        Ok(reply)
     }
 
     /// What the command reads in the place of a file that it may not have.
-    fn substitute_for(&self, real: &Path) -> Result<Option<File>, Obstacle> {
+    fn substitute_for(&self, real: &Path, thread: &Thread) -> Result<Option<File>, Obstacle> {
         if !self.oversight.judged_reads.iter().any(|folder| real.starts_with(folder)) {
             return Ok(None);
         }
         match self.tracer.ask(&Announcement::Read(real.into())) {
             Verdict::Allowed => Ok(None),
+            // Git would take it for the file's new contents, and could commit those.
+            Verdict::Substitute(_) if !real.ends_with("config") && thread.status("Name").as_deref() == Some("git") => {
+                Err(Errno::ACCESS.into())
+            }
             Verdict::Substitute(text) => Ok(Some(file_in_memory(&text)?)),
             _ => Err(Errno::ACCESS.into()),
         }
@@ -158,13 +168,13 @@ impl Gate {
         &self,
         state: &mut State,
         operation: &Operation,
-        touches: Vec<Touch>,
+        touches: &[Touch],
         call: SystemCall,
     ) -> Result<(), Obstacle> {
-        for touch in touches.into_iter().filter(|_| self.oversight.announces_changes) {
+        for touch in touches.iter().filter(|_| self.oversight.is_recorded || self.oversight.is_third_party) {
             let guarded = state.files.find(touch.paths()[1]).filter(|guarded| self.may_watch(operation, guarded));
             let aside = guarded.as_ref().map(|guarded| Touch::Create(aside(&guarded.path)));
-            for touch in [touch].into_iter().chain(aside) {
+            for touch in [touch.clone()].into_iter().chain(aside) {
                 if !self.tracer.announce(touch, call, guarded.is_some()) {
                     return Err(Errno::PERM.into());
                 }
@@ -199,7 +209,7 @@ impl Gate {
                 }
             };
             if let Some(config) = config {
-                self.separate(state, &config.guarded.path)?;
+                self.separate(state, &config.path)?;
                 return Ok(config.save().map(|()| Reply::Done)?);
             }
             if let Some(place) = operation.altered_in_place() {

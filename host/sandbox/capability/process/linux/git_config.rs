@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, Mode, OFlags, openat, unlinkat};
 
@@ -11,7 +11,11 @@ use super::syscalls::Operation;
 use crate::sandbox::policy::autorun::{AutorunFiles, Guarded, Kind};
 use crate::sandbox::policy::{open_real_folder, read_real};
 
+const HUSKY_SETTING: &str = "\n[core]\nhooksPath = .husky/_\n";
+
 pub(super) struct ConfigChange {
+    pub path: PathBuf,
+    /// What a grant must cover, if there is a risk.
     pub guarded: Guarded,
     /// Why it may run code, if it may.
     pub risk: Option<String>,
@@ -26,12 +30,18 @@ impl ConfigChange {
         let guarded = files.find(&to.real).filter(|guarded| guarded.kind == Kind::GitConfig)?;
         let old = if to.real.symlink_metadata().is_ok() { read_real(&to.real).ok()? } else { Vec::new() };
         let text = read_real(&draft).ok()?;
-        Some(Self { risk: files.risky_change(&to.real, &old, &text), guarded, draft, text })
+        let risk = files.risky_change(&to.real, &old, &text);
+        // That runs what lies in `.husky` and nothing else, so one grant does for Husky's whole install.
+        let with_husky = [&old, HUSKY_SETTING.as_bytes()].concat();
+        let only_sets_husky = risk.is_some() && files.risky_change(&to.real, &with_husky, &text).is_none();
+        let tree = to.real.parent().filter(|git| only_sets_husky && git.ends_with(".git")).and_then(Path::parent);
+        let guarded = tree.and_then(|tree| files.find(&tree.join(".husky"))).unwrap_or(guarded);
+        Some(Self { path: to.real.clone(), risk, guarded, draft, text })
     }
 
     /// The file is rewritten in place. A new one would not be the one that is read-only for running commands.
     pub fn save(&self) -> io::Result<()> {
-        let path = &self.guarded.path;
+        let path = &self.path;
         let folder = open_real_folder(path.parent().unwrap_or(path))?;
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
         let file =

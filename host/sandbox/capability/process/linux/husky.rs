@@ -20,20 +20,22 @@ use crate::sync::lock;
 #[derive(Default)]
 pub(super) struct HuskyDrafts(Mutex<BTreeMap<PathBuf, (Guarded, Option<File>)>>);
 
-/// The existing file of Husky's own that an operation would change.
+/// The file of Husky's own that an operation would change.
 pub(super) fn rewritten_by_husky(operation: &Operation) -> Option<&Path> {
     let (Operation::Open { place, .. } | Operation::Remove { place, .. } | Operation::Chmod { place, .. }) = operation
     else {
         return None;
     };
-    (place.real.parent()?.ends_with(".husky/_") && place.real.is_file()).then_some(&place.real)
+    let is_made = matches!(operation, Operation::Open { flags, .. } if flags & libc::O_CREAT != 0);
+    (place.real.parent()?.ends_with(".husky/_") && (is_made || place.real.is_file())).then_some(&place.real)
 }
 
 impl HuskyDrafts {
     pub fn pretend(&self, operation: &Operation, guarded: Guarded) -> Result<Reply, Obstacle> {
         let (draft, reply) = match operation {
             Operation::Open { flags, .. } => {
-                let old = if flags & libc::O_TRUNC == 0 { read_real(&guarded.path)? } else { Vec::new() };
+                let old =
+                    if flags & libc::O_TRUNC == 0 { read_real(&guarded.path).unwrap_or_default() } else { Vec::new() };
                 let draft = file_in_memory(&old)?;
                 (Some(draft.try_clone()?), Reply::opened(draft.into(), *flags))
             }

@@ -100,10 +100,20 @@ fn open(thread: &Thread, place: &Place, flags: i32, mode: u32) -> Result<OwnedFd
     let wanted = OFlags::from_bits_retain(flags.cast_unsigned());
     let mut own = wanted | OFlags::CLOEXEC | OFlags::NOCTTY | OFlags::NONBLOCK;
     own.set(OFlags::NOFOLLOW, place.pinned.is_none());
-    let attempt = || fs::openat(&folder, &name, own, Mode::from_raw_mode(mode));
+    let open_with = |flags| fs::openat(&folder, &name, flags, Mode::from_raw_mode(mode));
+    let attempt = || {
+        // Only a new file needs the thread's umask, which takes long to read.
+        if !own.contains(OFlags::CREATE | OFlags::EXCL) {
+            match open_with(own - OFlags::CREATE) {
+                Err(Errno::NOENT) if own.contains(OFlags::CREATE) => {}
+                opened => return Ok(opened?),
+            }
+        }
+        with_umask(thread, || open_with(own))
+    };
     let began = Instant::now();
     let file = loop {
-        match if own.contains(OFlags::CREATE) { with_umask(thread, attempt) } else { attempt().map_err(Into::into) } {
+        match attempt() {
             // The host takes a lease for an instant, to learn whether a file has a writer.
             Err(Obstacle::Failed(Errno::AGAIN)) if began.elapsed() < LEASE_PATIENCE => std::thread::sleep(PAUSE),
             opened => break opened?,
