@@ -111,3 +111,19 @@ fn an_unknown_config_key_is_an_error_that_names_its_place() {
     world.config("# Mine\nmodle = 'script/tour'\n");
     world.run(&["run"]).fails(1, &["config.toml", "line 2", "`modle`", "`model`"]);
 }
+
+#[test]
+fn nothing_is_read_beside_another_users_repository() {
+    if !rustix::process::geteuid().is_root() {
+        return skip("it needs root");
+    }
+    let world = World::new();
+    world.write("shared/.git/HEAD", "");
+    world.write("shared/AGENTS.md", "STRANGERS");
+    world.write("shared/.agents/skills/s/SKILL.md", skill("s", "STRANGERS", ""));
+    world.write("shared/mine/AGENTS.md", "My own rule.");
+    assert_eq!(opening(&world, &["-C", "shared/mine"]).system.matches("STRANGERS").count(), 2);
+    std::os::unix::fs::chown(world.work.join("shared/.git"), Some(65_534), None).unwrap();
+    let system = opening(&world, &["-C", "shared/mine"]).system;
+    assert!(system.contains("My own rule.") && !system.contains("STRANGERS"), "{system}");
+}

@@ -106,3 +106,25 @@ fn the_model_sees_a_stand_in_and_programs_the_secret() {
     world.config("show_env_secrets = true");
     world.call("read", json!({ "path": ".env" })).is("ok", &[KEY]);
 }
+
+#[test]
+fn a_stand_in_confirms_no_guess_and_one_from_an_earlier_run_is_still_understood() {
+    let (world, elsewhere) = (World::new(), World::new());
+    let stand_in = |world: &World| {
+        world.write(".env", format!("API_KEY={KEY}"));
+        world.call("read", json!({ "path": ".env" })).ok()
+    };
+    assert_eq!(stand_in(&world), stand_in(&world));
+    let earlier = stand_in(&elsewhere);
+    assert_ne!(stand_in(&world), earlier);
+    world.call("write", json!({ "path": ".env", "content": format!("{earlier} # again") })).ok();
+    assert_eq!(world.read(".env"), format!("API_KEY={KEY} # again"));
+}
+
+#[test]
+fn a_long_repetitive_value_is_replaced_like_any_other() {
+    let world = World::new();
+    world.write(".env", format!("A_KEY={}\n", "ab12".repeat(40_000)));
+    let said = world.call("shell", bash("cat .env")).ok();
+    assert!(said.starts_with("A_KEY=tidecell-hidden-A_KEY-") && said.len() < 50, "{said}");
+}

@@ -69,6 +69,40 @@ async fn an_agents_answer_is_an_input_and_always_stores_the_grant() {
     assert_eq!(rig.world.read(rig.world.state.join("config.toml")), format!("allow = [{grant}]\n"));
 }
 
+#[test]
+fn answers_that_come_together_are_all_stored() {
+    let rig = Rig::new();
+    let home = &Home::at(&rig.world.state);
+    std::thread::scope(|scope| {
+        for number in 0..16 {
+            scope.spawn(move || Config::save_grant(home, &format!("read:/{number}").parse().unwrap()).unwrap());
+        }
+    });
+    assert_eq!(rig.world.read(home.config_file()).matches("read:").count(), 16);
+}
+
+#[tokio::test]
+async fn a_question_shows_the_real_change_and_nothing_that_the_call_could_not_read() {
+    let rig = Rig::new();
+    rig.world.config("hide = ['*.pem']");
+    rig.world.write("real", "precious\n");
+    rig.world.write("key.pem", "dummy\n");
+    rig.world.write("../outside/own", "dummy\n");
+    rig.world.write(".env", "API_KEY=dummy9f8e7d6c5b4a\n");
+    std::os::unix::fs::symlink("real", rig.world.work.join("soft")).unwrap();
+    let toolbox = rig.toolbox().with_mode(tidecell::Mode::Ask).unwrap();
+    let mut shown = Vec::new();
+    for path in ["soft", ".env", "key.pem", "../outside/own"] {
+        let (calls, mut events) = batch(&toolbox, asking(), &[("a", "write", json!({ "path": path, "content": "" }))]);
+        shown.push(events.until("call.asking", "a").await["change"].take());
+        calls.answer("a", Answer::No);
+    }
+    assert_eq!(shown[0]["path"], json!(rig.world.work.join("real")));
+    assert_eq!(shown[0]["hunks"][0]["lines"], json!(["-precious\n"]));
+    assert_holds(&shown[1].to_string(), &["-API_KEY=tidecell-hidden-"]);
+    assert_eq!(shown[2..], [Value::Null, Value::Null]);
+}
+
 #[tokio::test]
 async fn a_grant_that_cannot_be_stored_holds_for_the_session_and_the_user_is_told() {
     let rig = Rig::new();

@@ -115,7 +115,7 @@ impl NetAccess {
         let insert = || secrets::insert(self.monitor.policy.latest(), request);
         let Refusal { what, remedy } = match insert() {
             Ok(inserted) => return Ok(inserted),
-            Err(refusal) => refusal,
+            Err(refusal) => *refusal,
         };
         let denial = self.monitor.denial(&what, remedy);
         self.hold(&denial, request.origin).await;

@@ -58,8 +58,8 @@ pub(super) fn move_login_to_header(url: &mut Url, headers: &mut HeaderMap) {
     let _ = (url.set_username(""), url.set_password(None));
 }
 
-pub(super) fn insert(policy: &Policy, request: &Request) -> Result<WithSecrets, Refusal> {
-    let refusal = |what: &str, remedy| Refusal { what: format!("send {what} in a {request}"), remedy };
+pub(super) fn insert(policy: &Policy, request: &Request) -> Result<WithSecrets, Box<Refusal>> {
+    let refusal = |what: &str, remedy| Box::new(Refusal { what: format!("send {what} in a {request}"), remedy });
     let failure = |error: anyhow::Error| refusal("a secret", Err(error.to_string()));
     let secrets: Vec<_> = policy.secrets.iter().filter(|own| own.rule.receives(request.origin)).cloned().collect();
     let mut headers = request.headers.clone();
@@ -147,7 +147,7 @@ fn is_foreign_credential(name: &HeaderName, value: &HeaderValue, secrets: &[Secr
         let (user, password) = login.split_once(':').unwrap_or((&login, ""));
         let is_own_password = is_stand_in(password, secrets) && !looks_generated(user);
         let is_own_user = FILLERS.contains(&&*password.to_lowercase()) || is_stand_in(password, secrets);
-        return !is_own_password && !(is_own_user && is_stand_in(user, secrets));
+        return !(is_own_password || (is_own_user && is_stand_in(user, secrets)));
     }
     let words: Vec<_> = text.split([' ', '=', '"']).filter(|word| !word.is_empty()).collect();
     let Some((last, before)) = words.split_last() else { return false };

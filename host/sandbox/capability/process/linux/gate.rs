@@ -44,9 +44,8 @@ struct State {
 
 /// What becomes of an operation that changes guarded files.
 enum Ruling {
-    Allow,
-    /// Only afterwards will it show whether these are harmless.
-    Watch(Vec<PathBuf>),
+    /// With the files of which only afterwards it will show whether they are harmless.
+    Allow(Vec<PathBuf>),
     Ask(Guarded),
 }
 
@@ -79,21 +78,8 @@ impl Gate {
     ) -> Result<Reply, Obstacle> {
         let carry_out = || if may_perform { perform(operation, thread) } else { Ok(Reply::GoOn) };
         let scope = &self.oversight.scope;
-        if let Operation::Open { place, flags, .. } = operation {
-            // The host hears of the others as changes.
-            if (operation.only_reads() || !scope.covers(&place.real))
-                && let Some(substitute) = self.substitute_for(&place.real, thread)?
-            {
-                return if operation.only_reads() {
-                    Ok(Reply::opened(substitute.into(), *flags))
-                } else {
-                    Err(Errno::ACCESS.into())
-                };
-            }
-            // It holds nothing, and opening it waits for another process.
-            if thread.metadata(place).is_some_and(|found| found.file_type().is_fifo()) {
-                return open_pipe(thread, place, *flags);
-            }
+        if let Some(reply) = self.open_specially(operation, thread)? {
+            return Ok(reply);
         }
         let mut touches = operation.touches(thread);
         let is_change = !touches.is_empty();
@@ -103,35 +89,10 @@ impl Gate {
             let needs_turn = is_change && !thread.has_own_mounts();
             return if needs_turn { self.judge_and(&mut lock(&self.state), operation, carry_out) } else { carry_out() };
         };
-        if operation.must_be_new().is_some_and(|place| thread.metadata(place).is_some()) {
-            return Err(Errno::EXIST.into());
-        }
-        // The sandbox's `/tmp` is another mount, and not what that path means here.
-        let is_pinned = matches!(operation, Operation::Link { from, .. } if from.pinned.is_some());
-        if thread.has_own_mounts() && !is_pinned && !first.paths().into_iter().all(|path| scope.covers(path)) {
-            return Err(Errno::XDEV.into());
-        }
-
-        // No grant would help there.
-        if let Operation::Rename { from, .. } = operation {
-            let (folder, name) = thread.reach(from)?;
-            check_unmounted(&folder, &name)?;
-        }
-
+        self.check_possible(operation, first, thread)?;
         let mut state = lock(&self.state);
-        if let Some(path) = rewritten_by_husky(operation)
-            && let Some(guarded) = state.files.find(path).filter(|own| !state.is_allowed(own) && !self.watch.has(path))
-            && (guarded.is_in_use || matches!(operation, Operation::Open { .. }) && path.exists())
-            // A file that is missing is no rewrite, and the user may want it.
-            && (path.exists() || self.ask(&mut state, &guarded, None).is_err())
-        {
-            return self.husky.pretend(operation, guarded);
-        }
-        if let Operation::Chmod { place, mode } = operation
-            && thread.metadata(place).is_some_and(|file| file.is_file() && file.mode() & 0o7777 == mode & 0o7777)
-            && (place.real.metadata().is_ok_and(|file| file.nlink() > 1) || state.files.find(&place.real).is_some())
-        {
-            return Ok(Reply::Done);
+        if let Some(reply) = self.pretend(&mut state, operation, thread)? {
+            return Ok(reply);
         }
         // Before the journal hears of the change, or it would take the copy for that. It is done again during the turn.
         if let Some(place) = operation.altered_in_place() {
@@ -146,6 +107,58 @@ impl Gate {
             self.tracer.ask(&Announcement::Done(touch));
         }
         Ok(reply)
+    }
+
+    /// For a pipe, and for a file that the command may not read.
+    fn open_specially(&self, operation: &Operation, thread: &Thread) -> Result<Option<Reply>, Obstacle> {
+        let Operation::Open { place, flags, .. } = operation else { return Ok(None) };
+        // The host hears of the others as changes.
+        if (operation.only_reads() || !self.oversight.scope.covers(&place.real))
+            && let Some(substitute) = self.substitute_for(&place.real, thread)?
+        {
+            if !operation.only_reads() {
+                return Err(Errno::ACCESS.into());
+            }
+            return Ok(Some(Reply::opened(substitute.into(), *flags)));
+        }
+        // It holds nothing, and opening it waits for another process.
+        let is_pipe = thread.metadata(place).is_some_and(|found| found.file_type().is_fifo());
+        is_pipe.then(|| open_pipe(thread, place, *flags)).transpose()
+    }
+
+    /// Fails as the kernel would in any case, so that nobody is asked in vain.
+    fn check_possible(&self, operation: &Operation, touch: &Touch, thread: &Thread) -> Result<(), Obstacle> {
+        if operation.must_be_new().is_some_and(|place| thread.metadata(place).is_some()) {
+            return Err(Errno::EXIST.into());
+        }
+        // The sandbox's `/tmp` is another mount, and not what that path means here.
+        let is_pinned = matches!(operation, Operation::Link { from, .. } if from.pinned.is_some());
+        let crosses = !is_pinned && !touch.paths().into_iter().all(|path| self.oversight.scope.covers(path));
+        if crosses && thread.has_own_mounts() {
+            return Err(Errno::XDEV.into());
+        }
+        let Operation::Rename { from, .. } = operation else { return Ok(()) };
+        let (folder, name) = thread.reach(from)?;
+        Ok(check_unmounted(&folder, &name)?)
+    }
+
+    /// For what installs do as a matter of course, and what mostly changes nothing.
+    fn pretend(&self, state: &mut State, operation: &Operation, thread: &Thread) -> Result<Option<Reply>, Obstacle> {
+        if let Some(path) = rewritten_by_husky(operation)
+            && let Some(guarded) = state.files.find(path).filter(|own| !state.is_allowed(own) && !self.watch.has(path))
+        {
+            let is_drafted = match (path.exists(), guarded.is_in_use) {
+                (true, is_in_use) => is_in_use || matches!(operation, Operation::Open { .. }),
+                // That is no rewrite, and the user may want the file.
+                (false, true) => self.ask(state, &guarded, None).is_err(),
+                (false, false) => false,
+            };
+            return is_drafted.then(|| self.husky.pretend(operation, guarded)).transpose();
+        }
+        let Operation::Chmod { place, mode } = operation else { return Ok(None) };
+        let same = thread.metadata(place).filter(|file| file.is_file() && file.mode() & 0o7777 == mode & 0o7777);
+        let is_needless = same.is_some_and(|file| file.nlink() > 1 || state.files.find(&place.real).is_some());
+        Ok(is_needless.then_some(Reply::Done))
     }
 
     /// What the command reads in the place of a file that it may not have.
@@ -200,8 +213,7 @@ impl Gate {
                 None => self.rule(state, operation),
             };
             let watched = match ruling {
-                Ruling::Allow => Vec::new(),
-                Ruling::Watch(paths) => paths,
+                Ruling::Allow(paths) => paths,
                 Ruling::Ask(guarded) => {
                     drop(turn);
                     self.ask(state, &guarded, config.as_ref())?;
@@ -249,12 +261,12 @@ impl Gate {
                 watched.push(guarded.path);
             }
         }
-        Ruling::Watch(watched)
+        Ruling::Allow(watched)
     }
 
     fn rule_on_config(&self, state: &State, config: &ConfigChange) -> Ruling {
         if config.risk.is_none() || state.is_allowed(&config.guarded) {
-            Ruling::Allow
+            Ruling::Allow(Vec::new())
         } else {
             Ruling::Ask(config.guarded.clone())
         }

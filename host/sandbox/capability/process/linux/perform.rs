@@ -148,11 +148,10 @@ pub(super) fn open_pipe(thread: &Thread, place: &Place, flags: i32) -> Result<Re
         }
     };
     // Of a writer, a reader can learn only that it has written or has left.
-    while waits && flags & libc::O_ACCMODE == libc::O_RDONLY {
-        if poll(&mut [PollFd::new(&file, PollFlags::IN)], Some(&Timespec::default()))? > 0 {
-            break;
+    if waits && flags & libc::O_ACCMODE == libc::O_RDONLY {
+        while poll(&mut [PollFd::new(&file, PollFlags::IN)], Some(&Timespec::default()))? == 0 {
+            pause()?;
         }
-        pause()?;
     }
     Ok(Reply::opened(file, flags))
 }
