@@ -2,24 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock};
 
 use memchr::memmem;
 use sha2::{Digest, Sha256};
 
 use super::dotenv_values::{Found, STAND_IN_PREFIX, find_secrets, is_strong};
-use super::git::is_git_store;
 use super::login_values::find_logins;
 use super::paths::read_real;
 use super::secrets::Scrubber;
-use super::survey::{Stamp, Survey};
+use super::survey::Stamp;
+use super::token_files::TokenFiles;
 use crate::event::text;
 use crate::grant::{PrivateFile, private_file};
 use crate::home::Home;
 use crate::sync::lock;
 
-/// Only package managers write these.
-const DEPENDENCIES: [&str; 3] = ["node_modules", "site-packages", "__pycache__"];
 const DIGEST_DIGITS: usize = 6;
 
 #[derive(Default)]
@@ -34,8 +32,8 @@ pub(crate) struct EnvSecrets {
 }
 
 struct Project {
-    root: PathBuf,
-    survey: Mutex<Survey>,
+    files: Arc<TokenFiles>,
+    first_look: Once,
     home: Home,
     salt: OnceLock<Vec<u8>>,
 }
@@ -75,16 +73,22 @@ impl EnvSecrets {
         self.keys.extend(keys.filter(|(key, _)| is_strong(key)));
     }
 
-    /// Takes in the tokens of a whole project. Of a folder that tools cannot use, such as the user's home, only the top.
+    /// Takes in the tokens of a whole project.
     pub fn add_project(&mut self, root: &Path, home: &Home, is_grantable: bool) {
-        let enters = if is_grantable { may_hold_tokens } else { |_: &Path| false };
-        let survey = Mutex::new(Survey::new(|path| private_file(path).is_some(), enters));
-        self.project = Some(Project { root: root.into(), survey, home: home.clone(), salt: OnceLock::new() });
-        self.refresh();
+        let files = TokenFiles::new(root, home, is_grantable);
+        self.project = Some(Project { files, first_look: Once::new(), home: home.clone(), salt: OnceLock::new() });
+    }
+
+    /// It waits until the whole project has been searched once.
+    fn known(&self) -> MutexGuard<'_, Known> {
+        if let Some(project) = &self.project {
+            project.first_look.call_once(|| self.learn_all(project, project.files.at_start()));
+        }
+        lock(&self.known)
     }
 
     pub fn scrubber(&self) -> Arc<Scrubber> {
-        let mut known = lock(&self.known);
+        let mut known = self.known();
         if let Some(current) = &known.scrubber {
             return current.clone();
         }
@@ -99,21 +103,25 @@ impl EnvSecrets {
 
     /// The real paths of the files that were found.
     pub fn files(&self) -> Vec<PathBuf> {
-        lock(&self.known).files.keys().cloned().collect()
+        self.known().files.keys().cloned().collect()
     }
 
     /// Which kind of place for tokens a real path is, by its name or by that of a link to it.
     pub fn kind_of(&self, real: &Path) -> Option<PrivateFile> {
-        private_file(real).or_else(|| lock(&self.known).files.get(real).map(|(kind, _)| *kind))
+        private_file(real).or_else(|| self.known().files.get(real).map(|(kind, _)| *kind))
     }
 
     /// Reads the files that are new or have changed.
     pub fn refresh(&self) {
         let Some(project) = &self.project else { return };
-        let found = lock(&project.survey).look(std::slice::from_ref(&project.root));
-        // A worktree's remotes are in its repository's folder.
-        let linked = super::git::linked_folder(&project.root).map(|git| git.join("config"));
-        linked.into_iter().for_each(|config| self.read(project, config, PrivateFile::Settings));
+        self.learn_all(project, &project.files.now());
+        project.first_look.call_once(|| {});
+    }
+
+    fn learn_all(&self, project: &Project, found: &[PathBuf]) {
+        if let Some(config) = project.files.linked_config() {
+            self.read(project, config, PrivateFile::Settings);
+        }
         found.iter().for_each(|path| self.learn(path));
     }
 
@@ -122,7 +130,7 @@ impl EnvSecrets {
         if let Some(kind) = private_file(path)
             && let Some(project) = &self.project
             && let Ok(real) = path.canonicalize()
-            && (real.starts_with(&project.root) || path.starts_with(&project.root))
+            && (real.starts_with(&project.files.root) || path.starts_with(&project.files.root))
         {
             self.read(project, real, kind);
         }
@@ -152,7 +160,7 @@ impl EnvSecrets {
 
     /// A file's contents as the model has seen them.
     pub fn mask(&self, mut contents: Vec<u8>) -> Vec<u8> {
-        let mut replacements = lock(&self.known).replacements();
+        let mut replacements = self.known().replacements();
         replacements.sort_by_key(|(value, _)| std::cmp::Reverse(value.len()));
         for (value, stand_in) in replacements {
             contents = replace(contents, &value, &stand_in);
@@ -161,13 +169,13 @@ impl EnvSecrets {
     }
 
     pub fn has_stand_in(&self, contents: &[u8]) -> bool {
-        !lock(&self.known).by_value.is_empty() && holds(contents, STAND_IN_PREFIX)
+        !self.known().by_value.is_empty() && holds(contents, STAND_IN_PREFIX)
     }
 
     /// `old` is what the file holds now. A value that is in there came from it, whatever its name.
     pub fn restore(&self, real: &Path, old: &[u8], mut contents: Vec<u8>) -> Restored {
         let mut foreign = None;
-        let known = lock(&self.known);
+        let known = self.known();
         contents = known.renew_stand_ins(real, contents);
         for (value, secret) in &known.by_value {
             if !holds(&contents, &secret.stand_in) {
@@ -242,9 +250,4 @@ pub(super) fn tokens_in(real: &Path, kind: PrivateFile) -> Vec<Found> {
     let bytes = read_real(real).unwrap_or_default();
     let find = if kind == PrivateFile::Variables { find_secrets } else { find_logins };
     find(&text::decode(&bytes))
-}
-
-fn may_hold_tokens(folder: &Path) -> bool {
-    let is_build = folder.ends_with("target") && folder.join("CACHEDIR.TAG").exists();
-    !is_build && !is_git_store(folder) && !DEPENDENCIES.iter().any(|name| folder.ends_with(name))
 }

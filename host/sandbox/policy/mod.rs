@@ -23,6 +23,7 @@ mod refusals;
 mod registries;
 mod secrets;
 pub(super) mod survey;
+mod token_files;
 
 pub(crate) use base::BasePolicy;
 pub(crate) use data::DATA_VARIABLE;

@@ -128,3 +128,13 @@ fn a_long_repetitive_value_is_replaced_like_any_other() {
     let said = world.call("shell", bash("cat .env")).ok();
     assert!(said.starts_with("A_KEY=tidecell-hidden-A_KEY-") && said.len() < 50, "{said}");
 }
+
+#[test]
+fn a_file_that_is_new_since_the_last_run_in_a_large_project_is_found() {
+    let world = World::new();
+    (0..300).for_each(|number| drop(world.write(format!("apps/{number}/main"), "")));
+    let is_stored = || world.state.join("cache/surveys").exists();
+    eventually("the listings are stored", || world.call("shell", bash("true")).status == "ok" && is_stored());
+    world.write("apps/7/.env", format!("API_KEY={KEY}"));
+    world.call("shell", bash("cat apps/7/.env")).is("ok", &["tidecell-hidden-"]);
+}

@@ -4,11 +4,12 @@ use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use rustix::io::Errno;
 
 use super::announce::{Announcement, Verdict};
+use super::crew::make_way;
 use super::git_config::ConfigChange;
 use super::husky::{HuskyDrafts, rewritten_by_husky};
 use super::perform::{Reply, check_unmounted, file_in_memory, open_pipe, perform};
@@ -87,10 +88,10 @@ impl Gate {
         let Some(first) = touches.first() else {
             // Without mounts between them, what lies in the private folders can be moved into the user's.
             let needs_turn = is_change && !thread.has_own_mounts();
-            return if needs_turn { self.judge_and(&mut lock(&self.state), operation, carry_out) } else { carry_out() };
+            return if needs_turn { self.judge_and(&mut self.state(), operation, carry_out) } else { carry_out() };
         };
         self.check_possible(operation, first, thread)?;
-        let mut state = lock(&self.state);
+        let mut state = self.state();
         if let Some(reply) = self.pretend(&mut state, operation, thread)? {
             return Ok(reply);
         }
@@ -107,6 +108,13 @@ impl Gate {
             self.tracer.ask(&Announcement::Done(touch));
         }
         Ok(reply)
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.try_lock().unwrap_or_else(|_| {
+            make_way();
+            lock(&self.state)
+        })
     }
 
     /// For a pipe, and for a file that the command may not read.
@@ -205,6 +213,11 @@ impl Gate {
         let (Some(change), Some(turns)) = (operation.changes().first().copied(), &self.turns) else {
             return carry_out();
         };
+        // Git may be asked about the file, or a whole folder looked through.
+        if matches!(operation, Operation::Rename { from, .. } if from.real.is_dir() || from.real.ends_with("config.lock"))
+        {
+            make_way();
+        }
         loop {
             let turn = change.wait_for_turn(turns.try_clone()?)?;
             let config = ConfigChange::of(operation, &mut state.files);
@@ -308,7 +321,7 @@ impl Gate {
 
     /// Before a call whose effect cannot be told. Says whether it may go on.
     pub fn pass_unseen(&self) -> bool {
-        let mut state = lock(&self.state);
+        let mut state = self.state();
         if let Some(known) = state.may_go_unseen {
             return known;
         }

@@ -5,15 +5,16 @@
 use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock, mpsc};
 
 use anyhow::{Result, anyhow, ensure};
 use libc::{c_long, seccomp_notif};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::fstat;
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
+use super::crew::{Crew, is_leading};
 use super::gate::Gate;
 use super::perform::Reply;
 use super::seccomp::{self, Listener, Tier};
@@ -25,8 +26,6 @@ use crate::sandbox::policy::SystemCall;
 /// From Linux 6.6, it has a caller and its server run on one processor, which is much quicker.
 const SET_FLAGS: libc::Ioctl = 0x4008_2104;
 const SYNC_WAKE_UP: libc::c_ulong = 1;
-/// A call that is not yet taken is broken off by any signal. So one thread is always free to take the next.
-const SPARE_THREADS: usize = 2;
 
 struct Interceptor {
     listener: Listener,
@@ -34,20 +33,21 @@ struct Interceptor {
     tier: Tier,
     /// The command's mount namespace. Bubblewrap's own calls go through, up to the `setsid` with which it ends its work.
     mounts: OnceLock<PathBuf>,
-    idle_threads: AtomicUsize,
+    /// Its `/`, under bubblewrap.
+    root: OnceLock<Arc<OwnedFd>>,
 }
 
 /// A thread that is outside the filter that it will serve.
-pub(super) struct Server(mpsc::Sender<Arc<Interceptor>>);
+pub(super) struct Server(mpsc::Sender<Interceptor>);
 
 impl Server {
     /// It has the Landlock rules of the calling thread.
     pub fn start() -> Result<Self> {
-        let (begin, begun) = mpsc::channel::<Arc<Interceptor>>();
+        let (begin, begun) = mpsc::channel::<Interceptor>();
         std::thread::Builder::new().spawn(move || {
             // Without this it could do more than the command. The command's calls then fail.
             if let (Ok(()), Ok(interceptor)) = (give_up_privileges(), begun.recv()) {
-                interceptor.serve();
+                Crew::serve(move || interceptor.serve_one());
             }
         })?;
         Ok(Self(begin))
@@ -77,8 +77,8 @@ impl Server {
         };
         // SAFETY: this operation takes a number, and touches no memory.
         unsafe { libc::ioctl(listener.calls.as_raw_fd(), SET_FLAGS, SYNC_WAKE_UP) };
-        let interceptor = Interceptor { listener, gate, tier, mounts, idle_threads: AtomicUsize::new(0) };
-        self.0.send(Arc::new(interceptor)).map_err(|_| anyhow!("the supervisor's thread has ended"))
+        let interceptor = Interceptor { listener, gate, tier, mounts, root: OnceLock::new() };
+        self.0.send(interceptor).map_err(|_| anyhow!("the supervisor's thread has ended"))
     }
 }
 
@@ -95,25 +95,20 @@ fn give_up_privileges() -> std::io::Result<()> {
 }
 
 impl Interceptor {
-    fn serve(self: Arc<Self>) {
-        while self.idle_threads.fetch_add(1, SeqCst) < SPARE_THREADS {
-            let Some(call) = self.next_call() else { return };
-            if self.idle_threads.fetch_sub(1, SeqCst) == 1 {
-                let own = self.clone();
-                let _ = std::thread::Builder::new().spawn(move || own.serve());
+    /// Says whether more calls can come.
+    fn serve_one(&self) -> bool {
+        let Some(call) = self.next_call() else { return false };
+        let reply = match self.answer(&call) {
+            Ok(reply) => reply,
+            Err(Obstacle::Failed(errno)) => Reply::Failed(errno),
+            // A thread that has been killed is unreadable too.
+            Err(Obstacle::Unseen) if self.is_waiting(&call) && self.gate.iter().all(|gate| gate.pass_unseen()) => {
+                Reply::GoOn
             }
-            let reply = match self.answer(&call) {
-                Ok(reply) => reply,
-                Err(Obstacle::Failed(errno)) => Reply::Failed(errno),
-                // A thread that has been killed is unreadable too.
-                Err(Obstacle::Unseen) if self.is_waiting(&call) && self.gate.iter().all(|gate| gate.pass_unseen()) => {
-                    Reply::GoOn
-                }
-                Err(Obstacle::Unseen) => Reply::Failed(Errno::PERM),
-            };
-            self.reply(&call, reply);
-        }
-        self.idle_threads.fetch_sub(1, SeqCst);
+            Err(Obstacle::Unseen) => Reply::Failed(Errno::PERM),
+        };
+        self.reply(&call, reply);
+        true
     }
 
     fn answer(&self, call: &seccomp_notif) -> Result<Reply, Obstacle> {
@@ -133,7 +128,8 @@ impl Interceptor {
             return Err(Obstacle::Unseen);
         }
         if self.tier == Tier::Bubblewrap {
-            thread.enter_root()?;
+            let root = self.root.get().cloned().map_or_else(|| thread.open_root().map(Arc::new), Ok)?;
+            thread.enter(self.root.get_or_init(|| root).clone());
         }
         let Some(operation) = Operation::decode(&thread, number, call.data.args)? else { return Ok(Reply::GoOn) };
         // Otherwise its id could be another thread's by now.
@@ -177,21 +173,34 @@ impl Interceptor {
             Reply::GoOn => answer.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
             Reply::Done => {}
             Reply::Failed(errno) => answer.error = -errno.raw_os_error(),
-            // The file is closed here before the command goes on, which could not run it while it has a writer.
-            Reply::Opened { file, closes_on_exec } => match self.hand_over(call, file, closes_on_exec) {
-                Ok(number) => answer.val = number.into(),
-                Err(error) => answer.error = -error.raw_os_error().unwrap_or(libc::EMFILE),
-            },
+            Reply::Opened { file, closes_on_exec } => {
+                // A program cannot be run while it has a writer, so that is closed here before the command goes on.
+                // Any other file can become one only by a later call, which this thread takes.
+                let is_program = fstat(&file).is_ok_and(|found| found.st_mode & 0o111 != 0);
+                let answers = self.listener.is_uninterrupted && is_leading() && !is_program;
+                match self.hand_over(call, file, closes_on_exec, answers) {
+                    Ok(_) if answers => return,
+                    Ok(number) => answer.val = number.into(),
+                    Err(error) => answer.error = -error.raw_os_error().unwrap_or(libc::EMFILE),
+                }
+            }
         }
         // SAFETY: this operation only reads one `seccomp_notif_resp`. It fails if the caller has gone.
         unsafe { libc::ioctl(self.listener.calls.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &mut answer) };
     }
 
-    /// Gives the number under which the caller has the file.
-    fn hand_over(&self, call: &seccomp_notif, file: OwnedFd, closes_on_exec: bool) -> std::io::Result<i32> {
+    /// Gives the number under which the caller has the file. With `answers`, that also ends the call.
+    fn hand_over(
+        &self,
+        call: &seccomp_notif,
+        file: OwnedFd,
+        closes_on_exec: bool,
+        answers: bool,
+    ) -> std::io::Result<i32> {
+        let flags = if answers { libc::SECCOMP_ADDFD_FLAG_SEND as u32 } else { 0 };
         let newfd_flags = if closes_on_exec { libc::O_CLOEXEC.cast_unsigned() } else { 0 };
         let srcfd = file.as_raw_fd().cast_unsigned();
-        let request = libc::seccomp_notif_addfd { id: call.id, flags: 0, srcfd, newfd: 0, newfd_flags };
+        let request = libc::seccomp_notif_addfd { id: call.id, flags, srcfd, newfd: 0, newfd_flags };
         // SAFETY: this operation only reads one `seccomp_notif_addfd`, whose descriptor is open.
         let number = unsafe { libc::ioctl(self.listener.calls.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &request) };
         if number < 0 { Err(std::io::Error::last_os_error()) } else { Ok(number) }

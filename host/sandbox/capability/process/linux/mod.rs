@@ -2,6 +2,7 @@
 
 mod announce;
 mod bubblewrap;
+mod crew;
 mod gate;
 mod git_config;
 mod husky;

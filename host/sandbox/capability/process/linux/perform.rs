@@ -15,6 +15,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, RenameFlags, StatxAttributes, StatxFlags};
 use rustix::io::Errno;
 
+use super::crew::make_way;
 use super::syscalls::Operation;
 use super::thread::{Obstacle, Place, Thread};
 use crate::sync::lock;
@@ -136,6 +137,7 @@ pub(super) fn open_pipe(thread: &Thread, place: &Place, flags: i32) -> Result<Re
     let waits = flags & libc::O_NONBLOCK == 0 && place.pinned.is_none();
     let mut had_signal = false;
     let mut pause = || {
+        make_way();
         std::thread::sleep(PAUSE);
         let has_signal = thread.has_signal()?;
         // Another thread would have taken it by now.

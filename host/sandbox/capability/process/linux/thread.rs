@@ -2,10 +2,12 @@
 
 use std::ffi::{CStr, OsStr, OsString};
 use std::fs::{File, Metadata};
+use std::io::Read;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rustix::fs::{Mode, OFlags, ResolveFlags, openat, openat2, readlinkat};
 use rustix::io::Errno;
@@ -54,7 +56,7 @@ pub(super) struct Thread {
     /// Its folder in `/proc`.
     folder: PathBuf,
     /// Its `/`, if that is not the supervisor's.
-    root: Option<OwnedFd>,
+    root: Option<Arc<OwnedFd>>,
 }
 
 impl Thread {
@@ -62,11 +64,14 @@ impl Thread {
         Self { folder: format!("/proc/{id}").into(), root: None }
     }
 
-    /// For one that has bubblewrap's mounts.
-    pub fn enter_root(&mut self) -> Result<(), Obstacle> {
+    pub fn open_root(&self) -> Result<OwnedFd, Obstacle> {
         let root = rustix::fs::open(self.folder.join("root"), OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
-        self.root = Some(root.map_err(|_| Obstacle::Unseen)?);
-        Ok(())
+        root.map_err(|_| Obstacle::Unseen)
+    }
+
+    /// For one that has bubblewrap's mounts.
+    pub fn enter(&mut self, root: Arc<OwnedFd>) {
+        self.root = Some(root);
     }
 
     pub fn has_own_mounts(&self) -> bool {
@@ -79,7 +84,9 @@ impl Thread {
 
     /// The last word of a line of its `status`. For an id, that is the one in its own namespace.
     pub fn status(&self, field: &str) -> Option<String> {
-        let status = std::fs::read(self.folder.join("status")).ok()?;
+        // Without room, it would be read in many small steps.
+        let mut status = Vec::with_capacity(PATH_MAX);
+        File::open(self.folder.join("status")).ok()?.take(u64::MAX).read_to_end(&mut status).ok()?;
         let status = String::from_utf8_lossy(&status);
         let line = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))?;
         line.split_whitespace().next_back().map(Into::into)

@@ -7,6 +7,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use super::announce::{Announcement, Verdict, announce};
+use super::crew::make_way;
 use crate::sandbox::policy::{SystemCall, Touch};
 use crate::sync::lock;
 
@@ -29,6 +30,7 @@ impl Tracer {
 
     /// Waits for the host.
     pub fn ask(&self, announcement: &Announcement) -> Verdict {
+        make_way();
         announce(&lock(&self.host), announcement)
     }
 
