@@ -69,6 +69,7 @@ fn in_the_projects_own_repository() {
                 STATUS,
             ),
             ("git config extensions.worktreeConfig true", "evil >.git/config.worktree", STATUS),
+            (":", "mv .git/HEAD h; rm .git/config; exec 3>.git/config; mv h .git/HEAD; evil >&3", STATUS),
             (":", "ln .git/config second; evil >>second", STATUS),
         ],
     );

@@ -37,6 +37,14 @@ fn repositories_are_made_cloned_copied_moved_and_removed_in_silence() {
 }
 
 #[test]
+fn cargo_makes_a_repository_at_the_top_and_below() {
+    for machine in both_tiers().map(Machine::with_toolchains).filter(|machine| machine.has("cargo")) {
+        let work = "cargo new -q inner && test -e inner/.git/HEAD && cargo init -q --name app && git status -s src";
+        assert_eq!(machine.shell(&[], work).ok(), "?? src/\n");
+    }
+}
+
+#[test]
 fn a_second_worktree_gets_the_projects_own_settings_and_a_strangers_are_set_aside() {
     for machine in repositories() {
         machine.setup(&format!("{WITH_SETTINGS}; git config core.hooksPath .husky; git clone -q . ../outside/other"));

@@ -54,6 +54,11 @@ impl Change<'_> {
     }
 }
 
+/// Git does not look into such a folder.
+pub(crate) fn lacks_head(git: &Path) -> bool {
+    git.join("HEAD").symlink_metadata().is_err()
+}
+
 /// With such a file, git would begin to read what lies beside it.
 fn may_complete_git_folder(path: &Path) -> bool {
     is_named(path, "HEAD") || is_named(path, "worktrees")
@@ -93,10 +98,8 @@ impl AutorunFiles {
         if is_named(path, ".git") {
             self.forget(folder);
         }
-        if may_complete_git_folder(path)
-            && !self.is_git_folder(folder, Outlook::Now)
-            && self.is_git_folder(folder, outlook)
-        {
+        let is_unfinished = || !self.is_git_folder(folder, Outlook::Now) || lacks_head(folder);
+        if may_complete_git_folder(path) && is_unfinished() && self.is_git_folder(folder, outlook) {
             for name in IN_GIT_FOLDER {
                 for file in files_at(&folder.join(name)) {
                     // A ref is guarded with or without that.

@@ -9,6 +9,6 @@ mod harmless;
 mod names;
 mod repositories;
 
-pub(crate) use changes::{Change, Turn};
+pub(crate) use changes::{Change, Turn, lacks_head};
 pub(crate) use files::{AutorunFiles, AutorunScope, Guarded, Kind};
 pub(crate) use names::may_be_guarded;

@@ -20,7 +20,7 @@ use crate::sandbox::capability::hard_links::HardLinks;
 use crate::sandbox::capability::process::command::Oversight;
 use crate::sandbox::capability::process::disarm::aside;
 use crate::sandbox::capability::process::watch::Watch;
-use crate::sandbox::policy::autorun::{AutorunFiles, Guarded, Kind};
+use crate::sandbox::policy::autorun::{AutorunFiles, Guarded, Kind, lacks_head};
 use crate::sandbox::policy::{SystemCall, Touch};
 use crate::sync::lock;
 
@@ -299,6 +299,8 @@ impl Gate {
                 Kind::GitPlan => true,
                 Kind::GitRef => !self.watch.has_disarmed_git(),
                 Kind::GitHook => false,
+                // As for `cargo init`, whose library makes the config in place. It is judged again with the `HEAD`.
+                Kind::GitConfig if path.parent().is_some_and(lacks_head) => !self.watch.has_disarmed_git() && is_own(),
                 _ if *is_in_use => false,
                 Kind::GitPointer => !self.watch.has_disarmed_git(),
                 Kind::GitConfig => !self.watch.has_disarmed_git() && is_own(),
