@@ -124,6 +124,7 @@ impl ProcessAccess {
         let policy = monitor.policy.latest().clone();
         let mut launch = Launch::new(command, &policy);
         launch.set_limits(&monitor.scope.limits, confiner.is_some());
+        let leaves_running = launch.leaves_running;
         // Only the command's output needs this, so it runs beside the rest of the start.
         let base = policy.base.clone();
         let refreshed = tokio::task::spawn_blocking(move || base.secrets.refresh());
@@ -138,12 +139,15 @@ impl ProcessAccess {
             let (profile, confined) = confiner.confine(&mut launch, &policy)?;
             Ok((launch, Some(profile), Some(confined)))
         };
-        let (mut launch, profile, confined) = tokio::task::spawn_blocking(prepare).await??;
-        launch.oversight.is_recorded = monitor.journal().is_some();
-        let announcements = arrange_oversight(monitor, &launch.oversight, confined.is_some()).await?;
+        let prepared = tokio::task::spawn_blocking(prepare);
         // Where the system has none left, the command's input is empty.
         let terminal = if monitor.has_keyboard() && !command.has_input { open_terminal().ok() } else { None };
-        let (mut child, supervisor) = Child::spawn(command, &launch, profile, terminal.as_ref(), announcements)?;
+        // The supervisor takes about as long to load.
+        let (mut child, mut supervisor) = Child::spawn(command, leaves_running, terminal.as_ref())?;
+        let (mut launch, profile, confined) = prepared.await??;
+        launch.oversight.is_recorded = monitor.journal().is_some();
+        let announcements = arrange_oversight(monitor, &launch.oversight, confined.is_some()).await?;
+        supervisor.instruct(&launch, profile, announcements)?;
         if let Some((own, _)) = terminal {
             monitor.observer.takes_typing(own);
         }

@@ -53,15 +53,12 @@ pub(super) struct Supervisor {
 }
 
 impl Child {
-    /// The command itself starts with [`Supervisor::begin`].
+    /// Starts the supervisor, which then waits for [`Supervisor::instruct`] and [`Supervisor::begin`].
     pub(super) fn spawn(
         command: &Command,
-        launch: &Launch,
-        profile: Option<impl Serialize>,
+        leaves_running: bool,
         terminal: Option<&(File, OwnedFd)>,
-        announcements: Option<OwnedFd>,
     ) -> Result<(Self, Supervisor)> {
-        let request = serde_json::to_string(&(launch, profile))? + "\n";
         let (lifeline, far_end) = std::os::unix::net::UnixStream::pair()?;
         let stdin = if command.has_input {
             let (reader, writer) = std::io::pipe()?;
@@ -71,7 +68,6 @@ impl Child {
             fd_passing::send(&lifeline, terminal.map(|(_, far)| far.as_fd()).as_slice())?;
             None
         };
-        fd_passing::send(&lifeline, announcements.as_ref().map(AsFd::as_fd).as_slice())?;
         let (stdout, out) = std::io::pipe()?;
         let (stderr, err) = if command.merge_stderr {
             (None, out.try_clone()?)
@@ -99,11 +95,11 @@ impl Child {
             echo: terminal.map(|(own, _)| pipe::Receiver::from_file_unchecked(own.try_clone()?)).transpose()?,
             exit,
             status: None,
-            leaves_running: launch.leaves_running,
+            leaves_running,
             _abandon: abandoned.clone().drop_guard(),
         };
         let reports = BufReader::new(reports).lines();
-        Ok((child, Supervisor { process, request, reports, lifeline, abandoned, exit: report_exit }))
+        Ok((child, Supervisor { process, request: String::new(), reports, lifeline, abandoned, exit: report_exit }))
     }
 
     /// It is safe to cancel.
@@ -166,6 +162,16 @@ impl Drop for Child {
 }
 
 impl Supervisor {
+    pub fn instruct(
+        &mut self,
+        launch: &Launch,
+        profile: Option<impl Serialize>,
+        announcements: Option<OwnedFd>,
+    ) -> Result<()> {
+        self.request = serde_json::to_string(&(launch, profile))? + "\n";
+        Ok(fd_passing::send(self.lifeline.as_ref(), announcements.as_ref().map(AsFd::as_fd).as_slice())?)
+    }
+
     /// If this fails, the supervisor has stopped, and its output says why.
     pub async fn begin(&mut self) {
         let _ = self.lifeline.write_all(std::mem::take(&mut self.request).as_bytes()).await;

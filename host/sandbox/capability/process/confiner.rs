@@ -74,7 +74,8 @@ impl Confiner {
         let view = View::new(policy, &self.toolchains, &GitGuard::default(), Vec::new());
         let mut home = HomeFolder::temporary()?;
         let (profile, _network) = self.profile(&mut launch, policy, &view, &mut home)?;
-        let (mut child, mut supervisor) = Child::spawn(&probe, &launch, Some(profile), None, None)?;
+        let (mut child, mut supervisor) = Child::spawn(&probe, false, None)?;
+        supervisor.instruct(&launch, Some(profile), None)?;
         tokio::spawn(async move {
             supervisor.begin().await;
             supervisor.skip_reports().await;

@@ -6,6 +6,7 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use rustix::io::{Errno, retry_on_intr};
@@ -18,6 +19,9 @@ use super::{bubblewrap, landlock, usage};
 use crate::limit::Limit;
 use crate::sandbox::capability::process::command::Launch;
 use crate::sandbox::capability::process::lifeline::Report;
+
+/// The first process of a sandbox ends by itself, and mostly sooner than a search of `/proc` would find it.
+const DYING_TIME: Duration = Duration::from_millis(3);
 
 /// How one command is confined.
 #[derive(Serialize, Deserialize)]
@@ -137,8 +141,11 @@ fn run_git(
 
 /// Kills the supervisor's children, and those that their deaths hand to it, until it has none.
 fn kill_orphans() {
+    let began = Instant::now();
     while let Ok(reaped) = wait(WaitOptions::NOHANG) {
-        if reaped.is_none() {
+        if reaped.is_none() && began.elapsed() < DYING_TIME {
+            std::thread::sleep(DYING_TIME / 30);
+        } else if reaped.is_none() {
             for child in children() {
                 let _ = kill_process(child, Signal::KILL);
             }
