@@ -59,7 +59,8 @@ def cancel(options: Options) -> Iterator[Figure]:
 
 def confinement(options: Options) -> Iterator[Figure]:
     """A run whose `script/` model calls `shell` with `true` once a turn, less the same run with `--unconfined`,
-    divided by the turns; the median of three runs. The second figure also holds what a process sets up only once."""
+    divided by the turns; the median of three runs. The second figure also holds what a process sets up only once.
+    The third is from one command in a batch, which makes files with `touch` and removes them again."""
     with Rig(options) as rig:
         tier = re.findall(r"confinement +(\w+)", rig.run([rig.binary, "doctor"]).stdout)[0]
         for count, label in (options.size(100), "each command of a run"), (1, "a run of one command"):
@@ -69,3 +70,10 @@ def confinement(options: Options) -> Iterator[Figure]:
             )
             behind = f"{duration(confined)} under {tier} against {duration(free)} with `--unconfined`"
             yield Figure(f"Time that confinement adds to {label}", duration(confined - free), "25 ms", behind)
+        count = options.size(2_000)
+        churn = [call("churn", "shell", command=f"mkdir d && (cd d && seq {count} | xargs touch) && rm -r d")]
+        confined, free = (
+            median_run(3, partial(rig.batch, churn, flags=flags)).seconds / count for flags in ([], ["--unconfined"])
+        )
+        behind = f"{duration(confined)} under {tier} against {duration(free)} with `--unconfined`"
+        yield Figure("Time that it adds to a file that is made and removed", duration(confined - free), "", behind)
