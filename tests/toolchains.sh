@@ -87,8 +87,8 @@ try_scenario() {
     local arguments="{\"url\": \"http://127.0.0.1:$port/\"}"
     export TOKEN=real-0123456789
     tidecell plugin grant scenario "secret:TOKEN@127.0.0.1:$port"
-    refused "--allow scenario=net:http://127.0.0.1:$port" tidecell call scenario_ask "$arguments"
-    tidecell plugin grant scenario "net:http://127.0.0.1:$port"
+    refused "--allow scenario=net:GET,HEAD@http://127.0.0.1:$port" tidecell call scenario_ask "$arguments"
+    tidecell plugin grant scenario "net:GET,HEAD@http://127.0.0.1:$port"
     tidecell call scenario_ask "$arguments" 2>log
     grep -q asking log || fail "its log is not in: $(cat log)"
     same "the value" '{"count":2,"major":1}' \
