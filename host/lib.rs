@@ -30,6 +30,31 @@
 //! }
 //! ```
 //!
+//! # Your own tool source
+//!
+//! ```
+//! use serde_json::json;
+//! use tidecell::*;
+//!
+//! struct Lines;
+//!
+//! #[tidecell::async_trait]
+//! impl ToolSource for Lines {
+//!     fn tools(&self) -> Vec<Tool> {
+//!         let schema = json!({ "type": "object", "properties": { "path": { "type": "string" } } });
+//!         vec![Tool::new("count_lines", "Count a file's lines.", schema, Effect::Reads)]
+//!     }
+//!
+//!     async fn run(&self, call: &ResolvedCall, context: &CallContext) -> Result<Outcome> {
+//!         let read = context.call("read", json!({ "path": call.arguments["path"] })).await;
+//!         if read.status != Status::Ok {
+//!             return Ok(read);
+//!         }
+//!         Ok(Outcome::json(read.text().lines().count().into()))
+//!     }
+//! }
+//! ```
+//!
 //! # An agent with your own provider
 //!
 //! ```standalone_crate
@@ -77,92 +102,4 @@
 //! }
 //! ```
 
-#![warn(missing_docs)]
-
-// Each module uses only those above it.
-mod error;
-
-mod sync;
-
-mod clock;
-
-mod temp;
-
-mod raw_path;
-
-mod limit;
-
-mod event;
-
-mod grant;
-
-mod home;
-
-mod access_log;
-
-mod programs;
-
-mod private_homes;
-
-mod tool_globs;
-
-mod hook;
-mod http;
-
-mod checkpoint;
-
-mod agent;
-
-mod session;
-
-mod provider;
-
-mod sandbox;
-
-mod config;
-
-mod plugin;
-
-mod toolbox;
-
-mod runtime;
-
-pub use anyhow::{Error, Result};
-pub use async_trait::async_trait;
-
-pub use access_log::LoggedAccess;
-pub use checkpoint::{NeedsForce, Restored};
-pub use config::Config;
-pub use error::UsageError;
-pub use event::{
-    Access, AccessKind, Answer, Block, Call, ChangeKind, Content, Denial, Effect, Effort, Event, EventKind, Events,
-    FileChange, Hunk, Input, InputKind, Message, Mode, Model, OfferedWith, Outcome, Part, Prices, ProviderError,
-    Request, Response, Show, Status, Time, Tool, Traits, Usage, text,
-};
-pub use grant::{Grant, GrantError};
-pub use home::Home;
-pub use limit::{Limit, Limits};
-pub use plugin::{
-    FetchOptions, IndexEntry, Language, ListedServer, McpServer, NeedsSignIn, Plugin, Plugins, SignInOptions,
-    SigningKey,
-};
-pub use private_homes::{PrivateHome, PrivateHomes};
-pub use programs::{trusted_path, trusted_program};
-pub use provider::{ChatGpt, Credentials, Provider, SignIn, TextStream, Vendor};
-pub use runtime::{Agent, AgentBuilder};
-pub use sandbox::capability::process::{CommandLimit, Confinement};
-pub use sandbox::init;
-pub use session::{
-    CallStats, ClearingStats, Rewound, Session, SessionSummary, Sessions, Stats, SubagentStats, TokenShare, TurnStats,
-};
-pub use toolbox::{
-    CallContext, CallOptions, Calls, GivenGrant, ResolvedCall, ToolSource, Toolbox, ToolboxBuilder, Worker,
-    WorkerBuilder,
-};
-
-/// The version of this crate.
-pub const VERSION: &str = env!("CARGO_PKG_VERSION");
-
-#[cfg(test)]
-#[path = "../tests/fuzz/harness.rs"]
-mod fuzz;
+pub use tidecell_runtime::*;

@@ -1,6 +1,4 @@
-//! The `tidecell` command. It reaches the library only through its public API, like any embedder.
-
-mod front;
+//! The `tidecell` command.
 
 /// The system's takes a sixth of a quick call's time, and musl's far more.
 #[global_allocator]
@@ -8,5 +6,5 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
     tidecell::init();
-    front::main()
+    tidecell_cli::main()
 }

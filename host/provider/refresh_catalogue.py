@@ -166,7 +166,7 @@ def main() -> None:
     for name, entry in sorted(entries.items()):
         known = {key: value for key, value in entry.items() if value is not None}
         lines.append(json.dumps({"name": name, **known}, separators=(",", ":")) + "\n")
-    path = Path(__file__).with_name("catalogue.jsonl")
+    path = Path(__file__).parent / "src" / "catalogue.jsonl"
     path.write_text("".join(lines), encoding="utf-8", newline="\n")
     print(f"wrote {len(lines)} models to {path.name}")
 

@@ -15,7 +15,6 @@ mod forgiving;
 mod grants;
 mod hooks;
 mod instructions;
-mod layers;
 mod limits;
 mod login;
 mod mcp;

@@ -1,0 +1,328 @@
+//! The state machine at the centre: a stimulus and the time go in, actions come out.
+
+mod cache;
+mod calls;
+mod protocol;
+mod stopping;
+mod turns;
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use tidecell_core::event::{EventKind, Input, InputKind, Mode, Prices, Status, Time};
+use tidecell_core::prompts::prompt;
+
+pub use self::protocol::{Action, Setup, Spending, Stimulus, cannot_cancel};
+use super::compaction::{self, Plan};
+use super::history::History;
+use super::record::Record;
+use super::wake::{MIN_WAIT, Wake};
+
+/// How long the model is left waiting on calls before it is told how they are doing.
+pub(super) const HEARTBEAT: Duration = Duration::from_secs(10 * 60);
+
+struct Flight {
+    /// Set if the request asks for a summary.
+    plan: Option<Plan>,
+    prices: Option<Prices>,
+}
+
+#[derive(Default)]
+struct Live {
+    started: Option<Time>,
+    last_line: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Working,
+    /// No request goes out until the user speaks. If no user can, the run ends with this status.
+    Paused(Status),
+    /// Waiting for cancelled calls to end.
+    Ending(Status),
+    Finished,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum StopCheck {
+    Done,
+    /// The model has been asked since the last check.
+    Due,
+    Running,
+}
+
+pub struct Coordinator {
+    setup: Setup,
+    history: History,
+    now: Time,
+    actions: Vec<Action>,
+    deadline: Option<Time>,
+    phase: Phase,
+    inputs_open: bool,
+    said_idle: bool,
+    /// Whether it waits for the calls that the user has halted.
+    is_halting: bool,
+    stop_check: StopCheck,
+    stop_refusals: u32,
+
+    flight: Option<Flight>,
+    responded_at: Time,
+    failures: u32,
+    retry_at: Time,
+    wants_compaction: bool,
+    has_overflowed: bool,
+    /// When the provider's cache was last used, and for how long that keeps it, if that is known.
+    cached: Option<(Time, Option<Duration>)>,
+    /// Whether this run has waited for longer than a short cache lasts.
+    has_paused: bool,
+    spending: Spending,
+
+    wake: Wake,
+    live: HashMap<String, Live>,
+    /// When the model's own `wait` call times out.
+    wait_until: Option<Time>,
+    /// The calls, nested ones too, that await the user's answer.
+    asking: HashSet<String>,
+}
+
+impl Coordinator {
+    pub fn new(setup: Setup, history: History) -> Self {
+        Self {
+            phase: if setup.interactive { Phase::Paused(Status::Ok) } else { Phase::Working },
+            cached: setup.last_response.map(|time| (time, None)),
+            has_paused: false,
+            setup,
+            history,
+            now: Time::default(),
+            actions: Vec::new(),
+            deadline: None,
+            inputs_open: true,
+            said_idle: false,
+            is_halting: false,
+            stop_check: StopCheck::Done,
+            stop_refusals: 0,
+            flight: None,
+            responded_at: Time::default(),
+            failures: 0,
+            retry_at: Time::default(),
+            wants_compaction: false,
+            has_overflowed: false,
+            spending: Spending::default(),
+            wake: Wake::default(),
+            live: HashMap::new(),
+            wait_until: None,
+            asking: HashSet::new(),
+        }
+    }
+
+    pub fn history(&self) -> &History {
+        &self.history
+    }
+
+    /// Whether the model is silent, and only background calls run.
+    pub fn is_at_rest(&self) -> bool {
+        self.said_idle && self.history.running().next().is_none()
+    }
+
+    /// When to send a [`Stimulus::Tick`], if nothing else happens first.
+    pub fn deadline(&self) -> Option<Time> {
+        self.deadline
+    }
+
+    /// As [`step`](Self::step), for one of several agents that count towards the same limits.
+    pub fn step_sharing(&mut self, spending: &mut Spending, now: Time, stimulus: Stimulus) -> Vec<Action> {
+        self.spending = *spending;
+        let actions = self.step(now, stimulus);
+        *spending = self.spending;
+        actions
+    }
+
+    pub fn step(&mut self, now: Time, stimulus: Stimulus) -> Vec<Action> {
+        self.now = now;
+        match stimulus {
+            _ if self.phase == Phase::Finished => {}
+            Stimulus::Begin(inputs) => {
+                self.responded_at = now;
+                self.recover();
+                self.set_mode(self.setup.mode);
+                inputs.into_iter().for_each(|input| self.take_input(input));
+            }
+            Stimulus::Input(input) => self.take_input(input),
+            Stimulus::InputsClosed => {
+                self.inputs_open = false;
+                self.actions.push(Action::StopAsking);
+            }
+            Stimulus::Configure { prefix, model, effort } => {
+                (self.setup.prefix, self.setup.model, self.setup.effort) = (prefix, model, effort);
+            }
+            Stimulus::Mode(mode) => self.set_mode(mode),
+            Stimulus::CallStarted(call) => self.live.entry(call).or_default().started = Some(now),
+            Stimulus::Instructions { folder, .. } if self.history.instructed.contains(&folder) => {}
+            Stimulus::Instructions { folder, text } => self.log(Record::Instructions { folder, text }),
+            Stimulus::CallShowed { call, line } => {
+                if let Some(live) = self.live.get_mut(&call) {
+                    live.last_line = line;
+                }
+            }
+            Stimulus::CallFinished { call, outcome } => self.conclude(call, outcome),
+            Stimulus::CallAsking(call) => _ = self.asking.insert(call),
+            Stimulus::CallAnswered(call) => _ = self.asking.remove(&call),
+            Stimulus::CallExited { call, outcome } => self.take_exit(call, outcome),
+            Stimulus::SubagentStarted(subagent) => self.log(Record::Subagent(subagent)),
+            Stimulus::SubagentSpent { call, usage, cost } => self.log(Record::Delegated { call, usage, cost }),
+            Stimulus::Reply(reply) => self.take_reply(reply),
+            Stimulus::StopChecked(failure) => self.take_stop_check(failure),
+            Stimulus::Tick => {}
+            Stimulus::Abort => self.end(Status::Interrupted),
+        }
+        self.deadline = self.advance();
+        std::mem::take(&mut self.actions)
+    }
+
+    fn set_mode(&mut self, mode: Mode) {
+        if mode != self.history.mode {
+            self.log(Record::Mode(mode));
+        }
+    }
+
+    fn take_input(&mut self, input: Input) {
+        if self.history.input_ids.contains(&input.id) {
+            return;
+        }
+        if matches!(&input.kind, InputKind::Message { text, .. } if text.trim().is_empty()) {
+            return self.emit(EventKind::warning(format!("input {} is an empty message, and was left out", input.id)));
+        }
+        self.log(Record::Input(input.clone()));
+        self.emit(EventKind::accepted(input.clone()));
+        match input.kind {
+            _ if matches!(self.phase, Phase::Ending(_)) => {}
+            InputKind::Message { .. } => {
+                self.phase = Phase::Working;
+                (self.is_halting, self.stop_refusals) = (false, 0);
+                if self.flight.as_ref().is_some_and(|flight| flight.plan.is_none()) {
+                    self.abandon("replaced by a new message");
+                }
+            }
+            InputKind::Cancel { call } => self.cancel(call),
+            InputKind::Answer { call, answer } => self.actions.push(Action::Answer { call, answer }),
+            InputKind::Interrupt => {
+                self.abandon("interrupted");
+                self.pause(Status::Cancelled);
+            }
+            InputKind::Halt => {
+                self.abandon("interrupted");
+                self.pause(Status::Cancelled);
+                self.is_halting = true;
+                self.cancel_open_calls();
+            }
+            InputKind::Note { .. } => {}
+            InputKind::Compact if compaction::is_possible(&self.history) => self.wants_compaction = true,
+            InputKind::Compact => self.emit(EventKind::warning("there is nothing to compact yet")),
+            InputKind::Stop => self.end(Status::Cancelled),
+        }
+    }
+
+    /// Does whatever is due, and says when something next will be.
+    fn advance(&mut self) -> Option<Time> {
+        loop {
+            match self.phase {
+                Phase::Ending(status) if self.history.open.is_empty() => {
+                    self.phase = Phase::Finished;
+                    self.actions.push(Action::Finish(status));
+                }
+                Phase::Ending(_) | Phase::Finished => return None,
+                _ if self.flight.is_some() => return None,
+                _ if self.now < self.retry_at => return Some(self.retry_at),
+                _ if self.wants_compaction => self.ask_for_summary(),
+                Phase::Paused(status) if !self.inputs_open => self.end(status),
+                Phase::Paused(_) if self.is_halting && !self.history.open.is_empty() => return None,
+                Phase::Paused(_) => return self.idle(),
+                Phase::Working => match self.next_request() {
+                    Some(due) if due > self.now => return Some(due),
+                    Some(_) => self.ask(),
+                    None if !self.history.open.is_empty() => return None,
+                    None if self.stop_check != StopCheck::Done => {
+                        self.check_stop();
+                        return None;
+                    }
+                    None if self.inputs_open => return self.idle(),
+                    None => self.end(Status::Ok),
+                },
+            }
+        }
+    }
+
+    /// When the model should next be asked, as things stand.
+    fn next_request(&self) -> Option<Time> {
+        let history = &self.history;
+        if history.running().next().is_none() {
+            // Whatever is still open is a `wait`, with nothing left to wait for.
+            return (history.has_news() || !history.open.is_empty()).then_some(self.now);
+        }
+        if self.setup.blocking {
+            return None;
+        }
+        if history.unanswered || history.has_user_message {
+            return Some(self.now);
+        }
+        let due = if history.has_news() {
+            // Calls that have only just started may be quick, and would then need no placeholder.
+            let has_fresh_calls = history.running().any(|open| open.turn == history.turn);
+            Some(self.wake.due().max(if has_fresh_calls { self.responded_at + MIN_WAIT } else { self.now }))
+        } else {
+            self.asking.is_empty().then_some(self.responded_at + HEARTBEAT)
+        };
+        due.into_iter().chain(self.wait_until).min()
+    }
+
+    fn idle(&mut self) -> Option<Time> {
+        if !std::mem::replace(&mut self.said_idle, true) {
+            self.emit(EventKind::SessionIdle {});
+        }
+        None
+    }
+
+    fn pause(&mut self, status: Status) {
+        self.phase = Phase::Paused(status);
+        self.said_idle = false;
+        self.wants_compaction = false;
+        self.has_overflowed = false;
+        self.failures = 0;
+        self.retry_at = self.now;
+    }
+
+    fn fail(&mut self, message: String) {
+        self.emit(EventKind::error(message));
+        if self.setup.interactive { self.pause(Status::Error) } else { self.end(Status::Error) }
+    }
+
+    fn end(&mut self, status: Status) {
+        if matches!(self.phase, Phase::Ending(_)) {
+            return;
+        }
+        self.phase = Phase::Ending(status);
+        self.abandon("the run ended");
+        self.cancel_open_calls();
+    }
+
+    fn cancel_open_calls(&mut self) {
+        self.close_waits();
+        for open in self.history.open_in_order() {
+            self.actions.push(Action::Cancel(open.call.id));
+        }
+    }
+
+    fn heartbeat(&mut self) {
+        let text = prompt!("heartbeat", calls = self.describe_running());
+        self.log(Record::Notice { text, wakes: true, ends: None });
+    }
+
+    fn log(&mut self, record: Record) {
+        self.history.apply(&record);
+        self.actions.push(Action::Log(record));
+    }
+
+    fn emit(&mut self, event: EventKind) {
+        self.actions.push(Action::Emit(event));
+    }
+}

@@ -1,0 +1,36 @@
+//! Has the user's `stop` hooks look at the work before the model may stop.
+
+use tidecell_core::event::EventKind;
+use tidecell_core::prompts::prompt;
+
+use super::{Action, Coordinator, Phase, StopCheck};
+use crate::record::Record;
+
+/// For each message of the user's.
+const MAX_REFUSALS: u32 = 5;
+
+impl Coordinator {
+    /// Whether it still waits for the answer to [`Action::CheckStop`].
+    pub fn is_checking_stop(&self) -> bool {
+        self.stop_check == StopCheck::Running && self.phase == Phase::Working
+    }
+
+    pub(super) fn check_stop(&mut self) {
+        if std::mem::replace(&mut self.stop_check, StopCheck::Running) == StopCheck::Due {
+            self.actions.push(Action::CheckStop);
+        }
+    }
+
+    pub(super) fn take_stop_check(&mut self, failure: Option<String>) {
+        if !self.is_checking_stop() {
+            return;
+        }
+        self.stop_check = StopCheck::Done;
+        let Some(text) = failure else { return };
+        self.stop_refusals += 1;
+        if self.stop_refusals > MAX_REFUSALS {
+            return self.emit(EventKind::warning(format!("a stop hook still fails after {MAX_REFUSALS} more tries")));
+        }
+        self.log(Record::Notice { text: prompt!("stop-hook", text = text), wakes: true, ends: None });
+    }
+}

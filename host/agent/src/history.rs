@@ -1,0 +1,323 @@
+//! Everything that a session remembers. It changes only by applying records, live and on resume alike.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use tidecell_core::event::{
+    Block, Call, Content, InputKind, Message, Messages, Mode, Outcome, Part, Prefix, Response, Usage,
+};
+
+use super::clearing::{self, MIN_ITEM_TOKENS};
+use super::record::{Record, Stub};
+use super::size::{estimate_tokens, least_tokens, prefix_tokens};
+
+/// The tool by which a model waits in a vendor's async mode. The coordinator answers it.
+const WAIT_TOOL: &str = "wait";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct History {
+    pub prefix: Arc<Prefix>,
+    /// The committed conversation: what has been sent, and the responses to it.
+    pub messages: Messages,
+    /// What has happened since the last request.
+    pub(super) news: Vec<News>,
+    /// Whether the user said any of that.
+    pub(super) has_user_message: bool,
+    /// The calls of the last response, if no request has followed it.
+    pub(super) slots: Vec<String>,
+    pub(super) open: HashMap<String, OpenCall>,
+    /// Open calls whose placeholder was an [`Block::Update`], so that their result must be one too.
+    pub(super) native: HashSet<String>,
+    pub(super) background: BTreeSet<String>,
+    /// The inbox: every input id that has been seen.
+    pub(super) input_ids: HashSet<String>,
+    pub(super) call_ids: HashSet<String>,
+    /// The user's messages that have been sent.
+    pub(super) user_words: Vec<String>,
+    pub(super) turn: u32,
+    /// Whether the last request still lacks a response.
+    pub(super) unanswered: bool,
+    pub(super) cut_off_in_a_row: u32,
+    /// What those responses said. An answer that follows them continues it.
+    cut_off_text: String,
+    pub(super) just_compacted: bool,
+    /// The size of the committed conversation: as the provider last counted it, plus an estimate since.
+    pub(super) tokens: u64,
+    /// The provider's last count, if the conversation has only grown since.
+    pub(super) counted: Option<Count>,
+    /// At most how much reasoning the messages hold.
+    pub(super) reasoning_tokens: u64,
+    /// How many messages the last clearing has dealt with.
+    pub(super) settled: usize,
+    /// The size of the later ones that are not tiny. While it is small, no clearing need be planned.
+    pub(super) bulk: u64,
+    /// The folders whose instructions the conversation holds.
+    pub(super) instructed: HashSet<String>,
+    pub(super) empty_in_a_row: u32,
+    pub(super) mode: Mode,
+    /// As far as the model has been told.
+    was_planning: bool,
+    /// How many messages the user has sent.
+    pub user_messages: usize,
+    /// The open calls that have started a subagent, each with its session.
+    pub open_subagents: Vec<(String, String)>,
+    pub answer: Option<String>,
+    pub usage: Usage,
+    spent: f64,
+    has_unpriced_turn: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Count {
+    pub input: u64,
+    /// The least that the messages since have added.
+    pub added_since: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct OpenCall {
+    pub call: Call,
+    pub turn: u32,
+    pub order: usize,
+    pub is_wait: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum News {
+    Message(String),
+    Images(Vec<Content>),
+    Result(Call, Outcome),
+    Notice { text: String, wakes: bool },
+    Instructions(String),
+    Planning(bool),
+    CutOff,
+}
+
+impl History {
+    pub fn apply(&mut self, record: &Record) {
+        match record {
+            Record::Prefix { prefix, messages, compaction } => {
+                self.prefix = prefix.clone();
+                self.messages = messages.clone().into();
+                self.native.clear();
+                if !matches!(messages.last().map(|last| &**last), Some(Message::Assistant(_))) {
+                    self.slots.clear();
+                }
+                self.tokens =
+                    prefix_tokens(prefix) + messages.iter().map(|message| estimate_tokens(message)).sum::<u64>();
+                self.reasoning_tokens = 0;
+                self.settle(0);
+                if let Some(compaction) = compaction {
+                    self.instructed.clear();
+                    if self.was_planning && self.mode == Mode::Plan {
+                        self.was_planning = false;
+                        self.news.push(News::Planning(true));
+                    }
+                    self.just_compacted = true;
+                    self.spend(compaction.usage, compaction.cost);
+                }
+            }
+            Record::Input(input) => {
+                self.input_ids.insert(input.id.clone());
+                if let InputKind::Note { text } = &input.kind {
+                    self.news.push(News::Notice { text: text.clone(), wakes: false });
+                }
+                if let InputKind::Message { text, images } = &input.kind {
+                    self.user_messages += 1;
+                    self.news.push(News::Message(text.clone()));
+                    let images: Vec<_> = images.iter().filter(|piece| piece.is_image()).cloned().collect();
+                    if !images.is_empty() {
+                        self.news.push(News::Images(images));
+                    }
+                    self.has_user_message = true;
+                    self.cut_off_in_a_row = 0;
+                    self.cut_off_text.clear();
+                    self.empty_in_a_row = 0;
+                    self.answer = None;
+                }
+            }
+            Record::Request { turn, message } => self.commit(*turn, message.as_ref()),
+            Record::Response { response, cost } => {
+                self.spend(response.usage, *cost);
+                self.accept(response);
+            }
+            Record::Mode(mode) => {
+                self.mode = *mode;
+                self.news.retain(|news| !matches!(news, News::Planning(_)));
+                if (*mode == Mode::Plan) != self.was_planning {
+                    self.news.push(News::Planning(*mode == Mode::Plan));
+                }
+            }
+            Record::Aborted { .. } | Record::Checkpoint(_) | Record::Rewind(_) => {}
+            Record::Subagent(subagent) => {
+                self.open_subagents.push((subagent.root_call().into(), subagent.session.clone()))
+            }
+            Record::Instructions { folder, text } => {
+                self.instructed.insert(folder.clone());
+                self.news.push(News::Instructions(text.clone()));
+            }
+            Record::Cleared { stubs, settled } => self.clear(stubs, *settled),
+            Record::Discarded { usage, cost } | Record::Delegated { usage, cost, .. } => self.spend(*usage, *cost),
+            Record::Result { call, outcome, .. } => {
+                self.open_subagents.retain(|(own, _)| own != call);
+                if let Some(open) = self.open.remove(call) {
+                    if outcome.background {
+                        self.background.insert(call.clone());
+                    }
+                    self.news.push(News::Result(open.call, outcome.clone()));
+                }
+            }
+            Record::Notice { text, wakes, ends } => {
+                if let Some(call) = ends {
+                    self.background.remove(call);
+                }
+                self.news.push(News::Notice { text: text.clone(), wakes: *wakes });
+            }
+        }
+    }
+
+    /// Takes in a record that was undone: what it cost stays spent, and its ids stay taken.
+    pub fn remember(&mut self, record: &Record) {
+        match record {
+            Record::Input(input) => _ = self.input_ids.insert(input.id.clone()),
+            Record::Request { turn, .. } => self.turn = self.turn.max(*turn),
+            Record::Response { response, cost } => {
+                self.spend(response.usage, *cost);
+                self.call_ids.extend(Part::calls(&response.parts).map(|call| call.id.clone()));
+            }
+            Record::Prefix { compaction: Some(made), .. } => self.spend(made.usage, made.cost),
+            Record::Discarded { usage, cost } | Record::Delegated { usage, cost, .. } => self.spend(*usage, *cost),
+            _ => {}
+        }
+    }
+
+    fn commit(&mut self, turn: u32, message: Option<&Arc<Message>>) {
+        self.turn = turn;
+        self.unanswered = true;
+        self.was_planning = self.mode == Mode::Plan;
+        self.has_user_message = false;
+        self.slots.clear();
+        let words =
+            self.news.drain(..).filter_map(|news| if let News::Message(text) = news { Some(text) } else { None });
+        self.user_words.extend(words);
+        let Some(message) = message else { return };
+        if let Message::User(blocks) = &**message {
+            for block in blocks {
+                match block {
+                    Block::Update { call, status: None, .. } => self.native.insert(call.clone()),
+                    Block::Update { call, .. } => self.native.remove(call),
+                    _ => false,
+                };
+            }
+        }
+        self.push(message.clone());
+    }
+
+    fn push(&mut self, message: Arc<Message>) {
+        let tokens = estimate_tokens(&message);
+        self.tokens += tokens;
+        if tokens >= MIN_ITEM_TOKENS {
+            self.bulk += tokens;
+        }
+        if let Some(count) = &mut self.counted {
+            count.added_since += least_tokens(&message);
+        }
+        Arc::make_mut(&mut self.messages).push(message);
+    }
+
+    fn clear(&mut self, stubs: &[Stub], settled: usize) {
+        let size = |messages: &[Arc<Message>]| messages.iter().map(|message| estimate_tokens(message)).sum::<u64>();
+        let Some(messages) = Arc::make_mut(&mut self.messages).get_mut(self.settled..) else { return };
+        let before = size(messages);
+        clearing::apply(messages, stubs);
+        self.tokens = self.tokens.saturating_sub(before.saturating_sub(size(messages)));
+        self.settle(settled);
+    }
+
+    /// Follows a change to messages that were sent before.
+    fn settle(&mut self, messages: usize) {
+        self.settled = messages;
+        self.counted = None;
+        let sizes = self.messages.iter().skip(messages).map(|message| estimate_tokens(message));
+        self.bulk = sizes.filter(|tokens| *tokens >= MIN_ITEM_TOKENS).sum();
+    }
+
+    fn accept(&mut self, response: &Response) {
+        self.unanswered = false;
+        self.just_compacted = false;
+        for call in Part::calls(&response.parts) {
+            let is_wait = self.prefix.native_async && call.tool == WAIT_TOOL;
+            let open = OpenCall { call: call.clone(), turn: self.turn, order: self.call_ids.len(), is_wait };
+            self.open.insert(call.id.clone(), open);
+            self.call_ids.insert(call.id.clone());
+            self.slots.push(call.id.clone());
+        }
+        let text = match (std::mem::take(&mut self.cut_off_text), Part::join(&response.parts)) {
+            (start, rest) if start.is_empty() || rest.is_empty() => start + &rest,
+            (start, rest) => format!("{start}\n{rest}"),
+        };
+        if response.cut_off {
+            self.cut_off_text.clone_from(&text);
+            self.cut_off_in_a_row += 1;
+            self.news.push(News::CutOff);
+        } else {
+            self.cut_off_in_a_row = 0;
+        }
+        if response.usage.input > 0 {
+            self.counted = Some(Count { input: response.usage.input.min(u32::MAX.into()), added_since: 0 });
+        }
+        if response.parts.iter().any(|part| matches!(part, Part::Replay { .. })) {
+            self.reasoning_tokens = self.reasoning_tokens.saturating_add(response.usage.output);
+        }
+        if !response.parts.is_empty() {
+            self.empty_in_a_row = 0;
+            self.push(Arc::new(Message::Assistant(response.parts.clone())));
+        } else if !response.cut_off && self.open.is_empty() && !self.has_answered() {
+            self.empty_in_a_row += 1;
+        }
+        if response.usage.input > 0 {
+            self.tokens = response.usage.input.saturating_add(response.usage.output).min(u32::MAX.into());
+        }
+        if self.slots.is_empty() && !text.is_empty() {
+            self.answer = Some(text);
+        }
+    }
+
+    /// Whether the model's last words were an answer to the last message, and not a step on the way.
+    fn has_answered(&self) -> bool {
+        let last = self.messages.iter().rev().find_map(|message| match &**message {
+            Message::Assistant(parts) => Some(parts),
+            Message::User(_) => None,
+        });
+        self.answer.is_some() && last.is_some_and(|parts| Part::calls(parts).next().is_none())
+    }
+
+    fn spend(&mut self, usage: Usage, cost: Option<f64>) {
+        self.usage += usage;
+        self.spent += cost.unwrap_or_default();
+        self.has_unpriced_turn |= cost.is_none();
+    }
+
+    /// The whole session's cost, unless a price was unknown.
+    pub fn cost(&self) -> Option<f64> {
+        (!self.has_unpriced_turn).then_some(self.spent)
+    }
+
+    /// Open calls that a tool is to answer, in no order.
+    pub(super) fn running(&self) -> impl Iterator<Item = &OpenCall> {
+        self.open.values().filter(|open| !open.is_wait)
+    }
+
+    pub(super) fn open_in_order(&self) -> Vec<OpenCall> {
+        let mut open: Vec<_> = self.open.values().cloned().collect();
+        open.sort_by_key(|open| open.order);
+        open
+    }
+
+    pub(super) fn has_news(&self) -> bool {
+        self.unanswered
+            || self.news.iter().any(|news| {
+                !matches!(news, News::Notice { wakes: false, .. } | News::Instructions(_) | News::Planning(_))
+            })
+    }
+}

@@ -1,0 +1,21 @@
+//! The agent's decisions, as pure state machines: nothing here reads a clock or does I/O.
+
+mod clearing;
+mod compaction;
+mod context;
+mod coordinator;
+mod history;
+mod record;
+mod retry;
+mod scheduler;
+mod silent_cut;
+pub mod size;
+#[cfg(test)]
+mod tests;
+mod wake;
+
+pub use clearing::ClearingRules;
+pub use coordinator::{Action, Coordinator, Setup, Spending, Stimulus, cannot_cancel};
+pub use history::History;
+pub use record::{Checkpoint, Compaction, Entry, FilePlan, Record, Rewind, Subagent};
+pub use scheduler::{Scheduler, Ticket};

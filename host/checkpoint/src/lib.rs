@@ -1,0 +1,25 @@
+//! A journal of what a session's work does to files, kept in Tidecell's own state, and the way back.
+
+mod caches;
+mod database;
+mod disk;
+mod git;
+mod history;
+mod plan;
+mod project;
+mod read;
+mod recorder;
+mod restore;
+mod scan;
+mod store;
+mod summary;
+mod tree;
+mod undo;
+mod unlock;
+mod verify;
+
+pub use history::Work;
+pub use project::Checkpoints;
+pub use recorder::{CallJournal, Recorder};
+pub use store::Pruned;
+pub use undo::{NeedsForce, Restored, Reversal};

@@ -1,0 +1,214 @@
+//! The recorder of one run: it begins each message's journal, and closes rows while their calls go on.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::thread::Thread;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use tidecell_core::event::{EventKind, EventSender};
+use tidecell_core::sync::lock;
+use tidecell_policy::open_real_file;
+use tokio_util::sync::CancellationToken;
+
+use super::unit::QUIET;
+use super::units::Units;
+use super::windows::Windows;
+use crate::caches::Caches;
+use crate::git::GitFolders;
+use crate::project::Checkpoints;
+use crate::read::{Budget, Reader};
+use crate::store::{Patience, Signature, Store, remove_unused_stores};
+
+/// How long a call's result waits for a busy store. Its rows are closed later if that is not enough.
+pub(super) const CLOSING_PATIENCE: Duration = Duration::from_secs(5);
+
+/// Every method blocks, unless it says otherwise.
+pub struct Recorder {
+    pub(super) checkpoints: Checkpoints,
+    pub(super) workspace: PathBuf,
+    pub(super) git: GitFolders,
+    /// For one warning. A server may hold on to this recorder, and must not keep the run's events from ending.
+    events: Mutex<Option<EventSender>>,
+    pub(super) ended: CancellationToken,
+    run: i64,
+    pub(super) calls: AtomicU64,
+    pub(super) state: Mutex<State>,
+    /// Closes rows while their calls go on.
+    closer: OnceLock<Thread>,
+}
+
+pub(super) struct State {
+    /// Or why the present message has no journal.
+    pub message: Result<Message>,
+    pub rows: OpenRows,
+    /// What has been made since then, and so is not the user's to lose.
+    pub made_unrecorded: Vec<PathBuf>,
+}
+
+/// The journal of the work on one message.
+pub(super) struct Message {
+    pub store: Store,
+    pub signature: Signature,
+    pub budget: Budget,
+    pub caches: Caches,
+}
+
+#[derive(Default)]
+pub(super) struct OpenRows {
+    pub units: Units,
+    pub windows: Windows,
+}
+
+impl Recorder {
+    /// `linked` is the project's git folder, if that lies outside it. It does not block.
+    pub fn new(checkpoints: Checkpoints, workspace: &Path, linked: Option<PathBuf>, events: EventSender) -> Arc<Self> {
+        let message = Err(anyhow!("no message has begun"));
+        Arc::new(Self {
+            checkpoints,
+            workspace: workspace.into(),
+            git: GitFolders { linked },
+            events: Mutex::new(Some(events)),
+            ended: CancellationToken::new(),
+            run: fastrand::i64(..),
+            calls: AtomicU64::default(),
+            state: Mutex::new(State { message, rows: OpenRows::default(), made_unrecorded: Vec::new() }),
+            closer: OnceLock::new(),
+        })
+    }
+
+    /// Changes belong to another message from now on. Gives the name of its journal, if it has one.
+    pub fn begin(self: &Arc<Self>, cancelled: &CancellationToken) -> Option<String> {
+        let mut state = lock(&self.state);
+        let message = self.open_message(&mut state.rows, &Patience::until(cancelled));
+        match &message {
+            Ok(_) => {}
+            Err(_) if cancelled.is_cancelled() => return None,
+            Err(error) => {
+                self.warn_of_no_journal(error);
+                state.rows = OpenRows::default();
+            }
+        }
+        state.message = message;
+        state.made_unrecorded.clear();
+        state.message.as_ref().ok().map(|message| hex::encode(message.signature.work))
+    }
+
+    fn open_message(self: &Arc<Self>, rows: &mut OpenRows, patience: &Patience) -> Result<Message> {
+        remove_unused_stores(&self.checkpoints.folder);
+        let store = self.checkpoints.open(patience)?;
+        let mut signature = Signature { run: self.run, ..Signature::default() };
+        getrandom::fill(&mut signature.work)?;
+        let (budget, caches) = (Budget::new(&store), Caches::new(&store, &self.workspace)?);
+        let message = Message { store, signature, budget, caches };
+        message.write(rows, patience, |reader, rows| {
+            reader.store.keep(signature.work, false)?;
+            reader.store.close_rows_of_the_dead()?;
+            rows.windows.hand_over(reader, &self.git, signature)?;
+            rows.units.cut(reader, &self.git, signature)?;
+            reader.store.prune()
+        })?;
+        if self.closer.get().is_none() {
+            let recorder = Arc::downgrade(self);
+            let closer =
+                std::thread::Builder::new().name("journal".into()).spawn(move || close_when_quiet(&recorder))?;
+            self.closer.get_or_init(|| closer.thread().clone());
+        }
+        Ok(message)
+    }
+
+    /// Closes what is still open when the run ends. What a server changes after that is no message's work.
+    pub fn finish(&self) {
+        self.ended.cancel();
+        lock(&self.events).take();
+        let mut state = lock(&self.state);
+        let (units, windows) = (state.rows.units.all_open(), state.rows.windows.all_open());
+        self.close(&mut state, &units, &windows, CLOSING_PATIENCE);
+    }
+
+    pub(super) fn close(
+        &self,
+        State { message, rows, .. }: &mut State,
+        units: &[PathBuf],
+        windows: &[PathBuf],
+        patience: Duration,
+    ) {
+        let Some(message) = message.as_ref().ok().filter(|_| !units.is_empty() || !windows.is_empty()) else { return };
+        // A row that stays open is in doubt, and an undo says so.
+        let _ = message.write(rows, &Patience::at_most(patience), |reader, rows| {
+            rows.units.close(reader, &self.git, units)?;
+            if windows.is_empty() {
+                return Ok(());
+            }
+            rows.windows.close(reader, &self.git, windows)?;
+            rows.units.cut(reader, &self.git, message.signature)
+        });
+    }
+
+    pub(super) fn wake_closer(&self) {
+        self.closer.get().inspect(|closer| closer.unpark());
+    }
+
+    pub(super) fn warn_of_no_journal(&self, error: &anyhow::Error) {
+        self.warn(format!("this work cannot be undone, and so may only make new files: {error:#}"));
+    }
+
+    pub(super) fn warn(&self, warning: String) {
+        if let Some(events) = lock(&self.events).take() {
+            events.send(EventKind::warning(warning));
+        }
+    }
+}
+
+impl Drop for Recorder {
+    fn drop(&mut self) {
+        self.wake_closer();
+    }
+}
+
+fn close_when_quiet(recorder: &Weak<Recorder>) {
+    loop {
+        std::thread::sleep(QUIET);
+        let Some(own) = recorder.upgrade() else { return };
+        let mut state = lock(&own.state);
+        let (units, windows) = (state.rows.units.quiet(), state.rows.windows.unused());
+        own.close(&mut state, &units, &windows, Duration::ZERO);
+        let has_work = state.rows.units.has_open() || !state.rows.windows.unused().is_empty();
+        let sync = state.message.as_ref().ok().and_then(|message| message.store.syncer());
+        drop(state);
+        drop(own);
+        let _ = sync.map(|sync| sync());
+        if !has_work {
+            std::thread::park();
+        }
+    }
+}
+
+impl Message {
+    /// What `work` has written before it fails is committed too, as `rows` has it already.
+    pub fn write<T>(
+        &self,
+        rows: &mut OpenRows,
+        patience: &Patience,
+        work: impl FnOnce(Reader, &mut OpenRows) -> Result<T>,
+    ) -> Result<T> {
+        let reader = Reader { store: &self.store, budget: &self.budget, caches: &self.caches, patience };
+        let mut has_begun = false;
+        let committed = self.store.write(patience, || {
+            has_begun = true;
+            let done = work(reader, rows);
+            self.caches.save(&self.store)?;
+            Ok(done)
+        });
+        rows.units.let_changes_through();
+        if has_begun && committed.is_err() {
+            *rows = OpenRows::default();
+        }
+        committed?
+    }
+
+    pub fn why_not_kept(&self, path: &Path) -> String {
+        if open_real_file(path).is_err() { "it cannot be read".into() } else { self.budget.explain() }
+    }
+}

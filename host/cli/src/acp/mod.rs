@@ -1,0 +1,223 @@
+//! `tidecell acp`: an agent for editors, by the Agent Client Protocol on stdio.
+
+mod editor;
+mod prompt;
+mod questions;
+mod servers;
+mod session;
+mod settings;
+mod updates;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use agent_client_protocol::schema::ProtocolVersion;
+use agent_client_protocol::v1::Responder;
+use agent_client_protocol::v1::schema::{
+    AgentCapabilities, AuthMethod, AuthMethodAgent, AuthenticateRequest, AuthenticateResponse, CancelNotification,
+    CloseSessionRequest, CloseSessionResponse, Implementation, InitializeRequest, InitializeResponse,
+    ListSessionsRequest, ListSessionsResponse, LoadSessionRequest, LoadSessionResponse, McpCapabilities, McpServer,
+    NewSessionRequest, NewSessionResponse, PromptCapabilities, PromptRequest, SessionCapabilities,
+    SessionCloseCapabilities, SessionId, SessionInfo, SessionListCapabilities, SetSessionConfigOptionRequest,
+    SetSessionModeRequest,
+};
+use agent_client_protocol::{
+    Agent, Error, ErrorCode, JsonRpcResponse, Stdio, on_receive_notification, on_receive_request,
+};
+use anyhow::{Result, bail};
+use editor::{Editor, failure};
+use session::{Handle, Request, Session};
+use tidecell_runtime::{Config, SessionSummary, UsageError};
+
+use super::args::AgentArgs;
+use super::exit::Exit;
+use super::setup::Setup;
+use super::signals;
+use super::sync::lock;
+
+struct Server {
+    setup: Setup,
+    args: AgentArgs,
+    sessions: Mutex<HashMap<SessionId, Handle>>,
+}
+
+pub async fn run(setup: Setup, args: AgentArgs) -> Result<Exit> {
+    if args.resume.is_some() || args.continue_latest {
+        bail!(UsageError::new("the editor chooses the session. Leave out --resume and --continue"));
+    }
+    let server = Arc::new(Server { setup, args, sessions: Mutex::default() });
+    let served = signals::watch(|| {})?.run_until_cancelled(serve(&server)).await;
+    let sessions = std::mem::take(&mut *lock(&server.sessions));
+    futures_util::future::join_all(sessions.into_values().map(Handle::close)).await;
+    served.map_or(Ok(Exit::Interrupted), |served| Ok(served.map(|()| Exit::Success)?))
+}
+
+async fn serve(server: &Arc<Server>) -> Result<(), Error> {
+    Agent
+        .v1()
+        .name("tidecell")
+        .on_receive_request(async |_: InitializeRequest, reply, _| reply.respond(introduce()), on_receive_request!())
+        .on_receive_request(
+            async |_: AuthenticateRequest, reply, _| {
+                let model = server.setup_in(&server.setup.args.workspace).and_then(|setup| server.model(&setup, None));
+                reply.respond_with_result(model.map(|_| AuthenticateResponse::new()))
+            },
+            on_receive_request!(),
+        )
+        .on_receive_request(
+            async |request: NewSessionRequest, reply, editor| {
+                server.answer_when_open(request.cwd, request.mcp_servers, None, editor, reply, |session| {
+                    let (modes, options) = (session.settings.modes(), session.settings.options());
+                    NewSessionResponse::new(session.id.clone()).modes(modes).config_options(options)
+                })
+            },
+            on_receive_request!(),
+        )
+        .on_receive_request(
+            async |request: LoadSessionRequest, reply, editor| {
+                let stored = Some(request.session_id);
+                server.answer_when_open(request.cwd, request.mcp_servers, stored, editor, reply, |session| {
+                    let (modes, options) = (session.settings.modes(), session.settings.options());
+                    LoadSessionResponse::new().modes(modes).config_options(options)
+                })
+            },
+            on_receive_request!(),
+        )
+        .on_receive_request(
+            async |request: ListSessionsRequest, reply, _| reply.respond(server.list(request.cwd.as_deref())),
+            on_receive_request!(),
+        )
+        .on_receive_request(
+            async |request: CloseSessionRequest, reply, _| {
+                server.close(&request.session_id).await;
+                reply.respond(CloseSessionResponse::new())
+            },
+            on_receive_request!(),
+        )
+        .on_receive_request(
+            async |request: PromptRequest, reply, _| {
+                server.pass(&request.session_id, Request::Prompt(request.prompt, reply))
+            },
+            on_receive_request!(),
+        )
+        .on_receive_request(
+            async |request: SetSessionModeRequest, reply, _| {
+                server.pass(&request.session_id, Request::SetMode(request.mode_id.to_string(), reply))
+            },
+            on_receive_request!(),
+        )
+        .on_receive_request(
+            async |request: SetSessionConfigOptionRequest, reply, _| {
+                server.pass(&request.session_id.clone(), Request::SetOption(request, reply))
+            },
+            on_receive_request!(),
+        )
+        .on_receive_notification(
+            async |cancel: CancelNotification, _| server.pass(&cancel.session_id, Request::Cancel),
+            on_receive_notification!(),
+        )
+        .connect_to(Stdio::new())
+        .await
+}
+
+fn introduce() -> InitializeResponse {
+    let sessions =
+        SessionCapabilities::new().list(SessionListCapabilities::new()).close(SessionCloseCapabilities::new());
+    let capabilities = AgentCapabilities::new()
+        .load_session(true)
+        .mcp_capabilities(McpCapabilities::new().http(true))
+        .prompt_capabilities(PromptCapabilities::new().image(true).embedded_context(true))
+        .session_capabilities(sessions);
+    let login =
+        AuthMethodAgent::new("login", "Use a stored key").description("First run `tidecell login` in a terminal.");
+    InitializeResponse::new(ProtocolVersion::V1)
+        .agent_capabilities(capabilities)
+        .auth_methods(vec![AuthMethod::Agent(login)])
+        .agent_info(Implementation::new("tidecell", tidecell_runtime::VERSION).title("Tidecell"))
+}
+
+impl Server {
+    /// With the config as it is now: the user may have logged in since.
+    fn setup_in(&self, workspace: &Path) -> Result<Setup, Error> {
+        let mut setup = self.setup.clone();
+        setup.config = Config::load(&setup.home).map_err(|error| failure(ErrorCode::INTERNAL_ERROR, &error))?;
+        setup.args.workspace = workspace.into();
+        Ok(setup)
+    }
+
+    fn model(&self, setup: &Setup, session: Option<&str>) -> Result<String, Error> {
+        let model = setup.model(&self.args, session).map_err(|error| failure(ErrorCode::INVALID_PARAMS, &error))?;
+        model.ok_or_else(|| failure(ErrorCode::AUTH_REQUIRED, &setup.no_model()))
+    }
+
+    /// Its MCP servers may take long to start, and other sessions must not wait for that.
+    fn answer_when_open<T: JsonRpcResponse>(
+        self: &Arc<Self>,
+        workspace: PathBuf,
+        servers: Vec<McpServer>,
+        stored: Option<SessionId>,
+        editor: Editor,
+        reply: Responder<T>,
+        respond: fn(&Session) -> T,
+    ) -> Result<(), Error> {
+        let server = self.clone();
+        editor.clone().spawn(async move {
+            reply.respond_with_result(server.open(&workspace, servers, stored, editor, respond).await)
+        })
+    }
+
+    async fn open<T>(
+        &self,
+        workspace: &Path,
+        servers: Vec<McpServer>,
+        stored: Option<SessionId>,
+        editor: Editor,
+        respond: impl FnOnce(&Session) -> T,
+    ) -> Result<T, Error> {
+        let (mut setup, stored) = (self.setup_in(workspace)?, stored.map(|id| id.to_string()));
+        let model = self.model(&setup, stored.as_deref())?;
+        if !workspace.is_dir() {
+            return Err(Error::new(ErrorCode::INVALID_PARAMS, format!("{} is not a folder", workspace.display())));
+        }
+        if let Some(id) = &stored {
+            self.close(&SessionId::new(&**id)).await;
+        }
+        setup.extra_plugins = servers::fetch(&setup, servers).await;
+        let opened = Session::open(setup, self.args.clone(), &model, stored, editor).await;
+        let session = opened.map_err(|error| failure(ErrorCode::INVALID_PARAMS, &error))?;
+        let response = respond(&session);
+        lock(&self.sessions).insert(session.id.clone(), session.spawn());
+        Ok(response)
+    }
+
+    async fn close(&self, id: &SessionId) {
+        let session = lock(&self.sessions).remove(id);
+        if let Some(session) = session {
+            session.close().await;
+        }
+    }
+
+    fn pass(&self, id: &SessionId, request: Request) -> Result<(), Error> {
+        let refused = match lock(&self.sessions).get(id) {
+            Some(session) => session.send(request).err(),
+            None => Some(Box::new(request)),
+        };
+        refused.map_or(Ok(()), |request| {
+            request.refuse(Error::new(ErrorCode::RESOURCE_NOT_FOUND, "that session is not open. Load it first"))
+        })
+    }
+
+    fn list(&self, workspace: Option<&Path>) -> ListSessionsResponse {
+        let workspace = workspace.map(|path| path.canonicalize().unwrap_or(path.into()));
+        let mut sessions = self.setup.sessions().list();
+        sessions.retain(|session| {
+            !session.title.is_empty() && workspace.as_ref().is_none_or(|own| *own == session.workspace)
+        });
+        let describe = |SessionSummary { id, workspace, updated, title, .. }| {
+            let updated = jiff::Timestamp::from_millisecond(updated.as_millis().cast_signed()).ok();
+            SessionInfo::new(id, workspace).title(title).updated_at(updated.map(|time| time.to_string()))
+        };
+        ListSessionsResponse::new(sessions.into_iter().map(describe).collect())
+    }
+}

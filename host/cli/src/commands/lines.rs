@@ -1,0 +1,96 @@
+//! Reads what the user pipes in or names, however their editor saved it.
+
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use rustix::fs::FileType;
+use serde_json::{Map, Value};
+use tokio::sync::mpsc;
+
+use crate::read_ahead::{ReadAhead, Reservation};
+
+/// The most that one line, prompt or set of arguments may hold.
+const MAX_BYTES: u64 = 128 << 20;
+
+pub struct Line {
+    pub number: u64,
+    pub object: Result<Map<String, Value>>,
+    /// While it is held, the line counts as read ahead.
+    pub reservation: Reservation,
+}
+
+fn open(path: &Path) -> io::Result<impl BufRead + use<>> {
+    let source: Box<dyn Read> =
+        if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
+    Ok(BufReader::with_capacity(
+        64 << 10,
+        encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source),
+    ))
+}
+
+/// Whether standard input is neither a terminal nor `/dev/null`.
+pub fn is_stdin_piped() -> bool {
+    rustix::fs::fstat(io::stdin()).is_ok_and(|stat| !FileType::from_raw_mode(stat.st_mode).is_char_device())
+}
+
+/// `text`, or standard input if it is `-`.
+pub fn text_or_stdin(text: String) -> Result<String> {
+    if text != "-" {
+        return Ok(text);
+    }
+    let mut bytes = Vec::new();
+    open(Path::new("-"))?.take(MAX_BYTES + 1).read_to_end(&mut bytes).context("cannot read standard input")?;
+    ensure!(
+        bytes.len() as u64 <= MAX_BYTES,
+        "standard input is over {} MiB. Put it in a file for the tools to read",
+        MAX_BYTES >> 20
+    );
+    Ok(String::from_utf8_lossy(&bytes).into())
+}
+
+/// The lines that are not blank, as they arrive. A thread reads them, as a pipe may block for ever.
+pub fn json_lines(path: PathBuf) -> Result<mpsc::Receiver<Line>> {
+    let is_readable = path == Path::new("-") || path.metadata().is_ok_and(|metadata| !metadata.is_dir());
+    ensure!(is_readable, "{} is not a file. Check the path, or give - for standard input", path.display());
+    let (sender, receiver) = mpsc::channel(256);
+    let (runtime, budget) = (tokio::runtime::Handle::current(), ReadAhead::new());
+    std::thread::spawn(move || {
+        let send = |number, object, bytes| {
+            let reservation = runtime.block_on(budget.reserve(bytes));
+            sender.blocking_send(Line { number, object, reservation }).is_ok()
+        };
+        let mut number = 0;
+        let mut read = || {
+            let mut file = open(&path)?;
+            loop {
+                number += 1;
+                let mut line = Vec::new();
+                let object = match (&mut file).take(MAX_BYTES).read_until(b'\n', &mut line)? as u64 {
+                    0 => return Ok(()),
+                    MAX_BYTES if !line.ends_with(b"\n") => {
+                        file.skip_until(b'\n').map(|_| Err(anyhow!("it is over {} MiB", MAX_BYTES >> 20)))?
+                    }
+                    _ if line.trim_ascii().is_empty() => continue,
+                    _ => parse(&line),
+                };
+                if !send(number, object, line.len()) {
+                    return io::Result::Ok(());
+                }
+            }
+        };
+        if let Err(error) = read() {
+            send(number, Err(anyhow!("cannot read {}: {error}", path.display())), 0);
+        }
+    });
+    Ok(receiver)
+}
+
+fn parse(line: &[u8]) -> Result<Map<String, Value>> {
+    let mut object: Map<String, Value> =
+        serde_json::from_slice(line.trim_ascii()).context("it is not a JSON object in UTF-8")?;
+    if let Some(id @ Value::Number(_)) = object.get_mut("id") {
+        *id = id.to_string().into();
+    }
+    Ok(object)
+}

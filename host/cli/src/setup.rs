@@ -1,0 +1,140 @@
+//! Turns options and the config file into a toolbox and an agent.
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use tidecell_runtime::{
+    Agent, AgentBuilder, Config, Home, Limit, Plugin, Plugins, Provider, Sessions, Toolbox, ToolboxBuilder, UsageError,
+    Workers,
+};
+
+use super::args::{AgentArgs, Allow, GlobalArgs};
+
+pub const EFFORTS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
+pub const TOUR: &str = "script/tour";
+pub const TOUR_PROMPT: &str = "Show me around.";
+
+/// Gets the built-in tools ready. A first compile in the middle of the tour would hide how calls overlap.
+pub fn warm_builtins(toolbox: &Toolbox) -> impl Future<Output = ()> + use<> {
+    let names = toolbox.tools().map(|tool| &*tool.name);
+    let builtin: Vec<_> = names.filter(|name| toolbox.plugin_of(name).is_some_and(Plugin::is_builtin)).collect();
+    toolbox.warm(&builtin)
+}
+
+#[derive(Clone)]
+pub struct Setup {
+    pub home: Home,
+    pub config: Config,
+    pub args: GlobalArgs,
+    /// Beside the installed ones.
+    pub extra_plugins: Vec<Plugin>,
+}
+
+impl Setup {
+    pub fn new(args: &GlobalArgs) -> Result<Self> {
+        let home = Home::from_env()?;
+        Ok(Self { config: Config::load(&home)?, home, args: args.clone(), extra_plugins: Vec::new() })
+    }
+
+    pub fn plugins(&self) -> Plugins {
+        Plugins::new(&self.home, &self.config)
+    }
+
+    pub fn sessions(&self) -> Sessions {
+        Sessions::new(&self.home)
+    }
+
+    pub fn toolbox(&self) -> Result<ToolboxBuilder> {
+        let args = &self.args;
+        let mut builder = Toolbox::builder(&self.home, &self.config, &args.workspace)
+            .read_only(args.read_only)
+            .unconfined(args.unconfined)
+            .leave_running(args.leave_running);
+        builder = self.extra_plugins.iter().cloned().fold(builder, ToolboxBuilder::plugin);
+        for glob in &args.hide {
+            builder = builder.hide(glob);
+        }
+        for Allow { plugin, grant } in args.allow.iter().cloned() {
+            builder = match plugin {
+                Some(plugin) => builder.allow_plugin(plugin, grant),
+                None => builder.allow(grant),
+            };
+        }
+        if let Some(seconds) = args.timeout {
+            builder = builder.limit(Limit::TimeoutSeconds, seconds);
+        }
+        if let Some(urls) = &args.workers {
+            builder = builder.workers(Workers::new(urls)?);
+        }
+        Ok(args.disable_tool.iter().fold(builder, ToolboxBuilder::disable))
+    }
+
+    /// The session that the options ask to go on with.
+    pub fn resumed(&self, args: &AgentArgs, toolbox: &Toolbox) -> Result<Option<String>> {
+        if args.continue_latest {
+            self.sessions().latest(toolbox.workspace()).map(Some)
+        } else {
+            Ok(args.resume.clone())
+        }
+    }
+
+    /// The model that was named, or else the session's own, or else the default one.
+    pub fn model(&self, args: &AgentArgs, session: Option<&str>) -> Result<Option<String>> {
+        let of_session = match session {
+            Some(id) if args.model.is_none() => {
+                let session = self.sessions().read(id)?;
+                // Or a conversation that was meant for a local server would go to the vendor's.
+                if session.had_base_url() && args.base_url.is_none() {
+                    bail!(UsageError::new("this session used --base-url. Give that again, or name a --model"));
+                }
+                session.model().filter(|model| *model != TOUR).map(String::from)
+            }
+            _ => None,
+        };
+        Ok(args.model.clone().or(of_session).or_else(|| self.config.default_model()))
+    }
+
+    /// Connects another model. A URL that was given for one provider must not receive another's key.
+    pub fn switch_model(&self, args: &mut AgentArgs, old: Option<&str>, model: &str) -> Result<Arc<dyn Provider>> {
+        let is_same = old.is_none_or(|old| old.split('/').next() == model.split('/').next());
+        let base_url = args.base_url.clone().filter(|_| is_same);
+        let provider = self.config.provider(model, base_url.as_deref())?;
+        ensure!(
+            args.max_cost.is_none() || provider.model().has_known_cost(),
+            "the price of {model} is unknown, so --max-cost cannot be kept"
+        );
+        args.base_url = base_url;
+        Ok(provider)
+    }
+
+    pub fn no_model(&self) -> anyhow::Error {
+        anyhow!(
+            "no model is connected. Run `tidecell login`, set ANTHROPIC_API_KEY, OPENAI_API_KEY, OPENROUTER_API_KEY or FIREWORKS_API_KEY, \
+             or name one with --model PROVIDER/NAME. `tidecell run --model {TOUR}` needs no key"
+        )
+    }
+
+    pub fn agent(
+        &self,
+        args: &AgentArgs,
+        toolbox: &Toolbox,
+        provider: Arc<dyn Provider>,
+        session: Option<String>,
+    ) -> AgentBuilder {
+        let (setup, parents_args, parents_model) = (self.clone(), args.clone(), provider.model().name);
+        let mut builder = Agent::builder(toolbox, provider)
+            .subagent_providers(move |model| setup.switch_model(&mut parents_args.clone(), Some(&parents_model), model))
+            .effort(args.effort.or(self.config.effort()))
+            .blocking(args.blocking)
+            .keep_results(args.keep_results)
+            .max_turns(args.max_turns)
+            .max_cost(args.max_cost);
+        if let Some(text) = &args.append_system_prompt {
+            builder = builder.instructions(text);
+        }
+        if let Some(session) = session {
+            builder = builder.resume(session);
+        }
+        builder
+    }
+}

@@ -1,0 +1,310 @@
+//! The UI's state, and the run behind it.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use futures_util::future::{BoxFuture, OptionFuture};
+use ratatui::style::Stylize;
+use ratatui::text::{Line, Span};
+use tidecell_runtime::text::one_line;
+use tidecell_runtime::{Agent, Event, EventKind, Events, InputKind, Mode, Provider, Stats, Time, Toolbox, Usage};
+use tokio::sync::oneshot;
+
+use super::composer::Composer;
+use super::conversation::Conversation;
+use super::own_commands::OwnCommands;
+use super::picker::Picker;
+use super::question::ShownQuestion;
+use super::screen::{Lines, fit};
+use crate::args::AgentArgs;
+use crate::exit::Exit;
+use crate::setup::{Setup, TOUR, TOUR_PROMPT, warm_builtins};
+use crate::{attachments, changes, look, modes};
+
+const NO_MODEL: &str = "**No model is connected yet.** Pick a provider, or take the tour first.";
+
+/// How many messages and calls of a resumed session are shown again.
+pub const REPLAYED: usize = 60;
+
+pub struct App {
+    pub setup: Setup,
+    pub args: AgentArgs,
+    pub toolbox: Toolbox,
+    pub provider: Option<Arc<dyn Provider>>,
+    /// Started by the first message, so that looking around leaves no empty session.
+    pub run: Option<(Agent, Events)>,
+    pub is_touring: bool,
+    pub has_toured: bool,
+    pub own_commands: OwnCommands,
+    /// What the model is told with the next message.
+    notes: Vec<InputKind>,
+    /// The provider, and the account to come.
+    pub signing_in: Option<(String, BoxFuture<'static, Result<String>>)>,
+    pub conversation: Conversation,
+    pub composer: Composer,
+    pub overlay: Option<Overlay>,
+    pub shown_question: Option<ShownQuestion>,
+    /// Whether the last key was a Ctrl-C that would have stopped work.
+    pub is_quitting: bool,
+    pub exit: Option<Exit>,
+}
+
+pub enum Overlay {
+    /// Its choice is given to `command` as the argument.
+    Choose { command: &'static str, title: &'static str, picker: Picker },
+    /// Follows one call's output, and types into it.
+    Call(String),
+    /// A provider's key, or with `paste` the address at which its sign-in has ended.
+    Secret { provider: String, typed: String, paste: Option<oneshot::Sender<String>> },
+}
+
+pub enum News {
+    /// `None` once the run has ended.
+    OfRun(Option<Event>),
+    OfOwnCommand(Event),
+    SignedIn(Result<String>),
+}
+
+impl App {
+    pub async fn new(setup: Setup, mut args: AgentArgs) -> Result<Self> {
+        let toolbox = setup.toolbox()?.build()?;
+        let session = setup.resumed(&args, &toolbox)?;
+        let provider = setup
+            .model(&args, session.as_deref())?
+            .map(|model| setup.config.provider(&model, args.base_url.as_deref()))
+            .transpose()?;
+        args.effort = args.effort.or(setup.config.effort());
+        let composer = Composer::new(toolbox.workspace(), setup.home.state().join("history.jsonl"));
+        let mut conversation = Conversation::new(&toolbox);
+        let title = vec![
+            "Tidecell".bold(),
+            format!(" {} · {} · /help", tidecell_runtime::VERSION, toolbox.workspace().display()).dim(),
+        ];
+        conversation.show(vec![Line::from(title)]);
+        if provider.is_none() {
+            conversation.show_markdown(NO_MODEL);
+        }
+        drop(warm_builtins(&toolbox));
+        let mut app = Self {
+            setup,
+            args,
+            own_commands: OwnCommands::new(&toolbox),
+            toolbox,
+            provider,
+            run: None,
+            is_touring: false,
+            has_toured: false,
+            notes: Vec::new(),
+            signing_in: None,
+            conversation,
+            composer,
+            overlay: None,
+            shown_question: None,
+            is_quitting: false,
+            exit: None,
+        };
+        match session {
+            Some(session) => app.resume(&session, REPLAYED).await?,
+            None if app.provider.is_none() => app.list_providers(),
+            None => {}
+        }
+        Ok(app)
+    }
+
+    pub fn agent(&self) -> Option<&Agent> {
+        self.run.as_ref().map(|(agent, _)| agent)
+    }
+
+    pub fn tell_agent(&self, input: InputKind) {
+        if let Some(agent) = self.agent() {
+            agent.send(input);
+        }
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.conversation.is_thinking() || self.conversation.running().next().is_some()
+    }
+
+    async fn start(&mut self, provider: Arc<dyn Provider>, session: Option<String>) -> Result<()> {
+        let builder = self.setup.agent(&self.args, &self.toolbox, provider, session);
+        self.run = Some(builder.interactive(true).hold_calls(true).keyboard(true).start_async().await?);
+        Ok(())
+    }
+
+    pub async fn send(&mut self, message: &str) -> Result<()> {
+        let paths = attachments::named_in(message, self.toolbox.workspace());
+        let mut images = Vec::new();
+        for path in paths {
+            let name = changes::name(&path, self.toolbox.workspace());
+            match attachments::load(&self.setup, &[path]).await {
+                Ok(image) => {
+                    images.extend(image);
+                    self.conversation.say(format!("Attached {name}."));
+                }
+                // The message may be about that very file's being broken.
+                Err(error) => self.conversation.warn(format!("{error:#}")),
+            }
+        }
+        if self.run.is_none() {
+            self.start(self.provider.clone().ok_or_else(|| self.setup.no_model())?, None).await?;
+        }
+        std::mem::take(&mut self.notes).into_iter().for_each(|note| self.tell_agent(note));
+        self.tell_agent(InputKind::message_with_images(message, images));
+        Ok(())
+    }
+
+    pub async fn start_tour(&mut self) -> Result<()> {
+        warm_builtins(&self.toolbox).await;
+        let builder = Agent::builder(&self.toolbox, self.setup.config.provider(TOUR, None)?);
+        self.run = Some(builder.prompt(TOUR_PROMPT).start_async().await?);
+        (self.is_touring, self.has_toured) = (true, true);
+        Ok(())
+    }
+
+    pub async fn resume(&mut self, id: &str, shown: usize) -> Result<()> {
+        let mode = self.setup.sessions().read(id)?.mode();
+        if mode != self.toolbox.mode() && mode != Mode::Work {
+            self.use_tools(self.toolbox.with_mode(mode)?);
+        }
+        let id = self.reopen(id, shown).await?;
+        self.conversation.say(format!("Resumed session {id}."));
+        Ok(())
+    }
+
+    /// Gives the session's whole id.
+    pub async fn reopen(&mut self, id: &str, shown: usize) -> Result<String> {
+        let provider = self.provider.clone().ok_or_else(|| self.setup.no_model())?;
+        self.setup.sessions().read(id)?;
+        self.leave().await;
+        let session = self.setup.sessions().read(id)?;
+        self.start(provider, Some(session.id().into())).await?;
+        self.conversation.replay(session.events(), shown);
+        // What the undone turns cost stays counted.
+        let Stats { usage, cost, .. } = session.stats();
+        self.conversation.usage = usage;
+        self.conversation.spent = cost.unwrap_or_default();
+        self.conversation.has_unpriced_turn |= cost.is_none() && usage != Usage::default();
+        Ok(session.id().into())
+    }
+
+    /// Ends the run, stopping its calls, and gives its session's id.
+    pub async fn leave(&mut self) -> Option<String> {
+        self.own_commands.abandon_all();
+        self.notes.clear();
+        let (agent, mut events) = self.run.take()?;
+        agent.abort();
+        while let Some(event) = events.next().await {
+            self.conversation.take(event);
+        }
+        self.conversation.reset();
+        (!std::mem::take(&mut self.is_touring)).then(|| agent.session().into())
+    }
+
+    /// It is safe to cancel.
+    pub async fn next_news(&mut self) -> News {
+        tokio::select! {
+            Some(event) = OptionFuture::from(self.run.as_mut().map(|(_, events)| events.next())) => News::OfRun(event),
+            Some(event) = self.own_commands.events.next() => News::OfOwnCommand(event),
+            Some(account) = OptionFuture::from(self.signing_in.as_mut().map(|(_, account)| account)) => News::SignedIn(account),
+        }
+    }
+
+    pub async fn take_news(&mut self, news: News) {
+        match news {
+            News::OfRun(event) => self.take_event(event).await,
+            News::OfOwnCommand(event) => {
+                self.notes.extend(self.own_commands.note(&event));
+                self.conversation.take(event);
+            }
+            News::SignedIn(account) => self.end_sign_in(account),
+        }
+        // An ended call shows its result in the scrollback.
+        if let Some(Overlay::Call(id)) = &self.overlay
+            && !self.conversation.call(id).is_some_and(|call| call.is_running())
+        {
+            self.overlay = None;
+        }
+    }
+
+    async fn take_event(&mut self, event: Option<Event>) {
+        let is_over =
+            event.as_ref().is_none_or(|event| self.is_touring && matches!(event.kind, EventKind::SessionIdle { .. }));
+        if let Some(event) = event {
+            self.conversation.take(event);
+        }
+        if !is_over {
+            return;
+        }
+        match self.leave().await {
+            Some(session) => self.conversation.say(format!("The run has ended. Go on with /resume {session}")),
+            None if self.provider.is_none() => self.list_providers(),
+            None => {}
+        }
+    }
+
+    pub fn cancel(&self, call: &str) {
+        if self.own_commands.has(call) {
+            self.own_commands.calls.cancel(call)
+        } else {
+            self.tell_agent(InputKind::cancel(call))
+        }
+    }
+
+    pub fn type_into(&self, call: &str, text: &str) {
+        match self.agent() {
+            Some(agent) if !self.own_commands.has(call) => agent.type_into(call, text),
+            _ => self.own_commands.calls.type_into(call, text),
+        }
+    }
+
+    /// The lines below the scrollback.
+    pub fn live(&mut self, width: usize, height: usize, now: Time) -> Lines {
+        let asking = self.conversation.questions.front().filter(|_| self.overlay.is_none()).cloned();
+        if asking.as_ref() != self.shown_question.as_ref().map(|shown| &shown.open) {
+            self.shown_question = asking.map(|question| {
+                let label = self.conversation.call(&question.call).map(|call| one_line(&call.label(), 60));
+                ShownQuestion::new(question, label.unwrap_or_default())
+            });
+        }
+        let mut bottom = vec![Line::default()];
+        if let Some(lines) = self.overlay_lines(height) {
+            bottom.extend(lines);
+        } else {
+            bottom.extend(self.shown_question.iter().flat_map(|shown| shown.lines(width)));
+            bottom.extend(self.composer.lines(width));
+        }
+        bottom.push(self.status(width));
+        let mut lines = self.conversation.live(width, height.saturating_sub(bottom.len() + 1), now);
+        lines.extend(bottom);
+        lines.split_off(lines.len().saturating_sub(height)).into_iter().map(|line| fit(line, width)).collect()
+    }
+
+    fn status(&self, width: usize) -> Line<'static> {
+        if self.is_quitting {
+            return Line::from("ctrl+c again stops all calls and quits").yellow();
+        }
+        let Some(model) = self.provider.as_ref().map(|provider| provider.model()) else {
+            return Line::from("no model").dim();
+        };
+        let Conversation { usage, spent, has_unpriced_turn, context_tokens, .. } = self.conversation;
+        let context = model
+            .context_window
+            .map_or_else(|| look::tokens(context_tokens), |window| look::percent(context_tokens, window));
+        let name = one_line(&model.name, 60) + &self.args.effort.map(|effort| format!(" {effort}")).unwrap_or_default();
+        let cost = look::cost(Some(spent).filter(|_| !has_unpriced_turn && model.has_known_cost()));
+        let tokens = format!("↑{} ↓{}", look::tokens(usage.input), look::tokens(usage.output));
+        let mut parts = vec![
+            name,
+            format!("context {context}"),
+            cost,
+            tokens,
+            format!("{} cached", look::percent(usage.cached, usage.input)),
+        ];
+        let mode = self.toolbox.mode();
+        let mode = if mode == Mode::Work { Span::default() } else { format!("{} · ", modes::name(mode)).yellow() };
+        while parts.len() > 2 && mode.width() + Span::from(parts.join(" · ")).width() > width {
+            parts.pop();
+        }
+        Line::from(vec![mode, parts.join(" · ").dim()])
+    }
+}

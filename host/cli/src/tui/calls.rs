@@ -1,0 +1,190 @@
+//! How a call looks: while it runs, once it has ended, and when it is opened.
+
+use std::time::Duration;
+
+use ratatui::style::{Color, Stylize};
+use ratatui::text::Line;
+use serde_json::Value;
+use tidecell_runtime::text::{last_line, one_line, plain, visible};
+use tidecell_runtime::{FileChange, Outcome, Show, Status, Time};
+
+use super::own_commands::ID_PREFIX;
+use super::screen::{Lines, clean};
+use crate::look;
+
+/// How much of its output a call keeps for being opened.
+const KEPT_BYTES: usize = 64 << 10;
+const RESULT_LINES: usize = 4;
+/// The user runs a command in order to see its output.
+const OWN_RESULT_LINES: usize = 50;
+const PATCH_LINES: usize = 40;
+/// A command that is silent for this long after what looks like a question is probably waiting.
+const PROMPT_SILENCE: Duration = Duration::from_secs(1);
+
+pub struct CallView {
+    pub id: String,
+    /// Or the name of its subagent.
+    pub tool: String,
+    show: Show,
+    subject: String,
+    arguments: Value,
+    started: Time,
+    output: String,
+    last_output: Time,
+    progress: Option<String>,
+    /// The files that it has replaced.
+    pub edits: Vec<FileChange>,
+    pub has_rung: bool,
+    pub status: Option<Status>,
+    pub in_background: bool,
+}
+
+pub fn spinner(now: Time) -> &'static str {
+    const FRAMES: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
+    FRAMES[(now.as_millis() / 100) as usize % FRAMES.len()]
+}
+
+impl CallView {
+    pub fn new(id: String, tool: &str, show: Show, subject: String, arguments: Value, started: Time) -> Self {
+        let tool = one_line(tool, 64);
+        Self {
+            id,
+            tool,
+            show,
+            subject,
+            arguments,
+            started,
+            output: String::new(),
+            last_output: started,
+            progress: None,
+            edits: Vec::new(),
+            has_rung: false,
+            status: None,
+            in_background: false,
+        }
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.status.is_none()
+    }
+
+    pub fn label(&self) -> String {
+        format!("{} {}", self.tool, self.subject)
+    }
+
+    pub fn seems_to_ask(&self, now: Time) -> bool {
+        let line = plain(self.output.trim_end_matches('\n').rsplit(['\n', '\r']).next().unwrap_or_default());
+        let is_open = !self.output.ends_with('\n') && line.trim_end().ends_with([':', '?', '>', ']', ')']);
+        let is_question = is_open || line.trim_end().ends_with('?');
+        is_question && !self.in_background && now.since(self.last_output) >= PROMPT_SILENCE
+    }
+
+    /// In full, for the user who is asked to consent to it.
+    pub fn spelled_arguments(&self) -> String {
+        let fields: Vec<_> = self.arguments.as_object().into_iter().flatten().collect();
+        let spell = |(name, value): &(&String, &Value)| match value.as_str() {
+            Some(text) if fields.len() == 1 => text.into(),
+            Some(text) => format!("{name}: {text}"),
+            None => format!("{name}: {value}"),
+        };
+        visible(&fields.iter().map(spell).collect::<Vec<_>>().join("\n")).into()
+    }
+
+    pub fn add_output(&mut self, text: &str, time: Time) {
+        (self.progress, self.last_output) = (None, time);
+        self.output += text;
+        if self.output.len() > 2 * KEPT_BYTES {
+            self.output.drain(..self.output.ceil_char_boundary(self.output.len() - KEPT_BYTES));
+        }
+    }
+
+    pub fn set_progress(&mut self, message: String, fraction: Option<f32>) {
+        self.progress =
+            Some(fraction.map_or(String::new(), |fraction| format!("{:.0}% ", fraction * 100.0)) + &message);
+    }
+
+    /// The last `most` lines of its output, as a terminal would leave them.
+    pub fn tail(&self, most: usize) -> Lines {
+        let lines = self.output.trim_end().lines().rev().take(most);
+        let shown = lines.map(|line| line.trim_end_matches('\r').rsplit('\r').next().unwrap_or_default());
+        let mut lines: Lines = shown.map(detail).collect();
+        lines.reverse();
+        lines
+    }
+
+    pub fn running_line(&self, now: Time, width: usize) -> Line<'static> {
+        let mark = if self.in_background { "◦" } else { spinner(now) };
+        let latest = self.progress.clone().or_else(|| last_line(&self.output));
+        let subject = one_line(
+            &self.subject,
+            if latest.is_some() { width / 3 } else { width.saturating_sub(self.tool.len() + 12) },
+        );
+        let clock = format!(" {}  ", look::duration(now.since(self.started)));
+        let hint = if self.seems_to_ask(now) { "ctrl+o answers: " } else { "" };
+        let title = [mark.cyan(), " ".into(), self.tool.clone().bold(), format!(" {subject}").into()];
+        title.into_iter().chain([clock.dim(), hint.yellow(), latest.unwrap_or_default().dim()]).collect()
+    }
+
+    /// Notes the result, and gives the lines for the scrollback.
+    pub fn end(&mut self, outcome: &Outcome, time: Time) -> Lines {
+        self.in_background = outcome.background;
+        self.status = Some(outcome.status).filter(|_| !outcome.background);
+        let (colour, remark) = match outcome.status {
+            Status::Ok if outcome.background => (Color::Cyan, "goes on in the background".into()),
+            Status::Ok => (Color::Green, look::duration(time.since(self.started))),
+            Status::Error => (Color::Red, look::duration(time.since(self.started))),
+            status => (Color::Yellow, status.to_string()),
+        };
+        let title = vec![
+            look::mark(outcome.status).fg(colour),
+            " ".into(),
+            self.tool.clone().bold(),
+            format!(" {}", one_line(&self.subject, 100)).into(),
+        ];
+        let mut lines = vec![Line::from([title, vec![format!(" {remark}").dim()]].concat())];
+        if !outcome.background {
+            self.output = outcome.text();
+        }
+        let arguments = std::mem::take(&mut self.arguments);
+        let text = |key: &str| arguments[key].as_str().unwrap_or_default();
+        match (&self.show, outcome.status) {
+            (Show::Diff { .. }, Status::Ok) if !self.edits.is_empty() => {}
+            // A stored session has only the arguments, and so no line numbers.
+            (Show::Diff { old, new }, Status::Ok) => {
+                let old = old.as_deref().map(|old| text(old).as_bytes());
+                let hunks = FileChange::new("", old, Some(text(new).as_bytes())).hunks;
+                let body: Vec<_> = hunks.iter().flat_map(|hunk| &hunk.lines).map(|line| line.trim_end()).collect();
+                lines.extend(patch(&body.join("\n")));
+            }
+            (Show::Patch(argument), Status::Ok) if self.edits.is_empty() => lines.extend(patch(text(argument).trim())),
+            (Show::Quiet, Status::Ok) => {}
+            _ => {
+                let most = if self.id.starts_with(ID_PREFIX) { OWN_RESULT_LINES } else { RESULT_LINES };
+                let hidden = self.output.trim_end().lines().count().saturating_sub(most);
+                if hidden > 0 {
+                    lines.push(detail(&format!("… {hidden} more lines (ctrl+o)")));
+                }
+                lines.extend(self.tail(most));
+            }
+        }
+        lines
+    }
+}
+
+fn detail(text: &str) -> Line<'static> {
+    Line::from(format!("  {}", clean(&text[..text.floor_char_boundary(1_000)]))).dim()
+}
+
+fn patch(text: &str) -> Lines {
+    let mut body = text.lines().filter(|line| !matches!(*line, "*** Begin Patch" | "*** End Patch"));
+    let coloured = |line: &str| match line.chars().next() {
+        Some('-') => detail(line).not_dim().red(),
+        Some('+') => detail(line).not_dim().green(),
+        _ => detail(line),
+    };
+    let mut lines: Lines = body.by_ref().take(PATCH_LINES).map(coloured).collect();
+    if let rest @ 1.. = body.count() {
+        lines.push(detail(&format!("… {rest} more lines")));
+    }
+    lines
+}

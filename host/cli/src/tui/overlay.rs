@@ -1,0 +1,123 @@
+//! What takes the composer's place: a list, an opened call, or a secret that is being typed.
+
+use anyhow::Result;
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use ratatui::style::Stylize;
+use ratatui::text::Line;
+
+use super::app::{App, Overlay};
+use super::keys::is_control;
+use super::screen::Lines;
+use crate::exit::Exit;
+
+impl App {
+    pub fn overlay_lines(&mut self, height: usize) -> Option<Lines> {
+        let mut lines = Lines::new();
+        match self.overlay.as_ref()? {
+            Overlay::Choose { title, picker, .. } => {
+                lines.push(Line::from(vec![title.bold(), format!("  {}", picker.query).cyan()]));
+                lines.extend(picker.lines());
+            }
+            Overlay::Call(id) => {
+                let call = self.conversation.call(id)?;
+                lines.push(Line::from(call.label()).bold());
+                lines.extend(call.tail(height / 2));
+                lines.push(Line::from("keys go to it · ctrl+d ends its input · esc closes · ctrl+x cancels").dim());
+            }
+            Overlay::Secret { provider, typed, paste } => {
+                let title = match paste {
+                    Some(_) => {
+                        "Waiting for the browser. If it is on another machine, paste the address that it ends at".into()
+                    }
+                    None => format!("Your {provider} key"),
+                };
+                lines.push(Line::from(title).bold());
+                lines.push(Line::from(vec!["› ".cyan().bold(), "•".repeat(typed.chars().count().min(40)).into()]));
+                lines.push(Line::from("enter goes on · esc goes back").dim());
+            }
+        }
+        Some(lines)
+    }
+
+    pub fn paste_into_overlay(&mut self, text: &str) {
+        match &mut self.overlay {
+            Some(Overlay::Choose { picker, .. }) => picker.search(&format!("{}{}", picker.query, text.trim())),
+            Some(Overlay::Secret { typed, .. }) => *typed += text.trim(),
+            Some(Overlay::Call(call)) => {
+                let call = call.clone();
+                self.type_into(&call, text);
+            }
+            None => {}
+        }
+    }
+
+    pub async fn take_overlay_key(&mut self, mut overlay: Overlay, key: KeyEvent) -> Result<()> {
+        let call = match &overlay {
+            Overlay::Call(call) => Some(&**call),
+            Overlay::Choose { command: "/jobs", picker, .. } => picker.chosen(),
+            _ => None,
+        };
+        if let Some(call) = call.filter(|_| is_control(key, 'x')) {
+            self.cancel(call);
+            return Ok(());
+        }
+        match (&mut overlay, key.code) {
+            (_, code) if code == KeyCode::Esc || is_control(key, 'c') || is_control(key, 'o') => self.signing_in = None,
+            (Overlay::Call(call), _) => {
+                self.type_into(call, &as_typed(key));
+                self.overlay = Some(overlay);
+            }
+            _ if is_control(key, 'd') => self.exit = Some(Exit::Success),
+            (Overlay::Secret { provider, typed, paste }, KeyCode::Enter) if !typed.is_empty() => match paste.take() {
+                Some(paste) => drop(paste.send(std::mem::take(typed))),
+                None => self.save_key(provider, typed)?,
+            },
+            (Overlay::Choose { command, picker, .. }, KeyCode::Enter) => match picker.chosen() {
+                Some(choice) => self.command(command, choice).await?,
+                None => self.overlay = Some(overlay),
+            },
+            _ => {
+                edit(&mut overlay, key.code);
+                self.overlay = Some(overlay);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn edit(overlay: &mut Overlay, key: KeyCode) {
+    let apply = |text: &mut String| match key {
+        KeyCode::Char(letter) => text.push(letter),
+        KeyCode::Backspace => _ = text.pop(),
+        _ => {}
+    };
+    match overlay {
+        Overlay::Choose { picker, .. } if key == KeyCode::Up => picker.step(-1),
+        Overlay::Choose { picker, .. } if key == KeyCode::Down => picker.step(1),
+        Overlay::Choose { picker, .. } => {
+            let mut query = picker.query.clone();
+            apply(&mut query);
+            picker.search(&query);
+        }
+        Overlay::Secret { typed, .. } => apply(typed),
+        Overlay::Call(_) => {}
+    }
+}
+
+/// What a terminal would send for a key.
+fn as_typed(key: KeyEvent) -> String {
+    match key.code {
+        KeyCode::Char(letter @ 'a'..='z') if key.modifiers == KeyModifiers::CONTROL => {
+            char::from(letter as u8 & 0x1f).into()
+        }
+        KeyCode::Char(letter) => letter.into(),
+        KeyCode::Enter => "\r".into(),
+        KeyCode::Tab => "\t".into(),
+        KeyCode::Backspace => "\x7f".into(),
+        KeyCode::Up => "\x1b[A".into(),
+        KeyCode::Down => "\x1b[B".into(),
+        KeyCode::Right => "\x1b[C".into(),
+        KeyCode::Left => "\x1b[D".into(),
+        _ => String::new(),
+    }
+}

@@ -1,0 +1,55 @@
+//! The words of a question and of its answers, which every front end shows.
+
+use tidecell_runtime::{Answer, Grant, Question, QuestionKind};
+
+/// One answer that the user can give.
+pub struct Offer {
+    pub answer: Answer,
+    pub label: &'static str,
+}
+
+const NO: Offer = Offer { answer: Answer::No, label: "No" };
+const FOR_GRANT: &[Offer] = &[
+    Offer { answer: Answer::Session, label: "Allow for this session" },
+    Offer { answer: Answer::Always, label: "Always allow" },
+    NO,
+];
+const FOR_CALL: &[Offer] = &[Offer { answer: Answer::Once, label: "Run it, this once" }, NO];
+
+/// The answers that fit a question. "No" is the last.
+pub fn offers(question: &Question) -> &'static [Offer] {
+    if question.grant().is_some() { FOR_GRANT } else { FOR_CALL }
+}
+
+/// What a plugin asks for. Its name comes first, and then `verb`, `object` and `rest`.
+pub struct Request {
+    pub verb: &'static str,
+    /// What the user must not overlook.
+    pub object: String,
+    pub rest: String,
+    /// The command that would run.
+    pub command: Option<String>,
+    /// What else helps to decide.
+    pub detail: Option<String>,
+}
+
+/// `None` for a call that waits for consent: that is shown as the call itself.
+pub fn request(question: &Question) -> Option<Request> {
+    match &question.kind {
+        QuestionKind::Grant { grant, origins } => Some(Request {
+            verb: " asks for ",
+            object: grant.clone(),
+            rest: grant.parse::<Grant>().map(|grant| format!(", to {}", grant.explain())).unwrap_or_default(),
+            command: None,
+            detail: (!origins.is_empty()).then(|| origins.join(", ").replace("https://", "")),
+        }),
+        QuestionKind::Outside { command } => Some(Request {
+            verb: " asks to run this ",
+            object: "outside the sandbox".into(),
+            rest: ", as you".into(),
+            command: Some(command.clone()),
+            detail: Some(format!("The model's reason: {}", question.reason)),
+        }),
+        QuestionKind::Consent { .. } => None,
+    }
+}

@@ -1,0 +1,51 @@
+use std::ops::Add;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+/// Milliseconds since the Unix epoch. Within one process it never goes back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Time(u64);
+
+impl Time {
+    /// The present.
+    pub fn now() -> Self {
+        static ORIGIN: LazyLock<(Instant, Duration)> =
+            LazyLock::new(|| (Instant::now(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()));
+        Self::default() + (ORIGIN.1 + ORIGIN.0.elapsed())
+    }
+
+    /// The present by the system's clock, which also runs while the machine sleeps. Files and tokens go by that.
+    #[doc(hidden)]
+    pub fn of_system() -> Self {
+        Self::default() + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+    }
+
+    /// Milliseconds since the Unix epoch.
+    pub fn as_millis(self) -> u64 {
+        self.0
+    }
+
+    /// How long after `earlier` this is, or zero.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_millis(self.0.saturating_sub(earlier.0))
+    }
+}
+
+impl Add<Duration> for Time {
+    type Output = Self;
+
+    fn add(self, duration: Duration) -> Self {
+        Self(self.0.saturating_add(duration.as_millis().try_into().unwrap_or(u64::MAX)))
+    }
+}
+
+/// RFC 3339, in UTC.
+impl std::fmt::Display for Time {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let timestamp = jiff::Timestamp::from_millisecond(self.0.cast_signed()).unwrap_or(jiff::Timestamp::MAX);
+        write!(f, "{timestamp:.3}")
+    }
+}

@@ -1,0 +1,22 @@
+//! What all parts of Tidecell share: events, grants, limits and folders.
+
+pub mod access_log;
+pub mod clock;
+pub mod error;
+pub mod event;
+pub mod grant;
+pub mod home;
+pub mod limit;
+pub mod private_homes;
+pub mod programs;
+pub mod prompts;
+pub mod raw_path;
+pub mod sync;
+pub mod temp;
+
+/// The version of Tidecell.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+#[cfg(test)]
+#[path = "../../../tests/fuzz/harness.rs"]
+mod fuzz;

@@ -1,0 +1,187 @@
+//! The part of the policy that is the same for every plugin of a toolbox.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use anyhow::{Context, Result, bail, ensure};
+use sha2::{Digest, Sha256};
+use tidecell_core::access_log::AccessLog;
+use tidecell_core::grant::{Grant, Permission, private_file};
+use tidecell_core::home::Home;
+use tidecell_core::programs;
+
+use super::dotenv::EnvSecrets;
+use super::git::UserGit;
+use super::hidden::Hidden;
+use super::paths::{read_real, resolve};
+use super::registries::Registries;
+use super::secrets::Scrubber;
+
+pub struct BasePolicy {
+    /// Absolute, and free of symbolic links, like the other paths here.
+    pub workspace: PathBuf,
+    /// The workspace as the user named it, perhaps through links.
+    pub spelled_workspace: PathBuf,
+    /// The root of the repository, if the workspace is a subfolder of it.
+    pub repository: Option<PathBuf>,
+    pub user_home: Option<PathBuf>,
+    pub state: Vec<PathBuf>,
+    pub home: Home,
+    /// Where programs' binary output is kept, for this workspace.
+    pub outputs: PathBuf,
+    /// Where the workspace's `.git` really is, in case that is a link.
+    git_folder: Option<PathBuf>,
+    user_git: OnceLock<UserGit>,
+    pub read_only: bool,
+    /// Whether an unconfined command may outlive the run.
+    pub leaves_running: bool,
+    pub hidden: Hidden,
+    pub secrets: EnvSecrets,
+    pub registries: Registries,
+    pub access_log: AccessLog,
+    /// Variables that even an unconfined command must not see.
+    pub hidden_variables: Vec<String>,
+}
+
+impl BasePolicy {
+    pub fn new(workspace: &Path, home: &Home) -> Result<Self> {
+        let real = workspace.canonicalize().ok().filter(|path| path.is_dir());
+        let real_path = |path: &Path| resolve(&std::path::absolute(path)?, true);
+        let mut base = Self {
+            spelled_workspace: std::path::absolute(workspace).unwrap_or_default(),
+            repository: None,
+            workspace: real
+                .with_context(|| format!("{} is not a folder. Give -C the folder to work in", workspace.display()))?,
+            user_home: std::env::home_dir().and_then(|path| real_path(&path).ok()),
+            state: home.folders().into_iter().map(real_path).collect::<Result<_, _>>()?,
+            git_folder: real_path(&workspace.join(".git")).ok(),
+            user_git: OnceLock::new(),
+            home: home.clone(),
+            outputs: real_path(&home.state().join("outputs"))?,
+            read_only: false,
+            leaves_running: false,
+            hidden: Hidden::default(),
+            secrets: EnvSecrets::default(),
+            registries: Registries::default(),
+            access_log: AccessLog::new(home),
+            hidden_variables: Vec::new(),
+        };
+        base.outputs.push(&format!("{:x}", Sha256::digest(base.workspace.as_os_str().as_encoded_bytes()))[..12]);
+        base.repository = base.find_repository();
+        programs::distrust_project(&base.workspace);
+        base.registries = Registries::read(base.user_home.as_deref(), base.project());
+        Ok(base)
+    }
+
+    /// Like git, it takes no repository of another user's: anyone can make a `/tmp/.git`.
+    fn find_repository(&self) -> Option<PathBuf> {
+        let root = self.workspace.ancestors().find(|folder| folder.join(".git").exists())?;
+        let is_own = root.join(".git").metadata().ok()?.uid() == self.workspace.metadata().ok()?.uid();
+        let is_shared = root == Path::new("/tmp");
+        (root != self.workspace && is_own && !is_shared && self.check_grantable(root).is_ok()).then(|| root.into())
+    }
+
+    /// The repository's root, or else the workspace.
+    pub fn project(&self) -> &Path {
+        self.repository.as_ref().unwrap_or(&self.workspace)
+    }
+
+    /// The first use runs git, and so blocks.
+    pub fn user_git(&self) -> &UserGit {
+        self.user_git.get_or_init(|| UserGit::read(&self.workspace))
+    }
+
+    /// For all that reaches an event, the log or the model.
+    pub fn scrubber(&self) -> Arc<Scrubber> {
+        self.secrets.scrubber()
+    }
+
+    /// A file that the host itself puts before the model, such as `AGENTS.md`.
+    ///
+    /// The user's own may be links to anywhere. A tool may have made one in the project, so that must stay inside it.
+    pub fn read_for_model(&self, path: &Path) -> Result<Vec<u8>> {
+        let real = path.canonicalize()?;
+        ensure!(self.is_personal(path) || real.starts_with(self.project()), "a link leads it out of the workspace");
+        ensure!(!self.hidden.covers_any_name(path)?, "the user has hidden it");
+        ensure!(private_file(&real).is_none(), "a link leads it to {}, a place for tokens", real.display());
+        Ok(read_real(&real)?)
+    }
+
+    /// Whether it is spelled as one of the user's own skills or agents.
+    pub fn is_personal(&self, path: &Path) -> bool {
+        self.user_home.as_ref().is_some_and(|home| path.starts_with(home.join(".agents")))
+    }
+
+    pub(super) fn is_git(&self, real: &Path) -> bool {
+        real.iter().any(|name| name.eq_ignore_ascii_case(".git"))
+            || self.git_folder.iter().any(|folder| real.starts_with(folder))
+    }
+
+    /// Refuses a real path that no grant may name.
+    pub fn check_grantable(&self, path: &Path) -> Result<()> {
+        ensure!(path.parent().is_some(), "it is the whole file system");
+        ensure!(!self.user_home.as_ref().is_some_and(|home| home.starts_with(path)), "it holds your whole home folder");
+        if let Some(state) = self.state.iter().find(|state| state.starts_with(path) || path.starts_with(state)) {
+            bail!("it reaches Tidecell's own state, in {}", state.display());
+        }
+        let is_kernel =
+            ["/proc", "/sys", "/dev"].iter().any(|root| path.starts_with(root)) && !path.starts_with("/dev/shm");
+        ensure!(!is_kernel, "it shows other processes or devices");
+        Ok(())
+    }
+
+    /// Refuses a grant that would be refused in every workspace.
+    pub fn check_anywhere(&self, grant: &Grant) -> Result<()> {
+        self.check_spelling(grant)?;
+        match &grant.0 {
+            Permission::Files { path, .. } if path.is_absolute() || path.starts_with("~") => self
+                .check_grantable(&resolve(&self.spell_out(path), true)?)
+                .with_context(|| format!("{grant} cannot be granted")),
+            _ => Ok(()),
+        }
+    }
+
+    /// Refuses a path that is meant as a pattern, unless a file really has that name.
+    pub(super) fn check_spelling(&self, grant: &Grant) -> Result<()> {
+        match grant.path().zip(grant.flaw()) {
+            Some((path, flaw)) if !self.spell_out(path).exists() => bail!("{grant} cannot work, as {flaw}"),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn spell_out(&self, path: &Path) -> PathBuf {
+        match (path.strip_prefix("~"), &self.user_home) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => self.workspace.join(path),
+        }
+    }
+
+    /// The real path that a grant's path names.
+    pub(super) fn locate(&self, path: &Path) -> Result<PathBuf> {
+        let spelled = self.spell_out(path);
+        let real = if path == Path::new(".") { Ok(self.workspace.clone()) } else { spelled.canonicalize() };
+        let real = real.with_context(|| format!("cannot open {}", spelled.display()))?;
+        self.check_located(&spelled, real)
+    }
+
+    /// As [`locate`](Self::locate), for one that is yet to be made.
+    pub(super) fn locate_missing(&self, path: &Path) -> Result<PathBuf> {
+        let spelled = self.spell_out(path);
+        let real = self.check_located(&spelled, resolve(&spelled, true)?)?;
+        ensure!(!self.is_git(&real), "no plugin writes inside .git");
+        Ok(real)
+    }
+
+    fn check_located(&self, spelled: &Path, real: PathBuf) -> Result<PathBuf> {
+        let looks_inside = spelled.starts_with(&self.workspace) && spelled.iter().all(|part| part != "..");
+        // Whoever wrote the workspace chose where its links lead.
+        ensure!(
+            !looks_inside || real.starts_with(&self.workspace),
+            "a link leads it out of the workspace, to {}. Grant that path itself",
+            real.display()
+        );
+        self.check_grantable(&real)?;
+        Ok(real)
+    }
+}

@@ -1,0 +1,159 @@
+//! Which grant, if any, lets a call do something with a path.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use tidecell_core::event::{AccessKind, Effect};
+use tidecell_core::grant::Grant;
+use tidecell_core::limit::Limit;
+
+use super::data::NAME_BYTES;
+use super::monitor::Monitor;
+use super::paths::GrantedPath;
+use super::plugin::Policy;
+
+/// What a call means to do with a path.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Intent {
+    /// Read its metadata.
+    Stat,
+    Read,
+    /// Change or create the file.
+    Write,
+    /// Create, move or remove the name itself.
+    Relink,
+}
+
+impl Intent {
+    fn writes(self) -> bool {
+        matches!(self, Self::Write | Self::Relink)
+    }
+}
+
+pub const TMP: &str = "/tmp";
+
+/// Where a built-in tool's path really is. Its `/tmp` is the private one, as for its commands, except for
+/// what leads to a grant. A file that only the host has is the host's too, so that a denial names its grant.
+pub fn in_private_tmp(monitor: &Monitor, path: PathBuf, is_written: bool) -> io::Result<PathBuf> {
+    let policy = &monitor.policy;
+    if !policy.is_builtin || policy.unconfined || !monitor.scope.uses_files {
+        return Ok(path);
+    }
+    let Ok(rest) = path.strip_prefix(TMP) else { return Ok(path) };
+    let name: PathBuf = rest.iter().take(1).collect();
+    let (on_host, private) = (Path::new(TMP).join(&name), policy.tmp.path().join(&name));
+    let is_top = name.as_os_str().is_empty();
+    let is_granted =
+        |granted: &GrantedPath| on_host.starts_with(&granted.path) || (!is_top && granted.path.starts_with(&on_host));
+    if monitor.granted_paths().iter().any(is_granted) {
+        return Ok(path);
+    }
+    let is_hosts = on_host.is_dir() || (on_host.exists() && !is_written);
+    if !is_top && is_hosts && private.symlink_metadata().is_err() {
+        return Ok(path);
+    }
+    Ok(policy.tmp.ensure()?.join(rest))
+}
+
+pub fn refused() -> io::Error {
+    rustix::io::Errno::ACCESS.into()
+}
+
+/// Whether every guest may know that this is a folder: it leads to the workspace or to a grant.
+pub fn leads_to_grant(monitor: &Monitor, path: &Path) -> bool {
+    monitor.policy.base.workspace.starts_with(path)
+        || monitor.granted_paths().iter().any(|granted| granted.path != path && granted.path.starts_with(path))
+}
+
+/// The index, among the call's granted paths, of one that allows `intent` at a real path. A refusal is reported.
+pub fn authorize(monitor: &Monitor, real: &Path, intent: Intent) -> io::Result<usize> {
+    let writes = intent.writes();
+    let allows = |granted: &GrantedPath| {
+        real.starts_with(&granted.path)
+            && (granted.writable || !writes)
+            && (intent != Intent::Relink || granted.path != real)
+    };
+    let objection = objection(monitor, real, intent);
+    if objection.is_none()
+        && let Some(index) = monitor.granted_paths().iter().position(allows)
+    {
+        let withheld = match intent {
+            Intent::Relink if !monitor.policy.is_builtin => monitor.policy.latest().withheld_at(real),
+            Intent::Read | Intent::Write => monitor.policy.latest().withholds(real, writes).then(|| real.into()),
+            _ => None,
+        };
+        if let Some(file) = withheld {
+            return Err(monitor.guard().deny_file(monitor.guard().tokens_denial(&file, writes)));
+        }
+        if intent == Intent::Read && real.exists() {
+            monitor.audit.accessed_file(AccessKind::Read, real);
+        }
+        monitor.meter.charge(Limit::FilesWritten, writes.into()).map_err(io::Error::other)?;
+        if writes && monitor.policy.is_data(real) && real.symlink_metadata().is_err() {
+            monitor.meter.charge_data(NAME_BYTES).map_err(io::Error::other)?;
+        }
+        return Ok(index);
+    }
+    // Language runtimes look for their own virtual folders, which no grant could supply.
+    if !writes && !real.iter().take(2).collect::<PathBuf>().exists() {
+        return Err(rustix::io::Errno::NOENT.into());
+    }
+    let what = format!("{} {}", if writes { "change" } else { "read" }, real.display());
+    let remedy = match objection {
+        Some(why) => Err(why.into()),
+        // An `edits` tool reads a file in order to change it.
+        None => grant_for(&monitor.policy, real, intent, writes || monitor.scope.effect == Effect::Edits),
+    };
+    if intent == Intent::Stat {
+        monitor.refusals.hint(&what, remedy);
+    } else {
+        monitor.guard().deny_file(monitor.refusals.denial(&what, remedy));
+    }
+    Err(refused())
+}
+
+/// Why no grant could allow it.
+fn objection(monitor: &Monitor, real: &Path, intent: Intent) -> Option<&'static str> {
+    let policy = &monitor.policy;
+    if !monitor.scope.uses_files {
+        Some("the tool declares that it uses no files")
+    } else if policy.base.hidden.covers(real) {
+        Some("the user has hidden it")
+    } else if !intent.writes() {
+        None
+    } else if policy.base.read_only {
+        Some("this run is --read-only or planning")
+    } else if monitor.scope.effect == Effect::Reads {
+        Some("the tool declares that it only reads")
+    } else if policy.base.is_git(real) && !policy.latest().may_change_autorun(real) {
+        Some("no plugin writes inside .git, where a hook would run outside the sandbox")
+    } else if intent == Intent::Relink && real == policy.base.workspace {
+        Some("it is the workspace itself")
+    } else if intent == Intent::Relink && policy.base.hidden.is_held_by(real) {
+        Some("it holds a file that the user has hidden")
+    } else {
+        None
+    }
+}
+
+/// The grant that a user would give for a path: the project, its folder, or failing that the file alone.
+pub fn grant_for(policy: &Policy, real: &Path, intent: Intent, writable: bool) -> Result<Grant, String> {
+    let base = &policy.base;
+    if real.starts_with(&base.workspace) && base.check_grantable(&base.workspace).is_ok() {
+        return Ok(Grant::files(".", writable));
+    }
+    let mut folders = real.ancestors().skip((intent == Intent::Relink).into());
+    let folder = folders.find(|path| path.is_dir()).unwrap_or(real);
+    let is_tmp = folder == Path::new(TMP) && policy.is_builtin;
+    let path = match base.check_grantable(folder) {
+        _ if policy.is_builtin && real.starts_with(base.project()) && base.repository.is_some() => base.project(),
+        // All of it would show other programs' files, and take the place of the tools' own.
+        Ok(()) if is_tmp && real.is_file() => real,
+        Ok(()) => folder,
+        Err(_) if intent != Intent::Relink && real.is_file() && base.check_grantable(real).is_ok() => real,
+        Err(why) => return Err(format!("{} cannot be granted, as {why}", folder.display())),
+    };
+    // A name that the grant syntax refuses, such as one with an escape in it, is never offered.
+    let spelled = Grant::files(path, writable).to_string();
+    spelled.parse().map_err(|_| "its folder has a name that no grant can spell".into())
+}

@@ -1,0 +1,173 @@
+//! The files that the user hides from every guest and command.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use anyhow::{Context, Result, ensure};
+use globset::{GlobBuilder, GlobSet};
+use tidecell_core::sync::lock;
+
+use super::paths::{links_on, resolve};
+
+#[derive(Default)]
+pub struct Hidden {
+    /// Patterns without a slash, which match a name at any depth.
+    names: GlobSet,
+    /// The others, made absolute.
+    paths: GlobSet,
+    /// The part of each of those before its first wildcard.
+    stems: Vec<PathBuf>,
+    workspace: PathBuf,
+    aliases: Mutex<Aliases>,
+}
+
+/// The other ways to what the patterns match.
+#[derive(Default)]
+struct Aliases {
+    /// Where matching links lead.
+    targets: BTreeSet<PathBuf>,
+    /// The device and inode of matching files that have more than one name.
+    shared: HashSet<(u64, u64)>,
+}
+
+impl Hidden {
+    pub fn new(patterns: &[String], workspace: &Path, user_home: Option<&Path>) -> Result<Self> {
+        let (mut names, mut paths, mut stems) = (GlobSet::builder(), GlobSet::builder(), Vec::new());
+        for given in patterns {
+            let shown = given.escape_debug();
+            let glob = |pattern: &str| {
+                let built = GlobBuilder::new(pattern).literal_separator(true).build();
+                built.with_context(|| format!("`{shown}` cannot be hidden. Give a glob such as *.pem or secrets/"))
+            };
+            let pattern = given.trim_end_matches("/**").trim_end_matches('/');
+            let pattern = pattern.strip_prefix("**/").filter(|name| !name.contains('/')).unwrap_or(pattern);
+            ensure!(!["", ".", "..", "~"].contains(&pattern), "`{shown}` would hide everything. Name files in it");
+            if !pattern.contains('/') {
+                names.add(glob(pattern)?);
+                continue;
+            }
+            let (start, rest) = match (pattern.strip_prefix("~/"), user_home) {
+                (Some(rest), Some(home)) => (home, rest),
+                _ => (workspace, pattern),
+            };
+            let wildcard = rest.find(['*', '?', '[', '{', '\\']).unwrap_or(rest.len());
+            let (folder, wild) = rest.split_at(rest[..wildcard].rfind('/').map_or(0, |slash| slash + 1));
+            let folder = resolve(&start.join(folder), true)?;
+            let escaped = globset::escape(folder.to_string_lossy().trim_end_matches('/'));
+            paths.add(glob(&format!("{escaped}/{wild}"))?);
+            stems.push(if wildcard == rest.len() { folder.join(wild) } else { folder });
+        }
+        let (names, paths) = (names.build()?, paths.build()?);
+        Ok(Self { names, paths, stems, workspace: workspace.into(), aliases: Mutex::default() })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.names.is_empty() && self.paths.is_empty()
+    }
+
+    /// Where the patterns with a slash can match.
+    pub fn stems(&self) -> &[PathBuf] {
+        &self.stems
+    }
+
+    fn matches(&self, path: &Path) -> bool {
+        // The name of a folder that holds the workspace hides nothing.
+        let is_named = path.file_name().is_some_and(|name| self.names.is_match(name));
+        (is_named && !self.workspace.starts_with(path)) || self.paths.is_match(path)
+    }
+
+    /// Whether a real path is hidden, or lies in a hidden folder.
+    pub fn covers(&self, real: &Path) -> bool {
+        if self.is_empty() {
+            return false;
+        }
+        let aliases = lock(&self.aliases);
+        real.ancestors().any(|path| self.matches(path) || aliases.targets.contains(path))
+            || (!aliases.shared.is_empty() && real.metadata().is_ok_and(|file| aliases.shared.contains(&id(&file))))
+    }
+
+    /// Whether a path leads to a hidden file, or through a hidden link. It may be newer than the last search.
+    pub fn covers_any_name(&self, path: &Path) -> std::io::Result<bool> {
+        if self.is_empty() {
+            return Ok(false);
+        }
+        Ok(self.covers(&resolve(path, true)?) || links_on(path).iter().any(|(link, _)| self.covers(link)))
+    }
+
+    /// The outermost hidden files and folders below `roots`, by real path. It learns their other names too.
+    pub fn find(&self, roots: &[PathBuf]) -> BTreeSet<PathBuf> {
+        let mut found = BTreeSet::new();
+        // What a first walk learns of links, a second finds.
+        for _ in 0..2 {
+            let known = self.count_aliases();
+            for root in roots {
+                self.walk(root, root.is_dir(), self.covers(root), &mut found);
+            }
+            if self.count_aliases() == known {
+                break;
+            }
+        }
+        found.extend(lock(&self.aliases).targets.iter().filter(|target| target.exists()).cloned());
+        let is_inner = |path: &PathBuf| path.ancestors().skip(1).any(|outer| found.contains(outer));
+        found.iter().filter(|path| !is_inner(path)).cloned().collect()
+    }
+
+    fn count_aliases(&self) -> usize {
+        let aliases = lock(&self.aliases);
+        aliases.targets.len() + aliases.shared.len()
+    }
+
+    fn walk(&self, root: &Path, is_folder: bool, is_hidden: bool, found: &mut BTreeSet<PathBuf>) {
+        let shared = lock(&self.aliases).shared.clone();
+        let mut left = vec![(root.to_owned(), is_folder && !root.is_symlink(), is_hidden)];
+        while let Some((path, is_folder, is_in_hidden)) = left.pop() {
+            let is_hidden = is_in_hidden || self.matches(&path);
+            if (is_hidden || !shared.is_empty())
+                && let Ok(file) = path.symlink_metadata()
+            {
+                if file.is_symlink() {
+                    // A link inside a hidden folder is out of sight already.
+                    if is_hidden && (!is_in_hidden || path == root) {
+                        self.learn_link(&path);
+                    }
+                } else if is_hidden || shared.contains(&id(&file)) {
+                    if file.is_file() && file.nlink() > 1 {
+                        lock(&self.aliases).shared.insert(id(&file));
+                    }
+                    found.insert(path.clone());
+                }
+            }
+            if !is_folder {
+                continue;
+            }
+            match std::fs::read_dir(&path) {
+                Ok(entries) => left.extend(
+                    entries
+                        .flatten()
+                        .map(|entry| (entry.path(), entry.file_type().is_ok_and(|kind| kind.is_dir()), is_hidden)),
+                ),
+                // A command could take away the right to list a folder, and give it back later.
+                Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => _ = found.insert(path),
+                Err(_) => {}
+            }
+        }
+    }
+
+    fn learn_link(&self, link: &Path) {
+        if let Some(target) = link.canonicalize().ok().filter(|target| !self.workspace.starts_with(target)) {
+            lock(&self.aliases).targets.insert(target);
+        }
+    }
+
+    /// Whether renaming this folder would move a hidden file.
+    pub fn is_held_by(&self, folder: &Path) -> bool {
+        !self.is_empty() && folder.is_dir() && self.find(&[folder.into()]).iter().any(|path| path.starts_with(folder))
+    }
+}
+
+fn id(file: &Metadata) -> (u64, u64) {
+    (file.dev(), file.ino())
+}

@@ -1,0 +1,84 @@
+//! The logins that the user's package managers have stored for their mirrors. Only the host ever holds one.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use percent_encoding::percent_decode_str;
+use tidecell_core::grant::{Origin, Requests};
+use url::Url;
+
+/// What a command has in place of a token that its client insists on.
+pub(super) const STAND_IN: &str = "tidecell-stand-in-mirror-login";
+
+pub struct Login {
+    pub origin: Origin,
+    /// The same login often opens much more than packages on that server.
+    path: String,
+    pub header: String,
+    /// What must not come back in a response.
+    pub spellings: Vec<String>,
+}
+
+impl Login {
+    /// For everything below `url`.
+    pub(super) fn new(url: &Url, scheme: &str, token: &str) -> Option<Self> {
+        let (header, path) = (format!("{scheme} {token}").trim().into(), url.path().trim_end_matches('/'));
+        let origin = Origin::of(url).filter(|_| !token.is_empty())?;
+        Some(Self { origin, path: format!("{path}/"), header, spellings: vec![token.into()] })
+    }
+
+    pub(super) fn basic(url: &Url, user: &str, password: &str) -> Option<Self> {
+        let mut login = Self::new(url, "Basic", &BASE64_STANDARD.encode(format!("{user}:{password}")))?;
+        // A short one would be found by chance, and spoil a download.
+        if password.len() >= 16 {
+            login.spellings.push(password.into());
+        }
+        Some(login)
+    }
+
+    /// The one in a URL such as `https://user:password@host/simple`.
+    pub(super) fn in_url(url: &Url) -> Option<Self> {
+        let [user, password] = [url.username(), url.password().unwrap_or_default()]
+            .map(|part| percent_decode_str(part).decode_utf8_lossy());
+        (!user.is_empty() || !password.is_empty()).then(|| Self::basic(&beside_index(url), &user, &password))?
+    }
+
+    /// The one that was stored for the longest path, or else the first.
+    pub fn for_url<'a>(logins: &'a [Self], url: &Url) -> Option<&'a Self> {
+        logins.iter().filter(|login| login.covers(url)).min_by_key(|login| std::cmp::Reverse(login.path.len()))
+    }
+
+    fn covers(&self, url: &Url) -> bool {
+        let is_plain = Requests::narrowest("GET", url.path()).is_some();
+        Origin::of(url).as_ref() == Some(&self.origin) && url.path().starts_with(&self.path) && is_plain
+    }
+}
+
+/// A registry keeps its files next to its index.
+pub(super) fn beside_index(url: &Url) -> Url {
+    let mut outer = url.clone();
+    let path = url.path().trim_end_matches('/');
+    outer.set_path(["/simple", "/+simple", "/index"].iter().find_map(|index| path.strip_suffix(index)).unwrap_or(path));
+    outer
+}
+
+/// A setting without the user name, password and query of each URL in it.
+pub fn without_credentials(setting: &str) -> String {
+    let mut clean = String::new();
+    for word in setting.split_inclusive(is_separator) {
+        let Some((scheme, rest)) = word.split_once("://") else {
+            clean += word;
+            continue;
+        };
+        let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+        let host = authority.rsplit('@').next().unwrap_or_default();
+        let bare = format!("{scheme}://{host}{path}");
+        match bare.split_once('?') {
+            Some((before, _)) => clean.extend(before.chars().chain(word.chars().last().filter(|c| is_separator(*c)))),
+            None => clean += &bare,
+        }
+    }
+    clean
+}
+
+pub(super) fn is_separator(c: char) -> bool {
+    c.is_whitespace() || c == ',' || c == '|'
+}

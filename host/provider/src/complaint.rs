@@ -1,0 +1,130 @@
+//! What a server's error says. Few have a code for what matters here, so their words are looked at too.
+
+use serde_json::Value;
+use tidecell_core::event::text::one_line;
+
+pub(super) struct Complaint {
+    /// On one line, for the user.
+    pub message: String,
+    /// The message with the error's codes, in lower case. Other fields may quote the model.
+    words: String,
+}
+
+impl Complaint {
+    pub fn of(body: &Value) -> Self {
+        // Gemini's comes in a list.
+        let body = body.get(0).unwrap_or(body);
+        let error = body.get("error").filter(|error| !error.is_null()).unwrap_or(body);
+        let said = [&error["message"], &error["detail"], &body["message"]].into_iter().find(|said| !said.is_null());
+        let said = said.unwrap_or(error);
+        let mut message = one_line(&said.as_str().map_or_else(|| said.to_string(), String::from), 500);
+        let mut codes = ["type", "code", "status"].map(|key| error[key].as_str().unwrap_or_default()).join(" ");
+        // OpenRouter wraps the error of the provider behind it.
+        let raw = &error["metadata"]["raw"];
+        if !raw.is_null() {
+            let parsed = raw.as_str().and_then(|json| serde_json::from_str(json).ok());
+            let inner = Self::of(parsed.as_ref().unwrap_or(raw));
+            message = format!("{message}: {}", inner.message);
+            codes += &format!(" {}", inner.words);
+        }
+        Self { words: format!("{message} {codes}").to_lowercase(), message }
+    }
+
+    fn mentions(&self, signs: &[&str]) -> bool {
+        signs.iter().any(|sign| self.words.contains(sign))
+    }
+
+    /// Each server has its own sentence, and all say that some input is too large.
+    /// One that reports a fault of its own must be plainer about it.
+    pub fn is_overflow(&self, is_server_fault: bool) -> bool {
+        let names_input = self.mentions(&["context", "prompt"])
+            || (!is_server_fault
+                && self.mentions(&["input", "token", "message", "length", "request too large", "request_too_large"]));
+        let names_excess = self.mentions(&[
+            "too long",
+            "too large",
+            "too_large",
+            "too many tokens",
+            "exceed",
+            "longer than",
+            "greater than the context",
+            "maximum context",
+            "maximum prompt",
+            "context_length",
+            "reduce the length",
+            "range of input length",
+            "while limit is",
+        ]);
+        let names_output = self.mentions(&["max_tokens", "max_output", "max_completion", "output tokens"]);
+        let is_other =
+            self.mentions(&["deadline", "timeout", "timed out", "retries", "string too long", "array too long"])
+                || (names_output && !self.mentions(&["context"]));
+        names_input && names_excess && !is_other
+    }
+
+    pub fn is_rate_limit(&self) -> bool {
+        self.mentions(&["rate_limit", "rate limit", "per minute", "per day", "throttl", "resource_exhausted"])
+    }
+
+    /// These come with any status, 429 too, and waiting does not help.
+    pub fn is_no_credit(&self) -> bool {
+        self.mentions(&[
+            "insufficient_quota",
+            "billing_",
+            "credit balance",
+            "insufficient credits",
+            "spend limit",
+            "spend_limit",
+            "usage_limit",
+            "usage limits",
+        ])
+    }
+
+    pub fn is_plan_limit(&self) -> bool {
+        self.mentions(&["subscription_sharing"]) && self.mentions(&["usage_limit", "not_eligible"])
+    }
+
+    pub fn is_no_entry(&self) -> bool {
+        self.mentions(&[
+            "authentication_error",
+            "permission_error",
+            "invalid_api_key",
+            "invalid x-api-key",
+            "api key not valid",
+        ])
+    }
+
+    pub fn is_filter(&self) -> bool {
+        self.mentions(&[
+            "content_filter",
+            "content_policy",
+            "policy_violation",
+            "bio_policy",
+            "cyber_policy",
+            "invalid_prompt",
+            "was flagged",
+        ])
+    }
+
+    pub fn is_bad_generation(&self) -> bool {
+        self.mentions(&["tool_use_failed", "output_parse_failed"])
+    }
+
+    /// Some servers say this with a 404 or a 500. OpenAI has a dozen codes for it.
+    pub fn is_about_image(&self) -> bool {
+        let objects = self.mentions(&[
+            "support",
+            "exceed",
+            "too large",
+            "not a multimodal",
+            "invalid",
+            "decode",
+            "process image",
+        ]);
+        self.mentions(&["_image", "image_"]) || (objects && self.mentions(&["image", "multimodal", "support vision"]))
+    }
+
+    pub fn is_bad_request(&self) -> bool {
+        self.mentions(&["invalid_request", "not_found", "data_residency"])
+    }
+}

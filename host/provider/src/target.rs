@@ -1,0 +1,111 @@
+//! The model that a request addresses, and what its requests must look like.
+
+use tidecell_core::event::Effort;
+
+use super::catalogue::ModelSettings;
+use super::vendor::{Api, Dialect, Vendor};
+
+/// Parts of the names of Claude models that take a thinking budget instead of an effort.
+const BUDGET_MODELS: [&str; 5] = ["claude-3", "-4-0", "-4-1", "-4-5", "-4-2025"];
+const MISTRAL_MODELS: [&str; 6] = ["mistral", "mixtral", "devstral", "codestral", "magistral", "ministral"];
+/// The Messages API needs a figure. Every model with tools takes the first, and recent Claude models the second.
+pub(super) const MODEST_MAX_TOKENS: u64 = 32_000;
+const RECENT_MAX_TOKENS: u64 = 128_000;
+
+#[derive(Clone, PartialEq)]
+pub(super) struct Target {
+    pub name: String,
+    pub dialect: Dialect,
+    /// Other APIs than Messages get only the user's own: some count it against the context.
+    pub max_output: Option<u64>,
+    is_max_output_guessed: bool,
+    pub takes_images: bool,
+    efforts: Vec<Effort>,
+    pub takes_budget: bool,
+    pub ids: CallIds,
+    /// Whether a user's message may follow only an assistant's.
+    pub alternates: bool,
+    /// Whether to ask that reasoning outlast a user's message, as which a late result comes.
+    pub preserves_reasoning: bool,
+    /// OpenAI gives summaries only to organisations that it has verified.
+    pub summarises_reasoning: bool,
+    /// Whether every call needs its reasoning, or its signature, even one that another model made.
+    pub needs_reasoning: bool,
+    pub needs_signature: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum CallIds {
+    AsTheyAre,
+    NineCharacters,
+    /// `functions.NAME:N`. Kimi copies the form from its history, and its calls are then parsed by it.
+    Numbered,
+}
+
+impl Target {
+    /// `own` is the config file's part of `facts`.
+    pub fn new(name: &str, vendor: &Vendor, api: Api, facts: &ModelSettings, own: &ModelSettings) -> Self {
+        let lower = name.to_lowercase();
+        let is_one_of = |parts: &[&str]| parts.iter().any(|part| lower.contains(part));
+        let is_mistral = vendor.dialect == Dialect::Mistral || is_one_of(&MISTRAL_MODELS);
+        let takes_budget = facts.efforts.as_ref().map_or(is_one_of(&BUDGET_MODELS), Vec::is_empty);
+        let guess = if lower.starts_with("claude") && !takes_budget { RECENT_MAX_TOKENS } else { MODEST_MAX_TOKENS };
+        let mut target = Self {
+            name: name.into(),
+            dialect: vendor.dialect,
+            max_output: if api == Api::Messages { facts.max_output.or(Some(guess)) } else { own.max_output },
+            is_max_output_guessed: api == Api::Messages && facts.max_output.is_none(),
+            takes_images: facts.images != Some(false),
+            efforts: facts.efforts.clone().unwrap_or_else(|| vendor.efforts.into()),
+            takes_budget,
+            ids: CallIds::AsTheyAre,
+            alternates: is_mistral,
+            preserves_reasoning: vendor.dialect == Dialect::Fireworks || is_one_of(&["gpt-5.4", "gpt-5.5"]),
+            summarises_reasoning: true,
+            needs_reasoning: vendor.name == "deepseek"
+                || (vendor.dialect == Dialect::Plain && is_one_of(&["deepseek"])),
+            needs_signature: vendor.dialect == Dialect::Plain && is_one_of(&["gemini"]),
+        };
+        if is_mistral {
+            target.ids = CallIds::NineCharacters;
+        } else if is_one_of(&["kimi"]) {
+            target.ids = CallIds::Numbered;
+        }
+        target
+    }
+
+    /// The highest effort that the model takes and that is not above `wanted`, or else its lowest.
+    pub fn effort(&self, wanted: Option<Effort>) -> Option<Effort> {
+        let wanted = wanted?;
+        let efforts = self.efforts.iter().copied();
+        efforts.clone().filter(|effort| *effort <= wanted).max().or(efforts.min())
+    }
+
+    /// Claude caches only when asked, and a router may choose it.
+    pub fn caches_on_request(&self) -> bool {
+        self.dialect == Dialect::OpenRouter && (self.name.contains("claude") || self.name.starts_with("openrouter/"))
+    }
+
+    /// The generation of a GPT model: 5, for `openai/gpt-5.4-mini`.
+    pub fn gpt_generation(&self) -> Option<u32> {
+        self.name.rsplit('/').next()?.strip_prefix("gpt-")?.chars().next()?.to_digit(10)
+    }
+
+    /// What a server's complaint, in lower case, says that it wants instead.
+    pub fn adapted_to(&self, complaint: &str) -> Self {
+        let mentions = |signs: &[&str]| signs.iter().any(|sign| complaint.contains(sign));
+        let mut adapted = self.clone();
+        adapted.alternates |= mentions(&["role", "alternate"]);
+        adapted.preserves_reasoning &= !mentions(&["reasoning_history", "reasoning.context"]);
+        adapted.summarises_reasoning &= !mentions(&["summar", "display"]);
+        adapted.needs_reasoning |= mentions(&["reasoning_content"]) && mentions(&["missing", "must be", "required"]);
+        adapted.needs_signature |= mentions(&["thought_signature", "thought signature"]);
+        if mentions(&["id ", "_id"]) && mentions(&["length of 9", " 9 "]) {
+            adapted.ids = CallIds::NineCharacters;
+        }
+        if self.is_max_output_guessed && mentions(&["max_tokens"]) {
+            adapted.max_output = Some(MODEST_MAX_TOKENS);
+        }
+        adapted
+    }
+}

@@ -1,0 +1,71 @@
+//! Assembles the system prompt: the preamble, the project's notes, the skills and the user's additions.
+
+use sha2::{Digest, Sha256};
+use tidecell_core::event::{Model, Prefix, PromptFacts, Tool};
+use tidecell_core::prompts::{mentions_frame, prompt};
+use tidecell_toolbox::Toolbox;
+
+use super::project_notes;
+
+/// What a run's prefix is made from, whichever model it uses.
+#[derive(Clone)]
+pub(super) struct PrefixSource {
+    pub toolbox: Toolbox,
+    pub blocking: bool,
+    pub added: Option<String>,
+}
+
+impl PrefixSource {
+    pub fn prefix_for(&self, model: &Model, warnings: &mut Vec<String>) -> Prefix {
+        let Self { toolbox, blocking, added } = self;
+        let calls = match (blocking, model.native_async) {
+            (true, _) => prompt!("calls-blocking"),
+            (false, true) => prompt!("calls-native"),
+            (false, false) => prompt!("calls-async"),
+        };
+        Prefix {
+            model: model.name.clone(),
+            system: system_prompt(toolbox, &calls, added.as_deref(), warnings),
+            tools: toolbox.tool_list().for_model(model).into_iter().map(offer).collect(),
+            native_async: model.native_async,
+            facts: Some(prompt_facts(toolbox, *blocking, added.as_deref())),
+        }
+    }
+}
+
+fn system_prompt(toolbox: &Toolbox, calls: &str, added: Option<&str>, warnings: &mut Vec<String>) -> String {
+    let mut sections = vec![prompt!("preamble", calls = calls, workspace = toolbox.workspace().display())];
+    sections.extend(project_notes::down_to(toolbox.policy(), warnings));
+    let mut skills = Vec::new();
+    for skill in toolbox.skills() {
+        // No frame surrounds it, so it must not open one.
+        let line = format!("- {}: {}", skill.name, skill.description);
+        skills.push(if mentions_frame(&line) { line.replace('<', "&lt;") } else { line });
+    }
+    if !skills.is_empty() {
+        sections.push(prompt!("skills", skills = skills.join("\n")));
+    }
+    sections
+        .extend(toolbox.config().instructions.as_deref().into_iter().chain(added).map(|text| text.trim().to_owned()));
+    toolbox.scrub(&sections.join("\n\n"))
+}
+
+fn prompt_facts(toolbox: &Toolbox, blocking: bool, added: Option<&str>) -> PromptFacts {
+    let instructions = added.map(|text| format!("{:x}", Sha256::digest(text.trim())));
+    PromptFacts { workspace: toolbox.workspace().into(), blocking, instructions }
+}
+
+/// Whether a resume must replace the logged system prompt. If not it stays, and so does the provider's cache.
+pub(super) fn is_outdated(logged: &Prefix, wanted: &Prefix) -> bool {
+    let (Some(before), Some(facts)) = (&logged.facts, &wanted.facts) else { return logged.system != wanted.system };
+    let has_new_instructions = facts.instructions.is_some() && facts.instructions != before.instructions;
+    before.workspace != facts.workspace || before.blocking != facts.blocking || has_new_instructions
+}
+
+/// A tool without what every request would repeat for nothing: the host refuses unknown arguments anyway.
+fn offer(mut tool: Tool) -> Tool {
+    if let Some(schema) = tool.input_schema.as_object_mut() {
+        schema.retain(|key, value| key != "additionalProperties" || *value != false);
+    }
+    tool
+}

@@ -1,0 +1,20 @@
+//! Stored sessions: the log, and what can be read from it.
+
+mod atif;
+#[cfg(test)]
+mod fuzz;
+mod log;
+mod stats;
+mod store;
+mod stored;
+mod timeline;
+mod tokens;
+mod undo;
+
+pub(crate) use log::{Log, ParentSession};
+pub use stats::{CallStats, Stats, SubagentStats, TurnStats};
+pub(crate) use store::OpenSession;
+pub use store::{SessionSummary, Sessions};
+pub use stored::Session;
+pub use tokens::{ClearingStats, TokenShare};
+pub use undo::Rewound;

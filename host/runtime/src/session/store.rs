@@ -1,0 +1,182 @@
+//! The folder of all sessions: listing, finding, copying and opening them.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use tidecell_agent::{Entry, History, Record};
+use tidecell_core::event::{Time, text};
+use tidecell_core::home::Home;
+use tidecell_core::prompts::prompt;
+
+use super::log::{self, Header, LOG_FILE, Log, ParentSession};
+use super::stats::Stats;
+use super::stored::Session;
+use super::timeline::{Timeline, message};
+
+/// The sessions that are stored in a [`Home`].
+#[derive(Clone, Debug)]
+pub struct Sessions {
+    pub(super) home: Home,
+    pub(super) folder: PathBuf,
+}
+
+/// A session that a run holds.
+pub(crate) struct OpenSession {
+    pub log: Log,
+    /// What the log adds up to.
+    pub history: History,
+    pub last_response: Option<Time>,
+    /// What opening it did to the user's files.
+    pub warnings: Vec<String>,
+}
+
+/// A session, as listed.
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+#[non_exhaustive]
+pub struct SessionSummary {
+    /// Its id.
+    pub id: String,
+    /// The folder in which it started.
+    pub workspace: PathBuf,
+    /// When it last changed.
+    pub updated: Time,
+    /// The start of its first message.
+    pub title: String,
+}
+
+impl Sessions {
+    /// The sessions in `home`.
+    pub fn new(home: &Home) -> Self {
+        Self { home: home.clone(), folder: home.sessions() }
+    }
+
+    fn ids(&self) -> impl Iterator<Item = String> {
+        let entries = std::fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        entries
+            .filter(|entry| entry.path().join(LOG_FILE).exists())
+            .filter_map(|entry| entry.file_name().into_string().ok())
+    }
+
+    /// All sessions but those of subagents, the latest first. One that cannot be read has the reason as its title.
+    pub fn list(&self) -> Vec<SessionSummary> {
+        let summarise = |id: String| {
+            let path = self.folder.join(&id).join(LOG_FILE);
+            let modified = path.metadata().and_then(|metadata| metadata.modified()).ok();
+            let age = modified.and_then(|at| at.duration_since(std::time::UNIX_EPOCH).ok()).unwrap_or_default();
+            let (workspace, title) =
+                opening(&path).unwrap_or_else(|error| Some((PathBuf::new(), format!("{error:#}"))))?;
+            Some(SessionSummary { id, workspace, updated: Time::default() + age, title })
+        };
+        let mut sessions: Vec<_> = self.ids().filter_map(summarise).collect();
+        sessions.sort_by(|a, b| (b.updated, &b.id).cmp(&(a.updated, &a.id)));
+        sessions
+    }
+
+    /// The id of the latest session of a workspace.
+    pub fn latest(&self, workspace: &Path) -> Result<String> {
+        let latest = self.list().into_iter().find(|session| session.workspace == workspace);
+        let missing =
+            || format!("there is no session in {} to continue. Leave out --continue to start one", workspace.display());
+        Ok(latest.with_context(missing)?.id)
+    }
+
+    /// The whole id of the one session whose id starts with `prefix`.
+    fn find(&self, prefix: &str) -> Result<String> {
+        let mut found: Vec<_> = self.ids().filter(|id| !prefix.is_empty() && id.starts_with(prefix)).collect();
+        match found.len() {
+            1 => Ok(found.remove(0)),
+            0 => bail!("there is no session `{prefix}`. `tidecell session list` shows them"),
+            count => bail!("{count} sessions start with `{prefix}`. Give more of the id"),
+        }
+    }
+
+    /// Reads a session, even one that is running. The start of its id is enough.
+    pub fn read(&self, id: &str) -> Result<Session> {
+        Session::read(&self.folder, self.find(id)?)
+    }
+
+    /// Copies a session as it stands, and gives the copy's id. Resuming the copy closes its open calls.
+    pub fn fork(&self, id: &str) -> Result<String> {
+        let id = self.find(id)?;
+        let mut reader = log::Reader::open(&self.folder.join(&id).join(LOG_FILE))?;
+        let records = reader.copy_records()?;
+        let header = Header::new(&reader.header.workspace, reader.header.had_base_url);
+        let log = Log::create(&self.folder, Header { forked_from: Some(id.clone()), ..header }, &records)?;
+        for output in std::fs::read_dir(log::output_folder(&self.folder.join(id))).into_iter().flatten().flatten() {
+            tidecell_core::home::create_private_dir(&log.output_folder())?;
+            std::fs::copy(output.path(), log.output_folder().join(output.file_name()))
+                .context("cannot copy a call's output")?;
+        }
+        Ok(log.id().into())
+    }
+
+    pub(crate) fn create(
+        &self,
+        workspace: &Path,
+        has_base_url: bool,
+        parent: Option<ParentSession>,
+    ) -> Result<OpenSession> {
+        let log = Log::create(&self.folder, Header { parent, ..Header::new(workspace, has_base_url) }, b"")?;
+        Ok(OpenSession { log, history: History::default(), last_response: None, warnings: Vec::new() })
+    }
+
+    pub(crate) fn resume(&self, id: &str) -> Result<OpenSession> {
+        let id = self.find(id)?;
+        if let Some(parent) = log::Reader::open(&self.folder.join(&id).join(LOG_FILE))?.header.parent {
+            // It would have none of the limits that its parent set.
+            bail!(
+                "session {id} is a subagent's. Resume its parent {}, or a copy from `tidecell session fork {id}`",
+                parent.session
+            );
+        }
+        let (mut history, mut last_response, mut has_rewinds) = (History::default(), None, false);
+        let mut log = Log::resume(self.folder.join(&id), id.clone(), |entry| {
+            history.apply(&entry.record);
+            has_rewinds |= matches!(entry.record, Record::Rewind(_));
+            if let Record::Response { .. } = entry.record {
+                last_response = Some(entry.time);
+            }
+        })?;
+        let mut warnings = Vec::new();
+        // Only then must the whole log be held in memory.
+        if has_rewinds {
+            let entries = self.read(&id)?.entries;
+            let timeline = Timeline::of(&entries);
+            if let Some(restored) = self.restore_rest(&mut log, &timeline)? {
+                warnings.push("an undo or a redo had been cut short, and is now finished".into());
+                warnings.extend(restored.notes);
+            }
+            history = timeline.history();
+        }
+        Ok(OpenSession { log, history, last_response, warnings })
+    }
+
+    /// For each open call that had started a subagent, what to tell the model of that one's work.
+    pub(crate) fn lost_work(&self, history: &History) -> Vec<(String, String)> {
+        const MAX_BYTES: usize = 4_000;
+
+        let describe = |(call, session): &(String, String)| {
+            let calls = Stats::of(&Session::read(&self.folder, session.clone()).ok()?.entries).calls;
+            let lines: Vec<_> = calls.iter().map(|own| format!("{} {}", own.tool, own.subject)).collect();
+            let calls = text::abridge(&lines.join("\n"), MAX_BYTES).into_owned();
+            Some((call.clone(), prompt!("subagent-interrupted", session = session, calls = calls)))
+        };
+        history.open_subagents.iter().filter_map(describe).collect()
+    }
+
+    pub(super) fn lock(&self, id: &str) -> Result<(Log, Vec<Entry>)> {
+        let (id, mut entries) = (self.find(id)?, Vec::new());
+        Ok((Log::resume(self.folder.join(&id), id, |entry| entries.push(entry))?, entries))
+    }
+}
+
+/// A log's workspace and title, read from its first lines. `None` for a subagent's.
+fn opening(path: &Path) -> Result<Option<(PathBuf, String)>> {
+    let mut reader = log::Reader::open(path)?;
+    if reader.header.parent.is_some() {
+        return Ok(None);
+    }
+    let title =
+        reader.by_ref().map_while(Result::ok).find_map(|entry| message(&entry).map(|words| text::one_line(words, 80)));
+    Ok(Some((reader.header.workspace, title.unwrap_or_default())))
+}

@@ -1,0 +1,113 @@
+//! Opens a session, and sets its run going.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use tidecell_agent::{Coordinator, Setup};
+use tidecell_core::error::UsageError;
+use tidecell_core::event::{self, EventKind, Events};
+use tidecell_toolbox::{CallOptions, Calls, Lineage};
+use tokio::sync::{mpsc, watch};
+use tracing::Instrument;
+
+use super::checkpoints::Checkpointer;
+use super::driver::{Driver, unpriced};
+use super::family::{AgentSettings, Family, RunOptions};
+use super::handle::Agent;
+use super::instructions::{self, PrefixSource};
+use super::plan::{Parent, RunPlan};
+use super::subagent::Subagents;
+use crate::session::{OpenSession, Sessions};
+
+/// It blocks.
+pub(super) fn start(plan: RunPlan) -> Result<(Agent, Events)> {
+    let added = plan.options.instructions.clone();
+    let (family, link, lineage) = match plan.parent {
+        Some(Parent { family, link, lineage }) => (family, Some(link), Some(lineage)),
+        None => (Family::new(plan.options), None, None),
+    };
+    let RunOptions { blocking, keeps_results, max_turns, max_cost, .. } = family.options;
+    let (depth, is_subagent) = (link.as_ref().map_or(0, |link| link.depth), link.is_some());
+    let model = plan.provider.model();
+    if max_cost.is_some() && !model.has_known_cost() {
+        bail!(UsageError::new(unpriced(&model)));
+    }
+    let runtime = tokio::runtime::Handle::try_current()?;
+    let (sessions, workspace) = (Sessions::new(plan.toolbox.home()), plan.toolbox.workspace());
+    let OpenSession { log, history, last_response, mut warnings } = match &plan.resume {
+        Some(id) => sessions.resume(id)?,
+        None => sessions.create(workspace, model.has_own_url, link)?,
+    };
+    let session = log.id().to_owned();
+
+    let (events, receiver) = event::channel();
+    events.send(EventKind::SessionStarted {
+        session: session.clone(),
+        version: tidecell_core::VERSION.into(),
+        model: Some(model.name.clone()),
+    });
+    warnings.extend_from_slice(plan.toolbox.warnings());
+    if log.workspace() != workspace {
+        warnings.push(format!(
+            "this session started in {}, and goes on in {}",
+            log.workspace().display(),
+            workspace.display()
+        ));
+    }
+    let source = PrefixSource { toolbox: plan.toolbox.clone(), blocking, added };
+    let prefix = Arc::new(source.prefix_for(&model, &mut warnings));
+    // A subagent's would repeat those of its parent.
+    for warning in warnings.into_iter().filter(|_| !is_subagent) {
+        events.send(EventKind::warning(warning));
+    }
+    let keeps_results = keeps_results || plan.toolbox.config().keep_results;
+    let setup = Setup {
+        session: session.clone(),
+        prefix: prefix.clone(),
+        renew_prefix: instructions::is_outdated(&history.prefix, &prefix),
+        model,
+        effort: plan.effort,
+        blocking,
+        interactive: plan.interactive,
+        mode: plan.toolbox.mode(),
+        has_stop_hooks: plan.toolbox.has_stop_hooks() && !is_subagent,
+        is_subagent,
+        max_turns,
+        max_cost,
+        clearing: (!keeps_results).then(|| plan.toolbox.tool_list().clearing_rules()),
+        last_response,
+        lost_work: sessions.lost_work(&history),
+    };
+    let options = CallOptions::for_session(log.output_folder())
+        .ask(plan.interactive)
+        .hold(plan.holds_calls)
+        .keyboard(plan.has_keyboard);
+    let span = tracing::debug_span!("run", session);
+    let lineage = lineage.unwrap_or_else(|| Lineage::new(&options));
+    let settings = AgentSettings { toolbox: plan.toolbox.clone(), provider: plan.provider, effort: plan.effort };
+    let settings = watch::Sender::new(settings);
+    let subagents = Arc::new(Subagents::new(&session, depth, family.clone(), settings.subscribe(), start));
+    let (calls, call_events) = span.in_scope(|| Calls::new(&plan.toolbox, options, lineage, Some(subagents.clone())));
+    let (commands, inbox) = mpsc::unbounded_channel();
+    let driver = Driver {
+        coordinator: Coordinator::new(setup, history),
+        settings,
+        family,
+        depth,
+        source,
+        prefix,
+        looked_at: HashSet::new(),
+        agent_calls: HashSet::new(),
+        subagents,
+        log,
+        calls,
+        // A subagent's changes go into its parent's journal.
+        checkpointer: if is_subagent { None } else { Checkpointer::new(&plan.toolbox, &events) },
+        events,
+        reply: None,
+        stop_check: None,
+    };
+    runtime.spawn(driver.run(plan.inputs, inbox, call_events).instrument(span));
+    Ok((Agent { session, commands }, receiver))
+}

@@ -1,0 +1,110 @@
+//! A subagent's events, as events of the call that started it. Its calls become nested ones, and its words stay in its log.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use tidecell_core::event::{Ancestry, Event, EventKind, Outcome, Status, nested_id};
+use tidecell_core::sync::lock;
+use tidecell_toolbox::Reporter;
+
+use super::handle::Agent;
+
+/// The running calls of an agent's subagents, by the ids that its events give them. Each has its subagent, and that
+/// subagent's own id for it.
+pub(super) type SubagentCalls = HashMap<String, (Agent, String)>;
+
+pub(super) struct Relay {
+    reporter: Reporter,
+    /// The call that started the subagent.
+    call: String,
+    name: String,
+    depth: u32,
+    agent: Agent,
+    calls: Arc<Mutex<SubagentCalls>>,
+    /// The last that it reported.
+    error: Option<String>,
+}
+
+impl Relay {
+    pub fn new(
+        reporter: Reporter,
+        call: String,
+        name: String,
+        depth: u32,
+        agent: Agent,
+        calls: Arc<Mutex<SubagentCalls>>,
+    ) -> Self {
+        Self { reporter, call, name, depth, agent, calls, error: None }
+    }
+
+    /// Gives the call's result, once the subagent has finished.
+    pub fn take(&mut self, event: Event) -> Option<Outcome> {
+        let Self { reporter, call, name, .. } = self;
+        match event.kind {
+            EventKind::SessionStarted { session, model, .. } => {
+                reporter.output(&format!("{name} works in session {session}\n"));
+                reporter.send(EventKind::SubagentStarted {
+                    call: call.clone(),
+                    name: name.clone(),
+                    session,
+                    model: model.unwrap_or_default(),
+                    depth: self.depth,
+                });
+            }
+            EventKind::TurnFinished { usage, cost, .. }
+            | EventKind::ContextCompacted { usage, cost, .. }
+            | EventKind::SummaryRejected { usage, cost } => {
+                reporter.send(EventKind::SubagentSpent { call: call.clone(), usage, cost });
+            }
+            EventKind::Warning { message } => reporter.warn(&format!("{name}: {message}")),
+            EventKind::Error { message } => self.error = Some(message),
+            EventKind::SessionFinished { status, answer, .. } => return Some(self.outcome(status, answer)),
+            kind => self.pass_on(&event.ancestry, kind),
+        }
+        None
+    }
+
+    fn pass_on(&self, ancestry: &Ancestry, mut kind: EventKind) {
+        let whole_id = |call: &str| nested_id(&self.call, call);
+        match &mut kind {
+            EventKind::CallStarted { call, tool, subject, .. } => {
+                lock(&self.calls).insert(whole_id(call), (self.agent.clone(), call.clone()));
+                // What `job` and a status line show of it.
+                if ancestry.is_empty() {
+                    self.reporter.output(&format!("{tool} {subject}\n"));
+                }
+            }
+            EventKind::CallFinished { call, outcome } | EventKind::CallExited { call, outcome }
+                if !outcome.background =>
+            {
+                lock(&self.calls).remove(&whole_id(call));
+            }
+            EventKind::CallAsking { question, .. } => _ = question.agent.get_or_insert_with(|| self.name.clone()),
+            EventKind::CallDenied { denial, .. } => _ = denial.agent.get_or_insert_with(|| self.name.clone()),
+            _ => {}
+        }
+        if let Some(call) = kind.call_mut() {
+            *call = whole_id(call);
+            let above = self.reporter.ancestry_below();
+            let whole = above.iter().map(String::from).chain(ancestry.iter().map(whole_id));
+            self.reporter.send_nested(whole.collect(), kind);
+        }
+    }
+
+    fn outcome(&self, status: Status, answer: Option<String>) -> Outcome {
+        match (status, answer) {
+            (Status::Ok, Some(answer)) => Outcome::saying(Status::Ok, answer),
+            (Status::Ok, None) => Outcome::saying(Status::Error, "The subagent ended with no answer."),
+            _ => {
+                let why = self.error.as_deref().unwrap_or("it was stopped");
+                Outcome::saying(Status::Error, format!("The subagent failed: {why}"))
+            }
+        }
+    }
+}
+
+impl Drop for Relay {
+    fn drop(&mut self) {
+        lock(&self.calls).retain(|_, (agent, _)| agent.session() != self.agent.session());
+    }
+}

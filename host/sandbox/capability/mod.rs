@@ -1,8 +1,0 @@
-//! Files, the network and native commands, as a policy allows them. Nothing here knows WebAssembly.
-
-pub(super) mod descriptors;
-pub(crate) mod files;
-mod hard_links;
-pub(super) mod helper;
-pub(crate) mod net;
-pub(crate) mod process;

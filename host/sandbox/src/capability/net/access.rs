@@ -1,0 +1,212 @@
+//! One call's way to the network.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use http::{HeaderMap, HeaderValue, Method, header};
+use http_body::Frame;
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, BodyStream, StreamBody};
+use tidecell_core::event::{Access, Denial, Effect};
+use tidecell_core::grant::{Origin, Reach, is_public, is_reading};
+use tidecell_core::limit::Limit;
+use tidecell_policy::{Monitor, Request, Scrubber};
+use url::Url;
+
+use super::clients::{HttpClients, Route};
+use super::error::NetError;
+use super::names::likely_reach;
+use super::secrets::{self, Refusal, WithSecrets};
+use crate::capability::descriptors::SpareDescriptors;
+
+pub(super) type Body = UnsyncBoxBody<Bytes, NetError>;
+type Chunks = stream::BoxStream<'static, Result<Bytes, NetError>>;
+
+#[derive(Clone)]
+pub struct NetAccess {
+    pub clients: Arc<HttpClients>,
+    pub monitor: Arc<Monitor>,
+    pub spare: SpareDescriptors,
+    /// Whether a native command makes the requests, and not the guest.
+    pub is_for_command: bool,
+    /// Whether requests count towards the HTTP limits. Those in a command's tunnel do not, opened or not.
+    pub is_metered: bool,
+}
+
+impl NetAccess {
+    pub fn new(clients: Arc<HttpClients>, monitor: Arc<Monitor>) -> Self {
+        Self {
+            clients,
+            spare: SpareDescriptors::new(monitor.clone()),
+            monitor,
+            is_for_command: false,
+            is_metered: true,
+        }
+    }
+
+    /// How `origin` is reached, if it may be, and the addresses that were checked. A tunnel has no `request` yet.
+    pub(super) async fn route(
+        &self,
+        origin: &Origin,
+        request: Option<&Request<'_>>,
+    ) -> Result<(Route, Vec<SocketAddr>), NetError> {
+        let mut reach = match self.monitor.policy.latest().reach(origin, request) {
+            Some(reach) => reach,
+            None => self.refuse(origin, request, "", likely_reach(origin)).await?,
+        };
+        let addresses = match tokio::net::lookup_host(format!("{}:{}", origin.host, origin.port)).await {
+            Ok(addresses) => addresses.collect(),
+            // Behind a proxy, this machine may have no DNS of its own.
+            Err(_) if self.clients.proxy(origin).is_some() => Vec::new(),
+            Err(error) => return Err(NetError::Broken(format!("cannot find {}: {error}", origin.host))),
+        };
+        if reach == Reach::Public && !addresses.iter().all(|address: &SocketAddr| is_public(address.ip())) {
+            reach = self.refuse(origin, request, ", which has a private address", Reach::Any).await?;
+        }
+        Ok((self.clients.route(origin, reach), addresses))
+    }
+
+    /// Reports the refusal, and holds the request while a user is asked. Gives the reach that they allow.
+    async fn refuse(
+        &self,
+        origin: &Origin,
+        request: Option<&Request<'_>>,
+        remark: &str,
+        needed: Reach,
+    ) -> Result<Reach, NetError> {
+        let Self { monitor, is_for_command, .. } = self;
+        let policy = monitor.policy.latest();
+        let what = match request.filter(|_| policy.reach(origin, None).is_some()) {
+            Some(request) => format!("send {request}{remark}"),
+            None => format!("reach {origin}{remark}"),
+        };
+        let denial = monitor.refusals.denial(&what, policy.net_grant_for(origin, request, needed, *is_for_command));
+        self.hold(&denial, origin).await;
+        let reach = monitor.policy.latest().reach(origin, request);
+        reach.filter(|reach| *reach >= needed).ok_or(NetError::Denied(denial.reason))
+    }
+
+    async fn hold(&self, denial: &Denial, origin: &Origin) {
+        self.monitor.refusals.report(denial, self.is_for_command.then(|| origin.host.to_string()));
+        self.monitor.ask_to_lift(denial).await;
+    }
+
+    /// Why no grant could allow it.
+    fn objection(&self, request: &Request) -> Option<&'static str> {
+        if request.method == Method::CONNECT {
+            Some("that would open a raw connection")
+        } else if request.only_reads() {
+            None
+        } else if self.monitor.scope.effect == Effect::Reads {
+            Some("the tool declares that it only reads")
+        } else if self.monitor.policy.base.read_only && !self.is_for_command {
+            Some("this run is --read-only or planning")
+        } else {
+            None
+        }
+    }
+
+    /// Gives the headers with their secrets in them. It holds the request while a user is asked for a wider grant.
+    async fn with_secrets(&self, request: &Request<'_>) -> Result<WithSecrets, NetError> {
+        let insert = || secrets::insert(self.monitor.policy.latest(), request);
+        let Refusal { what, remedy } = match insert() {
+            Ok(inserted) => return Ok(inserted),
+            Err(refusal) => *refusal,
+        };
+        let denial = self.monitor.refusals.denial(&what, remedy);
+        self.hold(&denial, request.origin).await;
+        insert().map_err(|_| NetError::Denied(denial.reason))
+    }
+
+    pub async fn send(self, request: http::Request<Body>) -> Result<http::Response<Body>, NetError> {
+        let (http::request::Parts { method, uri, mut headers, .. }, body) = request.into_parts();
+        // What is judged is this, which is also what is sent.
+        let mut url = Url::parse(&uri.to_string()).map_err(NetError::broken)?;
+        let origin =
+            Origin::of(&url).ok_or_else(|| NetError::Broken("only http and https URLs can be reached".into()))?;
+        // Another name here would reach another site on the same server.
+        headers.remove(header::HOST);
+        secrets::move_login_to_header(&mut url, &mut headers);
+        let body = without_empty(body, &method).await?;
+        let request =
+            Request { method: &method, url: &url, origin: &origin, headers: &headers, has_body: body.is_some() };
+        if let Some(why) = self.objection(&request) {
+            return Err(NetError::Denied(self.monitor.refusals.deny(&format!("send {request}"), Err(why.into()))));
+        }
+        self.monitor.meter.charge(Limit::HttpRequests, self.is_metered.into()).map_err(NetError::broken)?;
+        let connection = self.spare.take(1).await.map_err(NetError::broken)?;
+        let (route, _) = self.route(&origin, Some(&request)).await?;
+        let WithSecrets { headers, scrubber, used } = self.with_secrets(&request).await?;
+        self.monitor.audit.accessed(Access::request(method.as_str(), &origin, url.path(), used));
+
+        let mut request = self.clients.client(route)?.request(method, url).headers(headers);
+        if let Some(body) = body {
+            request = request.body(reqwest::Body::wrap_stream(self.metered(body)));
+        }
+        let response = http::Response::from(request.send().await.map_err(NetError::broken)?);
+        let (mut head, body) = response.into_parts();
+        if !scrubber.is_empty()
+            && head.headers.get_all(header::CONTENT_ENCODING).iter().any(|coding| coding != "identity")
+        {
+            return Err(NetError::Broken("the response is compressed, so it cannot be checked for secrets".into()));
+        }
+        scrub_headers(&scrubber, &mut head.headers);
+        let chunks =
+            scrubbed(scrubber, self.metered(body.map_err(NetError::broken).boxed_unsync())).map_ok(move |chunk| {
+                let _held_until_the_body_is_dropped = &connection;
+                Frame::data(chunk)
+            });
+        Ok(http::Response::from_parts(head, BodyExt::boxed_unsync(StreamBody::new(chunks))))
+    }
+
+    fn metered(&self, body: Body) -> Chunks {
+        let (monitor, is_metered) = (self.monitor.clone(), self.is_metered);
+        let charge = move |chunk: Bytes| {
+            monitor
+                .meter
+                .charge(Limit::HttpMb, if is_metered { chunk.len() as u64 } else { 0 })
+                .map(|()| chunk)
+                .map_err(NetError::broken)
+        };
+        body.into_data_stream().map(move |chunk| chunk.and_then(&charge)).boxed()
+    }
+}
+
+/// `None` if there is no body. Some guests give every request a stream, so that of a GET or HEAD is waited for.
+async fn without_empty(mut body: Body, method: &Method) -> Result<Option<Body>, NetError> {
+    if !is_reading(method.as_str()) {
+        return Ok(Some(body).filter(|body| !http_body::Body::is_end_stream(body)));
+    }
+    while let Some(frame) = body.frame().await.transpose()? {
+        if frame.data_ref().is_some_and(|data| !data.is_empty()) {
+            let whole = stream::iter([Ok(frame)]).chain(BodyStream::new(body));
+            return Ok(Some(BodyExt::boxed_unsync(StreamBody::new(whole))));
+        }
+    }
+    Ok(None)
+}
+
+fn scrub_headers(scrubber: &Scrubber, headers: &mut HeaderMap) {
+    if !scrubber.is_empty() {
+        headers.remove(header::CONTENT_LENGTH);
+        for value in headers.values_mut() {
+            *value = HeaderValue::from_bytes(&scrubber.scrub_bytes(value.as_bytes()))
+                .unwrap_or(HeaderValue::from_static(""));
+        }
+    }
+}
+
+fn scrubbed(scrubber: Scrubber, chunks: Chunks) -> Chunks {
+    if scrubber.is_empty() {
+        return chunks;
+    }
+    let mut held = Vec::new();
+    let scrub = move |chunk: Option<Bytes>| match chunk {
+        Some(chunk) => Bytes::from(scrubber.scrub_chunk_for_guest(&mut held, &chunk)),
+        None => std::mem::take(&mut held).into(),
+    };
+    let clean = chunks.map_ok(Some).chain(stream::iter([Ok(None)])).map_ok(scrub);
+    clean.try_filter(|chunk| std::future::ready(!chunk.is_empty())).boxed()
+}

@@ -1,0 +1,69 @@
+//! The HTTP clients that guests share, one for each way of reaching a server.
+
+use std::sync::OnceLock;
+
+use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use tidecell_core::grant::{Origin, Reach, is_public};
+
+use super::error::NetError;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Route {
+    /// Through the proxy that the user's variables name.
+    Proxied,
+    Public,
+    Any,
+    /// As `Any`, without the cost of loading certificates.
+    Plain,
+}
+
+#[derive(Default)]
+pub struct HttpClients {
+    clients: [OnceLock<reqwest::Result<reqwest::Client>>; 4],
+    proxies: OnceLock<Matcher>,
+}
+
+impl HttpClients {
+    pub(super) fn proxy(&self, origin: &Origin) -> Option<Intercept> {
+        let uri = origin.to_string().parse().ok().filter(|_| !origin.is_loopback())?;
+        self.proxies.get_or_init(Matcher::from_env).intercept(&uri)
+    }
+
+    pub(super) fn route(&self, origin: &Origin, reach: Reach) -> Route {
+        match reach {
+            _ if self.proxy(origin).is_some() => Route::Proxied,
+            Reach::Public => Route::Public,
+            Reach::Any if origin.https => Route::Any,
+            Reach::Any => Route::Plain,
+        }
+    }
+
+    pub(super) fn client(&self, route: Route) -> Result<&reqwest::Client, NetError> {
+        let build = || {
+            let client = tidecell_http::client().pool_max_idle_per_host(4);
+            match route {
+                Route::Proxied => client.build(),
+                Route::Public => client.no_proxy().dns_resolver(PublicOnly).build(),
+                Route::Any => client.no_proxy().build(),
+                Route::Plain => client.no_proxy().tls_certs_only([]).build(),
+            }
+        };
+        self.clients[route as usize]
+            .get_or_init(build)
+            .as_ref()
+            .map_err(|error| NetError::Broken(tidecell_http::cause(error)))
+    }
+}
+
+/// Checks the very addresses that are connected to, in case a name's answer has changed since it was judged.
+struct PublicOnly;
+
+impl Resolve for PublicOnly {
+    fn resolve(&self, name: Name) -> Resolving {
+        Box::pin(async move {
+            let addresses = tokio::net::lookup_host((name.as_str().to_owned(), 0)).await?;
+            Ok(Box::new(addresses.filter(|address| is_public(address.ip()))) as Addrs)
+        })
+    }
+}

@@ -1,0 +1,180 @@
+//! Chooses the tier, and works out the profile of each command.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result, bail, ensure};
+use tidecell_core::event::text::one_line;
+use tidecell_core::sync::lock;
+use tidecell_policy::Policy;
+use tidecell_policy::autorun::AutorunScope;
+
+use super::child::Child;
+use super::command::{Command, Launch, Oversight, Update};
+use super::confinement::{Confinement, Obstacle};
+use super::git_guard::GitGuard;
+use super::home::{HomeFolder, HomeSettings, PYENV_HOOKS};
+#[cfg(target_os = "linux")]
+use super::linux as platform;
+#[cfg(not(target_os = "linux"))]
+use super::macos as platform;
+use super::secrets;
+use super::toolchains::Toolchains;
+use super::view::View;
+
+const NO_LFS_HOOK: &str = "Git LFS cannot install its hook in the sandbox, so `git push` uploads no large file. \
+    Also run `git lfs push --all REMOTE`, or once `git lfs install` with `outside`";
+
+/// What the commands of one plugin share for a run: a home, a `/tmp` and, under bubblewrap, a network.
+pub(super) struct Confiner {
+    tier: platform::Tier,
+    toolchains: Toolchains,
+    settings: HomeSettings,
+    /// Opened for the first command, and again if it has been deleted.
+    home: Mutex<Option<HomeFolder>>,
+}
+
+/// What the host keeps of one confined command.
+pub(super) struct Confined {
+    pub view: Arc<View>,
+    pub network: Option<platform::Network>,
+    /// Holds the network that the command is in.
+    _confiner: Arc<Confiner>,
+    guard: GitGuard,
+    may_push: bool,
+    /// The private home's real path, and what it held at the start.
+    home: (PathBuf, BTreeSet<OsString>),
+}
+
+impl Confiner {
+    pub async fn new(policy: &Arc<Policy>) -> Result<Self, Obstacle> {
+        let own = policy.clone();
+        let look_around = tokio::task::spawn_blocking(move || (Toolchains::find(&own), HomeSettings::read(&own.base)));
+        let tier = platform::Tier::best(policy).await?;
+        let failed = |error| Obstacle { why: format!("{error}"), remedy: "Please report it".into() };
+        let (toolchains, settings) = look_around.await.map_err(failed)?;
+        let mut confiner = Self { tier, toolchains, settings, home: Mutex::new(None) };
+        while !confiner.tier.is_proven() {
+            match confiner.try_out(policy).await {
+                Ok(()) => confiner.tier.remember(policy).await,
+                Err(error) => confiner.tier = confiner.tier.fall_back(&error, policy)?,
+            }
+        }
+        Ok(confiner)
+    }
+
+    /// Only running a command shows whether a tier works.
+    async fn try_out(&self, policy: &Policy) -> Result<()> {
+        let trial = platform::Trial::new()?;
+        let args = vec!["-c".into(), trial.script.clone()];
+        let probe = Command { program: trial.shell.into(), args, merge_stderr: true, ..Command::default() };
+        let mut launch = Launch::new(&probe, policy);
+        let view = View::new(policy, &self.toolchains, &GitGuard::default(), Vec::new());
+        let mut home = HomeFolder::temporary()?;
+        let (profile, _network) = self.profile(&mut launch, policy, &view, &mut home)?;
+        let (mut child, mut supervisor) = Child::spawn(&probe, false, None)?;
+        supervisor.instruct(&launch, Some(profile), None)?;
+        tokio::spawn(async move {
+            supervisor.begin().await;
+            supervisor.skip_reports().await;
+            let status = supervisor.wait().await;
+            supervisor.exit.send(status)
+        });
+        let mut said = Vec::new();
+        loop {
+            match child.next().await {
+                Update::Stdout(bytes) | Update::Stderr(bytes) => said.extend(bytes),
+                Update::Exit(status) => {
+                    ensure!(status == 0, one_line(&String::from_utf8_lossy(&said), 200));
+                    return Ok(());
+                }
+            }
+        }
+    }
+
+    pub fn confinement(&self) -> Confinement {
+        self.tier.confinement()
+    }
+
+    /// Gives the command's profile, and adjusts `launch` to what the command will see. It blocks.
+    pub fn confine(self: Arc<Self>, launch: &mut Launch, policy: &Policy) -> Result<(platform::Profile, Confined)> {
+        for (folder, _) in policy.own_paths.iter().filter(|(_, writable)| *writable) {
+            tidecell_core::home::create_private_dir(folder)?;
+        }
+        let mut kept = lock(&self.home);
+        let home = match kept.take().filter(|home| home.suits(policy)) {
+            Some(home) => kept.insert(home),
+            None => kept.insert(HomeFolder::open(policy, &self.settings).context("cannot make the private home")?),
+        };
+        let guard = GitGuard::new(policy);
+        let view = View::new(policy, &self.toolchains, &guard, home.share_caches(policy)).hiding(policy)?;
+        let mut shown = view.granted.iter().map(|(path, _)| path).chain(&view.masked);
+        if let Some(path) = shown.find(|path| path.to_str().is_none()) {
+            bail!("the sandbox cannot guard {}, whose name is not UTF-8. Rename it", path.display());
+        }
+        let judged_reads = policy.host_paths().filter(|_| policy.is_kept_from_tokens());
+        launch.oversight = Oversight {
+            scope: AutorunScope::new(policy, view.writable_of_user(policy)),
+            autorun: policy.autorun.clone(),
+            is_third_party: !policy.is_builtin,
+            judged_reads: judged_reads.map(|granted| granted.path.clone()).collect(),
+            ..Oversight::default()
+        };
+        let may_push = launch.args.iter().any(|argument| argument.contains("push"));
+        let (profile, network) = self.profile(launch, policy, &view, home)?;
+        let home = (home.path(), names_in(&home.path()));
+        drop(kept);
+        Ok((profile, Confined { view: Arc::new(view), network, _confiner: self, guard, may_push, home }))
+    }
+
+    fn profile(
+        &self,
+        launch: &mut Launch,
+        policy: &Policy,
+        view: &View,
+        home: &mut HomeFolder,
+    ) -> Result<(platform::Profile, Option<platform::Network>)> {
+        const NO_TMP: &str = "cannot make the command's private /tmp; point TMPDIR at a folder that you can write";
+
+        policy.tmp.ensure().context(NO_TMP)?;
+        let (seen_home, seen_tmp) = self.tier.places(policy, home);
+        if !policy.paths.iter().any(|granted| launch.folder.starts_with(&granted.path)) {
+            launch.folder = seen_home.clone();
+        }
+        // Java takes its home folder from the user database.
+        let mut for_maven = OsString::from("-Duser.home=");
+        for_maven.push(&seen_home);
+        if !seen_home.to_string_lossy().contains(' ') {
+            launch.inherit([("MAVEN_OPTS".into(), for_maven)]);
+        }
+        launch.inherit([("GRADLE_USER_HOME".into(), seen_home.join(".gradle").into())]);
+        launch.inherit([("PYENV_HOOK_PATH".into(), seen_home.join(PYENV_HOOKS).into())]);
+        launch.inherit(secrets::variables(policy, &seen_tmp)?);
+        launch.inherit([("HOME".into(), seen_home.into()), ("TMPDIR".into(), seen_tmp.into())]);
+        launch.inherit(policy.base.registries.variables.iter().map(|(name, value)| (name.into(), value.into())));
+        launch.inherit(self.toolchains.variables.clone());
+        self.tier.profile(launch, policy, view, home)
+    }
+}
+
+impl Confined {
+    /// What the model should know of the command's work. It blocks.
+    pub fn inspect(self) -> Vec<String> {
+        let (home, before) = &self.home;
+        let mut notes = Vec::new();
+        for name in names_in(home).difference(before).filter(|name| self.view.is_stray_in_home(name)).take(5) {
+            let (name, home) = (name.display(), home.display());
+            notes.push(format!("~/{name} is in the commands' private home, {home}, and not in the user's"));
+        }
+        if self.may_push && self.guard.lacks_lfs_hook() {
+            notes.push(NO_LFS_HOOK.into());
+        }
+        notes
+    }
+}
+
+fn names_in(folder: &Path) -> BTreeSet<OsString> {
+    std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name()).collect()
+}

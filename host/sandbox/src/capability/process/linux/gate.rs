@@ -1,0 +1,354 @@
+//! Decides on each of a command's operations on the user's files: the host hears of it, and the policy judges it.
+
+use std::fs::File;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use rustix::io::Errno;
+use tidecell_core::sync::lock;
+use tidecell_policy::autorun::{AutorunFiles, Guarded, Kind, lacks_head};
+use tidecell_policy::{SystemCall, Touch};
+
+use super::announce::{Announcement, Verdict};
+use super::crew::make_way;
+use super::git_config::ConfigChange;
+use super::husky::{HuskyDrafts, rewritten_by_husky};
+use super::perform::{Reply, check_unmounted, file_in_memory, open_pipe, perform};
+use super::syscalls::Operation;
+use super::thread::{Obstacle, Thread};
+use super::tracer::Tracer;
+use crate::capability::hard_links::HardLinks;
+use crate::capability::process::command::Oversight;
+use crate::capability::process::disarm::aside;
+use crate::capability::process::watch::Watch;
+
+pub(super) struct Gate {
+    pub oversight: Oversight,
+    pub tracer: Tracer,
+    pub watch: Arc<Watch>,
+    /// It is opened before Landlock would forbid that.
+    turns: Option<File>,
+    state: Mutex<State>,
+    husky: HuskyDrafts,
+}
+
+struct State {
+    files: AutorunFiles,
+    hard_links: HardLinks,
+    /// Where the user allows changes to guarded files.
+    allowed: Vec<PathBuf>,
+    /// What the host said when the first call could not be read.
+    may_go_unseen: Option<bool>,
+}
+
+/// What becomes of an operation that changes guarded files.
+enum Ruling {
+    /// With the files of which only afterwards it will show whether they are harmless.
+    Allow(Vec<PathBuf>),
+    Ask(Guarded),
+}
+
+impl Gate {
+    pub fn new(oversight: &Oversight, host: OwnedFd) -> std::io::Result<Self> {
+        let scope = &oversight.scope;
+        let state = State {
+            files: AutorunFiles::new(scope.clone()),
+            hard_links: HardLinks::default(),
+            allowed: oversight.autorun.clone(),
+            may_go_unseen: None,
+        };
+        Ok(Self {
+            oversight: oversight.clone(),
+            tracer: Tracer::new(host.into()),
+            watch: Watch::new(oversight),
+            turns: (!scope.writable.is_empty()).then(|| scope.open_turns()).transpose()?,
+            state: Mutex::new(state),
+            husky: HuskyDrafts::default(),
+        })
+    }
+
+    /// With `may_perform`, what has been judged is exactly what happens.
+    pub fn pass(
+        &self,
+        operation: &Operation,
+        thread: &Thread,
+        call: SystemCall,
+        may_perform: bool,
+    ) -> Result<Reply, Obstacle> {
+        let carry_out = || if may_perform { perform(operation, thread) } else { Ok(Reply::GoOn) };
+        let scope = &self.oversight.scope;
+        if let Some(reply) = self.open_specially(operation, thread)? {
+            return Ok(reply);
+        }
+        let mut touches = operation.touches(thread);
+        let is_change = !touches.is_empty();
+        touches.retain(|touch| touch.paths().into_iter().any(|path| scope.covers(path)));
+        let Some(first) = touches.first() else {
+            // Without mounts between them, what lies in the private folders can be moved into the user's.
+            let needs_turn = is_change && !thread.has_own_mounts();
+            return if needs_turn { self.judge_and(&mut self.state(), operation, carry_out) } else { carry_out() };
+        };
+        self.check_possible(operation, first, thread)?;
+        let mut state = self.state();
+        if let Some(reply) = self.pretend(&mut state, operation, thread)? {
+            return Ok(reply);
+        }
+        // Before the journal hears of the change, or it would take the copy for that. It is done again during the turn.
+        if let Some(place) = operation.altered_in_place() {
+            self.separate(&mut state, &place.real)?;
+        }
+        self.announce(&mut state, operation, &touches, call)?;
+        if !may_perform {
+            self.watch.watch_all();
+        }
+        let reply = self.judge_and(&mut state, operation, carry_out)?;
+        for touch in touches.into_iter().filter(|_| self.oversight.is_third_party) {
+            self.tracer.ask(&Announcement::Done(touch));
+        }
+        Ok(reply)
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.try_lock().unwrap_or_else(|_| {
+            make_way();
+            lock(&self.state)
+        })
+    }
+
+    /// For a pipe, and for a file that the command may not read.
+    fn open_specially(&self, operation: &Operation, thread: &Thread) -> Result<Option<Reply>, Obstacle> {
+        let Operation::Open { place, flags, .. } = operation else { return Ok(None) };
+        // The host hears of the others as changes.
+        if (operation.only_reads() || !self.oversight.scope.covers(&place.real))
+            && let Some(substitute) = self.substitute_for(&place.real, thread)?
+        {
+            if !operation.only_reads() {
+                return Err(Errno::ACCESS.into());
+            }
+            return Ok(Some(Reply::opened(substitute.into(), *flags)));
+        }
+        // It holds nothing, and opening it waits for another process.
+        let is_pipe = thread.metadata(place).is_some_and(|found| found.file_type().is_fifo());
+        is_pipe.then(|| open_pipe(thread, place, *flags)).transpose()
+    }
+
+    /// Fails as the kernel would in any case, so that nobody is asked in vain.
+    fn check_possible(&self, operation: &Operation, touch: &Touch, thread: &Thread) -> Result<(), Obstacle> {
+        if operation.must_be_new().is_some_and(|place| thread.metadata(place).is_some()) {
+            return Err(Errno::EXIST.into());
+        }
+        // The sandbox's `/tmp` is another mount, and not what that path means here.
+        let is_pinned = matches!(operation, Operation::Link { from, .. } if from.pinned.is_some());
+        let crosses = !is_pinned && !touch.paths().into_iter().all(|path| self.oversight.scope.covers(path));
+        if crosses && thread.has_own_mounts() {
+            return Err(Errno::XDEV.into());
+        }
+        let Operation::Rename { from, .. } = operation else { return Ok(()) };
+        let (folder, name) = thread.reach(from)?;
+        Ok(check_unmounted(&folder, &name)?)
+    }
+
+    /// For what installs do as a matter of course, and what mostly changes nothing.
+    fn pretend(&self, state: &mut State, operation: &Operation, thread: &Thread) -> Result<Option<Reply>, Obstacle> {
+        if let Some(path) = rewritten_by_husky(operation)
+            && let Some(guarded) = state.files.find(path).filter(|own| !state.is_allowed(own) && !self.watch.has(path))
+        {
+            let is_drafted = match (path.exists(), guarded.is_in_use) {
+                (true, is_in_use) => is_in_use || matches!(operation, Operation::Open { .. }),
+                // That is no rewrite, and the user may want the file.
+                (false, true) => self.ask(state, &guarded, None).is_err(),
+                (false, false) => false,
+            };
+            return is_drafted.then(|| self.husky.pretend(operation, guarded)).transpose();
+        }
+        let Operation::Chmod { place, mode } = operation else { return Ok(None) };
+        let same = thread.metadata(place).filter(|file| file.is_file() && file.mode() & 0o7777 == mode & 0o7777);
+        let is_needless = same.is_some_and(|file| file.nlink() > 1 || state.files.find(&place.real).is_some());
+        Ok(is_needless.then_some(Reply::Done))
+    }
+
+    /// What the command reads in the place of a file that it may not have.
+    fn substitute_for(&self, real: &Path, thread: &Thread) -> Result<Option<File>, Obstacle> {
+        if !self.oversight.judged_reads.iter().any(|folder| real.starts_with(folder)) {
+            return Ok(None);
+        }
+        match self.tracer.ask(&Announcement::Read(real.into())) {
+            Verdict::Allowed => Ok(None),
+            // Git would take it for the file's new contents, and could commit those.
+            Verdict::Substitute(_) if !real.ends_with("config") && thread.status("Name").as_deref() == Some("git") => {
+                Err(Errno::ACCESS.into())
+            }
+            Verdict::Substitute(text) => Ok(Some(file_in_memory(&text)?)),
+            _ => Err(Errno::ACCESS.into()),
+        }
+    }
+
+    fn announce(
+        &self,
+        state: &mut State,
+        operation: &Operation,
+        touches: &[Touch],
+        call: SystemCall,
+    ) -> Result<(), Obstacle> {
+        for touch in touches.iter().filter(|_| self.oversight.is_recorded || self.oversight.is_third_party) {
+            let guarded = state.files.find(touch.paths()[1]).filter(|guarded| self.may_watch(operation, guarded));
+            let aside = guarded.as_ref().map(|guarded| Touch::Create(aside(&guarded.path)));
+            for touch in [touch.clone()].into_iter().chain(aside) {
+                if !self.tracer.announce(touch, call, guarded.is_some()) {
+                    return Err(Errno::PERM.into());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn judge_and(
+        &self,
+        state: &mut State,
+        operation: &Operation,
+        carry_out: impl FnOnce() -> Result<Reply, Obstacle>,
+    ) -> Result<Reply, Obstacle> {
+        let (Some(change), Some(turns)) = (operation.changes().first().copied(), &self.turns) else {
+            return carry_out();
+        };
+        // Git may be asked about the file, or a whole folder looked through.
+        if matches!(operation, Operation::Rename { from, .. } if from.real.is_dir() || from.real.ends_with("config.lock"))
+        {
+            make_way();
+        }
+        loop {
+            let turn = change.wait_for_turn(turns.try_clone()?)?;
+            let config = ConfigChange::of(operation, &mut state.files);
+            let ruling = match &config {
+                Some(config) => self.rule_on_config(state, config),
+                None => self.rule(state, operation),
+            };
+            let watched = match ruling {
+                Ruling::Allow(paths) => paths,
+                Ruling::Ask(guarded) => {
+                    drop(turn);
+                    self.ask(state, &guarded, config.as_ref())?;
+                    continue;
+                }
+            };
+            if let Some(config) = config {
+                self.separate(state, &config.path)?;
+                return Ok(config.save().map(|()| Reply::Done)?);
+            }
+            if let Some(place) = operation.altered_in_place() {
+                self.separate(state, &place.real)?;
+            }
+            watched.iter().for_each(|path| self.watch.add(path));
+            let reply = carry_out();
+            watched.iter().for_each(|path| self.watch.follow(path));
+            if let Operation::Link { from, to } | Operation::Rename { from, to, .. } = operation {
+                let places = [from, to].into_iter().filter(|place| self.oversight.scope.covers(&place.real));
+                places.for_each(|place| state.hard_links.add(&place.real));
+            }
+            return reply;
+        }
+    }
+
+    fn separate(&self, state: &mut State, real: &Path) -> std::io::Result<()> {
+        let State { files, hard_links, .. } = state;
+        let is_kept = || matches!(self.tracer.ask(&Announcement::IsKept(real.into())), Verdict::Allowed);
+        hard_links.separate(real, &self.oversight.scope.writable, |name| files.find(name).is_some(), is_kept)
+    }
+
+    fn rule(&self, state: &mut State, operation: &Operation) -> Ruling {
+        let mut watched = Vec::new();
+        for change in operation.changes() {
+            let changed = state.files.changed_by(change);
+            for guarded in changed.into_iter().filter(|guarded| !state.is_allowed(guarded)) {
+                // Git tries the mode of its config, and whatever copies a folder sets that of the copy.
+                if matches!(operation, Operation::Chmod { .. })
+                    && (guarded.kind == Kind::GitConfig || is_real_folder(&guarded.path))
+                {
+                    continue;
+                }
+                if !self.may_watch(operation, &guarded) {
+                    return Ruling::Ask(guarded);
+                }
+                watched.push(guarded.path);
+            }
+        }
+        Ruling::Allow(watched)
+    }
+
+    fn rule_on_config(&self, state: &State, config: &ConfigChange) -> Ruling {
+        if config.risk.is_none() || state.is_allowed(&config.guarded) {
+            Ruling::Allow(Vec::new())
+        } else {
+            Ruling::Ask(config.guarded.clone())
+        }
+    }
+
+    /// Copies, clones and worktrees come with such files, nearly always harmless ones, which are written in place.
+    fn may_watch(&self, operation: &Operation, guarded: &Guarded) -> bool {
+        let Guarded { path, kind, is_in_use, .. } = guarded;
+        let is_written = match operation {
+            Operation::Open { place, .. } | Operation::Chmod { place, .. } => place.real == *path,
+            Operation::Rename { .. } => matches!(kind, Kind::GitPlan | Kind::GitRef) && !path.is_symlink(),
+            _ => false,
+        };
+        let is_own = || path.symlink_metadata().is_err() || self.watch.has(path);
+        is_written
+            && match kind {
+                Kind::GitPlan => true,
+                Kind::GitRef => !self.watch.has_disarmed_git(),
+                Kind::GitHook => false,
+                // As for `cargo init`, whose library makes the config in place. It is judged again with the `HEAD`.
+                Kind::GitConfig if path.parent().is_some_and(lacks_head) => !self.watch.has_disarmed_git() && is_own(),
+                _ if *is_in_use => false,
+                Kind::GitPointer => !self.watch.has_disarmed_git(),
+                Kind::GitConfig => !self.watch.has_disarmed_git() && is_own(),
+                Kind::Other => is_own(),
+            }
+    }
+
+    /// Holds the call while the user is asked, unless a mount would refuse it whatever they say.
+    fn ask(&self, state: &mut State, guarded: &Guarded, config: Option<&ConfigChange>) -> Result<(), Obstacle> {
+        let Guarded { path, whole, .. } = guarded.clone();
+        let can_wait = config.is_some() || !self.oversight.frozen.iter().any(|frozen| path.starts_with(frozen));
+        let risk = config.and_then(|config| config.risk.clone());
+        if !matches!(self.tracer.ask(&Announcement::Autorun { path, whole, risk, can_wait }), Verdict::Allowed) {
+            return Err(Errno::PERM.into());
+        }
+        self.watch.exempt(&guarded.whole);
+        state.allowed.push(guarded.whole.clone());
+        Ok(())
+    }
+
+    /// Before a call whose effect cannot be told. Says whether it may go on.
+    pub fn pass_unseen(&self) -> bool {
+        let mut state = self.state();
+        if let Some(known) = state.may_go_unseen {
+            return known;
+        }
+        let mut is_allowed = !matches!(self.tracer.ask(&Announcement::Unseen), Verdict::Refused);
+        if is_allowed {
+            let files = state.hard_links.all(&self.oversight.scope.writable);
+            is_allowed = files.iter().all(|file| self.separate(&mut state, file).is_ok());
+            self.watch.watch_all();
+        }
+        *state.may_go_unseen.insert(is_allowed)
+    }
+
+    /// Once nothing of the command is left.
+    pub fn finish(&self) {
+        self.watch.finish();
+        self.husky.compare();
+    }
+}
+
+impl State {
+    fn is_allowed(&self, guarded: &Guarded) -> bool {
+        self.allowed.iter().any(|allowed| guarded.path.starts_with(allowed))
+    }
+}
+
+fn is_real_folder(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|found| found.is_dir())
+}

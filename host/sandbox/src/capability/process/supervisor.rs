@@ -1,0 +1,73 @@
+//! The helper process that stands between the host and one command. It exits with the command's status, once
+//! nothing is left. `lifeline.rs` describes how the two talk.
+
+use std::io::{self, Read};
+use std::process::Stdio;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+
+use anyhow::Result;
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, kill_process_group, setrlimit, setsid};
+use tidecell_core::limit::Limit;
+
+use super::command::Launch;
+use super::fd_passing;
+#[cfg(target_os = "linux")]
+use super::linux as platform;
+#[cfg(not(target_os = "linux"))]
+use super::macos as platform;
+
+static IS_KILLED: AtomicBool = AtomicBool::new(false);
+
+pub(crate) fn supervise() -> Result<i32> {
+    // Away from the user's terminal, which a command could otherwise read from or type into.
+    setsid()?;
+    let input = fd_passing::receive(io::stdin())?.and_then(|mut sent| sent.pop()).map_or_else(Stdio::null, Stdio::from);
+    let host = fd_passing::receive(io::stdin())?.and_then(|mut sent| sent.pop());
+    let (launch, profile): (Launch, Option<platform::Profile>) = serde_json::from_slice(&read_request()?)?;
+    if let Some(bytes) = launch.limit(Limit::CommandWriteMb) {
+        let lowest = getrlimit(Resource::Fsize).current.map_or(bytes, |current| current.min(bytes));
+        setrlimit(Resource::Fsize, Rlimit { current: Some(lowest), maximum: Some(lowest) })?;
+    }
+    let running = platform::Running::start(&launch, profile.as_ref(), input, host)?;
+
+    let command = running.command;
+    running.watch_limits(move || kill(command));
+    std::thread::spawn(move || obey_host(command));
+    let status = running.wait()?;
+    if !launch.leaves_running || IS_KILLED.load(SeqCst) {
+        let _ = kill_process_group(command, Signal::KILL);
+        running.clean_up();
+    }
+    Ok(status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal)).unwrap_or(1))
+}
+
+/// It must not read past the line, as a later byte would lose its descriptor. So it looks first.
+fn read_request() -> io::Result<Vec<u8>> {
+    let socket = std::fs::File::from(std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned()?);
+    let (mut request, mut ahead) = (Vec::new(), vec![0; 64 << 10]);
+    while !request.ends_with(b"\n") {
+        let (length, _) = rustix::net::recv(&socket, &mut ahead[..], rustix::net::RecvFlags::PEEK)?;
+        let wanted = memchr::memchr(b'\n', &ahead[..length]).map_or(length, |end| end + 1);
+        if (&socket).take(wanted as u64).read_to_end(&mut request)? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+    }
+    Ok(request)
+}
+
+fn obey_host(command: Pid) {
+    while let Ok(Some(mut sent)) = fd_passing::receive(io::stdin()) {
+        match sent.pop() {
+            Some(listener) => platform::relay(listener.into()),
+            None => std::process::exit(0),
+        }
+    }
+    kill(command);
+}
+
+fn kill(command: Pid) {
+    IS_KILLED.store(true, SeqCst);
+    // Either may be gone already.
+    let _ = (kill_process_group(command, Signal::KILL), kill_process(command, Signal::KILL));
+}

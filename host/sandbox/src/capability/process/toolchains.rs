@@ -1,0 +1,168 @@
+//! The user's development tools, as commands see them. They are read-only, and hold no credentials.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use tidecell_policy::files::TMP;
+use tidecell_policy::{Policy, links_on};
+
+#[cfg(target_os = "linux")]
+const SYSTEM: &[&str] =
+    &["/usr", "/etc", "/opt", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix", "/sys/devices/system/cpu"];
+#[cfg(not(target_os = "linux"))]
+const SYSTEM: &[&str] = &[
+    "/usr",
+    "/etc",
+    "/opt",
+    "/bin",
+    "/sbin",
+    "/nix",
+    "/System/Library",
+    "/System/Cryptexes",
+    "/System/Volumes/Preboot",
+    "/Library/Apple",
+    "/Library/Developer",
+    "/Library/Frameworks",
+    "/Library/Java",
+    "/Applications/Xcode.app",
+    "/var/db/timezone",
+    "/var/db/dyld",
+    "/var/select",
+];
+/// They hold thousands of links, which all stay within the system's folders.
+const SYSTEM_PROGRAMS: [&str; 4] = ["/usr/bin", "/usr/sbin", "/bin", "/sbin"];
+/// Toolchains in the home folder, with the variable that finds each when the home folder is another.
+const TOOLCHAINS: [(&str, &str); 9] = [
+    ("RUSTUP_HOME", ".rustup"),
+    ("PYENV_ROOT", ".pyenv"),
+    ("NVM_DIR", ".nvm"),
+    ("VOLTA_HOME", ".volta"),
+    ("RBENV_ROOT", ".rbenv"),
+    ("ASDF_DATA_DIR", ".asdf"),
+    ("SDKMAN_DIR", ".sdkman"),
+    ("MISE_DATA_DIR", ".local/share/mise"),
+    ("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python"),
+];
+/// Programs in `~/.local/bin` lead into these.
+const INSTALLED_TOOLS: [&str; 3] = [".local/share/uv/tools", ".local/share/pipx/venvs", ".local/pipx/venvs"];
+/// Variables whose value is a path that the command must also be able to read.
+const PATH_VARIABLES: [&str; 11] = [
+    "VIRTUAL_ENV",
+    "WASI_SDK_PATH",
+    "CONDA_PREFIX",
+    "JAVA_HOME",
+    "GOROOT",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "CURL_CA_BUNDLE",
+    "REQUESTS_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+    "PIP_CERT",
+];
+const PLAIN_VARIABLES: [&str; 9] =
+    ["PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME", "RUSTUP_TOOLCHAIN", "PYENV_VERSION"];
+/// What the programs in a `bin` folder need beside it. `share` is left out, as `~/.local/share` holds keyrings.
+const BESIDE_BIN: [&str; 6] = ["lib", "lib64", "libexec", "include", "pkg", "pyvenv.cfg"];
+
+#[derive(Default)]
+pub(super) struct Toolchains {
+    /// Real paths, the system's folders among them.
+    pub paths: BTreeSet<PathBuf>,
+    /// The links that lead to them, with what each says.
+    pub links: BTreeSet<(PathBuf, PathBuf)>,
+    pub variables: Vec<(OsString, OsString)>,
+}
+
+impl Toolchains {
+    pub fn find(policy: &Policy) -> Self {
+        let base = &policy.base;
+        let in_home = |path: &str| base.user_home.as_ref().map(|home| home.join(path)).filter(|path| path.exists());
+        let set = |name: &&str| Some((OsString::from(name), std::env::var_os(name)?));
+        let homes = TOOLCHAINS
+            .iter()
+            .filter_map(|(name, path)| set(name).or_else(|| Some((name.into(), in_home(path)?.into()))));
+        let mut variables: Vec<_> = homes.chain(PATH_VARIABLES.iter().filter_map(set)).collect();
+
+        let mut found = Self::default();
+        for path in SYSTEM.iter().map(Path::new) {
+            found.links.extend(links_on(path));
+            found.paths.extend(path.canonicalize());
+        }
+        let named = variables.iter().map(|(_, path)| PathBuf::from(path));
+        let installed = INSTALLED_TOOLS.into_iter().filter_map(in_home);
+        for path in named.chain(installed).chain(base.registries.certificates.clone()) {
+            found.add(&path, policy);
+        }
+        let mut folders: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
+        // A server's interpreter need not be on the `PATH`.
+        let own = policy.server.as_deref().and_then(Path::parent).filter(|folder| folder.ends_with("bin"));
+        folders.extend(own.map(Into::into));
+        let mut seen: BTreeSet<_> = SYSTEM_PROGRAMS.map(PathBuf::from).into();
+        while let Some(folder) = folders.pop() {
+            if let Some(real) = found.add(&folder, policy).filter(|real| seen.insert(real.clone())) {
+                found.add_beside(&folder, policy);
+                found.add_beside(&real, policy);
+                folders.extend(found.add_linked_programs(&real, policy));
+            }
+        }
+        variables.extend(PLAIN_VARIABLES.iter().filter_map(set));
+        variables.extend(in_home(".local").map(|path| ("PYTHONUSERBASE".into(), path.into())));
+        Self { variables, ..found }
+    }
+
+    /// Gives the real path, if it may be shown.
+    fn add(&mut self, path: &Path, policy: &Policy) -> Option<PathBuf> {
+        let (real, links) = trusted(path, policy)?;
+        self.links.extend(links);
+        self.paths.insert(real.clone());
+        Some(real)
+    }
+
+    fn add_beside(&mut self, folder: &Path, policy: &Policy) {
+        let Some(prefix) = folder.parent().filter(|_| folder.ends_with("bin")) else { return };
+        // Go reads its standard library's source.
+        if prefix.join("src/runtime").is_dir() && prefix.join("pkg/tool").is_dir() {
+            self.add(prefix, policy);
+        }
+        for name in BESIDE_BIN {
+            self.add(&prefix.join(name), policy);
+        }
+    }
+
+    /// Shows the package of each program that is a link. Gives the `bin` folders that those lead into.
+    fn add_linked_programs(&mut self, folder: &Path, policy: &Policy) -> Vec<PathBuf> {
+        let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+        let mut folders = Vec::new();
+        for link in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
+            let is_program =
+                link.path().metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
+            let Some((real, links)) = trusted(&link.path(), policy).filter(|_| is_program) else { continue };
+            self.links.extend(links);
+            if real.ancestors().any(|shown| self.paths.contains(shown)) {
+                continue;
+            }
+            let outermost = |name: &str| real.ancestors().filter(|folder| folder.ends_with(name)).last();
+            if let Some(cellar) = outermost("Cellar") {
+                self.add(cellar, policy);
+                self.add(&cellar.with_file_name("opt"), policy);
+            } else if let Some(packages) = outermost("node_modules") {
+                self.add(packages, policy);
+            } else {
+                self.paths.insert(real.clone());
+                folders.extend(real.parent().filter(|folder| folder.ends_with("bin")).map(Into::into));
+            }
+        }
+        folders
+    }
+}
+
+/// A real path and the links to it. A link that a plugin could have made must not choose what is shown.
+fn trusted(path: &Path, policy: &Policy) -> Option<(PathBuf, Vec<(PathBuf, PathBuf)>)> {
+    let real = path.canonicalize().ok().filter(|_| path.is_absolute())?;
+    let links = if real == path { Vec::new() } else { links_on(path) };
+    let is_safe = |path: &Path| !policy.is_untrusted(path) && !path.starts_with(policy.base.project());
+    let may_show = policy.base.check_grantable(&real).is_ok() && real != Path::new(TMP);
+    (may_show && is_safe(&real) && links.iter().all(|(link, _)| is_safe(link))).then_some((real, links))
+}

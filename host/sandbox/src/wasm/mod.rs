@@ -1,0 +1,17 @@
+//! Runs each call in a fresh WebAssembly instance, with the capabilities bound to WASI and to the contract.
+
+mod admission;
+pub mod bindings;
+mod cell;
+mod compile;
+mod config;
+mod engine;
+mod imports;
+mod memory;
+mod permits;
+mod state;
+mod ticker;
+
+pub use cell::{Cell, Invocation, Sandbox};
+pub(super) use compile::serve_compiler;
+pub use compile::{CompiledComponent, Compiler};

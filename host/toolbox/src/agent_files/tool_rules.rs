@@ -1,0 +1,135 @@
+//! Which tools a named agent keeps, as Tidecell, Claude Code and opencode write that. What cannot be kept to exactly is
+//! made stricter.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::config::tool_globs::ToolGlobs;
+
+/// What other agents call the built-in tools.
+const OTHER_NAMES: [(&str, &str); 9] = [
+    ("bash", "shell"),
+    ("glob", "search"),
+    ("grep", "search"),
+    ("list", "search"),
+    ("ls", "search"),
+    ("multiedit", "edit"),
+    ("patch", "apply_patch"),
+    ("task", "agent"),
+    ("webfetch", "fetch"),
+];
+
+#[derive(Deserialize)]
+pub(crate) struct WrittenRules {
+    #[serde(default, alias = "read-only", alias = "readonly", alias = "readOnly", alias = "read only")]
+    read_only: bool,
+    #[serde(alias = "allowed-tools", alias = "allowed_tools", alias = "allowedTools")]
+    tools: Option<ToolList>,
+    #[serde(alias = "disallowedTools", alias = "disallowed-tools", alias = "disallowed_tools")]
+    disabled_tools: Option<ToolList>,
+    #[serde(rename = "permissionMode")]
+    permission_mode: Option<String>,
+    /// By tool. Nobody is asked here, so only `allow` keeps one.
+    #[serde(default)]
+    permission: BTreeMap<String, Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "tools as a list, or as names with commas between them")]
+enum ToolList {
+    List(Vec<String>),
+    Line(String),
+    /// Those that it does not name stay.
+    Switches(BTreeMap<String, bool>),
+}
+
+#[derive(Clone)]
+pub(crate) struct ToolRules {
+    pub read_only: bool,
+    /// Each entry as it was written. `None` keeps all of the parent's.
+    kept: Option<Vec<(String, ToolGlobs)>>,
+    removed: ToolGlobs,
+    /// Entries such as `Bash(git diff:*)`, which allow a part of a tool.
+    partial: Vec<String>,
+}
+
+impl ToolRules {
+    pub fn new(written: WrittenRules) -> Result<Self> {
+        let is_planning = written.permission_mode.as_deref() == Some("plan");
+        let denies_edits = written.permission.get("edit").is_some_and(|rule| rule != "allow");
+        let mut removed: Vec<_> =
+            written.permission.into_iter().filter(|(_, rule)| rule != "allow").map(|(tool, _)| tool).collect();
+        removed.extend(written.disabled_tools.map(ToolList::entries).unwrap_or_default());
+
+        let (mut kept, mut partial) = (None, Vec::new());
+        match written.tools {
+            Some(ToolList::Switches(switches)) => {
+                removed.extend(switches.into_iter().filter(|(_, is_on)| !is_on).map(|(tool, _)| tool));
+            }
+            Some(list) => {
+                let whole: Vec<_>;
+                (partial, whole) = list.entries().into_iter().partition(|entry| entry.contains('('));
+                let with_globs = |entry: String| Ok((entry.clone(), ToolGlobs::new(&[own_name(&entry)])?));
+                kept = Some(whole.into_iter().map(with_globs).collect::<Result<_>>()?);
+            }
+            None => {}
+        }
+        let removed = ToolGlobs::new(&removed.iter().map(|entry| own_name(entry)).collect::<Vec<_>>())?;
+        Ok(Self { read_only: written.read_only || is_planning || denies_edits, kept, removed, partial })
+    }
+
+    /// Whether it may have a tool that goes by these names.
+    pub fn keeps(&self, names: &[&str]) -> bool {
+        let is_removed = names.iter().any(|name| self.removed.covers(name));
+        !is_removed && (self.kept.is_none() || names.iter().any(|name| self.lists(name)))
+    }
+
+    pub fn lists(&self, tool: &str) -> bool {
+        self.kept.iter().flatten().any(|(_, globs)| globs.covers(tool))
+    }
+
+    pub fn caveats(&self, tools: &[&str]) -> Vec<String> {
+        let mut caveats = Vec::new();
+        if !self.partial.is_empty() {
+            let entries = self.partial.join(", ");
+            caveats
+                .push(format!("{entries} gives no tool: list the whole tool, and limit it with `read_only` or a hook"));
+        }
+        let unmatched = self.kept.iter().flatten().filter(|(_, globs)| !tools.iter().any(|tool| globs.covers(tool)));
+        let unmatched: Vec<_> = unmatched.map(|(entry, _)| &**entry).collect();
+        if !unmatched.is_empty() {
+            caveats.push(format!("these match no tool of its parent: {}", unmatched.join(", ")));
+        }
+        caveats
+    }
+}
+
+impl ToolList {
+    fn entries(self) -> Vec<String> {
+        let line = match self {
+            Self::List(entries) => return entries,
+            Self::Switches(switches) => return switches.into_keys().collect(),
+            Self::Line(line) => line,
+        };
+        let mut depth = 0_u32;
+        let is_between = |c: char| {
+            depth = (depth + u32::from(c == '(')).saturating_sub(u32::from(c == ')'));
+            depth == 0 && (c == ',' || c.is_whitespace())
+        };
+        line.split(is_between).filter(|entry| !entry.is_empty()).map(String::from).collect()
+    }
+}
+
+/// The glob of the tool that an entry is about.
+fn own_name(entry: &str) -> String {
+    let name = entry.split('(').next().unwrap_or(entry).trim();
+    match (OTHER_NAMES.iter().find(|(other, _)| name.eq_ignore_ascii_case(other)), name.strip_prefix("mcp__")) {
+        (Some((_, own)), _) => (*own).into(),
+        (_, Some(rest)) if rest.contains("__") => rest.replacen("__", "_", 1),
+        (_, Some(server)) => format!("{server}_*"),
+        (None, None) => name.into(),
+    }
+}

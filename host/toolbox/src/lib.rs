@@ -1,0 +1,33 @@
+//! The tools that can be called, and the pipeline that every call passes.
+
+mod agent_files;
+mod config;
+mod pipeline;
+pub mod plugin;
+mod registry;
+mod sources;
+
+pub use agent_files::named_agents::NamedAgent;
+pub use agent_files::notes;
+pub use config::Config;
+pub use pipeline::calls::Calls;
+pub use pipeline::context::{CallContext, Reporter};
+pub use pipeline::delegation::{Delegate, Gate, Lineage};
+pub use pipeline::options::CallOptions;
+pub use registry::builder::ToolboxBuilder;
+pub use registry::narrowing::Narrowing;
+pub use registry::permissions::GivenGrant;
+pub use registry::toolbox::Toolbox;
+pub use sources::source::{ResolvedCall, ToolSource};
+
+/// What it takes to run a plugin's calls in another process.
+pub mod remote {
+    pub use crate::pipeline::inline;
+    pub use crate::pipeline::operation::always_an_outcome;
+    pub use crate::pipeline::run::run_within_limits;
+    pub use crate::pipeline::scrub::scrub_outcome;
+    pub use crate::pipeline::workspace::Workspace;
+    pub use crate::sources::outputs::Returned;
+    pub use crate::sources::remote::RemoteRunner;
+    pub use crate::sources::wasm::WasmSource;
+}

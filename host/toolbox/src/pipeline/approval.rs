@@ -1,0 +1,256 @@
+//! Puts a call's question to the user, and carries out their answer.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex};
+
+use futures_util::future::BoxFuture;
+use tidecell_core::event::{Answer, EventKind, Outcome, Question, Status, nested_id};
+use tidecell_core::grant::Grant;
+use tidecell_core::prompts::prompt;
+use tidecell_core::sync::lock;
+use tidecell_policy::{CallClock, Observer, User};
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+
+use super::operation::Operation;
+use super::options::CallOptions;
+use crate::registry::permissions;
+use crate::registry::toolbox::Toolbox;
+
+/// A grant that a plugin lacked.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Need {
+    plugin: String,
+    grant: String,
+}
+
+/// What one caller's user has been asked.
+pub struct Questions {
+    /// An agent and its subagents have one user.
+    state: Arc<Mutex<State>>,
+    /// For a subagent, the id under which the user knows the call that started it.
+    agent_call: Option<String>,
+}
+
+struct State {
+    has_user: bool,
+    holds: bool,
+    has_keyboard: bool,
+    /// By call.
+    open: HashMap<String, WaitingCall>,
+    refused: HashSet<Need>,
+}
+
+struct WaitingCall {
+    /// With none, the question is about that call alone.
+    need: Option<Need>,
+    /// The one that it runs in, which may have been replaced since.
+    toolbox: Toolbox,
+    is_allowed: oneshot::Sender<bool>,
+}
+
+/// The calls that lacked one grant, taken out to be answered together.
+pub struct Asked {
+    need: Need,
+    calls: Vec<WaitingCall>,
+}
+
+/// One call's way to the user.
+pub(crate) struct CallQuestions {
+    questions: Arc<Questions>,
+    operation: Arc<Operation>,
+    toolbox: Toolbox,
+    /// Cancelled when the tool has stopped running, so that nothing is held any more.
+    pub running: CancellationToken,
+    /// An answer names only its call, so a call has one open question at a time.
+    turn: tokio::sync::Mutex<()>,
+    /// The clocks of the calls that wait for this one.
+    clocks_above: Vec<Arc<CallClock>>,
+}
+
+impl Need {
+    fn of(question: &Question) -> Option<Self> {
+        Some(Self { plugin: question.plugin.clone(), grant: question.grant()?.into() })
+    }
+}
+
+impl State {
+    fn may_ask(&self, question: &Question) -> bool {
+        self.has_user && Need::of(question).is_none_or(|need| !self.refused.contains(&need))
+    }
+}
+
+impl Questions {
+    pub fn new(options: &CallOptions) -> Self {
+        let &CallOptions { asks: has_user, holds, has_keyboard, .. } = options;
+        let state = State { has_user, holds, has_keyboard, open: HashMap::new(), refused: HashSet::new() };
+        Self { state: Arc::new(Mutex::new(state)), agent_call: None }
+    }
+
+    /// Those of the subagent that `call` starts.
+    pub fn below(&self, call: &str) -> Self {
+        Self { state: self.state.clone(), agent_call: Some(self.whole_id(call)) }
+    }
+
+    fn whole_id(&self, call: &str) -> String {
+        self.agent_call.as_ref().map_or(call.into(), |parent| nested_id(parent, call))
+    }
+
+    fn is_below_agent(&self) -> bool {
+        self.agent_call.is_some()
+    }
+
+    /// Takes a call's question, and every other about the same grant. One without a grant is answered at once.
+    pub fn take(&self, call: &str, answer: Answer) -> Option<Asked> {
+        let mut state = lock(&self.state);
+        let Some(need) = state.open.get(call)?.need.clone() else {
+            let _ = state.open.remove(call)?.is_allowed.send(answer == Answer::Once);
+            return None;
+        };
+        let same = state.open.extract_if(|_, other| other.need.as_ref() == Some(&need));
+        let calls = same.map(|(_, call)| call).collect();
+        if answer == Answer::No {
+            state.refused.insert(need.clone());
+        }
+        Some(Asked { need, calls })
+    }
+
+    /// The user has left, so what is held goes on as refused.
+    pub fn close(&self) {
+        if self.is_below_agent() {
+            return;
+        }
+        let mut state = lock(&self.state);
+        state.has_user = false;
+        state.open.clear();
+    }
+}
+
+impl CallQuestions {
+    pub fn new(
+        questions: Arc<Questions>,
+        operation: Arc<Operation>,
+        toolbox: Toolbox,
+        clocks_above: Vec<Arc<CallClock>>,
+    ) -> Self {
+        Self {
+            questions,
+            running: operation.cancelled.child_token(),
+            operation,
+            toolbox,
+            turn: Default::default(),
+            clocks_above,
+        }
+    }
+
+    /// The question that would lift a denied result, unless the user has refused it before.
+    pub fn liftable(&self, outcome: &Outcome) -> Option<Question> {
+        if outcome.status != Status::Denied || self.operation.is_detached() {
+            return None;
+        }
+        let question = outcome.denials.iter().find_map(Question::to_lift)?;
+        lock(&self.questions.state).may_ask(&question).then_some(question)
+    }
+
+    /// Holds a call that has not ended. Whether the user allows it.
+    pub async fn hold(&self, question: Question) -> bool {
+        let grant = question.grant().map(String::from);
+        let answer = self.running.run_until_cancelled(self.put(question)).await.flatten();
+        if let (Some(false), Some(grant)) = (answer, grant) {
+            self.operation.note(&prompt!("refused", grant = grant));
+        }
+        answer == Some(true)
+    }
+
+    /// Holds a result for the answer, and tells the model of that. A cancelled call keeps its result as it is.
+    pub async fn ask_afterwards(&self, question: Question, outcome: &mut Outcome) {
+        let grant = question.grant().unwrap_or_default().to_owned();
+        match self.operation.cancelled.run_until_cancelled(self.put(question)).await.flatten() {
+            Some(true) => outcome.note(&prompt!("allowed", grant = grant)),
+            Some(false) => outcome.note(&prompt!("refused", grant = grant)),
+            None => {}
+        }
+    }
+
+    /// `None` if the user gave no answer.
+    async fn put(&self, question: Question) -> Option<bool> {
+        let _turn = self.turn.lock().await;
+        let (answer, is_allowed) = oneshot::channel();
+        {
+            let mut state = lock(&self.questions.state);
+            if !state.may_ask(&question) {
+                return None;
+            }
+            let call = WaitingCall { need: Need::of(&question), toolbox: self.toolbox.clone(), is_allowed: answer };
+            state.open.insert(self.questions.whole_id(&self.operation.id), call);
+        }
+        let _pauses: Vec<_> = self.clocks_above.iter().map(CallClock::pause).collect();
+        self.operation.send(EventKind::CallAsking { call: self.operation.id.clone(), question });
+        let mut open = OpenQuestion { of: self, is_allowed: false };
+        open.is_allowed = is_allowed.await.ok()?;
+        Some(open.is_allowed)
+    }
+}
+
+impl User for CallQuestions {
+    fn is_present(&self) -> bool {
+        let state = lock(&self.questions.state);
+        state.has_user && state.holds
+    }
+
+    fn has_keyboard(&self) -> bool {
+        let state = lock(&self.questions.state);
+        state.has_user && state.has_keyboard && !self.operation.is_nested() && !self.questions.is_below_agent()
+    }
+
+    fn ask(&self, question: Question) -> BoxFuture<'_, bool> {
+        Box::pin(async move { self.is_present() && self.hold(question).await })
+    }
+}
+
+/// Ends a question when it is dropped, also if nothing waits for the answer any more.
+struct OpenQuestion<'a> {
+    of: &'a CallQuestions,
+    is_allowed: bool,
+}
+
+impl Drop for OpenQuestion<'_> {
+    fn drop(&mut self) {
+        let CallQuestions { questions, operation, .. } = self.of;
+        lock(&questions.state).open.remove(&questions.whole_id(&operation.id));
+        operation.send(EventKind::CallAnswered { call: operation.id.clone(), allowed: self.is_allowed });
+    }
+}
+
+impl Asked {
+    pub fn tell(self, is_allowed: bool) {
+        for call in self.calls {
+            let _ = call.is_allowed.send(is_allowed);
+        }
+    }
+
+    /// Gives the grant, and for [`Answer::Always`] stores it. It blocks.
+    pub fn allow(self, toolbox: &Toolbox, answer: Answer, report: impl Fn(anyhow::Error)) {
+        let Need { plugin, grant } = &self.need;
+        let allow = || {
+            let grant: Grant = grant.parse()?;
+            toolbox.allow(plugin, &grant)?;
+            for WaitingCall { toolbox, .. } in &self.calls {
+                if toolbox.registry.source_named(plugin).is_some_and(|source| !source.policy().has(&grant)) {
+                    toolbox.allow(plugin, &grant)?;
+                }
+            }
+            anyhow::Ok(grant)
+        };
+        let grant = match allow() {
+            Ok(grant) => grant,
+            Err(error) => return report(error),
+        };
+        if answer == Answer::Always
+            && let Err(error) = permissions::store(toolbox, plugin, &grant)
+        {
+            report(error.context(format!("{grant} is allowed for this session only, as it cannot be stored")));
+        }
+        self.tell(true);
+    }
+}

@@ -1,0 +1,37 @@
+//! Runs a guest while it is being installed: with no grant, and briefly.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use tidecell_core::event::Effect;
+use tidecell_core::limit::{Limit, Limits};
+use tidecell_core::temp::LazyTempFolder;
+use tidecell_policy::{BasePolicy, Monitor, Nobody, Policy, Scope};
+use tidecell_sandbox::capability::process::LazyConfiner;
+use tidecell_sandbox::wasm::{Cell, CompiledComponent, Invocation, Sandbox};
+
+/// It is a matter of milliseconds, and the user is waiting.
+pub(super) const SECONDS: f64 = 5.0;
+
+pub(crate) struct Trial<'a> {
+    sandbox: &'a Sandbox,
+    policy: Arc<Policy>,
+    compiled: &'a CompiledComponent,
+}
+
+impl<'a> Trial<'a> {
+    pub fn new(sandbox: &'a Sandbox, base: BasePolicy, compiled: &'a CompiledComponent) -> Self {
+        let policy = Policy::new("being installed", Arc::new(base), Limits::default(), Arc::new(LazyTempFolder::new()));
+        Self { sandbox, policy: Arc::new(policy), compiled }
+    }
+
+    /// Its time is running.
+    pub(super) async fn start(&self, invocation: Invocation) -> Result<(Cell, Arc<Monitor>)> {
+        let limits = Limits::default().with(Limit::TimeoutSeconds, SECONDS);
+        let scope = Scope { effect: Effect::Reads, uses_files: true, is_awaited: false, limits };
+        let monitor = Monitor::new(self.policy.clone(), scope, Arc::new(Nobody), Arc::new(Nobody));
+        let cell = self.sandbox.admit(self.compiled, &monitor, LazyConfiner::default(), invocation).await?;
+        monitor.clock.start();
+        Ok((cell, monitor))
+    }
+}

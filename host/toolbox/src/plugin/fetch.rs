@@ -1,0 +1,105 @@
+//! Gets a plugin's file, checks that it is the one that the user meant, and inspects it.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use tidecell_core::error::UsageError;
+use tidecell_core::event::text::one_line;
+use tidecell_core::grant::Grant;
+use tidecell_policy::BasePolicy;
+use tidecell_sandbox::wasm::Sandbox;
+
+use super::inspect::Inspector;
+use super::record::{Plugin, sha256};
+use super::signature;
+use super::source::Source;
+use super::store::{Plugins, is_digest};
+
+/// What a plugin must be, and what it may use.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct FetchOptions {
+    /// The digest of its file.
+    pub sha256: Option<String>,
+    /// The minisign public key that has signed it, or that key's file.
+    pub key: Option<String>,
+    /// Its `wasm:` grants, without which a file that uses those features is refused. Others are ignored.
+    pub grants: Vec<Grant>,
+    /// Globs of what a folder's build cannot read, beside those of the config file.
+    pub hide: Vec<String>,
+    /// Where those globs start. The default is that folder.
+    pub workspace: Option<PathBuf>,
+}
+
+impl Plugins {
+    /// Reads a plugin from a file, an HTTPS URL or `oci://`, compiles it, and asks it what it offers.
+    /// A project's folder is first built, confined.
+    /// It has no grants, and is not installed. `progress` is told the bytes so far, and their total.
+    pub async fn fetch(
+        &self,
+        source: &str,
+        digest: Option<&str>,
+        progress: impl Fn(u64, Option<u64>) + Send + Sync,
+    ) -> Result<Plugin> {
+        self.fetch_with(source, &FetchOptions { sha256: digest.map(Into::into), ..FetchOptions::default() }, progress)
+            .await
+    }
+
+    /// As [`fetch`](Self::fetch), with more to check.
+    pub async fn fetch_with(
+        &self,
+        source: &str,
+        options: &FetchOptions,
+        progress: impl Fn(u64, Option<u64>) + Send + Sync,
+    ) -> Result<Plugin> {
+        let digest = options.sha256.as_ref().map(|digest| digest.trim_start_matches("sha256:").to_ascii_lowercase());
+        if digest.as_ref().is_some_and(|digest| !is_digest(digest)) {
+            bail!(UsageError::new("--sha256 takes 64 hexadecimal digits, as sha256sum prints them"));
+        }
+        let key = options.key.as_deref().map(signature::public_key).transpose()?;
+        let fetch = async {
+            let source = Source::parse(source)?;
+            let (bytes, name) = match &source {
+                Source::File(path) if path.is_dir() => self.build(path, options).await?,
+                _ => (source.fetch(&self.config.host, &progress).await?, source.file_name()),
+            };
+            if let Some(wanted) = &digest {
+                let found = sha256(&bytes);
+                ensure!(
+                    found == *wanted,
+                    "its SHA-256 digest is {found}, not {wanted}. It has changed, or the digest is another file's"
+                );
+            }
+            if let Some(key) = &key {
+                let signed = source.signature(&self.config.host).await;
+                signature::verify(
+                    key,
+                    &bytes,
+                    &signed.with_context(|| format!("it must be signed by the key {key}"))?,
+                )?;
+            }
+            let plugin = self.inspect_file(bytes, name, &options.grants).await?;
+            Ok(Plugin { source: Some(source.canonical()), pinned: digest.is_some(), key, ..plugin })
+        };
+        fetch.await.with_context(|| format!("cannot use {source}"))
+    }
+
+    /// Reads a plugin that is already in memory, as [`fetch`](Self::fetch) does. `name` serves if it has none.
+    pub async fn inspect(&self, bytes: Vec<u8>, name: &str) -> Result<Plugin> {
+        self.inspect_file(bytes, format!("{name}.wasm"), &[]).await
+    }
+
+    /// As [`inspect`](Self::inspect), for a file that was installed elsewhere and may be a script.
+    #[doc(hidden)]
+    pub async fn inspect_copy(&self, bytes: Vec<u8>, file_name: &str, grants: &[Grant]) -> Result<Plugin> {
+        let plugin = self.inspect_file(bytes, "plugin.js".into(), grants).await?;
+        Ok(Plugin { source: Some(one_line(file_name, 200)), ..plugin })
+    }
+
+    async fn inspect_file(&self, bytes: Vec<u8>, file_name: String, grants: &[Grant]) -> Result<Plugin> {
+        let (compiler, sandbox) = (self.compiler()?, Sandbox::new(&self.config.host)?);
+        let (base, runtime) = (BasePolicy::new(Path::new("/"), &self.home)?, sandbox.runtime());
+        let inspector = Inspector { compiler, sandbox, base, grants: grants.into() };
+        runtime.spawn(async move { inspector.inspect(bytes.into(), &file_name).await }).await?
+    }
+}

@@ -1,0 +1,193 @@
+//! Which of the sources' tools there are, which are offered, and which of those are declared to a model.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use tidecell_agent::ClearingRules;
+use tidecell_agent::size::text_tokens;
+use tidecell_core::error::UsageError;
+use tidecell_core::event::{Effect, Model, OfferedWith, Show, Tool, Traits};
+
+use super::registered::{RegisteredSource, RegisteredTool};
+use crate::agent_files::skills::Skill;
+use crate::config::Config;
+use crate::plugin::{fold_name, same_name};
+use crate::sources::find_tools::{FIND_TOOLS, ToolFinder};
+use crate::sources::job::JOB;
+use crate::sources::source::ToolSource;
+
+/// The default of `declared_tool_tokens`.
+const DECLARED_TOKENS: u64 = 2_000;
+
+/// The tools of one toolbox.
+pub struct ToolList {
+    tools: Vec<RegisteredTool>,
+    /// Where each folded name is in `tools`.
+    index: HashMap<String, usize>,
+}
+
+impl ToolList {
+    pub(crate) fn new(mut tools: Vec<RegisteredTool>, config: &Config) -> Self {
+        defer_if_many(&mut tools, config.declared_tool_tokens.unwrap_or(DECLARED_TOKENS));
+        let mut index = HashMap::new();
+        for (position, tool) in tools.iter().enumerate() {
+            index.entry(fold_name(tool.name())).or_insert(position);
+        }
+        Self { tools, index }
+    }
+
+    pub(crate) fn all(&self) -> impl Iterator<Item = &RegisteredTool> {
+        self.tools.iter()
+    }
+
+    pub(crate) fn offered(&self) -> impl Iterator<Item = &RegisteredTool> {
+        self.all().filter(|tool| tool.is_offered)
+    }
+
+    pub(crate) fn declared(&self) -> impl Iterator<Item = &RegisteredTool> {
+        self.offered().filter(|tool| !tool.is_deferred)
+    }
+
+    /// Another letter case does too, if it leaves no doubt.
+    pub(crate) fn find(&self, name: &str) -> Option<&RegisteredTool> {
+        let name = fold_name(name);
+        if let Some(&position) = self.index.get(&name) {
+            return self.tools.get(position);
+        }
+        let mut alike = self.all().filter(|tool| fold_name(tool.name()).eq_ignore_ascii_case(&name));
+        alike.next().filter(|_| alike.next().is_none())
+    }
+
+    /// The built-in tools that run commands.
+    pub(crate) fn command_tools(&self) -> impl Iterator<Item = &RegisteredTool> {
+        self.offered().filter(|registered| {
+            let policy = registered.source.policy();
+            registered.tool.effect == Effect::Acts && policy.is_builtin && policy.process
+        })
+    }
+
+    pub(crate) fn can_load_skills(&self) -> bool {
+        self.offered().any(|tool| tool.is_offered_with(OfferedWith::Skills) && !tool.is_third_party())
+    }
+
+    /// The names of all tools, offered or not.
+    pub fn names(&self) -> Vec<&str> {
+        self.all().map(RegisteredTool::name).collect()
+    }
+
+    /// The tools that `model` is offered, as a session logs them.
+    pub fn for_model(&self, model: &Model) -> Vec<Tool> {
+        let mut tools: Vec<Tool> = Vec::new();
+        for usual in self.declared() {
+            let chosen = self.stand_in_for(usual, model).unwrap_or(usual);
+            if tools.iter().any(|tool| tool.name == chosen.name()) {
+                continue;
+            }
+            let mut tool = chosen.whole().clone();
+            // Only a call whose `reads` is certain may run again after a crash.
+            if !chosen.source.runner.enforces_effects() {
+                tool.effect = Effect::Acts;
+            }
+            let freeform = tool.traits.freeform.take();
+            tool.traits = Traits::default();
+            tool.traits.freeform = freeform;
+            tools.push(tool);
+        }
+        tools
+    }
+
+    fn stand_in_for(&self, usual: &RegisteredTool, model: &Model) -> Option<&RegisteredTool> {
+        self.all().find(|other| {
+            let is_wanted = other.is_offered || (model.prefers_patches && other.is_offered_with(OfferedWith::Patches));
+            is_wanted && other.replaces().as_deref() == Some(usual.name())
+        })
+    }
+
+    /// Which tools' old results and arguments may give way to stubs.
+    pub fn clearing_rules(&self) -> ClearingRules {
+        let mut rules = ClearingRules { has_job: self.all().any(|tool| tool.is_own(JOB)), ..ClearingRules::default() };
+        for RegisteredTool { tool, .. } in self.all() {
+            let names = match tool.effect {
+                _ if tool.traits.offered_with == Some(OfferedWith::Skills) => &mut rules.kept,
+                Effect::Reads => &mut rules.repeatable,
+                // Only of these is it known that their text ends up in a file.
+                Effect::Edits if matches!(tool.traits.show, Show::Diff { .. } | Show::Patch(_)) => &mut rules.edits,
+                _ => continue,
+            };
+            names.insert(tool.name.clone());
+        }
+        rules
+    }
+}
+
+/// A third party's tool takes its name from one of Tidecell's own, so that a new built-in tool never hides it.
+pub(crate) fn list_tools(sources: &[Arc<RegisteredSource>], skills: &[Skill]) -> Result<Vec<RegisteredTool>> {
+    let mut tools = Vec::new();
+    let mut third_party_names = HashSet::new();
+    for source in sources {
+        let policy = source.policy();
+        for tool in source.runner.outlines() {
+            if source.runner.is_third_party() {
+                let is_new = third_party_names.insert(fold_name(&tool.name));
+                // Two plugins' names were told apart when the second was installed.
+                ensure!(
+                    is_new || source.plugin().is_some(),
+                    UsageError::new(format!("there are two tools named `{}`. Rename one", tool.name))
+                );
+            }
+            let is_offered = match tool.traits.offered_with {
+                Some(OfferedWith::Net) => !policy.net.is_empty(),
+                Some(OfferedWith::Skills) => !skills.is_empty(),
+                Some(_) => false,
+                None => source.runner.is_usable(&policy),
+            };
+            tools.push(RegisteredTool::new(tool, source.clone(), is_offered));
+        }
+    }
+    tools.retain(|tool| tool.is_third_party() || !third_party_names.contains(&fold_name(tool.name())));
+    Ok(tools)
+}
+
+pub(crate) fn has_tool(tools: &[RegisteredTool], name: &str) -> bool {
+    tools.iter().any(|tool| same_name(tool.name(), name))
+}
+
+/// Puts the installed plugins' tools behind `find_tools` if declaring them would take more than `most_tokens`.
+fn defer_if_many(tools: &mut [RegisteredTool], most_tokens: u64) {
+    let Some(finder_position) = tools.iter().position(|tool| tool.is_own(FIND_TOOLS)) else { return };
+    // The finder knows only the tools that are left, so each list has its own.
+    let mut finder = ToolFinder::default();
+    if are_many(tools, most_tokens) {
+        for tool in tools.iter_mut() {
+            if let Some(plugin) = deferrable_plugin(tool) {
+                finder.add(plugin, &tool.source.runner, tool.name());
+                tool.is_deferred = true;
+            }
+            tool.is_offered |= tool.is_offered_with(OfferedWith::ManyTools);
+        }
+    }
+    let slot = &mut tools[finder_position];
+    if let Some(tool) = finder.tools().pop() {
+        let source = RegisteredSource::new(Arc::new(finder), slot.source.policy());
+        *slot = RegisteredTool::new(tool, source, slot.is_offered);
+    }
+}
+
+fn deferrable_plugin(tool: &RegisteredTool) -> Option<&str> {
+    let plugin = tool.source.plugin()?;
+    (tool.is_offered && tool.is_third_party()).then(|| plugin.name())
+}
+
+/// It stops at the limit, as reading a server's schemas takes time.
+fn are_many(tools: &[RegisteredTool], most_tokens: u64) -> bool {
+    let mut tokens = 0;
+    for registered in tools.iter().filter(|tool| deferrable_plugin(tool).is_some()) {
+        let tool = registered.whole();
+        tokens += text_tokens(&format!("{}{}{}", tool.name, tool.description, tool.input_schema));
+        if tokens > most_tokens {
+            return true;
+        }
+    }
+    false
+}
