@@ -13,7 +13,7 @@ rustup target add wasm32-wasip2
 cargo clippy --version >/dev/null 2>&1 && cargo fmt --version >/dev/null 2>&1 || rustup component add clippy rustfmt
 
 tools=$TIDECELL_TOOLS/ci
-export PATH=$PATH:/usr/sbin:$tools/venv/bin:$tools/node/node_modules/.bin:$tools/conda/bin:$tools/gradle/bin:$tools/bin
+export PATH=$PATH:/usr/sbin:$tools/venv/bin:$tools/conda/bin:$tools/gradle/bin:$tools/bin
 mkdir -p "$tools"
 if [[ ! -x $tools/venv/bin/pre-commit ]]; then
     python3 -m venv "$tools/venv"
@@ -29,6 +29,5 @@ if [[ ! -x $tools/conda/bin/actionlint ]]; then
 fi
 # Apart from the others, as it comes with a Java of its own.
 [[ -x $tools/gradle/bin/gradle ]] || micromamba create -q -y -p "$tools/gradle" -c conda-forge gradle
-[[ -x $tools/node/node_modules/.bin/jco ]] || npm install --silent --prefix "$tools/node" @bytecodealliance/jco@1.42
 # The machine may have an older Go.
 PATH=$tools/conda/bin:$PATH

@@ -8,7 +8,6 @@
 # python        python3, uv, and pytest-3
 # js            npm
 # file          nothing
-# jco           jco
 # go            go, and Debian's golang-github-masterminds-semver-dev
 # c             clang, with wasi-libc
 # go-program    go
@@ -20,7 +19,7 @@
 # Every part needs jq and python3. With no part named, all of them run.
 set -euo pipefail
 
-all=(rust python js file jco go c go-program c-program wheels tutorial registry)
+all=(rust python js file go c go-program c-program wheels tutorial registry)
 parts=("${@:-${all[@]}}")
 for part in "${parts[@]}"; do
     [[ " ${all[*]} " == *" $part "* ]] || { echo "usage: tests/toolchains.sh [PART...], of: ${all[*]}" >&2; exit 2; }
@@ -112,14 +111,6 @@ lone_file() {
     cp -r "$root/tests/toolchains/file" scenario
     tidecell plugin install scenario/plugin.js
     try_scenario plugin.js
-}
-
-# A project with its own engine, as release 4f396d2 wrote one.
-with_jco() {
-    cp -r "$root/tests/fixtures/release-4f396d2-js" old
-    tidecell plugin install "$(tidecell plugin build old)" --yes
-    echo "b a b" >line
-    same "the result" "2 b" "$(tidecell call plugin-name_words '{"path": "line", "top": 1}')"
 }
 
 # Other people's WASI programs, from PyPI.
@@ -327,7 +318,6 @@ for part in "${parts[@]}"; do
             go) template go; scenario go plugin.go ;;
             c) template c ;;
             file) lone_file ;;
-            jco) with_jco ;;
             *) "${part/-/_}" ;;
         esac
     ) </dev/null >"$scratch/$part/log" 2>&1

@@ -3,12 +3,6 @@
 set -eu
 PATH=$PWD/node_modules/.bin:$PATH
 
-# A project with this file is built on jco, and holds its own engine.
-if [ -f rolldown.config.js ]; then
-    exec jco componentize plugin.js --bundle --bundle-config rolldown.config.js \
-        --wit wit --world-name plugin --disable fetch-event -o build/component.wasm
-fi
-
 wanted() { cat package.json package-lock.json 2>/dev/null | cksum; }
 if [ "$(wanted)" != "$(cat node_modules/.tidecell 2>/dev/null)" ]; then
     command -v npm >/dev/null || exit 127

@@ -242,11 +242,8 @@ def build_component(imports: list[Import]) -> None:
 def main() -> None:
     BUILD.mkdir(exist_ok=True)
     SCRIPT.unlink(missing_ok=True)
-    # With the earlier one-file SDK, or with none, plugin.py is the entry point and is itself in the snapshot.
     if not (SDK / "_guest.py").is_file():
-        shutil.rmtree(STAGE, ignore_errors=True)
-        componentize("plugin", Path(), {})
-        return
+        fail(f"{SDK}/ lacks the SDK. Copy that folder from a project that `tidecell plugin new` has made")
     file = Path("pyproject.toml")
     try:
         settings = tomllib.loads(file.read_text(encoding="utf-8")) if file.is_file() else {}

@@ -9,8 +9,9 @@ use tidecell_core::sync::lock;
 use tidecell_policy::read_real;
 
 use super::disk;
-use super::git::index::{TrackedFiles, work_tree_of};
+use super::git::index::TrackedFiles;
 use super::store::Store;
+use tidecell_policy::git::work_tree_of;
 
 const BY_NAME: [&str; 20] = [
     "node_modules",

@@ -79,7 +79,11 @@ pub(super) fn modified(stat: &Stat) -> Modified {
 }
 
 pub(super) fn set_modified(file: &File, (seconds, nanos): Modified) -> io::Result<()> {
-    filetime::set_file_handle_times(file, None, Some(filetime::FileTime::from_unix_time(seconds, nanos)))
+    let times = rustix::fs::Timestamps {
+        last_access: rustix::fs::Timespec { tv_sec: 0, tv_nsec: rustix::fs::UTIME_OMIT },
+        last_modification: rustix::fs::Timespec { tv_sec: seconds, tv_nsec: nanos.into() },
+    };
+    Ok(rustix::fs::futimens(file, &times)?)
 }
 
 #[allow(clippy::useless_conversion, reason = "the type differs between systems")]

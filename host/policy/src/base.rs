@@ -1,5 +1,6 @@
 //! The part of the policy that is the same for every plugin of a toolbox.
 
+use super::git::work_tree_of;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -76,7 +77,7 @@ impl BasePolicy {
 
     /// Like git, it takes no repository of another user's: anyone can make a `/tmp/.git`.
     fn find_repository(&self) -> Option<PathBuf> {
-        let root = self.workspace.ancestors().find(|folder| folder.join(".git").exists())?;
+        let root = work_tree_of(&self.workspace)?;
         let is_own = root.join(".git").metadata().ok()?.uid() == self.workspace.metadata().ok()?.uid();
         let is_shared = root == Path::new("/tmp");
         (root != self.workspace && is_own && !is_shared && self.check_grantable(root).is_ok()).then(|| root.into())

@@ -173,3 +173,9 @@ fn follow(
     }
     Ok(())
 }
+
+/// Sorts paths, and drops each that lies in another.
+pub fn keep_outermost(paths: &mut Vec<PathBuf>) {
+    paths.sort();
+    paths.dedup_by(|inner, outer| inner.starts_with(outer));
+}

@@ -3,6 +3,7 @@
 use serde_json::Value;
 use tidecell_core::event::text::one_line;
 
+#[derive(Debug, PartialEq)]
 pub(super) struct Complaint {
     /// On one line, for the user.
     pub message: String,
@@ -126,5 +127,37 @@ impl Complaint {
 
     pub fn is_bad_request(&self) -> bool {
         self.mentions(&["invalid_request", "not_found", "data_residency"])
+    }
+
+    pub fn is_about_reasoning(&self) -> bool {
+        self.mentions(&["signature", "reasoning", "thinking", "encrypted"])
+    }
+
+    pub fn is_about_max_tokens(&self) -> bool {
+        self.mentions(&["max_tokens"])
+    }
+
+    pub fn wants_alternating_roles(&self) -> bool {
+        self.mentions(&["role", "alternate"])
+    }
+
+    pub fn refuses_preserved_reasoning(&self) -> bool {
+        self.mentions(&["reasoning_history", "reasoning.context"])
+    }
+
+    pub fn refuses_reasoning_summary(&self) -> bool {
+        self.mentions(&["summar", "display"])
+    }
+
+    pub fn wants_reasoning(&self) -> bool {
+        self.mentions(&["reasoning_content"]) && self.mentions(&["missing", "must be", "required"])
+    }
+
+    pub fn wants_signature(&self) -> bool {
+        self.mentions(&["thought_signature", "thought signature"])
+    }
+
+    pub fn wants_nine_character_ids(&self) -> bool {
+        self.mentions(&["id ", "_id"]) && self.mentions(&["length of 9", " 9 "])
     }
 }

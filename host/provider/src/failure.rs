@@ -8,7 +8,20 @@ use tidecell_core::event::{FailureKind, ProviderError, text};
 
 use super::complaint::Complaint;
 
-pub(super) fn from_status(status: StatusCode, headers: &HeaderMap, body: &str) -> ProviderError {
+/// A request's error, with what the server has said if it is the server's.
+#[derive(Debug, PartialEq)]
+pub(super) struct Failure {
+    pub error: ProviderError,
+    pub complaint: Option<Complaint>,
+}
+
+impl From<ProviderError> for Failure {
+    fn from(error: ProviderError) -> Self {
+        Self { error, complaint: None }
+    }
+}
+
+pub(super) fn from_status(status: StatusCode, headers: &HeaderMap, body: &str) -> Failure {
     let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).map(str::trim);
     let seconds = |text: &str, scale: f64| Duration::try_from_secs_f64(text.parse::<f64>().ok()? * scale).ok();
     let until =
@@ -19,7 +32,8 @@ pub(super) fn from_status(status: StatusCode, headers: &HeaderMap, body: &str) -
         let (code, location) = (status.as_u16(), text::one_line(location, 200));
         return ProviderError::fatal(format!(
             "HTTP {code}: a redirect to {location}, which is not followed. If you trust it, give it as --base-url"
-        ));
+        ))
+        .into();
     }
     let advice = header("x-should-retry").and_then(|text| text.parse().ok());
     let error: Value = serde_json::from_str(body).unwrap_or_else(|_| body.into());
@@ -30,23 +44,24 @@ pub(super) fn from_status(status: StatusCode, headers: &HeaderMap, body: &str) -
 }
 
 /// An error inside a stream that began well.
-pub(super) fn from_event(error: &Value) -> ProviderError {
+pub(super) fn from_event(error: &Value) -> Failure {
     classify(error["code"].as_u64().and_then(|code| code.try_into().ok()), error, None, None)
 }
 
 /// A safety filter ended the response.
-pub(super) fn filtered(details: &str) -> ProviderError {
+pub(super) fn filtered(details: &str) -> Failure {
     let details = text::one_line(details, 300);
     let message = format!("a safety filter stopped the response ({details}). Reword the request, or use another model");
-    ProviderError { kind: FailureKind::Filtered, message }
+    ProviderError { kind: FailureKind::Filtered, message }.into()
 }
 
 /// The model wrote something that the server could not use. Another try is another sample.
-pub(super) fn bad_generation(reason: &str) -> ProviderError {
+pub(super) fn bad_generation(reason: &str) -> Failure {
     ProviderError::transient(format!("the model's response was unusable ({})", text::one_line(reason, 100)), None)
+        .into()
 }
 
-fn classify(status: Option<u16>, error: &Value, advice: Option<bool>, retry_after: Option<Duration>) -> ProviderError {
+fn classify(status: Option<u16>, error: &Value, advice: Option<bool>, retry_after: Option<Duration>) -> Failure {
     let complaint = Complaint::of(error);
     let said = complaint.message.trim_end_matches('.');
     let message = match status {
@@ -83,5 +98,5 @@ fn classify(status: Option<u16>, error: &Value, advice: Option<bool>, retry_afte
         None | Some(400 | 415 | 422) => (FailureKind::Rejected, message),
         Some(_) => (FailureKind::Fatal, message),
     };
-    ProviderError { kind, message }
+    Failure { error: ProviderError { kind, message }, complaint: Some(complaint) }
 }

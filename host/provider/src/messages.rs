@@ -1,5 +1,6 @@
 //! Anthropic's Messages API.
 
+use crate::failure::Failure;
 use serde_json::{Map, Value, json};
 use tidecell_core::event::{
     Block, Call, Content, Effort, Message, Part, ProviderError, Request, Response, Status, Usage,
@@ -149,7 +150,7 @@ impl Assembler {
     }
 }
 
-fn check_stop_reason(reason: &str, details: &Value) -> Result<(), ProviderError> {
+fn check_stop_reason(reason: &str, details: &Value) -> Result<(), Failure> {
     match reason {
         "refusal" => {
             let known = [string(&details["category"]), string(&details["explanation"])];
@@ -157,14 +158,16 @@ fn check_stop_reason(reason: &str, details: &Value) -> Result<(), ProviderError>
                 ["the model declined"].into_iter().chain(known).filter(|part| !part.is_empty()).collect();
             Err(failure::filtered(&parts.join(": ")))
         }
-        "model_context_window_exceeded" => Err(ProviderError::overflow("the response ran into the end of the context")),
+        "model_context_window_exceeded" => {
+            Err(ProviderError::overflow("the response ran into the end of the context").into())
+        }
         "schema_enforcement_failed" => Err(failure::bad_generation(reason)),
         _ => Ok(()),
     }
 }
 
 impl Decoder for Assembler {
-    fn take(&mut self, event: &Value, stream: &TextStream) -> Result<bool, ProviderError> {
+    fn take(&mut self, event: &Value, stream: &TextStream) -> Result<bool, Failure> {
         match string(&event["type"]) {
             "message_start" => self.count(&event["message"]["usage"]),
             "content_block_start" => {

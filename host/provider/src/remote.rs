@@ -1,5 +1,6 @@
 //! A provider behind an HTTP endpoint that streams server-sent events.
 
+use super::failure::Failure;
 use std::pin::pin;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
@@ -87,13 +88,13 @@ impl Remote {
         let refusal = match self.exchange(request, self.encode(request, &usual), key, stream).await {
             Ok(response) => return Ok(response),
             // The server has taken the history, and objects to its own answer.
-            Err(error) if stream.has_shown_text() => return Err(error),
-            Err(error) => error,
+            Err(failure) if stream.has_shown_text() => return Err(failure.error),
+            Err(failure) => failure,
         };
         let mut untried = usual.alternatives(request, &refusal);
         untried.retain(|(other, _)| self.encode(request, other) != self.encode(request, &usual));
         untried.reverse();
-        if refusal.kind == FailureKind::Filtered && !untried.is_empty() {
+        if refusal.error.kind == FailureKind::Filtered && !untried.is_empty() {
             // A filter may have objected by chance, and what is withheld stays so.
             untried.push((usual.clone(), None));
         }
@@ -101,25 +102,25 @@ impl Remote {
         for _ in 0..MAX_WORKAROUNDS {
             let Some((other, loss)) = untried.pop() else { break };
             match self.exchange(request, self.encode(request, &other), key, stream).await {
-                Err(error) if error == refusal => {}
+                Err(failure) if failure.error == refusal.error => {}
                 // One objection is met, and the server has another.
-                Err(error) if error.kind.is_final() => {
+                Err(failure) if failure.error.kind.is_final() => {
                     losses.extend(loss);
-                    untried.extend(other.alternatives(request, &error).into_iter().rev());
+                    untried.extend(other.alternatives(request, &failure).into_iter().rev());
                 }
-                Err(error) => return Err(error),
+                Err(failure) => return Err(failure.error),
                 Ok(response) => {
                     *lock(&self.workarounds) = other;
                     losses.extend(loss);
                     if !losses.is_empty() {
-                        let (losses, why) = (losses.join(" or "), self.endpoint.hide_keys(refusal.message, key));
+                        let (losses, why) = (losses.join(" or "), self.endpoint.hide_keys(refusal.error.message, key));
                         stream.warn(&format!("the model is not sent {losses}, as the server said: {why}"));
                     }
                     return Ok(response);
                 }
             }
         }
-        Err(refusal)
+        Err(refusal.error)
     }
 
     async fn exchange(
@@ -128,7 +129,7 @@ impl Remote {
         json: Value,
         key: Option<&str>,
         stream: &TextStream,
-    ) -> Result<Response, ProviderError> {
+    ) -> Result<Response, Failure> {
         let Endpoint { client, url, idle, api, .. } = &self.endpoint;
         let mut decoder: Box<dyn Decoder> = match api {
             Api::Responses => Box::new(responses::Assembler::new(request)),
@@ -167,7 +168,9 @@ impl Remote {
                 break;
             }
         }
-        decoder.finish().ok_or_else(|| ProviderError::transient("the stream ended before the response did", None))
+        decoder
+            .finish()
+            .ok_or_else(|| ProviderError::transient("the stream ended before the response did", None).into())
     }
 
     fn broken(&self, what: &str, error: ReadError) -> ProviderError {

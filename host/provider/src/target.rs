@@ -1,5 +1,6 @@
 //! The model that a request addresses, and what its requests must look like.
 
+use super::complaint::Complaint;
 use tidecell_core::event::Effort;
 
 use super::catalogue::ModelSettings;
@@ -91,19 +92,18 @@ impl Target {
         self.name.rsplit('/').next()?.strip_prefix("gpt-")?.chars().next()?.to_digit(10)
     }
 
-    /// What a server's complaint, in lower case, says that it wants instead.
-    pub fn adapted_to(&self, complaint: &str) -> Self {
-        let mentions = |signs: &[&str]| signs.iter().any(|sign| complaint.contains(sign));
+    /// What a server's complaint says that it wants instead.
+    pub fn adapted_to(&self, complaint: &Complaint) -> Self {
         let mut adapted = self.clone();
-        adapted.alternates |= mentions(&["role", "alternate"]);
-        adapted.preserves_reasoning &= !mentions(&["reasoning_history", "reasoning.context"]);
-        adapted.summarises_reasoning &= !mentions(&["summar", "display"]);
-        adapted.needs_reasoning |= mentions(&["reasoning_content"]) && mentions(&["missing", "must be", "required"]);
-        adapted.needs_signature |= mentions(&["thought_signature", "thought signature"]);
-        if mentions(&["id ", "_id"]) && mentions(&["length of 9", " 9 "]) {
+        adapted.alternates |= complaint.wants_alternating_roles();
+        adapted.preserves_reasoning &= !complaint.refuses_preserved_reasoning();
+        adapted.summarises_reasoning &= !complaint.refuses_reasoning_summary();
+        adapted.needs_reasoning |= complaint.wants_reasoning();
+        adapted.needs_signature |= complaint.wants_signature();
+        if complaint.wants_nine_character_ids() {
             adapted.ids = CallIds::NineCharacters;
         }
-        if self.is_max_output_guessed && mentions(&["max_tokens"]) {
+        if self.is_max_output_guessed && complaint.is_about_max_tokens() {
             adapted.max_output = Some(MODEST_MAX_TOKENS);
         }
         adapted

@@ -1,14 +1,15 @@
 //! What the three APIs' encoders and decoders share.
 
+use crate::failure::Failure;
 use serde_json::{Map, Value, json};
-use tidecell_core::event::{Call, Part, ProviderError, Request, Response, Tool};
+use tidecell_core::event::{Call, Part, Request, Response, Tool};
 
 use super::interface::TextStream;
 
 /// Assembles a response from a stream's events. Unknown events are ignored.
 pub(super) trait Decoder: Send {
     /// Whether the event was the last.
-    fn take(&mut self, event: &Value, stream: &TextStream) -> Result<bool, ProviderError>;
+    fn take(&mut self, event: &Value, stream: &TextStream) -> Result<bool, Failure>;
 
     /// Notes that the server has said `[DONE]`.
     fn done(&mut self) {}

@@ -3,11 +3,12 @@
 //! Every request repeats that history, so one such image or signature would end the session for good. The request is
 //! tried again without it, and only a change that works is kept. The log stays as it is.
 
+use super::failure::Failure;
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use tidecell_core::event::{Block, Content, FailureKind, Message, Part, ProviderError, Request};
+use tidecell_core::event::{Block, Content, FailureKind, Message, Part, Request};
 use tidecell_core::prompts::prompt;
 
 use super::target::Target;
@@ -48,20 +49,21 @@ impl Workarounds {
         Self { target, withheld: HashSet::new() }
     }
 
-    /// What else might get `request` past `error`, each with a warning if the model then sees less.
-    pub fn alternatives(&self, request: &Request, error: &ProviderError) -> Vec<(Self, Option<&'static str>)> {
-        let complaint = error.message.to_lowercase();
+    /// What else might get `request` past `failure`, each with a warning if the model then sees less.
+    pub fn alternatives(&self, request: &Request, failure: &Failure) -> Vec<(Self, Option<&'static str>)> {
         let mut found = Vec::new();
-        if error.kind == FailureKind::Rejected {
-            found.push((Self { target: self.target.adapted_to(&complaint), ..self.clone() }, None));
-            if ["signature", "reasoning", "thinking", "encrypted"].iter().any(|sign| complaint.contains(sign)) {
+        if failure.error.kind == FailureKind::Rejected
+            && let Some(complaint) = &failure.complaint
+        {
+            found.push((Self { target: self.target.adapted_to(complaint), ..self.clone() }, None));
+            if complaint.is_about_reasoning() {
                 found.push((self.without(reasoning(request)), Some("its earlier reasoning")));
             }
             if self.target.takes_images {
                 found.push((self.without(images(request)), Some("the images so far")));
             }
         }
-        if matches!(error.kind, FailureKind::Rejected | FailureKind::Filtered) {
+        if matches!(failure.error.kind, FailureKind::Rejected | FailureKind::Filtered) {
             // Results first: the user's words, and a summary, are given up last.
             for with_words in [false, true] {
                 found.push((self.without(refused_before(request, with_words)), Some("what it had refused before")));

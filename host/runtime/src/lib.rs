@@ -41,10 +41,15 @@ pub use tidecell_core::programs::{trusted_path, trusted_program};
 pub use tidecell_provider::{ChatGpt, Credentials, Provider, SignIn, TextStream, Vendor};
 pub use tidecell_sandbox::capability::process::{CommandLimit, Confinement};
 pub use tidecell_sandbox::init;
-pub use tidecell_toolbox::plugin::{
-    FetchOptions, IndexEntry, Language, ListedServer, McpServer, NeedsSignIn, Plugin, Plugins, SignInOptions,
-    SigningKey,
-};
+#[cfg(feature = "authoring")]
+pub use tidecell_toolbox::plugin::Language;
+#[cfg(feature = "mcp")]
+pub use tidecell_toolbox::plugin::NeedsSignIn;
+#[cfg(feature = "mcp")]
+pub use tidecell_toolbox::plugin::SignInOptions;
+#[cfg(feature = "oci")]
+pub use tidecell_toolbox::plugin::SigningKey;
+pub use tidecell_toolbox::plugin::{FetchOptions, IndexEntry, ListedServer, McpServer, Plugin, Plugins};
 pub use tidecell_toolbox::{
     CallContext, CallOptions, Calls, Config, GivenGrant, ResolvedCall, ToolSource, Toolbox, ToolboxBuilder,
 };

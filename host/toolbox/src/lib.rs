@@ -1,5 +1,10 @@
 //! The tools that can be called, and the pipeline that every call passes.
 
+#![cfg_attr(
+    not(all(feature = "authoring", feature = "mcp", feature = "oci")),
+    allow(dead_code, reason = "the features share some helpers")
+)]
+
 mod agent_files;
 mod config;
 mod pipeline;

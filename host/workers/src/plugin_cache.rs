@@ -1,6 +1,6 @@
 //! The plugins that a worker has fetched and compiled, by digest.
 
-use std::collections::VecDeque;
+use hashlink::LruCache;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
@@ -28,15 +28,14 @@ pub struct PluginCache {
     plugins: Plugins,
     compiler: Arc<Compiler>,
     workspace: Arc<Workspace>,
-    /// The one that was used last is at the front.
-    slots: Mutex<VecDeque<(String, Slot)>>,
+    slots: Mutex<LruCache<String, Slot>>,
 }
 
 impl PluginCache {
     pub fn new(home: &Home, config: &Config, workspace: &Path) -> Result<Self> {
         let plugins = Plugins::new(home, config);
         let (compiler, workspace) = (Arc::new(plugins.compiler()?), Workspace::open(workspace, &config.host)?);
-        Ok(Self { plugins, compiler, workspace, slots: Mutex::default() })
+        Ok(Self { plugins, compiler, workspace, slots: Mutex::new(LruCache::new(MAX_PLUGINS)) })
     }
 
     /// Where guests run.
@@ -70,10 +69,8 @@ impl PluginCache {
 
     fn slot(&self, digest: &str) -> Slot {
         let mut slots = lock(&self.slots);
-        let known = slots.iter().position(|(own, _)| own == digest).and_then(|place| slots.remove(place));
-        let (digest, slot) = known.unwrap_or_else(|| (digest.into(), Slot::default()));
-        slots.push_front((digest, slot.clone()));
-        slots.truncate(MAX_PLUGINS);
+        let slot = slots.remove(digest).unwrap_or_default();
+        slots.insert(digest.into(), slot.clone());
         slot
     }
 }

@@ -1,49 +1,28 @@
 //! What a repository's index lists.
 
+use super::index_file::{IndexEntry, parse};
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use tidecell_policy::git::work_tree_of;
 
-use gix_index::entry::Flags;
-use gix_index::hash::Kind as Hash;
-use gix_index::{Entry, State};
 use tidecell_core::sync::lock;
 use tidecell_policy::{open_real_file, read_real};
 
 const MAX_INDEX_BYTES: u64 = 256 << 20;
 
-/// `beside` reads a file of the same git folder, which a split index needs.
-fn parse(bytes: &[u8], beside: impl Fn(&str) -> Option<Vec<u8>>) -> Option<State> {
-    let options = gix_index::decode::Options { alloc_limit_bytes: Some(1 << 30), ..Default::default() };
-    let decode = |hash| State::from_bytes(bytes, filetime::FileTime::zero(), hash, options).ok();
-    // Nothing in the file says how long its digests are.
-    let (index, _) = [Hash::Sha1, Hash::Sha256].into_iter().find_map(decode)?;
-    let Some(link) = index.link() else { return Some(index) };
-    // The library joins the two parts only from files.
-    let (folder, shared) = (tempfile::tempdir().ok()?, format!("sharedindex.{}", link.shared_index_checksum));
-    std::fs::write(folder.path().join(&shared), beside(&shared)?).ok()?;
-    std::fs::write(folder.path().join("index"), bytes).ok()?;
-    Some(gix_index::File::at(folder.path().join("index"), index.object_hash(), true, options).ok()?.into())
-}
-
 /// Whether two states of an index stage the same. Git also keeps file times in it.
 pub(crate) fn stages_the_same(a: &[u8], b: &[u8], beside: impl Fn(&str) -> Option<Vec<u8>>) -> bool {
-    let telling = Flags::STAGE_MASK | Flags::SKIP_WORKTREE | Flags::ASSUME_VALID | Flags::INTENT_TO_ADD;
-    let staged = |bytes| {
-        let index = parse(bytes, &beside)?;
-        let entry = |entry: &Entry| (entry.path(&index).to_vec(), entry.id, entry.mode, entry.flags & telling);
-        Some(index.entries().iter().map(entry).collect::<Vec<_>>())
-    };
-    staged(a).is_some_and(|a| Some(a) == staged(b))
+    parse(a, &beside).is_some_and(|a| Some(a) == parse(b, &beside))
 }
 
 /// By the root of each work tree. An index is read when it is first needed.
 #[derive(Default)]
 pub(crate) struct TrackedFiles {
-    indexes: Mutex<HashMap<PathBuf, Option<State>>>,
+    indexes: Mutex<HashMap<PathBuf, Option<Vec<IndexEntry>>>>,
     listed: Mutex<BTreeSet<PathBuf>>,
 }
 
@@ -54,7 +33,9 @@ impl TrackedFiles {
         prefix.push(b'/');
         let mut indexes = lock(&self.indexes);
         let index = indexes.entry(root.into()).or_insert_with(|| read_index(root));
-        index.as_ref().is_some_and(|index| index.prefixed_entries(prefix[..].into()).is_some())
+        let entries = index.as_deref().unwrap_or_default();
+        let first = entries.partition_point(|entry| entry.path < prefix);
+        entries.get(first).is_some_and(|entry| entry.path.starts_with(&prefix))
     }
 
     /// The folders with tracked files whose names are `wanted`. Only the first call gives any.
@@ -65,11 +46,8 @@ impl TrackedFiles {
         }
         let mut indexes = lock(&self.indexes);
         let Some(index) = indexes.entry(root.into()).or_insert_with(|| read_index(root)) else { return found };
-        let mut folders: Vec<_> = index
-            .entries()
-            .iter()
-            .filter_map(|entry| Path::new(OsStr::from_bytes(entry.path(index))).parent())
-            .collect();
+        let mut folders: Vec<_> =
+            index.iter().filter_map(|entry| Path::new(OsStr::from_bytes(&entry.path)).parent()).collect();
         folders.dedup();
         let is_wanted = |folder: &&Path| folder.file_name().and_then(OsStr::to_str).is_some_and(&wanted);
         found.extend(folders.into_iter().flat_map(Path::ancestors).filter(is_wanted).map(|folder| root.join(folder)));
@@ -77,11 +55,7 @@ impl TrackedFiles {
     }
 }
 
-pub(crate) fn work_tree_of(folder: &Path) -> Option<&Path> {
-    folder.ancestors().find(|root| root.join(".git").exists())
-}
-
-fn read_index(root: &Path) -> Option<State> {
+fn read_index(root: &Path) -> Option<Vec<IndexEntry>> {
     let pointer = String::from_utf8(read_real(&root.join(".git")).unwrap_or_default()).ok()?;
     let git = root.join(pointer.trim_end().strip_prefix("gitdir: ").unwrap_or(".git")).canonicalize().ok()?;
     let read = |name: &str| {

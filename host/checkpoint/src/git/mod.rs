@@ -1,6 +1,8 @@
 //! The files of a repository that cannot be taken back as any other would be.
 
+mod cursor;
 pub(super) mod index;
+mod index_file;
 pub(super) mod reflog;
 pub(super) mod refs;
 pub(super) mod reftable;

@@ -1,5 +1,6 @@
 //! One file of a reftable, in the format of git's `Documentation/technical/reftable`.
 
+use super::cursor::Cursor;
 use std::collections::BTreeMap;
 use std::io::{Read, Write};
 
@@ -29,35 +30,6 @@ pub(super) struct Table {
     pub last_update: u64,
     pub refs: Records,
     pub logs: Records,
-}
-
-struct Cursor<'a>(&'a [u8]);
-
-impl<'a> Cursor<'a> {
-    fn take(&mut self, length: usize) -> Option<&'a [u8]> {
-        self.0.split_off(..length)
-    }
-
-    fn number(&mut self, length: usize) -> Option<u64> {
-        Some(self.take(length)?.iter().fold(0, |sum, byte| sum << 8 | u64::from(*byte)))
-    }
-
-    fn varint(&mut self) -> Option<usize> {
-        let mut value = 0_usize;
-        loop {
-            let byte = *self.0.split_off_first()?;
-            value |= usize::from(byte & 0x7f);
-            if byte < 0x80 {
-                return Some(value);
-            }
-            value = value.checked_add(1)?.checked_mul(0x80)?;
-        }
-    }
-
-    fn text(&mut self) -> Option<&'a [u8]> {
-        let length = self.varint()?;
-        self.take(length)
-    }
 }
 
 pub(super) fn varint(mut value: usize) -> Vec<u8> {

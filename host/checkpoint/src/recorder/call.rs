@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
+use tidecell_policy::keep_outermost;
 
 use anyhow::{Result, anyhow};
 use tidecell_core::sync::lock;
@@ -93,8 +94,7 @@ impl CallJournal {
             folders.extend(self.recorder.git.linked.clone());
         }
         folders.retain(|folder| author.policy.base.check_grantable(folder).is_ok());
-        folders.sort();
-        folders.dedup_by(|inner, outer| inner.starts_with(outer));
+        keep_outermost(&mut folders);
         folders
     }
 }

@@ -60,8 +60,9 @@ async fn serve(server: &Arc<Server>) -> Result<(), Error> {
         .on_receive_request(async |_: InitializeRequest, reply, _| reply.respond(introduce()), on_receive_request!())
         .on_receive_request(
             async |_: AuthenticateRequest, reply, _| {
-                let model = server.setup_in(&server.setup.args.workspace).and_then(|setup| server.model(&setup, None));
-                reply.respond_with_result(model.map(|_| AuthenticateResponse::new()))
+                let server = server.clone();
+                let prepared = blocking(move || server.prepare(&server.setup.args.workspace, None)).await;
+                reply.respond_with_result(prepared.map(|_| AuthenticateResponse::new()))
             },
             on_receive_request!(),
         )
@@ -85,7 +86,11 @@ async fn serve(server: &Arc<Server>) -> Result<(), Error> {
             on_receive_request!(),
         )
         .on_receive_request(
-            async |request: ListSessionsRequest, reply, _| reply.respond(server.list(request.cwd.as_deref())),
+            async |request: ListSessionsRequest, reply, editor| {
+                let server = server.clone();
+                let listed = blocking(move || Ok(server.list(request.cwd.as_deref())));
+                editor.spawn(async move { reply.respond_with_result(listed.await) })
+            },
             on_receive_request!(),
         )
         .on_receive_request(
@@ -121,6 +126,12 @@ async fn serve(server: &Arc<Server>) -> Result<(), Error> {
         .await
 }
 
+/// All sessions share the connection's thread, so work on the disk gets another.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, Error> + Send + 'static) -> Result<T, Error> {
+    let done = tokio::task::spawn_blocking(work).await;
+    done.map_err(|error| failure(ErrorCode::INTERNAL_ERROR, &error.into()))?
+}
+
 fn introduce() -> InitializeResponse {
     let sessions =
         SessionCapabilities::new().list(SessionListCapabilities::new()).close(SessionCloseCapabilities::new());
@@ -138,17 +149,17 @@ fn introduce() -> InitializeResponse {
 }
 
 impl Server {
-    /// With the config as it is now: the user may have logged in since.
-    fn setup_in(&self, workspace: &Path) -> Result<Setup, Error> {
+    /// The setup and the model of a session, by the config as it is now: the user may have logged in since. It blocks.
+    fn prepare(&self, workspace: &Path, session: Option<&str>) -> Result<(Setup, String), Error> {
         let mut setup = self.setup.clone();
         setup.config = Config::load(&setup.home).map_err(|error| failure(ErrorCode::INTERNAL_ERROR, &error))?;
         setup.args.workspace = workspace.into();
-        Ok(setup)
-    }
-
-    fn model(&self, setup: &Setup, session: Option<&str>) -> Result<String, Error> {
         let model = setup.model(&self.args, session).map_err(|error| failure(ErrorCode::INVALID_PARAMS, &error))?;
-        model.ok_or_else(|| failure(ErrorCode::AUTH_REQUIRED, &setup.no_model()))
+        let model = model.ok_or_else(|| failure(ErrorCode::AUTH_REQUIRED, &setup.no_model()))?;
+        if !workspace.is_dir() {
+            return Err(Error::new(ErrorCode::INVALID_PARAMS, format!("{} is not a folder", workspace.display())));
+        }
+        Ok((setup, model))
     }
 
     /// Its MCP servers may take long to start, and other sessions must not wait for that.
@@ -163,28 +174,27 @@ impl Server {
     ) -> Result<(), Error> {
         let server = self.clone();
         editor.clone().spawn(async move {
-            reply.respond_with_result(server.open(&workspace, servers, stored, editor, respond).await)
+            reply.respond_with_result(server.open(workspace, servers, stored, editor, respond).await)
         })
     }
 
     async fn open<T>(
-        &self,
-        workspace: &Path,
+        self: &Arc<Self>,
+        workspace: PathBuf,
         servers: Vec<McpServer>,
         stored: Option<SessionId>,
         editor: Editor,
         respond: impl FnOnce(&Session) -> T,
     ) -> Result<T, Error> {
-        let (mut setup, stored) = (self.setup_in(workspace)?, stored.map(|id| id.to_string()));
-        let model = self.model(&setup, stored.as_deref())?;
-        if !workspace.is_dir() {
-            return Err(Error::new(ErrorCode::INVALID_PARAMS, format!("{} is not a folder", workspace.display())));
-        }
+        let stored = stored.map(|id| id.to_string());
+        let server = self.clone();
+        let id = stored.clone();
+        let (mut setup, model) = blocking(move || server.prepare(&workspace, id.as_deref())).await?;
         if let Some(id) = &stored {
             self.close(&SessionId::new(&**id)).await;
         }
         setup.extra_plugins = servers::fetch(&setup, servers).await;
-        let opened = Session::open(setup, self.args.clone(), &model, stored, editor).await;
+        let opened = Session::open(setup, self.args.clone(), model, stored, editor).await;
         let session = opened.map_err(|error| failure(ErrorCode::INVALID_PARAMS, &error))?;
         let response = respond(&session);
         lock(&self.sessions).insert(session.id.clone(), session.spawn());
@@ -208,6 +218,7 @@ impl Server {
         })
     }
 
+    /// It blocks.
     fn list(&self, workspace: Option<&Path>) -> ListSessionsResponse {
         let workspace = workspace.map(|path| path.canonicalize().unwrap_or(path.into()));
         let mut sessions = self.setup.sessions().list();
@@ -215,8 +226,7 @@ impl Server {
             !session.title.is_empty() && workspace.as_ref().is_none_or(|own| *own == session.workspace)
         });
         let describe = |SessionSummary { id, workspace, updated, title, .. }| {
-            let updated = jiff::Timestamp::from_millisecond(updated.as_millis().cast_signed()).ok();
-            SessionInfo::new(id, workspace).title(title).updated_at(updated.map(|time| time.to_string()))
+            SessionInfo::new(id, workspace).title(title).updated_at(updated.to_string())
         };
         ListSessionsResponse::new(sessions.into_iter().map(describe).collect())
     }

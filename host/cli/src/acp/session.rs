@@ -76,25 +76,31 @@ impl Session {
     pub async fn open(
         setup: Setup,
         args: AgentArgs,
-        model: &str,
+        model: String,
         stored: Option<String>,
         editor: Editor,
     ) -> Result<Self> {
-        let past = stored.as_ref().map(|id| setup.sessions().read(id)).transpose()?;
-        let settings = Settings::new(setup, args, model, past.as_ref().map(|past| past.mode()).unwrap_or_default())?;
+        let id = stored.clone();
+        let load = move || {
+            let past = id.map(|id| setup.sessions().read(&id)).transpose()?;
+            let mode = past.as_ref().map(|past| past.mode()).unwrap_or_default();
+            let past_events = past.map(|past| past.events()).unwrap_or_default();
+            anyhow::Ok((Settings::new(setup, args, &model, mode)?, past_events))
+        };
+        let (settings, past_events) = tokio::task::spawn_blocking(load).await??;
         let Settings { setup, args, toolbox, provider } = &settings;
         drop(warm_builtins(toolbox));
         let builder = setup.agent(args, toolbox, provider.clone(), stored.clone());
         let (agent, events) = builder.interactive(true).hold_calls(true).start_async().await?;
         let id = SessionId::new(stored.unwrap_or(agent.session().into()));
         let mut updates = Updates::new(toolbox);
-        for event in past.iter().flat_map(|past| past.events()) {
+        for event in past_events {
             for update in updates.replay(&event) {
                 editor.send_notification(SessionNotification::new(id.clone(), update))?;
             }
         }
         let questions = Questions::new(id.clone(), agent.clone(), editor.clone());
-        let (prompts, queued, unaccepted, is_cancelled, error) = Default::default();
+
         Ok(Self {
             id,
             settings,
@@ -103,11 +109,11 @@ impl Session {
             editor,
             updates,
             questions,
-            prompts,
-            queued,
-            unaccepted,
-            is_cancelled,
-            error,
+            prompts: Vec::new(),
+            queued: Vec::new(),
+            unaccepted: None,
+            is_cancelled: false,
+            error: None,
         })
     }
 
@@ -160,13 +166,13 @@ impl Session {
                 Ok(())
             }
             Request::SetMode(mode, reply) => {
-                let set = self.settings.set("mode", &mode, &self.agent);
+                let set = self.settings.set("mode", &mode, &self.agent).await;
                 reply.respond_with_result(set.map(|()| SetSessionModeResponse::new()).map_err(invalid))
             }
             Request::SetOption(request, reply) => {
                 let set = match &request.value {
                     SessionConfigOptionValue::ValueId { value } => {
-                        self.settings.set(&request.config_id.0, &value.0, &self.agent)
+                        self.settings.set(&request.config_id.0, &value.0, &self.agent).await
                     }
                     _ => Err(anyhow!("every option takes one of its listed values")),
                 };

@@ -69,11 +69,12 @@ impl Settings {
         models
     }
 
-    pub fn set(&mut self, option: &str, value: &str, agent: &Agent) -> Result<()> {
+    pub async fn set(&mut self, option: &str, value: &str, agent: &Agent) -> Result<()> {
         match option {
             "mode" => {
                 let mode = modes::named(value).context("the modes are work, ask and plan")?;
-                self.toolbox = tokio::task::block_in_place(|| self.toolbox.with_mode(mode))?;
+                let toolbox = self.toolbox.clone();
+                self.toolbox = tokio::task::spawn_blocking(move || toolbox.with_mode(mode)).await??;
                 agent.use_tools(&self.toolbox);
             }
             "model" => {

@@ -68,7 +68,7 @@ pub async fn run(setup: &Setup, command: PluginCommand, output: &mut Output) -> 
                     .or_else(|_| rpassword::prompt_password("The key's password: "))?)
             };
             let key = sign.map(|file| SigningKey::read(&file, password)).transpose()?;
-            let pinned = plugins.push_signed(&find(setup, &plugin).await?, &reference, key.as_ref()).await?;
+            let pinned = plugins.push(&find(setup, &plugin).await?, &reference, key.as_ref()).await?;
             output.either(&json!({ "reference": pinned }), &pinned)?;
         }
     }

@@ -3,6 +3,7 @@
 //! The SDK's own transport passes over a malformed line in silence, and the client would wait for
 //! ever. This one answers with an error, and answers every request that came before the end of input.
 
+use encoding_rs::Encoding;
 use std::collections::HashMap;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -113,7 +114,7 @@ async fn read(input: Input, sender: mpsc::UnboundedSender<Received>, output: Out
     let budget = ReadAhead::new();
     while (&mut input).take(MAX_MESSAGE_BYTES as u64).read_until(b'\n', &mut line).await? > 0 {
         let reservation = budget.reserve(line.len()).await;
-        let json = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
+        let json = line[Encoding::for_bom(&line).map_or(0, |(_, length)| length)..].trim_ascii();
         let is_cut = line.len() == MAX_MESSAGE_BYTES && !line.ends_with(b"\n");
         match (std::mem::replace(&mut is_oversized, is_cut), is_cut) {
             (false, true) => {

@@ -1,25 +1,25 @@
 //! The UI's state, and the run behind it.
 
+use super::overlay::Overlay;
+use super::picker::Choice;
+use super::slash::{SlashCommand, login};
 use std::sync::Arc;
 
 use anyhow::Result;
 use futures_util::future::{BoxFuture, OptionFuture};
 use ratatui::style::Stylize;
-use ratatui::text::{Line, Span};
-use tidecell_runtime::text::one_line;
-use tidecell_runtime::{Agent, Event, EventKind, Events, InputKind, Mode, Provider, Stats, Time, Toolbox, Usage};
-use tokio::sync::oneshot;
+use ratatui::text::Line;
+use tidecell_runtime::{Agent, Event, EventKind, Events, InputKind, Mode, Provider, Stats, Toolbox, Usage};
 
 use super::composer::Composer;
 use super::conversation::Conversation;
 use super::own_commands::OwnCommands;
 use super::picker::Picker;
 use super::question::ShownQuestion;
-use super::screen::{Lines, fit};
 use crate::args::AgentArgs;
 use crate::exit::Exit;
 use crate::setup::{Setup, TOUR, TOUR_PROMPT, warm_builtins};
-use crate::{attachments, changes, look, modes};
+use crate::{attachments, changes};
 
 const NO_MODEL: &str = "**No model is connected yet.** Pick a provider, or take the tour first.";
 
@@ -47,15 +47,6 @@ pub struct App {
     /// Whether the last key was a Ctrl-C that would have stopped work.
     pub is_quitting: bool,
     pub exit: Option<Exit>,
-}
-
-pub enum Overlay {
-    /// Its choice is given to `command` as the argument.
-    Choose { command: &'static str, title: &'static str, picker: Picker },
-    /// Follows one call's output, and types into it.
-    Call(String),
-    /// A provider's key, or with `paste` the address at which its sign-in has ended.
-    Secret { provider: String, typed: String, paste: Option<oneshot::Sender<String>> },
 }
 
 pub enum News {
@@ -105,7 +96,7 @@ impl App {
         };
         match session {
             Some(session) => app.resume(&session, REPLAYED).await?,
-            None if app.provider.is_none() => app.list_providers(),
+            None if app.provider.is_none() => login::list_providers(&mut app),
             None => {}
         }
         Ok(app)
@@ -119,6 +110,23 @@ impl App {
         if let Some(agent) = self.agent() {
             agent.send(input);
         }
+    }
+
+    pub fn model_name(&self) -> Option<String> {
+        self.provider.as_ref().map(|provider| provider.model().name)
+    }
+
+    /// Shows a list, whose choice is then given to `command`.
+    pub fn choose(&mut self, command: SlashCommand, title: &'static str, choices: Vec<Choice>) {
+        self.overlay = Some(Overlay::Choose { command, title, picker: Picker::new(choices) });
+    }
+
+    pub fn use_tools(&mut self, toolbox: Toolbox) {
+        if let Some(agent) = self.agent() {
+            agent.use_tools(&toolbox);
+        }
+        self.own_commands.calls.use_tools(&toolbox);
+        self.toolbox = toolbox;
     }
 
     pub fn is_busy(&self) -> bool {
@@ -216,7 +224,7 @@ impl App {
                 self.notes.extend(self.own_commands.note(&event));
                 self.conversation.take(event);
             }
-            News::SignedIn(account) => self.end_sign_in(account),
+            News::SignedIn(account) => login::end_sign_in(self, account),
         }
         // An ended call shows its result in the scrollback.
         if let Some(Overlay::Call(id)) = &self.overlay
@@ -237,7 +245,7 @@ impl App {
         }
         match self.leave().await {
             Some(session) => self.conversation.say(format!("The run has ended. Go on with /resume {session}")),
-            None if self.provider.is_none() => self.list_providers(),
+            None if self.provider.is_none() => login::list_providers(self),
             None => {}
         }
     }
@@ -255,56 +263,5 @@ impl App {
             Some(agent) if !self.own_commands.has(call) => agent.type_into(call, text),
             _ => self.own_commands.calls.type_into(call, text),
         }
-    }
-
-    /// The lines below the scrollback.
-    pub fn live(&mut self, width: usize, height: usize, now: Time) -> Lines {
-        let asking = self.conversation.questions.front().filter(|_| self.overlay.is_none()).cloned();
-        if asking.as_ref() != self.shown_question.as_ref().map(|shown| &shown.open) {
-            self.shown_question = asking.map(|question| {
-                let label = self.conversation.call(&question.call).map(|call| one_line(&call.label(), 60));
-                ShownQuestion::new(question, label.unwrap_or_default())
-            });
-        }
-        let mut bottom = vec![Line::default()];
-        if let Some(lines) = self.overlay_lines(height) {
-            bottom.extend(lines);
-        } else {
-            bottom.extend(self.shown_question.iter().flat_map(|shown| shown.lines(width)));
-            bottom.extend(self.composer.lines(width));
-        }
-        bottom.push(self.status(width));
-        let mut lines = self.conversation.live(width, height.saturating_sub(bottom.len() + 1), now);
-        lines.extend(bottom);
-        lines.split_off(lines.len().saturating_sub(height)).into_iter().map(|line| fit(line, width)).collect()
-    }
-
-    fn status(&self, width: usize) -> Line<'static> {
-        if self.is_quitting {
-            return Line::from("ctrl+c again stops all calls and quits").yellow();
-        }
-        let Some(model) = self.provider.as_ref().map(|provider| provider.model()) else {
-            return Line::from("no model").dim();
-        };
-        let Conversation { usage, spent, has_unpriced_turn, context_tokens, .. } = self.conversation;
-        let context = model
-            .context_window
-            .map_or_else(|| look::tokens(context_tokens), |window| look::percent(context_tokens, window));
-        let name = one_line(&model.name, 60) + &self.args.effort.map(|effort| format!(" {effort}")).unwrap_or_default();
-        let cost = look::cost(Some(spent).filter(|_| !has_unpriced_turn && model.has_known_cost()));
-        let tokens = format!("↑{} ↓{}", look::tokens(usage.input), look::tokens(usage.output));
-        let mut parts = vec![
-            name,
-            format!("context {context}"),
-            cost,
-            tokens,
-            format!("{} cached", look::percent(usage.cached, usage.input)),
-        ];
-        let mode = self.toolbox.mode();
-        let mode = if mode == Mode::Work { Span::default() } else { format!("{} · ", modes::name(mode)).yellow() };
-        while parts.len() > 2 && mode.width() + Span::from(parts.join(" · ")).width() > width {
-            parts.pop();
-        }
-        Line::from(vec![mode, parts.join(" · ").dim()])
     }
 }

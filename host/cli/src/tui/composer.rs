@@ -1,6 +1,8 @@
 //! The message being typed: editing, pastes, history, and completion of commands and files.
 
+use super::slash::COMMANDS;
 use std::path::{Path, PathBuf};
+use tidecell_runtime::text::{plain, unix_newlines};
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::buffer::Buffer;
@@ -13,24 +15,6 @@ use ratatui_textarea::{CursorMove, TextArea, WrapMode};
 use super::picker::{Choice, Picker};
 use super::screen::{Lines, merge};
 use crate::line_file::LineFile;
-
-pub const COMMANDS: [(&str, &str); 15] = [
-    ("/help", "show commands and keys"),
-    ("/diff", "show what this session has changed"),
-    ("/undo", "take the last message back; or N, or list"),
-    ("/redo", "take the last undo back"),
-    ("/permissions", "show and change the mode and the grants"),
-    ("/model", "change the model"),
-    ("/login", "connect a provider"),
-    ("/effort", "change how hard it thinks"),
-    ("/tools", "list the tools"),
-    ("/jobs", "open or cancel a call"),
-    ("/compact", "summarise older turns"),
-    ("/resume", "go on with another session"),
-    ("/fork", "go on in a copy of this session"),
-    ("/new", "start a new session"),
-    ("/quit", "stop all calls and leave"),
-];
 
 const MAX_ROWS: usize = 8;
 /// A larger paste is shown as a mark, which keeps editing quick.
@@ -89,7 +73,7 @@ impl Composer {
     }
 
     pub fn paste(&mut self, text: &str) {
-        let text = tidecell_runtime::text::plain(&text.replace("\r\n", "\n").replace('\r', "\n")).into_owned();
+        let text = plain(&unix_newlines(text)).into_owned();
         if text.len() <= INLINE_PASTE_BYTES {
             self.area.insert_str(text);
         } else {
@@ -169,7 +153,7 @@ impl Composer {
             return;
         };
         let (_, picker) = self.completion.get_or_insert_with(|| {
-            let commands = || COMMANDS.iter().map(|(name, help)| Choice::new(*name, *help)).collect();
+            let commands = || COMMANDS.iter().map(|(_, name, help)| Choice::new(*name, *help)).collect();
             (sign, if sign == '/' { Picker::new(commands()) } else { files(&self.workspace) })
         });
         picker.search(&word[1..]);

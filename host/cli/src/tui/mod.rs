@@ -2,22 +2,20 @@
 
 mod app;
 mod calls;
-mod commands;
 mod composer;
 mod conversation;
 mod diff;
 mod keys;
-mod login;
 mod markdown;
 mod overlay;
 mod own_commands;
-mod permissions;
 mod picker;
 mod question;
 mod screen;
+mod slash;
 #[cfg(test)]
 mod tests;
-mod undo;
+mod view;
 
 use std::time::Duration;
 
@@ -59,7 +57,7 @@ pub async fn run(setup: Setup, args: AgentArgs) -> Result<Exit> {
 }
 
 async fn interact(app: &mut App, screen: &mut Screen) -> Result<Exit> {
-    let mut keys = EventStream::new();
+    let mut terminal_events = EventStream::new();
     let mut drawn = Instant::now() - FRAME;
     let mut is_stale = true;
     loop {
@@ -68,7 +66,7 @@ async fn interact(app: &mut App, screen: &mut Screen) -> Result<Exit> {
         }
         if is_stale && drawn.elapsed() >= FRAME {
             let (width, height) = screen.size();
-            screen.draw(&app.conversation.take_finished(width), &app.live(width, height, Time::now()))?;
+            screen.draw(&app.conversation.take_finished(width), &view::live(app, width, height, Time::now()))?;
             if app.conversation.take_bell(Time::now()) && app.setup.config.bell() {
                 screen.ring()?;
             }
@@ -78,8 +76,8 @@ async fn interact(app: &mut App, screen: &mut Screen) -> Result<Exit> {
         let is_moving = is_stale || app.is_busy();
         tokio::select! {
             biased;
-            key = keys.next() => match key {
-                Some(event) => app.take_terminal_event(event?).await,
+            event = terminal_events.next() => match event {
+                Some(event) => keys::take_terminal_event(app, event?).await,
                 None => return Ok(Exit::Interrupted),
             },
             () = redraw, if is_moving => {}

@@ -1,5 +1,7 @@
 //! Snapshots of the screens, from events with fixed times.
 
+use super::keys::take_terminal_event;
+use super::view;
 use clap::Parser;
 use crossterm::event::{Event as Key, KeyCode, KeyEvent, KeyModifiers};
 use serde_json::{Value, json};
@@ -51,7 +53,7 @@ impl Rig {
     }
 
     async fn press(&mut self, code: KeyCode, modifiers: KeyModifiers) {
-        self.app.take_terminal_event(Key::Key(KeyEvent::new(code, modifiers))).await;
+        take_terminal_event(&mut self.app, Key::Key(KeyEvent::new(code, modifiers))).await;
     }
 
     async fn write(&mut self, text: &str) {
@@ -63,7 +65,7 @@ impl Rig {
     /// The scrollback, a rule, and the live lines.
     fn screen(&mut self, width: usize) -> String {
         let finished = self.app.conversation.take_finished(width);
-        let live = self.app.live(width, 24, serde_json::from_value(12_000.into()).unwrap());
+        let live = view::live(&mut self.app, width, 24, serde_json::from_value(12_000.into()).unwrap());
         let lines: Vec<_> = finished.into_iter().chain(["═".repeat(width).into()]).chain(live).collect();
         assert!(lines.iter().all(|line| line.width() <= width), "{lines:#?}");
         lines.iter().map(|line| line.to_string().trim_end().to_owned() + "\n").collect()
@@ -164,7 +166,7 @@ async fn commands_files_and_calls_are_picked_from_lists() {
 #[tokio::test]
 async fn a_large_paste_is_a_mark_until_it_is_sent() {
     let mut rig = Rig::new().await;
-    rig.app.take_terminal_event(Key::Paste("high tide\r\n".repeat(100_000))).await;
+    take_terminal_event(&mut rig.app, Key::Paste("high tide\r\n".repeat(100_000))).await;
     assert!(rig.screen(60).contains("› [paste 1: 100000 lines, 1000000 bytes]"));
     assert_eq!(rig.app.composer.take_key(KeyCode::Enter.into()), Some("high tide\n".repeat(100_000)));
 }
@@ -213,7 +215,7 @@ async fn it_rings_after_long_work_alone() {
 async fn a_paste_after_an_at_sign_is_what_is_completed() {
     let mut rig = Rig::new().await;
     rig.write("look at @").await;
-    rig.app.take_terminal_event(Key::Paste("tide.r".into())).await;
+    take_terminal_event(&mut rig.app, Key::Paste("tide.r".into())).await;
     rig.write("\n").await;
     assert!(rig.screen(60).contains("› look at tide.rs"));
 }

@@ -82,6 +82,38 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
 
+/// `text` with `\n` in place of each CRLF and each lone CR.
+pub fn unix_newlines(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// Turns a stream of bytes into text. It holds back a character that two pieces split.
+pub struct Utf8Stream(encoding_rs::Decoder);
+
+impl Default for Utf8Stream {
+    fn default() -> Self {
+        Self(encoding_rs::UTF_8.new_decoder_without_bom_handling())
+    }
+}
+
+impl Utf8Stream {
+    /// The text of the next piece.
+    pub fn push(&mut self, bytes: &[u8]) -> String {
+        self.decode(bytes, false)
+    }
+
+    /// A replacement character, if the stream has ended in the middle of one.
+    pub fn finish(mut self) -> String {
+        self.decode(&[], true)
+    }
+
+    fn decode(&mut self, bytes: &[u8], is_last: bool) -> String {
+        let mut text = String::with_capacity(self.0.max_utf8_buffer_length(bytes.len()).unwrap_or_default());
+        let _ = self.0.decode_to_string(bytes, &mut text, is_last);
+        text
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -45,7 +45,10 @@ impl Add<Duration> for Time {
 /// RFC 3339, in UTC.
 impl std::fmt::Display for Time {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let timestamp = jiff::Timestamp::from_millisecond(self.0.cast_signed()).unwrap_or(jiff::Timestamp::MAX);
-        write!(f, "{timestamp:.3}")
+        /// The end of the year 9999, after which RFC 3339 has no spelling.
+        const LAST_MILLIS: u64 = 253_402_300_799_999;
+
+        let time = std::time::UNIX_EPOCH + Duration::from_millis(self.0.min(LAST_MILLIS));
+        humantime::format_rfc3339_millis(time).fmt(f)
     }
 }

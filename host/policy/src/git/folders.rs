@@ -4,6 +4,11 @@ use std::path::{Path, PathBuf};
 
 use crate::paths::read_real;
 
+/// The nearest folder that has a `.git`, from `folder` upwards.
+pub fn work_tree_of(folder: &Path) -> Option<&Path> {
+    folder.ancestors().find(|root| root.join(".git").exists())
+}
+
 pub fn is_git_folder(path: &Path) -> bool {
     path.join("HEAD").is_file() && path.join("objects").is_dir()
 }

@@ -56,7 +56,7 @@ impl Registries {
                 return None;
             }
             let bytes = std::fs::read(real).ok()?;
-            Some(text::decode(&bytes).replace("\r\n", "\n"))
+            Some(text::unix_newlines(&text::decode(&bytes)))
         };
         let mirrors = settings::read(user_home.unwrap_or(Path::new("/nonexistent")), &read);
         let public = PUBLIC.iter().chain(&DOWNLOAD_ONLY).filter_map(|host| Url::parse(&format!("https://{host}")).ok());

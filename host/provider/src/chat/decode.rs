@@ -1,5 +1,6 @@
 //! The stream of a response.
 
+use crate::failure::Failure;
 use serde_json::{Map, Value};
 use tidecell_core::event::{Call, Part, ProviderError, Response, Usage};
 
@@ -79,7 +80,7 @@ impl Assembler {
 }
 
 impl Decoder for Assembler {
-    fn take(&mut self, event: &Value, stream: &TextStream) -> Result<bool, ProviderError> {
+    fn take(&mut self, event: &Value, stream: &TextStream) -> Result<bool, Failure> {
         let choice = &event["choices"][0];
         if let Some(error) =
             [&event["error"], &choice["error"], &event["x_groq"]["error"]].into_iter().find(|error| !error.is_null())
@@ -108,9 +109,11 @@ impl Decoder for Assembler {
         check_reason(string(&choice["native_finish_reason"]))?;
         match string(&choice["finish_reason"]) {
             "" => {}
-            "error" | "network_error" => return Err(ProviderError::transient("the response ended in an error", None)),
+            "error" | "network_error" => {
+                return Err(ProviderError::transient("the response ended in an error", None).into());
+            }
             "model_context_window_exceeded" => {
-                return Err(ProviderError::overflow("the response ran into the end of the context"));
+                return Err(ProviderError::overflow("the response ran into the end of the context").into());
             }
             reason => self.finish_reason = Some(reason.into()),
         }
@@ -150,7 +153,7 @@ impl Decoder for Assembler {
     }
 }
 
-fn check_reason(reason: &str) -> Result<(), ProviderError> {
+fn check_reason(reason: &str) -> Result<(), Failure> {
     let lower = reason.to_ascii_lowercase();
     let mentions = |signs: &[&str]| signs.iter().any(|sign| lower.contains(sign));
     if mentions(&["malformed", "unexpected_tool_call", "insufficient_system_resource"]) {

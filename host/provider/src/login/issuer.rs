@@ -1,10 +1,9 @@
 //! Requests to OpenAI's authorization server.
 
+use super::id_token::{self, Identity};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use jsonwebtoken::jwk::JwkSet;
-use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -27,10 +26,8 @@ pub(super) struct Granted {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Identity {
-    pub sub: String,
-    pub email: Option<String>,
-    pub nonce: Option<String>,
+struct KeySet {
+    keys: Vec<Value>,
 }
 
 /// The server has said no, with this OAuth error code.
@@ -65,14 +62,8 @@ impl Issuer {
 
     /// Who an ID token is about, if this issuer signed it for this client and it has not expired.
     pub async fn verify(&self, id_token: &str, client_id: &str) -> Result<Identity> {
-        let keys: JwkSet = parse(&self.send(&self.discover("jwks_uri").await?, None).await?)?;
-        let key_id = jsonwebtoken::decode_header(id_token)?.kid.context("it names no key")?;
-        let key = DecodingKey::from_jwk(keys.find(&key_id).context("its key is not one of the server's")?)?;
-        let mut validation = Validation::new(Algorithm::RS256);
-        validation.set_issuer(&[self.name(), self.0.as_str()]);
-        validation.set_audience(&[client_id]);
-        validation.set_required_spec_claims(&["exp", "iss", "aud", "sub"]);
-        Ok(jsonwebtoken::decode(id_token, &key, &validation)?.claims)
+        let KeySet { keys } = parse(&self.send(&self.discover("jwks_uri").await?, None).await?)?;
+        id_token::verify(id_token, &keys, self.name(), client_id)
     }
 
     async fn discover(&self, endpoint: &str) -> Result<String> {

@@ -2,6 +2,7 @@
 
 mod chatgpt;
 mod credentials;
+mod id_token;
 mod issuer;
 
 pub use chatgpt::{ChatGpt, SignIn};

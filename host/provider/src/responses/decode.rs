@@ -1,7 +1,8 @@
 //! The stream of a response.
 
+use crate::failure::Failure;
 use serde_json::{Value, json};
-use tidecell_core::event::{Call, Part, ProviderError, Request, Response, Usage};
+use tidecell_core::event::{Call, Part, Request, Response, Usage};
 
 use crate::failure;
 use crate::interface::TextStream;
@@ -23,7 +24,7 @@ impl Assembler {
         Self { freeform: freeform.collect(), ..Self::default() }
     }
 
-    fn complete(&mut self, response: &Value, is_incomplete: bool) -> Result<Response, ProviderError> {
+    fn complete(&mut self, response: &Value, is_incomplete: bool) -> Result<Response, Failure> {
         let reason = string(&response["incomplete_details"]["reason"]);
         if reason == "content_filter" {
             return Err(failure::filtered(reason));
@@ -93,7 +94,7 @@ fn is_reasoning(item: &Value) -> bool {
 }
 
 impl Decoder for Assembler {
-    fn take(&mut self, event: &Value, stream: &TextStream) -> Result<bool, ProviderError> {
+    fn take(&mut self, event: &Value, stream: &TextStream) -> Result<bool, Failure> {
         let response = &event["response"];
         match string(&event["type"]) {
             "response.output_text.delta" | "response.refusal.delta" => stream.push(string(&event["delta"])),

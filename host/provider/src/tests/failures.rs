@@ -7,7 +7,7 @@ fn refusal(status: u16, headers: &[(&'static str, &str)], body: &str) -> Provide
     for &(name, value) in headers {
         map.insert(name, HeaderValue::from_str(value).unwrap());
     }
-    failure::from_status(StatusCode::from_u16(status).unwrap(), &map, body)
+    failure::from_status(StatusCode::from_u16(status).unwrap(), &map, body).error
 }
 
 #[test]

@@ -85,7 +85,7 @@ fn play<D: Decoder + Default>(events: &Value) -> Result<(Option<Response>, Strin
     let stream = TextStream::new(move |text| sink.lock().unwrap().push_str(text));
     let mut decoder = D::default();
     for event in events.as_array().unwrap() {
-        if decoder.take(event, &stream)? {
+        if decoder.take(event, &stream).map_err(|failure| failure.error)? {
             break;
         }
     }

@@ -4,7 +4,7 @@ use super::*;
 
 fn kind_of(status: u16, error: Value) -> FailureKind {
     let body = json!({ "error": error }).to_string();
-    failure::from_status(StatusCode::from_u16(status).unwrap(), &HeaderMap::new(), &body).kind
+    failure::from_status(StatusCode::from_u16(status).unwrap(), &HeaderMap::new(), &body).error.kind
 }
 
 #[test]
@@ -57,7 +57,7 @@ fn what_only_looks_like_an_overflow_or_a_bad_request_is_not_one() {
     }
     let mut wait = HeaderMap::new();
     wait.insert("retry-after", HeaderValue::from_static("1"));
-    assert!(failure::from_status(StatusCode::PAYMENT_REQUIRED, &wait, "{}").is_transient());
+    assert!(failure::from_status(StatusCode::PAYMENT_REQUIRED, &wait, "{}").error.is_transient());
 }
 
 #[test]

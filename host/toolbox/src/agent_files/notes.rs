@@ -9,7 +9,7 @@ use tidecell_policy::BasePolicy;
 
 /// Reads a text file for the model, if the policy allows that.
 pub fn read(policy: &BasePolicy, path: &Path) -> Result<String> {
-    Ok(text::decode(&policy.read_for_model(path)?).replace("\r\n", "\n").replace('\r', "\n"))
+    Ok(text::unix_newlines(&text::decode(&policy.read_for_model(path)?)))
 }
 
 /// The folders that may have an `.agents`, the nearest first: the workspace, those above it in its repository, and the

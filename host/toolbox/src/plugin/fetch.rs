@@ -12,7 +12,7 @@ use tidecell_sandbox::wasm::Sandbox;
 use super::inspect::Inspector;
 use super::record::{Plugin, sha256};
 use super::signature;
-use super::source::Source;
+use super::source::PluginSource;
 use super::store::{Plugins, is_digest};
 
 /// What a plugin must be, and what it may use.
@@ -58,9 +58,14 @@ impl Plugins {
         }
         let key = options.key.as_deref().map(signature::public_key).transpose()?;
         let fetch = async {
-            let source = Source::parse(source)?;
+            let source = PluginSource::parse(source)?;
             let (bytes, name) = match &source {
-                Source::File(path) if path.is_dir() => self.build(path, options).await?,
+                #[cfg(feature = "authoring")]
+                PluginSource::File(path) if path.is_dir() => self.build(path, options).await?,
+                #[cfg(not(feature = "authoring"))]
+                PluginSource::File(path) if path.is_dir() => {
+                    bail!(super::missing_feature("building a project", "authoring"))
+                }
                 _ => (source.fetch(&self.config.host, &progress).await?, source.file_name()),
             };
             if let Some(wanted) = &digest {

@@ -9,7 +9,7 @@ use tidecell_core::grant::Grant;
 
 use super::manifest::{check_name, same_name};
 use super::server::spec::McpServer;
-use super::source::Source;
+use super::source::PluginSource;
 use super::store::Plugins;
 
 const BUILT_IN: &str = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/assets/index.toml"));
@@ -92,7 +92,7 @@ impl Plugins {
     async fn read_index(&self, source: &str) -> Result<Vec<IndexEntry>> {
         // Or else the workspace would choose the file.
         ensure!(source.starts_with('/') || source.contains("://"), "give an absolute path, or an https:// URL");
-        parse(&decode(&Source::parse(source)?.fetch(&self.config.host, &|_, _| {}).await?))
+        parse(&decode(&PluginSource::parse(source)?.fetch(&self.config.host, &|_, _| {}).await?))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Plugins: what they contain, where they come from, and which are installed.
 
+#[cfg(feature = "authoring")]
 mod author;
 pub(crate) mod builtin;
 pub(crate) mod contract;
@@ -11,6 +12,7 @@ mod index;
 mod inspect;
 mod job;
 mod manifest;
+#[cfg(feature = "oci")]
 mod oci;
 mod record;
 mod script;
@@ -19,12 +21,23 @@ mod signature;
 mod source;
 mod store;
 
+#[cfg(feature = "authoring")]
 pub use author::Language;
 pub use fetch::FetchOptions;
 pub use index::IndexEntry;
 pub use manifest::same_name;
 pub(crate) use manifest::{Entry, Export, check_name, check_schema, fold_name};
+#[cfg(feature = "oci")]
+pub use oci::SigningKey;
 pub use record::{Plugin, sha256};
-pub use server::{ListedServer, McpServer, NeedsSignIn, SignInOptions};
-pub use signature::SigningKey;
+#[cfg(feature = "mcp")]
+pub use server::client::{NeedsSignIn, SignInOptions};
+pub use server::{ListedServer, McpServer};
 pub use store::Plugins;
+
+/// The error of a program that was built without one of this crate's features.
+pub(crate) fn missing_feature(what: &str, feature: &str) -> anyhow::Error {
+    anyhow::anyhow!(
+        "{what} needs the `{feature}` feature of the `tidecell` crate, and this program was built without it"
+    )
+}

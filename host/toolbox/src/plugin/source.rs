@@ -9,18 +9,23 @@ use tokio::io::AsyncReadExt;
 use url::Url;
 
 use super::download::{Progress, download};
+#[cfg(feature = "oci")]
 use super::oci;
 
-pub enum Source {
+pub enum PluginSource {
     File(PathBuf),
     Url(Url),
+    #[cfg(feature = "oci")]
     Oci(oci_client::Reference),
 }
 
-impl Source {
+impl PluginSource {
     pub fn parse(text: &str) -> Result<Self> {
         if text.starts_with("oci://") {
+            #[cfg(feature = "oci")]
             return oci::reference(text).map(Self::Oci);
+            #[cfg(not(feature = "oci"))]
+            return Err(super::missing_feature("an oci:// source", "oci"));
         }
         if !text.contains("://") {
             return Ok(Self::File(std::path::absolute(text)?));
@@ -39,6 +44,7 @@ impl Source {
         match self {
             Self::File(path) => path.canonicalize().unwrap_or(path.clone()).display().to_string(),
             Self::Url(url) => url.to_string(),
+            #[cfg(feature = "oci")]
             Self::Oci(reference) => format!("oci://{reference}"),
         }
     }
@@ -47,6 +53,7 @@ impl Source {
         let path = match self {
             Self::File(path) => path,
             Self::Url(url) => Path::new(url.path()),
+            #[cfg(feature = "oci")]
             Self::Oci(reference) => Path::new(reference.repository()),
         };
         path.file_name().unwrap_or_default().to_string_lossy().into()
@@ -67,6 +74,7 @@ impl Source {
                 Ok(bytes)
             }
             Self::Url(url) => download(url.clone(), limits, progress).await,
+            #[cfg(feature = "oci")]
             Self::Oci(reference) => oci::pull(reference, limits, progress).await,
         }
     }
@@ -74,6 +82,7 @@ impl Source {
     /// The text of its minisign signature. For a file, that lies beside it.
     pub async fn signature(&self, limits: &HostLimits) -> Result<String> {
         let beside = match self {
+            #[cfg(feature = "oci")]
             Self::Oci(reference) => return oci::signature(reference).await,
             Self::File(path) => Self::File(path.with_added_extension("minisig")),
             Self::Url(url) => {

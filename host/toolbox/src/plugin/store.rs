@@ -17,12 +17,11 @@ use tidecell_core::private_homes::{PrivateHomes, remove_folder};
 use tidecell_policy::BasePolicy;
 use tidecell_sandbox::wasm::Compiler;
 
+use super::builtin;
 use super::manifest::{MAX_NAME_BYTES, check_name, same_name};
 use super::record::{Code, Plugin};
 use super::server::package::sweep_packages;
 use super::server::spec::McpServer;
-use super::signature::SigningKey;
-use super::{builtin, oci, script};
 use crate::config::Config;
 
 /// A component's record has the first, which every release reads.
@@ -226,19 +225,6 @@ impl Plugins {
             remove_folder(&data)?;
         }
         self.sweep(plugin.ok())
-    }
-
-    /// Publishes a plugin at `oci://REGISTRY/NAME:TAG`, and gives the reference that pins it.
-    pub async fn push(&self, plugin: &Plugin, reference: &str) -> Result<String> {
-        self.push_signed(plugin, reference, None).await
-    }
-
-    /// As [`push`](Self::push), with a signature if there is a key.
-    pub async fn push_signed(&self, plugin: &Plugin, reference: &str, key: Option<&SigningKey>) -> Result<String> {
-        let file = script::with_interpreter(plugin.bytes()?);
-        let signature = key.map(|key| key.sign(&file)).transpose()?;
-        let pushed = oci::push(&oci::reference(reference)?, file, signature).await;
-        pushed.with_context(|| format!("cannot push to {reference}"))
     }
 
     fn lock(&self) -> Result<File> {

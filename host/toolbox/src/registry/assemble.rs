@@ -1,5 +1,6 @@
 //! Decides which tools there are. It compiles and runs nothing.
 
+use crate::plugin::missing_feature;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -169,6 +170,11 @@ fn gather_plugins(options: &ToolboxOptions, installed: &Plugins, warnings: &mut 
     for plugin in &options.plugins {
         check_new_name(plugin.name(), plugins.iter().map(Plugin::name))?;
         plugins.push(plugin.clone());
+    }
+    if cfg!(not(feature = "mcp")) {
+        for server in plugins.extract_if(.., |plugin| plugin.server().is_some()) {
+            warnings.push(format!("{} is left out: {}", server.name(), missing_feature("an MCP server", "mcp")));
+        }
     }
     Ok(plugins)
 }

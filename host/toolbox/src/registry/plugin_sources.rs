@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use tidecell_core::limit::seconds;
 use tidecell_core::temp::LazyTempFolder;
 use tidecell_policy::{BasePolicy, Policy};
 use tidecell_sandbox::capability::process::LazyConfiner;
@@ -16,8 +15,8 @@ use super::toolbox::Toolbox;
 use crate::agent_files::skills::Skill;
 use crate::pipeline::workspace::Workspace;
 use crate::plugin::Plugin;
-use crate::sources::server::{IDLE_SECONDS, ServerSource};
-use crate::sources::source::Source;
+#[cfg(feature = "mcp")]
+use crate::sources::server::ServerSource;
 use crate::sources::wasm::{Remote, WasmSource};
 
 pub(super) struct PluginSources<'a> {
@@ -43,21 +42,22 @@ impl PluginSources<'_> {
         if let Some(running) = self.unchanged_server(&plugin, &policy) {
             return Ok(running);
         }
-        let runner = self.runner(plugin, confiner, &policy);
-        Ok(RegisteredSource::new(runner, Arc::new(policy)))
+        #[cfg(feature = "mcp")]
+        if let Some(server) = plugin.server().cloned() {
+            let idle_seconds = self.options.settings(plugin.name()).and_then(|settings| settings.idle_seconds);
+            let runner = Arc::new(ServerSource::new(plugin, server, &policy, idle_seconds));
+            return Ok(RegisteredSource::new(runner, Arc::new(policy)));
+        }
+        Ok(RegisteredSource::new(Arc::new(self.wasm_source(plugin, confiner)), Arc::new(policy)))
     }
 
-    fn runner(&self, plugin: Plugin, confiner: LazyConfiner, policy: &Policy) -> Arc<dyn Source> {
-        if let Some(server) = plugin.server().cloned() {
-            let idle = self.options.settings(plugin.name()).and_then(|settings| settings.idle_seconds);
-            return Arc::new(ServerSource::new(plugin, server, policy, seconds(idle.unwrap_or(IDLE_SECONDS))));
-        }
+    fn wasm_source(&self, plugin: Plugin, confiner: LazyConfiner) -> WasmSource {
         let remote = self
             .options
             .workers_for(&plugin)
             .map(|runner| Remote { runner: runner.clone(), settings: self.options.variables(plugin.name()) });
         let source = WasmSource::new(plugin, confiner, self.compiler.clone(), self.workspace.clone());
-        Arc::new(source.with_remote(remote))
+        source.with_remote(remote)
     }
 
     fn older_source(&self, is_same: impl Fn(&Plugin) -> bool) -> Option<&Arc<RegisteredSource>> {

@@ -1,6 +1,7 @@
 //! A hook's command as a source of one tool, which has no name in the toolbox.
 
 use std::sync::Arc;
+use tidecell_core::event::text::Utf8Stream;
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
@@ -37,17 +38,12 @@ impl ToolSource for HookCommand {
             // It need not read that.
             tokio::spawn(async move { stdin.write_all(input.as_bytes()).await });
         }
-        let mut decoder = encoding_rs::UTF_8.new_decoder();
-        let mut show = |bytes: &[u8], is_last| {
-            let mut text = String::with_capacity(bytes.len() * 3 + 8);
-            let _ = decoder.decode_to_string(bytes, &mut text, is_last);
-            context.output(&text)
-        };
+        let mut decoder = Utf8Stream::default();
         loop {
             match child.next().await {
-                Update::Stdout(bytes) | Update::Stderr(bytes) => show(&bytes, false)?,
+                Update::Stdout(bytes) | Update::Stderr(bytes) => context.output(&decoder.push(&bytes))?,
                 Update::Exit(status) => {
-                    show(&[], true)?;
+                    context.output(&decoder.finish())?;
                     ensure!(status == 0, "exit status {status}");
                     return Ok(Outcome::new(Status::Ok, Vec::new()));
                 }

@@ -7,6 +7,7 @@ pub(crate) mod hook_command;
 pub(crate) mod job;
 pub(crate) mod outputs;
 pub(crate) mod remote;
+#[cfg(feature = "mcp")]
 pub(crate) mod server;
 pub(crate) mod source;
 pub(crate) mod wasm;

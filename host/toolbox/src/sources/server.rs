@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
+use tidecell_core::limit::seconds;
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
@@ -15,10 +16,11 @@ use tokio::sync::Mutex;
 use super::source::{ResolvedCall, Source, ToolSource};
 use crate::pipeline::context::CallContext;
 use crate::pipeline::scrub::scrub_outcome;
-use crate::plugin::server::{Connection, McpServer};
+use crate::plugin::server::McpServer;
+use crate::plugin::server::client::Connection;
 use crate::plugin::{Entry, Export, Plugin};
 
-pub(crate) const IDLE_SECONDS: f64 = 600.0;
+const IDLE_SECONDS: f64 = 600.0;
 
 type Slot = Mutex<Option<Arc<Connection>>>;
 
@@ -33,7 +35,8 @@ pub(crate) struct ServerSource {
 }
 
 impl ServerSource {
-    pub fn new(plugin: Plugin, server: McpServer, policy: &Policy, idle: Duration) -> Self {
+    pub fn new(plugin: Plugin, server: McpServer, policy: &Policy, idle_seconds: Option<f64>) -> Self {
+        let idle = seconds(idle_seconds.unwrap_or(IDLE_SECONDS));
         let is_contained = policy.base.read_only && policy.net.is_empty() && !server.is_remote();
         let contained = is_contained.then(|| Arc::new(policy.frozen()));
         Self { plugin, server, contained, confiner: LazyConfiner::default(), idle, running: Arc::default() }

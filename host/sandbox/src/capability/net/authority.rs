@@ -4,6 +4,8 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex};
+use std::time::Duration;
+use tidecell_core::event::Time;
 
 use anyhow::{Result, anyhow};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -104,11 +106,13 @@ fn java_store(certificates: &[CertificateDer]) -> Result<Vec<u8>> {
 }
 
 fn parameters(name: &str, hosts: Vec<String>) -> Result<CertificateParams> {
+    const YEAR: Duration = Duration::from_secs(365 * 86_400);
+
     let mut parameters = CertificateParams::new(hosts)?;
     parameters.distinguished_name.push(DnType::CommonName, name);
     // Apple's clients refuse one that lasts over 825 days.
-    let today = jiff::Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::UTC).date();
-    let day = |years: i32| date_time_ymd(i32::from(today.year()) + years, today.month().cast_unsigned(), 1);
-    (parameters.not_before, parameters.not_after) = (day(-1), day(1));
+    let now = date_time_ymd(1970, 1, 1) + Duration::from_millis(Time::of_system().as_millis());
+    parameters.not_before = now - YEAR;
+    parameters.not_after = now + YEAR;
     Ok(parameters)
 }

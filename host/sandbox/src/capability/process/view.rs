@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use tidecell_policy::keep_outermost;
 
 use anyhow::{Result, ensure};
 use tidecell_core::grant::{PrivateFile, private_file};
@@ -75,8 +76,7 @@ impl View {
         }
 
         let mut tools: Vec<_> = toolchains.paths.iter().cloned().chain(caches).collect();
-        tools.sort();
-        tools.dedup_by(|inner, outer| inner.starts_with(outer));
+        keep_outermost(&mut tools);
         tools.retain(|tool| !view.granted.iter().any(|(path, _)| tool.starts_with(path)));
         view.tools = tools;
         view.granted.extend(guard.paths.iter().cloned());
@@ -97,8 +97,7 @@ impl View {
             .chain(base.user_home.clone());
         view.hidden =
             secrets.filter(|path| view.tools.iter().any(|tool| path.starts_with(tool)) && path.exists()).collect();
-        view.hidden.sort();
-        view.hidden.dedup_by(|inner, outer| inner.starts_with(outer));
+        keep_outermost(&mut view.hidden);
         view
     }
 
@@ -115,8 +114,7 @@ impl View {
                 roots.push(stem.clone());
             }
         }
-        roots.sort();
-        roots.dedup_by(|inner, outer| inner.starts_with(outer));
+        keep_outermost(&mut roots);
         for path in hidden.find(&roots) {
             self.granted.retain(|(granted, _)| !granted.starts_with(&path) || *granted == path);
             self.tools.retain(|tool| !tool.starts_with(&path) || *tool == path);
@@ -142,8 +140,7 @@ impl View {
         let is_own = |path: &Path| policy.base.state.iter().any(|state| path.starts_with(state));
         let writable = self.granted.iter().filter(|(path, writable)| *writable && !is_own(path));
         let mut folders: Vec<_> = writable.map(|(path, _)| path.clone()).collect();
-        folders.sort();
-        folders.dedup_by(|inner, outer| inner.starts_with(outer));
+        keep_outermost(&mut folders);
         folders
     }
 

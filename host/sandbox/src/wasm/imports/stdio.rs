@@ -1,6 +1,7 @@
 //! A guest's standard output and error. Neither ever reaches the host's own.
 
 use std::sync::{Arc, Mutex};
+use tidecell_core::event::text::Utf8Stream;
 
 use bytes::Bytes;
 use tidecell_core::limit::Limit;
@@ -21,8 +22,7 @@ pub(crate) struct Stream {
 }
 
 struct State {
-    /// It holds a character that two writes split.
-    decoder: encoding_rs::Decoder,
+    decoder: Utf8Stream,
     /// All that a program has printed, in case that proves to be no text.
     copy: Option<Vec<u8>>,
     has_zero: bool,
@@ -30,7 +30,7 @@ struct State {
 
 impl Stream {
     pub fn out(monitor: Arc<Monitor>, may_be_binary: bool) -> Self {
-        let decoder = encoding_rs::UTF_8.new_decoder_without_bom_handling();
+        let decoder = Utf8Stream::default();
         let state = State { decoder, copy: may_be_binary.then(Vec::new), has_zero: false };
         Self { monitor, is_log: false, state: Arc::new(Mutex::new(state)) }
     }
@@ -55,8 +55,7 @@ impl Stream {
         if *has_zero {
             return self.monitor.meter.charge(Limit::OutputMb, bytes.len() as u64);
         }
-        let mut text = String::with_capacity(bytes.len() * 3 + 8);
-        let _ = decoder.decode_to_string(bytes, &mut text, false);
+        let text = decoder.push(bytes);
         if self.is_log { self.monitor.log(&text) } else { self.monitor.output(&text) }
     }
 }

@@ -39,7 +39,7 @@ impl Language {
         let remedy = match self {
             Self::Rust => "rustup target add wasm32-wasip2",
             Self::Python => "apt install python3-venv (or any Python from 3.11 on)",
-            Self::Js => "apt install npm (a project that has rolldown.config.js also needs `npm install`)",
+            Self::Js => "apt install npm",
             Self::Go => "conda install -c conda-forge go-nocgo (or any Go from 1.26 on: https://go.dev/dl)",
             Self::C => "apt install clang-19 lld-19 wasi-libc libclang-rt-19-dev-wasm32 (or set WASI_SDK_PATH)",
         };

@@ -57,8 +57,8 @@ impl Project {
     pub fn assemble(&self) -> Result<Vec<u8>> {
         let mut component = match self.language {
             Language::Go | Language::C => return World::read(&self.path)?.wrap(self.read(CORE_MODULE)?),
-            Language::Js if !self.folder.exists("rolldown.config.js") => builtin::quickjs().to_vec(),
-            Language::Js | Language::Rust => return self.read(COMPONENT),
+            Language::Js => builtin::quickjs().to_vec(),
+            Language::Rust => return self.read(COMPONENT),
             Language::Python => self.read(COMPONENT)?,
         };
         if self.folder.exists(SCRIPT) {

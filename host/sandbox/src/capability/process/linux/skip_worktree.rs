@@ -6,6 +6,7 @@ use std::fs::{File, OpenOptions};
 use std::io::{Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use tidecell_policy::git::work_tree_of;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -40,8 +41,7 @@ impl MaskedInGit {
     ) -> Option<Self> {
         let mut paths = BTreeMap::<PathBuf, Vec<String>>::new();
         for masked in &view.masked {
-            let mut above = masked.ancestors().skip(1).take_while(|folder| view.shows(folder));
-            if let Some(tree) = above.find(|folder| folder.join(".git").exists()) {
+            if let Some(tree) = masked.parent().and_then(work_tree_of).filter(|tree| view.shows(tree)) {
                 paths.entry(tree.into()).or_default().push(masked.strip_prefix(tree).ok()?.to_string_lossy().into());
             }
         }

@@ -23,11 +23,11 @@ use tokio_util::sync::DropGuard;
 
 use super::oauth::{self, NeedsSignIn};
 use super::relay::{Client, Relay};
-use super::spec::McpServer;
 use super::stdio::Stdio;
 use super::tools;
 use crate::plugin::contract::native;
 use crate::plugin::record::Plugin;
+use crate::plugin::server::spec::McpServer;
 
 const START_PATIENCE: Duration = Duration::from_secs(60);
 /// For a server that was given up on, to show that it still listens.
@@ -66,7 +66,7 @@ impl Connection {
         };
         let monitor = Monitor::new(policy.clone(), scope, relay.clone(), relay.clone());
         monitor.recording().set_journal(call.recording().journal());
-        let (attendance, mut hints) = (relay.attend(call), None);
+        let (active, mut hints) = (relay.add_call(call), None);
         let start = async {
             if let Some(url) = &server.url {
                 return Ok(Client(relay.clone()).serve(oauth::transport(server, url, &monitor).await?).await);
@@ -85,7 +85,7 @@ impl Connection {
         };
         let failure = match tokio::time::timeout(START_PATIENCE, start).await {
             Ok(Ok(Ok(service))) => {
-                drop(attendance);
+                drop(active);
                 return Ok(Self { service, server: server.clone(), relay, monitor, hints, _end });
             }
             Ok(Ok(Err(error))) if error.is_authorization_required() || error.auth_challenge().is_some() => {
@@ -141,7 +141,7 @@ impl Connection {
     }
 
     pub async fn call(&self, tool: &str, arguments: &Value, call: &Arc<Monitor>) -> Result<Outcome> {
-        let attendance = self.relay.attend(call);
+        let active = self.relay.add_call(call);
         self.monitor.forget_reports();
         if let Some(journal) = call.recording().journal() {
             self.monitor.recording().set_journal(Some(journal));
@@ -154,7 +154,7 @@ impl Connection {
         let request = ClientRequest::CallToolRequest(CallToolRequest::new(parameters));
         let answered = async {
             let sent = self.service.send_cancellable_request(request, PeerRequestOptions::no_options()).await?;
-            attendance.follow(sent.progress_token.clone());
+            active.follow(sent.progress_token.clone());
             let mut pending = Pending { connection: self, call, request: Some(sent.id.clone()) };
             let answer = sent.await_response().await;
             pending.request = None;

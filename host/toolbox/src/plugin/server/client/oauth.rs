@@ -19,8 +19,8 @@ use tidecell_policy::{Monitor, Policy, Scrubber};
 use tidecell_provider::Credentials;
 use url::Url;
 
-use super::placeholders::substitute;
-use super::spec::McpServer;
+use crate::plugin::server::placeholders::substitute;
+use crate::plugin::server::spec::McpServer;
 use crate::plugin::store::Plugins;
 
 /// A shorter word would be found by chance.

@@ -10,19 +10,19 @@ use tidecell_policy::{BasePolicy, EnvSecrets, Hidden, Monitor, Policy, Scrubber,
 use tidecell_sandbox::capability::process::LazyConfiner;
 
 use super::connection::Connection;
-use super::package::{Installed, Package};
-use super::spec::McpServer;
 use super::tools;
 use crate::plugin::job::{self, monitor};
 use crate::plugin::manifest::{Manifest, check_name, same_name};
 use crate::plugin::record::{Code, Plugin, sha256};
+use crate::plugin::server::package::{Installed, Package};
+use crate::plugin::server::spec::McpServer;
 use crate::plugin::store::Plugins;
 
 impl Plugins {
     /// Makes a plugin of an MCP server. It has `grants`, and is not installed.
     ///
     /// Its package is installed confined. It is then started in `workspace` with those grants,
-    /// to list its tools. If a remote one wants a sign-in first, the error is a [`NeedsSignIn`](crate::NeedsSignIn).
+    /// to list its tools. If a remote one wants a sign-in first, the error is a [`NeedsSignIn`](super::NeedsSignIn).
     pub async fn fetch_server(
         &self,
         name: &str,

@@ -34,9 +34,9 @@ struct State {
 }
 
 /// A call's presence, until it is dropped.
-pub(super) struct Attendance<'a>(&'a Relay, &'a Arc<Monitor>);
+pub(super) struct ActiveCall<'a>(&'a Relay, &'a Arc<Monitor>);
 
-impl Drop for Attendance<'_> {
+impl Drop for ActiveCall<'_> {
     fn drop(&mut self) {
         let mut state = lock(&self.0.state);
         state.calls.retain(|(call, _)| !Arc::ptr_eq(call, self.1));
@@ -44,7 +44,7 @@ impl Drop for Attendance<'_> {
     }
 }
 
-impl Attendance<'_> {
+impl ActiveCall<'_> {
     pub fn follow(&self, token: ProgressToken) {
         let mut state = lock(&self.0.state);
         if let Some((_, own)) = state.calls.iter_mut().find(|(call, _)| Arc::ptr_eq(call, self.1)) {
@@ -54,11 +54,11 @@ impl Attendance<'_> {
 }
 
 impl Relay {
-    pub fn attend<'a>(&'a self, call: &'a Arc<Monitor>) -> Attendance<'a> {
+    pub fn add_call<'a>(&'a self, call: &'a Arc<Monitor>) -> ActiveCall<'a> {
         let mut state = lock(&self.state);
         state.calls.push((call.clone(), None));
         state.chatter = 0;
-        Attendance(self, call)
+        ActiveCall(self, call)
     }
 
     fn calls(&self) -> Vec<Arc<Monitor>> {

@@ -1,8 +1,13 @@
 //! OCI registries, in the CNCF layout for Wasm artifacts.
 
+mod push;
+mod signing_key;
+
+pub use signing_key::SigningKey;
+
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use docker_credential::DockerCredential;
 use oci_client::client::{ClientConfig, ClientProtocol};
@@ -10,13 +15,13 @@ use oci_client::errors::OciDistributionError;
 use oci_client::manifest::ImageIndexEntry;
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference};
-use oci_wasm::{WasmClient, WasmConfig};
 use tidecell_core::grant::Origin;
 use tidecell_core::limit::HostLimits;
 use tidecell_core::programs::is_trusted;
 
 use super::download::{Progress, STALL_TIMEOUT, receive};
 
+const WASM_LAYER: &str = "application/wasm";
 const HELPER: &str = "docker-credential-";
 /// The manifest's annotation that holds the file's minisign signature. That is in Base64, as the client cannot
 /// write a line break there.
@@ -97,7 +102,7 @@ pub(super) async fn pull(reference: &Reference, limits: &HostLimits, progress: P
     let (client, credentials) = connect(reference)?;
     let (manifest, _) = client.pull_image_manifest(reference, &credentials).await.map_err(explain)?;
     // `oras push` labels a file as a tar layer unless told otherwise, so a lone layer is taken for what it holds.
-    let labelled = manifest.layers.iter().find(|layer| layer.media_type == oci_wasm::WASM_LAYER_MEDIA_TYPE);
+    let labelled = manifest.layers.iter().find(|layer| layer.media_type == WASM_LAYER);
     let layer = labelled.or(manifest.layers.first().filter(|_| manifest.layers.len() == 1));
     let layer = layer.context("it has no application/wasm layer; is it a container image?")?;
     limits.check_component_size(layer.size.unsigned_abs())?;
@@ -110,20 +115,4 @@ pub(super) async fn signature(reference: &Reference) -> Result<String> {
     let (manifest, _) = client.pull_image_manifest(reference, &credentials).await.map_err(explain)?;
     let encoded = manifest.annotations.unwrap_or_default().remove(SIGNATURE).context("it has no signature")?;
     Ok(String::from_utf8(BASE64_STANDARD.decode(encoded)?)?)
-}
-
-/// Gives the reference that pins what was pushed.
-pub(super) async fn push(reference: &Reference, bytes: Vec<u8>, signature: Option<String>) -> Result<String> {
-    ensure!(reference.digest().is_none(), "push to a tag; the registry works out the digest");
-    let (client, credentials) = connect(reference)?;
-    let describe = if wasmparser::Parser::is_component(&bytes) {
-        WasmConfig::from_raw_component
-    } else {
-        WasmConfig::from_raw_module
-    };
-    let (config, layer) = describe(bytes, None)?;
-    let annotations = signature.map(|signature| [(SIGNATURE.into(), BASE64_STANDARD.encode(signature))].into());
-    WasmClient::new(client.clone()).push(reference, &credentials, layer, config, annotations).await.map_err(explain)?;
-    let digest = client.fetch_manifest_digest(reference, &credentials).await.map_err(explain)?;
-    Ok(format!("oci://{}/{}@{digest}", reference.registry(), reference.repository()))
 }

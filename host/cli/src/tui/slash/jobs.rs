@@ -1,0 +1,39 @@
+//! `/jobs`.
+
+use anyhow::{Context, Result, ensure};
+use ratatui::style::Stylize;
+use ratatui::text::Line;
+
+use super::SlashCommand;
+use crate::tui::app::App;
+use crate::tui::overlay::Overlay;
+use crate::tui::picker::Choice;
+
+/// How much of an ended call's output opening it prints.
+const OPENED_LINES: usize = 1_000;
+
+/// The running calls first, and the latest first.
+pub fn list(app: &mut App) -> Result<()> {
+    let mut calls: Vec<_> = app.conversation.calls.iter().rev().collect();
+    ensure!(!calls.is_empty(), "there are no calls yet");
+    calls.sort_by_key(|call| !call.is_running());
+    let mut choices = Vec::new();
+    for call in calls {
+        let state = call.status.map_or("running".into(), |status| status.to_string());
+        choices.push(Choice { label: call.label(), ..Choice::new(&call.id, state) });
+    }
+    app.choose(SlashCommand::Jobs, "enter opens · ctrl+x cancels", choices);
+    Ok(())
+}
+
+pub fn open(app: &mut App, id: &str) -> Result<()> {
+    let call = app.conversation.call(id).with_context(|| format!("there is no call {id}"))?;
+    if call.is_running() {
+        app.overlay = Some(Overlay::Call(id.into()));
+    } else {
+        let mut lines = vec![Line::default(), Line::from(call.label()).bold()];
+        lines.extend(call.tail(OPENED_LINES));
+        app.conversation.show(lines);
+    }
+    Ok(())
+}

@@ -1,0 +1,115 @@
+//! The slash commands. A new one needs a variant, a row in `COMMANDS` and an arm in `run`.
+
+mod jobs;
+pub mod login;
+mod model;
+pub mod permissions;
+mod sessions;
+pub mod undo;
+
+use anyhow::{Context, Result};
+use ratatui::style::Stylize;
+use ratatui::text::Line;
+use tidecell_runtime::InputKind;
+
+use super::app::App;
+use super::keys::KEYS;
+use crate::exit::Exit;
+use crate::{commands, look};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum SlashCommand {
+    Help,
+    Diff,
+    Undo,
+    Redo,
+    Permissions,
+    Model,
+    Login,
+    Effort,
+    Tools,
+    Jobs,
+    Compact,
+    Resume,
+    Fork,
+    New,
+    Quit,
+}
+
+/// Each with its name and what it does, as `/help` and the completion list them.
+#[rustfmt::skip]
+pub const COMMANDS: &[(SlashCommand, &str, &str)] = &[
+    (SlashCommand::Help, "/help", "show commands and keys"),
+    (SlashCommand::Diff, "/diff", "show what this session has changed"),
+    (SlashCommand::Undo, "/undo", "take the last message back; or N, or list"),
+    (SlashCommand::Redo, "/redo", "take the last undo back"),
+    (SlashCommand::Permissions, "/permissions", "show and change the mode and the grants"),
+    (SlashCommand::Model, "/model", "change the model"),
+    (SlashCommand::Login, "/login", "connect a provider"),
+    (SlashCommand::Effort, "/effort", "change how hard it thinks"),
+    (SlashCommand::Tools, "/tools", "list the tools"),
+    (SlashCommand::Jobs, "/jobs", "open or cancel a call"),
+    (SlashCommand::Compact, "/compact", "summarise older turns"),
+    (SlashCommand::Resume, "/resume", "go on with another session"),
+    (SlashCommand::Fork, "/fork", "go on in a copy of this session"),
+    (SlashCommand::New, "/new", "start a new session"),
+    (SlashCommand::Quit, "/quit", "stop all calls and leave"),
+];
+
+impl SlashCommand {
+    pub fn named(name: &str) -> Result<Self> {
+        if name == "/exit" {
+            return Ok(Self::Quit);
+        }
+        let row = COMMANDS.iter().find(|(_, known, _)| *known == name);
+        let (command, ..) = row.with_context(|| format!("there is no command {name}. /help lists them"))?;
+        Ok(*command)
+    }
+
+    /// `argument` is the rest of the line, or what the user has picked from the command's list.
+    pub async fn run(self, app: &mut App, argument: &str) -> Result<()> {
+        match self {
+            Self::Help => help(app),
+            Self::Diff if argument.is_empty() => undo::show_diff(app, Some(1)).await?,
+            Self::Diff => {
+                let from = argument.parse().context("give a message's number")?;
+                undo::show_diff(app, Some(from)).await?;
+            }
+            Self::Undo => undo::undo(app, argument).await?,
+            Self::Redo => undo::redo(app, argument).await?,
+            Self::Permissions => permissions::permissions(app, argument)?,
+            Self::Model => model::model(app, argument)?,
+            Self::Login => login::login(app, argument).await?,
+            Self::Effort => model::effort(app, argument)?,
+            Self::Tools => tools(app),
+            Self::Jobs if argument.is_empty() => jobs::list(app)?,
+            Self::Jobs => jobs::open(app, argument)?,
+            Self::Compact => {
+                let agent = app.agent().context("there is nothing to compact yet")?;
+                agent.send(InputKind::Compact);
+            }
+            Self::Resume if argument.is_empty() => sessions::list(app)?,
+            Self::Resume => sessions::resume(app, argument).await?,
+            Self::Fork => sessions::fork(app).await?,
+            Self::New => sessions::start_new(app).await,
+            Self::Quit => app.exit = Some(Exit::Success),
+        }
+        Ok(())
+    }
+}
+
+fn help(app: &mut App) {
+    let commands = COMMANDS.iter().map(|(_, name, help)| (*name, *help));
+    let rows = commands.chain([("", "")]).chain(KEYS);
+    let rows: Vec<_> = rows.map(|(name, help)| vec![name.into(), help.into()]).collect();
+    app.conversation.say(look::table(&rows));
+}
+
+fn tools(app: &mut App) {
+    let tools: Vec<_> = app.toolbox.tools().cloned().collect();
+    let mut lines = vec![Line::default()];
+    for line in commands::tools::table(&tools).lines() {
+        lines.push(Line::from(line.to_owned()).dim());
+    }
+    app.conversation.show(lines);
+}

@@ -1,0 +1,89 @@
+//! `/diff`, `/undo` and `/redo`.
+
+use anyhow::{Context, Result, bail, ensure};
+use tidecell_runtime::Rewound;
+
+use super::SlashCommand;
+use crate::changes;
+use crate::tui::app::App;
+use crate::tui::picker::Choice;
+
+fn session(app: &App) -> Result<String> {
+    Ok(app.agent().filter(|_| !app.is_touring).context("no message has been sent yet")?.session().into())
+}
+
+/// From a message on, or else of the last one that has changed something.
+pub async fn show_diff(app: &mut App, from: Option<usize>) -> Result<()> {
+    let (sessions, id) = (app.setup.sessions(), session(app)?);
+    let diff = move || {
+        let count = sessions.read(&id)?.messages().len();
+        let mut tries = from.map_or(1..=count, |from| from..=from).rev().map(|from| sessions.diff(&id, from));
+        tries.find(|files| !files.as_ref().is_ok_and(Vec::is_empty)).unwrap_or(Ok(Vec::new()))
+    };
+    let files = tokio::task::spawn_blocking(diff).await??;
+    if files.is_empty() {
+        app.conversation.say("No file has been changed.");
+    }
+    app.conversation.show_whole(files);
+    Ok(())
+}
+
+pub async fn undo(app: &mut App, argument: &str) -> Result<()> {
+    let (sessions, id) = (app.setup.sessions(), session(app)?);
+    if argument == "list" {
+        let session = sessions.read(&id)?;
+        let choice = |(place, text): (usize, &str)| {
+            let number = (place + 1).to_string();
+            Choice { label: format!("{number}. {text}"), ..Choice::new(number, "") }
+        };
+        let choices = session.messages().into_iter().enumerate().rev().map(choice).collect();
+        app.choose(SlashCommand::Undo, "Go back to before", choices);
+        return Ok(());
+    }
+    let (to, force) = parse(argument)?;
+    // A refusal must not cost the calls that are running.
+    let own = sessions.clone();
+    tokio::task::spawn_blocking(move || own.check_undo(&id, to, force)).await??;
+    let rewound = rewind(app, "Undid", move |id| sessions.undo(id, to, force)).await?;
+    app.composer.restore(&rewound.message);
+    app.conversation.say("Your message is below. To take this back instead, ctrl+c and /redo.");
+    Ok(())
+}
+
+pub async fn redo(app: &mut App, argument: &str) -> Result<()> {
+    let (sessions, (to, force)) = (app.setup.sessions(), parse(argument)?);
+    ensure!(to.is_none(), "/redo takes back one undo at a time, and no number");
+    let (own, id) = (sessions.clone(), session(app)?);
+    tokio::task::spawn_blocking(move || own.check_redo(&id, force)).await??;
+    rewind(app, "Redid", move |id| sessions.redo(id, force)).await.map(drop)
+}
+
+/// Stops the run, as nothing may change files meanwhile, and starts it again.
+async fn rewind(
+    app: &mut App,
+    verb: &str,
+    rewind: impl FnOnce(&str) -> Result<Rewound> + Send + 'static,
+) -> Result<Rewound> {
+    let id = session(app)?;
+    app.leave().await;
+    let own = id.clone();
+    let rewound = tokio::task::spawn_blocking(move || rewind(&own)).await?;
+    app.reopen(&id, 0).await?;
+    let rewound = rewound?;
+    app.conversation.say(changes::restored(verb, &rewound.message, &rewound.restored, app.toolbox.workspace()));
+    rewound.restored.notes.iter().for_each(|note| app.conversation.warn(note.clone()));
+    Ok(rewound)
+}
+
+/// A message's number, and whether to force.
+fn parse(argument: &str) -> Result<(Option<usize>, bool)> {
+    let (mut number, mut force) = (None, false);
+    for word in argument.split_whitespace().filter(|word| *word != "--to") {
+        match word.parse() {
+            Ok(given) => number = Some(given),
+            Err(_) if word.trim_start_matches('-') == "force" => force = true,
+            Err(_) => bail!("give a message's number, --force, or both. `/undo list` shows the numbers"),
+        }
+    }
+    Ok((number, force))
+}
