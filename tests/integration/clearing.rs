@@ -4,12 +4,27 @@ use crate::support::*;
 
 fn long_session(world: &World, model: &str, flags: &[&str]) -> (Ran, Server) {
     let server = in_turns(|turn, request| match turn {
-        0..=29 => request
-            .reply("", &[(&format!("c{turn}"), "shell", bash(format!("yes tide-$(({turn} + 100)) | head -n 900")))]),
+        0..=29 => request.reply(
+            "",
+            &[(
+                &format!("c{turn}"),
+                "shell",
+                bash(format!("yes tide-$(({turn} + 100)) | head -n 900")),
+            )],
+        ),
         31 => request.reply("", &[("back", "job", json!({ "call": "c0" }))]),
         _ => request.reply("Done.", &[]),
     });
-    (ask(world, model, &server, &[flags, &["--unconfined", "--blocking", "Go."]].concat()).ok(), server)
+    (
+        ask(
+            world,
+            model,
+            &server,
+            &[flags, &["--unconfined", "--blocking", "Go."]].concat(),
+        )
+        .ok(),
+        server,
+    )
 }
 
 #[test]
@@ -18,18 +33,37 @@ fn a_cleared_result_is_gone_from_requests_and_comes_back_after_a_resume() {
         let world = World::new();
         let (ran, server) = long_session(&world, model, &[]);
         assert_eq!(ran.of_type("context.cleared")[0]["calls"][0], "c0");
-        assert!(!last_body(&server).contains("tide-100") && last_body(&server).contains("tide-120"));
+        assert!(
+            !last_body(&server).contains("tide-100") && last_body(&server).contains("tide-120")
+        );
 
-        let resumed = ask(&world, model, &server, &["--unconfined", "--blocking", "--continue", "Again."]).ok();
-        assert_eq!(resumed.finished("back").ok().matches("tide-100").count(), 900);
+        let resumed = ask(
+            &world,
+            model,
+            &server,
+            &["--unconfined", "--blocking", "--continue", "Again."],
+        )
+        .ok();
+        assert_eq!(
+            resumed.finished("back").ok().matches("tide-100").count(),
+            900
+        );
         assert_each_extends_the_last(&server.requests()[30..]);
 
-        let stats = world.run(&["session", "stats", "--json", &ran.session()]).ok().events().remove(0);
+        let stats = world
+            .run(&["session", "stats", "--json", &ran.session()])
+            .ok()
+            .events()
+            .remove(0);
         assert!(
-            stats["shares"][0]["kind"] == "shell results" && stats["clearing"]["saved"].as_u64() > Some(50_000),
+            stats["shares"][0]["kind"] == "shell results"
+                && stats["clearing"]["saved"].as_u64() > Some(50_000),
             "{stats}"
         );
-        assert_holds(&world.run(&["session", "show", &ran.session()]).ok().stdout, &["tide-100"]);
+        assert_holds(
+            &world.run(&["session", "show", &ran.session()]).ok().stdout,
+            &["tide-100"],
+        );
     }
 }
 
@@ -44,10 +78,18 @@ fn the_flag_or_the_config_keeps_every_result() {
 
 #[test]
 fn the_prompt_and_the_default_tools_take_under_a_thousand_tokens() {
-    for model in ["anthropic/claude-sonnet-5-6", "openai/gpt-6.2-sol", "compatible/gpt-6.2-sol"] {
+    for model in [
+        "anthropic/claude-sonnet-5-6",
+        "openai/gpt-6.2-sol",
+        "compatible/gpt-6.2-sol",
+    ] {
         let server = calling(Vec::new());
         ask(&World::new(), model, &server, &["Hi."]).ok();
-        let bytes: usize = server.requests()[0].prompt().iter().map(|part| part.to_string().len()).sum();
+        let bytes: usize = server.requests()[0]
+            .prompt()
+            .iter()
+            .map(|part| part.to_string().len())
+            .sum();
         assert!(bytes / 4 <= 1_000, "{model}: {bytes} bytes");
     }
 }

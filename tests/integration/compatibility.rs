@@ -15,7 +15,10 @@ use std::path::Path;
 
 use crate::support::*;
 
-const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/release-4f396d2");
+const FIXTURE: &str = concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/tests/fixtures/release-4f396d2"
+);
 const ID: &str = "c7428146c9a2";
 const TASK: &str = "Mend the tide table and publish it.";
 
@@ -25,7 +28,10 @@ fn upgraded() -> World {
         for entry in from.read_dir().unwrap().map(Result::unwrap) {
             match entry.path().is_dir() {
                 true => copy(world, &entry.path(), &to.join(entry.file_name())),
-                false => drop(world.write(to.join(entry.file_name()), std::fs::read(entry.path()).unwrap())),
+                false => drop(world.write(
+                    to.join(entry.file_name()),
+                    std::fs::read(entry.path()).unwrap(),
+                )),
             }
         }
     }
@@ -44,7 +50,11 @@ fn printed(world: &World, args: &[&str]) -> Value {
 
 /// One field of each item of a list.
 fn each(list: &Value, key: &str) -> Value {
-    list.as_array().unwrap().iter().map(|item| item[key].clone()).collect()
+    list.as_array()
+        .unwrap()
+        .iter()
+        .map(|item| item[key].clone())
+        .collect()
 }
 
 #[test]
@@ -52,9 +62,17 @@ fn its_config_loads_without_a_warning_and_chooses_the_tools() {
     let names = each(&printed(&upgraded(), &["tools"]), "name");
     let is_offered = |tool: &str| names.as_array().unwrap().contains(&json!(tool));
 
-    assert!(["shell", "demo_say", "sides_right_pick"].into_iter().all(is_offered), "{names}");
+    assert!(
+        ["shell", "demo_say", "sides_right_pick"]
+            .into_iter()
+            .all(is_offered),
+        "{names}"
+    );
     assert!(!is_offered("sides_left_pick"), "it is in `disabled_tools`");
-    assert!(!is_offered("fetch"), "there is a net grant, but its plugin is not enabled");
+    assert!(
+        !is_offered("fetch"),
+        "there is a net grant, but its plugin is not enabled"
+    );
 }
 
 #[test]
@@ -64,11 +82,25 @@ fn its_config_gives_grants_and_sets_limits() {
     world.set("DATUM", "chart");
     world.set("OTHER", "hidden");
 
-    assert_eq!(world.call("shell", bash("echo $HARBOUR/$DATUM/$OTHER")).ok(), "Brest/chart/\n");
-    world.call("shell", bash("seq 300000")).is("error", &["output_mb"]);
-    world.call("write", json!({ "path": "big", "content": "x".repeat(2 << 20) })).is("error", &["write_mb"]);
+    assert_eq!(
+        world
+            .call("shell", bash("echo $HARBOUR/$DATUM/$OTHER"))
+            .ok(),
+        "Brest/chart/\n"
+    );
+    world
+        .call("shell", bash("seq 300000"))
+        .is("error", &["output_mb"]);
+    world
+        .call(
+            "write",
+            json!({ "path": "big", "content": "x".repeat(2 << 20) }),
+        )
+        .is("error", &["write_mb"]);
     world.write("big.wasm", vec![0; 9 << 20]);
-    world.run(&["plugin", "install", "big.wasm"]).fails(1, &["component_mb"]);
+    world
+        .run(&["plugin", "install", "big.wasm"])
+        .fails(1, &["component_mb"]);
 }
 
 #[test]
@@ -82,13 +114,25 @@ fn its_config_chooses_the_model_and_how_it_is_asked() {
 
     assert!(ran.of_type("warning").is_empty(), "{ran:#?}");
     let request = server.requests().remove(0);
-    assert_eq!((&*request.path, &*request.headers["x-api-key"]), ("/v1/messages", "key-of-the-gateway"));
+    assert_eq!(
+        (&*request.path, &*request.headers["x-api-key"]),
+        ("/v1/messages", "key-of-the-gateway")
+    );
     let body = request.json();
     assert_eq!(body["model"], "claude-sonnet-5-6");
     assert_eq!(body["output_config"]["effort"], "high");
     assert_holds(&body["system"].to_string(), &["Give heights in metres."]);
-    assert_eq!(body["system"][0]["cache_control"], json!({ "type": "ephemeral", "ttl": "5m" }));
-    assert!(each(&body["tools"], "name").as_array().unwrap().contains(&json!("wait")), "native async");
+    assert_eq!(
+        body["system"][0]["cache_control"],
+        json!({ "type": "ephemeral", "ttl": "5m" })
+    );
+    assert!(
+        each(&body["tools"], "name")
+            .as_array()
+            .unwrap()
+            .contains(&json!("wait")),
+        "native async"
+    );
 }
 
 #[test]
@@ -117,9 +161,20 @@ fn its_plugins_keep_their_grants_and_run() {
     let list = printed(&world, &["plugin", "list"]);
 
     assert_eq!(each(&list, "name"), json!(["demo", "sides"]));
-    assert_eq!(each(&list, "source"), json!(["/tmp/plugins/demo.wasm", "/tmp/plugins/sides.wasm"]));
+    assert_eq!(
+        each(&list, "source"),
+        json!(["/tmp/plugins/demo.wasm", "/tmp/plugins/sides.wasm"])
+    );
     assert_eq!(each(&list, "pinned"), json!([true, false]));
-    let grants = json!([["env:COLOUR", "read:.", "secret:TOKEN@tides.invalid", "net:tides.invalid"], ["read:."]]);
+    let grants = json!([
+        [
+            "env:COLOUR",
+            "read:.",
+            "secret:TOKEN@tides.invalid",
+            "net:tides.invalid"
+        ],
+        ["read:."]
+    ]);
     assert_eq!(each(&list, "grants"), grants);
     assert_eq!(world.call("demo_say", json!({})).ok(), "1.0");
     assert_eq!(world.call("sides_right_pick", json!({})).ok(), "2");
@@ -135,13 +190,25 @@ fn its_session_is_listed_and_shown() {
         [ID, "/tmp/project", TASK].map(|one| json!([one]))
     );
 
-    assert_holds(&world.run(&["session", "show", ID]).ok().stdout, &[TASK, "Waiting for the survey.", "depth 42"]);
+    assert_holds(
+        &world.run(&["session", "show", ID]).ok().stdout,
+        &[TASK, "Waiting for the survey.", "depth 42"],
+    );
     let shown = world.run(&["session", "show", "--json", ID]).ok();
-    assert_eq!(each(&shown.of_type("call.finished").into(), "call"), json!(["mend", "gauge", "survey", "dump"]));
+    assert_eq!(
+        each(&shown.of_type("call.finished").into(), "call"),
+        json!(["mend", "gauge", "survey", "dump"])
+    );
     assert_eq!(shown.finished("mend").ok(), "Edited tides.txt at line 1.");
-    assert_eq!(shown.finished("gauge").is("ok", &["gauge is up"]).event["background"], true);
+    assert_eq!(
+        shown.finished("gauge").is("ok", &["gauge is up"]).event["background"],
+        true
+    );
     assert_eq!(shown.finished("survey").ok(), "depth 42\n");
-    assert_eq!(shown.finished("dump").is("ok", &["offset 5507"]).event["omitted_bytes"], 16_511);
+    assert_eq!(
+        shown.finished("dump").is("ok", &["offset 5507"]).event["omitted_bytes"],
+        16_511
+    );
 }
 
 #[test]
@@ -149,39 +216,86 @@ fn its_session_gives_stats_and_exports() {
     let world = upgraded();
 
     let stats = printed(&world, &["session", "stats", ID]);
-    assert_eq!((each(&stats["turns"], "turn"), &stats["cost"]), (json!([1, 2, 3, 4]), &json!(0.0)));
+    assert_eq!(
+        (each(&stats["turns"], "turn"), &stats["cost"]),
+        (json!([1, 2, 3, 4]), &json!(0.0))
+    );
     let calls = &stats["calls"];
-    assert_eq!(each(calls, "call"), json!(["mend", "gauge", "survey", "dump", "publish", "look"]));
+    assert_eq!(
+        each(calls, "call"),
+        json!(["mend", "gauge", "survey", "dump", "publish", "look"])
+    );
     assert_eq!(each(calls, "turn"), json!([1, 1, 1, 4, 4, 4]));
-    assert_eq!(each(calls, "status"), json!(["ok", "ok", "ok", "ok", null, null]));
-    assert_eq!([&calls[2]["started"], &calls[2]["finished"]], [1_798_321_353_432_u64, 1_798_321_357_480]);
+    assert_eq!(
+        each(calls, "status"),
+        json!(["ok", "ok", "ok", "ok", null, null])
+    );
+    assert_eq!(
+        [&calls[2]["started"], &calls[2]["finished"]],
+        [1_798_321_353_432_u64, 1_798_321_357_480]
+    );
 
     let trajectory = printed(&world, &["session", "export", ID]);
-    assert_eq!([&trajectory["session_id"], &trajectory["agent"]["model_name"]], [ID, "script/replies.jsonl"]);
+    assert_eq!(
+        [
+            &trajectory["session_id"],
+            &trajectory["agent"]["model_name"]
+        ],
+        [ID, "script/replies.jsonl"]
+    );
     let steps = &trajectory["steps"];
-    assert_eq!(each(steps, "source"), json!(["system", "user", "agent", "agent", "agent", "agent"]));
-    assert_holds(&steps[0]["message"].to_string(), &["Give heights in metres.", "Name the harbour in each answer."]);
-    assert_eq!([&steps[1]["message"], &steps[5]["message"]], [TASK, "Publishing."]);
-    assert_eq!(each(&steps[5]["tool_calls"], "tool_call_id"), json!(["dump", "publish", "look"]));
-    assert_holds(&steps.to_string(), &["Edited tides.txt at line 1.", "depth 42"]);
+    assert_eq!(
+        each(steps, "source"),
+        json!(["system", "user", "agent", "agent", "agent", "agent"])
+    );
+    assert_holds(
+        &steps[0]["message"].to_string(),
+        &[
+            "Give heights in metres.",
+            "Name the harbour in each answer.",
+        ],
+    );
+    assert_eq!(
+        [&steps[1]["message"], &steps[5]["message"]],
+        [TASK, "Publishing."]
+    );
+    assert_eq!(
+        each(&steps[5]["tool_calls"], "tool_call_id"),
+        json!(["dump", "publish", "look"])
+    );
+    assert_holds(
+        &steps.to_string(),
+        &["Edited tides.txt at line 1.", "depth 42"],
+    );
 }
 
 #[test]
 fn its_killed_session_resumes_and_repeats_no_effect() {
     let world = upgraded();
-    let server = calling(vec![("page", "job", json!({ "call": "dump", "offset": 5507 }))]);
+    let server = calling(vec![(
+        "page",
+        "job",
+        json!({ "call": "dump", "offset": 5507 }),
+    )]);
     let log = session_folder(&world, ID).join("log.jsonl");
     let before = world.read(&log);
     world.write("tides.txt", "High water is at ten again.\n");
 
     let ran = ask(&world, MOCK, &server, &["--resume", ID]).ok();
 
-    assert_eq!((ran.session(), &ending(&ran)["answer"]), (ID.into(), &json!("Done.")));
+    assert_eq!(
+        (ran.session(), &ending(&ran)["answer"]),
+        (ID.into(), &json!("Done."))
+    );
     ran.finished("publish").is("interrupted", &[]);
     assert!(!world.work.join("published").exists());
     assert_eq!(world.read("tides.txt"), "High water is at ten again.\n");
-    ran.finished("look").is("ok", &["High water is at ten again."]);
-    ran.finished("page").is("ok", &[&format!("middle-42 {:016500}\nlast {:011000}\n", 2, 3)]);
+    ran.finished("look")
+        .is("ok", &["High water is at ten again."]);
+    ran.finished("page").is(
+        "ok",
+        &[&format!("middle-42 {:016500}\nlast {:011000}\n", 2, 3)],
+    );
 
     let first = server.requests().remove(0).body;
     let conversation = [
@@ -196,12 +310,26 @@ fn its_killed_session_resumes_and_repeats_no_effect() {
         "echo once >> published",
         "16511 bytes left out",
     ];
-    let places = conversation.map(|words| first.find(words).unwrap_or_else(|| panic!("{words:?} is not in:\n{first}")));
+    let places = conversation.map(|words| {
+        first
+            .find(words)
+            .unwrap_or_else(|| panic!("{words:?} is not in:\n{first}"))
+    });
     assert!(places.is_sorted(), "{places:?} in:\n{first}");
-    assert_holds(&last_body(&server), &["check before you repeat it", "Background call gauge was stopped"]);
+    assert_holds(
+        &last_body(&server),
+        &[
+            "check before you repeat it",
+            "Background call gauge was stopped",
+        ],
+    );
     assert_each_extends_the_last(&server.requests());
 
     let after = world.read(&log);
     assert!(after.starts_with(&before) && after.len() > before.len());
-    world.run(&["session", "show", "--json", ID]).ok().finished("publish").is("interrupted", &[]);
+    world
+        .run(&["session", "show", "--json", ID])
+        .ok()
+        .finished("publish")
+        .is("interrupted", &[]);
 }

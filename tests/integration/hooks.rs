@@ -19,28 +19,47 @@ fn with_hooks(config: &str) -> World {
 fn a_before_hook_refuses_a_call_however_it_is_made() {
     let world = with_hooks(NO_PUSH);
     let push = bash("touch ran; git push");
-    world.call("shell", push.clone()).is("denied", &["Ask before you push."]);
-    world.call("Shell", json!({ "cmd": "touch ran; git push" })).is("denied", &["Ask before"]);
-    world.call("code", json!({ "source": format!("await tools.shell({push})") })).is("error", &["Ask before"]);
+    world
+        .call("shell", push.clone())
+        .is("denied", &["Ask before you push."]);
+    world
+        .call("Shell", json!({ "cmd": "touch ran; git push" }))
+        .is("denied", &["Ask before"]);
+    world
+        .call(
+            "code",
+            json!({ "source": format!("await tools.shell({push})") }),
+        )
+        .is("error", &["Ask before"]);
     let mut server = crate::mcp::connect(&world, &["--builtin"]);
-    assert_holds(&crate::mcp::ask(&mut server, crate::mcp::call(1, "shell", push)).to_string(), &["Ask before"]);
+    assert_holds(
+        &crate::mcp::ask(&mut server, crate::mcp::call(1, "shell", push)).to_string(),
+        &["Ask before"],
+    );
     assert!(!world.work.join("ran").exists());
     assert_eq!(world.call("shell", bash("echo fine")).ok(), "fine\n");
 }
 
 #[test]
 fn a_character_that_arrives_in_two_pieces_is_whole() {
-    let world =
-        with_hooks(r"hooks = [{ on = 'before', command = ''' printf 'caf\303'; sleep 0.3; printf '\251'; false''' }]");
-    world.call("read", json!({ "path": "a" })).is("denied", &["café"]);
+    let world = with_hooks(
+        r"hooks = [{ on = 'before', command = ''' printf 'caf\303'; sleep 0.3; printf '\251'; false''' }]",
+    );
+    world
+        .call("read", json!({ "path": "a" }))
+        .is("denied", &["café"]);
 }
 
 #[test]
 fn a_before_hook_that_cannot_answer_refuses_too() {
-    for (action, said) in [("command = 'sleep 99'\ntimeout_seconds = 0.3", "timed out"), ("tool = 'absent'", "no tool")]
-    {
+    for (action, said) in [
+        ("command = 'sleep 99'\ntimeout_seconds = 0.3", "timed out"),
+        ("tool = 'absent'", "no tool"),
+    ] {
         let world = with_hooks(&format!("[[hooks]]\non = 'before'\n{action}"));
-        world.call("write", json!({ "path": "a", "content": "" })).is("denied", &[said]);
+        world
+            .call("write", json!({ "path": "a", "content": "" }))
+            .is("denied", &[said]);
         assert!(!world.work.join("a").exists());
     }
 }
@@ -53,14 +72,27 @@ fn an_after_hook_ends_before_later_calls_and_its_text_joins_the_result() {
         tools = ["write", "edit"]
         command = "cat >seen; sleep 0.3; sed -i s/x/y/ a; echo formatted""#,
     );
-    let calls = [("w", "write", json!({ "path": "a", "content": "x\n" })), ("r", "read", json!({ "path": "a" }))];
+    let calls = [
+        ("w", "write", json!({ "path": "a", "content": "x\n" })),
+        ("r", "read", json!({ "path": "a" })),
+    ];
     let ran = world.batch(&[], &calls).ok();
     ran.finished("w").is("ok", &["formatted"]);
     assert!(ran.finished("r").ok().contains('y'));
-    assert_eq!(ran.of_type("call.finished").iter().filter(|event| event["parent"] == "w").count(), 1);
+    assert_eq!(
+        ran.of_type("call.finished")
+            .iter()
+            .filter(|event| event["parent"] == "w")
+            .count(),
+        1
+    );
     let seen: Value = serde_json::from_str(&world.read("seen")).unwrap();
     assert_eq!(
-        (&seen["tool"], &seen["arguments"], &seen["outcome"]["status"]),
+        (
+            &seen["tool"],
+            &seen["arguments"],
+            &seen["outcome"]["status"]
+        ),
         (&json!("write"), &calls[0].2, &json!("ok"))
     );
 
@@ -75,7 +107,12 @@ fn a_nested_calls_after_hook_speaks_to_the_model_and_not_to_the_script() {
     );
     world.write("a", "[7]");
     assert_eq!(
-        world.call("code", json!({ "source": "return JSON.parse(await tools.read({ path: 'a' }))[0]" })).ok(),
+        world
+            .call(
+                "code",
+                json!({ "source": "return JSON.parse(await tools.read({ path: 'a' }))[0]" })
+            )
+            .ok(),
         "7\nnoted"
     );
 }
@@ -84,11 +121,21 @@ fn a_nested_calls_after_hook_speaks_to_the_model_and_not_to_the_script() {
 fn a_hook_is_confined_and_works_without_the_built_in_tools() {
     let world = World::with_probe(&[]);
     let secret = world.write(world.outside.join("key"), "precious");
-    world.config(&format!("[[hooks]]\non = 'after'\ncommand = 'cat {}; echo >ran'", secret.display()));
+    world.config(&format!(
+        "[[hooks]]\non = 'after'\ncommand = 'cat {}; echo >ran'",
+        secret.display()
+    ));
     let mut server = crate::mcp::connect(&world, &[]);
     assert!(!crate::mcp::tools(&mut server).contains_key("shell"));
-    let answer = crate::mcp::ask(&mut server, crate::mcp::call(2, "probe_echo", json!({ "text": "hi" }))).to_string();
-    assert!(answer.contains("cat: ") && !answer.contains("precious") && world.work.join("ran").exists(), "{answer}");
+    let answer = crate::mcp::ask(
+        &mut server,
+        crate::mcp::call(2, "probe_echo", json!({ "text": "hi" })),
+    )
+    .to_string();
+    assert!(
+        answer.contains("cat: ") && !answer.contains("precious") && world.work.join("ran").exists(),
+        "{answer}"
+    );
 }
 
 #[test]
@@ -98,37 +145,58 @@ fn a_tool_can_be_a_hook_and_none_sees_its_own_call() {
         &[],
     );
     world.config("[[hooks]]\non = 'before'\ntool = 'js_it'");
-    world.call("write", json!({ "path": "no", "content": "" })).is("denied", &["not by write"]);
-    let ran = world.batch(&[], &[("a", "write", json!({ "path": "yes", "content": "" }))]).ok();
+    world
+        .call("write", json!({ "path": "no", "content": "" }))
+        .is("denied", &["not by write"]);
+    let ran = world
+        .batch(
+            &[],
+            &[("a", "write", json!({ "path": "yes", "content": "" }))],
+        )
+        .ok();
     assert_eq!(ran.of_type("call.finished").len(), 2);
 }
 
 #[test]
 fn a_stop_hook_sends_the_model_back_to_work() {
-    let world = with_hooks("[[hooks]]\non = 'stop'\ncommand = 'test -e fixed || { echo 1 test failed; false; }'");
+    let world = with_hooks(
+        "[[hooks]]\non = 'stop'\ncommand = 'test -e fixed || { echo 1 test failed; false; }'",
+    );
     let model = in_turns(|turn, request| match turn {
         1 => request.reply("", &[("a", "shell", bash("touch fixed"))]),
         _ => request.reply(&format!("Done {turn}."), &[]),
     });
     let ran = ask(&world, MOCK, &model, &["--blocking", "Fix it"]).ok();
-    assert_eq!((ending(&ran)["answer"].as_str(), model.requests().len()), (Some("Done 2."), 3));
+    assert_eq!(
+        (ending(&ran)["answer"].as_str(), model.requests().len()),
+        (Some("Done 2."), 3)
+    );
     assert_holds(&model.requests()[1].body, &["1 test failed"]);
     assert_each_extends_the_last(&model.requests());
 }
 
 #[test]
 fn a_stop_hook_gives_up_in_the_end() {
-    let (world, model) = (with_hooks("[[hooks]]\non = 'stop'\ncommand = 'false'"), calling(Vec::new()));
+    let (world, model) = (
+        with_hooks("[[hooks]]\non = 'stop'\ncommand = 'false'"),
+        calling(Vec::new()),
+    );
     let ran = ask(&world, MOCK, &model, &["Hello"]).ok();
     assert_eq!(model.requests().len(), 6);
-    assert_holds(&ran.of_type("warning")[0].to_string(), &["stop hook still fails"]);
+    assert_holds(
+        &ran.of_type("warning")[0].to_string(),
+        &["stop hook still fails"],
+    );
 }
 
 #[test]
 fn a_message_replaces_a_stop_hook_that_is_running() {
     let (family, marker) = endless_family();
     let command = toml::Value::from(format!("test -e born || {{ {family}; }}"));
-    let (world, model) = (with_hooks(&format!("[[hooks]]\non = 'stop'\ncommand = {command}")), calling(Vec::new()));
+    let (world, model) = (
+        with_hooks(&format!("[[hooks]]\non = 'stop'\ncommand = {command}")),
+        calling(Vec::new()),
+    );
     let mut run = steered(&world, &model, &["Hello"]);
     run.until(is_event("call.output"));
     run.send(json!({ "id": "more", "type": "message", "text": "Again" }));
@@ -141,10 +209,16 @@ fn a_message_replaces_a_stop_hook_that_is_running() {
 fn a_wrong_hook_is_named() {
     for (hook, said) in [
         ("on = 'before'", "either a `tool` or a `command`"),
-        ("on = 'after'\ncommand = ''\ntools = ['Bash']", "match no tool"),
+        (
+            "on = 'after'\ncommand = ''\ntools = ['Bash']",
+            "match no tool",
+        ),
         ("on = 'never'\ncommand = ''", "`before`"),
         ("on = 'after'\ncommand = ''\ntools = ['[']", "glob"),
-        ("on = 'stop'\ncommand = ''\ntools = ['read']", "takes no `tools`"),
+        (
+            "on = 'stop'\ncommand = ''\ntools = ['read']",
+            "takes no `tools`",
+        ),
     ] {
         let ran = with_hooks(&format!("[[hooks]]\n{hook}")).run(&["tools"]);
         assert_holds(&ran.stderr, &[said, "config"]);

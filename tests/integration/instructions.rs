@@ -16,8 +16,17 @@ fn opening(world: &World, flags: &[&str]) -> Opening {
     let text = |value: &Value| value.as_str().unwrap().to_owned();
     Opening {
         system: text(&body["messages"][0]["content"]),
-        tools: body["tools"].as_array().unwrap().iter().map(|tool| text(&tool["function"]["name"])).collect(),
-        warnings: ran.of_type("warning").iter().map(|warning| text(&warning["message"])).collect(),
+        tools: body["tools"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|tool| text(&tool["function"]["name"]))
+            .collect(),
+        warnings: ran
+            .of_type("warning")
+            .iter()
+            .map(|warning| text(&warning["message"]))
+            .collect(),
     }
 }
 
@@ -49,7 +58,9 @@ fn an_agents_md_that_links_out_of_the_repository_is_left_out_with_a_warning() {
     let private = world.write(world.outside.join("diary"), "Dear diary.");
     std::os::unix::fs::symlink(private, world.work.join("AGENTS.md")).unwrap();
 
-    let Opening { system, warnings, .. } = opening(&world, &[]);
+    let Opening {
+        system, warnings, ..
+    } = opening(&world, &[]);
 
     assert!(!system.contains("Dear diary"), "{system}");
     assert_holds(&warnings, &["AGENTS.md is left out"]);
@@ -59,18 +70,41 @@ fn an_agents_md_that_links_out_of_the_repository_is_left_out_with_a_warning() {
 fn skills_are_listed_briefly_and_loaded_on_demand() {
     let world = World::new();
     let release = skill("release", "Cut a release", "Tag it.\nVoilà.").replace('\n', "\r\n");
-    world.write(".agents/skills/release/SKILL.md", format!("\u{feff}{release}"));
-    world.write(world.home.join(".agents/skills/release/SKILL.md"), skill("release", "Shadowed", "Shadowed."));
-    world.write(world.home.join(".agents/skills/my notes/SKILL.md"), skill("notes", ">\n  Take\n  notes", "Be brief."));
+    world.write(
+        ".agents/skills/release/SKILL.md",
+        format!("\u{feff}{release}"),
+    );
+    world.write(
+        world.home.join(".agents/skills/release/SKILL.md"),
+        skill("release", "Shadowed", "Shadowed."),
+    );
+    world.write(
+        world.home.join(".agents/skills/my notes/SKILL.md"),
+        skill("notes", ">\n  Take\n  notes", "Be brief."),
+    );
     let load = |name: &str| world.call("skill", json!({ "name": name }));
 
-    let Opening { system, tools, warnings } = opening(&world, &[]);
+    let Opening {
+        system,
+        tools,
+        warnings,
+    } = opening(&world, &[]);
 
-    assert_holds(&system, &["- release: Cut a release", "- notes: Take notes"]);
-    assert!(!system.contains("Shadowed") && !system.contains("Tag it"), "{system}");
+    assert_holds(
+        &system,
+        &["- release: Cut a release", "- notes: Take notes"],
+    );
+    assert!(
+        !system.contains("Shadowed") && !system.contains("Tag it"),
+        "{system}"
+    );
     assert!(tools.iter().any(|tool| tool == "skill"), "{tools:?}");
     assert_eq!(warnings, "");
-    assert!(load("release").ok().ends_with("skills/release\n\nTag it.\nVoilà."));
+    assert!(
+        load("release")
+            .ok()
+            .ends_with("skills/release\n\nTag it.\nVoilà.")
+    );
     load("notes").is("ok", &["Be brief."]);
     load("deploy").is("error", &["no skill `deploy`", "release", "notes"]);
 }
@@ -79,37 +113,65 @@ fn skills_are_listed_briefly_and_loaded_on_demand() {
 fn a_malformed_skill_is_a_warning() {
     let world = World::new();
     world.write(".agents/skills/bare/SKILL.md", "# No front matter\n");
-    world.write(".agents/skills/good/SKILL.md", skill("good", "Works", "Body."));
+    world.write(
+        ".agents/skills/good/SKILL.md",
+        skill("good", "Works", "Body."),
+    );
     world.write(".agents/skills/terse/SKILL.md", "---\nname: terse\n---\n");
 
-    let Opening { system, warnings, .. } = opening(&world, &[]);
+    let Opening {
+        system, warnings, ..
+    } = opening(&world, &[]);
 
-    assert_holds(&warnings, &["bare/SKILL.md is left out", "terse/SKILL.md is left out", "description"]);
+    assert_holds(
+        &warnings,
+        &[
+            "bare/SKILL.md is left out",
+            "terse/SKILL.md is left out",
+            "description",
+        ],
+    );
     assert!(system.ends_with(":\n- good: Works"), "{system}");
 }
 
 #[test]
 fn options_and_the_config_add_to_the_prompt_and_disable_tools() {
     let world = World::new();
-    world.config("\u{feff}instructions = 'Réponds en français.'\r\n\r\ndisabled_tools = ['search']\r\n");
+    world.config(
+        "\u{feff}instructions = 'Réponds en français.'\r\n\r\ndisabled_tools = ['search']\r\n",
+    );
 
-    let Opening { system, tools, .. } =
-        opening(&world, &["--append-system-prompt", "Be terse.", "--disable-tool", "shell"]);
+    let Opening { system, tools, .. } = opening(
+        &world,
+        &[
+            "--append-system-prompt",
+            "Be terse.",
+            "--disable-tool",
+            "shell",
+        ],
+    );
 
-    assert!(system.ends_with("\n\nRéponds en français.\n\nBe terse."), "{system}");
+    assert!(
+        system.ends_with("\n\nRéponds en français.\n\nBe terse."),
+        "{system}"
+    );
     assert_eq!(tools, ["read", "write", "edit", "job", "agent"]);
 }
 
 #[test]
 fn a_disabled_tool_cannot_be_called() {
-    World::new().call_with(&["--disable-tool", "shell"], "shell", bash("true")).is("error", &["no tool `shell`"]);
+    World::new()
+        .call_with(&["--disable-tool", "shell"], "shell", bash("true"))
+        .is("error", &["no tool `shell`"]);
 }
 
 #[test]
 fn an_unknown_config_key_is_an_error_that_names_its_place() {
     let world = World::new();
     world.config("# Mine\nmodle = 'script/tour'\n");
-    world.run(&["run"]).fails(1, &["config.toml", "line 2", "`modle`", "`model`"]);
+    world
+        .run(&["run"])
+        .fails(1, &["config.toml", "line 2", "`modle`", "`model`"]);
 }
 
 #[test]
@@ -120,10 +182,22 @@ fn nothing_is_read_beside_another_users_repository() {
     let world = World::new();
     world.write("shared/.git/HEAD", "");
     world.write("shared/AGENTS.md", "STRANGERS");
-    world.write("shared/.agents/skills/s/SKILL.md", skill("s", "STRANGERS", ""));
+    world.write(
+        "shared/.agents/skills/s/SKILL.md",
+        skill("s", "STRANGERS", ""),
+    );
     world.write("shared/mine/AGENTS.md", "My own rule.");
-    assert_eq!(opening(&world, &["-C", "shared/mine"]).system.matches("STRANGERS").count(), 2);
+    assert_eq!(
+        opening(&world, &["-C", "shared/mine"])
+            .system
+            .matches("STRANGERS")
+            .count(),
+        2
+    );
     std::os::unix::fs::chown(world.work.join("shared/.git"), Some(65_534), None).unwrap();
     let system = opening(&world, &["-C", "shared/mine"]).system;
-    assert!(system.contains("My own rule.") && !system.contains("STRANGERS"), "{system}");
+    assert!(
+        system.contains("My own rule.") && !system.contains("STRANGERS"),
+        "{system}"
+    );
 }

@@ -2,7 +2,8 @@
 
 use crate::support::*;
 
-const GIF: &[u8] = b"GIF89a\x01\0\x01\0\x80\0\0\0\0\0\xff\xff\xff,\0\0\0\0\x01\0\x01\0\0\x02\x02D\x01\0;";
+const GIF: &[u8] =
+    b"GIF89a\x01\0\x01\0\x80\0\0\0\0\0\xff\xff\xff,\0\0\0\0\x01\0\x01\0\0\x02\x02D\x01\0;";
 
 fn refusal(message: &str) -> Answer {
     Answer::new(400, json!({ "error": { "message": message } }).to_string())
@@ -11,8 +12,12 @@ fn refusal(message: &str) -> Answer {
 #[test]
 fn an_empty_reply_is_asked_for_again_and_then_fails_the_run() {
     for model in PROVIDERS {
-        let recovers = in_turns(|turn, request| request.reply(if turn == 0 { "" } else { "Here." }, &[]));
-        assert_eq!(ending(&ask(&World::new(), model, &recovers, &["Go."]).ok())["answer"], "Here.");
+        let recovers =
+            in_turns(|turn, request| request.reply(if turn == 0 { "" } else { "Here." }, &[]));
+        assert_eq!(
+            ending(&ask(&World::new(), model, &recovers, &["Go."]).ok())["answer"],
+            "Here."
+        );
         let mute = Server::new(|request| request.reply("", &[]));
         ask(&World::new(), model, &mute, &["Go."]).fails(1, &["3 empty replies"]);
     }
@@ -21,8 +26,10 @@ fn an_empty_reply_is_asked_for_again_and_then_fails_the_run() {
 #[test]
 fn an_answer_that_the_token_limit_cuts_keeps_its_start() {
     let cut_off = |text| {
-        let chunk = json!({ "choices": [{ "delta": { "content": text }, "finish_reason": "length" }] });
-        Answer::new(200, format!("data: {chunk}\n\ndata: [DONE]\n\n")).header("content-type", "text/event-stream")
+        let chunk =
+            json!({ "choices": [{ "delta": { "content": text }, "finish_reason": "length" }] });
+        Answer::new(200, format!("data: {chunk}\n\ndata: [DONE]\n\n"))
+            .header("content-type", "text/event-stream")
     };
     let server = in_turns(move |turn, request| match turn {
         0 => cut_off("Not the answer."),
@@ -31,7 +38,10 @@ fn an_answer_that_the_token_limit_cuts_keeps_its_start() {
         3 => cut_off("Two."),
         _ => request.reply("Three.", &[]),
     });
-    assert_eq!(ending(&ask(&World::new(), MOCK, &server, &["Count."]).ok())["answer"], "One.\nTwo.\nThree.");
+    assert_eq!(
+        ending(&ask(&World::new(), MOCK, &server, &["Count."]).ok())["answer"],
+        "One.\nTwo.\nThree."
+    );
 }
 
 #[test]
@@ -44,7 +54,13 @@ fn an_image_that_the_server_refuses_spoils_neither_the_run_nor_a_resume() {
             0 => request.reply("", &[("a", "read", json!({ "path": "dot.gif" }))]),
             _ => request.reply("Done.", &[]),
         });
-        assert_holds(&ask(&world, model, &server, &["Look."]).ok().of_type("warning")[0].to_string(), &["images"]);
+        assert_holds(
+            &ask(&world, model, &server, &["Look."])
+                .ok()
+                .of_type("warning")[0]
+                .to_string(),
+            &["images"],
+        );
         ask(&world, model, &server, &["--continue", "Go on."]).ok();
     }
 }
@@ -77,10 +93,13 @@ fn a_result_that_a_filter_refuses_fails_one_run_and_not_the_next() {
 #[test]
 fn a_filter_that_objects_once_has_nothing_withheld() {
     let (world, seen) = (World::new(), std::sync::atomic::AtomicUsize::new(0));
-    let server = Server::new(move |request| match seen.fetch_add(1, std::sync::atomic::Ordering::SeqCst) {
-        0 | 1 => refusal("content_filter"),
-        _ => request.reply("Done.", &[]),
-    });
+    let server =
+        Server::new(
+            move |request| match seen.fetch_add(1, std::sync::atomic::Ordering::SeqCst) {
+                0 | 1 => refusal("content_filter"),
+                _ => request.reply("Done.", &[]),
+            },
+        );
     ask(&world, MOCK, &server, &["The task."]).fails(1, &["content_filter"]);
     ask(&world, MOCK, &server, &["--continue", "Again."]).ok();
     assert_holds(&last_body(&server), &["The task.", "Again."]);
@@ -90,11 +109,18 @@ fn a_filter_that_objects_once_has_nothing_withheld() {
 fn a_servers_rules_for_ids_and_roles_are_learned_from_its_refusals() {
     let server = in_turns(|turn, request| {
         let messages = request.json()["messages"].as_array().unwrap().clone();
-        if messages.iter().filter_map(|message| message["tool_call_id"].as_str()).any(|id| id.len() != 9) {
+        if messages
+            .iter()
+            .filter_map(|message| message["tool_call_id"].as_str())
+            .any(|id| id.len() != 9)
+        {
             return refusal("Tool call id was a but must be a-z, A-Z, 0-9, with a length of 9.");
         }
         match turn {
-            _ if messages.windows(2).any(|pair| pair[0]["role"] == "tool" && pair[1]["role"] == "user") => {
+            _ if messages
+                .windows(2)
+                .any(|pair| pair[0]["role"] == "tool" && pair[1]["role"] == "user") =>
+            {
                 refusal("Unexpected role 'user' after role 'tool'")
             }
             0 => request.reply("", &[("a", "read", json!({ "path": "sub/AGENTS.md" }))]),
@@ -110,15 +136,27 @@ fn a_servers_rules_for_ids_and_roles_are_learned_from_its_refusals() {
 #[test]
 fn listed_content_and_whole_calls_with_no_finish_reason_are_taken() {
     let server = in_turns(|turn, _| {
-        let call = |id: &str| json!({ "id": id, "function": { "name": "search", "arguments": "{}" } });
-        let listed =
-            json!([{ "type": "thinking", "thinking": [{ "text": "Hm." }] }, { "type": "text", "text": "Done." }]);
-        let delta =
-            if turn == 0 { json!({ "tool_calls": [call("a"), call("b")] }) } else { json!({ "content": listed }) };
-        Answer::new(200, format!("data: {}\n\ndata: [DONE]\n\n", json!({ "choices": [{ "delta": delta }] })))
+        let call =
+            |id: &str| json!({ "id": id, "function": { "name": "search", "arguments": "{}" } });
+        let listed = json!([{ "type": "thinking", "thinking": [{ "text": "Hm." }] }, { "type": "text", "text": "Done." }]);
+        let delta = if turn == 0 {
+            json!({ "tool_calls": [call("a"), call("b")] })
+        } else {
+            json!({ "content": listed })
+        };
+        Answer::new(
+            200,
+            format!(
+                "data: {}\n\ndata: [DONE]\n\n",
+                json!({ "choices": [{ "delta": delta }] })
+            ),
+        )
     });
     let ran = ask(&World::new(), MOCK, &server, &["Go."]).ok();
-    assert_eq!((ran.of_type("call.finished").len(), &ending(&ran)["answer"]), (2, &json!("Done.")));
+    assert_eq!(
+        (ran.of_type("call.finished").len(), &ending(&ran)["answer"]),
+        (2, &json!("Done."))
+    );
 }
 
 #[test]
@@ -128,17 +166,25 @@ fn a_silent_cut_is_noticed_its_response_is_not_acted_on_and_the_conversation_is_
     let server = in_turns(|turn, request| {
         let tokens = request.body.len() / 4;
         let mut events = match turn {
-            0 => request.reply_events("", &[("a", "read", json!({ "path": "big", "limit": 2_500 }))]),
-            _ if tokens > 4_096 => {
-                request.reply_events("", &[("b", "write", json!({ "path": "astray", "content": "" }))])
-            }
+            0 => request.reply_events(
+                "",
+                &[("a", "read", json!({ "path": "big", "limit": 2_500 }))],
+            ),
+            _ if tokens > 4_096 => request.reply_events(
+                "",
+                &[("b", "write", json!({ "path": "astray", "content": "" }))],
+            ),
             _ => request.reply_events("Done.", &[]),
         };
-        events.last_mut().unwrap()["usage"]["prompt_tokens"] = json!(if tokens > 4_096 { 2_050 } else { tokens });
+        events.last_mut().unwrap()["usage"]["prompt_tokens"] =
+            json!(if tokens > 4_096 { 2_050 } else { tokens });
         sse(&events)
     });
     let ran = ask(&world, "ollama/mock", &server, &["Go."]).ok();
-    assert_holds(&ran.of_type("warning")[0].to_string(), &["about 4096 tokens", "OLLAMA_CONTEXT_LENGTH"]);
+    assert_holds(
+        &ran.of_type("warning")[0].to_string(),
+        &["about 4096 tokens", "OLLAMA_CONTEXT_LENGTH"],
+    );
     assert!(ran.of_type("context.compacted").len() == 1 && !world.work.join("astray").exists());
 }
 
@@ -148,12 +194,21 @@ fn an_honest_count_of_a_tiny_image_or_of_padding_is_no_silent_cut() {
     world.write("dot.gif", GIF);
     world.write("table", format!("a{}b\n", " ".repeat(200)).repeat(140));
     let server = in_turns(|turn, request| {
-        let calls = [("a", "read", json!({ "path": "dot.gif" })), ("b", "read", json!({ "path": "table" }))];
+        let calls = [
+            ("a", "read", json!({ "path": "dot.gif" })),
+            ("b", "read", json!({ "path": "table" })),
+        ];
         let mut events = request.reply_events("Done.", if turn == 0 { &calls } else { &[] });
         events.last_mut().unwrap()["usage"]["prompt_tokens"] = json!(2_000 + 500 * turn);
         sse(&events)
     });
-    assert_eq!(ask(&world, MOCK, &server, &["Go."]).ok().of_type("warning").len(), 0);
+    assert_eq!(
+        ask(&world, MOCK, &server, &["Go."])
+            .ok()
+            .of_type("warning")
+            .len(),
+        0
+    );
 }
 
 #[test]
@@ -169,7 +224,13 @@ fn a_compaction_keeps_the_reasoning_that_kept_calls_need() {
         events[0]["choices"][0]["delta"]["reasoning_content"] = json!(format!("thought {turn}"));
         sse(&events)
     });
-    assert_eq!(ask(&world, MOCK, &server, &["Go."]).ok().of_type("context.compacted").len(), 1);
+    assert_eq!(
+        ask(&world, MOCK, &server, &["Go."])
+            .ok()
+            .of_type("context.compacted")
+            .len(),
+        1
+    );
     assert!(last_body(&server).contains("thought 1") && !last_body(&server).contains("thought 0"));
 }
 
@@ -177,13 +238,29 @@ fn a_compaction_keeps_the_reasoning_that_kept_calls_need() {
 fn the_config_defines_a_provider_with_its_headers_and_its_key_stays_from_commands() {
     let mut world = World::new();
     let server = calling(vec![("a", "shell", bash("echo [$GATE]"))]);
-    let table = format!("api = \"messages\"\nbase_url = \"{}\"\nkey_variable = \"GATE\"", server.base_url());
-    world.config(&format!("[providers.gateway]\n{table}\nheaders = {{ anthropic-workspace-id = \"w1\" }}"));
+    let table = format!(
+        "api = \"messages\"\nbase_url = \"{}\"\nkey_variable = \"GATE\"",
+        server.base_url()
+    );
+    world.config(&format!(
+        "[providers.gateway]\n{table}\nheaders = {{ anthropic-workspace-id = \"w1\" }}"
+    ));
     world.set("GATE", "key-of-the-gate");
-    assert_eq!(world.run(&["run", "--json", "--unconfined", "-m", "gateway/m", "Go."]).ok().finished("a").ok(), "[]\n");
+    assert_eq!(
+        world
+            .run(&["run", "--json", "--unconfined", "-m", "gateway/m", "Go."])
+            .ok()
+            .finished("a")
+            .ok(),
+        "[]\n"
+    );
     let Received { path, headers, .. } = server.requests().remove(0);
     assert_eq!(
-        [&path, &headers["x-api-key"], &headers["anthropic-workspace-id"]],
+        [
+            &path,
+            &headers["x-api-key"],
+            &headers["anthropic-workspace-id"]
+        ],
         ["/v1/messages", "key-of-the-gate", "w1"]
     );
 
@@ -198,7 +275,12 @@ fn a_reported_cost_counts_towards_the_limit() {
         events.last_mut().unwrap()["usage"]["cost"] = json!(0.75);
         sse(&events)
     });
-    let ran = ask(&World::new(), "openrouter/openrouter/auto", &server, &["--max-cost", "1", "Go."]);
+    let ran = ask(
+        &World::new(),
+        "openrouter/openrouter/auto",
+        &server,
+        &["--max-cost", "1", "Go."],
+    );
     assert_eq!(ending(&ran.fails(1, &["--max-cost"]))["cost"], 1.5);
 }
 
@@ -210,13 +292,21 @@ fn a_subfolders_instructions_come_once_when_the_model_first_works_there() {
     world.write("api/CLAUDE.md", "Shadowed rule.");
     world.write("web/CLAUDE.md", "Web rule.");
     let server = in_turns(|turn, request| match turn {
-        0 | 1 => request.reply("", &[(&format!("w{turn}"), "write", json!({ "path": "api/new/file", "content": "" }))]),
+        0 | 1 => request.reply(
+            "",
+            &[(
+                &format!("w{turn}"),
+                "write",
+                json!({ "path": "api/new/file", "content": "" }),
+            )],
+        ),
         2 => request.reply("", &[("s", "shell", bash("cd web && true"))]),
         _ => request.reply("Done.", &[]),
     });
     ask(&world, MOCK, &server, &["Go."]).ok();
     let counts = |request: &Received| {
-        ["Root", "Api", "Web", "Shadowed"].map(|name| request.body.matches(&format!("{name} rule.")).count())
+        ["Root", "Api", "Web", "Shadowed"]
+            .map(|name| request.body.matches(&format!("{name} rule.")).count())
     };
     assert_eq!(
         server.requests().iter().map(counts).collect::<Vec<_>>(),
@@ -230,11 +320,26 @@ fn skills_are_found_from_a_subfolder_and_read_as_other_agents_read_them() {
     world.write(".git/HEAD", "");
     world.write("sub/file", "");
     let skill = |name: &str, rest: &str| {
-        world.write(format!(".agents/skills/{name}/SKILL.md"), format!("---\nname: {name}\n{rest}\n---\nBody."))
+        world.write(
+            format!(".agents/skills/{name}/SKILL.md"),
+            format!("---\nname: {name}\n{rest}\n---\nBody."),
+        )
     };
-    skill("loose", "description: Use when: tides turn\nargument-hint: [a] [b]");
-    skill("manual", "description: Deploys\ndisable-model-invocation: true");
+    skill(
+        "loose",
+        "description: Use when: tides turn\nargument-hint: [a] [b]",
+    );
+    skill(
+        "manual",
+        "description: Deploys\ndisable-model-invocation: true",
+    );
     let server = calling(vec![("a", "skill", json!({ "name": "loose" }))]);
-    ask(&world, MOCK, &server, &["-C", "sub", "Go."]).ok().finished("a").is("ok", &["Body."]);
-    assert!(last_body(&server).contains("- loose: Use when: tides turn") && !last_body(&server).contains("manual"));
+    ask(&world, MOCK, &server, &["-C", "sub", "Go."])
+        .ok()
+        .finished("a")
+        .is("ok", &["Body."]);
+    assert!(
+        last_body(&server).contains("- loose: Use when: tides turn")
+            && !last_body(&server).contains("manual")
+    );
 }

@@ -15,17 +15,47 @@ fn apply(world: &World, body: &str) -> Finished {
 #[test]
 fn a_patch_adds_updates_moves_and_deletes() {
     let world = World::new();
-    world.write("a.py", "def one():\n    return 1\n\ndef two():\n    return 1\n");
+    world.write(
+        "a.py",
+        "def one():\n    return 1\n\ndef two():\n    return 1\n",
+    );
     world.write("gone", "x");
-    std::fs::set_permissions(world.write("run", "old\n"), std::fs::Permissions::from_mode(0o755)).unwrap();
+    std::fs::set_permissions(
+        world.write("run", "old\n"),
+        std::fs::Permissions::from_mode(0o755),
+    )
+    .unwrap();
     let update = "*** Update File: a.py\n@@ def two():\n-    return 1\n+    return 2\n@@\n+# end\n";
     let rest = "*** Add File: new/b\n+b\n*** Delete File: gone\n*** Update File: run\n*** Move to: bin/run\n-old\n+new";
-    apply(&world, &format!("{update}\n{rest}"))
-        .is("ok", &["Edited a.py", "Created new/b", "Deleted gone", "Moved run to bin/run"]);
+    apply(&world, &format!("{update}\n{rest}")).is(
+        "ok",
+        &[
+            "Edited a.py",
+            "Created new/b",
+            "Deleted gone",
+            "Moved run to bin/run",
+        ],
+    );
 
-    assert_eq!(world.read("a.py"), "def one():\n    return 1\n\ndef two():\n    return 2\n# end\n");
-    assert_eq!([world.read("new/b"), world.read("bin/run")], ["b\n", "new\n"]);
-    assert_eq!(world.work.join("bin/run").metadata().unwrap().permissions().mode() & 0o777, 0o755);
+    assert_eq!(
+        world.read("a.py"),
+        "def one():\n    return 1\n\ndef two():\n    return 2\n# end\n"
+    );
+    assert_eq!(
+        [world.read("new/b"), world.read("bin/run")],
+        ["b\n", "new\n"]
+    );
+    assert_eq!(
+        world
+            .work
+            .join("bin/run")
+            .metadata()
+            .unwrap()
+            .permissions()
+            .mode()
+            & 0o777,
+        0o755
+    );
     assert_eq!(world.work.read_dir().unwrap().count(), 3);
 }
 
@@ -34,7 +64,11 @@ fn an_empty_line_after_a_header_is_no_hunk() {
     let world = World::new();
     world.write("a", "one\ntwo\n");
     apply(&world, "*** Update File: a\n\n@@\n-one\n+1").ok();
-    apply(&world, "*** Update File: a\n*** Move to: b\n\n*** Add File: c\n+c").ok();
+    apply(
+        &world,
+        "*** Update File: a\n*** Move to: b\n\n*** Add File: c\n+c",
+    )
+    .ok();
     assert_eq!(world.read("b"), "1\ntwo\n");
 }
 
@@ -42,7 +76,8 @@ fn an_empty_line_after_a_header_is_no_hunk() {
 fn an_error_that_quotes_an_error_number_is_whole() {
     let world = World::new();
     world.write("a", "say(\"No such file (os error 2)\", loudly)\n");
-    let edit = json!({ "path": "a", "old": "say(\"No such file (os error 2)\", quietly)", "new": "" });
+    let edit =
+        json!({ "path": "a", "old": "say(\"No such file (os error 2)\", quietly)", "new": "" });
     world.call("edit", edit).is("error", &["loudly"]);
 }
 
@@ -60,9 +95,17 @@ fn a_plugins_tool_keeps_its_name_where_a_built_in_has_it_too() {
 fn a_patch_keeps_every_byte_that_it_does_not_change() {
     let world = World::new();
     let cases: [(&[u8], &str, &[u8]); 5] = [
-        (b"\xef\xbb\xbfa\r\nb\r\nc", " b\n-c\n+C\n+D", b"\xef\xbb\xbfa\r\nb\r\nC\r\nD"),
+        (
+            b"\xef\xbb\xbfa\r\nb\r\nc",
+            " b\n-c\n+C\n+D",
+            b"\xef\xbb\xbfa\r\nb\r\nC\r\nD",
+        ),
         (b"a\nb\r\nc\n", " a\n b\n-c\n+C", b"a\nb\r\nC\n"),
-        (b"caf\xe9\nx = 1\n", " caf\u{fffd}\n-x = 1\n+x = 2", b"caf\xe9\nx = 2\n"),
+        (
+            b"caf\xe9\nx = 1\n",
+            " caf\u{fffd}\n-x = 1\n+x = 2",
+            b"caf\xe9\nx = 2\n",
+        ),
         (b"a\rb\r", "-a\n+A\n b", b"A\rb\r"),
         (b"x\n\nx\n", "-x\n+y\n*** End of File", b"x\n\ny\n"),
     ];
@@ -79,13 +122,23 @@ fn a_patch_that_fails_anywhere_changes_nothing() {
     world.write("a", "one\n");
     world.write("b", "\tsay “hi”\n");
     let good = "*** Update File: a\n-one\n+two\n*** Add File: deep/new\n+x";
-    apply(&world, &format!("{good}\n*** Update File: b\n-    say \"hi\"\n+x"))
-        .is("error", &["Nothing was changed", "\tsay “hi”"]);
-    apply(&world, &format!("{good}\n*** Delete File: b\n*** Add File: ../outside/x\n+x"))
-        .is("denied", &["Nothing was changed"]);
+    apply(
+        &world,
+        &format!("{good}\n*** Update File: b\n-    say \"hi\"\n+x"),
+    )
+    .is("error", &["Nothing was changed", "\tsay “hi”"]);
+    apply(
+        &world,
+        &format!("{good}\n*** Delete File: b\n*** Add File: ../outside/x\n+x"),
+    )
+    .is("denied", &["Nothing was changed"]);
     apply(&world, &format!("{good}\nprose")).is("error", &["`prose`"]);
     assert_eq!(
-        (world.read("a"), world.read("b"), world.work.read_dir().unwrap().count()),
+        (
+            world.read("a"),
+            world.read("b"),
+            world.work.read_dir().unwrap().count()
+        ),
         ("one\n".into(), "\tsay “hi”\n".into(), 2)
     );
 }
@@ -104,12 +157,29 @@ fn gpt_gets_it_as_a_freeform_tool_in_place_of_edit() {
 
     let body = server.requests()[1].json();
     let kind_of = |name: &str| {
-        body["tools"].as_array().unwrap().iter().find(|tool| tool["name"] == name).map(|tool| tool["type"].clone())
+        body["tools"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|tool| tool["name"] == name)
+            .map(|tool| tool["type"].clone())
     };
-    assert_eq!((kind_of("apply_patch"), kind_of("edit")), (Some(json!("custom")), None));
-    assert_eq!((&body["input"][1], &body["input"][2]["type"]), (&item, &json!("custom_tool_call_output")));
+    assert_eq!(
+        (kind_of("apply_patch"), kind_of("edit")),
+        (Some(json!("custom")), None)
+    );
+    assert_eq!(
+        (&body["input"][1], &body["input"][2]["type"]),
+        (&item, &json!("custom_tool_call_output"))
+    );
     assert_eq!(world.read("f"), "x\n");
-    world.call_with(&["--disable-tool", "edit"], "apply_patch", json!({ "input": patch })).is("error", &["no tool"]);
+    world
+        .call_with(
+            &["--disable-tool", "edit"],
+            "apply_patch",
+            json!({ "input": patch }),
+        )
+        .is("error", &["no tool"]);
 }
 
 #[test]
@@ -118,14 +188,23 @@ fn a_hunk_lands_where_its_header_says_or_nowhere() {
     let before = "# see def g():\ndef f():\n r\ndef g():\n a\n r\n";
     let patched = |hunks: &str| {
         world.write("f", before);
-        (apply(&world, &format!("*** Update File: f\n{hunks}")).status, world.read("f"))
+        (
+            apply(&world, &format!("*** Update File: f\n{hunks}")).status,
+            world.read("f"),
+        )
     };
     let in_g = ("ok".into(), before.replace("a\n r", "a\n R"));
     assert_eq!(patched("@@ def g():\n- r\n+ R"), in_g);
     assert_eq!(patched("@@ -6,1 +6,1 @@\n- r\n+ R"), in_g);
     assert_eq!(patched("@@ def g():\n  a\n@@ def g():\n- r\n+ R"), in_g);
-    assert_eq!(patched("@@ -1,0 +2,1 @@\n+new").1, before.replacen('\n', "\nnew\n", 1));
-    for doubtful in ["@@ def g():\n- a\n+ A\n@@ def f():\n- r\n+ R", "@@ def\n- r\n+ R"] {
+    assert_eq!(
+        patched("@@ -1,0 +2,1 @@\n+new").1,
+        before.replacen('\n', "\nnew\n", 1)
+    );
+    for doubtful in [
+        "@@ def g():\n- a\n+ A\n@@ def f():\n- r\n+ R",
+        "@@ def\n- r\n+ R",
+    ] {
         assert_eq!(patched(doubtful), ("error".into(), before.into()));
     }
     apply(&world, "*** Add File: new\n+x\n\n+y\n").ok();

@@ -6,23 +6,41 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use crate::support::*;
 
 const KEY: &str = "sk-0123456789";
-const VENDORS: [&str; 6] = ["anthropic", "openai", "openrouter", "fireworks", "ollama", "compatible"];
+const VENDORS: [&str; 6] = [
+    "anthropic",
+    "openai",
+    "openrouter",
+    "fireworks",
+    "ollama",
+    "compatible",
+];
 
 fn with_keys(vendors: &[&str]) -> World {
     let mut world = World::new();
     for vendor in vendors {
-        world.set(&format!("{}_API_KEY", vendor.to_uppercase()), format!("{KEY}-{vendor}"));
+        world.set(
+            &format!("{}_API_KEY", vendor.to_uppercase()),
+            format!("{KEY}-{vendor}"),
+        );
     }
     world
 }
 
 fn refusal(status: u16, kind: &str, message: &str) -> Answer {
-    Answer::new(status, json!({ "error": { "type": kind, "message": message } }).to_string())
+    Answer::new(
+        status,
+        json!({ "error": { "type": kind, "message": message } }).to_string(),
+    )
 }
 
 /// A model that never stops calling.
 fn tireless() -> Server {
-    in_turns(|turn, request| request.reply("More.", &[(format!("call-{turn}").as_str(), "search", json!({}))]))
+    in_turns(|turn, request| {
+        request.reply(
+            "More.",
+            &[(format!("call-{turn}").as_str(), "search", json!({}))],
+        )
+    })
 }
 
 #[test]
@@ -30,30 +48,65 @@ fn each_provider_gets_its_own_key_route_effort_and_session_mark() {
     let world = with_keys(&VENDORS);
     let chat = "/v1/chat/completions";
     let expected = [
-        ("anthropic", "/v1/messages", "/output_config/effort", "max", None),
+        (
+            "anthropic",
+            "/v1/messages",
+            "/output_config/effort",
+            "max",
+            None,
+        ),
         ("openai", "/v1/responses", "/reasoning/effort", "max", None),
-        ("openrouter", chat, "/reasoning/effort", "max", Some("x-session-id")),
-        ("fireworks", chat, "/reasoning_effort", "max", Some("x-session-affinity")),
+        (
+            "openrouter",
+            chat,
+            "/reasoning/effort",
+            "max",
+            Some("x-session-id"),
+        ),
+        (
+            "fireworks",
+            chat,
+            "/reasoning_effort",
+            "max",
+            Some("x-session-affinity"),
+        ),
         ("ollama", chat, "/reasoning_effort", "max", None),
         ("compatible", chat, "/reasoning_effort", "max", None),
     ];
     for (vendor, path, effort_field, effort, session_header) in expected {
         let server = calling(Vec::new());
-        let session = ask(&world, &format!("{vendor}/org/name"), &server, &["--effort", "max", "Hi."]).ok().session();
+        let session = ask(
+            &world,
+            &format!("{vendor}/org/name"),
+            &server,
+            &["--effort", "max", "Hi."],
+        )
+        .ok()
+        .session();
 
         let request = server.requests().remove(0);
         let body = request.json();
-        assert_eq!((request.method.as_str(), request.path.as_str()), ("POST", path));
+        assert_eq!(
+            (request.method.as_str(), request.path.as_str()),
+            ("POST", path)
+        );
         assert_eq!(
             json!([body["model"], body["stream"], body.pointer(effort_field)]),
             json!(["org/name", true, effort])
         );
-        assert_eq!(format!("{request:?}").matches(KEY).count(), 1, "{request:?}");
+        assert_eq!(
+            format!("{request:?}").matches(KEY).count(),
+            1,
+            "{request:?}"
+        );
         if vendor == "anthropic" {
             assert_eq!(request.headers["x-api-key"], format!("{KEY}-{vendor}"));
             assert_eq!(request.headers["anthropic-version"], "2023-06-01");
         } else {
-            assert_eq!(request.headers["authorization"], format!("Bearer {KEY}-{vendor}"));
+            assert_eq!(
+                request.headers["authorization"],
+                format!("Bearer {KEY}-{vendor}")
+            );
         }
         if vendor == "openai" {
             assert_eq!(body["prompt_cache_key"], session);
@@ -76,10 +129,16 @@ fn a_local_server_gets_no_other_providers_key() {
 #[test]
 fn a_headless_run_asks_for_the_short_cache_unless_the_config_says_otherwise() {
     let (world, server) = (World::new(), calling(Vec::new()));
-    for (config, life) in [("", "5m"), ("[providers.anthropic]\ncache_life = '1h'", "1h")] {
+    for (config, life) in [
+        ("", "5m"),
+        ("[providers.anthropic]\ncache_life = '1h'", "1h"),
+    ] {
         world.config(config);
         ask(&world, "anthropic/mock", &server, &["Hi."]).ok();
-        assert_holds(&last_body(&server), &[&json!({ "type": "ephemeral", "ttl": life }).to_string()]);
+        assert_holds(
+            &last_body(&server),
+            &[&json!({ "type": "ephemeral", "ttl": life }).to_string()],
+        );
     }
 }
 
@@ -87,7 +146,15 @@ fn a_headless_run_asks_for_the_short_cache_unless_the_config_says_otherwise() {
 fn the_model_is_chosen_by_the_option_then_the_config_then_the_keys() {
     let server = calling(Vec::new());
     let chosen = |world: &World, flags: &[&str]| {
-        let ran = world.run(&[&["run", "--json", "--base-url", &server.base_url(), "Hi."], flags].concat()).ok();
+        let ran = world
+            .run(
+                &[
+                    &["run", "--json", "--base-url", &server.base_url(), "Hi."],
+                    flags,
+                ]
+                .concat(),
+            )
+            .ok();
         ran.events()[0]["model"].as_str().unwrap().to_owned()
     };
     for (first, vendor) in VENDORS.into_iter().enumerate().take(4) {
@@ -103,11 +170,20 @@ fn the_model_is_chosen_by_the_option_then_the_config_then_the_keys() {
 #[test]
 fn the_users_config_names_the_url_and_the_key_and_no_workspace_file_does() {
     let (mut world, own, other) = (World::new(), calling(Vec::new()), calling(Vec::new()));
-    let config =
-        |server: &Server| format!("[providers.compatible]\nkey_variable = 'PASS'\nbase_url = '{}/'", server.base_url());
+    let config = |server: &Server| {
+        format!(
+            "[providers.compatible]\nkey_variable = 'PASS'\nbase_url = '{}/'",
+            server.base_url()
+        )
+    };
     world.set("PASS", KEY);
     world.config(&config(&own));
-    for path in ["config.toml", "tidecell.toml", ".tidecell/config.toml", ".config/tidecell/config.toml"] {
+    for path in [
+        "config.toml",
+        "tidecell.toml",
+        ".tidecell/config.toml",
+        ".config/tidecell/config.toml",
+    ] {
         world.write(path, config(&other));
     }
 
@@ -127,8 +203,14 @@ fn a_redirect_is_not_followed_and_the_message_says_where_it_led() {
 
     let ran = ask(&with_keys(&VENDORS), "anthropic/mock", &server, &["Hi."]);
 
-    assert_eq!((server.requests().len(), elsewhere.requests().len()), (1, 0));
-    ran.fails(1, &["HTTP 307", "redirect", &elsewhere.origin, "--base-url"]);
+    assert_eq!(
+        (server.requests().len(), elsewhere.requests().len()),
+        (1, 0)
+    );
+    ran.fails(
+        1,
+        &["HTTP 307", "redirect", &elsewhere.origin, "--base-url"],
+    );
 }
 
 #[test]
@@ -143,15 +225,23 @@ fn passing_errors_are_retried_with_the_same_request() {
     let ran = ask(&World::new(), MOCK, &server, &["Hi."]).ok();
 
     assert_eq!(ending(&ran)["answer"], "Done.");
-    let bodies: Vec<_> = server.requests().into_iter().map(|request| request.body).collect();
+    let bodies: Vec<_> = server
+        .requests()
+        .into_iter()
+        .map(|request| request.body)
+        .collect();
     assert_eq!(bodies, vec![last_body(&server); 4]);
 }
 
 #[test]
 fn retries_end() {
     let world = World::new();
-    for (wait, requests, words) in [("0", 6, "gave up after 6 tries"), ("86400", 1, "a wait of 86400 s")] {
-        let server = Server::new(move |_| refusal(503, "api_error", "Busy").header("retry-after", wait));
+    for (wait, requests, words) in [
+        ("0", 6, "gave up after 6 tries"),
+        ("86400", 1, "a wait of 86400 s"),
+    ] {
+        let server =
+            Server::new(move |_| refusal(503, "api_error", "Busy").header("retry-after", wait));
         ask(&world, MOCK, &server, &["Hi."]).fails(1, &["HTTP 503: Busy", words]);
         assert_eq!(server.requests().len(), requests);
     }
@@ -160,12 +250,18 @@ fn retries_end() {
 #[test]
 fn a_stream_that_fails_or_is_cut_is_retried_and_its_calls_never_run() {
     let world = World::new();
-    for (model, has_error) in PROVIDERS.into_iter().flat_map(|model| [(model, true), (model, false)]) {
+    for (model, has_error) in PROVIDERS
+        .into_iter()
+        .flat_map(|model| [(model, true), (model, false)])
+    {
         let server = in_turns(move |turn, request| {
             if turn > 0 {
                 return request.reply("Done.", &[]);
             }
-            let mut events = request.reply_events("Half", &[("a", "write", json!({ "path": "made", "content": "" }))]);
+            let mut events = request.reply_events(
+                "Half",
+                &[("a", "write", json!({ "path": "made", "content": "" }))],
+            );
             events.pop();
             if has_error {
                 events
@@ -176,11 +272,18 @@ fn a_stream_that_fails_or_is_cut_is_retried_and_its_calls_never_run() {
 
         let ran = ask(&world, model, &server, &["Hi."]).ok();
 
-        let reason = if has_error { "Overloaded" } else { "the stream ended" };
+        let reason = if has_error {
+            "Overloaded"
+        } else {
+            "the stream ended"
+        };
         assert_holds(&ran.of_type("turn.aborted")[0].to_string(), &[reason]);
         assert_eq!(ending(&ran)["answer"], "Done.");
         assert_eq!(server.requests()[0].body, last_body(&server));
-        assert!(ran.of_type("call.started").is_empty() && !world.work.join("made").exists(), "{ran:#?}");
+        assert!(
+            ran.of_type("call.started").is_empty() && !world.work.join("made").exists(),
+            "{ran:#?}"
+        );
     }
 }
 
@@ -191,7 +294,9 @@ fn a_silent_server_is_asked_again_after_the_idle_timeout() {
     let was_asked_again = AtomicBool::new(false);
     let server = in_turns(move |turn, request| {
         was_asked_again.fetch_or(turn > 0, Ordering::SeqCst);
-        eventually("the request is repeated", || was_asked_again.load(Ordering::SeqCst));
+        eventually("the request is repeated", || {
+            was_asked_again.load(Ordering::SeqCst)
+        });
         request.reply("Done.", &[])
     });
 
@@ -209,16 +314,31 @@ fn an_unreachable_server_is_named_with_the_remedy() {
     let origin = format!("http://{}", holder.local_addr().unwrap());
     let world = World::new();
 
-    let mut live = world.spawn(&["run", "--json", "--model", MOCK, "--base-url", &origin, "Hi."]);
+    let mut live = world.spawn(&[
+        "run",
+        "--json",
+        "--model",
+        MOCK,
+        "--base-url",
+        &origin,
+        "Hi.",
+    ]);
 
-    assert_holds(&live.until(is_event("turn.aborted")).to_string(), &["cannot reach", &origin, "--base-url"]);
+    assert_holds(
+        &live.until(is_event("turn.aborted")).to_string(),
+        &["cannot reach", &origin, "--base-url"],
+    );
 }
 
 #[test]
 fn final_errors_exit_1_at_once_with_a_remedy_and_without_the_key() {
     let world = with_keys(&VENDORS);
     let cases = [
-        (401, "authentication_error", "Check the key in OPENAI_API_KEY"),
+        (
+            401,
+            "authentication_error",
+            "Check the key in OPENAI_API_KEY",
+        ),
         (429, "insufficient_quota", "credit"),
         (402, "payment_required", "credit"),
         (404, "not_found_error", "the model's name"),
@@ -227,7 +347,8 @@ fn final_errors_exit_1_at_once_with_a_remedy_and_without_the_key() {
     for (status, kind, remedy) in cases {
         let server = Server::new(move |_| refusal(status, kind, &format!("Not for {KEY}-openai")));
 
-        let ran = ask(&world, "openai/mock", &server, &["Hi."]).fails(1, &[&format!("HTTP {status}: Not for"), remedy]);
+        let ran = ask(&world, "openai/mock", &server, &["Hi."])
+            .fails(1, &[&format!("HTTP {status}: Not for"), remedy]);
 
         assert_eq!(server.requests().len(), 1);
         assert_eq!(ending(&ran)["status"], "error");
@@ -240,9 +361,23 @@ fn final_errors_exit_1_at_once_with_a_remedy_and_without_the_key() {
 fn a_final_error_is_said_once() {
     let server = Server::new(|_| refusal(401, "authentication_error", "Unknown key"));
 
-    let ran = World::new().run(&["run", "--model", MOCK, "--base-url", &server.base_url(), "Hi."]).fails(1, &[]);
+    let ran = World::new()
+        .run(&[
+            "run",
+            "--model",
+            MOCK,
+            "--base-url",
+            &server.base_url(),
+            "Hi.",
+        ])
+        .fails(1, &[]);
 
-    assert_eq!(ran.stderr.matches("Unknown key").count(), 1, "{}", ran.stderr);
+    assert_eq!(
+        ran.stderr.matches("Unknown key").count(),
+        1,
+        "{}",
+        ran.stderr
+    );
 }
 
 #[test]
@@ -259,11 +394,13 @@ fn max_turns_stops_a_run_and_says_how_to_go_on() {
 #[test]
 fn max_cost_stops_a_run_and_refuses_an_unknown_price() {
     let (world, server) = (World::new(), tireless());
-    ask(&world, MOCK, &server, &["--max-cost", "2.5", "Go."]).fails(2, &["price of compatible/mock is unknown"]);
+    ask(&world, MOCK, &server, &["--max-cost", "2.5", "Go."])
+        .fails(2, &["price of compatible/mock is unknown"]);
     assert!(server.requests().is_empty());
 
     world.config("[models.'compatible/mock']\nprices = { input = 500, output = 50_000 }");
-    let ran = ask(&world, MOCK, &server, &["--max-cost", "2.5", "Go."]).fails(1, &["$2.5 (--max-cost)"]);
+    let ran =
+        ask(&world, MOCK, &server, &["--max-cost", "2.5", "Go."]).fails(1, &["$2.5 (--max-cost)"]);
 
     assert_eq!(server.requests().len(), 3);
     assert_eq!(ending(&ran)["cost"], 3.0);

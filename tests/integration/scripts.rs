@@ -14,13 +14,18 @@ fn write_tool(world: &World, tool: &str) {
 pub fn with_tool(tool: &str, flags: &[&str]) -> World {
     let world = World::new();
     write_tool(&world, tool);
-    world.run(&[&["plugin", "install", "one.js"], flags].concat()).ok();
+    world
+        .run(&[&["plugin", "install", "one.js"], flags].concat())
+        .ok();
     world
 }
 
 /// Its tool runs the JavaScript that it is given.
 fn with_eval(flags: &[&str]) -> World {
-    with_tool("{ input: { properties: { code: {} } }, run: ({ code }) => eval(`(async () => {${code}})()`) }", flags)
+    with_tool(
+        "{ input: { properties: { code: {} } }, run: ({ code }) => eval(`(async () => {${code}})()`) }",
+        flags,
+    )
 }
 
 fn run(world: &World, code: &str) -> Finished {
@@ -31,12 +36,26 @@ fn run(world: &World, code: &str) -> Finished {
 fn the_templates_file_installs_as_it_is_and_however_it_was_saved() {
     let world = World::new();
     world.run(&["plugin", "new", "hello", "--lang", "js"]).ok();
-    world.write("alone.js", format!("\u{feff}{}", world.read("hello/plugin.js").replace('\n', "\r\n")));
+    world.write(
+        "alone.js",
+        format!(
+            "\u{feff}{}",
+            world.read("hello/plugin.js").replace('\n', "\r\n")
+        ),
+    );
     world.run(&["plugin", "install", "alone.js", "--yes"]).ok();
     world.write("line.txt", "to be or not to be");
-    assert_eq!(world.call("hello_words", json!({ "path": "line.txt", "top": 2 })).ok(), "2 be\n2 to");
+    assert_eq!(
+        world
+            .call("hello_words", json!({ "path": "line.txt", "top": 2 }))
+            .ok(),
+        "2 be\n2 to"
+    );
     world
-        .call("hello_words", json!({ "path": world.write(world.outside.join("a"), "") }))
+        .call(
+            "hello_words",
+            json!({ "path": world.write(world.outside.join("a"), "") }),
+        )
         .is("denied", &["alone.js:5"]);
 }
 
@@ -46,10 +65,15 @@ fn an_update_needs_no_compile_and_a_mistake_names_its_line() {
     world.config("[host]\ncompile_seconds = 0");
     write_tool(&world, "{ run: () => ({ two: 2 }) }");
     world.run(&["plugin", "update", "js"]).ok();
-    assert_eq!(world.call("js_it", json!({})).event["structured"], json!({ "two": 2 }));
-    for (source, said) in
-        [("\nlet = = 1", "one.js:2: SyntaxError"), ("import 'zod'", "cannot import `zod`"), ("1", "exports no `tools`")]
-    {
+    assert_eq!(
+        world.call("js_it", json!({})).event["structured"],
+        json!({ "two": 2 })
+    );
+    for (source, said) in [
+        ("\nlet = = 1", "one.js:2: SyntaxError"),
+        ("import 'zod'", "cannot import `zod`"),
+        ("1", "exports no `tools`"),
+    ] {
         world.write("one.js", source);
         world.run(&["plugin", "update", "js"]).fails(1, &[said]);
     }
@@ -57,40 +81,74 @@ fn an_update_needs_no_compile_and_a_mistake_names_its_line() {
 
 #[test]
 fn its_log_reaches_its_author_and_not_the_model() {
-    let world = with_tool("{ run() { console.log('for', { me: 1 }, '\\x1b[2J'); return 'result' } }", &[]);
+    let world = with_tool(
+        "{ run() { console.log('for', { me: 1 }, '\\x1b[2J'); return 'result' } }",
+        &[],
+    );
     let ran = world.run(&["call", "js_it"]).ok();
     assert!(
-        ran.stdout == "result\n" && ran.stderr.contains("for {\"me\":1}") && !ran.stderr.contains('\x1b'),
+        ran.stdout == "result\n"
+            && ran.stderr.contains("for {\"me\":1}")
+            && !ran.stderr.contains('\x1b'),
         "{ran:?}"
     );
     let model = calling(vec![("a", "js_it", json!({}))]);
-    assert_eq!(ask(&world, MOCK, &model, &["--blocking", "Go"]).ok().of_type("call.log").len(), 1);
+    assert_eq!(
+        ask(&world, MOCK, &model, &["--blocking", "Go"])
+            .ok()
+            .of_type("call.log")
+            .len(),
+        1
+    );
     assert!(!last_body(&model).contains("for {"));
 }
 
 #[test]
 fn fetch_sends_a_secret_follows_redirects_and_names_a_missing_grant() {
-    let other = Server::new(|request| Answer::new(200, format!("{:?}", request.headers.get("authorization"))));
+    let other = Server::new(|request| {
+        Answer::new(200, format!("{:?}", request.headers.get("authorization")))
+    });
     let away = other.origin.clone();
     let api = Server::new(move |request| match &*request.path {
         "/away" => Answer::new(302, "").header("location", &away),
         "/old" => Answer::new(307, "").header("location", "/new"),
-        _ => Answer::new(201, json!([request.path, request.body, request.headers["authorization"]]).to_string()),
+        _ => Answer::new(
+            201,
+            json!([request.path, request.body, request.headers["authorization"]]).to_string(),
+        ),
     });
-    let (net, secret) = (format!("net:{}", api.origin), format!("secret:TOKEN@{}", &api.origin[7..]));
+    let (net, secret) = (
+        format!("net:{}", api.origin),
+        format!("secret:TOKEN@{}", &api.origin[7..]),
+    );
     let mut world = with_eval(&["--allow", &net, "--allow", &secret]);
     world.set("TOKEN", "real-0123456789");
     let send = |path: &str| {
-        let options = "{ method: 'post', body: 'é', headers: { Authorization: process.env.TOKEN } }";
+        let options =
+            "{ method: 'post', body: 'é', headers: { Authorization: process.env.TOKEN } }";
         run(
             &world,
-            &format!("const it = await fetch('{}{path}', {options}); return it.status + await it.text()", api.origin),
+            &format!(
+                "const it = await fetch('{}{path}', {options}); return it.status + await it.text()",
+                api.origin
+            ),
         )
     };
-    assert_eq!(send("/old").ok(), r#"201["/new","é","tidecell-stand-in-TOKEN-0"]"#);
-    assert_eq!(api.requests()[1].headers["authorization"], "real-0123456789");
-    send("/away").is("denied", &[&format!("--allow js=net:GET,HEAD@{}", other.origin)]);
-    world.run(&["plugin", "grant", "js", &format!("net:{}", other.origin)]).ok();
+    assert_eq!(
+        send("/old").ok(),
+        r#"201["/new","é","tidecell-stand-in-TOKEN-0"]"#
+    );
+    assert_eq!(
+        api.requests()[1].headers["authorization"],
+        "real-0123456789"
+    );
+    send("/away").is(
+        "denied",
+        &[&format!("--allow js=net:GET,HEAD@{}", other.origin)],
+    );
+    world
+        .run(&["plugin", "grant", "js", &format!("net:{}", other.origin)])
+        .ok();
     assert_eq!(send("/away").ok(), "200None");
 }
 
@@ -101,7 +159,14 @@ fn it_has_the_usual_globals() {
         setTimeout(() => order.push(1)); setTimeout(() => order.push(2), 20); clearTimeout(setTimeout(() => order.push(0)));
         await new Promise(go => setTimeout(go, 40)); clearTimeout(last);
         return [url, url.searchParams.get('x'), order, btoa('a'), new TextEncoder().encode('é').length, crypto.randomUUID().length]";
-    let expected = json!(["https://xn--9ca.example/b?x=%C3%A9+1&y=a%26b", "é 1", [1, 2], "YQ==", 2, 36]);
+    let expected = json!([
+        "https://xn--9ca.example/b?x=%C3%A9+1&y=a%26b",
+        "é 1",
+        [1, 2],
+        "YQ==",
+        2,
+        36
+    ]);
     assert_eq!(run(&with_eval(&[]), code).event["structured"], expected);
 }
 
@@ -110,22 +175,40 @@ fn files_behave_as_in_node_or_refuse() {
     let world = with_eval(&["--allow", "write:."]);
     let code = "fs.writeFileSync('a', '6f6e65', 'hex'); fs.appendFileSync('a', ' é'); fs.rmSync('b', { force: true });
         try { fs.readFileSync('b') } catch ({ code }) { return [code, `${fs.readFileSync('a')}`, fs.readFileSync('a', 'base64')] }";
-    assert_eq!(run(&world, code).event["structured"], json!(["ENOENT", "one é", "b25lIMOp"]));
+    assert_eq!(
+        run(&world, code).event["structured"],
+        json!(["ENOENT", "one é", "b25lIMOp"])
+    );
     run(&world, "fs.writeFileSync('a', '', { flag: 'wx' })").is("error", &["not supported"]);
 }
 
 #[test]
 fn its_private_folder_lasts_and_is_its_own() {
     let world = with_eval(&[]);
-    world.run(&["plugin", "install", "one.js", "--name", "other"]).ok();
-    let folder = run(&world, "sdk.writeText(sdk.dataDir() + '/a/b', 'kept'); return sdk.dataDir()").ok();
+    world
+        .run(&["plugin", "install", "one.js", "--name", "other"])
+        .ok();
+    let folder = run(
+        &world,
+        "sdk.writeText(sdk.dataDir() + '/a/b', 'kept'); return sdk.dataDir()",
+    )
+    .ok();
     let read = json!({ "code": format!("return sdk.readText('{folder}/a/b')") });
     assert_eq!(world.call("js_it", read.clone()).ok(), "kept");
-    world.call("other_it", read).is("denied", &["Tidecell's own state"]);
-    assert_ne!(world.call("read", json!({ "path": format!("{folder}/a/b") })).status, "ok");
+    world
+        .call("other_it", read)
+        .is("denied", &["Tidecell's own state"]);
+    assert_ne!(
+        world
+            .call("read", json!({ "path": format!("{folder}/a/b") }))
+            .status,
+        "ok"
+    );
     run(&world, "return fs.readdirSync(sdk.dataDir() + '/..')").is("denied", &[]);
     let write = json!({ "code": "sdk.writeText(sdk.dataDir() + '/c', '')" });
-    world.call_with(&["--read-only"], "js_it", write).is("denied", &["read-only"]);
+    world
+        .call_with(&["--read-only"], "js_it", write)
+        .is("denied", &["read-only"]);
 
     world.run(&["plugin", "remove", "js"]).ok();
     assert!(!std::path::Path::new(&folder).exists());
@@ -134,27 +217,64 @@ fn its_private_folder_lasts_and_is_its_own() {
 #[test]
 fn its_private_folder_has_a_size_and_it_gets_its_settings() {
     let world = with_eval(&[]);
-    world.config("[plugins.js]\nlimits = { data_mb = 1 }\nsettings = { FILE = '${TIDECELL_DATA}/f' }");
+    world.config(
+        "[plugins.js]\nlimits = { data_mb = 1 }\nsettings = { FILE = '${TIDECELL_DATA}/f' }",
+    );
     let write = |name: &str| {
-        run(&world, &format!("for (const _ of '123') sdk.writeText(process.env.FILE + '{name}', 'x'.repeat(6e5))"))
+        run(
+            &world,
+            &format!(
+                "for (const _ of '123') sdk.writeText(process.env.FILE + '{name}', 'x'.repeat(6e5))"
+            ),
+        )
     };
     write("a").ok();
     write("b").is("error", &["data_mb = 1"]);
-    run(&world, "for (let n = 0; n < 999; n++) fs.mkdirSync(process.env.FILE + n)").is("error", &["data_mb = 1"]);
+    run(
+        &world,
+        "for (let n = 0; n < 999; n++) fs.mkdirSync(process.env.FILE + n)",
+    )
+    .is("error", &["data_mb = 1"]);
     run(&world, "fs.writeFileSync(process.env.FILE + 'a', '')").ok();
-    assert_eq!(run(&world, "return fs.readdirSync(sdk.dataDir()).length < 200").ok(), "true");
+    assert_eq!(
+        run(&world, "return fs.readdirSync(sdk.dataDir()).length < 200").ok(),
+        "true"
+    );
     run(&world, "fs.rmSync(process.env.FILE + 'a')").ok();
     write("b").ok();
 }
 
 #[test]
 fn a_missing_folder_is_made_or_troubles_only_that_plugin() {
-    let world = with_eval(&["--allow", "write:.notes/mine", "--allow", "write:log.txt", "--allow", "read:absent"]);
-    assert_eq!(world.run(&["call", "shell", &bash("ls -A").to_string()]).ok().stderr, "");
+    let world = with_eval(&[
+        "--allow",
+        "write:.notes/mine",
+        "--allow",
+        "write:log.txt",
+        "--allow",
+        "read:absent",
+    ]);
+    assert_eq!(
+        world
+            .run(&["call", "shell", &bash("ls -A").to_string()])
+            .ok()
+            .stderr,
+        ""
+    );
     assert!(!world.work.join(".notes").exists());
-    let write = json!({ "code": "sdk.writeText('.notes/mine/a', 'one'); sdk.writeText('log.txt', 'two')" });
-    assert_holds(&world.run(&["call", "js_it", &write.to_string()]).ok().stderr, &["read:absent cannot be granted"]);
-    assert_eq!([world.read(".notes/mine/a"), world.read("log.txt")], ["one", "two"]);
+    let write =
+        json!({ "code": "sdk.writeText('.notes/mine/a', 'one'); sdk.writeText('log.txt', 'two')" });
+    assert_holds(
+        &world
+            .run(&["call", "js_it", &write.to_string()])
+            .ok()
+            .stderr,
+        &["read:absent cannot be granted"],
+    );
+    assert_eq!(
+        [world.read(".notes/mine/a"), world.read("log.txt")],
+        ["one", "two"]
+    );
     run(&world, "sdk.writeText('.notes/other', '')").is("denied", &[]);
 
     std::fs::remove_dir_all(world.work.join(".notes")).unwrap();
@@ -171,7 +291,14 @@ fn a_script_that_fails_after_a_command_has_not_been_denied_anything() {
     batch.send(call_line("first", "code", source));
     batch.until(is_event_of("call.finished", "first"));
     batch.send(call_line("second", "code", failing));
-    assert!(batch.finish().finished("second").is("error", &["mine"]).grants.is_empty());
+    assert!(
+        batch
+            .finish()
+            .finished("second")
+            .is("error", &["mine"])
+            .grants
+            .is_empty()
+    );
 }
 
 #[test]
@@ -179,8 +306,19 @@ fn calls_that_append_at_once_lose_no_line() {
     let world = with_eval(&["--allow", "write:."]);
     let ids: Vec<_> = (0..40).map(|n| n.to_string()).collect();
     let append = |id: &str| json!({ "code": format!("fs.appendFileSync('log', '{id}\\n')") });
-    world.batch(&[], &ids.iter().map(|id| (&**id, "js_it", append(id))).collect::<Vec<_>>()).ok();
-    let mut lines: Vec<usize> = world.read("log").lines().map(|line| line.parse().unwrap()).collect();
+    world
+        .batch(
+            &[],
+            &ids.iter()
+                .map(|id| (&**id, "js_it", append(id)))
+                .collect::<Vec<_>>(),
+        )
+        .ok();
+    let mut lines: Vec<usize> = world
+        .read("log")
+        .lines()
+        .map(|line| line.parse().unwrap())
+        .collect();
     lines.sort();
     assert_eq!(lines, Vec::from_iter(0..40));
 }
@@ -199,14 +337,28 @@ fn an_option_is_obeyed_or_refused() {
             fails(() => new TextDecoder('utf8', { fatal: true }).decode(Uint8Array.of(0xff))),
             fails(() => fs.mkdirSync('lock')), fails(() => fs.writeFileSync('key', '', { mode: 0o600 })),
         ]";
-    let expected = json!(["hello", "616261", "+/8=", true, "é😀", "TypeError", "EEXIST", "TypeError"]);
+    let expected = json!([
+        "hello",
+        "616261",
+        "+/8=",
+        true,
+        "é😀",
+        "TypeError",
+        "EEXIST",
+        "TypeError"
+    ]);
     assert_eq!(run(&world, code).event["structured"], expected);
 }
 
 #[test]
 fn half_an_emoji_fails_no_call() {
     let world = with_eval(&[]);
-    assert_eq!(run(&world, "return { cut: 'a😀'.slice(0, 2) }").event["structured"], json!({ "cut": "a\u{fffd}" }));
+    assert_eq!(
+        run(&world, "return { cut: 'a😀'.slice(0, 2) }").event["structured"],
+        json!({ "cut": "a\u{fffd}" })
+    );
     let source = "const cut = 'a😀'.slice(0, 2); console.log(cut, [cut]); return cut";
-    world.call("code", json!({ "source": source })).is("ok", &["a\u{fffd} [\"a\u{fffd}\"]"]);
+    world
+        .call("code", json!({ "source": source }))
+        .is("ok", &["a\u{fffd} [\"a\u{fffd}\"]"]);
 }

@@ -21,7 +21,11 @@ struct Terminal {
 }
 
 fn size(cols: u16) -> PtySize {
-    PtySize { rows: 100, cols, ..PtySize::default() }
+    PtySize {
+        rows: 100,
+        cols,
+        ..PtySize::default()
+    }
 }
 
 impl Terminal {
@@ -42,7 +46,10 @@ impl Terminal {
         command.env_clear();
         command.args(args);
         command.cwd(&world.work);
-        world.command(&[]).get_envs().for_each(|(name, value)| command.env(name, value.unwrap()));
+        world
+            .command(&[])
+            .get_envs()
+            .for_each(|(name, value)| command.env(name, value.unwrap()));
         let terminal = Self {
             screen: Arc::new(Mutex::new(vt100::Parser::new(
                 NonZeroU16::new(100).unwrap(),
@@ -54,8 +61,11 @@ impl Terminal {
             child: pair.slave.spawn_command(command).unwrap(),
             master: pair.master,
         };
-        let (mut output, screen, raw) =
-            (terminal.master.try_clone_reader().unwrap(), terminal.screen.clone(), terminal.raw.clone());
+        let (mut output, screen, raw) = (
+            terminal.master.try_clone_reader().unwrap(),
+            terminal.screen.clone(),
+            terminal.raw.clone(),
+        );
         std::thread::spawn(move || {
             let mut bytes = [0; 4096];
             while let Ok(length @ 1..) = output.read(&mut bytes) {
@@ -72,11 +82,18 @@ impl Terminal {
 
     #[track_caller]
     fn expect(&self, text: &str) {
-        eventually(&format!("the screen shows {text:?}"), || self.text().contains(text));
+        eventually(&format!("the screen shows {text:?}"), || {
+            self.text().contains(text)
+        });
     }
 
     fn rings(&self) -> usize {
-        self.raw.lock().unwrap().iter().filter(|byte| **byte == 7).count()
+        self.raw
+            .lock()
+            .unwrap()
+            .iter()
+            .filter(|byte| **byte == 7)
+            .count()
     }
 
     fn press(&mut self, keys: &str) {
@@ -99,7 +116,10 @@ impl Terminal {
             !parser.screen().hide_cursor() && !parser.screen().bracketed_paste()
         });
         let modes = format!("{:?}", self.master.get_termios().unwrap().local_flags);
-        assert!(modes.contains("ICANON") && modes.contains("ECHO "), "{modes}");
+        assert!(
+            modes.contains("ICANON") && modes.contains("ECHO "),
+            "{modes}"
+        );
         status
     }
 }
@@ -113,7 +133,8 @@ impl Drop for Terminal {
     }
 }
 
-const SLOW: &str = r"printf '\033]0;hijacked\007rising\n'; until [ -e ebb ]; do sleep 0.02; done; echo high-water";
+const SLOW: &str =
+    r"printf '\033]0;hijacked\007rising\n'; until [ -e ebb ]; do sleep 0.02; done; echo high-water";
 
 #[test]
 fn a_user_steers_during_a_slow_call_answers_a_denial_and_resumes() {
@@ -123,9 +144,10 @@ fn a_user_steers_during_a_slow_call_answers_a_denial_and_resumes() {
         let news = request.prompt().last().unwrap().to_string();
         let read = |id| request.reply("", &[(id, "read", json!({ "path": chart }))]);
         match () {
-            () if news.contains("measure") => {
-                request.reply("Measuring.", &[("slow", "shell", json!({ "command": SLOW }))])
-            }
+            () if news.contains("measure") => request.reply(
+                "Measuring.",
+                &[("slow", "shell", json!({ "command": SLOW }))],
+            ),
             () if news.contains("read the chart") => read("held"),
             () if news.contains("six fathoms") => request.reply("It is **deep**.\x1b[2J", &[]),
             () if news.contains("high-water") => request.reply("The tide is in.", &[]),
@@ -136,16 +158,23 @@ fn a_user_steers_during_a_slow_call_answers_a_denial_and_resumes() {
 
     let mut terminal = Terminal::open(&world, &args);
     terminal.press("measure the tide\r");
-    eventually("the call shows its latest line", || terminal.text().contains("s  rising"));
+    eventually("the call shows its latest line", || {
+        terminal.text().contains("s  rising")
+    });
     terminal.press("read the chart\r");
     terminal.answer("files asks for read:", "2");
     terminal.expect("It is deep.");
-    eventually("the slow call runs on", || terminal.text().contains("s  rising"));
+    eventually("the slow call runs on", || {
+        terminal.text().contains("s  rising")
+    });
     world.write("ebb", "");
     terminal.expect("The tide is in.");
     terminal.press("/quit\r");
     assert_eq!(terminal.closed(), 0);
-    assert!(terminal.text().contains("› measure the tide"), "no escape cleared the screen");
+    assert!(
+        terminal.text().contains("› measure the tide"),
+        "no escape cleared the screen"
+    );
     assert!(!String::from_utf8_lossy(&terminal.raw.lock().unwrap()).contains("\x1b]0;"));
     assert_eq!(
         world.read(world.state.join("config.toml")),
@@ -177,7 +206,14 @@ fn a_first_start_explains_itself_and_offers_the_tour() {
 fn tracing_goes_to_a_file_and_a_torn_history_spoils_no_later_line() {
     let world = World::new();
     let history = world.write(world.state.join("history.jsonl"), b"\"earlier\"\n\"caf\xc3");
-    let mut terminal = Terminal::open(&world, &["-v", "--model", &scripted(&world, &[json!({ "text": "Done." })])]);
+    let mut terminal = Terminal::open(
+        &world,
+        &[
+            "-v",
+            "--model",
+            &scripted(&world, &[json!({ "text": "Done." })]),
+        ],
+    );
     terminal.press("\x1b[A");
     terminal.expect("earlier");
     terminal.press(" and later\r");
@@ -185,8 +221,15 @@ fn tracing_goes_to_a_file_and_a_torn_history_spoils_no_later_line() {
     terminal.press("\x04");
     assert_eq!(terminal.closed(), 0);
 
-    assert!(std::fs::read(history).unwrap().ends_with(b"\xc3\n\"earlier and later\"\n"));
-    assert_holds(&world.read(world.state.join("verbose.log")), &[":request{turn=1"]);
+    assert!(
+        std::fs::read(history)
+            .unwrap()
+            .ends_with(b"\xc3\n\"earlier and later\"\n")
+    );
+    assert_holds(
+        &world.read(world.state.join("verbose.log")),
+        &[":request{turn=1"],
+    );
     assert!(terminal.text().contains("verbose.log") && !terminal.text().contains("request{"));
 }
 
@@ -211,14 +254,18 @@ fn it_still_answers_keys_under_a_flood_a_paste_and_a_resize() {
     terminal.press("go\r");
     terminal.expect("s  flooding");
     terminal.master.resize(size(40)).unwrap();
-    terminal.press(&format!("\x1b[200~{}\x1b[201~", "123456789\n".repeat(100_000)));
+    terminal.press(&format!(
+        "\x1b[200~{}\x1b[201~",
+        "123456789\n".repeat(100_000)
+    ));
     terminal.expect("[paste 1: 100000 lines");
     terminal.press("\x03\x0f");
     terminal.expect("ctrl+x cancels");
     terminal.press("\x18");
     terminal.expect("The call was cancelled.");
 
-    let pid = rustix::process::Pid::from_raw(terminal.child.process_id().unwrap().cast_signed()).unwrap();
+    let pid =
+        rustix::process::Pid::from_raw(terminal.child.process_id().unwrap().cast_signed()).unwrap();
     rustix::process::kill_process(pid, rustix::process::Signal::TERM).unwrap();
     assert_eq!(terminal.closed(), 130);
 }

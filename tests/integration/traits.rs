@@ -9,8 +9,17 @@ fn install(world: &World, guest: Guest, flags: &[&str]) -> Ran {
 }
 
 fn offered(world: &World, flags: &[&str]) -> Option<Value> {
-    let tools = world.run(&[&["tools", "--json"], flags].concat()).ok().events().remove(0);
-    tools.as_array().unwrap().iter().find(|tool| tool["name"] == "demo_say").cloned()
+    let tools = world
+        .run(&[&["tools", "--json"], flags].concat())
+        .ok()
+        .events()
+        .remove(0);
+    tools
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|tool| tool["name"] == "demo_say")
+        .cloned()
 }
 
 #[test]
@@ -20,9 +29,15 @@ fn a_higher_limit_is_a_need_and_a_lower_one_just_holds() {
     install(&world, Guest { extra, ..DEMO }, &[]).fails(1, &["limit:memory_mb=2000"]);
     install(&world, Guest { extra, ..DEMO }, &["--yes"]).ok();
 
-    let plugin = world.run(&["plugin", "show", "--json", "demo"]).ok().events().remove(0);
+    let plugin = world
+        .run(&["plugin", "show", "--json", "demo"])
+        .ok()
+        .events()
+        .remove(0);
     assert_eq!(plugin["grants"], json!(["limit:memory_mb=2000"]));
-    world.call("demo_say", json!({})).is("error", &["result_mb = 0.000001"]);
+    world
+        .call("demo_say", json!({}))
+        .is("error", &["result_mb = 0.000001"]);
     world.config("[plugins.demo.limits]\nresult_mb = 1");
     world.call("demo_say", json!({})).ok();
 }
@@ -30,9 +45,20 @@ fn a_higher_limit_is_a_need_and_a_lower_one_just_holds() {
 #[test]
 fn a_tool_is_offered_only_with_what_it_says_that_it_needs() {
     let world = World::new();
-    install(&world, Guest { extra: r#"{"offered_with": "net", "show": "later"}"#, ..DEMO }, &[]).ok();
+    install(
+        &world,
+        Guest {
+            extra: r#"{"offered_with": "net", "show": "later"}"#,
+            ..DEMO
+        },
+        &[],
+    )
+    .ok();
     assert_eq!(offered(&world, &[]), None);
-    assert_eq!(offered(&world, &["--allow", "demo=net:example.com"]).unwrap()["traits"]["show"], "output");
+    assert_eq!(
+        offered(&world, &["--allow", "demo=net:example.com"]).unwrap()["traits"]["show"],
+        "output"
+    );
 }
 
 #[test]
@@ -49,7 +75,14 @@ fn a_slow_fetch_holds_up_no_write_and_no_command() {
         ("command", "shell", bash("cp a ran")),
     ];
     let grant = format!("net:{}", server.origin);
-    assert_eq!(world.batch(&["--allow", &grant, "--allow", "read:."], &calls).ok().finished("slow").ok(), "at last");
+    assert_eq!(
+        world
+            .batch(&["--allow", &grant, "--allow", "read:."], &calls)
+            .ok()
+            .finished("slow")
+            .ok(),
+        "at last"
+    );
 }
 
 #[test]
@@ -63,21 +96,50 @@ fn arguments_whose_check_would_multiply_are_refused_and_honest_recursion_is_not(
     ];
     for schema in doubling {
         let world = World::new();
-        install(&world, Guest { schema: &schema.to_string(), ..DEMO }, &[]).ok();
-        world.call("demo_say", nested(60)).is("error", &["would take too long"]);
+        install(
+            &world,
+            Guest {
+                schema: &schema.to_string(),
+                ..DEMO
+            },
+            &[],
+        )
+        .ok();
+        world
+            .call("demo_say", nested(60))
+            .is("error", &["would take too long"]);
         let padded = json!({ "a": nested(21), "padding": "x".repeat(4 << 20) });
-        world.call("demo_say", padded).is("error", &["would take too long"]);
-        world.call("demo_say", nested(3)).is("error", &["Invalid arguments"]);
+        world
+            .call("demo_say", padded)
+            .is("error", &["would take too long"]);
+        world
+            .call("demo_say", nested(3))
+            .is("error", &["Invalid arguments"]);
     }
 
     let world = World::new();
-    let tree =
-        json!({ "type": "object", "properties": { "a": { "anyOf": [{ "$ref": "#" }, { "type": "integer" }] } } });
-    install(&world, Guest { schema: &tree.to_string(), ..DEMO }, &[]).ok();
+    let tree = json!({ "type": "object", "properties": { "a": { "anyOf": [{ "$ref": "#" }, { "type": "integer" }] } } });
+    install(
+        &world,
+        Guest {
+            schema: &tree.to_string(),
+            ..DEMO
+        },
+        &[],
+    )
+    .ok();
     world.call("demo_say", nested(100)).ok();
 
     let cases: Vec<_> = (0..30).map(|number| json!({ "const": number })).collect();
     let flat = json!({ "type": "object", "properties": { "a": { "items": { "oneOf": cases } } } });
-    install(&world, Guest { schema: &flat.to_string(), ..DEMO }, &["--yes"]).ok();
+    install(
+        &world,
+        Guest {
+            schema: &flat.to_string(),
+            ..DEMO
+        },
+        &["--yes"],
+    )
+    .ok();
     world.call("demo_say", json!({ "a": vec![7; 4_000] })).ok();
 }

@@ -51,10 +51,17 @@ pub(super) struct Plan {
 impl Plan {
     /// Looks at `messages[from..]`. Only what a later response has seen counts as old.
     pub fn new(messages: &[Arc<Message>], from: usize, rules: &ClearingRules) -> Self {
-        let mut plan = Self { recent: first_recent(messages).max(from), ..Self::default() };
+        let mut plan = Self {
+            recent: first_recent(messages).max(from),
+            ..Self::default()
+        };
         let mut tools = HashMap::new();
         // A late result may answer a call from before the last clearing.
-        if messages.iter().skip(from).any(|message| has_late_result(message)) {
+        if messages
+            .iter()
+            .skip(from)
+            .any(|message| has_late_result(message))
+        {
             for message in &messages[..from] {
                 if let Message::Assistant(parts) = &**message {
                     tools.extend(Part::calls(parts).map(|call| (&call.id, &call.tool)));
@@ -74,7 +81,9 @@ impl Plan {
                         }
                     }
                 }
-                Message::User(blocks) => blocks.iter().for_each(|block| plan.clear_result(block, &tools, rules)),
+                Message::User(blocks) => blocks
+                    .iter()
+                    .for_each(|block| plan.clear_result(block, &tools, rules)),
             }
             if plan.saved > 0 {
                 from_first_change += estimate_tokens(message);
@@ -86,20 +95,36 @@ impl Plan {
 
     /// The long strings go altogether: a model would copy a placeholder into its next edit.
     fn clear_arguments(&mut self, call: &Call) {
-        let Ok(Value::Object(mut fields)) = serde_json::from_str(&call.arguments) else { return };
-        let is_long = |value: &Value| value.as_str().is_some_and(|text| text_tokens(text) >= MIN_ITEM_TOKENS / 2);
+        let Ok(Value::Object(mut fields)) = serde_json::from_str(&call.arguments) else {
+            return;
+        };
+        let is_long = |value: &Value| {
+            value
+                .as_str()
+                .is_some_and(|text| text_tokens(text) >= MIN_ITEM_TOKENS / 2)
+        };
         fields.retain(|key, value| key.to_lowercase().ends_with("path") || !is_long(value));
         fields.insert("cleared".into(), prompt!("cleared-edit").into());
         let arguments = Value::Object(fields).to_string();
         let saved = text_tokens(&call.arguments).saturating_sub(text_tokens(&arguments));
         if saved >= MIN_ITEM_TOKENS {
             self.saved += saved;
-            self.stubs.push(Stub::Arguments { call: call.id.clone(), arguments });
+            self.stubs.push(Stub::Arguments {
+                call: call.id.clone(),
+                arguments,
+            });
         }
     }
 
-    fn clear_result(&mut self, block: &Block, tools: &HashMap<&String, &String>, rules: &ClearingRules) {
-        let Some((call, content)) = result_of(block) else { return };
+    fn clear_result(
+        &mut self,
+        block: &Block,
+        tools: &HashMap<&String, &String>,
+        rules: &ClearingRules,
+    ) {
+        let Some((call, content)) = result_of(block) else {
+            return;
+        };
         let is_one_of = |names| tools.get(call).is_some_and(|tool| has(names, tool));
         let is_late = matches!(block, Block::Late { .. });
         let is_repeatable = is_one_of(&rules.repeatable) && !is_late;
@@ -113,17 +138,29 @@ impl Plan {
             prompt!("cleared-read")
         } else {
             self.stored.push((call.clone(), Content::join(content)));
-            if is_late { prompt!("cleared-late", call = call) } else { prompt!("cleared-result") }
+            if is_late {
+                prompt!("cleared-late", call = call)
+            } else {
+                prompt!("cleared-result")
+            }
         };
         self.saved += content_tokens(content).saturating_sub(text_tokens(&text));
-        self.stubs.push(Stub::Result { call: call.clone(), text });
+        self.stubs.push(Stub::Result {
+            call: call.clone(),
+            text,
+        });
     }
 
     /// Whether carrying the old text, so far and for a few requests more, costs more than breaking the cache.
     /// As with renting or buying, that is never far from the best choice, however long the session goes on.
     pub fn pays(&self, prices: Option<Prices>) -> bool {
         let (read, write) = match prices.filter(|prices| prices.input > 0.0) {
-            Some(Prices { input, cached, cache_write, .. }) => (cached.unwrap_or(input), cache_write.unwrap_or(input)),
+            Some(Prices {
+                input,
+                cached,
+                cache_write,
+                ..
+            }) => (cached.unwrap_or(input), cache_write.unwrap_or(input)),
             // What most providers charge, and about what a local server's time is worth.
             None => (0.1, 1.25),
         };
@@ -146,8 +183,16 @@ fn has_late_result(message: &Message) -> bool {
 fn result_of(block: &Block) -> Option<(&String, &Vec<Content>)> {
     match block {
         Block::Late { call, content }
-        | Block::Result { call, status: Some(_), content }
-        | Block::Update { call, status: Some(_), content } => Some((call, content)),
+        | Block::Result {
+            call,
+            status: Some(_),
+            content,
+        }
+        | Block::Update {
+            call,
+            status: Some(_),
+            content,
+        } => Some((call, content)),
         _ => None,
     }
 }
@@ -178,7 +223,9 @@ pub(super) fn apply(messages: &mut [Arc<Message>], stubs: &[Stub]) {
         Message::User(blocks) => blocks.iter().any(|block| result_stub(block).is_some()),
         Message::Assistant(parts) => Part::calls(parts).any(|call| edits.contains_key(&call.id)),
     };
-    let Some(first) = messages.iter().position(has_stub) else { return };
+    let Some(first) = messages.iter().position(has_stub) else {
+        return;
+    };
     for message in &mut messages[first..] {
         match Arc::make_mut(message) {
             Message::User(blocks) => {
@@ -193,7 +240,15 @@ pub(super) fn apply(messages: &mut [Arc<Message>], stubs: &[Stub]) {
                 }
             }
             Message::Assistant(parts) => {
-                parts.retain(|part| !matches!(part, Part::Replay { standalone: false, .. }));
+                parts.retain(|part| {
+                    !matches!(
+                        part,
+                        Part::Replay {
+                            standalone: false,
+                            ..
+                        }
+                    )
+                });
                 for part in parts {
                     if let Part::Call(call) = part
                         && let Some(stub) = edits.get(&call.id)

@@ -22,7 +22,9 @@ const MIN_TOKENS: u64 = 2_000;
 
 pub(super) fn is_due(history: &History, staged: Option<&Message>, window: Option<u64>) -> bool {
     let tokens = history.tokens + staged.map_or(0, estimate_tokens);
-    is_possible(history) && !history.just_compacted && window.is_some_and(|window| tokens as f64 > window as f64 * FULL)
+    is_possible(history)
+        && !history.just_compacted
+        && window.is_some_and(|window| tokens as f64 > window as f64 * FULL)
 }
 
 pub(super) fn is_possible(history: &History) -> bool {
@@ -39,7 +41,9 @@ pub(super) struct Plan {
 
 impl Plan {
     pub fn new(history: &History, window: Option<u64>, has_overflowed: bool) -> Self {
-        let tokens = window.unwrap_or(u64::MAX).min(history.tokens.max(MIN_TOKENS));
+        let tokens = window
+            .unwrap_or(u64::MAX)
+            .min(history.tokens.max(MIN_TOKENS));
         let mut kept_from = history.messages.len();
         let mut kept_tokens = 0;
         for (index, message) in history.messages.iter().enumerate().skip(2).rev() {
@@ -51,7 +55,10 @@ impl Plan {
                 kept_from = index;
             }
         }
-        Self { kept_from, tokens: window.filter(|_| !has_overflowed).unwrap_or(tokens) }
+        Self {
+            kept_from,
+            tokens: window.filter(|_| !has_overflowed).unwrap_or(tokens),
+        }
     }
 
     /// The bytes in a share of the context.
@@ -63,8 +70,12 @@ impl Plan {
     pub fn transcript(&self, history: &History) -> Message {
         let mut transcript = String::new();
         // Indented, so that no line of a text can pass for a label.
-        let mut add =
-            |label: &str, text: &str| push_line(&mut transcript, &format!("[{label}] {}", text.replace('\n', "\n  ")));
+        let mut add = |label: &str, text: &str| {
+            push_line(
+                &mut transcript,
+                &format!("[{label}] {}", text.replace('\n', "\n  ")),
+            )
+        };
         for message in &history.messages[..self.kept_from] {
             match &**message {
                 Message::User(blocks) => blocks.iter().for_each(|block| match block {
@@ -74,44 +85,80 @@ impl Plan {
                     Block::Result { call, content, .. }
                     | Block::Late { call, content }
                     | Block::Update { call, content, .. } => {
-                        add(&format!("result of {call}"), &abridge(&Content::join(content), RESULT_BYTES));
+                        add(
+                            &format!("result of {call}"),
+                            &abridge(&Content::join(content), RESULT_BYTES),
+                        );
                     }
                 }),
                 Message::Assistant(parts) => parts.iter().for_each(|part| match part {
                     Part::Text { text } => add("agent", text),
-                    Part::Call(call) => {
-                        add(&format!("{} {}", call.tool, call.id), &abridge(&call.arguments, RESULT_BYTES))
-                    }
+                    Part::Call(call) => add(
+                        &format!("{} {}", call.tool, call.id),
+                        &abridge(&call.arguments, RESULT_BYTES),
+                    ),
                     Part::Replay { .. } => {}
                 }),
             }
         }
-        Message::User(vec![Block::Text { text: abridge(&transcript, self.bytes(2)).into() }])
+        Message::User(vec![Block::Text {
+            text: abridge(&transcript, self.bytes(2)).into(),
+        }])
     }
 
     /// The conversation that goes on: the user's words, the summary, the open calls and the last turns.
-    pub fn messages(&self, history: &History, prefix: &Prefix, summary: &str, running: &str) -> Vec<Arc<Message>> {
+    pub fn messages(
+        &self,
+        history: &History,
+        prefix: &Prefix,
+        summary: &str,
+        running: &str,
+    ) -> Vec<Arc<Message>> {
         let kept = carry_over(history, self.kept_from, prefix);
         let is_kept = |words: &&String| {
-            let said = Block::Text { text: (*words).clone() };
-            kept.iter().any(|message| matches!(&**message, Message::User(blocks) if blocks.contains(&said)))
+            let said = Block::Text {
+                text: (*words).clone(),
+            };
+            kept.iter().any(
+                |message| matches!(&**message, Message::User(blocks) if blocks.contains(&said)),
+            )
         };
         // The task comes first, and then as many of the latest messages as fit.
-        let mut words =
-            history.user_words.iter().filter(|words| !is_kept(words)).map(|words| abridge(words, self.bytes(4)));
+        let mut words = history
+            .user_words
+            .iter()
+            .filter(|words| !is_kept(words))
+            .map(|words| abridge(words, self.bytes(4)));
         let task = words.next();
         let mut room = self.bytes(4) + 16;
         let mut latest = Vec::new();
         for text in words.rev() {
-            let Some(left) = room.checked_sub(text.len()) else { break };
+            let Some(left) = room.checked_sub(text.len()) else {
+                break;
+            };
             room = left;
             latest.push(text);
         }
         latest.reverse();
 
-        let mut blocks: Vec<_> = task.into_iter().chain(latest).map(|text| Block::Text { text: text.into() }).collect();
-        let calls = if running.is_empty() { String::new() } else { prompt!("still-running", calls = running) };
-        blocks.push(notice(&prompt!("compacted", summary = summary, calls = calls)));
-        [Arc::new(Message::User(blocks))].into_iter().chain(kept).collect()
+        let mut blocks: Vec<_> = task
+            .into_iter()
+            .chain(latest)
+            .map(|text| Block::Text { text: text.into() })
+            .collect();
+        let calls = if running.is_empty() {
+            String::new()
+        } else {
+            prompt!("still-running", calls = running)
+        };
+        blocks.push(notice(&prompt!(
+            "compacted",
+            summary = summary,
+            calls = calls
+        )));
+        [Arc::new(Message::User(blocks))]
+            .into_iter()
+            .chain(kept)
+            .collect()
     }
 }

@@ -20,17 +20,34 @@ pub(super) fn stage(history: &History) -> Option<Message> {
     for news in &history.news {
         match news {
             News::Result(call, outcome) => {
-                let (id, status, content) = (call.id.clone(), Some(outcome.status), readable(&outcome.content));
+                let (id, status, content) = (
+                    call.id.clone(),
+                    Some(outcome.status),
+                    readable(&outcome.content),
+                );
                 if slots.contains(&*id) {
-                    in_time.insert(&call.id, Block::Result { call: id, status, content });
+                    in_time.insert(
+                        &call.id,
+                        Block::Result {
+                            call: id,
+                            status,
+                            content,
+                        },
+                    );
                 } else if history.native.contains(&id) {
-                    updates.push(Block::Update { call: id, status, content });
+                    updates.push(Block::Update {
+                        call: id,
+                        status,
+                        content,
+                    });
                 } else {
                     rest.push(late(call, outcome.status, &content));
                 }
             }
             News::Message(text) => rest.push(Block::Text { text: text.clone() }),
-            News::Images(images) => rest.push(Block::Attached { content: images.clone() }),
+            News::Images(images) => rest.push(Block::Attached {
+                content: images.clone(),
+            }),
             News::Notice { text, .. } => rest.push(notice(text)),
             News::Instructions(text) => rest.push(Block::text(text)),
             News::Planning(true) => rest.push(notice(&prompt!("planning"))),
@@ -40,11 +57,22 @@ pub(super) fn stage(history: &History) -> Option<Message> {
     }
     let slots = history.slots.iter().map(|id| {
         in_time.remove(id).unwrap_or_else(|| {
-            let (call, content) = (id.clone(), vec![Content::text(prompt!("placeholder", call = id))]);
+            let (call, content) = (
+                id.clone(),
+                vec![Content::text(prompt!("placeholder", call = id))],
+            );
             if history.prefix.native_async {
-                Block::Update { call, status: None, content }
+                Block::Update {
+                    call,
+                    status: None,
+                    content,
+                }
             } else {
-                Block::Result { call, status: None, content }
+                Block::Result {
+                    call,
+                    status: None,
+                    content,
+                }
             }
         })
     });
@@ -78,7 +106,10 @@ fn late(call: &Call, status: Status, content: &[Content]) -> Block {
         text = text,
     );
     let images = content.iter().filter(|piece| piece.is_image()).cloned();
-    Block::Late { call: call.id.clone(), content: [Content::text(framed)].into_iter().chain(images).collect() }
+    Block::Late {
+        call: call.id.clone(),
+        content: [Content::text(framed)].into_iter().chain(images).collect(),
+    }
 }
 
 pub(super) fn notice(text: &str) -> Block {
@@ -93,20 +124,42 @@ pub(super) fn carry_over(history: &History, from: usize, prefix: &Prefix) -> Vec
         Part::Replay { standalone, .. } => *standalone && is_same_model,
         _ => true,
     };
-    let responses = history.messages.iter().filter_map(|message| match &**message {
-        Message::Assistant(parts) => Some(parts),
-        Message::User(_) => None,
-    });
-    let calls: HashMap<_, _> = responses.flat_map(|parts| Part::calls(parts)).map(|call| (&call.id, call)).collect();
+    let responses = history
+        .messages
+        .iter()
+        .filter_map(|message| match &**message {
+            Message::Assistant(parts) => Some(parts),
+            Message::User(_) => None,
+        });
+    let calls: HashMap<_, _> = responses
+        .flat_map(|parts| Part::calls(parts))
+        .map(|call| (&call.id, call))
+        .collect();
     let portable = |block: &Block| match block.clone() {
-        Block::Update { call, status: None, content } => Some(Block::Result { call, status: None, content }),
-        Block::Update { call, status: Some(status), content } => Some(late(calls.get(&call)?, status, &content)),
+        Block::Update {
+            call,
+            status: None,
+            content,
+        } => Some(Block::Result {
+            call,
+            status: None,
+            content,
+        }),
+        Block::Update {
+            call,
+            status: Some(status),
+            content,
+        } => Some(late(calls.get(&call)?, status, &content)),
         block => Some(block),
     };
-    let carried = history.messages[from..].iter().map(|message| match &**message {
-        Message::User(blocks) => Message::User(blocks.iter().filter_map(portable).collect()),
-        Message::Assistant(parts) => Message::Assistant(parts.iter().filter(is_kept).cloned().collect()),
-    });
+    let carried = history.messages[from..]
+        .iter()
+        .map(|message| match &**message {
+            Message::User(blocks) => Message::User(blocks.iter().filter_map(portable).collect()),
+            Message::Assistant(parts) => {
+                Message::Assistant(parts.iter().filter(is_kept).cloned().collect())
+            }
+        });
     carried.map(Arc::new).collect()
 }
 
@@ -117,7 +170,11 @@ pub(super) fn normalise(history: &History, response: &mut Response) {
         Part::Text { text } => !text.trim().is_empty(),
         Part::Call(_) | Part::Replay { .. } => !cut_off,
     });
-    if response.parts.iter().all(|part| matches!(part, Part::Replay { .. })) {
+    if response
+        .parts
+        .iter()
+        .all(|part| matches!(part, Part::Replay { .. }))
+    {
         response.parts.clear();
     }
     let is_name_char = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
@@ -133,7 +190,12 @@ pub(super) fn normalise(history: &History, response: &mut Response) {
             spare += 1;
             call.id = format!("call_{}_{spare}", history.turn);
         }
-        call.tool = call.tool.chars().take(64).map(|c| if is_name_char(c) { c } else { '_' }).collect();
+        call.tool = call
+            .tool
+            .chars()
+            .take(64)
+            .map(|c| if is_name_char(c) { c } else { '_' })
+            .collect();
         if call.tool.is_empty() {
             call.tool = "unnamed".into();
         }

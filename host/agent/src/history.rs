@@ -4,7 +4,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use tidecell_core::event::{
-    Block, Call, Content, InputKind, Message, Messages, Mode, Outcome, Part, Prefix, Response, Usage,
+    Block, Call, Content, InputKind, Message, Messages, Mode, Outcome, Part, Prefix, Response,
+    Usage,
 };
 
 use super::clearing::{self, MIN_ITEM_TOKENS};
@@ -96,15 +97,25 @@ pub(super) enum News {
 impl History {
     pub fn apply(&mut self, record: &Record) {
         match record {
-            Record::Prefix { prefix, messages, compaction } => {
+            Record::Prefix {
+                prefix,
+                messages,
+                compaction,
+            } => {
                 self.prefix = prefix.clone();
                 self.messages = messages.clone().into();
                 self.native.clear();
-                if !matches!(messages.last().map(|last| &**last), Some(Message::Assistant(_))) {
+                if !matches!(
+                    messages.last().map(|last| &**last),
+                    Some(Message::Assistant(_))
+                ) {
                     self.slots.clear();
                 }
-                self.tokens =
-                    prefix_tokens(prefix) + messages.iter().map(|message| estimate_tokens(message)).sum::<u64>();
+                self.tokens = prefix_tokens(prefix)
+                    + messages
+                        .iter()
+                        .map(|message| estimate_tokens(message))
+                        .sum::<u64>();
                 self.reasoning_tokens = 0;
                 self.settle(0);
                 if let Some(compaction) = compaction {
@@ -120,12 +131,19 @@ impl History {
             Record::Input(input) => {
                 self.input_ids.insert(input.id.clone());
                 if let InputKind::Note { text } = &input.kind {
-                    self.news.push(News::Notice { text: text.clone(), wakes: false });
+                    self.news.push(News::Notice {
+                        text: text.clone(),
+                        wakes: false,
+                    });
                 }
                 if let InputKind::Message { text, images } = &input.kind {
                     self.user_messages += 1;
                     self.news.push(News::Message(text.clone()));
-                    let images: Vec<_> = images.iter().filter(|piece| piece.is_image()).cloned().collect();
+                    let images: Vec<_> = images
+                        .iter()
+                        .filter(|piece| piece.is_image())
+                        .cloned()
+                        .collect();
                     if !images.is_empty() {
                         self.news.push(News::Images(images));
                     }
@@ -149,15 +167,17 @@ impl History {
                 }
             }
             Record::Aborted { .. } | Record::Checkpoint(_) | Record::Rewind(_) => {}
-            Record::Subagent(subagent) => {
-                self.open_subagents.push((subagent.root_call().into(), subagent.session.clone()))
-            }
+            Record::Subagent(subagent) => self
+                .open_subagents
+                .push((subagent.root_call().into(), subagent.session.clone())),
             Record::Instructions { folder, text } => {
                 self.instructed.insert(folder.clone());
                 self.news.push(News::Instructions(text.clone()));
             }
             Record::Cleared { stubs, settled } => self.clear(stubs, *settled),
-            Record::Discarded { usage, cost } | Record::Delegated { usage, cost, .. } => self.spend(*usage, *cost),
+            Record::Discarded { usage, cost } | Record::Delegated { usage, cost, .. } => {
+                self.spend(*usage, *cost)
+            }
             Record::Result { call, outcome, .. } => {
                 self.open_subagents.retain(|(own, _)| own != call);
                 if let Some(open) = self.open.remove(call) {
@@ -171,7 +191,10 @@ impl History {
                 if let Some(call) = ends {
                     self.background.remove(call);
                 }
-                self.news.push(News::Notice { text: text.clone(), wakes: *wakes });
+                self.news.push(News::Notice {
+                    text: text.clone(),
+                    wakes: *wakes,
+                });
             }
         }
     }
@@ -183,10 +206,16 @@ impl History {
             Record::Request { turn, .. } => self.turn = self.turn.max(*turn),
             Record::Response { response, cost } => {
                 self.spend(response.usage, *cost);
-                self.call_ids.extend(Part::calls(&response.parts).map(|call| call.id.clone()));
+                self.call_ids
+                    .extend(Part::calls(&response.parts).map(|call| call.id.clone()));
             }
-            Record::Prefix { compaction: Some(made), .. } => self.spend(made.usage, made.cost),
-            Record::Discarded { usage, cost } | Record::Delegated { usage, cost, .. } => self.spend(*usage, *cost),
+            Record::Prefix {
+                compaction: Some(made),
+                ..
+            } => self.spend(made.usage, made.cost),
+            Record::Discarded { usage, cost } | Record::Delegated { usage, cost, .. } => {
+                self.spend(*usage, *cost)
+            }
             _ => {}
         }
     }
@@ -197,14 +226,21 @@ impl History {
         self.was_planning = self.mode == Mode::Plan;
         self.has_user_message = false;
         self.slots.clear();
-        let words =
-            self.news.drain(..).filter_map(|news| if let News::Message(text) = news { Some(text) } else { None });
+        let words = self.news.drain(..).filter_map(|news| {
+            if let News::Message(text) = news {
+                Some(text)
+            } else {
+                None
+            }
+        });
         self.user_words.extend(words);
         let Some(message) = message else { return };
         if let Message::User(blocks) = &**message {
             for block in blocks {
                 match block {
-                    Block::Update { call, status: None, .. } => self.native.insert(call.clone()),
+                    Block::Update {
+                        call, status: None, ..
+                    } => self.native.insert(call.clone()),
                     Block::Update { call, .. } => self.native.remove(call),
                     _ => false,
                 };
@@ -226,11 +262,20 @@ impl History {
     }
 
     fn clear(&mut self, stubs: &[Stub], settled: usize) {
-        let size = |messages: &[Arc<Message>]| messages.iter().map(|message| estimate_tokens(message)).sum::<u64>();
-        let Some(messages) = Arc::make_mut(&mut self.messages).get_mut(self.settled..) else { return };
+        let size = |messages: &[Arc<Message>]| {
+            messages
+                .iter()
+                .map(|message| estimate_tokens(message))
+                .sum::<u64>()
+        };
+        let Some(messages) = Arc::make_mut(&mut self.messages).get_mut(self.settled..) else {
+            return;
+        };
         let before = size(messages);
         clearing::apply(messages, stubs);
-        self.tokens = self.tokens.saturating_sub(before.saturating_sub(size(messages)));
+        self.tokens = self
+            .tokens
+            .saturating_sub(before.saturating_sub(size(messages)));
         self.settle(settled);
     }
 
@@ -238,7 +283,11 @@ impl History {
     fn settle(&mut self, messages: usize) {
         self.settled = messages;
         self.counted = None;
-        let sizes = self.messages.iter().skip(messages).map(|message| estimate_tokens(message));
+        let sizes = self
+            .messages
+            .iter()
+            .skip(messages)
+            .map(|message| estimate_tokens(message));
         self.bulk = sizes.filter(|tokens| *tokens >= MIN_ITEM_TOKENS).sum();
     }
 
@@ -247,12 +296,20 @@ impl History {
         self.just_compacted = false;
         for call in Part::calls(&response.parts) {
             let is_wait = self.prefix.native_async && call.tool == WAIT_TOOL;
-            let open = OpenCall { call: call.clone(), turn: self.turn, order: self.call_ids.len(), is_wait };
+            let open = OpenCall {
+                call: call.clone(),
+                turn: self.turn,
+                order: self.call_ids.len(),
+                is_wait,
+            };
             self.open.insert(call.id.clone(), open);
             self.call_ids.insert(call.id.clone());
             self.slots.push(call.id.clone());
         }
-        let text = match (std::mem::take(&mut self.cut_off_text), Part::join(&response.parts)) {
+        let text = match (
+            std::mem::take(&mut self.cut_off_text),
+            Part::join(&response.parts),
+        ) {
             (start, rest) if start.is_empty() || rest.is_empty() => start + &rest,
             (start, rest) => format!("{start}\n{rest}"),
         };
@@ -264,9 +321,16 @@ impl History {
             self.cut_off_in_a_row = 0;
         }
         if response.usage.input > 0 {
-            self.counted = Some(Count { input: response.usage.input.min(u32::MAX.into()), added_since: 0 });
+            self.counted = Some(Count {
+                input: response.usage.input.min(u32::MAX.into()),
+                added_since: 0,
+            });
         }
-        if response.parts.iter().any(|part| matches!(part, Part::Replay { .. })) {
+        if response
+            .parts
+            .iter()
+            .any(|part| matches!(part, Part::Replay { .. }))
+        {
             self.reasoning_tokens = self.reasoning_tokens.saturating_add(response.usage.output);
         }
         if !response.parts.is_empty() {
@@ -276,7 +340,11 @@ impl History {
             self.empty_in_a_row += 1;
         }
         if response.usage.input > 0 {
-            self.tokens = response.usage.input.saturating_add(response.usage.output).min(u32::MAX.into());
+            self.tokens = response
+                .usage
+                .input
+                .saturating_add(response.usage.output)
+                .min(u32::MAX.into());
         }
         if self.slots.is_empty() && !text.is_empty() {
             self.answer = Some(text);
@@ -285,10 +353,14 @@ impl History {
 
     /// Whether the model's last words were an answer to the last message, and not a step on the way.
     fn has_answered(&self) -> bool {
-        let last = self.messages.iter().rev().find_map(|message| match &**message {
-            Message::Assistant(parts) => Some(parts),
-            Message::User(_) => None,
-        });
+        let last = self
+            .messages
+            .iter()
+            .rev()
+            .find_map(|message| match &**message {
+                Message::Assistant(parts) => Some(parts),
+                Message::User(_) => None,
+            });
         self.answer.is_some() && last.is_some_and(|parts| Part::calls(parts).next().is_none())
     }
 
@@ -317,7 +389,10 @@ impl History {
     pub(super) fn has_news(&self) -> bool {
         self.unanswered
             || self.news.iter().any(|news| {
-                !matches!(news, News::Notice { wakes: false, .. } | News::Instructions(_) | News::Planning(_))
+                !matches!(
+                    news,
+                    News::Notice { wakes: false, .. } | News::Instructions(_) | News::Planning(_)
+                )
             })
     }
 }

@@ -17,7 +17,11 @@ pub struct Entry {
 
 impl Entry {
     pub fn new(time: Time, record: Record) -> Self {
-        Self { time, required: matches!(record, Record::Cleared { .. } | Record::Rewind(_)), record }
+        Self {
+            time,
+            required: matches!(record, Record::Cleared { .. } | Record::Rewind(_)),
+            record,
+        }
     }
 }
 
@@ -98,7 +102,10 @@ pub struct Subagent {
 impl Subagent {
     /// The model's own call. In an older log, only the id tells which that was.
     pub fn root_call(&self) -> &str {
-        self.root_call.as_deref().or(self.call.split('.').next()).unwrap_or_default()
+        self.root_call
+            .as_deref()
+            .or(self.call.split('.').next())
+            .unwrap_or_default()
     }
 }
 
@@ -110,7 +117,11 @@ pub struct Checkpoint {
     pub name: Option<String>,
     /// The number of the message whose work it starts.
     pub starts: Option<usize>,
-    #[serde(default, rename = "journal", skip_serializing_if = "std::ops::Not::not")]
+    #[serde(
+        default,
+        rename = "journal",
+        skip_serializing_if = "std::ops::Not::not"
+    )]
     pub is_journal: bool,
     /// Whether a snapshot was taken as the work before it ended. If not, that was cut short some time ago.
     pub ends: bool,
@@ -122,7 +133,10 @@ pub struct Checkpoint {
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Rewind {
     /// The conversation goes back to before this message, counted from 1.
-    Undo { message: usize, files: Option<FilePlan> },
+    Undo {
+        message: usize,
+        files: Option<FilePlan>,
+    },
     /// The last undo is taken back.
     Redo { files: Option<FilePlan> },
     /// The plan of the last of those has been carried out.

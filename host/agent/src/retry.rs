@@ -12,10 +12,23 @@ const RETRIES: u32 = 16;
 pub(super) const MAX_RETRY_AFTER: Duration = Duration::from_secs(15 * 60);
 
 /// The wait after `failures` failures in a row, or `None` to give up. `noise` spreads clients apart.
-pub(super) fn delay(failures: u32, has_answered: bool, retry_after: Option<Duration>, noise: u64) -> Option<Duration> {
-    if failures > if has_answered { RETRIES } else { RETRIES_AT_START } {
+pub(super) fn delay(
+    failures: u32,
+    has_answered: bool,
+    retry_after: Option<Duration>,
+    noise: u64,
+) -> Option<Duration> {
+    if failures
+        > if has_answered {
+            RETRIES
+        } else {
+            RETRIES_AT_START
+        }
+    {
         return None;
     }
-    let backoff = (FIRST_DELAY * (1 << (failures - 1))).min(MAX_DELAY).mul_f64(1.0 + (noise % 16) as f64 / 64.0);
+    let backoff = (FIRST_DELAY * (1 << (failures - 1)))
+        .min(MAX_DELAY)
+        .mul_f64(1.0 + (noise % 16) as f64 / 64.0);
     Some(retry_after.unwrap_or(backoff)).filter(|delay| *delay <= MAX_RETRY_AFTER)
 }

@@ -45,7 +45,8 @@ impl<T> Scheduler<T> {
     pub fn add(&mut self, call: T, effect: Effect, response: u64, parent: &Ticket) -> Ticket {
         self.issued += 1;
         let ticket = Ticket([&parent.0[..], &[self.issued]].concat());
-        self.waiting.insert(ticket.clone(), (Place { effect, response }, call));
+        self.waiting
+            .insert(ticket.clone(), (Place { effect, response }, call));
         ticket
     }
 
@@ -53,7 +54,11 @@ impl<T> Scheduler<T> {
     pub fn start_next(&mut self) -> Option<(Ticket, T)> {
         // While an edit runs, only the calls that it makes may start.
         let (first, (place, _)) = match self.editing.last() {
-            Some(edit) => self.waiting.range(edit..).next().filter(|(next, _)| next.0.starts_with(&edit.0))?,
+            Some(edit) => self
+                .waiting
+                .range(edit..)
+                .next()
+                .filter(|(next, _)| next.0.starts_with(&edit.0))?,
             None => self.waiting.first_key_value()?,
         };
         if place.effect == Effect::Edits && self.reading.contains_key(&place.response) {
@@ -72,8 +77,14 @@ impl<T> Scheduler<T> {
     /// Forgets a call that has ended, or gives back one that never started.
     pub fn remove(&mut self, ticket: &Ticket) -> Option<T> {
         match self.running.remove(ticket) {
-            Some(Place { effect: Effect::Edits, .. }) => self.editing.retain(|edit| edit != ticket),
-            Some(Place { effect: Effect::Reads, response }) => match self.reading.get_mut(&response) {
+            Some(Place {
+                effect: Effect::Edits,
+                ..
+            }) => self.editing.retain(|edit| edit != ticket),
+            Some(Place {
+                effect: Effect::Reads,
+                response,
+            }) => match self.reading.get_mut(&response) {
                 Some(count) if *count > 1 => *count -= 1,
                 _ => _ = self.reading.remove(&response),
             },

@@ -13,7 +13,11 @@ pub(super) fn window(history: &History, counted: u64) -> Option<u64> {
     // A server may leave out old reasoning.
     let least = match history.counted {
         Some(_) => (before.input + before.added_since).saturating_sub(history.reasoning_tokens),
-        None => history.messages.iter().map(|message| least_tokens(message)).sum(),
+        None => history
+            .messages
+            .iter()
+            .map(|message| least_tokens(message))
+            .sum(),
     };
     let could_be_full = window >= MIN_WINDOW && history.tokens >= window / 5 * 4;
     // A stub of a server gives the same figure every time.

@@ -12,7 +12,13 @@ pub fn text_tokens(text: &str) -> u64 {
 }
 
 pub(crate) fn content_tokens(content: &[Content]) -> u64 {
-    let tokens = |piece: &Content| if let Content::Text { text } = piece { text_tokens(text) } else { IMAGE_TOKENS };
+    let tokens = |piece: &Content| {
+        if let Content::Text { text } = piece {
+            text_tokens(text)
+        } else {
+            IMAGE_TOKENS
+        }
+    };
     content.iter().map(tokens).sum()
 }
 
@@ -46,7 +52,13 @@ pub(crate) fn estimate_tokens(message: &Message) -> u64 {
 /// Fewer than any tokenizer counts. An image may be tiny, and a run of one byte may be one token.
 pub(crate) fn least_tokens(message: &Message) -> u64 {
     let of_text = |text: &str| text.as_bytes().chunk_by(u8::eq).count() as u64 / 10;
-    let of_content = |piece: &Content| if let Content::Text { text } = piece { of_text(text) } else { 0 };
+    let of_content = |piece: &Content| {
+        if let Content::Text { text } = piece {
+            of_text(text)
+        } else {
+            0
+        }
+    };
     let of_block = |block: &Block| match block {
         Block::Text { text } => of_text(text),
         Block::Attached { content }
@@ -57,12 +69,18 @@ pub(crate) fn least_tokens(message: &Message) -> u64 {
     match message {
         Message::User(blocks) => blocks.iter().map(of_block).sum(),
         Message::Assistant(parts) => {
-            of_text(&Part::join(parts)) + Part::calls(parts).map(|call| of_text(&call.arguments)).sum::<u64>()
+            of_text(&Part::join(parts))
+                + Part::calls(parts)
+                    .map(|call| of_text(&call.arguments))
+                    .sum::<u64>()
         }
     }
 }
 
 pub fn prefix_tokens(prefix: &Prefix) -> u64 {
-    let tools = prefix.tools.iter().map(|tool| tool.description.len() + tool.input_schema.to_string().len());
+    let tools = prefix
+        .tools
+        .iter()
+        .map(|tool| tool.description.len() + tool.input_schema.to_string().len());
     (prefix.system.len() + tools.sum::<usize>()) as u64 / 4
 }

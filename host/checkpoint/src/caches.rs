@@ -51,7 +51,9 @@ const TAG_SIGNATURE: &[u8] = b"Signature: 8a477f597d28d172789f06886806bc55";
 const TAGGED_NAMES: [&str; 4] = ["target", "cache", "env", "build"];
 const VENV: &str = "pyvenv.cfg";
 /// A Python environment holds only these, beside names that start with a dot.
-const IN_VENV: [&str; 9] = [VENV, TAG, "bin", "lib", "lib64", "include", "share", "etc", "man"];
+const IN_VENV: [&str; 9] = [
+    VENV, TAG, "bin", "lib", "lib64", "include", "share", "etc", "man",
+];
 
 pub(super) struct Caches {
     /// Neither it nor a folder above it is a cache.
@@ -89,15 +91,19 @@ impl Caches {
 
     /// `holds` tells whether the folder has an entry.
     pub fn would_be_cache(&self, folder: &Path, holds: &dyn Fn(&str) -> bool) -> bool {
-        let is_tagged = || read_real(&folder.join(TAG)).is_ok_and(|text| text.starts_with(TAG_SIGNATURE));
+        let is_tagged =
+            || read_real(&folder.join(TAG)).is_ok_and(|text| text.starts_with(TAG_SIGNATURE));
         let has_name = has_cache_name(folder, &|name| holds(name) && is_tagged());
         // A branch can have any name.
-        let is_exempt = || self.workspace.starts_with(folder) || folder.iter().any(|name| name == ".git");
+        let is_exempt =
+            || self.workspace.starts_with(folder) || folder.iter().any(|name| name == ".git");
         if !(has_name || holds(VENV)) || is_exempt() || lock(&self.covered).contains(folder) {
             return false;
         }
-        let is_of_venv = |entry: &PathBuf| name_of(entry).starts_with('.') || IN_VENV.contains(&name_of(entry));
-        let is_cache = (has_name || disk::entries(folder).iter().all(is_of_venv)) && !self.tracked.has_any_in(folder);
+        let is_of_venv =
+            |entry: &PathBuf| name_of(entry).starts_with('.') || IN_VENV.contains(&name_of(entry));
+        let is_cache = (has_name || disk::entries(folder).iter().all(is_of_venv))
+            && !self.tracked.has_any_in(folder);
         if !is_cache {
             // Or the work could first remove what tells it from one.
             self.cover(folder);
@@ -108,13 +114,23 @@ impl Caches {
     /// The outermost cache that a path lies in.
     pub fn around<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         let is_covered = |path: &&Path| lock(&self.covered).contains(*path);
-        let above: Vec<_> = path.ancestors().take_while(|path| !is_covered(path)).skip(1).collect();
-        above.into_iter().rev().find(|folder| !self.workspace.starts_with(folder) && self.is_cache(folder))
+        let above: Vec<_> = path
+            .ancestors()
+            .take_while(|path| !is_covered(path))
+            .skip(1)
+            .collect();
+        above
+            .into_iter()
+            .rev()
+            .find(|folder| !self.workspace.starts_with(folder) && self.is_cache(folder))
     }
 
     /// Whether any of the user's files have been moved into a cache.
     pub fn has_cover_in(&self, cache: &Path) -> bool {
-        lock(&self.covered).range(cache.to_owned()..).next().is_some_and(|covered| covered.starts_with(cache))
+        lock(&self.covered)
+            .range(cache.to_owned()..)
+            .next()
+            .is_some_and(|covered| covered.starts_with(cache))
     }
 
     /// It is no cache from now on, whatever it looks like.
@@ -126,13 +142,20 @@ impl Caches {
     }
 
     pub fn save(&self, store: &Store) -> Result<()> {
-        lock(&self.unsaved).drain(..).try_for_each(|path| store.cover(&path))
+        lock(&self.unsaved)
+            .drain(..)
+            .try_for_each(|path| store.cover(&path))
     }
 
     /// Before work changes `path`: a folder of the user's that this could make a cache stays covered.
     pub fn expect_change(&self, path: &Path, may_create: bool) {
-        let (Some(parent), name) = (path.parent(), name_of(path)) else { return };
-        let beside = BESIDE.iter().filter(|(_, file)| name == *file).map(|(folder, _)| parent.join(folder));
+        let (Some(parent), name) = (path.parent(), name_of(path)) else {
+            return;
+        };
+        let beside = BESIDE
+            .iter()
+            .filter(|(_, file)| name == *file)
+            .map(|(folder, _)| parent.join(folder));
         let is_mark = name == TAG || name == VENV;
         for folder in beside.chain(is_mark.then(|| parent.into())) {
             // Asking also has a cache remembered while git writes its build tool's file anew.
@@ -141,11 +164,20 @@ impl Caches {
             }
         }
         if name == "index" && parent.join("HEAD").exists() {
-            let root = if parent.ends_with(".git") { parent.parent() } else { work_tree_of(&self.workspace) };
-            let could_be_cache = |name: &str| {
-                BY_NAME.contains(&name) || BESIDE.iter().any(|(own, _)| name == *own) || has_tagged_name(name)
+            let root = if parent.ends_with(".git") {
+                parent.parent()
+            } else {
+                work_tree_of(&self.workspace)
             };
-            for folder in root.map(|root| self.tracked.folders_named(root, could_be_cache)).unwrap_or_default() {
+            let could_be_cache = |name: &str| {
+                BY_NAME.contains(&name)
+                    || BESIDE.iter().any(|(own, _)| name == *own)
+                    || has_tagged_name(name)
+            };
+            for folder in root
+                .map(|root| self.tracked.folders_named(root, could_be_cache))
+                .unwrap_or_default()
+            {
                 self.is_cache(&folder);
             }
         }
@@ -157,7 +189,13 @@ impl Caches {
         if self.around(to).is_some() || (disk::is_real_folder(from) && has_cache_name(to, &holds)) {
             self.cover(to);
         }
-        let inside = |covered: &PathBuf| Some(to.join(covered.strip_prefix(from).ok()?).components().collect());
+        let inside = |covered: &PathBuf| {
+            Some(
+                to.join(covered.strip_prefix(from).ok()?)
+                    .components()
+                    .collect(),
+            )
+        };
         let moved: Vec<PathBuf> = lock(&self.covered).iter().filter_map(inside).collect();
         moved.iter().for_each(|path| self.cover(path));
     }
@@ -182,7 +220,9 @@ fn has_cache_name(folder: &Path, holds: &dyn Fn(&str) -> bool) -> bool {
 }
 
 fn name_of(path: &Path) -> &str {
-    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+    path.file_name()
+        .and_then(|name| name.to_str())
+        .unwrap_or_default()
 }
 
 /// Whether a folder has a file at any depth, beside what its makers write first.
@@ -191,7 +231,9 @@ fn holds_data(folder: &Path) -> bool {
     while let Some(path) = left.pop() {
         if disk::is_real_folder(&path) {
             left.extend(disk::entries(&path));
-        } else if !path.is_symlink() && ![TAG, VENV, ".gitignore", ".lock"].contains(&name_of(&path)) {
+        } else if !path.is_symlink()
+            && ![TAG, VENV, ".gitignore", ".lock"].contains(&name_of(&path))
+        {
             return true;
         }
     }

@@ -17,8 +17,11 @@ const ENDINGS: [&str; 3] = ["-wal", "-journal", INDEX];
 
 /// The database that this would be, or belong to.
 pub(super) fn main_file(path: &Path) -> &Path {
-    let stem = ENDINGS.iter().find_map(|ending| path.as_os_str().as_bytes().strip_suffix(ending.as_bytes()));
-    stem.filter(|stem| !stem.ends_with(b"/")).map_or(path, |stem| OsStr::from_bytes(stem).as_ref())
+    let stem = ENDINGS
+        .iter()
+        .find_map(|ending| path.as_os_str().as_bytes().strip_suffix(ending.as_bytes()));
+    stem.filter(|stem| !stem.ends_with(b"/"))
+        .map_or(path, |stem| OsStr::from_bytes(stem).as_ref())
 }
 
 /// The main file comes first.
@@ -39,7 +42,10 @@ pub(super) fn could_be_on_disk(main: &Path) -> bool {
     match main.symlink_metadata() {
         Ok(found) if found.is_file() && found.len() > 0 => {
             let mut start = [0; HEADER.len()];
-            open_real_file(main).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *HEADER
+            open_real_file(main)
+                .and_then(|mut file| file.read_exact(&mut start))
+                .is_ok()
+                && start == *HEADER
         }
         found => found.is_err() || found.is_ok_and(|found| found.is_file()),
     }
@@ -47,7 +53,9 @@ pub(super) fn could_be_on_disk(main: &Path) -> bool {
 
 pub(super) fn could_be(store: &Store, main: &Node) -> bool {
     match main.chunks() {
-        Some([first, ..]) => store.get(*first).is_ok_and(|bytes| bytes.starts_with(HEADER)),
+        Some([first, ..]) => store
+            .get(*first)
+            .is_ok_and(|bytes| bytes.starts_with(HEADER)),
         _ => main.size().is_some() || main.left_out().is_some(),
     }
 }

@@ -18,7 +18,10 @@ pub(super) const DRAFT: &str = ".tidecell-restore";
 /// A file is stored in pieces of this size.
 pub(super) const CHUNK_BYTES: u64 = 1 << 20;
 
-const TO_READ: OFlags = OFlags::RDONLY.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC).union(OFlags::NONBLOCK);
+const TO_READ: OFlags = OFlags::RDONLY
+    .union(OFlags::NOFOLLOW)
+    .union(OFlags::CLOEXEC)
+    .union(OFlags::NONBLOCK);
 
 pub(super) fn open_folder(parent: BorrowedFd, name: &OsStr) -> io::Result<File> {
     Ok(openat(parent, name, TO_READ | OFlags::DIRECTORY, Mode::empty())?.into())
@@ -34,7 +37,10 @@ pub(super) fn stat(parent: BorrowedFd, name: &OsStr) -> io::Result<Stat> {
 
 /// A real path's folder, and its name in there.
 pub(super) fn parent(path: &Path) -> io::Result<(File, &OsStr)> {
-    let (folder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::NotFound)?;
+    let (folder, name) = path
+        .parent()
+        .zip(path.file_name())
+        .ok_or(io::ErrorKind::NotFound)?;
     Ok((open_real_folder(folder)?, name))
 }
 
@@ -54,7 +60,11 @@ pub(super) fn is_real_folder(path: &Path) -> bool {
 /// What a folder holds. Empty if that cannot be read.
 pub(super) fn entries(path: &Path) -> Vec<PathBuf> {
     let listed = parent(path).and_then(|(folder, name)| names(&open_folder(folder.as_fd(), name)?));
-    listed.unwrap_or_default().into_iter().map(|name| path.join(name)).collect()
+    listed
+        .unwrap_or_default()
+        .into_iter()
+        .map(|name| path.join(name))
+        .collect()
 }
 
 /// In order.
@@ -70,7 +80,14 @@ pub(super) fn names(folder: &File) -> io::Result<Vec<OsString>> {
 
 pub(super) fn node(kind: Kind, stat: &Stat) -> Node {
     let (stamp, identity) = (stamp(stat), identity(stat));
-    Node { kind, mode: mode(stat), stamp, is_settled: is_settled(stat), identity, git_depth: None }
+    Node {
+        kind,
+        mode: mode(stat),
+        stamp,
+        is_settled: is_settled(stat),
+        identity,
+        git_depth: None,
+    }
 }
 
 #[allow(clippy::unnecessary_cast, reason = "the types differ between systems")]
@@ -80,35 +97,58 @@ pub(super) fn modified(stat: &Stat) -> Modified {
 
 pub(super) fn set_modified(file: &File, (seconds, nanos): Modified) -> io::Result<()> {
     let times = rustix::fs::Timestamps {
-        last_access: rustix::fs::Timespec { tv_sec: 0, tv_nsec: rustix::fs::UTIME_OMIT },
-        last_modification: rustix::fs::Timespec { tv_sec: seconds, tv_nsec: nanos.into() },
+        last_access: rustix::fs::Timespec {
+            tv_sec: 0,
+            tv_nsec: rustix::fs::UTIME_OMIT,
+        },
+        last_modification: rustix::fs::Timespec {
+            tv_sec: seconds,
+            tv_nsec: nanos.into(),
+        },
     };
     Ok(rustix::fs::futimens(file, &times)?)
 }
 
-#[allow(clippy::useless_conversion, reason = "the type differs between systems")]
+#[allow(
+    clippy::useless_conversion,
+    reason = "the type differs between systems"
+)]
 pub(super) fn mode(stat: &Stat) -> u32 {
     u32::from(stat.st_mode) & 0o7777
 }
 
 #[allow(clippy::unnecessary_cast, reason = "the types differ between systems")]
 pub(super) fn stamp(stat: &Stat) -> u64 {
-    mix(&[identity(stat), stat.st_ctime as u64, stat.st_ctime_nsec as u64, stat.st_mode.into()])
+    mix(&[
+        identity(stat),
+        stat.st_ctime as u64,
+        stat.st_ctime_nsec as u64,
+        stat.st_mode.into(),
+    ])
 }
 
 #[allow(clippy::unnecessary_cast, reason = "the types differ between systems")]
 pub(super) fn identity(stat: &Stat) -> u64 {
-    mix(&[stat.st_ino as u64, stat.st_size as u64, stat.st_mtime as u64, stat.st_mtime_nsec as u64])
+    mix(&[
+        stat.st_ino as u64,
+        stat.st_size as u64,
+        stat.st_mtime as u64,
+        stat.st_mtime_nsec as u64,
+    ])
 }
 
 /// It is stored, so it cannot come from the standard hasher, which may change.
 fn mix(fields: &[u64]) -> u64 {
-    fields.iter().fold(0, |sum: u64, field| (sum.rotate_left(29) ^ field).wrapping_mul(0x9e37_79b9_7f4a_7c15))
+    fields.iter().fold(0, |sum: u64, field| {
+        (sum.rotate_left(29) ^ field).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    })
 }
 
 #[allow(clippy::unnecessary_cast, reason = "the types differ between systems")]
 fn is_settled(stat: &Stat) -> bool {
-    let changed = (stat.st_ctime as u64).saturating_mul(1_000).saturating_add(stat.st_ctime_nsec as u64 / 1_000_000);
+    let changed = (stat.st_ctime as u64)
+        .saturating_mul(1_000)
+        .saturating_add(stat.st_ctime_nsec as u64 / 1_000_000);
     // Some file systems keep only every other second.
     let tick = if stat.st_ctime_nsec == 0 { 2_000 } else { 20 };
     Time::of_system().as_millis().saturating_sub(changed) > tick

@@ -50,12 +50,16 @@ pub(super) struct History<'a> {
 }
 
 fn top(path: &Path, node: Option<&Node>) -> Listing {
-    node.map(|node| (path.into(), node.clone())).into_iter().collect()
+    node.map(|node| (path.into(), node.clone()))
+        .into_iter()
+        .collect()
 }
 
 /// Whether it has changed anything, or may have.
 fn has_effect(row: &Row) -> bool {
-    row.after.as_ref().is_none_or(|after| !is_same(row.before.as_ref(), after.as_ref()))
+    row.after
+        .as_ref()
+        .is_none_or(|after| !is_same(row.before.as_ref(), after.as_ref()))
 }
 
 impl History<'_> {
@@ -64,12 +68,23 @@ impl History<'_> {
         let mut episodes = Vec::new();
         for work in work {
             match work {
-                Work::Journal(name) => episodes.extend(self.of_journal(self.store.rows_of(self.store.find(name)?)?)?),
-                Work::Snapshots { before, after, is_cut_short, writable } => {
+                Work::Journal(name) => {
+                    episodes.extend(self.of_journal(self.store.rows_of(self.store.find(name)?)?)?)
+                }
+                Work::Snapshots {
+                    before,
+                    after,
+                    is_cut_short,
+                    writable,
+                } => {
                     let load = |name: &String| self.store.listing(Some(self.store.find(name)?));
-                    let mut episode = self.between(load(before)?, after.as_ref().map(load).transpose()?)?;
-                    let could_write = |change: &Change| writable.iter().any(|own| change.path.starts_with(own));
-                    episode.changes.retain(|change| change.part().is_some() || could_write(change));
+                    let mut episode =
+                        self.between(load(before)?, after.as_ref().map(load).transpose()?)?;
+                    let could_write =
+                        |change: &Change| writable.iter().any(|own| change.path.starts_with(own));
+                    episode
+                        .changes
+                        .retain(|change| change.part().is_some() || could_write(change));
                     if *is_cut_short {
                         episode.unfinished = episode.paths();
                     }
@@ -87,30 +102,47 @@ impl History<'_> {
         };
         let others = self.store.rows_of_others(first.run, first.id, last)?;
         let mut by_path: HashMap<&Path, Vec<&Row>> = HashMap::new();
-        for row in others.iter().filter(|row| row.kind == RowKind::Path && has_effect(row)) {
+        for row in others
+            .iter()
+            .filter(|row| row.kind == RowKind::Path && has_effect(row))
+        {
             by_path.entry(&row.path).or_default().push(row);
         }
         let meanwhile = |own: &Row, path: &Path| -> Vec<&Row> {
-            by_path.get(path).into_iter().flatten().copied().filter(|other| other.overlaps(own)).collect()
+            by_path
+                .get(path)
+                .into_iter()
+                .flatten()
+                .copied()
+                .filter(|other| other.overlaps(own))
+                .collect()
         };
 
         let mut units: BTreeMap<i64, Episode> = BTreeMap::new();
         let mut windows: Vec<(&Row, BTreeSet<PathBuf>)> = Vec::new();
         for row in &rows {
-            let episode = units.entry(row.unit).or_insert_with(|| Episode { is_announced: true, ..Episode::default() });
+            let episode = units.entry(row.unit).or_insert_with(|| Episode {
+                is_announced: true,
+                ..Episode::default()
+            });
             match row.kind {
                 RowKind::Repository => episode.context = top(&row.path, row.before.as_ref()),
                 RowKind::Window => {
                     *episode = self.of_window(row)?;
                     episode.leave_to_others(|path| meanwhile(row, path));
-                    for other in others.iter().filter(|other| other.kind == RowKind::Window && other.overlaps(row)) {
+                    for other in others
+                        .iter()
+                        .filter(|other| other.kind == RowKind::Window && other.overlaps(row))
+                    {
                         self.share(episode, other)?;
                     }
                     windows.push((row, episode.paths()));
                 }
                 // A window holds all that happened while it was open.
                 RowKind::Path
-                    if windows.iter().any(|(window, paths)| window.overlaps(row) && paths.contains(&row.path)) => {}
+                    if windows.iter().any(|(window, paths)| {
+                        window.overlaps(row) && paths.contains(&row.path)
+                    }) => {}
                 RowKind::Path => {
                     if has_effect(row) && (row.is_shared || !meanwhile(row, &row.path).is_empty()) {
                         episode.shared.insert(row.path.clone());
@@ -129,17 +161,28 @@ impl History<'_> {
             None => {
                 episode.unfinished.insert(row.path.clone());
                 let depth = GitFolders::default().depth(&row.path);
-                self.reader.context(NeedsReader)?.look(&row.path, depth, Need::Compare, row.before.as_ref())?
+                self.reader.context(NeedsReader)?.look(
+                    &row.path,
+                    depth,
+                    Need::Compare,
+                    row.before.as_ref(),
+                )?
             }
         };
-        episode.changes.push(Change { path: row.path.clone(), before: row.before.clone(), after });
+        episode.changes.push(Change {
+            path: row.path.clone(),
+            before: row.before.clone(),
+            after,
+        });
         Ok(())
     }
 
     fn of_window(&self, row: &Row) -> Result<Episode> {
         self.between(
             top(&row.path, row.before.as_ref()),
-            row.after.as_ref().map(|after| top(&row.path, after.as_ref())),
+            row.after
+                .as_ref()
+                .map(|after| top(&row.path, after.as_ref())),
         )
     }
 
@@ -147,8 +190,11 @@ impl History<'_> {
     fn between(&self, before: Listing, after: Option<Listing>) -> Result<Episode> {
         let is_unfinished = after.is_none();
         let after = after.map_or_else(|| self.now(&before), Ok)?;
-        let mut episode =
-            Episode { changes: self.store.changes(&before, &after)?, context: before, ..Episode::default() };
+        let mut episode = Episode {
+            changes: self.store.changes(&before, &after)?,
+            context: before,
+            ..Episode::default()
+        };
         if is_unfinished {
             episode.unfinished = episode.paths();
         }
@@ -158,7 +204,8 @@ impl History<'_> {
     fn now(&self, like: &Listing) -> Result<Listing> {
         let (reader, mut now) = (self.reader.context(NeedsReader)?, Listing::new());
         for (root, last) in like {
-            let snapshot = reader.snapshot_after(Some(last), root.as_ref(), last.git_depth, Need::Compare)?;
+            let snapshot =
+                reader.snapshot_after(Some(last), root.as_ref(), last.git_depth, Need::Compare)?;
             now.extend(top(root.as_ref(), snapshot.root.as_ref()));
         }
         Ok(now)
@@ -166,32 +213,55 @@ impl History<'_> {
 
     /// What has changed in another session's window too may be either's.
     fn share(&self, episode: &mut Episode, other: &Row) -> Result<()> {
-        let theirs = if other.after.is_some() { Some(self.of_window(other)?.paths()) } else { None };
-        let is_shared =
-            |path: &PathBuf| theirs.as_ref().map_or(path.starts_with(&other.path), |theirs| theirs.contains(path));
-        episode.shared.extend(episode.paths().into_iter().filter(is_shared));
+        let theirs = if other.after.is_some() {
+            Some(self.of_window(other)?.paths())
+        } else {
+            None
+        };
+        let is_shared = |path: &PathBuf| {
+            theirs
+                .as_ref()
+                .map_or(path.starts_with(&other.path), |theirs| {
+                    theirs.contains(path)
+                })
+        };
+        episode
+            .shared
+            .extend(episode.paths().into_iter().filter(is_shared));
         Ok(())
     }
 }
 
 impl Episode {
     fn paths(&self) -> BTreeSet<PathBuf> {
-        self.changes.iter().map(|change| change.path.clone()).collect()
+        self.changes
+            .iter()
+            .map(|change| change.path.clone())
+            .collect()
     }
 
     /// Drops the changes that other sessions' rows explain in full. Those that they explain in part are shared.
     fn leave_to_others<'a>(&mut self, rows_at: impl Fn(&Path) -> Vec<&'a Row>) {
-        self.changes.retain(|Change { path, before, after }| {
-            let rows = rows_at(path);
-            let mut state = Some(before);
-            for row in &rows {
-                state = state.filter(|state| is_same(state.as_ref(), row.before.as_ref())).and(row.after.as_ref());
-            }
-            let is_theirs = !rows.is_empty() && state.is_some_and(|state| is_same(state.as_ref(), after.as_ref()));
-            if !rows.is_empty() && !is_theirs {
-                self.shared.insert(path.clone());
-            }
-            !is_theirs
-        });
+        self.changes.retain(
+            |Change {
+                 path,
+                 before,
+                 after,
+             }| {
+                let rows = rows_at(path);
+                let mut state = Some(before);
+                for row in &rows {
+                    state = state
+                        .filter(|state| is_same(state.as_ref(), row.before.as_ref()))
+                        .and(row.after.as_ref());
+                }
+                let is_theirs = !rows.is_empty()
+                    && state.is_some_and(|state| is_same(state.as_ref(), after.as_ref()));
+                if !rows.is_empty() && !is_theirs {
+                    self.shared.insert(path.clone());
+                }
+                !is_theirs
+            },
+        );
     }
 }

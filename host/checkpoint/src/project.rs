@@ -20,7 +20,10 @@ pub struct Checkpoints {
 
 impl Checkpoints {
     pub fn new(home: &Home, project: &Path) -> Self {
-        Self { folder: home.checkpoints(), project: project.into() }
+        Self {
+            folder: home.checkpoints(),
+            project: project.into(),
+        }
     }
 
     pub fn project(&self) -> &Path {
@@ -28,9 +31,17 @@ impl Checkpoints {
     }
 
     pub(super) fn open(&self, patience: &Patience) -> Result<Store> {
-        let file = self.folder.join(format!("{:.16x}.sqlite", Sha256::digest(self.project.as_os_str().as_bytes())));
+        let file = self.folder.join(format!(
+            "{:.16x}.sqlite",
+            Sha256::digest(self.project.as_os_str().as_bytes())
+        ));
         let opened = Store::open(&file, patience);
-        opened.with_context(|| format!("cannot open {}. If it is damaged, delete it", file.display()))
+        opened.with_context(|| {
+            format!(
+                "cannot open {}. If it is damaged, delete it",
+                file.display()
+            )
+        })
     }
 
     /// Looks at the files as they are now, in one transaction.
@@ -41,6 +52,13 @@ impl Checkpoints {
         work: impl FnOnce(Reader) -> Result<T>,
     ) -> Result<T> {
         let (budget, caches) = (&Budget::new(store), &Caches::new(store, &self.project)?);
-        store.write(patience, || work(Reader { store, budget, caches, patience }))
+        store.write(patience, || {
+            work(Reader {
+                store,
+                budget,
+                caches,
+                patience,
+            })
+        })
     }
 }

@@ -45,11 +45,17 @@ pub(super) struct Budget {
 
 impl Budget {
     pub fn new(store: &Store) -> Self {
-        Self { total: MAX_COPIED_BYTES.min(store.free_bytes() / 10), spent: 0.into() }
+        Self {
+            total: MAX_COPIED_BYTES.min(store.free_bytes() / 10),
+            spent: 0.into(),
+        }
     }
 
     pub fn explain(&self) -> String {
-        format!("it does not fit into the {} MiB that may be copied for an undo", self.total >> 20)
+        format!(
+            "it does not fit into the {} MiB that may be copied for an undo",
+            self.total >> 20
+        )
     }
 
     fn take(&self, size: u64, ceiling: u64) -> bool {
@@ -58,12 +64,26 @@ impl Budget {
     }
 
     fn take_if_cheap(&self, size: u64) -> bool {
-        self.take(size, if size <= SMALL_FILE_BYTES { self.total / 2 } else { QUICK_TOTAL.min(self.total / 2) })
+        self.take(
+            size,
+            if size <= SMALL_FILE_BYTES {
+                self.total / 2
+            } else {
+                QUICK_TOTAL.min(self.total / 2)
+            },
+        )
     }
 
     /// Data must leave room for source files.
     fn take_if_fits(&self, size: u64) -> bool {
-        self.take(size, if size <= SMALL_FILE_BYTES { self.total } else { self.total - self.total / 32 })
+        self.take(
+            size,
+            if size <= SMALL_FILE_BYTES {
+                self.total
+            } else {
+                self.total - self.total / 32
+            },
+        )
     }
 }
 
@@ -85,10 +105,20 @@ pub(super) struct Entry<'a> {
 
 impl Reader<'_> {
     /// One path as it is now, and of a folder only the mode. `last` spares reading what has not changed.
-    pub fn look(&self, path: &Path, git_depth: Option<u8>, need: Need, last: Option<&Node>) -> Result<Option<Node>> {
+    pub fn look(
+        &self,
+        path: &Path,
+        git_depth: Option<u8>,
+        need: Need,
+        last: Option<&Node>,
+    ) -> Result<Option<Node>> {
         let attempt = || {
             let (folder, name) = disk::parent(path)?;
-            let entry = Entry { folder: folder.as_fd(), name, stat: &disk::stat(folder.as_fd(), name)? };
+            let entry = Entry {
+                folder: folder.as_fd(),
+                name,
+                stat: &disk::stat(folder.as_fd(), name)?,
+            };
             match disk::file_type(entry.stat) {
                 FileType::Directory if self.caches.is_cache(path) => {
                     Ok(Some(node(Kind::LeftOut(Reason::Cache), entry.stat)))
@@ -100,21 +130,31 @@ impl Reader<'_> {
         let mut found = or_gone(attempt());
         if found.as_ref().is_err_and(is_denied) {
             let unlocked = Unlocked::to_read(path);
-            let with_mode = |node: Node| Node { mode: unlocked.mode_of(path).unwrap_or(node.mode), ..node };
+            let with_mode = |node: Node| Node {
+                mode: unlocked.mode_of(path).unwrap_or(node.mode),
+                ..node
+            };
             found = or_gone(attempt()).map(|node| node.map(with_mode));
         }
         if found.as_ref().is_err_and(is_denied) {
-            found = Ok(disk::stat_real(path).ok().map(|stat| node(Kind::LeftOut(Reason::Unreadable), &stat)));
+            found = Ok(disk::stat_real(path)
+                .ok()
+                .map(|stat| node(Kind::LeftOut(Reason::Unreadable), &stat)));
         }
         // A `.git` that is a file only points to a git folder.
-        let git_depth = |node: &Node| git_depth.filter(|depth| *depth > 0 || node.listing().is_some());
-        Ok(found?.map(|node| Node { git_depth: git_depth(&node), ..node }))
+        let git_depth =
+            |node: &Node| git_depth.filter(|depth| *depth > 0 || node.listing().is_some());
+        Ok(found?.map(|node| Node {
+            git_depth: git_depth(&node),
+            ..node
+        }))
     }
 
     /// A file or a link. `None` for a pipe, a socket or a device.
     pub fn leaf(&self, entry: Entry, need: Need, last: Option<&Node>) -> Result<Option<Node>> {
         let known = last.filter(|last| last.is_settled && last.stamp == disk::stamp(entry.stat));
-        if let Some(known) = known.filter(|known| known.left_out().is_none() && self.outlasts(known, entry.stat, need))
+        if let Some(known) = known
+            .filter(|known| known.left_out().is_none() && self.outlasts(known, entry.stat, need))
         {
             return Ok(Some(known.clone()));
         }
@@ -123,7 +163,8 @@ impl Reader<'_> {
         let kind = match disk::file_type(entry.stat) {
             FileType::RegularFile => self.file(entry, need, last)?,
             FileType::Symlink => {
-                let target = readlinkat(entry.folder, entry.name, Vec::new()).map_err(io::Error::from)?;
+                let target =
+                    readlinkat(entry.folder, entry.name, Vec::new()).map_err(io::Error::from)?;
                 Kind::Link(OsString::from_vec(target.into_bytes()))
             }
             _ => return Ok(None),
@@ -145,7 +186,11 @@ impl Reader<'_> {
     fn file(&self, entry: Entry, need: Need, last: Option<&Node>) -> Result<Kind> {
         let Entry { folder, name, stat } = entry;
         let (size, kept) = (stat.st_size.cast_unsigned(), &self.store.kept);
-        let large = |bytes| Kind::Large { size, modified: disk::modified(stat), bytes };
+        let large = |bytes| Kind::Large {
+            size,
+            modified: disk::modified(stat),
+            bytes,
+        };
         // An earlier row may have kept the file under another name, and would lose it.
         if need == Need::ChangeInPlace && kept.is_live(stat) {
             let file = disk::open_file(folder, name)?;
@@ -156,13 +201,21 @@ impl Reader<'_> {
         }
         let copy = || {
             let (size, chunks) = self.copy(entry)?;
-            Ok(if size <= MEDIUM_BYTES { Kind::File { size, chunks } } else { large(Bytes::Chunks(chunks)) })
+            Ok(if size <= MEDIUM_BYTES {
+                Kind::File { size, chunks }
+            } else {
+                large(Bytes::Chunks(chunks))
+            })
         };
         if (size <= MEDIUM_BYTES || need >= Need::Removal) && self.budget.take_if_cheap(size) {
             return copy();
         }
         let looks_the_same = |last: &Node| match last.kind {
-            Kind::Large { size: old, modified, .. } => old == size && modified == disk::modified(stat),
+            Kind::Large {
+                size: old,
+                modified,
+                ..
+            } => old == size && modified == disk::modified(stat),
             _ => last.identity == disk::identity(stat),
         };
         // Its size and time would not show a change, if somebody has set the time back.
@@ -171,7 +224,10 @@ impl Reader<'_> {
             return Ok(large(Bytes::NotStored));
         }
         let link = || kept.find(stat).or_else(|| kept.link(folder, name, stat));
-        let clone = || kept.find(stat).or_else(|| kept.share_blocks(&disk::open_file(folder, name).ok()?, stat));
+        let clone = || {
+            kept.find(stat)
+                .or_else(|| kept.share_blocks(&disk::open_file(folder, name).ok()?, stat))
+        };
         let free = match need {
             _ if hides_change => None,
             Need::ChangeInPlace => clone(),
@@ -181,7 +237,10 @@ impl Reader<'_> {
             return Ok(large(Bytes::Kept(number)));
         }
         if !self.budget.take_if_fits(size) {
-            return Ok(large(if need == Need::Compare { None } else { link() }.map_or(Bytes::NotStored, Bytes::Kept)));
+            return Ok(large(
+                if need == Need::Compare { None } else { link() }
+                    .map_or(Bytes::NotStored, Bytes::Kept),
+            ));
         }
         copy()
     }
@@ -215,7 +274,10 @@ impl Need {
         if part == Some(GitPart::Object) && self == Self::Removal {
             return Self::SecondName;
         }
-        let is_read = matches!(part, Some(GitPart::Index | GitPart::Ref | GitPart::RefTable | GitPart::Reflog));
+        let is_read = matches!(
+            part,
+            Some(GitPart::Index | GitPart::Ref | GitPart::RefTable | GitPart::Reflog)
+        );
         if is_read { Self::ChangeInPlace } else { self }
     }
 }
@@ -231,9 +293,14 @@ pub(super) fn is_denied(error: &anyhow::Error) -> bool {
 /// `None` for what is not there, or has just become something else.
 pub(super) fn or_gone(read: Result<Option<Node>>) -> Result<Option<Node>> {
     match read.as_ref().map_err(errno) {
-        Err(Some(Errno::NOENT | Errno::LOOP | Errno::NOTDIR | Errno::INVAL | Errno::NXIO | Errno::NAMETOOLONG)) => {
-            Ok(None)
-        }
+        Err(Some(
+            Errno::NOENT
+            | Errno::LOOP
+            | Errno::NOTDIR
+            | Errno::INVAL
+            | Errno::NXIO
+            | Errno::NAMETOOLONG,
+        )) => Ok(None),
         _ => read,
     }
 }

@@ -10,7 +10,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, anyhow};
-use rustix::fs::{AtFlags, CWD, Mode, OFlags, linkat, mkdirat, openat, renameat, symlinkat, unlinkat};
+use rustix::fs::{
+    AtFlags, CWD, Mode, OFlags, linkat, mkdirat, openat, renameat, symlinkat, unlinkat,
+};
 use rustix::io::Errno;
 use sha2::{Digest, Sha256};
 use tidecell_core::home::create_private_dir;
@@ -59,22 +61,36 @@ impl<'a> Restorer<'a> {
     pub fn apply(mut self, steps: &[Change]) -> Result<Vec<String>> {
         let mut steps = self.without_busy_databases(steps);
         let kept = steps.iter().filter_map(|step| step.after.as_ref()?.kept());
-        self.returning = kept.filter(|number| self.store.kept.is_original(*number)).collect();
+        self.returning = kept
+            .filter(|number| self.store.kept.is_original(*number))
+            .collect();
         let mut unlocked = Unlocked::default();
         let parents: BTreeSet<_> = steps.iter().filter_map(|step| step.path.parent()).collect();
-        parents.into_iter().for_each(|folder| unlocked.open_to_write(folder));
+        parents
+            .into_iter()
+            .for_each(|folder| unlocked.open_to_write(folder));
         self.move_caches(&mut steps)?;
 
-        for Change { path, before, after } in steps.iter().rev() {
+        for Change {
+            path,
+            before,
+            after,
+        } in steps.iter().rev()
+        {
             let Some(old) = before else { continue };
-            if after.as_ref().is_none_or(|new| !is_replaced_at_once(old, new)) {
+            if after
+                .as_ref()
+                .is_none_or(|new| !is_replaced_at_once(old, new))
+            {
                 self.excuse(path, self.remove(path, old, after.is_some()))?;
                 if !disk::is_real_folder(path) {
                     unlocked.forget(path);
                 }
             }
         }
-        let (folders, files): (Vec<&Change>, Vec<_>) = steps.iter().partition(|step| is_folder(step.after.as_ref()));
+        let (folders, files): (Vec<&Change>, Vec<_>) = steps
+            .iter()
+            .partition(|step| is_folder(step.after.as_ref()));
         for Change { path, after, .. } in folders {
             let made = make_folder(path);
             if let Some(new) = after.as_ref().filter(|_| made.is_ok()) {
@@ -89,31 +105,58 @@ impl<'a> Restorer<'a> {
         }
         let mut notes = std::mem::take(&mut *lock(&self.notes));
         if self.displaced.exists() {
-            notes.push(format!("The files that were removed or overwritten are in {}", self.displaced.display()));
+            notes.push(format!(
+                "The files that were removed or overwritten are in {}",
+                self.displaced.display()
+            ));
         }
         Ok(notes)
     }
 
     fn without_busy_databases<'s>(&self, steps: &'s [Change]) -> Vec<&'s Change> {
         let mut groups: BTreeMap<&Path, Vec<&Change>> = BTreeMap::new();
-        steps.iter().for_each(|step| groups.entry(database::main_file(&step.path)).or_default().push(step));
+        steps.iter().for_each(|step| {
+            groups
+                .entry(database::main_file(&step.path))
+                .or_default()
+                .push(step)
+        });
         let is_changed = |step: &&Change| {
             let old = step.before.as_ref().filter(|old| old.size().is_some());
-            old.is_some_and(|old| check_unchanged(&step.path, old).is_err_and(|error| error.is::<JustChanged>()))
+            old.is_some_and(|old| {
+                check_unchanged(&step.path, old).is_err_and(|error| error.is::<JustChanged>())
+            })
         };
         groups.retain(|_, group| group.len() > 1 && group.iter().any(is_changed));
-        groups.keys().for_each(|main| self.note_not_restored(main, &JustChanged.into()));
-        steps.iter().filter(|step| !groups.contains_key(database::main_file(&step.path))).collect()
+        groups
+            .keys()
+            .for_each(|main| self.note_not_restored(main, &JustChanged.into()));
+        steps
+            .iter()
+            .filter(|step| !groups.contains_key(database::main_file(&step.path)))
+            .collect()
     }
 
     /// Takes the steps of each cache that goes back to its old place out of `steps`.
     fn move_caches(&self, steps: &mut Vec<&Change>) -> Result<()> {
-        let identity = |node: &Option<Node>| node.as_ref().filter(|node| node.is_cache()).map(|node| node.identity);
-        let arrivals: Vec<_> = steps.extract_if(.., |step| identity(&step.after).is_some()).collect();
+        let identity = |node: &Option<Node>| {
+            node.as_ref()
+                .filter(|node| node.is_cache())
+                .map(|node| node.identity)
+        };
+        let arrivals: Vec<_> = steps
+            .extract_if(.., |step| identity(&step.after).is_some())
+            .collect();
         for Change { path, after, .. } in arrivals {
-            let Some(place) = steps.iter().position(|step| identity(&step.before) == identity(after)) else { continue };
+            let Some(place) = steps
+                .iter()
+                .position(|step| identity(&step.before) == identity(after))
+            else {
+                continue;
+            };
             let go_back = || {
-                let ((from, old_name), (to, name)) = (disk::parent(&steps[place].path)?, make_parent(path)?);
+                let ((from, old_name), (to, name)) =
+                    (disk::parent(&steps[place].path)?, make_parent(path)?);
                 anyhow::Ok(renameat(from, old_name, to, name)?)
             };
             let moved = go_back();
@@ -129,16 +172,28 @@ impl<'a> Restorer<'a> {
         let left = Mutex::new(steps.into_iter());
         let next = || lock(&left).next();
         let write = |number: usize| {
-            while let Some(Change { path, before, after }) = next() {
+            while let Some(Change {
+                path,
+                before,
+                after,
+            }) = next()
+            {
                 let Some(new) = after else { continue };
                 let old = before.as_ref().filter(|old| is_replaced_at_once(old, new));
-                self.excuse(path, self.write_file(path, old, new, &format!("{DRAFT}-{number}.tmp")))?;
+                self.excuse(
+                    path,
+                    self.write_file(path, old, new, &format!("{DRAFT}-{number}.tmp")),
+                )?;
             }
             Ok(())
         };
         std::thread::scope(|scope| {
-            let writers: Vec<_> = (0..WRITERS).map(|number| scope.spawn(move || write(number))).collect();
-            writers.into_iter().try_for_each(|writer| writer.join().map_err(|_| anyhow!("a writer has failed"))?)
+            let writers: Vec<_> = (0..WRITERS)
+                .map(|number| scope.spawn(move || write(number)))
+                .collect();
+            writers
+                .into_iter()
+                .try_for_each(|writer| writer.join().map_err(|_| anyhow!("a writer has failed"))?)
         })
     }
 
@@ -146,7 +201,10 @@ impl<'a> Restorer<'a> {
     fn excuse(&self, path: &Path, result: Result<()>) -> Result<()> {
         lock(&self.changed).extend(path.parent().map(Into::into));
         let Err(error) = result else { return Ok(()) };
-        let errno = error.downcast_ref().copied().or_else(|| Errno::from_io_error(error.downcast_ref()?));
+        let errno = error
+            .downcast_ref()
+            .copied()
+            .or_else(|| Errno::from_io_error(error.downcast_ref()?));
         let is_of_path = matches!(
             errno,
             Some(
@@ -174,7 +232,9 @@ impl<'a> Restorer<'a> {
     fn remove(&self, path: &Path, old: &Node, is_in_the_way: bool) -> Result<()> {
         let (parent, name) = disk::parent(path)?;
         let removed = match old.why_not_stored() {
-            Some(Reason::Cache) => renameat(&parent, name, CWD, self.place_of_copy(path)?).map_err(|_| Errno::NOTEMPTY),
+            Some(Reason::Cache) => {
+                renameat(&parent, name, CWD, self.place_of_copy(path)?).map_err(|_| Errno::NOTEMPTY)
+            }
             Some(_) => Err(Errno::NOTEMPTY),
             None if is_folder(Some(old)) => unlinkat(&parent, name, AtFlags::REMOVEDIR),
             None => {
@@ -185,14 +245,23 @@ impl<'a> Restorer<'a> {
         match removed {
             Err(Errno::NOTEMPTY | Errno::EXIST) if is_in_the_way => {
                 let stem = name.to_string_lossy();
-                let aside =
-                    format!("{}.kept-{:08x}", &stem[..stem.floor_char_boundary(MAX_STEM_BYTES)], fastrand::u32(..));
+                let aside = format!(
+                    "{}.kept-{:08x}",
+                    &stem[..stem.floor_char_boundary(MAX_STEM_BYTES)],
+                    fastrand::u32(..)
+                );
                 renameat(&parent, name, &parent, &aside)?;
-                lock(&self.notes).push(format!("What was in the way is now {}", path.with_file_name(aside).display()));
+                lock(&self.notes).push(format!(
+                    "What was in the way is now {}",
+                    path.with_file_name(aside).display()
+                ));
                 Ok(())
             }
             Err(Errno::NOTEMPTY | Errno::EXIST) => {
-                self.note_not_restored(path, &anyhow!("it holds what cannot be kept, such as a pipe or a socket"));
+                self.note_not_restored(
+                    path,
+                    &anyhow!("it holds what cannot be kept, such as a pipe or a socket"),
+                );
                 Ok(())
             }
             removed => Ok(removed?),
@@ -200,11 +269,18 @@ impl<'a> Restorer<'a> {
     }
 
     fn place_of_copy(&self, path: &Path) -> Result<PathBuf> {
-        let copy = self.displaced.join(path.strip_prefix(self.project).or(path.strip_prefix("/"))?);
+        let copy = self
+            .displaced
+            .join(path.strip_prefix(self.project).or(path.strip_prefix("/"))?);
         let folder = copy.parent().context("it is no file")?;
         create_private_dir(folder)?;
         let session = self.displaced.ancestors().nth(2).unwrap_or(self.displaced);
-        lock(&self.changed).extend(folder.ancestors().take_while(|own| own.starts_with(session)).map(Into::into));
+        lock(&self.changed).extend(
+            folder
+                .ancestors()
+                .take_while(|own| own.starts_with(session))
+                .map(Into::into),
+        );
         Ok(copy)
     }
 
@@ -220,7 +296,10 @@ impl<'a> Restorer<'a> {
         if is_alone && linkat(&parent, name, CWD, &copy, AtFlags::empty()).is_ok() {
             return Ok(());
         }
-        let (folder, name) = (File::open(copy.parent().unwrap_or(&copy))?, copy.file_name().unwrap_or_default());
+        let (folder, name) = (
+            File::open(copy.parent().unwrap_or(&copy))?,
+            copy.file_name().unwrap_or_default(),
+        );
         self.create(&folder, name, old)?;
         check_unchanged(path, old)
     }
@@ -255,13 +334,20 @@ impl<'a> Restorer<'a> {
         if let Kind::Link(target) = &node.kind {
             return Ok(symlinkat(target, folder, name)?);
         }
-        let (kept, mode) = (node.kept().map(|number| self.store.kept.path(number)), node.mode & 0o777);
+        let (kept, mode) = (
+            node.kept().map(|number| self.store.kept.path(number)),
+            node.mode & 0o777,
+        );
         let link = |kept: &&PathBuf| {
-            node.kept().is_some_and(|number| self.store.kept.is_original(number))
+            node.kept()
+                .is_some_and(|number| self.store.kept.is_original(number))
                 && linkat(CWD, *kept, folder, name, AtFlags::empty()).is_ok()
         };
         if let Some(kept) = kept.as_ref().filter(link) {
-            return Ok(std::fs::set_permissions(kept, PermissionsExt::from_mode(mode))?);
+            return Ok(std::fs::set_permissions(
+                kept,
+                PermissionsExt::from_mode(mode),
+            )?);
         }
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let mut file = File::from(openat(folder, name, flags, Mode::RUSR | Mode::WUSR)?);
@@ -300,38 +386,56 @@ fn make_folder(path: &Path) -> Result<()> {
 }
 
 fn make_parent(path: &Path) -> Result<(File, &OsStr)> {
-    let missing: Vec<_> = path.ancestors().skip(1).take_while(|folder| folder.symlink_metadata().is_err()).collect();
+    let missing: Vec<_> = path
+        .ancestors()
+        .skip(1)
+        .take_while(|folder| folder.symlink_metadata().is_err())
+        .collect();
     missing.into_iter().rev().try_for_each(make_folder)?;
     Ok(disk::parent(path)?)
 }
 
 /// If not, the old one must go first.
 fn is_replaced_at_once(old: &Node, new: &Node) -> bool {
-    is_folder(Some(old)) == is_folder(Some(new)) && (old.why_not_stored().is_none() || has_same_contents(old, new))
+    is_folder(Some(old)) == is_folder(Some(new))
+        && (old.why_not_stored().is_none() || has_same_contents(old, new))
 }
 
 /// The stamp does not tell, as giving a file a name or taking one changes that.
 fn check_unchanged(path: &Path, old: &Node) -> Result<()> {
-    let is_unchanged = disk::identity(&disk::stat_real(path)?) == old.identity || has_contents(path, old);
-    if is_unchanged { Ok(()) } else { Err(JustChanged.into()) }
+    let is_unchanged =
+        disk::identity(&disk::stat_real(path)?) == old.identity || has_contents(path, old);
+    if is_unchanged {
+        Ok(())
+    } else {
+        Err(JustChanged.into())
+    }
 }
 
 fn has_contents(path: &Path, node: &Node) -> bool {
     let file = disk::parent(path).and_then(|(parent, name)| disk::open_file(parent.as_fd(), name));
-    let (Some(chunks), Ok(file)) = (node.chunks(), file) else { return false };
+    let (Some(chunks), Ok(file)) = (node.chunks(), file) else {
+        return false;
+    };
     let is_next = |id: &[u8; 32]| {
         let mut digest = Sha256::new();
-        io::copy(&mut (&file).take(disk::CHUNK_BYTES), &mut digest).is_ok() && digest.finalize()[..] == *id
+        io::copy(&mut (&file).take(disk::CHUNK_BYTES), &mut digest).is_ok()
+            && digest.finalize()[..] == *id
     };
-    file.metadata().is_ok_and(|now| Some(now.len()) == node.size()) && chunks.iter().all(is_next)
+    file.metadata()
+        .is_ok_and(|now| Some(now.len()) == node.size())
+        && chunks.iter().all(is_next)
 }
 
 /// Those that a killed undo has left beside the files of its steps.
 pub(super) fn remove_drafts(steps: &[Change]) {
-    let is_draft =
-        |path: &PathBuf| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(DRAFT.as_bytes()));
+    let is_draft = |path: &PathBuf| {
+        path.file_name()
+            .is_some_and(|name| name.as_encoded_bytes().starts_with(DRAFT.as_bytes()))
+    };
     let folders: BTreeSet<_> = steps.iter().filter_map(|step| step.path.parent()).collect();
     for draft in folders.into_iter().flat_map(disk::entries).filter(is_draft) {
-        let _ = disk::parent(&draft).map(|(parent, name)| unlinkat(&parent, name, AtFlags::empty()));
+        let _ =
+            disk::parent(&draft).map(|(parent, name)| unlinkat(&parent, name, AtFlags::empty()));
     }
 }

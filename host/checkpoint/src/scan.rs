@@ -43,7 +43,10 @@ impl Reader<'_> {
     /// Notes it as the folder's latest snapshot.
     pub fn snapshot(&self, root: &Path, git_depth: Option<u8>, need: Need) -> Result<Snapshot> {
         // It only saves time, so one that is damaged must not stop all later work.
-        let last = self.store.latest(root)?.filter(|last| self.store.listing(last.listing()).is_ok());
+        let last = self
+            .store
+            .latest(root)?
+            .filter(|last| self.store.listing(last.listing()).is_ok());
         let snapshot = self.snapshot_after(last.as_ref(), root, git_depth, need)?;
         if let Some(node) = &snapshot.root {
             self.store.set_latest(root, node)?;
@@ -59,38 +62,70 @@ impl Reader<'_> {
         git_depth: Option<u8>,
         need: Need,
     ) -> Result<Snapshot> {
-        let scan = Scan { reader: *self, need, at_risk: Mutex::default() };
+        let scan = Scan {
+            reader: *self,
+            need,
+            at_risk: Mutex::default(),
+        };
         let read = || {
             let (folder, name) = disk::parent(root)?;
-            let place = Place { folder: folder.as_fd(), path: root.parent().unwrap_or(root), depth: 0, git_depth };
+            let place = Place {
+                folder: folder.as_fd(),
+                path: root.parent().unwrap_or(root),
+                depth: 0,
+                git_depth,
+            };
             scan.entry(&place, name, last)
         };
         let root = or_gone(read())?;
-        Ok(Snapshot { root, at_risk: std::mem::take(&mut lock(&scan.at_risk)) })
+        Ok(Snapshot {
+            root,
+            at_risk: std::mem::take(&mut lock(&scan.at_risk)),
+        })
     }
 }
 
 impl Scan<'_> {
     fn entry(&self, place: &Place, name: &OsStr, last: Option<&Node>) -> Result<Option<Node>> {
-        let Ok(stat) = disk::stat(place.folder, name) else { return Ok(None) };
-        let known = last.filter(|last| last.is_settled && last.stamp == disk::stamp(&stat) && last.chunks().is_some());
+        let Ok(stat) = disk::stat(place.folder, name) else {
+            return Ok(None);
+        };
+        let known = last.filter(|last| {
+            last.is_settled && last.stamp == disk::stamp(&stat) && last.chunks().is_some()
+        });
         if let Some(known) = known {
-            return Ok(Some(Node { git_depth: place.git_depth, ..known.clone() }));
+            return Ok(Some(Node {
+                git_depth: place.git_depth,
+                ..known.clone()
+            }));
         }
-        let (entry, path) = (Entry { folder: place.folder, name, stat: &stat }, place.path.join(name));
+        let (entry, path) = (
+            Entry {
+                folder: place.folder,
+                name,
+                stat: &stat,
+            },
+            place.path.join(name),
+        );
         let part = GitPart::of(&path, place.git_depth);
-        if part == Some(GitPart::Draft) || name.as_encoded_bytes().starts_with(disk::DRAFT.as_bytes()) {
+        if part == Some(GitPart::Draft)
+            || name.as_encoded_bytes().starts_with(disk::DRAFT.as_bytes())
+        {
             return Ok(None);
         }
         let need = match part {
             // Git never changes an object in place, and needs none of LFS's to be sound.
-            Some(GitPart::Object) if path.iter().any(|name| name == "lfs") => self.need.min(Need::SecondName),
+            Some(GitPart::Object) if path.iter().any(|name| name == "lfs") => {
+                self.need.min(Need::SecondName)
+            }
             Some(GitPart::Object) => Need::SecondName,
             _ => self.need.for_part(part),
         };
         // What did not fit is not tried again, or each message would copy some more.
-        let is_kept =
-            |last: &&Node| last.identity == disk::identity(&stat) && last.kept() == self.reader.store.kept.find(&stat);
+        let is_kept = |last: &&Node| {
+            last.identity == disk::identity(&stat)
+                && last.kept() == self.reader.store.kept.find(&stat)
+        };
         let kept = last.filter(|last| last.kept().is_some()).filter(is_kept);
         let read = match disk::file_type(&stat) {
             FileType::Directory => self.folder(place, entry, &path, last).map(Some),
@@ -102,14 +137,29 @@ impl Scan<'_> {
             read => read?,
         };
         let Some(node) = read else { return Ok(None) };
-        if node.left_out() != Some(Reason::Unreadable) && !self.reader.outlasts(&node, &stat, need) {
+        if node.left_out() != Some(Reason::Unreadable) && !self.reader.outlasts(&node, &stat, need)
+        {
             lock(&self.at_risk).push(path);
         }
-        Ok(Some(Node { git_depth: node.git_depth.or(place.git_depth), ..node }))
+        Ok(Some(Node {
+            git_depth: node.git_depth.or(place.git_depth),
+            ..node
+        }))
     }
 
-    fn folder(&self, place: &Place, entry: Entry, path: &Path, last: Option<&Node>) -> Result<Node> {
-        let Reader { store, caches, patience, .. } = self.reader;
+    fn folder(
+        &self,
+        place: &Place,
+        entry: Entry,
+        path: &Path,
+        last: Option<&Node>,
+    ) -> Result<Node> {
+        let Reader {
+            store,
+            caches,
+            patience,
+            ..
+        } = self.reader;
         patience.check()?;
         if place.depth > MAX_DEPTH {
             return Ok(node(Kind::LeftOut(Reason::TooDeep), entry.stat));
@@ -129,17 +179,36 @@ impl Scan<'_> {
             caches.cover(path);
         }
 
-        let git_depth =
-            if is_git_folder(entry.name, place.git_depth.is_some(), &holds) { Some(0) } else { place.git_depth };
-        let inner =
-            Place { folder: folder.as_fd(), path, depth: place.depth + 1, git_depth: git_depth.map(|own| own + 1) };
-        let read =
-            |name: OsString| self.entry(&inner, &name, find(&last, &name)).map(|node| Some((name, node?))).transpose();
-        let listing = names.into_par_iter().filter_map(read).collect::<Result<Listing>>()?;
+        let git_depth = if is_git_folder(entry.name, place.git_depth.is_some(), &holds) {
+            Some(0)
+        } else {
+            place.git_depth
+        };
+        let inner = Place {
+            folder: folder.as_fd(),
+            path,
+            depth: place.depth + 1,
+            git_depth: git_depth.map(|own| own + 1),
+        };
+        let read = |name: OsString| {
+            self.entry(&inner, &name, find(&last, &name))
+                .map(|node| Some((name, node?)))
+                .transpose()
+        };
+        let listing = names
+            .into_par_iter()
+            .filter_map(read)
+            .collect::<Result<Listing>>()?;
         let id = match last_id {
             Some(id) if listing == last && !last.is_empty() => id,
             _ => store.save(&listing)?,
         };
-        Ok(Node { stamp: 0, is_settled: false, identity: 0, git_depth, ..node(Kind::Folder(id), entry.stat) })
+        Ok(Node {
+            stamp: 0,
+            is_settled: false,
+            identity: 0,
+            git_depth,
+            ..node(Kind::Folder(id), entry.stat)
+        })
     }
 }

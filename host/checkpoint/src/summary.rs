@@ -20,13 +20,25 @@ impl Checkpoints {
     pub fn describe(&self, work: &[Work], most_read: usize) -> Result<(Vec<FileChange>, bool)> {
         let patience = &Patience::at_most(PATIENCE);
         let store = &self.open(patience)?;
-        let episodes = match (History { store, reader: None }).episodes(work) {
-            Err(error) if error.is::<NeedsReader>() => {
-                self.reading(store, patience, |reader| History { store, reader: Some(reader) }.episodes(work))?
-            }
+        let episodes = match (History {
+            store,
+            reader: None,
+        })
+        .episodes(work)
+        {
+            Err(error) if error.is::<NeedsReader>() => self.reading(store, patience, |reader| {
+                History {
+                    store,
+                    reader: Some(reader),
+                }
+                .episodes(work)
+            })?,
             episodes => episodes?,
         };
-        let changes: Vec<_> = episodes.into_iter().flat_map(|episode| episode.changes).collect();
+        let changes: Vec<_> = episodes
+            .into_iter()
+            .flat_map(|episode| episode.changes)
+            .collect();
         let has_git = touches_repository(&changes);
         Ok((describe(store, changes, most_read)?, has_git))
     }
@@ -34,37 +46,71 @@ impl Checkpoints {
 
 /// The changes come in their order. Only the first `most_read` files have their lines compared.
 /// A file that somebody else has changed in between is listed once for each part of the work.
-pub(super) fn describe(store: &Store, changes: Vec<Change>, most_read: usize) -> Result<Vec<FileChange>> {
-    let is_file =
-        |node: &Node| node.listing().is_none() && !matches!(node.left_out(), Some(Reason::Cache | Reason::Ignored));
+pub(super) fn describe(
+    store: &Store,
+    changes: Vec<Change>,
+    most_read: usize,
+) -> Result<Vec<FileChange>> {
+    let is_file = |node: &Node| {
+        node.listing().is_none()
+            && !matches!(node.left_out(), Some(Reason::Cache | Reason::Ignored))
+    };
     let mut by_path: BTreeMap<_, Vec<(Option<Node>, Option<Node>)>> = BTreeMap::new();
-    for change in changes.into_iter().filter(|change| change.part().is_none() && is_real(change)) {
+    for change in changes
+        .into_iter()
+        .filter(|change| change.part().is_none() && is_real(change))
+    {
         let (old, new) = (change.before.filter(is_file), change.after.filter(is_file));
         let parts = by_path.entry(change.path).or_default();
-        match parts.last_mut().filter(|(_, end)| is_same(end.as_ref(), old.as_ref())) {
+        match parts
+            .last_mut()
+            .filter(|(_, end)| is_same(end.as_ref(), old.as_ref()))
+        {
             Some((_, end)) => *end = new,
             None => parts.push((old, new)),
         }
     }
-    let parts = by_path.into_iter().flat_map(|(path, parts)| parts.into_iter().map(move |part| (path.clone(), part)));
+    let parts = by_path
+        .into_iter()
+        .flat_map(|(path, parts)| parts.into_iter().map(move |part| (path.clone(), part)));
 
     let mut files = Vec::new();
     for (path, (old, new)) in parts.filter(|(_, (old, new))| !is_same(old.as_ref(), new.as_ref())) {
         let left_out = old.iter().chain(&new).find_map(Node::left_out);
-        let is_large = old.iter().chain(&new).any(|node| matches!(node.kind, Kind::Large { .. }));
+        let is_large = old
+            .iter()
+            .chain(&new)
+            .any(|node| matches!(node.kind, Kind::Large { .. }));
         let is_read = left_out.is_none() && !is_large && files.len() < most_read;
-        let read = |node: &Node| if is_read { store.contents(node) } else { Ok(Vec::new()) };
-        let (before, after) = (old.as_ref().map(read).transpose()?, new.as_ref().map(read).transpose()?);
+        let read = |node: &Node| {
+            if is_read {
+                store.contents(node)
+            } else {
+                Ok(Vec::new())
+            }
+        };
+        let (before, after) = (
+            old.as_ref().map(read).transpose()?,
+            new.as_ref().map(read).transpose()?,
+        );
         let mut change = FileChange::new(path, before.as_deref(), after.as_deref());
         if let Some(reason) = left_out {
             change.note = Some(format!("{}, which undo does not cover", reason.explain()));
         } else if is_large {
             change.note = Some("too large to compare".into());
-        } else if old.iter().chain(&new).any(|node| matches!(node.kind, Kind::Link(_))) {
+        } else if old
+            .iter()
+            .chain(&new)
+            .any(|node| matches!(node.kind, Kind::Link(_)))
+        {
             (change.note, change.inexact) = (Some("a link".into()), true);
         } else if let Some((old, new)) = old.zip(new).filter(|(old, new)| old.mode != new.mode) {
             let mode = format!("mode {:o} to {:o}", old.mode, new.mode);
-            change.note = Some(change.note.map_or(mode.clone(), |note| format!("{note}, {mode}")));
+            change.note = Some(
+                change
+                    .note
+                    .map_or(mode.clone(), |note| format!("{note}, {mode}")),
+            );
         }
         files.push(change);
     }
@@ -78,7 +124,20 @@ fn is_real(change: &Change) -> bool {
 
 /// Whether a branch, a tag, `HEAD` or the config differs.
 pub(super) fn touches_repository(changes: &[Change]) -> bool {
-    let is_file = |change: &&Change| change.before.iter().chain(&change.after).any(|node| node.listing().is_none());
-    let mut files = changes.iter().filter(|change| is_file(change) && is_real(change));
-    files.any(|change| matches!(change.part(), Some(GitPart::Ref | GitPart::RefTable | GitPart::Other)))
+    let is_file = |change: &&Change| {
+        change
+            .before
+            .iter()
+            .chain(&change.after)
+            .any(|node| node.listing().is_none())
+    };
+    let mut files = changes
+        .iter()
+        .filter(|change| is_file(change) && is_real(change));
+    files.any(|change| {
+        matches!(
+            change.part(),
+            Some(GitPart::Ref | GitPart::RefTable | GitPart::Other)
+        )
+    })
 }

@@ -88,7 +88,14 @@ pub(super) struct Change {
 impl Node {
     /// One that has not been on disk.
     pub fn new(kind: Kind, mode: u32) -> Self {
-        Self { kind, mode, stamp: 0, is_settled: false, identity: 0, git_depth: None }
+        Self {
+            kind,
+            mode,
+            stamp: 0,
+            is_settled: false,
+            identity: 0,
+            git_depth: None,
+        }
     }
 
     /// A folder, without what it holds.
@@ -98,18 +105,34 @@ impl Node {
 
     pub fn chunks(&self) -> Option<&[Id]> {
         match &self.kind {
-            Kind::File { chunks, .. } | Kind::Large { bytes: Bytes::Chunks(chunks), .. } => Some(chunks),
+            Kind::File { chunks, .. }
+            | Kind::Large {
+                bytes: Bytes::Chunks(chunks),
+                ..
+            } => Some(chunks),
             _ => None,
         }
     }
 
     pub fn kept(&self) -> Option<u64> {
-        if let Kind::Large { bytes: Bytes::Kept(number), .. } = self.kind { Some(number) } else { None }
+        if let Kind::Large {
+            bytes: Bytes::Kept(number),
+            ..
+        } = self.kind
+        {
+            Some(number)
+        } else {
+            None
+        }
     }
 
     /// `None` unless it is a regular file.
     pub fn size(&self) -> Option<u64> {
-        if let Kind::File { size, .. } | Kind::Large { size, .. } = self.kind { Some(size) } else { None }
+        if let Kind::File { size, .. } | Kind::Large { size, .. } = self.kind {
+            Some(size)
+        } else {
+            None
+        }
     }
 
     pub fn is_cache(&self) -> bool {
@@ -118,16 +141,30 @@ impl Node {
 
     /// Why it cannot be brought back, if it cannot.
     pub fn why_not_stored(&self) -> Option<Reason> {
-        let is_too_large = matches!(self.kind, Kind::Large { bytes: Bytes::NotStored, .. });
+        let is_too_large = matches!(
+            self.kind,
+            Kind::Large {
+                bytes: Bytes::NotStored,
+                ..
+            }
+        );
         self.left_out().or(is_too_large.then_some(Reason::TooLarge))
     }
 
     pub fn listing(&self) -> Option<Id> {
-        if let Kind::Folder(id) = self.kind { Some(id) } else { None }
+        if let Kind::Folder(id) = self.kind {
+            Some(id)
+        } else {
+            None
+        }
     }
 
     pub fn left_out(&self) -> Option<Reason> {
-        if let Kind::LeftOut(reason) = self.kind { Some(reason) } else { None }
+        if let Kind::LeftOut(reason) = self.kind {
+            Some(reason)
+        } else {
+            None
+        }
     }
 }
 
@@ -149,7 +186,9 @@ pub(super) fn is_folder(node: Option<&Node>) -> bool {
 
 /// Whether a user would see no difference. What two folders hold is not compared.
 pub(super) fn is_same(a: Option<&Node>, b: Option<&Node>) -> bool {
-    let (Some(a), Some(b)) = (a, b) else { return a.is_none() && b.is_none() };
+    let (Some(a), Some(b)) = (a, b) else {
+        return a.is_none() && b.is_none();
+    };
     a.mode == b.mode && has_same_contents(a, b)
 }
 
@@ -171,9 +210,14 @@ pub(super) fn is_still(current: Option<&Node>, state: Option<&Node>) -> bool {
         Kind::Large { size, modified, .. } => Some((size, modified, node.mode)),
         _ => None,
     };
-    let is_unread = [current, state].into_iter().any(|node| node.and_then(Node::chunks).is_none());
+    let is_unread = [current, state]
+        .into_iter()
+        .any(|node| node.and_then(Node::chunks).is_none());
     is_same(current, state)
-        || (is_unread && current.and_then(outline).is_some_and(|own| Some(own) == state.and_then(outline)))
+        || (is_unread
+            && current
+                .and_then(outline)
+                .is_some_and(|own| Some(own) == state.and_then(outline)))
 }
 
 /// Puts a node into `files`, or takes it out.
@@ -184,21 +228,34 @@ pub(super) fn put(files: &mut Files, path: &Path, node: Option<&Node>) {
     };
 }
 
-pub(super) fn below<'a>(files: &'a Files, folder: &Path) -> impl Iterator<Item = (&'a PathBuf, &'a Node)> {
+pub(super) fn below<'a>(
+    files: &'a Files,
+    folder: &Path,
+) -> impl Iterator<Item = (&'a PathBuf, &'a Node)> {
     let later = files.range::<Path, _>((Bound::Excluded(folder), Bound::Unbounded));
     later.take_while(move |(path, _)| path.starts_with(folder))
 }
 
 /// What differs, each folder before what it holds.
 pub(super) fn differences(old: &Files, new: &Files) -> Vec<Change> {
-    let paths = old.keys().chain(new.keys().filter(|path| !old.contains_key(*path)));
-    let mut paths: Vec<_> = paths.filter(|path| !is_same(old.get(*path), new.get(*path))).collect();
+    let paths = old
+        .keys()
+        .chain(new.keys().filter(|path| !old.contains_key(*path)));
+    let mut paths: Vec<_> = paths
+        .filter(|path| !is_same(old.get(*path), new.get(*path)))
+        .collect();
     paths.sort();
-    let change =
-        |path: &PathBuf| Change { path: path.clone(), before: old.get(path).cloned(), after: new.get(path).cloned() };
+    let change = |path: &PathBuf| Change {
+        path: path.clone(),
+        before: old.get(path).cloned(),
+        after: new.get(path).cloned(),
+    };
     paths.into_iter().map(change).collect()
 }
 
 pub(super) fn find<'a>(listing: &'a Listing, name: &OsStr) -> Option<&'a Node> {
-    listing.binary_search_by(|(own, _)| own.as_os_str().cmp(name)).ok().map(|place| &listing[place].1)
+    listing
+        .binary_search_by(|(own, _)| own.as_os_str().cmp(name))
+        .ok()
+        .map(|place| &listing[place].1)
 }

@@ -45,13 +45,18 @@ pub struct Restored {
 impl Restored {
     /// No file was restored, for the reason in `note`.
     pub fn nothing(note: String) -> Self {
-        Self { notes: vec![note], ..Self::default() }
+        Self {
+            notes: vec![note],
+            ..Self::default()
+        }
     }
 }
 
 /// The error of an undo or a redo that has changed nothing, and would go ahead if it were forced.
 #[derive(Debug, thiserror::Error)]
-#[error("nothing was done, as {why}. --force goes ahead, and keeps a copy of all that it removes or overwrites")]
+#[error(
+    "nothing was done, as {why}. --force goes ahead, and keeps a copy of all that it removes or overwrites"
+)]
 #[non_exhaustive]
 pub struct NeedsForce {
     /// Names the files, and what is the matter with them.
@@ -86,28 +91,42 @@ impl Checkpoints {
     /// Fails where [`prepare`](Self::prepare) would refuse once the session's calls have stopped.
     pub fn check(&self, reversal: Reversal) -> Result<()> {
         let patience = &Patience::at_most(PATIENCE);
-        self.reading(&self.open(patience)?, patience, |reader| self.plan(reader, reversal, Mode::Preview).map(drop))
+        self.reading(&self.open(patience)?, patience, |reader| {
+            self.plan(reader, reversal, Mode::Preview).map(drop)
+        })
     }
 
     pub fn prepare(&self, reversal: Reversal, force: bool) -> Result<Prepared> {
         let patience = &Patience::at_most(PATIENCE);
         let store = self.open(patience)?;
         let (id, steps, restored) = self.reading(&store, patience, |reader| {
-            let (mut plan, mut steps) =
-                self.plan(reader, reversal, if force { Mode::Forced } else { Mode::Careful })?;
+            let (mut plan, mut steps) = self.plan(
+                reader,
+                reversal,
+                if force { Mode::Forced } else { Mode::Careful },
+            )?;
             if let Reversal::Undo(name) = reversal {
                 keep_again(&store, &load(&store, name)?.steps);
             }
             keep_what_goes(reader, &mut plan, &mut steps)?;
             let restored = self.report(&store, &plan, &steps)?;
-            let stored = StoredPlan { steps, snapshots: vec![store.save(&flat(plan.now))?] };
+            let stored = StoredPlan {
+                steps,
+                snapshots: vec![store.save(&flat(plan.now))?],
+            };
             let id = store.save(&stored)?;
             store.keep(stored.snapshots[0], true)?;
             store.keep(id, false)?;
             Ok((id, stored.steps, restored))
         })?;
         store.syncer().map_or(Ok(()), |sync| sync())?;
-        Ok(Prepared { id, project: self.project().into(), store, steps, restored })
+        Ok(Prepared {
+            id,
+            project: self.project().into(),
+            store,
+            steps,
+            restored,
+        })
     }
 
     /// The rest of a plan whose process was killed. What has been changed since stays.
@@ -117,7 +136,12 @@ impl Checkpoints {
         let (steps, restored) = self.reading(&store, patience, |reader| {
             let all = load(&store, name)?.steps;
             remove_drafts(&all);
-            let mut plan = Plan::new(&store, self.project(), present(reader, all.iter())?, Mode::Careful);
+            let mut plan = Plan::new(
+                &store,
+                self.project(),
+                present(reader, all.iter())?,
+                Mode::Careful,
+            );
             plan.finish(&all);
             let mut steps = plan.steps();
             drop_damaged(&store, &mut plan, &mut steps);
@@ -125,24 +149,47 @@ impl Checkpoints {
             let restored = self.report(&store, &plan, &steps)?;
             Ok((steps, restored))
         })?;
-        Ok(Prepared { id: store.find(name)?, project: self.project().into(), store, steps, restored })
+        Ok(Prepared {
+            id: store.find(name)?,
+            project: self.project().into(),
+            store,
+            steps,
+            restored,
+        })
     }
 
-    fn plan<'a>(&self, reader: Reader<'a>, reversal: Reversal, mode: Mode) -> Result<(Plan<'a>, Vec<Change>)> {
+    fn plan<'a>(
+        &self,
+        reader: Reader<'a>,
+        reversal: Reversal,
+        mode: Mode,
+    ) -> Result<(Plan<'a>, Vec<Change>)> {
         let store = reader.store;
         let mut plan = match reversal {
             Reversal::Work(work) => {
-                let episodes = History { store, reader: Some(reader) }.episodes(work)?;
+                let episodes = History {
+                    store,
+                    reader: Some(reader),
+                }
+                .episodes(work)?;
                 let changes = || episodes.iter().flat_map(|episode| &episode.changes);
                 let mut plan = Plan::new(store, self.project(), present(reader, changes())?, mode);
                 plan.note_unstored(changes());
-                episodes.into_iter().rev().try_for_each(|episode| plan.revert_episode(episode))?;
+                episodes
+                    .into_iter()
+                    .rev()
+                    .try_for_each(|episode| plan.revert_episode(episode))?;
                 plan
             }
             Reversal::Undo(name) => {
                 let StoredPlan { steps, snapshots } = load(store, name)?;
-                let mut plan = Plan::new(store, self.project(), present(reader, steps.iter())?, mode);
-                plan.revert(&Stretch::new(store.files(&store.listing(snapshots.first().copied())?)?, steps, true))?;
+                let mut plan =
+                    Plan::new(store, self.project(), present(reader, steps.iter())?, mode);
+                plan.revert(&Stretch::new(
+                    store.files(&store.listing(snapshots.first().copied())?)?,
+                    steps,
+                    true,
+                ))?;
                 plan
             }
         };
@@ -150,7 +197,10 @@ impl Checkpoints {
         let mut steps = plan.steps();
         let damaged = drop_damaged(store, &mut plan, &mut steps);
         let objections = [
-            ("these have been changed again since", &(&plan.conflicts - &plan.doubts)),
+            (
+                "these have been changed again since",
+                &(&plan.conflicts - &plan.doubts),
+            ),
             ("a program has these databases open", &plan.in_use),
             (
                 "these may be somebody else's doing, as the run was cut short or others were at work on them too",
@@ -159,15 +209,25 @@ impl Checkpoints {
             ("the stored copies of these are damaged", &damaged),
         ];
         let named = objections.iter().filter(|(_, paths)| !paths.is_empty());
-        let why: Vec<_> = named.map(|(what, paths)| format!("{what}: {}", self.named(paths))).collect();
-        ensure!(why.is_empty() || mode == Mode::Forced, NeedsForce { why: why.join("; and ") });
+        let why: Vec<_> = named
+            .map(|(what, paths)| format!("{what}: {}", self.named(paths)))
+            .collect();
+        ensure!(
+            why.is_empty() || mode == Mode::Forced,
+            NeedsForce {
+                why: why.join("; and ")
+            }
+        );
         Ok((plan, steps))
     }
 
     fn report(&self, store: &Store, plan: &Plan, steps: &[Change]) -> Result<Restored> {
         let mut files = summary::describe(store, steps.into(), MAX_COMPARED)?;
         files.iter_mut().for_each(|file| file.hunks.clear());
-        let left = plan.left.iter().map(|(path, why)| format!("Not restored: {}, which is {why}", self.shown(path)));
+        let left = plan
+            .left
+            .iter()
+            .map(|(path, why)| format!("Not restored: {}, which is {why}", self.shown(path)));
         let mut notes: Vec<_> = left.collect();
         if !plan.caches.is_empty() {
             notes.push(format!(
@@ -176,18 +236,33 @@ impl Checkpoints {
             ));
         }
         notes.extend(plan.has_unannounced.then(|| UNANNOUNCED.into()));
-        Ok(Restored { files, repository: summary::touches_repository(steps), refs: plan.changed_refs(steps), notes })
+        Ok(Restored {
+            files,
+            repository: summary::touches_repository(steps),
+            refs: plan.changed_refs(steps),
+            notes,
+        })
     }
 
     fn shown(&self, path: &Path) -> String {
-        one_line(&path.strip_prefix(self.project()).unwrap_or(path).to_string_lossy(), 500)
+        one_line(
+            &path
+                .strip_prefix(self.project())
+                .unwrap_or(path)
+                .to_string_lossy(),
+            500,
+        )
     }
 
     /// The user's own files come before git's.
     fn named(&self, paths: &BTreeSet<PathBuf>) -> String {
         let mut paths: Vec<_> = paths.iter().collect();
         paths.sort_by_key(|path| path.iter().any(|name| name == ".git"));
-        let mut names: Vec<_> = paths.iter().take(MAX_NAMED).map(|path| self.shown(path)).collect();
+        let mut names: Vec<_> = paths
+            .iter()
+            .take(MAX_NAMED)
+            .map(|path| self.shown(path))
+            .collect();
         if paths.len() > MAX_NAMED {
             names.push(format!("{} more", paths.len() - MAX_NAMED));
         }
@@ -197,7 +272,12 @@ impl Checkpoints {
 
 fn load(store: &Store, name: &str) -> Result<StoredPlan> {
     let plan: StoredPlan = store.load(store.find(name)?)?;
-    ensure!(plan.snapshots.first().map_or(Ok(false), |id| store.has(*id))?, Pruned);
+    ensure!(
+        plan.snapshots
+            .first()
+            .map_or(Ok(false), |id| store.has(*id))?,
+        Pruned
+    );
     Ok(plan)
 }
 
@@ -217,7 +297,8 @@ fn hand_over(store: &Store, steps: &[Change], uses: &HashMap<u64, usize>) {
 /// Before a redo, the store takes back the files that the undo has [handed over](hand_over).
 fn keep_again(store: &Store, steps: &[Change]) {
     for Change { path, after, .. } in steps {
-        if let Ok(((folder, name), stat)) = disk::parent(path).and_then(|parent| Ok((parent, disk::stat_real(path)?)))
+        if let Ok(((folder, name), stat)) =
+            disk::parent(path).and_then(|parent| Ok((parent, disk::stat_real(path)?)))
             && after.as_ref().and_then(Node::kept) == Some(disk::identity(&stat))
             && store.kept.find(&stat).is_none()
         {
@@ -229,9 +310,19 @@ fn keep_again(store: &Store, steps: &[Change]) {
 /// As a snapshot whose roots are all of its paths.
 fn flat(files: Files) -> Listing {
     let alone = |node: Node| {
-        if node.listing().is_some() { Node { git_depth: node.git_depth, ..Node::folder(node.mode) } } else { node }
+        if node.listing().is_some() {
+            Node {
+                git_depth: node.git_depth,
+                ..Node::folder(node.mode)
+            }
+        } else {
+            node
+        }
     };
-    let mut listing: Listing = files.into_iter().map(|(path, node)| (path.into(), alone(node))).collect();
+    let mut listing: Listing = files
+        .into_iter()
+        .map(|(path, node)| (path.into(), alone(node)))
+        .collect();
     listing.sort_by(|a, b| a.0.cmp(&b.0));
     listing
 }
@@ -243,13 +334,33 @@ impl Prepared {
 
     /// All that it removes or overwrites goes into the folder `displaced`.
     pub fn carry_out(self, displaced: &Path) -> Result<Restored> {
-        let Self { id, project, store, steps, mut restored } = self;
+        let Self {
+            id,
+            project,
+            store,
+            steps,
+            mut restored,
+        } = self;
         let notes = store.write(&Patience::long(), || {
-            let has_kept = steps.iter().any(|step| step.after.as_ref().and_then(Node::kept).is_some());
-            let uses = if has_kept { store.uses_of_kept()? } else { HashMap::new() };
+            let has_kept = steps
+                .iter()
+                .any(|step| step.after.as_ref().and_then(Node::kept).is_some());
+            let uses = if has_kept {
+                store.uses_of_kept()?
+            } else {
+                HashMap::new()
+            };
             // Other sessions must not take these changes for theirs.
-            let signature = Signature { work: id, run: fastrand::i64(..) };
-            for Change { path, before, after } in &steps {
+            let signature = Signature {
+                work: id,
+                run: fastrand::i64(..),
+            };
+            for Change {
+                path,
+                before,
+                after,
+            } in &steps
+            {
                 store.close_row(
                     store.open_row(signature, None, RowKind::Path, path, before.as_ref())?,
                     after.as_ref(),

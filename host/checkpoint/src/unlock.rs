@@ -40,7 +40,9 @@ impl Unlocked {
 
     /// Whether the path was found.
     fn add(&mut self, path: &Path, folder_bits: u32, file_bits: u32) -> bool {
-        let Ok(stat) = disk::stat_real(path) else { return false };
+        let Ok(stat) = disk::stat_real(path) else {
+            return false;
+        };
         let bits = match disk::file_type(&stat) {
             FileType::Directory => folder_bits,
             FileType::RegularFile => file_bits,
@@ -77,5 +79,9 @@ impl Drop for Unlocked {
 
 pub(super) fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     let (folder, name) = disk::parent(path)?;
-    set_permissions(&folder, name.as_ref(), Permissions::from_std(PermissionsExt::from_mode(mode)))
+    set_permissions(
+        &folder,
+        name.as_ref(),
+        Permissions::from_std(PermissionsExt::from_mode(mode)),
+    )
 }

@@ -13,37 +13,70 @@ use super::tree::{Change, Node, has_same_contents};
 use super::{database, disk};
 
 /// Checks all that the steps would write, and drops those that would write wrong bytes. Gives their paths.
-pub(super) fn drop_damaged(store: &Store, plan: &mut Plan, steps: &mut Vec<Change>) -> BTreeSet<PathBuf> {
+pub(super) fn drop_damaged(
+    store: &Store,
+    plan: &mut Plan,
+    steps: &mut Vec<Change>,
+) -> BTreeSet<PathBuf> {
     let is_damaged = |step: &&Change| match (&step.before, &step.after) {
         (Some(old), Some(new)) if has_same_contents(old, new) => false,
-        (_, Some(new)) if new.kept().is_some() => !store.kept.is_intact(new, step.part() == Some(GitPart::Object)),
-        (_, Some(new)) => new.chunks().unwrap_or_default().iter().any(|id| store.get(*id).is_err()),
+        (_, Some(new)) if new.kept().is_some() => !store
+            .kept
+            .is_intact(new, step.part() == Some(GitPart::Object)),
+        (_, Some(new)) => new
+            .chunks()
+            .unwrap_or_default()
+            .iter()
+            .any(|id| store.get(*id).is_err()),
         (_, None) => false,
     };
     let (mut damaged, mut remains) = (BTreeSet::new(), BTreeSet::new());
     for Change { path, after, .. } in steps.iter().filter(is_damaged) {
         let mut why = "damaged in the checkpoints".to_owned();
-        let kept = after.as_ref().and_then(Node::kept).map(|number| store.kept.path(number));
-        if let Some((stat, kept)) = kept.and_then(|kept| Some((rustix::fs::lstat(&kept).ok()?, kept))) {
+        let kept = after
+            .as_ref()
+            .and_then(Node::kept)
+            .map(|number| store.kept.path(number));
+        if let Some((stat, kept)) =
+            kept.and_then(|kept| Some((rustix::fs::lstat(&kept).ok()?, kept)))
+        {
             why += &format!(". What is left of it is {}", kept.display());
             remains.insert(disk::identity(&stat));
         }
         plan.left.insert((path.clone(), why));
         damaged.insert(path.clone());
     }
-    let groups: BTreeSet<_> = damaged.iter().map(|path| database::main_file(path)).collect();
+    let groups: BTreeSet<_> = damaged
+        .iter()
+        .map(|path| database::main_file(path))
+        .collect();
     // The work has only renamed that file, and somebody has changed it since.
-    let is_remains = |step: &Change| step.before.as_ref().is_some_and(|old| remains.contains(&old.identity));
+    let is_remains = |step: &Change| {
+        step.before
+            .as_ref()
+            .is_some_and(|old| remains.contains(&old.identity))
+    };
     steps.retain(|step| !groups.contains(database::main_file(&step.path)) && !is_remains(step));
     damaged
 }
 
 /// So far, a large file has only been compared. A redo needs its bytes, and one that cannot be kept is not removed.
-pub(super) fn keep_what_goes(reader: Reader, plan: &mut Plan, steps: &mut Vec<Change>) -> Result<()> {
+pub(super) fn keep_what_goes(
+    reader: Reader,
+    plan: &mut Plan,
+    steps: &mut Vec<Change>,
+) -> Result<()> {
     let is_unstored = |node: &Node| node.size().is_some() && node.why_not_stored().is_some();
-    for Change { path, before, after } in steps.iter_mut() {
+    for Change {
+        path,
+        before,
+        after,
+    } in steps.iter_mut()
+    {
         if let Some(old) = before.as_mut().filter(|old| is_unstored(old))
-            && !after.as_ref().is_some_and(|new| has_same_contents(old, new))
+            && !after
+                .as_ref()
+                .is_some_and(|new| has_same_contents(old, new))
             && let Some(kept) = reader.look(path, old.git_depth, Need::SecondName, None)?
             && has_same_contents(old, &kept)
         {
@@ -51,8 +84,11 @@ pub(super) fn keep_what_goes(reader: Reader, plan: &mut Plan, steps: &mut Vec<Ch
             plan.now.insert(path.clone(), kept);
         }
     }
-    for step in steps.extract_if(.., |step| step.after.is_none() && step.before.as_ref().is_some_and(is_unstored)) {
-        plan.left.insert((step.path, "too large to keep a copy of".into()));
+    for step in steps.extract_if(.., |step| {
+        step.after.is_none() && step.before.as_ref().is_some_and(is_unstored)
+    }) {
+        plan.left
+            .insert((step.path, "too large to keep a copy of".into()));
     }
     Ok(())
 }

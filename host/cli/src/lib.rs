@@ -38,30 +38,42 @@ pub fn main() -> ExitCode {
     let streams_events = cli.global.json && makes_calls;
     let mut output = Output::new(cli.global.json);
     // The main thread may block on a slow reader, so the agent has a thread of its own.
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build();
     let ended = runtime.map_err(Into::into).and_then(|runtime| {
         let ended = runtime.block_on(dispatch(cli, &mut output));
         runtime.shutdown_background();
         ended
     });
-    let exit = ended.and_then(|exit| output.flush().map(|()| exit)).unwrap_or_else(|error| {
-        let message = format!("{error:#}");
-        // A reader such as `head` may leave early. That matters only where it has stopped some work.
-        if makes_calls || !output::is_reader_gone(&error) {
-            output::error(&message);
-        }
-        if streams_events {
-            // Standard output may be what failed.
-            let _ = output.emit(EventKind::error(message)).and_then(|()| output.flush());
-        }
-        if error.is::<UsageError>() { Exit::Usage } else { Exit::Failure }
-    });
+    let exit = ended
+        .and_then(|exit| output.flush().map(|()| exit))
+        .unwrap_or_else(|error| {
+            let message = format!("{error:#}");
+            // A reader such as `head` may leave early. That matters only where it has stopped some work.
+            if makes_calls || !output::is_reader_gone(&error) {
+                output::error(&message);
+            }
+            if streams_events {
+                // Standard output may be what failed.
+                let _ = output
+                    .emit(EventKind::error(message))
+                    .and_then(|()| output.flush());
+            }
+            if error.is::<UsageError>() {
+                Exit::Usage
+            } else {
+                Exit::Failure
+            }
+        });
     ExitCode::from(exit as u8)
 }
 
 async fn dispatch(cli: Cli, output: &mut Output) -> Result<Exit> {
     let setup = || Setup::new(&cli.global);
-    let has_screen = cli.command.is_none() && !output.json && stdin().is_terminal() && stdout().is_terminal();
+    let has_screen =
+        cli.command.is_none() && !output.json && stdin().is_terminal() && stdout().is_terminal();
     if cli.global.verbose && !has_screen {
         verbose::to_stderr();
     }
@@ -70,14 +82,20 @@ async fn dispatch(cli: Cli, output: &mut Output) -> Result<Exit> {
         None => {
             commands::run::run(
                 &setup()?,
-                RunArgs { prompt: None, inputs: None, image: Vec::new(), agent: cli.agent },
+                RunArgs {
+                    prompt: None,
+                    inputs: None,
+                    image: Vec::new(),
+                    agent: cli.agent,
+                },
                 output,
             )
             .await
         }
-        Some(_) if cli.agent != Default::default() => {
-            Err(UsageError::new("put the agent's options after `run`, as in: tidecell run --model NAME").into())
-        }
+        Some(_) if cli.agent != Default::default() => Err(UsageError::new(
+            "put the agent's options after `run`, as in: tidecell run --model NAME",
+        )
+        .into()),
         Some(Command::Run(args)) => commands::run::run(&setup()?, args, output).await,
         Some(Command::Call(args)) => commands::call::run(&setup()?, args, output).await,
         Some(Command::Tools) => commands::tools::run(&setup()?, output),
@@ -87,20 +105,28 @@ async fn dispatch(cli: Cli, output: &mut Output) -> Result<Exit> {
         Some(Command::Acp(args)) => acp::run(setup()?, args).await,
         Some(Command::Mcp(args)) => mcp::run(setup()?, args).await,
         Some(Command::Worker(args)) => commands::worker::run(&setup()?, args, output).await,
-        Some(Command::Login { provider, new_account, sign_in }) => {
-            commands::login::login(&setup()?, provider, new_account, &sign_in, output).await
+        Some(Command::Login {
+            provider,
+            new_account,
+            sign_in,
+        }) => commands::login::login(&setup()?, provider, new_account, &sign_in, output).await,
+        Some(Command::Logout { provider }) => {
+            commands::login::logout(&setup()?, &provider, output).await
         }
-        Some(Command::Logout { provider }) => commands::login::logout(&setup()?, &provider, output).await,
         Some(Command::Doctor) => commands::doctor::run(&cli.global, output).await,
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::grammar(), "tidecell", &mut script);
-            output.text(&String::from_utf8(script)?).map(|()| Exit::Success)
+            output
+                .text(&String::from_utf8(script)?)
+                .map(|()| Exit::Success)
         }
         Some(Command::Man { folder }) => {
-            let written =
-                std::fs::create_dir_all(&folder).and_then(|()| clap_mangen::generate_to(Cli::grammar(), &folder));
-            written.with_context(|| format!("cannot write into {}", folder.display())).map(|()| Exit::Success)
+            let written = std::fs::create_dir_all(&folder)
+                .and_then(|()| clap_mangen::generate_to(Cli::grammar(), &folder));
+            written
+                .with_context(|| format!("cannot write into {}", folder.display()))
+                .map(|()| Exit::Success)
         }
     }
 }

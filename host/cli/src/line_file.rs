@@ -13,9 +13,20 @@ pub struct LineFile {
 
 impl LineFile {
     pub fn open(path: &Path) -> io::Result<Self> {
-        DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
-        let writer = File::options().append(true).create(true).mode(0o600).open(path)?;
-        let reader = if writer.metadata()?.is_file() { File::open(path).ok() } else { None };
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(path.parent().unwrap_or(path))?;
+        let writer = File::options()
+            .append(true)
+            .create(true)
+            .mode(0o600)
+            .open(path)?;
+        let reader = if writer.metadata()?.is_file() {
+            File::open(path).ok()
+        } else {
+            None
+        };
         Ok(Self { writer, reader })
     }
 
@@ -27,7 +38,9 @@ impl LineFile {
 
     /// A crash or a full disk leaves one.
     fn ends_in_torn_line(&self) -> io::Result<bool> {
-        let Some(reader) = &self.reader else { return Ok(false) };
+        let Some(reader) = &self.reader else {
+            return Ok(false);
+        };
         let mut last = [b'\n'];
         reader.read_at(&mut last, reader.metadata()?.len().saturating_sub(1))?;
         Ok(last != [b'\n'])

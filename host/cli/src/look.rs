@@ -57,12 +57,21 @@ pub fn mark(status: Status) -> &'static str {
 pub fn table(rows: &[Vec<String>]) -> String {
     use unicode_width::UnicodeWidthStr;
 
-    let width =
-        |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.width()).max().unwrap_or(0);
-    let widths: Vec<_> = (0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(width).collect();
+    let width = |column: usize| {
+        rows.iter()
+            .filter_map(|row| row.get(column))
+            .map(|cell| cell.width())
+            .max()
+            .unwrap_or(0)
+    };
+    let widths: Vec<_> = (0..rows.iter().map(Vec::len).max().unwrap_or(0))
+        .map(width)
+        .collect();
     let line = |row: &Vec<String>| {
-        let cells =
-            row.iter().zip(&widths).map(|(cell, width)| format!("{cell}{}  ", " ".repeat(width - cell.width())));
+        let cells = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell, width)| format!("{cell}{}  ", " ".repeat(width - cell.width())));
         cells.collect::<String>().trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
@@ -74,5 +83,9 @@ pub fn shrinking(before: u64, after: u64) -> String {
 
 pub fn grants(grants: &[tidecell_runtime::Grant]) -> String {
     let spelled: Vec<_> = grants.iter().map(ToString::to_string).collect();
-    if spelled.is_empty() { "no grants".into() } else { spelled.join(" ") }
+    if spelled.is_empty() {
+        "no grants".into()
+    } else {
+        spelled.join(" ")
+    }
 }

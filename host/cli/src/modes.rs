@@ -9,9 +9,15 @@ pub const MODES: [(&str, Mode, &str); 3] = [
 ];
 
 pub fn named(name: &str) -> Option<Mode> {
-    MODES.iter().find(|(own, ..)| *own == name).map(|(_, mode, _)| *mode)
+    MODES
+        .iter()
+        .find(|(own, ..)| *own == name)
+        .map(|(_, mode, _)| *mode)
 }
 
 pub fn name(mode: Mode) -> &'static str {
-    MODES.iter().find(|(_, own, _)| *own == mode).map_or("", |(name, ..)| name)
+    MODES
+        .iter()
+        .find(|(_, own, _)| *own == mode)
+        .map_or("", |(name, ..)| name)
 }

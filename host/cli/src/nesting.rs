@@ -13,7 +13,9 @@ pub struct Nesting {
 impl Nesting {
     pub fn follow(&mut self, event: &Event) {
         match &event.kind {
-            EventKind::SubagentStarted { call, name, .. } => _ = self.subagents.insert(call.clone(), name.clone()),
+            EventKind::SubagentStarted { call, name, .. } => {
+                _ = self.subagents.insert(call.clone(), name.clone())
+            }
             EventKind::CallFinished { call, .. } => _ = self.subagents.remove(call),
             _ => {}
         }
@@ -24,7 +26,11 @@ impl Nesting {
         if ancestry.is_empty() {
             return tool.into();
         }
-        match ancestry.iter().rev().find_map(|call| self.subagents.get(call)) {
+        match ancestry
+            .iter()
+            .rev()
+            .find_map(|call| self.subagents.get(call))
+        {
             Some(name) => format!("↳ {name}: {tool}"),
             None => format!("↳ {tool}"),
         }

@@ -22,7 +22,9 @@ fn unwritable(error: io::Error) -> anyhow::Error {
 }
 
 pub fn is_reader_gone(error: &anyhow::Error) -> bool {
-    error.downcast_ref().is_some_and(|Unwritable(cause)| cause.kind() == io::ErrorKind::BrokenPipe)
+    error
+        .downcast_ref()
+        .is_some_and(|Unwritable(cause)| cause.kind() == io::ErrorKind::BrokenPipe)
 }
 
 pub struct Output {
@@ -33,18 +35,30 @@ pub struct Output {
 
 impl Output {
     pub fn new(json: bool) -> Self {
-        Self { json, stdout: BufWriter::with_capacity(64 << 10, io::stdout()), seq: 0 }
+        Self {
+            json,
+            stdout: BufWriter::with_capacity(64 << 10, io::stdout()),
+            seq: 0,
+        }
     }
 
     /// Writes `text`, ending in one newline.
     pub fn text(&mut self, text: &str) -> Result<()> {
-        writeln!(self.stdout, "{}", plain(text.strip_suffix('\n').unwrap_or(text))).map_err(unwritable)
+        writeln!(
+            self.stdout,
+            "{}",
+            plain(text.strip_suffix('\n').unwrap_or(text))
+        )
+        .map_err(unwritable)
     }
 
     /// Writes `text` as it is, but to a terminal with a mark for each control character.
     pub fn exact(&mut self, text: &str) -> Result<()> {
-        let shown =
-            if self.stdout.get_ref().is_terminal() { tidecell_runtime::text::visible(text) } else { text.into() };
+        let shown = if self.stdout.get_ref().is_terminal() {
+            tidecell_runtime::text::visible(text)
+        } else {
+            text.into()
+        };
         self.stdout.write_all(shown.as_bytes()).map_err(unwritable)
     }
 
@@ -57,7 +71,11 @@ impl Output {
 
     /// Writes `value` under `--json`, and `text` otherwise.
     pub fn either(&mut self, value: &impl Serialize, text: &str) -> Result<()> {
-        if self.json { self.value(value) } else { self.text(text) }
+        if self.json {
+            self.value(value)
+        } else {
+            self.text(text)
+        }
     }
 
     /// Writes an event, numbering it among those that the front end adds.

@@ -24,6 +24,8 @@ impl ReadAhead {
     pub async fn reserve(&self, bytes: usize) -> Reservation {
         let amount = (bytes + OVERHEAD_BYTES).min(BUDGET_BYTES) as u32;
         // It fails only on a closed semaphore.
-        Reservation { _permit: self.0.clone().acquire_many_owned(amount).await.ok() }
+        Reservation {
+            _permit: self.0.clone().acquire_many_owned(amount).await.ok(),
+        }
     }
 }

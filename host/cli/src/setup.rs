@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use tidecell_runtime::{
-    Agent, AgentBuilder, Config, Home, Limit, Plugin, Plugins, Provider, Sessions, Toolbox, ToolboxBuilder, UsageError,
-    Workers,
+    Agent, AgentBuilder, Config, Home, Limit, Plugin, Plugins, Provider, Sessions, Toolbox,
+    ToolboxBuilder, UsageError, Workers,
 };
 
 use super::args::{AgentArgs, Allow, GlobalArgs};
@@ -17,7 +17,9 @@ pub const TOUR_PROMPT: &str = "Show me around.";
 /// Gets the built-in tools ready. A first compile in the middle of the tour would hide how calls overlap.
 pub fn warm_builtins(toolbox: &Toolbox) -> impl Future<Output = ()> + use<> {
     let names = toolbox.tools().map(|tool| &*tool.name);
-    let builtin: Vec<_> = names.filter(|name| toolbox.plugin_of(name).is_some_and(Plugin::is_builtin)).collect();
+    let builtin: Vec<_> = names
+        .filter(|name| toolbox.plugin_of(name).is_some_and(Plugin::is_builtin))
+        .collect();
     toolbox.warm(&builtin)
 }
 
@@ -33,7 +35,12 @@ pub struct Setup {
 impl Setup {
     pub fn new(args: &GlobalArgs) -> Result<Self> {
         let home = Home::from_env()?;
-        Ok(Self { config: Config::load(&home)?, home, args: args.clone(), extra_plugins: Vec::new() })
+        Ok(Self {
+            config: Config::load(&home)?,
+            home,
+            args: args.clone(),
+            extra_plugins: Vec::new(),
+        })
     }
 
     pub fn plugins(&self) -> Plugins {
@@ -50,7 +57,11 @@ impl Setup {
             .read_only(args.read_only)
             .unconfined(args.unconfined)
             .leave_running(args.leave_running);
-        builder = self.extra_plugins.iter().cloned().fold(builder, ToolboxBuilder::plugin);
+        builder = self
+            .extra_plugins
+            .iter()
+            .cloned()
+            .fold(builder, ToolboxBuilder::plugin);
         for glob in &args.hide {
             builder = builder.hide(glob);
         }
@@ -66,7 +77,10 @@ impl Setup {
         if let Some(urls) = &args.workers {
             builder = builder.workers(Workers::new(urls)?);
         }
-        Ok(args.disable_tool.iter().fold(builder, ToolboxBuilder::disable))
+        Ok(args
+            .disable_tool
+            .iter()
+            .fold(builder, ToolboxBuilder::disable))
     }
 
     /// The session that the options ask to go on with.
@@ -85,17 +99,31 @@ impl Setup {
                 let session = self.sessions().read(id)?;
                 // Or a conversation that was meant for a local server would go to the vendor's.
                 if session.had_base_url() && args.base_url.is_none() {
-                    bail!(UsageError::new("this session used --base-url. Give that again, or name a --model"));
+                    bail!(UsageError::new(
+                        "this session used --base-url. Give that again, or name a --model"
+                    ));
                 }
-                session.model().filter(|model| *model != TOUR).map(String::from)
+                session
+                    .model()
+                    .filter(|model| *model != TOUR)
+                    .map(String::from)
             }
             _ => None,
         };
-        Ok(args.model.clone().or(of_session).or_else(|| self.config.default_model()))
+        Ok(args
+            .model
+            .clone()
+            .or(of_session)
+            .or_else(|| self.config.default_model()))
     }
 
     /// Connects another model. A URL that was given for one provider must not receive another's key.
-    pub fn switch_model(&self, args: &mut AgentArgs, old: Option<&str>, model: &str) -> Result<Arc<dyn Provider>> {
+    pub fn switch_model(
+        &self,
+        args: &mut AgentArgs,
+        old: Option<&str>,
+        model: &str,
+    ) -> Result<Arc<dyn Provider>> {
         let is_same = old.is_none_or(|old| old.split('/').next() == model.split('/').next());
         let base_url = args.base_url.clone().filter(|_| is_same);
         let provider = self.config.provider(model, base_url.as_deref())?;
@@ -121,9 +149,12 @@ impl Setup {
         provider: Arc<dyn Provider>,
         session: Option<String>,
     ) -> AgentBuilder {
-        let (setup, parents_args, parents_model) = (self.clone(), args.clone(), provider.model().name);
+        let (setup, parents_args, parents_model) =
+            (self.clone(), args.clone(), provider.model().name);
         let mut builder = Agent::builder(toolbox, provider)
-            .subagent_providers(move |model| setup.switch_model(&mut parents_args.clone(), Some(&parents_model), model))
+            .subagent_providers(move |model| {
+                setup.switch_model(&mut parents_args.clone(), Some(&parents_model), model)
+            })
             .effort(args.effort.or(self.config.effort()))
             .blocking(args.blocking)
             .keep_results(args.keep_results)

@@ -19,8 +19,15 @@ pub struct Signals {
 
 impl Signals {
     pub fn new() -> Result<Self> {
-        let (interrupt, terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        Ok(Self { interrupt, terminate, hangup: signal(SignalKind::hangup())? })
+        let (interrupt, terminate) = (
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::terminate())?,
+        );
+        Ok(Self {
+            interrupt,
+            terminate,
+            hangup: signal(SignalKind::hangup())?,
+        })
     }
 
     pub async fn next(&mut self) {

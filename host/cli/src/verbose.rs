@@ -18,7 +18,8 @@ pub fn to_stderr() {
 /// For the terminal UI, whose screen it would spoil. Gives the file's path.
 pub fn to_file(home: &Home) -> Result<PathBuf> {
     let path = home.state().join("verbose.log");
-    let file = LineFile::open(&path).with_context(|| format!("cannot open {}. Leave out -v", path.display()))?;
+    let file = LineFile::open(&path)
+        .with_context(|| format!("cannot open {}. Leave out -v", path.display()))?;
     install(std::sync::Arc::new(TraceFile(file)));
     Ok(path)
 }
@@ -26,8 +27,14 @@ pub fn to_file(home: &Home) -> Result<PathBuf> {
 fn install(writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'static) {
     // Other crates trace whole requests, with their keys.
     let own = Targets::new().with_target("tidecell", LevelFilter::DEBUG);
-    let lines = tracing_subscriber::fmt::layer().with_writer(writer).with_target(false).with_level(false);
-    tracing_subscriber::registry().with(own).with(lines.log_internal_errors(false)).init();
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(writer)
+        .with_target(false)
+        .with_level(false);
+    tracing_subscriber::registry()
+        .with(own)
+        .with(lines.log_internal_errors(false))
+        .init();
 }
 
 struct TraceFile(LineFile);
@@ -35,7 +42,9 @@ struct TraceFile(LineFile);
 /// Each event comes as one write.
 impl Write for &TraceFile {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        self.0.append(String::from_utf8_lossy(line).trim_end()).map(|()| line.len())
+        self.0
+            .append(String::from_utf8_lossy(line).trim_end())
+            .map(|()| line.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -8,17 +8,36 @@ pub struct Offer {
     pub label: &'static str,
 }
 
-const NO: Offer = Offer { answer: Answer::No, label: "No" };
+const NO: Offer = Offer {
+    answer: Answer::No,
+    label: "No",
+};
 const FOR_GRANT: &[Offer] = &[
-    Offer { answer: Answer::Session, label: "Allow for this session" },
-    Offer { answer: Answer::Always, label: "Always allow" },
+    Offer {
+        answer: Answer::Session,
+        label: "Allow for this session",
+    },
+    Offer {
+        answer: Answer::Always,
+        label: "Always allow",
+    },
     NO,
 ];
-const FOR_CALL: &[Offer] = &[Offer { answer: Answer::Once, label: "Run it, this once" }, NO];
+const FOR_CALL: &[Offer] = &[
+    Offer {
+        answer: Answer::Once,
+        label: "Run it, this once",
+    },
+    NO,
+];
 
 /// The answers that fit a question. "No" is the last.
 pub fn offers(question: &Question) -> &'static [Offer] {
-    if question.grant().is_some() { FOR_GRANT } else { FOR_CALL }
+    if question.grant().is_some() {
+        FOR_GRANT
+    } else {
+        FOR_CALL
+    }
 }
 
 /// What a plugin asks for. Its name comes first, and then `verb`, `object` and `rest`.
@@ -39,7 +58,10 @@ pub fn request(question: &Question) -> Option<Request> {
         QuestionKind::Grant { grant, origins } => Some(Request {
             verb: " asks for ",
             object: grant.clone(),
-            rest: grant.parse::<Grant>().map(|grant| format!(", to {}", grant.explain())).unwrap_or_default(),
+            rest: grant
+                .parse::<Grant>()
+                .map(|grant| format!(", to {}", grant.explain()))
+                .unwrap_or_default(),
             command: None,
             detail: (!origins.is_empty()).then(|| origins.join(", ").replace("https://", "")),
         }),

@@ -38,7 +38,10 @@ pub struct AccessLog {
 
 impl AccessLog {
     pub fn new(home: &Home) -> Self {
-        Self { folder: home.state().join("accesses"), open: Mutex::default() }
+        Self {
+            folder: home.state().join("accesses"),
+            open: Mutex::default(),
+        }
     }
 
     /// The older one first.
@@ -47,11 +50,18 @@ impl AccessLog {
     }
 
     pub fn append(&self, plugin: &str, workspace: &Path, access: Access) -> Result<()> {
-        let entry = LoggedAccess { time: Time::of_system(), workspace: workspace.to_string_lossy().into(), access };
+        let entry = LoggedAccess {
+            time: Time::of_system(),
+            workspace: workspace.to_string_lossy().into(),
+            access,
+        };
         // The line break comes first, so that a line which a crash has torn costs no other.
         let line = format!("\n{}", serde_json::to_string(&entry)?);
         let mut open = lock(&self.open);
-        let has_room = |file: &File| file.metadata().is_ok_and(|file| file.len() < FULL_BYTES && file.nlink() > 0);
+        let has_room = |file: &File| {
+            file.metadata()
+                .is_ok_and(|file| file.len() < FULL_BYTES && file.nlink() > 0)
+        };
         let mut file = match open.remove(plugin).filter(has_room) {
             Some(file) => file,
             None => self.open_newer(plugin)?,
@@ -71,7 +81,11 @@ impl AccessLog {
             std::fs::rename(&newer, older)?;
         }
         folder.unlock()?;
-        Ok(File::options().append(true).create(true).mode(0o600).open(newer)?)
+        Ok(File::options()
+            .append(true)
+            .create(true)
+            .mode(0o600)
+            .open(newer)?)
     }
 
     /// The oldest first.
@@ -82,12 +96,20 @@ impl AccessLog {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
                 read => read.with_context(|| format!("cannot read {}", file.display()))?,
             };
-            entries.extend(bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()));
+            entries.extend(
+                bytes
+                    .split(|byte| *byte == b'\n')
+                    .filter_map(|line| serde_json::from_slice(line).ok()),
+            );
         }
         Ok(entries)
     }
 
     pub fn remove(&self, plugin: &str) -> Result<()> {
-        Ok(self.files(plugin).iter().filter(|file| file.exists()).try_for_each(std::fs::remove_file)?)
+        Ok(self
+            .files(plugin)
+            .iter()
+            .filter(|file| file.exists())
+            .try_for_each(std::fs::remove_file)?)
     }
 }

@@ -29,8 +29,14 @@ impl Clock {
 fn shared_clock() -> Option<Arc<Mutex<Clock>>> {
     let mut shared = lock(&SHARED);
     if shared.is_none() {
-        std::thread::Builder::new().name("clock".into()).spawn(keep_reading).ok()?;
-        *shared = Some(Arc::new(Mutex::new(Clock { read_at: Instant::now(), awake: Duration::ZERO })));
+        std::thread::Builder::new()
+            .name("clock".into())
+            .spawn(keep_reading)
+            .ok()?;
+        *shared = Some(Arc::new(Mutex::new(Clock {
+            read_at: Instant::now(),
+            awake: Duration::ZERO,
+        })));
     }
     shared.clone()
 }
@@ -59,7 +65,10 @@ impl Stopwatch {
             let reading = lock(&clock).read();
             (clock, reading)
         });
-        Self { started: Instant::now(), clock }
+        Self {
+            started: Instant::now(),
+            clock,
+        }
     }
 
     pub fn elapsed(&self) -> Duration {
@@ -71,7 +80,10 @@ impl Stopwatch {
 
     /// Waits until it shows `time`.
     pub async fn until(&self, time: Duration) {
-        while let Some(left) = time.checked_sub(self.elapsed()).filter(|left| !left.is_zero()) {
+        while let Some(left) = time
+            .checked_sub(self.elapsed())
+            .filter(|left| !left.is_zero())
+        {
             tokio::time::sleep(left).await;
         }
     }

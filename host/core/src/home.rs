@@ -28,11 +28,15 @@ impl Home {
         if let Some(root) = std::env::var_os("TIDECELL_HOME").filter(|root| !root.is_empty()) {
             return Ok(Self::at(std::path::absolute(root)?));
         }
-        let xdg = etcetera::base_strategy::Xdg::new().context("there is no home folder. Set TIDECELL_HOME")?;
+        let xdg = etcetera::base_strategy::Xdg::new()
+            .context("there is no home folder. Set TIDECELL_HOME")?;
         Ok(Self {
             config: xdg.config_dir().join("tidecell"),
             data: xdg.data_dir().join("tidecell"),
-            state: xdg.state_dir().unwrap_or_else(|| xdg.data_dir()).join("tidecell"),
+            state: xdg
+                .state_dir()
+                .unwrap_or_else(|| xdg.data_dir())
+                .join("tidecell"),
             cache: xdg.cache_dir().join("tidecell"),
         })
     }
@@ -40,7 +44,12 @@ impl Home {
     /// Everything under one folder, which is created when needed.
     pub fn at(root: impl Into<PathBuf>) -> Self {
         let root = root.into();
-        Self { config: root.clone(), data: root.clone(), state: root.clone(), cache: root.join("cache") }
+        Self {
+            config: root.clone(),
+            data: root.clone(),
+            state: root.clone(),
+            cache: root.join("cache"),
+        }
     }
 
     /// The config file, which need not exist.
@@ -92,7 +101,13 @@ impl Home {
     #[doc(hidden)]
     pub fn salt(&self) -> Vec<u8> {
         let path = self.state.join("salt");
-        let fresh = [(); 2].map(|()| getrandom::u64().unwrap_or_else(|_| fastrand::u64(..)).to_le_bytes()).concat();
+        let fresh = [(); 2]
+            .map(|()| {
+                getrandom::u64()
+                    .unwrap_or_else(|_| fastrand::u64(..))
+                    .to_le_bytes()
+            })
+            .concat();
         let store = || {
             create_private_dir(&self.state)?;
             let mut file = tempfile::NamedTempFile::with_prefix_in(DRAFT_PREFIX, &self.state)?;
@@ -115,7 +130,10 @@ impl Home {
 pub fn create_private_dir(path: &Path) -> Result<()> {
     let created = DirBuilder::new().recursive(true).mode(0o700).create(path);
     created.with_context(|| {
-        format!("cannot create {}; point TIDECELL_HOME at a folder that you can write", path.display())
+        format!(
+            "cannot create {}; point TIDECELL_HOME at a folder that you can write",
+            path.display()
+        )
     })
 }
 
@@ -130,12 +148,17 @@ pub fn write_atomically(path: &Path, contents: &[u8]) -> Result<()> {
         file.as_file().sync_data()?;
         anyhow::Ok(file.persist(path)?)
     };
-    write().map(drop).with_context(|| format!("cannot write {}", path.display()))
+    write()
+        .map(drop)
+        .with_context(|| format!("cannot write {}", path.display()))
 }
 
 fn remove_old_drafts(folder: &Path) {
     for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
-        if entry.file_name().to_string_lossy().starts_with(DRAFT_PREFIX)
+        if entry
+            .file_name()
+            .to_string_lossy()
+            .starts_with(DRAFT_PREFIX)
             && let Ok(modified) = entry.metadata().and_then(|metadata| metadata.modified())
             && modified.elapsed().is_ok_and(|age| age > ABANDONED_AFTER)
         {

@@ -70,7 +70,9 @@ impl Limit {
 
     fn unit(self) -> f64 {
         match self {
-            Self::MemoryMb | Self::OutputMb | Self::ResultMb | Self::WriteMb | Self::HttpMb => MIB as f64,
+            Self::MemoryMb | Self::OutputMb | Self::ResultMb | Self::WriteMb | Self::HttpMb => {
+                MIB as f64
+            }
             Self::CommandMemoryMb | Self::CommandWriteMb | Self::DataMb => MIB as f64,
             _ => 1.0,
         }
@@ -96,7 +98,11 @@ impl TryFrom<f64> for Positive {
     type Error = &'static str;
 
     fn try_from(value: f64) -> Result<Self, &'static str> {
-        if value > 0.0 { Ok(Self(value)) } else { Err("a limit must be a number above 0") }
+        if value > 0.0 {
+            Ok(Self(value))
+        } else {
+            Err("a limit must be a number above 0")
+        }
     }
 }
 
@@ -109,7 +115,9 @@ impl Limits {
 
     /// The value in force.
     pub fn get(&self, limit: Limit) -> f64 {
-        self.0.get(&limit).map_or(limit.default_value(), |value| value.0)
+        self.0
+            .get(&limit)
+            .map_or(limit.default_value(), |value| value.0)
     }
 
     /// The limits that are set.
@@ -133,7 +141,11 @@ impl Limits {
     #[doc(hidden)]
     pub fn capped_by(&self, other: &Self) -> Self {
         let named = self.0.keys().chain(other.0.keys());
-        Self(named.map(|&limit| (limit, Positive(self.get(limit).min(other.get(limit))))).collect())
+        Self(
+            named
+                .map(|&limit| (limit, Positive(self.get(limit).min(other.get(limit)))))
+                .collect(),
+        )
     }
 
     /// The value in bytes, or as a count.
@@ -189,9 +201,13 @@ pub fn machine_memory() -> u64 {
     static BYTES: LazyLock<u64> = LazyLock::new(|| {
         // SAFETY: `sysconf` only reads a setting, and takes no pointer.
         let pages = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) };
-        let machine = u64::try_from(pages).map_or(4096 * MIB, |pages| pages * rustix::param::page_size() as u64);
+        let machine = u64::try_from(pages).map_or(4096 * MIB, |pages| {
+            pages * rustix::param::page_size() as u64
+        });
         let container = std::fs::read_to_string("/sys/fs/cgroup/memory.max").ok();
-        container.and_then(|text| text.trim().parse().ok()).map_or(machine, |most| machine.min(most))
+        container
+            .and_then(|text| text.trim().parse().ok())
+            .map_or(machine, |most| machine.min(most))
     });
     *BYTES
 }

@@ -44,7 +44,11 @@ impl PrivateHomes {
             let workspace = PathBuf::from(OsString::from_vec(named));
             for own in entries(&folder).filter(|own| own.is_dir()) {
                 let plugin = own.file_name().unwrap_or_default().to_string_lossy().into();
-                homes.push(PrivateHome { workspace: workspace.clone(), plugin, path: own.join(HOME_FOLDER) });
+                homes.push(PrivateHome {
+                    workspace: workspace.clone(),
+                    plugin,
+                    path: own.join(HOME_FOLDER),
+                });
             }
         }
         homes.sort_by(|a, b| (&a.workspace, &a.plugin).cmp(&(&b.workspace, &b.plugin)));
@@ -74,10 +78,19 @@ impl PrivateHome {
 
     /// Deletes it. The next command starts with an empty one.
     pub fn remove(&self) -> Result<()> {
-        let own = self.path.parent().context("a private home is in a folder")?;
+        let own = self
+            .path
+            .parent()
+            .context("a private home is in a folder")?;
         remove_folder(own)?;
-        if let Some(folder) = own.parent().filter(|folder| !entries(folder).any(|other| other.is_dir())) {
-            let _ = (std::fs::remove_file(folder.join(WORKSPACE_FILE)), std::fs::remove_dir(folder));
+        if let Some(folder) = own
+            .parent()
+            .filter(|folder| !entries(folder).any(|other| other.is_dir()))
+        {
+            let _ = (
+                std::fs::remove_file(folder.join(WORKSPACE_FILE)),
+                std::fs::remove_dir(folder),
+            );
         }
         Ok(())
     }
@@ -94,14 +107,20 @@ pub fn remove_folder(folder: &Path) -> Result<()> {
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+    std::fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
 }
 
 /// Visits a folder before what it holds, and follows no link.
 fn walk(root: &Path, mut visit: impl FnMut(&Path, &std::fs::Metadata)) {
     let mut left = vec![root.to_owned()];
     while let Some(path) = left.pop() {
-        let Ok(file) = path.symlink_metadata() else { continue };
+        let Ok(file) = path.symlink_metadata() else {
+            continue;
+        };
         visit(&path, &file);
         if file.is_dir() {
             left.extend(entries(&path));

@@ -8,15 +8,30 @@ use std::sync::{LazyLock, Mutex};
 use crate::sync::lock;
 
 /// Real paths. There is one list for the process, as there is one `PATH`.
-static WRITABLE: LazyLock<Mutex<BTreeSet<PathBuf>>> =
-    LazyLock::new(|| Mutex::new(std::env::current_dir().iter().flat_map(|folder| project_folders(folder)).collect()));
+static WRITABLE: LazyLock<Mutex<BTreeSet<PathBuf>>> = LazyLock::new(|| {
+    Mutex::new(
+        std::env::current_dir()
+            .iter()
+            .flat_map(|folder| project_folders(folder))
+            .collect(),
+    )
+});
 
 /// A folder and the repositories around it, but for those that no grant can name.
 fn project_folders(folder: &Path) -> Vec<PathBuf> {
-    let Ok(real) = folder.canonicalize() else { return Vec::new() };
-    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok()).unwrap_or("/".into());
-    let grantable = real.ancestors().take_while(|folder| !home.starts_with(folder));
-    grantable.filter(|folder| *folder == real || folder.join(".git").exists()).map(Into::into).collect()
+    let Ok(real) = folder.canonicalize() else {
+        return Vec::new();
+    };
+    let home = std::env::home_dir()
+        .and_then(|home| home.canonicalize().ok())
+        .unwrap_or("/".into());
+    let grantable = real
+        .ancestors()
+        .take_while(|folder| !home.starts_with(folder));
+    grantable
+        .filter(|folder| *folder == real || folder.join(".git").exists())
+        .map(Into::into)
+        .collect()
 }
 
 /// Tools work in this folder, or may have in an earlier run.
@@ -33,18 +48,28 @@ pub fn distrust(real: &Path) {
 pub fn is_trusted(path: &Path) -> bool {
     let writable = lock(&WRITABLE);
     let is_out_of_reach = |real: PathBuf| !real.ancestors().any(|folder| writable.contains(folder));
-    path.is_absolute() && path.ancestors().all(|part| part.canonicalize().is_ok_and(is_out_of_reach))
+    path.is_absolute()
+        && path
+            .ancestors()
+            .all(|part| part.canonicalize().is_ok_and(is_out_of_reach))
 }
 
 /// `PATH`, without the folders in which a tool can have put a program.
 pub fn trusted_path() -> OsString {
     let all = std::env::var_os("PATH").unwrap_or_default();
-    let trusted: Vec<_> = std::env::split_paths(&all).filter(|folder| is_trusted(folder)).collect();
+    let trusted: Vec<_> = std::env::split_paths(&all)
+        .filter(|folder| is_trusted(folder))
+        .collect();
     // An empty one would stand for the current folder.
-    std::env::join_paths(trusted).ok().filter(|path| !path.is_empty()).unwrap_or("/nonexistent".into())
+    std::env::join_paths(trusted)
+        .ok()
+        .filter(|path| !path.is_empty())
+        .unwrap_or("/nonexistent".into())
 }
 
 /// The first program of this name on `PATH` that is neither in the current project nor where a tool can write.
 pub fn trusted_program(name: &str) -> Option<PathBuf> {
-    which::which_all_global(name).ok()?.find(|program| is_trusted(program))
+    which::which_all_global(name)
+        .ok()?
+        .find(|program| is_trusted(program))
 }

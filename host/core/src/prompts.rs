@@ -25,7 +25,10 @@ pub fn fill(template: &str, values: &[(&str, &dyn std::fmt::Display)]) -> String
     let mut text = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
         let filled = piece.split_once('}').and_then(|(key, rest)| {
-            values.iter().find(|(name, _)| *name == key).map(|(_, value)| format!("{value}{rest}"))
+            values
+                .iter()
+                .find(|(name, _)| *name == key)
+                .map(|(_, value)| format!("{value}{rest}"))
         });
         text += &filled.unwrap_or_else(|| format!("{{{piece}"));
     }
@@ -36,12 +39,19 @@ pub fn fill(template: &str, values: &[(&str, &dyn std::fmt::Display)]) -> String
 pub fn mentions_frame(text: &str) -> bool {
     text.split('<').skip(1).any(|tag| {
         let name = tag.trim_start_matches(|c: char| c == '/' || c.is_whitespace());
-        FRAMES.iter().any(|frame| name.get(..frame.len()).is_some_and(|name| name.eq_ignore_ascii_case(frame)))
+        FRAMES.iter().any(|frame| {
+            name.get(..frame.len())
+                .is_some_and(|name| name.eq_ignore_ascii_case(frame))
+        })
     })
 }
 
 /// What both tags of a frame around `text` carry, so that the text stays as it is and still cannot close the frame:
 /// no text holds its own digest. It is empty where there is no such danger.
 pub fn frame_mark(text: &str) -> String {
-    if mentions_frame(text) { format!(" ends-only-with=\"{:.16x}\"", Sha256::digest(text)) } else { String::new() }
+    if mentions_frame(text) {
+        format!(" ends-only-with=\"{:.16x}\"", Sha256::digest(text))
+    } else {
+        String::new()
+    }
 }

@@ -4,7 +4,9 @@ use tokio_util::task::TaskTracker;
 
 /// Locks a mutex whose data stays valid even if a holder panicked.
 pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 
 /// Waits until a closed tracker, which may still gain tasks, has none.

@@ -46,8 +46,16 @@ impl TempFolder {
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()?;
-        match DirBuilder::new().mode(0o700).create(&path).and_then(|()| File::open(&path)) {
-            Ok(handle) => Ok(Self { path, handle, cleaner: Some(cleaner) }),
+        match DirBuilder::new()
+            .mode(0o700)
+            .create(&path)
+            .and_then(|()| File::open(&path))
+        {
+            Ok(handle) => Ok(Self {
+                path,
+                handle,
+                cleaner: Some(cleaner),
+            }),
             Err(error) => {
                 // Whatever is at that path is not ours to delete.
                 cleaner.kill()?;
@@ -86,8 +94,14 @@ pub struct LazyTempFolder {
 impl LazyTempFolder {
     pub fn new() -> Self {
         let parent = std::env::temp_dir();
-        let path = parent.canonicalize().unwrap_or(parent).join(TempFolder::fresh_name());
-        Self { path, folder: Mutex::default() }
+        let path = parent
+            .canonicalize()
+            .unwrap_or(parent)
+            .join(TempFolder::fresh_name());
+        Self {
+            path,
+            folder: Mutex::default(),
+        }
     }
 
     pub fn path(&self) -> &Path {

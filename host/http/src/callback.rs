@@ -23,13 +23,18 @@ pub struct Callback {
 }
 
 pub fn parameters(query: &str) -> Parameters {
-    url::form_urlencoded::parse(query.as_bytes()).into_owned().collect()
+    url::form_urlencoded::parse(query.as_bytes())
+        .into_owned()
+        .collect()
 }
 
 impl Callback {
     pub async fn open() -> Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
-        Ok(Self { url: format!("http://{}{PATH}", listener.local_addr()?), listener })
+        Ok(Self {
+            url: format!("http://{}{PATH}", listener.local_addr()?),
+            listener,
+        })
     }
 
     /// Waits for the request that has `state`. Any page can send others, and they change nothing.
@@ -43,17 +48,23 @@ impl Callback {
             let (found, state) = (found.clone(), state.to_owned());
             let answer = hyper::service::service_fn(move |request: Request<Incoming>| {
                 let given = parameters(request.uri().query().unwrap_or_default());
-                let mut response =
-                    Response::new(Full::<Bytes>::from("You can close this page, and go back to Tidecell."));
+                let mut response = Response::new(Full::<Bytes>::from(
+                    "You can close this page, and go back to Tidecell.",
+                ));
                 if request.uri().path() == PATH && given.get("state") == Some(&state) {
                     let _ = found.send(given);
                 } else {
                     *response.status_mut() = StatusCode::BAD_REQUEST;
-                    *response.body_mut() = "This is not the sign-in that Tidecell is waiting for.".into();
+                    *response.body_mut() =
+                        "This is not the sign-in that Tidecell is waiting for.".into();
                 }
                 async { Ok::<_, Infallible>(response) }
             });
-            tokio::spawn(http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(client), answer));
+            tokio::spawn(
+                http1::Builder::new()
+                    .timer(TokioTimer::new())
+                    .serve_connection(TokioIo::new(client), answer),
+            );
         }
     }
 }

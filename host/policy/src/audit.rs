@@ -30,19 +30,30 @@ struct Group {
 
 impl Audit {
     pub(crate) fn new(policy: Arc<Policy>, observer: Arc<dyn Observer>) -> Self {
-        Self { policy, observer, reported: Mutex::default() }
+        Self {
+            policy,
+            observer,
+            reported: Mutex::default(),
+        }
     }
 
     pub fn accessed(&self, mut access: Access) {
         let base = &self.policy.base;
         let scrubber = base.scrubber();
-        let texts = [&mut access.method, &mut access.origin, &mut access.path].into_iter().flatten();
+        let texts = [&mut access.method, &mut access.origin, &mut access.path]
+            .into_iter()
+            .flatten();
         for text in texts.chain(&mut access.secrets) {
             *text = one_line(&scrubber.scrub(text), MAX_TEXT_BYTES);
         }
-        let Some(access) = self.to_report(access) else { return };
+        let Some(access) = self.to_report(access) else {
+            return;
+        };
         self.observer.accessed(&access);
-        if let Err(error) = base.access_log.append(&self.policy.plugin, &base.workspace, access) {
+        if let Err(error) = base
+            .access_log
+            .append(&self.policy.plugin, &base.workspace, access)
+        {
             tracing::debug!("the access is not logged: {error:#}");
         }
     }
@@ -50,7 +61,11 @@ impl Audit {
     /// The calls of the built-in tools show their files already, and a plugin's own folders are its own affair.
     pub fn accessed_file(&self, kind: AccessKind, real: &Path) {
         let policy = self.policy.latest();
-        if !policy.is_builtin && policy.host_paths().any(|granted| real.starts_with(&granted.path)) {
+        if !policy.is_builtin
+            && policy
+                .host_paths()
+                .any(|granted| real.starts_with(&granted.path))
+        {
             self.accessed(Access::file(kind, real));
         }
     }
@@ -63,8 +78,11 @@ impl Audit {
     fn to_report(&self, mut access: Access) -> Option<Access> {
         let mut reported = lock(&self.reported);
         loop {
-            let group =
-                Group { kind: access.kind, has_secrets: !access.secrets.is_empty(), has_path: access.path.is_some() };
+            let group = Group {
+                kind: access.kind,
+                has_secrets: !access.secrets.is_empty(),
+                has_path: access.path.is_some(),
+            };
             let group = reported.entry(group).or_default();
             if group.contains(&access) {
                 return None;

@@ -52,10 +52,18 @@ impl BasePolicy {
         let mut base = Self {
             spelled_workspace: std::path::absolute(workspace).unwrap_or_default(),
             repository: None,
-            workspace: real
-                .with_context(|| format!("{} is not a folder. Give -C the folder to work in", workspace.display()))?,
+            workspace: real.with_context(|| {
+                format!(
+                    "{} is not a folder. Give -C the folder to work in",
+                    workspace.display()
+                )
+            })?,
             user_home: std::env::home_dir().and_then(|path| real_path(&path).ok()),
-            state: home.folders().into_iter().map(real_path).collect::<Result<_, _>>()?,
+            state: home
+                .folders()
+                .into_iter()
+                .map(real_path)
+                .collect::<Result<_, _>>()?,
             git_folder: real_path(&workspace.join(".git")).ok(),
             user_git: OnceLock::new(),
             home: home.clone(),
@@ -68,7 +76,12 @@ impl BasePolicy {
             access_log: AccessLog::new(home),
             hidden_variables: Vec::new(),
         };
-        base.outputs.push(&format!("{:x}", Sha256::digest(base.workspace.as_os_str().as_encoded_bytes()))[..12]);
+        base.outputs.push(
+            &format!(
+                "{:x}",
+                Sha256::digest(base.workspace.as_os_str().as_encoded_bytes())
+            )[..12],
+        );
         base.repository = base.find_repository();
         programs::distrust_project(&base.workspace);
         base.registries = Registries::read(base.user_home.as_deref(), base.project());
@@ -78,9 +91,11 @@ impl BasePolicy {
     /// Like git, it takes no repository of another user's: anyone can make a `/tmp/.git`.
     fn find_repository(&self) -> Option<PathBuf> {
         let root = work_tree_of(&self.workspace)?;
-        let is_own = root.join(".git").metadata().ok()?.uid() == self.workspace.metadata().ok()?.uid();
+        let is_own =
+            root.join(".git").metadata().ok()?.uid() == self.workspace.metadata().ok()?.uid();
         let is_shared = root == Path::new("/tmp");
-        (root != self.workspace && is_own && !is_shared && self.check_grantable(root).is_ok()).then(|| root.into())
+        (root != self.workspace && is_own && !is_shared && self.check_grantable(root).is_ok())
+            .then(|| root.into())
     }
 
     /// The repository's root, or else the workspace.
@@ -103,31 +118,58 @@ impl BasePolicy {
     /// The user's own may be links to anywhere. A tool may have made one in the project, so that must stay inside it.
     pub fn read_for_model(&self, path: &Path) -> Result<Vec<u8>> {
         let real = path.canonicalize()?;
-        ensure!(self.is_personal(path) || real.starts_with(self.project()), "a link leads it out of the workspace");
-        ensure!(!self.hidden.covers_any_name(path)?, "the user has hidden it");
-        ensure!(private_file(&real).is_none(), "a link leads it to {}, a place for tokens", real.display());
+        ensure!(
+            self.is_personal(path) || real.starts_with(self.project()),
+            "a link leads it out of the workspace"
+        );
+        ensure!(
+            !self.hidden.covers_any_name(path)?,
+            "the user has hidden it"
+        );
+        ensure!(
+            private_file(&real).is_none(),
+            "a link leads it to {}, a place for tokens",
+            real.display()
+        );
         Ok(read_real(&real)?)
     }
 
     /// Whether it is spelled as one of the user's own skills or agents.
     pub fn is_personal(&self, path: &Path) -> bool {
-        self.user_home.as_ref().is_some_and(|home| path.starts_with(home.join(".agents")))
+        self.user_home
+            .as_ref()
+            .is_some_and(|home| path.starts_with(home.join(".agents")))
     }
 
     pub(super) fn is_git(&self, real: &Path) -> bool {
         real.iter().any(|name| name.eq_ignore_ascii_case(".git"))
-            || self.git_folder.iter().any(|folder| real.starts_with(folder))
+            || self
+                .git_folder
+                .iter()
+                .any(|folder| real.starts_with(folder))
     }
 
     /// Refuses a real path that no grant may name.
     pub fn check_grantable(&self, path: &Path) -> Result<()> {
         ensure!(path.parent().is_some(), "it is the whole file system");
-        ensure!(!self.user_home.as_ref().is_some_and(|home| home.starts_with(path)), "it holds your whole home folder");
-        if let Some(state) = self.state.iter().find(|state| state.starts_with(path) || path.starts_with(state)) {
+        ensure!(
+            !self
+                .user_home
+                .as_ref()
+                .is_some_and(|home| home.starts_with(path)),
+            "it holds your whole home folder"
+        );
+        if let Some(state) = self
+            .state
+            .iter()
+            .find(|state| state.starts_with(path) || path.starts_with(state))
+        {
             bail!("it reaches Tidecell's own state, in {}", state.display());
         }
-        let is_kernel =
-            ["/proc", "/sys", "/dev"].iter().any(|root| path.starts_with(root)) && !path.starts_with("/dev/shm");
+        let is_kernel = ["/proc", "/sys", "/dev"]
+            .iter()
+            .any(|root| path.starts_with(root))
+            && !path.starts_with("/dev/shm");
         ensure!(!is_kernel, "it shows other processes or devices");
         Ok(())
     }
@@ -146,7 +188,9 @@ impl BasePolicy {
     /// Refuses a path that is meant as a pattern, unless a file really has that name.
     pub(super) fn check_spelling(&self, grant: &Grant) -> Result<()> {
         match grant.path().zip(grant.flaw()) {
-            Some((path, flaw)) if !self.spell_out(path).exists() => bail!("{grant} cannot work, as {flaw}"),
+            Some((path, flaw)) if !self.spell_out(path).exists() => {
+                bail!("{grant} cannot work, as {flaw}")
+            }
             _ => Ok(()),
         }
     }
@@ -161,7 +205,11 @@ impl BasePolicy {
     /// The real path that a grant's path names.
     pub(super) fn locate(&self, path: &Path) -> Result<PathBuf> {
         let spelled = self.spell_out(path);
-        let real = if path == Path::new(".") { Ok(self.workspace.clone()) } else { spelled.canonicalize() };
+        let real = if path == Path::new(".") {
+            Ok(self.workspace.clone())
+        } else {
+            spelled.canonicalize()
+        };
         let real = real.with_context(|| format!("cannot open {}", spelled.display()))?;
         self.check_located(&spelled, real)
     }
@@ -175,7 +223,8 @@ impl BasePolicy {
     }
 
     fn check_located(&self, spelled: &Path, real: PathBuf) -> Result<PathBuf> {
-        let looks_inside = spelled.starts_with(&self.workspace) && spelled.iter().all(|part| part != "..");
+        let looks_inside =
+            spelled.starts_with(&self.workspace) && spelled.iter().all(|part| part != "..");
         // Whoever wrote the workspace chose where its links lead.
         ensure!(
             !looks_inside || real.starts_with(&self.workspace),

@@ -81,7 +81,9 @@ impl CallClock {
 
 impl State {
     fn reading(&self) -> Duration {
-        self.stopwatch.as_ref().map_or(Duration::ZERO, Stopwatch::elapsed)
+        self.stopwatch
+            .as_ref()
+            .map_or(Duration::ZERO, Stopwatch::elapsed)
     }
 
     /// `None` while the clock stands still.
@@ -89,7 +91,11 @@ impl State {
         let stopwatch = self.stopwatch.clone().filter(|_| self.pauses == 0)?;
         let own = self.own_timeout.filter(|own| *own < limit);
         let deadline = seconds(own.unwrap_or(limit)).saturating_add(self.paused_for);
-        Some((stopwatch, deadline, own.map_or(Timeout::Limit, Timeout::Own)))
+        Some((
+            stopwatch,
+            deadline,
+            own.map_or(Timeout::Limit, Timeout::Own),
+        ))
     }
 }
 

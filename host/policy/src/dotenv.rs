@@ -64,25 +64,37 @@ pub struct Restored {
 impl EnvSecrets {
     /// For the values of `secret:` grants alone.
     pub fn new(granted: Scrubber) -> Self {
-        Self { granted: Arc::new(granted), ..Self::default() }
+        Self {
+            granted: Arc::new(granted),
+            ..Self::default()
+        }
     }
 
     /// Takes in providers' keys, by name. One that is an ordinary word, as local servers take, stays as it is.
     pub fn add_keys(&mut self, keys: impl IntoIterator<Item = (String, String)>) {
-        let keys = keys.into_iter().map(|(name, key)| (key.trim().to_owned(), format!("{STAND_IN_PREFIX}{name}")));
+        let keys = keys
+            .into_iter()
+            .map(|(name, key)| (key.trim().to_owned(), format!("{STAND_IN_PREFIX}{name}")));
         self.keys.extend(keys.filter(|(key, _)| is_strong(key)));
     }
 
     /// Takes in the tokens of a whole project.
     pub fn add_project(&mut self, root: &Path, home: &Home, is_grantable: bool) {
         let files = TokenFiles::new(root, home, is_grantable);
-        self.project = Some(Project { files, first_look: Once::new(), home: home.clone(), salt: OnceLock::new() });
+        self.project = Some(Project {
+            files,
+            first_look: Once::new(),
+            home: home.clone(),
+            salt: OnceLock::new(),
+        });
     }
 
     /// It waits until the whole project has been searched once.
     fn known(&self) -> MutexGuard<'_, Known> {
         if let Some(project) = &self.project {
-            project.first_look.call_once(|| self.learn_all(project, project.files.at_start()));
+            project
+                .first_look
+                .call_once(|| self.learn_all(project, project.files.at_start()));
         }
         lock(&self.known)
     }
@@ -93,8 +105,13 @@ impl EnvSecrets {
             return current.clone();
         }
         // Building fails only for gigabytes of values.
-        let all = self.granted.with(known.replacements().into_iter().chain(self.keys.clone()));
-        known.scrubber.insert(all.map_or(self.granted.clone(), Arc::new)).clone()
+        let all = self
+            .granted
+            .with(known.replacements().into_iter().chain(self.keys.clone()));
+        known
+            .scrubber
+            .insert(all.map_or(self.granted.clone(), Arc::new))
+            .clone()
     }
 
     pub fn granted(&self) -> &Scrubber {
@@ -137,7 +154,9 @@ impl EnvSecrets {
     }
 
     fn read(&self, project: &Project, real: PathBuf, kind: PrivateFile) {
-        let Some(metadata) = real.metadata().ok().filter(|file| file.is_file()) else { return };
+        let Some(metadata) = real.metadata().ok().filter(|file| file.is_file()) else {
+            return;
+        };
         let stamp = Stamp::of(&metadata);
         if stamp.is_some() && lock(&self.known).files.get(&real) == Some(&(kind, stamp)) {
             return;
@@ -145,9 +164,18 @@ impl EnvSecrets {
         let found = tokens_in(&real, kind);
         let mut known = lock(&self.known);
         let mut is_changed = false;
-        for Found { key, value, contexts } in found {
+        for Found {
+            key,
+            value,
+            contexts,
+        } in found
+        {
             let stand_in = project.stand_in(&key, &value);
-            let fresh = EnvSecret { stand_in, contexts: BTreeSet::new(), origins: BTreeSet::new() };
+            let fresh = EnvSecret {
+                stand_in,
+                contexts: BTreeSet::new(),
+                origins: BTreeSet::new(),
+            };
             let secret = known.by_value.entry(value).or_insert(fresh);
             secret.origins.insert(real.clone());
             for context in contexts {
@@ -181,7 +209,10 @@ impl EnvSecrets {
             if !holds(&contents, &secret.stand_in) {
                 continue;
             }
-            let was_here = secret.contexts.iter().any(|(before, after)| holds(old, &format!("{before}{value}{after}")));
+            let was_here = secret
+                .contexts
+                .iter()
+                .any(|(before, after)| holds(old, &format!("{before}{value}{after}")));
             if was_here || secret.origins.contains(real) {
                 contents = replace(contents, &secret.stand_in, value);
             } else {
@@ -196,7 +227,9 @@ impl Project {
     /// The same in every run, so that it still stands for its value after a resume. The salt keeps its digest from
     /// confirming a guess.
     fn stand_in(&self, key: &str, value: &str) -> String {
-        let digest = Sha256::new_with_prefix(self.salt.get_or_init(|| self.home.salt())).chain_update(value).finalize();
+        let digest = Sha256::new_with_prefix(self.salt.get_or_init(|| self.home.salt()))
+            .chain_update(value)
+            .finalize();
         format!("{STAND_IN_PREFIX}{key}-{digest:.DIGEST_DIGITS$x}")
     }
 }
@@ -204,16 +237,36 @@ impl Project {
 impl Known {
     /// A stand-in from an earlier run may end in another digest. If the file has one secret of its name, it means that.
     fn renew_stand_ins(&self, real: &Path, mut contents: Vec<u8>) -> Vec<u8> {
-        let stem = |secret: &EnvSecret| secret.stand_in[..secret.stand_in.len() - DIGEST_DIGITS].to_owned();
-        let own: Vec<_> = self.by_value.values().filter(|secret| secret.origins.contains(real)).collect();
-        for secret in own.iter().filter(|secret| holds(&contents, &stem(secret))).collect::<Vec<_>>() {
+        let stem = |secret: &EnvSecret| {
+            secret.stand_in[..secret.stand_in.len() - DIGEST_DIGITS].to_owned()
+        };
+        let own: Vec<_> = self
+            .by_value
+            .values()
+            .filter(|secret| secret.origins.contains(real))
+            .collect();
+        for secret in own
+            .iter()
+            .filter(|secret| holds(&contents, &stem(secret)))
+            .collect::<Vec<_>>()
+        {
             let prefix = stem(secret);
-            if own.iter().filter(|other| other.stand_in.starts_with(&prefix)).count() > 1 {
+            if own
+                .iter()
+                .filter(|other| other.stand_in.starts_with(&prefix))
+                .count()
+                > 1
+            {
                 continue;
             }
             for start in memmem::find_iter(&contents, &prefix).collect::<Vec<_>>() {
-                let Some(written) = contents.get_mut(start..start + secret.stand_in.len()) else { continue };
-                let is_known = self.by_value.values().any(|other| other.stand_in.as_bytes() == written);
+                let Some(written) = contents.get_mut(start..start + secret.stand_in.len()) else {
+                    continue;
+                };
+                let is_known = self
+                    .by_value
+                    .values()
+                    .any(|other| other.stand_in.as_bytes() == written);
                 if !is_known && written[prefix.len()..].iter().all(u8::is_ascii_hexdigit) {
                     written.copy_from_slice(secret.stand_in.as_bytes());
                 }
@@ -224,9 +277,18 @@ impl Known {
 
     fn replacements(&self) -> Vec<(String, String)> {
         let mut replacements = Vec::new();
-        for (value, EnvSecret { stand_in, contexts, .. }) in &self.by_value {
+        for (
+            value,
+            EnvSecret {
+                stand_in, contexts, ..
+            },
+        ) in &self.by_value
+        {
             for (before, after) in contexts {
-                replacements.push((format!("{before}{value}{after}"), format!("{before}{stand_in}{after}")));
+                replacements.push((
+                    format!("{before}{value}{after}"),
+                    format!("{before}{stand_in}{after}"),
+                ));
             }
         }
         replacements
@@ -243,11 +305,19 @@ fn replace(contents: Vec<u8>, from: &str, to: &str) -> Vec<u8> {
         replaced.extend([&contents[done..start], to.as_bytes()].concat());
         done = start + from.len();
     }
-    if done == 0 { contents } else { [&replaced, &contents[done..]].concat() }
+    if done == 0 {
+        contents
+    } else {
+        [&replaced, &contents[done..]].concat()
+    }
 }
 
 pub(super) fn tokens_in(real: &Path, kind: PrivateFile) -> Vec<Found> {
     let bytes = read_real(real).unwrap_or_default();
-    let find = if kind == PrivateFile::Variables { find_secrets } else { find_logins };
+    let find = if kind == PrivateFile::Variables {
+        find_secrets
+    } else {
+        find_logins
+    };
     find(&text::decode(&bytes))
 }

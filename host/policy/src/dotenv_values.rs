@@ -51,13 +51,23 @@ pub(super) fn find_secrets(text: &str) -> Vec<Found> {
     while let Some(line) = lines.next() {
         // People comment an old key out, and it may still work.
         let line = line.trim_start_matches([' ', '\t', '#']);
-        let line =
-            line.strip_prefix("export").filter(|rest| rest.starts_with([' ', '\t'])).unwrap_or(line).trim_start();
-        let Some((key, rest)) = line.split_once(['=', ':']).filter(|(_, rest)| !rest.starts_with("//")) else {
+        let line = line
+            .strip_prefix("export")
+            .filter(|rest| rest.starts_with([' ', '\t']))
+            .unwrap_or(line)
+            .trim_start();
+        let Some((key, rest)) = line
+            .split_once(['=', ':'])
+            .filter(|(_, rest)| !rest.starts_with("//"))
+        else {
             continue;
         };
         let key = key.trim_end();
-        if key.is_empty() || !key.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c)) {
+        if key.is_empty()
+            || !key
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
+        {
             continue;
         }
         let rest = rest.trim_start();
@@ -75,8 +85,15 @@ pub(super) fn find_secrets(text: &str) -> Vec<Found> {
                         break;
                     }
                 }
-                let secret_parts = parts.into_iter().map(str::trim).filter(|part| is_strong(part));
-                found.extend(secret_parts.filter(|part| !part.starts_with("-----")).map(|part| anywhere(key, part)));
+                let secret_parts = parts
+                    .into_iter()
+                    .map(str::trim)
+                    .filter(|part| is_strong(part));
+                found.extend(
+                    secret_parts
+                        .filter(|part| !part.starts_with("-----"))
+                        .map(|part| anywhere(key, part)),
+                );
                 continue;
             }
             Some((_, None)) => &rest[1..],
@@ -87,12 +104,18 @@ pub(super) fn find_secrets(text: &str) -> Vec<Found> {
 }
 
 fn until_quote(text: &str, quote: char) -> &str {
-    let end = text.match_indices(quote).find(|(at, _)| !text[..*at].ends_with('\\'));
+    let end = text
+        .match_indices(quote)
+        .find(|(at, _)| !text[..*at].ends_with('\\'));
     end.map_or(text, |(at, _)| &text[..at])
 }
 
 pub(super) fn anywhere(key: &str, value: &str) -> Found {
-    Found { key: key.into(), value: value.into(), contexts: vec![Default::default()] }
+    Found {
+        key: key.into(),
+        value: value.into(),
+        contexts: vec![Default::default()],
+    }
 }
 
 /// Whether a variable would get a stand-in, were it in a `.env` file.
@@ -101,7 +124,11 @@ pub fn looks_secret(name: &str, value: &str) -> bool {
 }
 
 fn judge(key: &str, before: &str, value: &str) -> Option<Found> {
-    let weak = |value: &str, contexts| Found { key: key.into(), value: value.into(), contexts };
+    let weak = |value: &str, contexts| Found {
+        key: key.into(),
+        value: value.into(),
+        contexts,
+    };
     if value.contains(STAND_IN_PREFIX) || value.starts_with('$') && value.ends_with('}') {
         return None;
     }
@@ -116,14 +143,24 @@ fn judge(key: &str, before: &str, value: &str) -> Option<Found> {
             || SECRET_WORDS.contains(&singular)
             || SECRET_ENDINGS.iter().any(|it| singular.ends_with(it))
     };
-    let is_named = words.iter().any(is_telling) && !words.last().is_some_and(|word| SETTING_WORDS.contains(word));
+    let is_named = words.iter().any(is_telling)
+        && !words
+            .last()
+            .is_some_and(|word| SETTING_WORDS.contains(word));
     let is_count = upper.ends_with('S') && !upper.ends_with("PASS") && value.parse::<u32>().is_ok();
-    let is_setting =
-        value.len() < 4 || is_count || ["true", "false", "null", "none"].contains(&&*value.to_ascii_lowercase());
+    let is_setting = value.len() < 4
+        || is_count
+        || ["true", "false", "null", "none"].contains(&&*value.to_ascii_lowercase());
     if looks_generated(value) || (is_named && is_strong(value)) {
         Some(anywhere(key, value))
     } else if is_named && !is_setting {
-        Some(weak(value, vec![(before.into(), String::new()), (format!("{key}="), String::new())]))
+        Some(weak(
+            value,
+            vec![
+                (before.into(), String::new()),
+                (format!("{key}="), String::new()),
+            ],
+        ))
     } else {
         None
     }
@@ -134,7 +171,9 @@ pub(super) fn in_url(key: &str, url: &str) -> Option<Found> {
     let (login, _) = url.split_once("://")?.1.rsplit_once('@')?;
     let (user, password) = login.split_once(':').unwrap_or((login, ""));
     // Then the `@` is in the path.
-    let has_port = password.split_once('/').is_some_and(|(port, _)| port.parse::<u16>().is_ok());
+    let has_port = password
+        .split_once('/')
+        .is_some_and(|(port, _)| port.parse::<u16>().is_ok());
     if user.contains('/') || has_port {
         None
     } else if is_strong(password) {
@@ -143,21 +182,31 @@ pub(super) fn in_url(key: &str, url: &str) -> Option<Found> {
         Some(anywhere(key, user))
     } else {
         let contexts = vec![(format!("{user}:"), "@".into())];
-        (!password.is_empty()).then(|| Found { key: key.into(), value: password.into(), contexts })
+        (!password.is_empty()).then(|| Found {
+            key: key.into(),
+            value: password.into(),
+            contexts,
+        })
     }
 }
 
 /// Unlikely to be met by chance.
 pub(super) fn is_strong(value: &str) -> bool {
-    let is_mixed = value.contains(|c: char| c.is_ascii_digit()) && value.contains(|c: char| c.is_alphabetic());
+    let is_mixed =
+        value.contains(|c: char| c.is_ascii_digit()) && value.contains(|c: char| c.is_alphabetic());
     value.len() >= 16 || (value.len() >= 8 && is_mixed)
 }
 
 /// Holds a long run of letters and digits, as generated keys do.
 pub fn looks_generated(value: &str) -> bool {
-    let is_random = |run: &str| run.len() >= 20 && run.bytes().filter(u8::is_ascii_digit).count() >= 2;
+    let is_random =
+        |run: &str| run.len() >= 20 && run.bytes().filter(u8::is_ascii_digit).count() >= 2;
     let is_mixed = value.contains(|c: char| c.is_alphabetic());
-    is_mixed && !value.starts_with(['/', '.']) && value.split(|c: char| !c.is_ascii_alphanumeric()).any(is_random)
+    is_mixed
+        && !value.starts_with(['/', '.'])
+        && value
+            .split(|c: char| !c.is_ascii_alphanumeric())
+            .any(is_random)
 }
 
 #[cfg(test)]
@@ -170,14 +219,26 @@ mod tests {
             DB=postgres://app:app@db/app\nKEY_FILE=./a.pem\nDB_PASSWORD=postgres\nSITE=https://example.com\n\
             STRIPE=4eC39HqLyjWDarjtT1zdp7dc\nREF_KEY=${API_KEY}\n\
             PEM=\"-----BEGIN KEY-----\nMIIEvQIBADANBgkqhkiG9w0\n-----END KEY-----\"\nNAME=tide";
-        let values: Vec<_> = find_secrets(file).into_iter().map(|found| found.value).collect();
-        let expected =
-            ["sk-live-12345", "abcd1234efgh", "app", "postgres", "4eC39HqLyjWDarjtT1zdp7dc", "MIIEvQIBADANBgkqhkiG9w0"];
+        let values: Vec<_> = find_secrets(file)
+            .into_iter()
+            .map(|found| found.value)
+            .collect();
+        let expected = [
+            "sk-live-12345",
+            "abcd1234efgh",
+            "app",
+            "postgres",
+            "4eC39HqLyjWDarjtT1zdp7dc",
+            "MIIEvQIBADANBgkqhkiG9w0",
+        ];
         assert_eq!(values, expected);
 
         let file = "API_KEYS=a1-b2\nclientSecret=c3-d4\nexport\tA_KEY=e5-f6\nB_KEY: g7-h8\nDB=pg://app:i9/j@db/app\n\
             AUTH_DOMAIN=a.example.com\nMAX_TOKENS=4096\nNPM=http://host:4873/@scope";
-        let values: Vec<_> = find_secrets(file).into_iter().map(|found| found.value).collect();
+        let values: Vec<_> = find_secrets(file)
+            .into_iter()
+            .map(|found| found.value)
+            .collect();
         assert_eq!(values, ["a1-b2", "c3-d4", "e5-f6", "g7-h8", "i9/j"]);
     }
 }

@@ -39,12 +39,15 @@ pub fn in_private_tmp(monitor: &Monitor, path: PathBuf, is_written: bool) -> io:
     if !policy.is_builtin || policy.unconfined || !monitor.scope.uses_files {
         return Ok(path);
     }
-    let Ok(rest) = path.strip_prefix(TMP) else { return Ok(path) };
+    let Ok(rest) = path.strip_prefix(TMP) else {
+        return Ok(path);
+    };
     let name: PathBuf = rest.iter().take(1).collect();
     let (on_host, private) = (Path::new(TMP).join(&name), policy.tmp.path().join(&name));
     let is_top = name.as_os_str().is_empty();
-    let is_granted =
-        |granted: &GrantedPath| on_host.starts_with(&granted.path) || (!is_top && granted.path.starts_with(&on_host));
+    let is_granted = |granted: &GrantedPath| {
+        on_host.starts_with(&granted.path) || (!is_top && granted.path.starts_with(&on_host))
+    };
     if monitor.granted_paths().iter().any(is_granted) {
         return Ok(path);
     }
@@ -62,7 +65,10 @@ pub fn refused() -> io::Error {
 /// Whether every guest may know that this is a folder: it leads to the workspace or to a grant.
 pub fn leads_to_grant(monitor: &Monitor, path: &Path) -> bool {
     monitor.policy.base.workspace.starts_with(path)
-        || monitor.granted_paths().iter().any(|granted| granted.path != path && granted.path.starts_with(path))
+        || monitor
+            .granted_paths()
+            .iter()
+            .any(|granted| granted.path != path && granted.path.starts_with(path))
 }
 
 /// The index, among the call's granted paths, of one that allows `intent` at a real path. A refusal is reported.
@@ -78,19 +84,33 @@ pub fn authorize(monitor: &Monitor, real: &Path, intent: Intent) -> io::Result<u
         && let Some(index) = monitor.granted_paths().iter().position(allows)
     {
         let withheld = match intent {
-            Intent::Relink if !monitor.policy.is_builtin => monitor.policy.latest().withheld_at(real),
-            Intent::Read | Intent::Write => monitor.policy.latest().withholds(real, writes).then(|| real.into()),
+            Intent::Relink if !monitor.policy.is_builtin => {
+                monitor.policy.latest().withheld_at(real)
+            }
+            Intent::Read | Intent::Write => monitor
+                .policy
+                .latest()
+                .withholds(real, writes)
+                .then(|| real.into()),
             _ => None,
         };
         if let Some(file) = withheld {
-            return Err(monitor.guard().deny_file(monitor.guard().tokens_denial(&file, writes)));
+            return Err(monitor
+                .guard()
+                .deny_file(monitor.guard().tokens_denial(&file, writes)));
         }
         if intent == Intent::Read && real.exists() {
             monitor.audit.accessed_file(AccessKind::Read, real);
         }
-        monitor.meter.charge(Limit::FilesWritten, writes.into()).map_err(io::Error::other)?;
+        monitor
+            .meter
+            .charge(Limit::FilesWritten, writes.into())
+            .map_err(io::Error::other)?;
         if writes && monitor.policy.is_data(real) && real.symlink_metadata().is_err() {
-            monitor.meter.charge_data(NAME_BYTES).map_err(io::Error::other)?;
+            monitor
+                .meter
+                .charge_data(NAME_BYTES)
+                .map_err(io::Error::other)?;
         }
         return Ok(index);
     }
@@ -98,16 +118,27 @@ pub fn authorize(monitor: &Monitor, real: &Path, intent: Intent) -> io::Result<u
     if !writes && !real.iter().take(2).collect::<PathBuf>().exists() {
         return Err(rustix::io::Errno::NOENT.into());
     }
-    let what = format!("{} {}", if writes { "change" } else { "read" }, real.display());
+    let what = format!(
+        "{} {}",
+        if writes { "change" } else { "read" },
+        real.display()
+    );
     let remedy = match objection {
         Some(why) => Err(why.into()),
         // An `edits` tool reads a file in order to change it.
-        None => grant_for(&monitor.policy, real, intent, writes || monitor.scope.effect == Effect::Edits),
+        None => grant_for(
+            &monitor.policy,
+            real,
+            intent,
+            writes || monitor.scope.effect == Effect::Edits,
+        ),
     };
     if intent == Intent::Stat {
         monitor.refusals.hint(&what, remedy);
     } else {
-        monitor.guard().deny_file(monitor.refusals.denial(&what, remedy));
+        monitor
+            .guard()
+            .deny_file(monitor.refusals.denial(&what, remedy));
     }
     Err(refused())
 }
@@ -137,7 +168,12 @@ fn objection(monitor: &Monitor, real: &Path, intent: Intent) -> Option<&'static 
 }
 
 /// The grant that a user would give for a path: the project, its folder, or failing that the file alone.
-pub fn grant_for(policy: &Policy, real: &Path, intent: Intent, writable: bool) -> Result<Grant, String> {
+pub fn grant_for(
+    policy: &Policy,
+    real: &Path,
+    intent: Intent,
+    writable: bool,
+) -> Result<Grant, String> {
     let base = &policy.base;
     if real.starts_with(&base.workspace) && base.check_grantable(&base.workspace).is_ok() {
         return Ok(Grant::files(".", writable));
@@ -146,14 +182,22 @@ pub fn grant_for(policy: &Policy, real: &Path, intent: Intent, writable: bool) -
     let folder = folders.find(|path| path.is_dir()).unwrap_or(real);
     let is_tmp = folder == Path::new(TMP) && policy.is_builtin;
     let path = match base.check_grantable(folder) {
-        _ if policy.is_builtin && real.starts_with(base.project()) && base.repository.is_some() => base.project(),
+        _ if policy.is_builtin && real.starts_with(base.project()) && base.repository.is_some() => {
+            base.project()
+        }
         // All of it would show other programs' files, and take the place of the tools' own.
         Ok(()) if is_tmp && real.is_file() => real,
         Ok(()) => folder,
-        Err(_) if intent != Intent::Relink && real.is_file() && base.check_grantable(real).is_ok() => real,
+        Err(_)
+            if intent != Intent::Relink && real.is_file() && base.check_grantable(real).is_ok() =>
+        {
+            real
+        }
         Err(why) => return Err(format!("{} cannot be granted, as {why}", folder.display())),
     };
     // A name that the grant syntax refuses, such as one with an escape in it, is never offered.
     let spelled = Grant::files(path, writable).to_string();
-    spelled.parse().map_err(|_| "its folder has a name that no grant can spell".into())
+    spelled
+        .parse()
+        .map_err(|_| "its folder has a name that no grant can spell".into())
 }

@@ -27,9 +27,16 @@ impl Policy {
 
     /// Whether a file holds tokens, and only a folder around it has been granted.
     pub fn withholds(&self, real: &Path, to_write: bool) -> bool {
-        let Some(kind) = self.base.secrets.kind_of(real).filter(|_| !self.is_builtin) else { return false };
-        let is_named = self.paths.iter().any(|granted| granted.path == real && (granted.writable || !to_write));
-        let is_in_folder = self.host_paths().any(|granted| real.starts_with(&granted.path));
+        let Some(kind) = self.base.secrets.kind_of(real).filter(|_| !self.is_builtin) else {
+            return false;
+        };
+        let is_named = self
+            .paths
+            .iter()
+            .any(|granted| granted.path == real && (granted.writable || !to_write));
+        let is_in_folder = self
+            .host_paths()
+            .any(|granted| real.starts_with(&granted.path));
         let has_tokens = || kind != PrivateFile::Settings || !tokens_in(real, kind).is_empty();
         !is_named && is_in_folder && real.is_file() && has_tokens()
     }
@@ -37,17 +44,35 @@ impl Policy {
     /// All of those. It walks the granted folders.
     pub fn withheld_files(&self) -> impl Iterator<Item = PathBuf> {
         let folders = self.host_paths().filter(|_| self.is_kept_from_tokens());
-        let files = folders.flat_map(|granted| walk(&granted.path)).map(ignore::DirEntry::into_path);
+        let files = folders
+            .flat_map(|granted| walk(&granted.path))
+            .map(ignore::DirEntry::into_path);
         files.filter(|file| self.withholds(file, false))
     }
 
     /// The file with tokens that a move or a link of `real` would bring under a name that says nothing of them.
     pub fn withheld_at(&self, real: &Path) -> Option<PathBuf> {
-        let in_git = real.as_os_str().as_encoded_bytes().to_ascii_lowercase().ends_with(b".git");
+        let in_git = real
+            .as_os_str()
+            .as_encoded_bytes()
+            .to_ascii_lowercase()
+            .ends_with(b".git");
         // Others are known only through a link, which would not follow them.
-        let known = self.base.secrets.files().into_iter().filter(|file| private_file(file).is_none());
-        let configs = in_git.then(|| walk(real)).into_iter().flatten().map(ignore::DirEntry::into_path);
-        let mut files = [real.to_owned()].into_iter().chain(known.filter(|file| file.starts_with(real))).chain(configs);
+        let known = self
+            .base
+            .secrets
+            .files()
+            .into_iter()
+            .filter(|file| private_file(file).is_none());
+        let configs = in_git
+            .then(|| walk(real))
+            .into_iter()
+            .flatten()
+            .map(ignore::DirEntry::into_path);
+        let mut files = [real.to_owned()]
+            .into_iter()
+            .chain(known.filter(|file| file.starts_with(real)))
+            .chain(configs);
         files.find(|file| self.withholds(file, true))
     }
 }
@@ -71,7 +96,10 @@ impl FileGuard<'_> {
     /// Refuses a guest's change to a file that the user's programs run unasked. The verdict holds for the turn that
     /// it gives. It blocks.
     pub fn check_autorun(self, change: Change) -> io::Result<Option<Turn>> {
-        let (policy, writable) = (self.monitor.policy.latest(), self.monitor.writable_folders());
+        let (policy, writable) = (
+            self.monitor.policy.latest(),
+            self.monitor.writable_folders(),
+        );
         if policy.unconfined || writable.is_empty() {
             return Ok(None);
         }
@@ -81,28 +109,46 @@ impl FileGuard<'_> {
             None => kept.insert(AutorunFiles::new(AutorunScope::new(policy, writable))),
         };
         let turn = change.wait_for_turn(files.scope.open_turns()?)?;
-        match files.changed_by(change).into_iter().find(|guarded| !policy.may_change_autorun(&guarded.path)) {
-            Some(guarded) => Err(self.deny_file(self.autorun_denial(&guarded.path, &guarded.whole, None))),
+        match files
+            .changed_by(change)
+            .into_iter()
+            .find(|guarded| !policy.may_change_autorun(&guarded.path))
+        {
+            Some(guarded) => {
+                Err(self.deny_file(self.autorun_denial(&guarded.path, &guarded.whole, None)))
+            }
             None => Ok(Some(turn)),
         }
     }
 
     /// As far as the call's changes have shown.
     pub fn is_autorun(self, real: &Path) -> bool {
-        lock(&self.state.autorun).as_mut().is_some_and(|files| files.find(real).is_some())
+        lock(&self.state.autorun)
+            .as_mut()
+            .is_some_and(|files| files.find(real).is_some())
     }
 
     /// `whole` is the file or folder that the grant names.
     pub fn autorun_denial(self, real: &Path, whole: &Path, risk: Option<&str>) -> Denial {
         let risk = risk.map(|risk| format!(" ({risk})")).unwrap_or_default();
-        let what = format!("change {}, from which your own programs could run code{risk}", real.display());
-        self.monitor.refusals.denial(&what, spelled(Grant(Permission::Autorun(whole.into()))))
+        let what = format!(
+            "change {}, from which your own programs could run code{risk}",
+            real.display()
+        );
+        self.monitor
+            .refusals
+            .denial(&what, spelled(Grant(Permission::Autorun(whole.into()))))
     }
 
     pub fn tokens_denial(self, real: &Path, to_write: bool) -> Denial {
         let verb = if to_write { "change" } else { "read" };
-        let what = format!("{verb} {}, a place for tokens that a folder's grant leaves out", real.display());
-        self.monitor.refusals.denial(&what, spelled(Grant::files(real, to_write)))
+        let what = format!(
+            "{verb} {}, a place for tokens that a folder's grant leaves out",
+            real.display()
+        );
+        self.monitor
+            .refusals
+            .denial(&what, spelled(Grant::files(real, to_write)))
     }
 
     /// Reports the refusal of a file operation, which [`ask_about_file`](Self::ask_about_file) may then lift.
@@ -114,7 +160,9 @@ impl FileGuard<'_> {
 
     /// Asks about the file operation that has just failed, if it lacked a grant.
     pub async fn ask_about_file(self) -> bool {
-        let Some(denial) = lock(&self.state.liftable).take() else { return false };
+        let Some(denial) = lock(&self.state.liftable).take() else {
+            return false;
+        };
         let known = self.monitor.policy.latest().grants.len();
         self.monitor.ask_to_lift(&denial).await && self.monitor.policy.latest().grants.len() > known
     }
@@ -122,5 +170,8 @@ impl FileGuard<'_> {
 
 /// A name that the grant syntax refuses, such as one with an escape in it, is never offered.
 pub(super) fn spelled(grant: Grant) -> Result<Grant, String> {
-    grant.to_string().parse().map_err(|_| "it has a name that no grant can spell".into())
+    grant
+        .to_string()
+        .parse()
+        .map_err(|_| "it has a name that no grant can spell".into())
 }

@@ -35,16 +35,25 @@ struct Aliases {
 
 impl Hidden {
     pub fn new(patterns: &[String], workspace: &Path, user_home: Option<&Path>) -> Result<Self> {
-        let (mut names, mut paths, mut stems) = (GlobSet::builder(), GlobSet::builder(), Vec::new());
+        let (mut names, mut paths, mut stems) =
+            (GlobSet::builder(), GlobSet::builder(), Vec::new());
         for given in patterns {
             let shown = given.escape_debug();
             let glob = |pattern: &str| {
                 let built = GlobBuilder::new(pattern).literal_separator(true).build();
-                built.with_context(|| format!("`{shown}` cannot be hidden. Give a glob such as *.pem or secrets/"))
+                built.with_context(|| {
+                    format!("`{shown}` cannot be hidden. Give a glob such as *.pem or secrets/")
+                })
             };
             let pattern = given.trim_end_matches("/**").trim_end_matches('/');
-            let pattern = pattern.strip_prefix("**/").filter(|name| !name.contains('/')).unwrap_or(pattern);
-            ensure!(!["", ".", "..", "~"].contains(&pattern), "`{shown}` would hide everything. Name files in it");
+            let pattern = pattern
+                .strip_prefix("**/")
+                .filter(|name| !name.contains('/'))
+                .unwrap_or(pattern);
+            ensure!(
+                !["", ".", "..", "~"].contains(&pattern),
+                "`{shown}` would hide everything. Name files in it"
+            );
             if !pattern.contains('/') {
                 names.add(glob(pattern)?);
                 continue;
@@ -54,14 +63,25 @@ impl Hidden {
                 _ => (workspace, pattern),
             };
             let wildcard = rest.find(['*', '?', '[', '{', '\\']).unwrap_or(rest.len());
-            let (folder, wild) = rest.split_at(rest[..wildcard].rfind('/').map_or(0, |slash| slash + 1));
+            let (folder, wild) =
+                rest.split_at(rest[..wildcard].rfind('/').map_or(0, |slash| slash + 1));
             let folder = resolve(&start.join(folder), true)?;
             let escaped = globset::escape(folder.to_string_lossy().trim_end_matches('/'));
             paths.add(glob(&format!("{escaped}/{wild}"))?);
-            stems.push(if wildcard == rest.len() { folder.join(wild) } else { folder });
+            stems.push(if wildcard == rest.len() {
+                folder.join(wild)
+            } else {
+                folder
+            });
         }
         let (names, paths) = (names.build()?, paths.build()?);
-        Ok(Self { names, paths, stems, workspace: workspace.into(), aliases: Mutex::default() })
+        Ok(Self {
+            names,
+            paths,
+            stems,
+            workspace: workspace.into(),
+            aliases: Mutex::default(),
+        })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -75,7 +95,9 @@ impl Hidden {
 
     fn matches(&self, path: &Path) -> bool {
         // The name of a folder that holds the workspace hides nothing.
-        let is_named = path.file_name().is_some_and(|name| self.names.is_match(name));
+        let is_named = path
+            .file_name()
+            .is_some_and(|name| self.names.is_match(name));
         (is_named && !self.workspace.starts_with(path)) || self.paths.is_match(path)
     }
 
@@ -85,8 +107,12 @@ impl Hidden {
             return false;
         }
         let aliases = lock(&self.aliases);
-        real.ancestors().any(|path| self.matches(path) || aliases.targets.contains(path))
-            || (!aliases.shared.is_empty() && real.metadata().is_ok_and(|file| aliases.shared.contains(&id(&file))))
+        real.ancestors()
+            .any(|path| self.matches(path) || aliases.targets.contains(path))
+            || (!aliases.shared.is_empty()
+                && real
+                    .metadata()
+                    .is_ok_and(|file| aliases.shared.contains(&id(&file))))
     }
 
     /// Whether a path leads to a hidden file, or through a hidden link. It may be newer than the last search.
@@ -94,7 +120,8 @@ impl Hidden {
         if self.is_empty() {
             return Ok(false);
         }
-        Ok(self.covers(&resolve(path, true)?) || links_on(path).iter().any(|(link, _)| self.covers(link)))
+        Ok(self.covers(&resolve(path, true)?)
+            || links_on(path).iter().any(|(link, _)| self.covers(link)))
     }
 
     /// The outermost hidden files and folders below `roots`, by real path. It learns their other names too.
@@ -110,9 +137,19 @@ impl Hidden {
                 break;
             }
         }
-        found.extend(lock(&self.aliases).targets.iter().filter(|target| target.exists()).cloned());
+        found.extend(
+            lock(&self.aliases)
+                .targets
+                .iter()
+                .filter(|target| target.exists())
+                .cloned(),
+        );
         let is_inner = |path: &PathBuf| path.ancestors().skip(1).any(|outer| found.contains(outer));
-        found.iter().filter(|path| !is_inner(path)).cloned().collect()
+        found
+            .iter()
+            .filter(|path| !is_inner(path))
+            .cloned()
+            .collect()
     }
 
     fn count_aliases(&self) -> usize {
@@ -144,27 +181,40 @@ impl Hidden {
                 continue;
             }
             match std::fs::read_dir(&path) {
-                Ok(entries) => left.extend(
-                    entries
-                        .flatten()
-                        .map(|entry| (entry.path(), entry.file_type().is_ok_and(|kind| kind.is_dir()), is_hidden)),
-                ),
+                Ok(entries) => left.extend(entries.flatten().map(|entry| {
+                    (
+                        entry.path(),
+                        entry.file_type().is_ok_and(|kind| kind.is_dir()),
+                        is_hidden,
+                    )
+                })),
                 // A command could take away the right to list a folder, and give it back later.
-                Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => _ = found.insert(path),
+                Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
+                    _ = found.insert(path)
+                }
                 Err(_) => {}
             }
         }
     }
 
     fn learn_link(&self, link: &Path) {
-        if let Some(target) = link.canonicalize().ok().filter(|target| !self.workspace.starts_with(target)) {
+        if let Some(target) = link
+            .canonicalize()
+            .ok()
+            .filter(|target| !self.workspace.starts_with(target))
+        {
             lock(&self.aliases).targets.insert(target);
         }
     }
 
     /// Whether renaming this folder would move a hidden file.
     pub fn is_held_by(&self, folder: &Path) -> bool {
-        !self.is_empty() && folder.is_dir() && self.find(&[folder.into()]).iter().any(|path| path.starts_with(folder))
+        !self.is_empty()
+            && folder.is_dir()
+            && self
+                .find(&[folder.into()])
+                .iter()
+                .any(|path| path.starts_with(folder))
     }
 }
 

@@ -23,9 +23,15 @@ pub enum Touch {
     Chmod(#[serde(with = "tidecell_core::raw_path")] PathBuf),
     /// Set its times.
     Retime(#[serde(with = "tidecell_core::raw_path")] PathBuf),
-    Move(#[serde(with = "tidecell_core::raw_path")] PathBuf, #[serde(with = "tidecell_core::raw_path")] PathBuf),
+    Move(
+        #[serde(with = "tidecell_core::raw_path")] PathBuf,
+        #[serde(with = "tidecell_core::raw_path")] PathBuf,
+    ),
     /// Give the first a second name.
-    Link(#[serde(with = "tidecell_core::raw_path")] PathBuf, #[serde(with = "tidecell_core::raw_path")] PathBuf),
+    Link(
+        #[serde(with = "tidecell_core::raw_path")] PathBuf,
+        #[serde(with = "tidecell_core::raw_path")] PathBuf,
+    ),
 }
 
 impl Touch {
@@ -89,13 +95,24 @@ impl Author<'_> {
     }
 
     fn is_private(&self, path: &Path) -> bool {
-        self.policy.paths.iter().any(|own| own.is_private && path.starts_with(&own.path))
-            || self.policy.base.state.iter().any(|state| path.starts_with(state))
+        self.policy
+            .paths
+            .iter()
+            .any(|own| own.is_private && path.starts_with(&own.path))
+            || self
+                .policy
+                .base
+                .state
+                .iter()
+                .any(|state| path.starts_with(state))
     }
 
     /// Whether the user accepts a change there that cannot be undone.
     pub fn may_lose(&self, path: &Path) -> bool {
-        self.policy.irreversible.iter().any(|granted| path.starts_with(granted))
+        self.policy
+            .irreversible
+            .iter()
+            .any(|granted| path.starts_with(granted))
     }
 }
 
@@ -109,12 +126,30 @@ pub struct Irreversible {
 impl Irreversible {
     /// What was refused, and the grant that allows it. Changes come by the folder, so it names that if it can.
     pub(super) fn denial(&self, policy: &Policy) -> (String, Result<Grant, String>) {
-        let is_narrow = |folder: &&Path| policy.host_paths().all(|granted| !granted.path.starts_with(folder));
-        let folder =
-            self.path.parent().filter(|folder| is_narrow(folder) && !policy.base.workspace.starts_with(folder));
-        let grant = Grant(Permission::Irreversible(folder.unwrap_or(&self.path).into()));
-        let what = format!("change {} with no way back ({})", self.path.display(), self.why);
-        (what, grant.to_string().parse().map_err(|_| "it has a name that no grant can spell".into()))
+        let is_narrow = |folder: &&Path| {
+            policy
+                .host_paths()
+                .all(|granted| !granted.path.starts_with(folder))
+        };
+        let folder = self
+            .path
+            .parent()
+            .filter(|folder| is_narrow(folder) && !policy.base.workspace.starts_with(folder));
+        let grant = Grant(Permission::Irreversible(
+            folder.unwrap_or(&self.path).into(),
+        ));
+        let what = format!(
+            "change {} with no way back ({})",
+            self.path.display(),
+            self.why
+        );
+        (
+            what,
+            grant
+                .to_string()
+                .parse()
+                .map_err(|_| "it has a name that no grant can spell".into()),
+        )
     }
 }
 

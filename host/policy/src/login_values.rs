@@ -2,7 +2,14 @@
 
 use super::dotenv_values::{Found, STAND_IN_PREFIX, anywhere, in_url, is_strong};
 
-const KEY_ENDINGS: [&str; 6] = ["token", "password", "passwd", "_auth", "authident", "extraheader"];
+const KEY_ENDINGS: [&str; 6] = [
+    "token",
+    "password",
+    "passwd",
+    "_auth",
+    "authident",
+    "extraheader",
+];
 /// What follows these is a name, even one such as `x-access-token`.
 const NAMING_KEYS: [&str; 4] = ["machine", "login", "username", "name"];
 /// Each stands between a key and its value in one of the formats.
@@ -24,9 +31,15 @@ pub(super) fn find_logins(text: &str) -> Vec<Found> {
 #[cfg(target_os = "linux")]
 pub fn without_logins(contents: &[u8]) -> Vec<u8> {
     let mut text = tidecell_core::event::text::decode(contents).into_owned();
-    for Found { value, contexts, .. } in find_logins(&text) {
+    for Found {
+        value, contexts, ..
+    } in find_logins(&text)
+    {
         for (before, after) in contexts {
-            text = text.replace(&format!("{before}{value}{after}"), &format!("{before}withheld{after}"));
+            text = text.replace(
+                &format!("{before}{value}{after}"),
+                &format!("{before}withheld{after}"),
+            );
         }
     }
     text.into_bytes()
@@ -44,7 +57,9 @@ fn after_keys(line: &str) -> Vec<Found> {
         }
         let name = key.trim_end_matches(':').to_ascii_lowercase();
         // A branch may be called `fix/token`.
-        if KEY_ENDINGS.iter().any(|ending| name.ends_with(ending)) && (!name.contains('/') || name.contains(":_")) {
+        if KEY_ENDINGS.iter().any(|ending| name.ends_with(ending))
+            && (!name.contains('/') || name.contains(":_"))
+        {
             found.extend(value_after(key, &rest[..rest.len() - after.len()], after));
         }
         rest = after;
@@ -59,15 +74,30 @@ fn next_word(text: &str) -> (&str, &str) {
 
 /// `before` is the key with all that stands between it and `rest`.
 fn value_after(key: &str, before: &str, rest: &str) -> Option<Found> {
-    let mut words = rest.split([' ', '\t', '"', '\'']).filter(|word| !word.is_empty());
-    let name = key.trim_end_matches(':').rsplit(':').next()?.replace(|c: char| !c.is_ascii_alphanumeric(), "");
+    let mut words = rest
+        .split([' ', '\t', '"', '\''])
+        .filter(|word| !word.is_empty());
+    let name = key
+        .trim_end_matches(':')
+        .rsplit(':')
+        .next()?
+        .replace(|c: char| !c.is_ascii_alphanumeric(), "");
     // A header's value follows its name and scheme.
-    let value = if name.eq_ignore_ascii_case("extraheader") { words.next_back()? } else { words.next()? };
+    let value = if name.eq_ignore_ascii_case("extraheader") {
+        words.next_back()?
+    } else {
+        words.next()?
+    };
     if is_strong(value) {
         return Some(anywhere(&name, value));
     }
-    let is_value = rest.starts_with(value) && value.len() >= 4 && !["true", "false"].contains(&value);
-    is_value.then(|| Found { key: name, value: value.into(), contexts: vec![(before.into(), String::new())] })
+    let is_value =
+        rest.starts_with(value) && value.len() >= 4 && !["true", "false"].contains(&value);
+    is_value.then(|| Found {
+        key: name,
+        value: value.into(),
+        contexts: vec![(before.into(), String::new())],
+    })
 }
 
 #[cfg(test)]
@@ -83,7 +113,10 @@ mod tests {
             \turl = https://company@dev.example/x\n[url \"https://ghp_4eC39HqLyjWDarjtT1zdp7dc@a.example/\"]\n\
             [branch \"token\"]\n\tmerge = refs/heads/token\n\tsigningkey = 3AA5C34371567BD23AA5C34371567BD2\n\
             \textraheader = AUTHORIZATION: basic eC1hY2Nlc3M6dG9rZW4=";
-        let values: Vec<_> = find_logins(file).into_iter().map(|found| found.value).collect();
+        let values: Vec<_> = find_logins(file)
+            .into_iter()
+            .map(|found| found.value)
+            .collect();
         let expected = "npm_a1b2c3d4 dXNlcjpwYXNzMQ== yarn-e5f6g7h8 hunter second i9j0k1l2m3 ghp_4eC39HqLyjWDarjtT1zdp7dc \
             eC1hY2Nlc3M6dG9rZW4=";
         assert_eq!(values.join(" "), expected);

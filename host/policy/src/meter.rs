@@ -55,9 +55,14 @@ impl Meter {
         if let Some(folder) = &self.policy.data
             && growth > *room
         {
-            *room = self.limits.amount(Limit::DataMb).saturating_sub(folder_size(folder));
+            *room = self
+                .limits
+                .amount(Limit::DataMb)
+                .saturating_sub(folder_size(folder));
         }
-        *room = room.checked_sub(growth).ok_or_else(|| self.stop(self.breach_of(Limit::DataMb)))?;
+        *room = room
+            .checked_sub(growth)
+            .ok_or_else(|| self.stop(self.breach_of(Limit::DataMb)))?;
         Ok(())
     }
 
@@ -67,14 +72,20 @@ impl Meter {
 
     /// Says that a limit was broken, and how to raise it.
     pub fn breach_of(&self, limit: Limit) -> String {
-        let section = format!("under [plugins.{}.limits] in the config file", self.policy.plugin);
+        let section = format!(
+            "under [plugins.{}.limits] in the config file",
+            self.policy.plugin
+        );
         let remedy = match (limit == Limit::TimeoutSeconds, self.policy.is_configurable) {
             (true, true) => format!(" Raise it with --timeout, or {section}."),
             (false, true) => format!(" Raise it {section}."),
             (true, false) => " Raise it with --timeout.".into(),
             (false, false) => String::new(),
         };
-        format!("The call broke its limit {limit} = {}.{remedy}", self.limits.get(limit))
+        format!(
+            "The call broke its limit {limit} = {}.{remedy}",
+            self.limits.get(limit)
+        )
     }
 
     /// Stops the call. The first message is its result.
@@ -105,7 +116,11 @@ impl Meter {
             Content::Text { text, .. } | Content::Image { data: text, .. } => text.len(),
             Content::Other(block) => block.to_string().len(),
         };
-        let _ = self.charge(Limit::ResultMb, returned.content.iter().map(size).sum::<usize>() as u64);
-        self.breach().map_or(returned, |breach| Outcome::saying(Status::Error, breach))
+        let _ = self.charge(
+            Limit::ResultMb,
+            returned.content.iter().map(size).sum::<usize>() as u64,
+        );
+        self.breach()
+            .map_or(returned, |breach| Outcome::saying(Status::Error, breach))
     }
 }

@@ -59,7 +59,12 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    pub fn new(policy: Arc<Policy>, scope: Scope, observer: Arc<dyn Observer>, user: Arc<dyn User>) -> Arc<Self> {
+    pub fn new(
+        policy: Arc<Policy>,
+        scope: Scope,
+        observer: Arc<dyn Observer>,
+        user: Arc<dyn User>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             clock: Arc::default(),
             meter: Meter::new(policy.clone(), scope.limits.clone()),
@@ -81,21 +86,35 @@ impl Monitor {
 
     /// Tells the journal of the call's changes.
     pub fn recording(&self) -> Recording<'_> {
-        Recording { monitor: self, state: &self.recording }
+        Recording {
+            monitor: self,
+            state: &self.recording,
+        }
     }
 
     /// Keeps the call from files that run unasked or hold tokens.
     pub fn guard(&self) -> FileGuard<'_> {
-        FileGuard { monitor: self, state: &self.guard }
+        FileGuard {
+            monitor: self,
+            state: &self.guard,
+        }
     }
 
     pub fn granted_paths(&self) -> &[GrantedPath] {
-        if self.scope.uses_files { &self.policy.latest().paths } else { &[] }
+        if self.scope.uses_files {
+            &self.policy.latest().paths
+        } else {
+            &[]
+        }
     }
 
     /// The user's folders that the call can write.
     pub fn writable_folders(&self) -> Vec<PathBuf> {
-        let writable = self.policy.latest().host_paths().filter(|granted| granted.writable);
+        let writable = self
+            .policy
+            .latest()
+            .host_paths()
+            .filter(|granted| granted.writable);
         writable.map(|granted| granted.path.clone()).collect()
     }
 
@@ -105,7 +124,11 @@ impl Monitor {
 
     /// Fails once the call has ended, for work that cannot be dropped with it.
     pub fn check_running(&self) -> Result<(), Stopped> {
-        if self.has_ended.load(Ordering::SeqCst) { Err(Stopped) } else { Ok(()) }
+        if self.has_ended.load(Ordering::SeqCst) {
+            Err(Stopped)
+        } else {
+            Ok(())
+        }
     }
 
     /// Ends the call, and waits for its tasks.
@@ -119,14 +142,20 @@ impl Monitor {
     pub async fn expired(&self) -> Outcome {
         let limits = &self.scope.limits;
         let is_shorter = limits.get(Limit::EditTimeoutSeconds) < limits.get(Limit::TimeoutSeconds);
-        let limit = if self.scope.is_awaited && is_shorter { Limit::EditTimeoutSeconds } else { Limit::TimeoutSeconds };
+        let limit = if self.scope.is_awaited && is_shorter {
+            Limit::EditTimeoutSeconds
+        } else {
+            Limit::TimeoutSeconds
+        };
         let timeout = tokio::select! {
             biased;
             breach = self.meter.stopped() => return Outcome::saying(Status::Error, breach),
             timeout = self.clock.timed_out(limits.get(limit)) => timeout,
         };
         let message = match timeout {
-            Timeout::Own(seconds) => format!("Timed out after {seconds} s, as the call's own `timeout` asked."),
+            Timeout::Own(seconds) => {
+                format!("Timed out after {seconds} s, as the call's own `timeout` asked.")
+            }
             Timeout::Limit => format!("Timed out. {}", self.meter.breach_of(limit)),
         };
         Outcome::saying(Status::Timeout, message)
@@ -136,8 +165,11 @@ impl Monitor {
         /// About what the event takes beside its text, so that empty messages are not free.
         const OVERHEAD: u64 = 64;
 
-        self.meter.charge(Limit::OutputMb, message.len() as u64 + OVERHEAD)?;
-        let fraction = fraction.filter(|part| part.is_finite()).map(|part| part.clamp(0.0, 1.0));
+        self.meter
+            .charge(Limit::OutputMb, message.len() as u64 + OVERHEAD)?;
+        let fraction = fraction
+            .filter(|part| part.is_finite())
+            .map(|part| part.clamp(0.0, 1.0));
         self.observer.progress(message, fraction);
         Ok(())
     }
@@ -164,7 +196,9 @@ impl Monitor {
     }
 
     pub fn stderr_tail(&self) -> Option<String> {
-        let tail = String::from_utf8_lossy(&lock(&self.stderr)).trim().to_owned();
+        let tail = String::from_utf8_lossy(&lock(&self.stderr))
+            .trim()
+            .to_owned();
         (!tail.is_empty()).then_some(tail)
     }
 
@@ -189,8 +223,12 @@ impl Monitor {
         }
         let _turn = self.question_turn.lock().await;
         let _pause = self.clock.pause();
-        let Some(spelled) = question.grant().map(String::from) else { return self.user.ask(question).await };
-        let Ok(grant) = spelled.parse::<Grant>() else { return false };
+        let Some(spelled) = question.grant().map(String::from) else {
+            return self.user.ask(question).await;
+        };
+        let Ok(grant) = spelled.parse::<Grant>() else {
+            return false;
+        };
         let is_granted = || self.policy.latest().grants.contains(&grant);
         let is_allowed = is_granted() || (self.user.ask(question).await && is_granted());
         if is_allowed {
@@ -209,7 +247,9 @@ impl Monitor {
 
     /// As [`ask_to_lift`](Self::ask_to_lift), but nothing waits for the answer, so the call's time runs on.
     pub async fn offer(&self, denial: &Denial) {
-        let Some(question) = Question::to_lift(denial) else { return };
+        let Some(question) = Question::to_lift(denial) else {
+            return;
+        };
         let _turn = self.question_turn.lock().await;
         self.user.ask(question).await;
     }

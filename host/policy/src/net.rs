@@ -37,13 +37,19 @@ impl Request<'_> {
 
     fn overrides_itself(&self) -> bool {
         // CGI servers read `_` and `-` alike.
-        self.headers.keys().any(|name| OVERRIDING_HEADERS.contains(&&*name.as_str().replace('_', "-")))
-            || self.url.query_pairs().any(|(name, _)| OVERRIDING_PARAMETERS.contains(&&*name.to_lowercase()))
+        self.headers
+            .keys()
+            .any(|name| OVERRIDING_HEADERS.contains(&&*name.as_str().replace('_', "-")))
+            || self
+                .url
+                .query_pairs()
+                .any(|(name, _)| OVERRIDING_PARAMETERS.contains(&&*name.to_lowercase()))
     }
 
     pub fn is_among(&self, requests: &Requests) -> bool {
         let is_as_it_seems = !self.overrides_itself() && (requests.can_upload() || !self.has_body);
-        requests.is_all() || (is_as_it_seems && requests.allow(self.method.as_str(), self.url.path()))
+        requests.is_all()
+            || (is_as_it_seems && requests.allow(self.method.as_str(), self.url.path()))
     }
 
     /// The fewest requests that hold this one, or why no grant by method and path can.
@@ -70,19 +76,28 @@ impl fmt::Display for Request<'_> {
 impl Policy {
     /// The addresses at which `request` may reach its origin, or with none, at which some request may.
     pub fn reach(&self, origin: &Origin, request: Option<&Request>) -> Option<Reach> {
-        let is_download = self.may_download_from(origin) && request.is_none_or(|request| self.is_download(request));
+        let is_download = self.may_download_from(origin)
+            && request.is_none_or(|request| self.is_download(request));
         if self.unconfined || is_download {
             return Some(Reach::Any);
         }
-        self.reach_by(origin, |rule| request.is_none_or(|request| request.is_among(&rule.requests)))
+        self.reach_by(origin, |rule| {
+            request.is_none_or(|request| request.is_among(&rule.requests))
+        })
     }
 
     fn reach_by(&self, origin: &Origin, applies: impl Fn(&&NetRule) -> bool) -> Option<Reach> {
-        self.net.iter().filter(applies).filter_map(|rule| rule.servers.reach(origin)).max()
+        self.net
+            .iter()
+            .filter(applies)
+            .filter_map(|rule| rule.servers.reach(origin))
+            .max()
     }
 
     fn has_packages(&self) -> bool {
-        self.net.iter().any(|rule| rule.servers == Servers::Packages)
+        self.net
+            .iter()
+            .any(|rule| rule.servers == Servers::Packages)
     }
 
     fn may_download_from(&self, origin: &Origin) -> bool {
@@ -97,22 +112,36 @@ impl Policy {
 
     /// The login that the user has stored for a mirror. With an upload, a command could publish as the user.
     pub fn mirror_login_for(&self, request: &Request) -> Option<&Login> {
-        let is_allowed = self.is_download(request) && (request.only_reads() || !self.base.read_only);
-        Login::for_url(&self.base.registries.logins, request.url).filter(|_| self.has_packages() && is_allowed)
+        let is_allowed =
+            self.is_download(request) && (request.only_reads() || !self.base.read_only);
+        Login::for_url(&self.base.registries.logins, request.url)
+            .filter(|_| self.has_packages() && is_allowed)
     }
 
     /// Whether the host must open a command's tunnel to this origin, to judge each request or to put a secret in.
     pub fn must_read_requests_to(&self, origin: &Origin) -> bool {
         let is_download = self.may_download_from(origin);
-        let has_login = is_download && self.base.registries.logins.iter().any(|login| login.origin == *origin);
-        let has_secret = self.secrets.iter().any(|secret| secret.rule.receives(origin));
-        let is_limited = self.reach_by(origin, |rule| rule.requests.is_all()) < self.reach(origin, None);
+        let has_login = is_download
+            && self
+                .base
+                .registries
+                .logins
+                .iter()
+                .any(|login| login.origin == *origin);
+        let has_secret = self
+            .secrets
+            .iter()
+            .any(|secret| secret.rule.receives(origin));
+        let is_limited =
+            self.reach_by(origin, |rule| rule.requests.is_all()) < self.reach(origin, None);
         has_login || has_secret || (is_limited && !(is_download && takes_no_uploads(origin)))
     }
 
     /// Whether that can be so for any origin.
     pub fn may_read_requests(&self) -> bool {
-        !self.secrets.is_empty() || self.has_packages() || self.net.iter().any(|rule| !rule.requests.is_all())
+        !self.secrets.is_empty()
+            || self.has_packages()
+            || self.net.iter().any(|rule| !rule.requests.is_all())
     }
 
     /// The narrowest grant with which a refused call can do its work.
@@ -124,7 +153,8 @@ impl Policy {
         is_for_command: bool,
     ) -> Result<Grant, String> {
         let is_registry = self.base.registries.origins.contains(origin);
-        if is_for_command && is_registry && request.is_none_or(|request| self.is_download(request)) {
+        if is_for_command && is_registry && request.is_none_or(|request| self.is_download(request))
+        {
             return Ok(Grant::packages());
         }
         let known = self.reach(origin, None);
@@ -138,6 +168,10 @@ impl Policy {
             // A command's tunnel does not show what it will send.
             _ => Requests::default(),
         };
-        Ok(Grant::net(origin, known.map_or(reach, |known| known.max(reach)), requests))
+        Ok(Grant::net(
+            origin,
+            known.map_or(reach, |known| known.max(reach)),
+            requests,
+        ))
     }
 }

@@ -24,7 +24,12 @@ pub struct GrantedPath {
 
 impl GrantedPath {
     pub(super) fn new(path: PathBuf, writable: bool) -> Self {
-        Self { is_folder: path.is_dir(), path, writable, is_private: false }
+        Self {
+            is_folder: path.is_dir(),
+            path,
+            writable,
+            is_private: false,
+        }
     }
 
     /// The folder itself, or the one that holds the granted file.
@@ -41,7 +46,11 @@ impl GrantedPath {
             return None;
         }
         let rest = path.strip_prefix(&self.path).ok()?;
-        Some(if rest.as_os_str().is_empty() { ".".as_ref() } else { rest })
+        Some(if rest.as_os_str().is_empty() {
+            ".".as_ref()
+        } else {
+            rest
+        })
     }
 }
 
@@ -55,7 +64,12 @@ pub fn resolve(path: &Path, follow_last: bool) -> io::Result<PathBuf> {
 }
 
 /// As [`resolve`], from a real folder, and with the links that `read_link` finds.
-pub fn resolve_from(mut real: PathBuf, path: &Path, follow_last: bool, read_link: ReadLink) -> io::Result<PathBuf> {
+pub fn resolve_from(
+    mut real: PathBuf,
+    path: &Path,
+    follow_last: bool,
+    read_link: ReadLink,
+) -> io::Result<PathBuf> {
     follow(&mut real, path, follow_last, read_link, &mut Vec::new())?;
     Ok(real)
 }
@@ -87,7 +101,8 @@ pub fn open_real_folder(real: &Path) -> io::Result<File> {
             return Ok(folder.into());
         }
     }
-    let mut folder = beneath::open_ambient_dir(Path::new("/"), cap_primitives::ambient_authority())?;
+    let mut folder =
+        beneath::open_ambient_dir(Path::new("/"), cap_primitives::ambient_authority())?;
     for name in real.iter().skip(1) {
         folder = beneath::open_dir_nofollow(&folder, name.as_ref())?;
     }
@@ -98,7 +113,13 @@ pub fn open_real_folder(real: &Path) -> io::Result<File> {
 pub fn open_real_file(real: &Path) -> io::Result<File> {
     let folder = open_real_folder(real.parent().unwrap_or(real))?;
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    Ok(rustix::fs::openat(folder, real.file_name().unwrap_or_default(), flags, Mode::empty())?.into())
+    Ok(rustix::fs::openat(
+        folder,
+        real.file_name().unwrap_or_default(),
+        flags,
+        Mode::empty(),
+    )?
+    .into())
 }
 
 /// Whether any process has a file open to write, if the system tells.
@@ -115,8 +136,9 @@ fn has_writer(file: &File) -> Option<bool> {
     const F_SETSIG: i32 = 10;
 
     // SAFETY: these operations take a number, and touch no memory.
-    let control =
-        |operation, value: i32| unsafe { libc::fcntl(std::os::fd::AsRawFd::as_raw_fd(file), operation, value) };
+    let control = |operation, value: i32| unsafe {
+        libc::fcntl(std::os::fd::AsRawFd::as_raw_fd(file), operation, value)
+    };
     // A writer that comes meanwhile would otherwise end this process, by SIGIO.
     if control(F_SETSIG, libc::SIGURG) < 0 {
         return None;

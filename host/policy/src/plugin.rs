@@ -62,7 +62,12 @@ pub struct Policy {
 
 impl Policy {
     /// Nothing at all.
-    pub fn new(plugin: &str, base: Arc<BasePolicy>, user_limits: Limits, tmp: Arc<LazyTempFolder>) -> Self {
+    pub fn new(
+        plugin: &str,
+        base: Arc<BasePolicy>,
+        user_limits: Limits,
+        tmp: Arc<LazyTempFolder>,
+    ) -> Self {
         Self {
             plugin: plugin.into(),
             is_builtin: false,
@@ -94,7 +99,10 @@ impl Policy {
 
     /// The policy that replaces this one, with one more grant.
     pub fn extended(&self, grant: &Grant) -> Result<Arc<Self>> {
-        let mut next = Self { successor: Arc::default(), ..self.clone() };
+        let mut next = Self {
+            successor: Arc::default(),
+            ..self.clone()
+        };
         next.allow(grant)?;
         let next = Arc::new(next);
         let _ = self.successor.set(next.clone());
@@ -103,7 +111,10 @@ impl Policy {
 
     /// A copy that no later grant reaches.
     pub fn frozen(&self) -> Self {
-        Self { successor: Arc::default(), ..self.clone() }
+        Self {
+            successor: Arc::default(),
+            ..self.clone()
+        }
     }
 
     pub fn keeps_home(&self) -> bool {
@@ -120,8 +131,17 @@ impl Policy {
 
     /// What the built-in tools have without a grant: their `/tmp`, and sight of programs' outputs and the whole repository.
     pub fn add_builtin_paths(&mut self) {
-        let tmp = GrantedPath { path: self.tmp.path().into(), writable: true, is_folder: true, is_private: true };
-        let outputs = GrantedPath { path: self.base.outputs.clone(), writable: false, ..tmp.clone() };
+        let tmp = GrantedPath {
+            path: self.tmp.path().into(),
+            writable: true,
+            is_folder: true,
+            is_private: true,
+        };
+        let outputs = GrantedPath {
+            path: self.base.outputs.clone(),
+            writable: false,
+            ..tmp.clone()
+        };
         self.own_paths.push((outputs.path.clone(), false));
         self.paths.extend([tmp, outputs]);
         if let Some(root) = &self.base.repository {
@@ -148,7 +168,10 @@ impl Policy {
     /// Whether a tool of this or another plugin is likely to have written there.
     pub fn is_untrusted(&self, real: &Path) -> bool {
         real.starts_with(&self.base.workspace)
-            || self.paths.iter().any(|granted| granted.writable && real.starts_with(&granted.path))
+            || self
+                .paths
+                .iter()
+                .any(|granted| granted.writable && real.starts_with(&granted.path))
     }
 
     pub fn has(&self, wanted: &Grant) -> bool {
@@ -160,22 +183,33 @@ impl Policy {
         match &grant.0 {
             Permission::Files { .. } if self.unconfined => {}
             Permission::Files { path, writable } => {
-                let real = self.base.locate(path).with_context(|| format!("{grant} cannot be granted"))?;
+                let real = self
+                    .base
+                    .locate(path)
+                    .with_context(|| format!("{grant} cannot be granted"))?;
                 self.add_path(GrantedPath::new(real, *writable));
             }
-            Permission::Irreversible(path) => self.irreversible.push(resolve(&self.base.spell_out(path), true)?),
-            Permission::Autorun(path) => self.autorun.push(resolve(&self.base.spell_out(path), false)?),
+            Permission::Irreversible(path) => self
+                .irreversible
+                .push(resolve(&self.base.spell_out(path), true)?),
+            Permission::Autorun(path) => self
+                .autorun
+                .push(resolve(&self.base.spell_out(path), false)?),
             Permission::Net(rule) => self.net.push(rule.clone()),
             Permission::Listen(_) | Permission::Wasm(_) => {}
             Permission::Env(name) => {
                 if let Ok(value) = std::env::var(name) {
                     // A value that is some plugin's secret stays one.
-                    self.variables.push((name.clone(), self.base.secrets.granted().scrub(&value).into_owned()));
+                    self.variables.push((
+                        name.clone(),
+                        self.base.secrets.granted().scrub(&value).into_owned(),
+                    ));
                 }
             }
             Permission::Secret { name, .. } => {
                 let secret = Secret::of(grant, &self.kept_secrets);
-                let secret = secret.with_context(|| format!("{grant} cannot be granted: set {name} first"))?;
+                let secret = secret
+                    .with_context(|| format!("{grant} cannot be granted: set {name} first"))?;
                 self.variables.push((name.clone(), secret.stand_in.clone()));
                 self.secrets.push(secret);
             }
@@ -191,13 +225,25 @@ impl Policy {
 
     /// As [`allow`](Self::allow), but a path to write need not exist yet. One with an extension is taken for a file.
     pub fn allow_stored(&mut self, grant: &Grant) -> Result<()> {
-        let Permission::Files { path, writable: true } = &grant.0 else { return self.allow(grant) };
+        let Permission::Files {
+            path,
+            writable: true,
+        } = &grant.0
+        else {
+            return self.allow(grant);
+        };
         if self.base.spell_out(path).symlink_metadata().is_ok() {
             return self.allow(grant);
         }
         self.base.check_spelling(grant)?;
-        let real = self.base.locate_missing(path).with_context(|| format!("{grant} cannot be granted"))?;
-        self.add_path(GrantedPath { is_folder: real.extension().is_none(), ..GrantedPath::new(real, true) });
+        let real = self
+            .base
+            .locate_missing(path)
+            .with_context(|| format!("{grant} cannot be granted"))?;
+        self.add_path(GrantedPath {
+            is_folder: real.extension().is_none(),
+            ..GrantedPath::new(real, true)
+        });
         self.grants.push(grant.clone());
         Ok(())
     }
@@ -229,7 +275,8 @@ impl Policy {
     }
 
     pub fn may_write(&self) -> bool {
-        !self.base.read_only && (self.keeps_state || self.host_paths().any(|granted| granted.writable))
+        !self.base.read_only
+            && (self.keeps_state || self.host_paths().any(|granted| granted.writable))
     }
 
     pub fn runs_confined_commands(&self) -> bool {

@@ -40,10 +40,18 @@ impl<'a> Recording<'a> {
 
     /// Before a guest's change. It blocks.
     pub fn record(self, touch: &Touch) -> io::Result<()> {
-        let Some(journal) = self.journal() else { return Ok(()) };
+        let Some(journal) = self.journal() else {
+            return Ok(());
+        };
         let folders = self.monitor.writable_folders();
-        let author = Author { is_command: false, ..self.command_in(&folders) };
-        journal.record(touch, author).map(drop).map_err(|refusal| self.refuse(&refusal))
+        let author = Author {
+            is_command: false,
+            ..self.command_in(&folders)
+        };
+        journal
+            .record(touch, author)
+            .map(drop)
+            .map_err(|refusal| self.refuse(&refusal))
     }
 
     /// Before a command's change. It blocks.
@@ -53,21 +61,30 @@ impl<'a> Recording<'a> {
         {
             lock(self.state).opened.insert(path.clone());
         }
-        let Some(journal) = self.journal() else { return Ok(None) };
-        journal.record(touch, author).map_err(|refusal| self.refuse(&refusal))
+        let Some(journal) = self.journal() else {
+            return Ok(None);
+        };
+        journal
+            .record(touch, author)
+            .map_err(|refusal| self.refuse(&refusal))
     }
 
     /// Whether one of a file's names is the journal's. It blocks.
     pub fn is_kept_by_name(self, real: &Path) -> bool {
-        self.journal()
-            .is_some_and(|journal| journal.has_name_for(real, self.command_in(&self.monitor.writable_folders())))
+        self.journal().is_some_and(|journal| {
+            journal.has_name_for(real, self.command_in(&self.monitor.writable_folders()))
+        })
     }
 
     /// Before work whose changes nobody sees. It blocks.
     pub fn record_all(self, folders: &[PathBuf], is_confined: bool) -> io::Result<()> {
         lock(self.state).unseen = Some((folders.into(), is_confined));
-        let Some(journal) = self.journal() else { return Ok(()) };
-        journal.record_all(self.command_in(folders), is_confined).map_err(|refusal| self.refuse(&refusal))
+        let Some(journal) = self.journal() else {
+            return Ok(());
+        };
+        journal
+            .record_all(self.command_in(folders), is_confined)
+            .map_err(|refusal| self.refuse(&refusal))
     }
 
     /// Before another call of a server that is running: records what that can change with no further word. It blocks.
@@ -80,20 +97,29 @@ impl<'a> Recording<'a> {
         opened.retain(|path| is_being_written(path) != Some(false));
         lock(self.state).opened.clone_from(&opened);
         let folders = self.monitor.writable_folders();
-        opened
-            .into_iter()
-            .try_for_each(|path| self.record_for_command(&Touch::Write(path), self.command_in(&folders)).map(drop))
+        opened.into_iter().try_for_each(|path| {
+            self.record_for_command(&Touch::Write(path), self.command_in(&folders))
+                .map(drop)
+        })
     }
 
     /// A command of the call's that can write `folders`.
     pub fn command_in(self, folders: &'a [PathBuf]) -> Author<'a> {
-        Author { policy: self.monitor.policy.latest(), folders, is_command: true, is_swept: false, system_call: None }
+        Author {
+            policy: self.monitor.policy.latest(),
+            folders,
+            is_command: true,
+            is_swept: false,
+            system_call: None,
+        }
     }
 
     fn refuse(self, refusal: &Irreversible) -> io::Error {
         if self.monitor.check_running().is_ok() {
             let (what, remedy) = refusal.denial(self.monitor.policy.latest());
-            self.monitor.guard().deny_file(self.monitor.refusals.denial(&what, remedy));
+            self.monitor
+                .guard()
+                .deny_file(self.monitor.refusals.denial(&what, remedy));
         }
         refused()
     }

@@ -28,12 +28,22 @@ struct Refusal {
 
 impl Refusals {
     pub(crate) fn new(policy: Arc<Policy>, observer: Arc<dyn Observer>) -> Self {
-        Self { policy, observer, list: Mutex::default(), hint: Mutex::default() }
+        Self {
+            policy,
+            observer,
+            list: Mutex::default(),
+            hint: Mutex::default(),
+        }
     }
 
     /// Says that the plugin may not do `what`, unless it is given the grant or for the reason in `remedy`.
     pub fn denial(&self, what: &str, remedy: Result<Grant, String>) -> Denial {
-        let Policy { plugin, is_builtin, base, .. } = &*self.policy;
+        let Policy {
+            plugin,
+            is_builtin,
+            base,
+            ..
+        } = &*self.policy;
         let scrubber = base.scrubber();
         let clean = |text: &str| scrubber.scrub(&one_line(text, 500)).into_owned();
         let what = format!("{plugin} may not {}", clean(what));
@@ -42,12 +52,31 @@ impl Refusals {
             Err(why) => return Denial::new(plugin, None, format!("{what}: {}.", clean(&why))),
         };
         let spelled = scrubber.scrub(&grant.to_string()).into_owned();
-        let flag = if *is_builtin { spelled.clone() } else { format!("{plugin}={spelled}") };
-        let is_bare = flag.chars().all(|c| c.is_alphanumeric() || "=:/._-@,".contains(c));
-        let quoted = if is_bare { flag.as_str().into() } else { shlex::try_quote(&flag).unwrap_or_default() };
-        let mut denial = Denial::new(plugin, Some(spelled), format!("{what}. To allow it, add: --allow {quoted}"));
+        let flag = if *is_builtin {
+            spelled.clone()
+        } else {
+            format!("{plugin}={spelled}")
+        };
+        let is_bare = flag
+            .chars()
+            .all(|c| c.is_alphanumeric() || "=:/._-@,".contains(c));
+        let quoted = if is_bare {
+            flag.as_str().into()
+        } else {
+            shlex::try_quote(&flag).unwrap_or_default()
+        };
+        let mut denial = Denial::new(
+            plugin,
+            Some(spelled),
+            format!("{what}. To allow it, add: --allow {quoted}"),
+        );
         if grant == Grant::packages() {
-            denial.origins = base.registries.origins.iter().map(ToString::to_string).collect();
+            denial.origins = base
+                .registries
+                .origins
+                .iter()
+                .map(ToString::to_string)
+                .collect();
         }
         denial
     }
@@ -70,15 +99,26 @@ impl Refusals {
         if list.len() >= MAX_DENIALS || list.iter().any(|old| is_same(&old.denial, denial)) {
             return;
         }
-        list.push(Refusal { denial: denial.clone(), incidental });
+        list.push(Refusal {
+            denial: denial.clone(),
+            incidental,
+        });
         drop(list);
         self.observer.denied(denial);
     }
 
     /// Reports what another machine's sandbox has refused.
     pub fn report_from_elsewhere(&self, grant: Option<Grant>, reason: &str) {
-        let reason = self.policy.base.scrubber().scrub(&one_line(reason, 1_000)).into();
-        self.report(&Denial::new(&self.policy.plugin, grant.map(String::from), reason), None);
+        let reason = self
+            .policy
+            .base
+            .scrubber()
+            .scrub(&one_line(reason, 1_000))
+            .into();
+        self.report(
+            &Denial::new(&self.policy.plugin, grant.map(String::from), reason),
+            None,
+        );
     }
 
     /// Judges by the end of a command's output which refused connections mattered to it.
@@ -86,10 +126,19 @@ impl Refusals {
     /// A check for updates fails in silence. A download that was needed names its host, or the proxy's answer.
     pub fn weigh(&self, output: &str) {
         let output = output.to_lowercase();
-        let has_word = |wanted: &str| output.split(|c: char| !c.is_alphanumeric()).any(|word| word == wanted);
-        let is_telling = output.trim().is_empty() || has_word("403") || has_word("proxyerror") || has_word("tunnel");
+        let has_word = |wanted: &str| {
+            output
+                .split(|c: char| !c.is_alphanumeric())
+                .any(|word| word == wanted)
+        };
+        let is_telling = output.trim().is_empty()
+            || has_word("403")
+            || has_word("proxyerror")
+            || has_word("tunnel");
         for refusal in lock(&self.list).iter_mut() {
-            refusal.incidental.take_if(|host| is_telling || output.contains(&**host));
+            refusal
+                .incidental
+                .take_if(|host| is_telling || output.contains(&**host));
         }
     }
 
@@ -98,7 +147,10 @@ impl Refusals {
         let list = lock(&self.list);
         let mut refusals: Vec<_> = list.iter().collect();
         refusals.sort_by_key(|refusal| refusal.incidental.is_some());
-        refusals.into_iter().map(|refusal| refusal.denial.clone()).collect()
+        refusals
+            .into_iter()
+            .map(|refusal| refusal.denial.clone())
+            .collect()
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -132,7 +184,9 @@ impl Refusals {
     }
 
     fn has_cause(&self) -> bool {
-        lock(&self.list).iter().any(|refusal| refusal.incidental.is_none())
+        lock(&self.list)
+            .iter()
+            .any(|refusal| refusal.incidental.is_none())
     }
 }
 

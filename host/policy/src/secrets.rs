@@ -18,14 +18,21 @@ pub struct Secret {
 impl Secret {
     /// The secret of a `secret:` grant whose value is kept for the plugin, or whose variable is set.
     pub fn of(grant: &Grant, kept: &BTreeMap<String, String>) -> Option<Self> {
-        let Permission::Secret { name, rule } = &grant.0 else { return None };
+        let Permission::Secret { name, rule } = &grant.0 else {
+            return None;
+        };
         let value = kept
             .get(name)
             .cloned()
             .or_else(|| std::env::var(name).ok())
             .map(|value| value.trim().to_owned())
             .filter(|value| !value.is_empty())?;
-        Some(Self { name: name.clone(), value, stand_in: format!("tidecell-stand-in-{name}-0"), rule: rule.clone() })
+        Some(Self {
+            name: name.clone(),
+            value,
+            stand_in: format!("tidecell-stand-in-{name}-0"),
+            rule: rule.clone(),
+        })
     }
 }
 
@@ -42,17 +49,25 @@ pub struct Scrubber {
 
 impl Scrubber {
     pub fn new(secrets: &[Secret]) -> anyhow::Result<Self> {
-        Self::default().with(secrets.iter().map(|secret| (secret.value.clone(), secret.stand_in.clone())))
+        Self::default().with(
+            secrets
+                .iter()
+                .map(|secret| (secret.value.clone(), secret.stand_in.clone())),
+        )
     }
 
     /// A scrubber that also knows these values, each with its stand-in.
-    pub fn with(&self, secrets: impl IntoIterator<Item = (String, String)>) -> anyhow::Result<Self> {
+    pub fn with(
+        &self,
+        secrets: impl IntoIterator<Item = (String, String)>,
+    ) -> anyhow::Result<Self> {
         let (mut spellings, mut stand_ins) = (self.spellings.clone(), self.stand_ins.clone());
         let in_json = |text: &str| {
             let json = serde_json::Value::from(text).to_string();
             json[1..json.len() - 1].to_owned()
         };
-        let in_url = |text: &str| url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
+        let in_url =
+            |text: &str| url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
         for (value, stand_in) in secrets {
             spellings.extend([value.clone(), in_json(&value), in_url(&value)]);
             stand_ins.extend([stand_in.clone(), in_json(&stand_in), stand_in]);
@@ -62,9 +77,19 @@ impl Scrubber {
         let longest = spellings.iter().map(String::len).max().unwrap_or(0);
         let mut builder = AhoCorasick::builder();
         // The time to build the default kind grows with the square of a repetitive value's length.
-        builder.match_kind(MatchKind::LeftmostLongest).kind(Some(AhoCorasickKind::ContiguousNFA));
-        let finder = (!spellings.is_empty()).then(|| builder.build(&spellings)).transpose()?;
-        Ok(Self { finder, spellings, stand_ins, sorted, longest })
+        builder
+            .match_kind(MatchKind::LeftmostLongest)
+            .kind(Some(AhoCorasickKind::ContiguousNFA));
+        let finder = (!spellings.is_empty())
+            .then(|| builder.build(&spellings))
+            .transpose()?;
+        Ok(Self {
+            finder,
+            spellings,
+            stand_ins,
+            sorted,
+            longest,
+        })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -72,11 +97,16 @@ impl Scrubber {
     }
 
     pub fn scrub<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.finder.as_ref().map_or(text.into(), |finder| finder.replace_all(text, &self.stand_ins).into())
+        self.finder.as_ref().map_or(text.into(), |finder| {
+            finder.replace_all(text, &self.stand_ins).into()
+        })
     }
 
     pub fn scrub_bytes(&self, bytes: &[u8]) -> Vec<u8> {
-        self.finder.as_ref().map_or_else(|| bytes.into(), |finder| finder.replace_all_bytes(bytes, &self.stand_ins))
+        self.finder.as_ref().map_or_else(
+            || bytes.into(),
+            |finder| finder.replace_all_bytes(bytes, &self.stand_ins),
+        )
     }
 
     /// Scrubs the next chunk of a stream. An end that may begin a secret stays in `held`, which is the stream's last chunk.
@@ -90,8 +120,12 @@ impl Scrubber {
     }
 
     fn begins_a_secret(&self, text: &[u8]) -> bool {
-        let next = self.sorted.partition_point(|place| self.spellings[*place].as_bytes() <= text);
-        self.sorted.get(next).is_some_and(|place| self.spellings[*place].as_bytes().starts_with(text))
+        let next = self
+            .sorted
+            .partition_point(|place| self.spellings[*place].as_bytes() <= text);
+        self.sorted
+            .get(next)
+            .is_some_and(|place| self.spellings[*place].as_bytes().starts_with(text))
     }
 
     /// Holds back the same amount whatever the bytes, or a guest could try out beginnings one by one.
@@ -101,7 +135,10 @@ impl Scrubber {
         let mut cut = clean.len().saturating_sub(self.longest);
         // A client of server-sent events waits for the end of a line.
         if let Some(end) = memchr::memrchr(b'\n', &clean)
-            && !self.spellings.iter().any(|spelling| spelling.contains('\n'))
+            && !self
+                .spellings
+                .iter()
+                .any(|spelling| spelling.contains('\n'))
         {
             cut = cut.max(end + 1);
         }
@@ -116,11 +153,21 @@ mod tests {
 
     #[test]
     fn a_guest_gets_whole_lines_at_once_unless_a_secret_spans_lines() {
-        let scrubber = |secret: &str| Scrubber::default().with([(secret.to_owned(), "[K]".to_owned())]).unwrap();
+        let scrubber = |secret: &str| {
+            Scrubber::default()
+                .with([(secret.to_owned(), "[K]".to_owned())])
+                .unwrap()
+        };
         let mut held = Vec::new();
-        assert_eq!(scrubber("precious").scrub_chunk_for_guest(&mut held, b"data: precious\n\nprec"), b"data: [K]\n\n");
+        assert_eq!(
+            scrubber("precious").scrub_chunk_for_guest(&mut held, b"data: precious\n\nprec"),
+            b"data: [K]\n\n"
+        );
         assert_eq!(held, b"prec");
-        assert_eq!(scrubber("top\nbottom").scrub_chunk_for_guest(&mut Vec::new(), b"top\n"), b"");
+        assert_eq!(
+            scrubber("top\nbottom").scrub_chunk_for_guest(&mut Vec::new(), b"top\n"),
+            b""
+        );
     }
 
     #[test]
@@ -135,10 +182,16 @@ mod tests {
         let stream = br#"ab/ab/ab"c, ab/ab\"c, ab%2Fab%22c, ab/"#;
         for size in 1..stream.len() {
             let mut held = Vec::new();
-            let mut seen: Vec<u8> =
-                stream.chunks(size).flat_map(|chunk| scrubber.scrub_chunk(&mut held, chunk)).collect();
+            let mut seen: Vec<u8> = stream
+                .chunks(size)
+                .flat_map(|chunk| scrubber.scrub_chunk(&mut held, chunk))
+                .collect();
             seen.extend(held);
-            assert_eq!(String::from_utf8(seen).unwrap(), "ab/[K], [K], [K], ab/", "chunks of {size}");
+            assert_eq!(
+                String::from_utf8(seen).unwrap(),
+                "ab/[K], [K], [K], ab/",
+                "chunks of {size}"
+            );
         }
     }
 }

@@ -23,9 +23,19 @@ pub(super) struct Stamp {
 impl Stamp {
     /// `None` if it is so new that another change could get the same time.
     pub fn of(file: &Metadata) -> Option<Self> {
-        let changed = Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec().try_into().ok()?);
-        let tick = if file.ctime_nsec() == 0 { Duration::from_secs(2) } else { Duration::from_millis(20) };
-        (changed + tick < SystemTime::UNIX_EPOCH.elapsed().ok()?).then_some(Self { inode: file.ino(), changed })
+        let changed = Duration::new(
+            file.ctime().try_into().ok()?,
+            file.ctime_nsec().try_into().ok()?,
+        );
+        let tick = if file.ctime_nsec() == 0 {
+            Duration::from_secs(2)
+        } else {
+            Duration::from_millis(20)
+        };
+        (changed + tick < SystemTime::UNIX_EPOCH.elapsed().ok()?).then_some(Self {
+            inode: file.ino(),
+            changed,
+        })
     }
 }
 
@@ -50,7 +60,13 @@ struct Listing {
 
 impl Survey {
     pub fn new(wants: fn(&Path) -> bool, enters: fn(&Path) -> bool) -> Self {
-        Self { wants, enters, listings: HashMap::new(), listed: 0, closed: Vec::new() }
+        Self {
+            wants,
+            enters,
+            listings: HashMap::new(),
+            listed: 0,
+            closed: Vec::new(),
+        }
     }
 
     /// It follows no link.
@@ -62,7 +78,9 @@ impl Survey {
         let mut found = Vec::new();
         let mut left = roots.to_vec();
         while let Some(folder) = left.pop() {
-            let Some(metadata) = folder.symlink_metadata().ok().filter(Metadata::is_dir) else { continue };
+            let Some(metadata) = folder.symlink_metadata().ok().filter(Metadata::is_dir) else {
+                continue;
+            };
             let stamp = Stamp::of(&metadata);
             let known = earlier.remove(folder.as_os_str());
             let unchanged = known.filter(|listing| stamp.is_some() && listing.stamp == stamp);
@@ -76,7 +94,9 @@ impl Survey {
 
     /// A first look, which starts from the listings that an earlier run has left in `cache`.
     pub(super) fn look_with_cache(&mut self, root: &Path, cache: &Path) -> Vec<PathBuf> {
-        let stored = std::fs::read(cache).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok());
+        let stored = std::fs::read(cache)
+            .ok()
+            .and_then(|bytes| postcard::from_bytes(&bytes).ok());
         self.listings = stored.unwrap_or_default();
         let found = self.look(&[root.into()]);
         if self.listed >= WORTH_STORING
@@ -95,7 +115,10 @@ impl Survey {
             self.closed.push(folder.into());
             return Listing::default();
         };
-        let mut listing = Listing { stamp, ..Listing::default() };
+        let mut listing = Listing {
+            stamp,
+            ..Listing::default()
+        };
         for entry in entries.flatten() {
             let name = entry.file_name();
             let path = folder.join(&name);
@@ -111,5 +134,8 @@ impl Survey {
 
 /// `root` and all that lies below it, with the type of each. It follows no link.
 pub fn walk(root: &Path) -> impl Iterator<Item = ignore::DirEntry> + use<> {
-    ignore::WalkBuilder::new(root).standard_filters(false).build().flatten()
+    ignore::WalkBuilder::new(root)
+        .standard_filters(false)
+        .build()
+        .flatten()
 }

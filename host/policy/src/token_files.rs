@@ -24,13 +24,25 @@ pub(super) struct TokenFiles {
 impl TokenFiles {
     /// Of a folder that tools cannot use, such as the user's home, only the top is searched.
     pub fn new(root: &Path, home: &Home, is_grantable: bool) -> Arc<Self> {
-        let enters = if is_grantable { may_hold_tokens } else { |_: &Path| false };
+        let enters = if is_grantable {
+            may_hold_tokens
+        } else {
+            |_: &Path| false
+        };
         let survey = Mutex::new(Survey::new(|path| private_file(path).is_some(), enters));
         // Another version may look for other names.
-        let digest =
-            Sha256::new_with_prefix(env!("CARGO_PKG_VERSION")).chain_update(root.as_os_str().as_encoded_bytes());
-        let cache = home.cache().join("surveys").join(format!("{:.32x}", digest.finalize()));
-        let files = Arc::new(Self { root: root.into(), survey, cache, at_start: OnceLock::new() });
+        let digest = Sha256::new_with_prefix(env!("CARGO_PKG_VERSION"))
+            .chain_update(root.as_os_str().as_encoded_bytes());
+        let cache = home
+            .cache()
+            .join("surveys")
+            .join(format!("{:.32x}", digest.finalize()));
+        let files = Arc::new(Self {
+            root: root.into(),
+            survey,
+            cache,
+            at_start: OnceLock::new(),
+        });
         // That takes long in a large project, so it runs beside the rest of the start.
         let own = files.clone();
         let _ = std::thread::Builder::new().spawn(move || own.at_start().len());
@@ -39,7 +51,8 @@ impl TokenFiles {
 
     /// It waits until the whole project has been searched once.
     pub fn at_start(&self) -> &[PathBuf] {
-        self.at_start.get_or_init(|| lock(&self.survey).look_with_cache(&self.root, &self.cache))
+        self.at_start
+            .get_or_init(|| lock(&self.survey).look_with_cache(&self.root, &self.cache))
     }
 
     pub fn now(&self) -> Vec<PathBuf> {

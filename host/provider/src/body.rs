@@ -30,8 +30,13 @@ impl From<reqwest::Error> for ReadError {
 }
 
 /// The result of one step of an exchange, unless the server is silent for `idle`.
-pub(super) async fn within<T>(idle: Duration, step: impl Future<Output = reqwest::Result<T>>) -> Result<T, ReadError> {
-    Ok(clock::timeout(idle, step).await.ok_or(ReadError::Silent)??)
+pub(super) async fn within<T>(
+    idle: Duration,
+    step: impl Future<Output = reqwest::Result<T>>,
+) -> Result<T, ReadError> {
+    Ok(clock::timeout(idle, step)
+        .await
+        .ok_or(ReadError::Silent)??)
 }
 
 /// As much of an error's body as arrives, and is worth reading.
@@ -52,7 +57,9 @@ pub(super) fn events(
     pending: &AtomicUsize,
 ) -> impl Stream<Item = Result<String, ReadError>> {
     let chunks = stream::try_unfold((response, 0), move |(mut response, total)| async move {
-        let Some(chunk): Option<Bytes> = within(idle, response.chunk()).await? else { return Ok(None) };
+        let Some(chunk): Option<Bytes> = within(idle, response.chunk()).await? else {
+            return Ok(None);
+        };
         let total = total + chunk.len();
         if total > MAX_STREAM_BYTES {
             return Err(ReadError::TooLarge("the response", MAX_STREAM_BYTES >> 20));

@@ -23,7 +23,11 @@ pub struct ModelSettings {
 
 impl ModelSettings {
     pub(super) fn model(&self, name: &str) -> Model {
-        Model { context_window: self.context_window, prices: self.prices, ..Model::new(name) }
+        Model {
+            context_window: self.context_window,
+            prices: self.prices,
+            ..Model::new(name)
+        }
     }
 
     /// With `other` where this says nothing.
@@ -48,7 +52,9 @@ pub fn listed_models() -> impl Iterator<Item = &'static str> {
 }
 
 pub(super) fn listed(model: &str) -> Result<ModelSettings> {
-    let Some(line) = LINES.lines().find(|line| name_of(line) == model) else { return Ok(ModelSettings::default()) };
+    let Some(line) = LINES.lines().find(|line| name_of(line) == model) else {
+        return Ok(ModelSettings::default());
+    };
     let mut fields: Map<String, Value> = serde_json::from_str(line)?;
     fields.remove("name");
     Ok(serde_json::from_value(fields.into())?)

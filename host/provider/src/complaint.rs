@@ -15,20 +15,35 @@ impl Complaint {
     pub fn of(body: &Value) -> Self {
         // Gemini's comes in a list.
         let body = body.get(0).unwrap_or(body);
-        let error = body.get("error").filter(|error| !error.is_null()).unwrap_or(body);
-        let said = [&error["message"], &error["detail"], &body["message"]].into_iter().find(|said| !said.is_null());
+        let error = body
+            .get("error")
+            .filter(|error| !error.is_null())
+            .unwrap_or(body);
+        let said = [&error["message"], &error["detail"], &body["message"]]
+            .into_iter()
+            .find(|said| !said.is_null());
         let said = said.unwrap_or(error);
-        let mut message = one_line(&said.as_str().map_or_else(|| said.to_string(), String::from), 500);
-        let mut codes = ["type", "code", "status"].map(|key| error[key].as_str().unwrap_or_default()).join(" ");
+        let mut message = one_line(
+            &said.as_str().map_or_else(|| said.to_string(), String::from),
+            500,
+        );
+        let mut codes = ["type", "code", "status"]
+            .map(|key| error[key].as_str().unwrap_or_default())
+            .join(" ");
         // OpenRouter wraps the error of the provider behind it.
         let raw = &error["metadata"]["raw"];
         if !raw.is_null() {
-            let parsed = raw.as_str().and_then(|json| serde_json::from_str(json).ok());
+            let parsed = raw
+                .as_str()
+                .and_then(|json| serde_json::from_str(json).ok());
             let inner = Self::of(parsed.as_ref().unwrap_or(raw));
             message = format!("{message}: {}", inner.message);
             codes += &format!(" {}", inner.words);
         }
-        Self { words: format!("{message} {codes}").to_lowercase(), message }
+        Self {
+            words: format!("{message} {codes}").to_lowercase(),
+            message,
+        }
     }
 
     fn mentions(&self, signs: &[&str]) -> bool {
@@ -40,7 +55,14 @@ impl Complaint {
     pub fn is_overflow(&self, is_server_fault: bool) -> bool {
         let names_input = self.mentions(&["context", "prompt"])
             || (!is_server_fault
-                && self.mentions(&["input", "token", "message", "length", "request too large", "request_too_large"]));
+                && self.mentions(&[
+                    "input",
+                    "token",
+                    "message",
+                    "length",
+                    "request too large",
+                    "request_too_large",
+                ]));
         let names_excess = self.mentions(&[
             "too long",
             "too large",
@@ -56,15 +78,32 @@ impl Complaint {
             "range of input length",
             "while limit is",
         ]);
-        let names_output = self.mentions(&["max_tokens", "max_output", "max_completion", "output tokens"]);
-        let is_other =
-            self.mentions(&["deadline", "timeout", "timed out", "retries", "string too long", "array too long"])
-                || (names_output && !self.mentions(&["context"]));
+        let names_output = self.mentions(&[
+            "max_tokens",
+            "max_output",
+            "max_completion",
+            "output tokens",
+        ]);
+        let is_other = self.mentions(&[
+            "deadline",
+            "timeout",
+            "timed out",
+            "retries",
+            "string too long",
+            "array too long",
+        ]) || (names_output && !self.mentions(&["context"]));
         names_input && names_excess && !is_other
     }
 
     pub fn is_rate_limit(&self) -> bool {
-        self.mentions(&["rate_limit", "rate limit", "per minute", "per day", "throttl", "resource_exhausted"])
+        self.mentions(&[
+            "rate_limit",
+            "rate limit",
+            "per minute",
+            "per day",
+            "throttl",
+            "resource_exhausted",
+        ])
     }
 
     /// These come with any status, 429 too, and waiting does not help.
@@ -122,7 +161,8 @@ impl Complaint {
             "decode",
             "process image",
         ]);
-        self.mentions(&["_image", "image_"]) || (objects && self.mentions(&["image", "multimodal", "support vision"]))
+        self.mentions(&["_image", "image_"])
+            || (objects && self.mentions(&["image", "multimodal", "support vision"]))
     }
 
     pub fn is_bad_request(&self) -> bool {

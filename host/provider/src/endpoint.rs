@@ -42,12 +42,17 @@ impl Endpoint {
         base_url: Option<&str>,
         credentials: Option<&Credentials>,
     ) -> Result<Self> {
-        let (api, own_url) = (settings.api.unwrap_or(vendor.api), base_url.or(settings.base_url.as_deref()));
+        let (api, own_url) = (
+            settings.api.unwrap_or(vendor.api),
+            base_url.or(settings.base_url.as_deref()),
+        );
         let url = route(name, api, own_url.or(vendor.base_url))?;
         let access = find_access(name, vendor, settings, credentials)?;
         match &access {
             Access::Open { .. } if own_url.is_some() || !vendor.needs_key => {}
-            Access::Open { .. } if vendor.signs_in() => bail!("you are not signed in. Run `tidecell login {name}`"),
+            Access::Open { .. } if vendor.signs_in() => {
+                bail!("you are not signed in. Run `tidecell login {name}`")
+            }
             Access::Open { variable } => bail!(
                 "{variable} is not set. Export your {name} key in it, run `tidecell login {name}`, \
                  or try `--model script/tour`, which needs none"
@@ -56,25 +61,50 @@ impl Endpoint {
                 drop(secret(key).with_context(|| format!("{variable} does not hold a valid key"))?)
             }
             Access::SignIn(_) if !is_secure(&url) => {
-                bail!(UsageError::new("a sign-in's token is sent only over HTTPS. Give another --base-url, or none"))
+                bail!(UsageError::new(
+                    "a sign-in's token is sent only over HTTPS. Give another --base-url, or none"
+                ))
             }
             Access::Stored(_) | Access::SignIn(_) => {}
         }
         let mut own_headers = HeaderMap::new();
         for (header, value) in &settings.headers {
-            let invalid =
-                || format!("`{}` under [providers.{name}.headers] is not a valid header", header.escape_debug());
-            own_headers
-                .insert(header.parse::<HeaderName>().with_context(invalid)?, secret(value).with_context(invalid)?);
+            let invalid = || {
+                format!(
+                    "`{}` under [providers.{name}.headers] is not a valid header",
+                    header.escape_debug()
+                )
+            };
+            own_headers.insert(
+                header.parse::<HeaderName>().with_context(invalid)?,
+                secret(value).with_context(invalid)?,
+            );
         }
-        let idle = Duration::from_secs(settings.idle_timeout_seconds.map_or(IDLE_TIMEOUT_SECONDS, u32::from).into());
+        let idle = Duration::from_secs(
+            settings
+                .idle_timeout_seconds
+                .map_or(IDLE_TIMEOUT_SECONDS, u32::from)
+                .into(),
+        );
         let client = tidecell_http::client_for(&url).build()?;
-        Ok(Self { name: name.into(), vendor, api, url, idle, client, access, own_headers })
+        Ok(Self {
+            name: name.into(),
+            vendor,
+            api,
+            url,
+            idle,
+            client,
+            access,
+            own_headers,
+        })
     }
 
     pub fn headers(&self, key: Option<&str>, session: &str) -> Result<HeaderMap> {
         let mut headers = HeaderMap::new();
-        headers.insert(header::USER_AGENT, format!("tidecell/{}", tidecell_core::VERSION).parse()?);
+        headers.insert(
+            header::USER_AGENT,
+            format!("tidecell/{}", tidecell_core::VERSION).parse()?,
+        );
         if self.api == Api::Messages {
             headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
         }
@@ -94,7 +124,10 @@ impl Endpoint {
 
     /// Servers quote a key that they refuse. One too short to be real would match ordinary words.
     pub fn hide_keys(&self, mut message: String, key: Option<&str>) -> String {
-        let values = self.own_headers.values().filter_map(|value| value.to_str().ok()?.rsplit(' ').next());
+        let values = self
+            .own_headers
+            .values()
+            .filter_map(|value| value.to_str().ok()?.rsplit(' ').next());
         for key in key.into_iter().chain(values).filter(|key| key.len() >= 8) {
             message = message.replace(key, "[key]");
         }
@@ -103,15 +136,28 @@ impl Endpoint {
 
     pub fn remedy_for_refused_key(&self) -> String {
         match &self.access {
-            Access::Open { variable } | Access::Variable { variable, .. } => format!("Check the key in {variable}"),
-            Access::Stored(_) | Access::SignIn(_) => format!("Run `tidecell login {}` again", self.name),
+            Access::Open { variable } | Access::Variable { variable, .. } => {
+                format!("Check the key in {variable}")
+            }
+            Access::Stored(_) | Access::SignIn(_) => {
+                format!("Run `tidecell login {}` again", self.name)
+            }
         }
     }
 }
 
-fn find_access(name: &str, vendor: &Vendor, settings: &VendorSettings, stored: Option<&Credentials>) -> Result<Access> {
+fn find_access(
+    name: &str,
+    vendor: &Vendor,
+    settings: &VendorSettings,
+    stored: Option<&Credentials>,
+) -> Result<Access> {
     let variable = settings.key_variable(name);
-    if let Some(key) = std::env::var(&variable).ok().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty()) {
+    if let Some(key) = std::env::var(&variable)
+        .ok()
+        .map(|key| key.trim().to_owned())
+        .filter(|key| !key.is_empty())
+    {
         return Ok(Access::Variable { variable, key });
     }
     Ok(match stored {
@@ -134,9 +180,14 @@ fn route(name: &str, api: Api, base: Option<&str>) -> Result<Url, UsageError> {
         "azure" => "as in --base-url https://RESOURCE.openai.azure.com/openai/v1",
         _ => "as in --base-url http://127.0.0.1:8080/v1",
     };
-    let base = base.ok_or_else(|| UsageError::new(format!("{name}/ needs the server's URL, {example}")))?;
-    let url = Url::parse(base).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let mut url = url.ok_or_else(|| UsageError::new(format!("`{base}` is not an HTTP URL. Write it {example}")))?;
+    let base =
+        base.ok_or_else(|| UsageError::new(format!("{name}/ needs the server's URL, {example}")))?;
+    let url = Url::parse(base)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"));
+    let mut url = url.ok_or_else(|| {
+        UsageError::new(format!("`{base}` is not an HTTP URL. Write it {example}"))
+    })?;
     let route = match api {
         Api::Responses => "responses",
         Api::Messages => "messages",

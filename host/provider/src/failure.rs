@@ -17,17 +17,35 @@ pub(super) struct Failure {
 
 impl From<ProviderError> for Failure {
     fn from(error: ProviderError) -> Self {
-        Self { error, complaint: None }
+        Self {
+            error,
+            complaint: None,
+        }
     }
 }
 
 pub(super) fn from_status(status: StatusCode, headers: &HeaderMap, body: &str) -> Failure {
-    let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).map(str::trim);
-    let seconds = |text: &str, scale: f64| Duration::try_from_secs_f64(text.parse::<f64>().ok()? * scale).ok();
-    let until =
-        |text: &str| Some(httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).unwrap_or_default());
-    let retry_after = (header("retry-after-ms").and_then(|text| seconds(text, 1e-3)))
-        .or_else(|| header("retry-after").and_then(|text| seconds(text, 1.0).or_else(|| until(text))));
+    let header = |name| {
+        headers
+            .get(name)
+            .and_then(|value| value.to_str().ok())
+            .map(str::trim)
+    };
+    let seconds = |text: &str, scale: f64| {
+        Duration::try_from_secs_f64(text.parse::<f64>().ok()? * scale).ok()
+    };
+    let until = |text: &str| {
+        Some(
+            httpdate::parse_http_date(text)
+                .ok()?
+                .duration_since(SystemTime::now())
+                .unwrap_or_default(),
+        )
+    };
+    let retry_after =
+        (header("retry-after-ms").and_then(|text| seconds(text, 1e-3))).or_else(|| {
+            header("retry-after").and_then(|text| seconds(text, 1.0).or_else(|| until(text)))
+        });
     if let Some(location) = header("location").filter(|_| status.is_redirection()) {
         let (code, location) = (status.as_u16(), text::one_line(location, 200));
         return ProviderError::fatal(format!(
@@ -45,23 +63,45 @@ pub(super) fn from_status(status: StatusCode, headers: &HeaderMap, body: &str) -
 
 /// An error inside a stream that began well.
 pub(super) fn from_event(error: &Value) -> Failure {
-    classify(error["code"].as_u64().and_then(|code| code.try_into().ok()), error, None, None)
+    classify(
+        error["code"].as_u64().and_then(|code| code.try_into().ok()),
+        error,
+        None,
+        None,
+    )
 }
 
 /// A safety filter ended the response.
 pub(super) fn filtered(details: &str) -> Failure {
     let details = text::one_line(details, 300);
-    let message = format!("a safety filter stopped the response ({details}). Reword the request, or use another model");
-    ProviderError { kind: FailureKind::Filtered, message }.into()
+    let message = format!(
+        "a safety filter stopped the response ({details}). Reword the request, or use another model"
+    );
+    ProviderError {
+        kind: FailureKind::Filtered,
+        message,
+    }
+    .into()
 }
 
 /// The model wrote something that the server could not use. Another try is another sample.
 pub(super) fn bad_generation(reason: &str) -> Failure {
-    ProviderError::transient(format!("the model's response was unusable ({})", text::one_line(reason, 100)), None)
-        .into()
+    ProviderError::transient(
+        format!(
+            "the model's response was unusable ({})",
+            text::one_line(reason, 100)
+        ),
+        None,
+    )
+    .into()
 }
 
-fn classify(status: Option<u16>, error: &Value, advice: Option<bool>, retry_after: Option<Duration>) -> Failure {
+fn classify(
+    status: Option<u16>,
+    error: &Value,
+    advice: Option<bool>,
+    retry_after: Option<Duration>,
+) -> Failure {
     let complaint = Complaint::of(error);
     let said = complaint.message.trim_end_matches('.');
     let message = match status {
@@ -72,31 +112,49 @@ fn classify(status: Option<u16>, error: &Value, advice: Option<bool>, retry_afte
     let is_rate_limit = status == Some(429) || complaint.is_rate_limit();
     let is_passing = match status {
         Some(status) => {
-            matches!(status, 408 | 409 | 500..) || is_rate_limit || (status == 402 && retry_after.is_some())
+            matches!(status, 408 | 409 | 500..)
+                || is_rate_limit
+                || (status == 402 && retry_after.is_some())
         }
         None => !complaint.is_bad_request(),
     };
     let with_remedy = |remedy: &str| format!("{message}. {remedy}");
     let (kind, message) = match status {
-        _ if complaint.is_plan_limit() => (FailureKind::Fatal, with_remedy("See https://chatgpt.com/settings/usage")),
+        _ if complaint.is_plan_limit() => (
+            FailureKind::Fatal,
+            with_remedy("See https://chatgpt.com/settings/usage"),
+        ),
         Some(402) if is_passing => (FailureKind::Transient { retry_after }, message),
-        _ if status == Some(402) || complaint.is_no_credit() => {
-            (FailureKind::Fatal, with_remedy("Check the account's credit and spending limits"))
+        _ if status == Some(402) || complaint.is_no_credit() => (
+            FailureKind::Fatal,
+            with_remedy("Check the account's credit and spending limits"),
+        ),
+        _ if complaint.is_filter() => (
+            FailureKind::Filtered,
+            with_remedy("Reword the request, or use another model"),
+        ),
+        _ if matches!(status, Some(401 | 403)) || complaint.is_no_entry() => {
+            (FailureKind::KeyRefused, message)
         }
-        _ if complaint.is_filter() => (FailureKind::Filtered, with_remedy("Reword the request, or use another model")),
-        _ if matches!(status, Some(401 | 403)) || complaint.is_no_entry() => (FailureKind::KeyRefused, message),
         _ if complaint.is_bad_generation() => (FailureKind::Transient { retry_after }, message),
         _ if !is_rate_limit && complaint.is_about_image() => (FailureKind::Rejected, message),
-        _ if !is_rate_limit && (status == Some(413) || complaint.is_overflow(status >= Some(500))) => {
+        _ if !is_rate_limit
+            && (status == Some(413) || complaint.is_overflow(status >= Some(500))) =>
+        {
             (FailureKind::Overflow, message)
         }
         _ if advice.unwrap_or(is_passing) => (FailureKind::Transient { retry_after }, message),
         Some(200..400 | 404 | 405) => (
             FailureKind::Fatal,
-            with_remedy("Check the model's name, and that --base-url includes the version, as in /v1"),
+            with_remedy(
+                "Check the model's name, and that --base-url includes the version, as in /v1",
+            ),
         ),
         None | Some(400 | 415 | 422) => (FailureKind::Rejected, message),
         Some(_) => (FailureKind::Fatal, message),
     };
-    Failure { error: ProviderError { kind, message }, complaint: Some(complaint) }
+    Failure {
+        error: ProviderError { kind, message },
+        complaint: Some(complaint),
+    }
 }

@@ -14,7 +14,11 @@ pub trait Provider: Send + Sync {
     fn model(&self) -> Model;
 
     /// Answers one request. The agent does the retrying, and cancels by dropping the future.
-    async fn respond(&self, request: &Request, stream: &TextStream) -> Result<Response, ProviderError>;
+    async fn respond(
+        &self,
+        request: &Request,
+        stream: &TextStream,
+    ) -> Result<Response, ProviderError>;
 }
 
 /// Shows a response's text to the user while it is being written.
@@ -30,12 +34,20 @@ type Show = Box<dyn Fn(&str) + Send + Sync>;
 impl TextStream {
     /// A stream that hands each piece of text to `show`.
     pub fn new(show: impl Fn(&str) + Send + Sync + 'static) -> Self {
-        Self { show: Box::new(show), reason: Box::new(|_| {}), warn: Box::new(|_| {}), has_shown: false.into() }
+        Self {
+            show: Box::new(show),
+            reason: Box::new(|_| {}),
+            warn: Box::new(|_| {}),
+            has_shown: false.into(),
+        }
     }
 
     #[doc(hidden)]
     pub fn with_reasoning(self, reason: impl Fn(&str) + Send + Sync + 'static) -> Self {
-        Self { reason: Box::new(reason), ..self }
+        Self {
+            reason: Box::new(reason),
+            ..self
+        }
     }
 
     /// Shows a piece of the model's reasoning, or of a summary of it.
@@ -47,7 +59,10 @@ impl TextStream {
 
     #[doc(hidden)]
     pub fn with_warnings(self, warn: impl Fn(&str) + Send + Sync + 'static) -> Self {
-        Self { warn: Box::new(warn), ..self }
+        Self {
+            warn: Box::new(warn),
+            ..self
+        }
     }
 
     /// Tells the user that something is amiss, and that the request goes on.

@@ -37,20 +37,36 @@ pub fn connect(
     models: &BTreeMap<String, ModelSettings>,
     credentials: Option<&Credentials>,
 ) -> Result<Arc<dyn Provider>> {
-    let (provider, name) = model.split_once('/').filter(|(_, name)| !name.is_empty()).unwrap_or_default();
+    let (provider, name) = model
+        .split_once('/')
+        .filter(|(_, name)| !name.is_empty())
+        .unwrap_or_default();
     let own = catalogue::configured(model, models);
     if provider == "script" {
         return Ok(Arc::new(script::Script::load(name, own.model(model))?));
     }
-    let vendor = Vendor::named(provider).or(providers.get(provider).map(|_| &vendor::UNKNOWN)).ok_or_else(|| {
-        let defined = providers.keys().map(String::as_str).filter(|name| Vendor::named(name).is_none());
-        let names: Vec<_> = VENDORS.iter().map(Vendor::name).chain(defined).collect();
-        let names = names.join(", ");
-        UsageError::new(format!("`{model}` is not a model. Write PROVIDER/NAME, with one of {names} or script"))
-    })?;
+    let vendor = Vendor::named(provider)
+        .or(providers.get(provider).map(|_| &vendor::UNKNOWN))
+        .ok_or_else(|| {
+            let defined = providers
+                .keys()
+                .map(String::as_str)
+                .filter(|name| Vendor::named(name).is_none());
+            let names: Vec<_> = VENDORS.iter().map(Vendor::name).chain(defined).collect();
+            let names = names.join(", ");
+            UsageError::new(format!(
+                "`{model}` is not a model. Write PROVIDER/NAME, with one of {names} or script"
+            ))
+        })?;
     let settings = providers.get(provider).cloned().unwrap_or_default();
     let endpoint = endpoint::Endpoint::new(provider, vendor, &settings, base_url, credentials)?;
-    Ok(Arc::new(remote::Remote::new(endpoint, name, &settings, own, base_url.is_some())?))
+    Ok(Arc::new(remote::Remote::new(
+        endpoint,
+        name,
+        &settings,
+        own,
+        base_url.is_some(),
+    )?))
 }
 
 #[cfg(test)]

@@ -24,7 +24,11 @@ pub(super) fn encode(request: &Request, target: &Target) -> Value {
         // The second mark sits where the last request ended, as the cache looks back only 20 blocks.
         mark_last_user_messages(&mut messages, 2, request);
         // This one keeps alive what the next clearing will leave as it is.
-        mark_last_user_messages(messages.get_mut(..request.settled).unwrap_or_default(), 1, request);
+        mark_last_user_messages(
+            messages.get_mut(..request.settled).unwrap_or_default(),
+            1,
+            request,
+        );
     }
 
     let max_tokens = target.max_output.unwrap_or(MODEST_MAX_TOKENS);
@@ -35,8 +39,7 @@ pub(super) fn encode(request: &Request, target: &Target) -> Value {
     body["messages"] = messages.into();
     match request.effort() {
         Some(effort) if target.takes_budget => {
-            body["thinking"] =
-                json!({ "type": "enabled", "budget_tokens": thinking_budget(effort).min(max_tokens / 8 * 7) });
+            body["thinking"] = json!({ "type": "enabled", "budget_tokens": thinking_budget(effort).min(max_tokens / 8 * 7) });
         }
         Some(_) => {
             body["thinking"] = json!({ "type": "adaptive" });
@@ -51,8 +54,16 @@ pub(super) fn encode(request: &Request, target: &Target) -> Value {
 }
 
 fn mark_last_user_messages(messages: &mut [Value], count: usize, request: &Request) {
-    for message in messages.iter_mut().rev().filter(|message| message["role"] == "user").take(count) {
-        if let Some(block) = message["content"].as_array_mut().and_then(|blocks| blocks.last_mut()) {
+    for message in messages
+        .iter_mut()
+        .rev()
+        .filter(|message| message["role"] == "user")
+        .take(count)
+    {
+        if let Some(block) = message["content"]
+            .as_array_mut()
+            .and_then(|blocks| blocks.last_mut())
+        {
             block["cache_control"] = cache_mark(request);
         }
     }
@@ -92,7 +103,16 @@ fn encode_block(block: &Block) -> Vec<Value> {
         Block::Late { content, .. } | Block::Attached { content } => {
             return content.iter().map(encode_content).collect();
         }
-        Block::Result { call, status, content } | Block::Update { call, status, content } => (call, status, content),
+        Block::Result {
+            call,
+            status,
+            content,
+        }
+        | Block::Update {
+            call,
+            status,
+            content,
+        } => (call, status, content),
     };
     let content = match &content[..] {
         [Content::Text { text }] => Value::from(&**text),
@@ -130,8 +150,13 @@ pub(super) struct Assembler {
 impl Assembler {
     /// Later counts replace earlier ones.
     fn count(&mut self, usage: &Value) {
-        let counts = usage.as_object().into_iter().flatten().filter(|(_, count)| !count.is_null());
-        self.usage.extend(counts.map(|(key, count)| (key.clone(), count.clone())));
+        let counts = usage
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, count)| !count.is_null());
+        self.usage
+            .extend(counts.map(|(key, count)| (key.clone(), count.clone())));
     }
 
     fn extend_block(&mut self, index: &Value, delta: &Value, stream: &TextStream) {
@@ -144,7 +169,11 @@ impl Assembler {
         };
         stream.push(string(&delta["text"]));
         stream.push_reasoning(string(&delta["thinking"]));
-        if let Some((_, block)) = self.blocks.iter_mut().rfind(|(own, _)| own == index || index.is_null()) {
+        if let Some((_, block)) = self
+            .blocks
+            .iter_mut()
+            .rfind(|(own, _)| own == index || index.is_null())
+        {
             append(block, key, string(&delta[key]));
         }
     }
@@ -153,9 +182,15 @@ impl Assembler {
 fn check_stop_reason(reason: &str, details: &Value) -> Result<(), Failure> {
     match reason {
         "refusal" => {
-            let known = [string(&details["category"]), string(&details["explanation"])];
-            let parts: Vec<_> =
-                ["the model declined"].into_iter().chain(known).filter(|part| !part.is_empty()).collect();
+            let known = [
+                string(&details["category"]),
+                string(&details["explanation"]),
+            ];
+            let parts: Vec<_> = ["the model declined"]
+                .into_iter()
+                .chain(known)
+                .filter(|part| !part.is_empty())
+                .collect();
             Err(failure::filtered(&parts.join(": ")))
         }
         "model_context_window_exceeded" => {
@@ -172,8 +207,13 @@ impl Decoder for Assembler {
             "message_start" => self.count(&event["message"]["usage"]),
             "content_block_start" => {
                 stream.push(string(&event["content_block"]["text"]));
-                self.blocks
-                    .push((event["index"].clone(), event["content_block"].as_object().cloned().unwrap_or_default()));
+                self.blocks.push((
+                    event["index"].clone(),
+                    event["content_block"]
+                        .as_object()
+                        .cloned()
+                        .unwrap_or_default(),
+                ));
             }
             "content_block_delta" => self.extend_block(&event["index"], &event["delta"], stream),
             "message_delta" => {
@@ -196,22 +236,34 @@ impl Decoder for Assembler {
                     "" if block["input"].is_object() => block["input"].to_string(),
                     streamed => streamed.into(),
                 };
-                Part::Call(Call::new(string(&block["id"]), string(&block["name"]), arguments))
+                Part::Call(Call::new(
+                    string(&block["id"]),
+                    string(&block["name"]),
+                    arguments,
+                ))
             }
             _ => Part::replay(block),
         };
         let counts = Value::Object(std::mem::take(&mut self.usage));
-        let (cached, cache_write) =
-            (count(&counts["cache_read_input_tokens"]), count(&counts["cache_creation_input_tokens"]));
+        let (cached, cache_write) = (
+            count(&counts["cache_read_input_tokens"]),
+            count(&counts["cache_creation_input_tokens"]),
+        );
         let usage = Usage {
-            input: count(&counts["input_tokens"]).saturating_add(cached).saturating_add(cache_write),
+            input: count(&counts["input_tokens"])
+                .saturating_add(cached)
+                .saturating_add(cache_write),
             cached,
             cache_write,
             output: count(&counts["output_tokens"]),
             reasoning: count(&counts["output_tokens_details"]["thinking_tokens"]),
         };
         self.is_complete.then(|| Response {
-            parts: self.blocks.drain(..).map(|(_, block)| part(block.into())).collect(),
+            parts: self
+                .blocks
+                .drain(..)
+                .map(|(_, block)| part(block.into()))
+                .collect(),
             usage,
             cut_off: self.stop_reason == "max_tokens",
             cost: None,

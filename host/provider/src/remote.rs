@@ -43,7 +43,11 @@ impl Remote {
         own: ModelSettings,
         has_own_url: bool,
     ) -> Result<Self> {
-        let (vendor, api, full_name) = (endpoint.vendor, endpoint.api, format!("{}/{name}", endpoint.name));
+        let (vendor, api, full_name) = (
+            endpoint.vendor,
+            endpoint.api,
+            format!("{}/{name}", endpoint.name),
+        );
         ensure!(
             !settings.native_async || api != Api::Chat,
             "{} has no async mode of its own. Remove `native_async` from its table in the config file",
@@ -51,26 +55,37 @@ impl Remote {
         );
         let listed = match vendor.dialect {
             // A plan is not paid by the token.
-            Dialect::ChatGpt => ModelSettings { prices: None, ..catalogue::listed(&format!("openai/{name}"))? },
+            Dialect::ChatGpt => ModelSettings {
+                prices: None,
+                ..catalogue::listed(&format!("openai/{name}"))?
+            },
             _ => catalogue::listed(&full_name)?,
         };
         let facts = own.clone().or(listed);
         let target = Target::new(name, vendor, api, &facts, &own);
         let cache = match vendor.dialect {
-            _ if api == Api::Messages || target.caches_on_request() => Cache::OnRequest(settings.cache_life),
+            _ if api == Api::Messages || target.caches_on_request() => {
+                Cache::OnRequest(settings.cache_life)
+            }
             Dialect::OpenAi | Dialect::Azure | Dialect::ChatGpt => Cache::Lasts(OPENAI_CACHE_LIFE),
             _ => Cache::Unknown,
         };
         let model = Model {
             native_async: settings.native_async,
             has_own_url,
-            prefers_patches: facts.apply_patch.unwrap_or(target.gpt_generation() >= Some(4)),
+            prefers_patches: facts
+                .apply_patch
+                .unwrap_or(target.gpt_generation() >= Some(4)),
             reports_cost: matches!(vendor.dialect, Dialect::OpenRouter | Dialect::Xai),
             cache,
             silent_cut_remedy: vendor.silent_cut_remedy,
             ..facts.model(&full_name)
         };
-        Ok(Self { endpoint, model, workarounds: Mutex::new(Workarounds::new(target)) })
+        Ok(Self {
+            endpoint,
+            model,
+            workarounds: Mutex::new(Workarounds::new(target)),
+        })
     }
 
     fn encode(&self, request: &Request, workarounds: &Workarounds) -> Value {
@@ -83,9 +98,17 @@ impl Remote {
     }
 
     /// Asks, and if the server objects to something in the history, tries without it.
-    async fn ask(&self, request: &Request, key: Option<&str>, stream: &TextStream) -> Result<Response, ProviderError> {
+    async fn ask(
+        &self,
+        request: &Request,
+        key: Option<&str>,
+        stream: &TextStream,
+    ) -> Result<Response, ProviderError> {
         let usual = lock(&self.workarounds).clone();
-        let refusal = match self.exchange(request, self.encode(request, &usual), key, stream).await {
+        let refusal = match self
+            .exchange(request, self.encode(request, &usual), key, stream)
+            .await
+        {
             Ok(response) => return Ok(response),
             // The server has taken the history, and objects to its own answer.
             Err(failure) if stream.has_shown_text() => return Err(failure.error),
@@ -100,8 +123,13 @@ impl Remote {
         }
         let mut losses = Vec::new();
         for _ in 0..MAX_WORKAROUNDS {
-            let Some((other, loss)) = untried.pop() else { break };
-            match self.exchange(request, self.encode(request, &other), key, stream).await {
+            let Some((other, loss)) = untried.pop() else {
+                break;
+            };
+            match self
+                .exchange(request, self.encode(request, &other), key, stream)
+                .await
+            {
                 Err(failure) if failure.error == refusal.error => {}
                 // One objection is met, and the server has another.
                 Err(failure) if failure.error.kind.is_final() => {
@@ -113,8 +141,13 @@ impl Remote {
                     *lock(&self.workarounds) = other;
                     losses.extend(loss);
                     if !losses.is_empty() {
-                        let (losses, why) = (losses.join(" or "), self.endpoint.hide_keys(refusal.error.message, key));
-                        stream.warn(&format!("the model is not sent {losses}, as the server said: {why}"));
+                        let (losses, why) = (
+                            losses.join(" or "),
+                            self.endpoint.hide_keys(refusal.error.message, key),
+                        );
+                        stream.warn(&format!(
+                            "the model is not sent {losses}, as the server said: {why}"
+                        ));
                     }
                     return Ok(response);
                 }
@@ -130,22 +163,38 @@ impl Remote {
         key: Option<&str>,
         stream: &TextStream,
     ) -> Result<Response, Failure> {
-        let Endpoint { client, url, idle, api, .. } = &self.endpoint;
+        let Endpoint {
+            client,
+            url,
+            idle,
+            api,
+            ..
+        } = &self.endpoint;
         let mut decoder: Box<dyn Decoder> = match api {
             Api::Responses => Box::new(responses::Assembler::new(request)),
             Api::Messages => Box::<messages::Assembler>::default(),
             Api::Chat => Box::<chat::Assembler>::default(),
         };
-        let headers =
-            self.endpoint.headers(key, request.session()).map_err(|error| ProviderError::fatal(error.to_string()))?;
+        let headers = self
+            .endpoint
+            .headers(key, request.session())
+            .map_err(|error| ProviderError::fatal(error.to_string()))?;
         let post = client.post(url.clone()).json(&json).headers(headers);
         drop(json);
-        let response = body::within(*idle, post.send()).await.map_err(|error| self.broken("cannot reach", error))?;
-        let kind = response.headers().get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
+        let response = body::within(*idle, post.send())
+            .await
+            .map_err(|error| self.broken("cannot reach", error))?;
+        let kind = response
+            .headers()
+            .get(header::CONTENT_TYPE)
+            .and_then(|kind| kind.to_str().ok())
+            .unwrap_or_default();
         if !response.status().is_success() || kind.contains("json") || kind.contains("html") {
             let (status, headers) = (response.status(), response.headers().clone());
             // Before the text is cut, which could leave a part of the key.
-            let text = self.endpoint.hide_keys(body::error_text(response, *idle).await, key);
+            let text = self
+                .endpoint
+                .hide_keys(body::error_text(response, *idle).await, key);
             return Err(failure::from_status(status, &headers, &text));
         }
 
@@ -160,21 +209,28 @@ impl Remote {
                     true
                 }
                 json => {
-                    let event = serde_json::from_str(json).map_err(|error| ReadError::Broken(error.to_string()));
-                    decoder.take(&event.map_err(|error| self.broken("got bad JSON from", error))?, stream)?
+                    let event = serde_json::from_str(json)
+                        .map_err(|error| ReadError::Broken(error.to_string()));
+                    decoder.take(
+                        &event.map_err(|error| self.broken("got bad JSON from", error))?,
+                        stream,
+                    )?
                 }
             };
             if is_last {
                 break;
             }
         }
-        decoder
-            .finish()
-            .ok_or_else(|| ProviderError::transient("the stream ended before the response did", None).into())
+        decoder.finish().ok_or_else(|| {
+            ProviderError::transient("the stream ended before the response did", None).into()
+        })
     }
 
     fn broken(&self, what: &str, error: ReadError) -> ProviderError {
-        let failure = format!("{what} {}: {error}", self.endpoint.url.origin().ascii_serialization());
+        let failure = format!(
+            "{what} {}: {error}",
+            self.endpoint.url.origin().ascii_serialization()
+        );
         let remedy = match error {
             ReadError::Silent => format!(
                 "If it is only slow, raise idle_timeout_seconds under [providers.{}] in the config file",
@@ -199,9 +255,16 @@ impl Remote {
         }
     }
 
-    async fn ask_with_key(&self, request: &Request, stream: &TextStream) -> Result<Response, ProviderError> {
-        let is_refusal =
-            |reply: &Result<_, ProviderError>| reply.as_ref().is_err_and(|error| error.kind == FailureKind::KeyRefused);
+    async fn ask_with_key(
+        &self,
+        request: &Request,
+        stream: &TextStream,
+    ) -> Result<Response, ProviderError> {
+        let is_refusal = |reply: &Result<_, ProviderError>| {
+            reply
+                .as_ref()
+                .is_err_and(|error| error.kind == FailureKind::KeyRefused)
+        };
         let mut key = self.key(None).await?;
         let mut reply = self.ask(request, key.as_deref(), stream).await;
         if is_refusal(&reply) && matches!(self.endpoint.access, Access::SignIn(_)) {
@@ -224,7 +287,11 @@ impl Provider for Remote {
         self.model.clone()
     }
 
-    async fn respond(&self, request: &Request, stream: &TextStream) -> Result<Response, ProviderError> {
+    async fn respond(
+        &self,
+        request: &Request,
+        stream: &TextStream,
+    ) -> Result<Response, ProviderError> {
         let named = |error: ProviderError| ProviderError {
             message: format!("{}: {}", self.endpoint.name, error.message),
             ..error

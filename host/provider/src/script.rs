@@ -8,7 +8,9 @@ use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tidecell_core::event::{Block, Call, Message, Model, Part, Prices, ProviderError, Request, Response, text};
+use tidecell_core::event::{
+    Block, Call, Message, Model, Part, Prices, ProviderError, Request, Response, text,
+};
 
 use super::interface::{Provider, TextStream};
 
@@ -49,37 +51,58 @@ impl Script {
     pub fn load(name: &str, mut model: Model) -> Result<Self> {
         let bytes = match name {
             "tour" => include_bytes!("tour.jsonl").into(),
-            path => std::fs::read(path)
-                .with_context(|| format!("cannot read the script {path}; `script/tour` is built in"))?,
+            path => std::fs::read(path).with_context(|| {
+                format!("cannot read the script {path}; `script/tour` is built in")
+            })?,
         };
         let text = text::decode(&bytes);
         let parse = |(number, line)| {
-            let example = r#"{"text": "…", "calls": [{"tool": "read", "arguments": {"path": "a"}}]}"#;
-            serde_json::from_str(line).with_context(|| format!("line {number} of {name} is not a reply like {example}"))
+            let example =
+                r#"{"text": "…", "calls": [{"tool": "read", "arguments": {"path": "a"}}]}"#;
+            serde_json::from_str(line)
+                .with_context(|| format!("line {number} of {name} is not a reply like {example}"))
         };
-        let replies: Vec<_> =
-            (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()).map(parse).collect::<Result<_>>()?;
-        ensure!(!replies.is_empty(), "the script {name} is empty. Write one reply on each line");
+        let replies: Vec<_> = (1..)
+            .zip(text.lines())
+            .filter(|(_, line)| !line.trim().is_empty())
+            .map(parse)
+            .collect::<Result<_>>()?;
+        ensure!(
+            !replies.is_empty(),
+            "the script {name} is empty. Write one reply on each line"
+        );
         model.prices.get_or_insert(Prices::new(0.0, 0.0));
         model.needs_answer = false;
-        Ok(Self { model, replies, last_place: AtomicUsize::new(0) })
+        Ok(Self {
+            model,
+            replies,
+            last_place: AtomicUsize::new(0),
+        })
     }
 }
 
 /// The last mark, and one for each later reply whose mark a clearing has dropped.
 fn place(request: &Request) -> Option<usize> {
-    let replies = request.messages().rev().filter(|message| matches!(message, Message::Assistant(_)));
-    replies.enumerate().find_map(|(later, message)| match message {
-        Message::Assistant(parts) if let Some(Part::Replay { data, .. }) = parts.first() => {
-            Some(data["next"].as_u64()? as usize + later)
-        }
-        _ => None,
-    })
+    let replies = request
+        .messages()
+        .rev()
+        .filter(|message| matches!(message, Message::Assistant(_)));
+    replies
+        .enumerate()
+        .find_map(|(later, message)| match message {
+            Message::Assistant(parts) if let Some(Part::Replay { data, .. }) = parts.first() => {
+                Some(data["next"].as_u64()? as usize + later)
+            }
+            _ => None,
+        })
 }
 
 fn has_result(request: &Request, id: &str) -> bool {
     let is_result = |block: &Block| matches!(block, Block::Result { call, status: Some(_), .. } | Block::Late { call, .. } if call == id);
-    request.messages().rev().any(|message| matches!(message, Message::User(blocks) if blocks.iter().any(is_result)))
+    request
+        .messages()
+        .rev()
+        .any(|message| matches!(message, Message::User(blocks) if blocks.iter().any(is_result)))
 }
 
 #[async_trait]
@@ -88,24 +111,51 @@ impl Provider for Script {
         self.model.clone()
     }
 
-    async fn respond(&self, request: &Request, stream: &TextStream) -> Result<Response, ProviderError> {
+    async fn respond(
+        &self,
+        request: &Request,
+        stream: &TextStream,
+    ) -> Result<Response, ProviderError> {
         if request.is_summary {
             return Ok(Response::new(vec![Part::text("A script was played.")]));
         }
-        let played = || request.messages().filter(|message| matches!(message, Message::Assistant(_))).count();
+        let played = || {
+            request
+                .messages()
+                .filter(|message| matches!(message, Message::Assistant(_)))
+                .count()
+        };
         let place = place(request).unwrap_or_else(|| played().max(self.last_place.load(Relaxed)));
-        let reply = self.replies.get(place).filter(|reply| reply.after.iter().all(|id| has_result(request, id)));
-        let Some(reply) = reply else { return Ok(Response::default()) };
+        let reply = self
+            .replies
+            .get(place)
+            .filter(|reply| reply.after.iter().all(|id| has_result(request, id)));
+        let Some(reply) = reply else {
+            return Ok(Response::default());
+        };
         stream.push_reasoning(&reply.reasoning);
         stream.push(&reply.text);
         if reply.delay_ms > 0 {
             tokio::time::sleep(Duration::from_millis(reply.delay_ms)).await;
         }
         self.last_place.store(place + 1, Relaxed);
-        let calls = reply.calls.iter().map(|ScriptedCall { id, tool, arguments }| {
-            Part::Call(Call::new(id, tool, arguments.as_ref().map(Value::to_string).unwrap_or_default()))
-        });
-        let opening = [Part::replay(json!({ "next": place + 1 })), Part::text(&reply.text)];
+        let calls = reply.calls.iter().map(
+            |ScriptedCall {
+                 id,
+                 tool,
+                 arguments,
+             }| {
+                Part::Call(Call::new(
+                    id,
+                    tool,
+                    arguments.as_ref().map(Value::to_string).unwrap_or_default(),
+                ))
+            },
+        );
+        let opening = [
+            Part::replay(json!({ "next": place + 1 })),
+            Part::text(&reply.text),
+        ];
         Ok(Response::new(opening.into_iter().chain(calls).collect()))
     }
 }

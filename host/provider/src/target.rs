@@ -8,7 +8,14 @@ use super::vendor::{Api, Dialect, Vendor};
 
 /// Parts of the names of Claude models that take a thinking budget instead of an effort.
 const BUDGET_MODELS: [&str; 5] = ["claude-3", "-4-0", "-4-1", "-4-5", "-4-2025"];
-const MISTRAL_MODELS: [&str; 6] = ["mistral", "mixtral", "devstral", "codestral", "magistral", "ministral"];
+const MISTRAL_MODELS: [&str; 6] = [
+    "mistral",
+    "mixtral",
+    "devstral",
+    "codestral",
+    "magistral",
+    "ministral",
+];
 /// The Messages API needs a figure. Every model with tools takes the first, and recent Claude models the second.
 pub(super) const MODEST_MAX_TOKENS: u64 = 32_000;
 const RECENT_MAX_TOKENS: u64 = 128_000;
@@ -45,23 +52,44 @@ pub(super) enum CallIds {
 
 impl Target {
     /// `own` is the config file's part of `facts`.
-    pub fn new(name: &str, vendor: &Vendor, api: Api, facts: &ModelSettings, own: &ModelSettings) -> Self {
+    pub fn new(
+        name: &str,
+        vendor: &Vendor,
+        api: Api,
+        facts: &ModelSettings,
+        own: &ModelSettings,
+    ) -> Self {
         let lower = name.to_lowercase();
         let is_one_of = |parts: &[&str]| parts.iter().any(|part| lower.contains(part));
         let is_mistral = vendor.dialect == Dialect::Mistral || is_one_of(&MISTRAL_MODELS);
-        let takes_budget = facts.efforts.as_ref().map_or(is_one_of(&BUDGET_MODELS), Vec::is_empty);
-        let guess = if lower.starts_with("claude") && !takes_budget { RECENT_MAX_TOKENS } else { MODEST_MAX_TOKENS };
+        let takes_budget = facts
+            .efforts
+            .as_ref()
+            .map_or(is_one_of(&BUDGET_MODELS), Vec::is_empty);
+        let guess = if lower.starts_with("claude") && !takes_budget {
+            RECENT_MAX_TOKENS
+        } else {
+            MODEST_MAX_TOKENS
+        };
         let mut target = Self {
             name: name.into(),
             dialect: vendor.dialect,
-            max_output: if api == Api::Messages { facts.max_output.or(Some(guess)) } else { own.max_output },
+            max_output: if api == Api::Messages {
+                facts.max_output.or(Some(guess))
+            } else {
+                own.max_output
+            },
             is_max_output_guessed: api == Api::Messages && facts.max_output.is_none(),
             takes_images: facts.images != Some(false),
-            efforts: facts.efforts.clone().unwrap_or_else(|| vendor.efforts.into()),
+            efforts: facts
+                .efforts
+                .clone()
+                .unwrap_or_else(|| vendor.efforts.into()),
             takes_budget,
             ids: CallIds::AsTheyAre,
             alternates: is_mistral,
-            preserves_reasoning: vendor.dialect == Dialect::Fireworks || is_one_of(&["gpt-5.4", "gpt-5.5"]),
+            preserves_reasoning: vendor.dialect == Dialect::Fireworks
+                || is_one_of(&["gpt-5.4", "gpt-5.5"]),
             summarises_reasoning: true,
             needs_reasoning: vendor.name == "deepseek"
                 || (vendor.dialect == Dialect::Plain && is_one_of(&["deepseek"])),
@@ -79,17 +107,28 @@ impl Target {
     pub fn effort(&self, wanted: Option<Effort>) -> Option<Effort> {
         let wanted = wanted?;
         let efforts = self.efforts.iter().copied();
-        efforts.clone().filter(|effort| *effort <= wanted).max().or(efforts.min())
+        efforts
+            .clone()
+            .filter(|effort| *effort <= wanted)
+            .max()
+            .or(efforts.min())
     }
 
     /// Claude caches only when asked, and a router may choose it.
     pub fn caches_on_request(&self) -> bool {
-        self.dialect == Dialect::OpenRouter && (self.name.contains("claude") || self.name.starts_with("openrouter/"))
+        self.dialect == Dialect::OpenRouter
+            && (self.name.contains("claude") || self.name.starts_with("openrouter/"))
     }
 
     /// The generation of a GPT model: 5, for `openai/gpt-5.4-mini`.
     pub fn gpt_generation(&self) -> Option<u32> {
-        self.name.rsplit('/').next()?.strip_prefix("gpt-")?.chars().next()?.to_digit(10)
+        self.name
+            .rsplit('/')
+            .next()?
+            .strip_prefix("gpt-")?
+            .chars()
+            .next()?
+            .to_digit(10)
     }
 
     /// What a server's complaint says that it wants instead.

@@ -91,7 +91,12 @@ pub(super) const UNKNOWN: Vendor = Vendor {
     silent_cut_remedy: Some("Give the server a larger context"),
 };
 
-const fn hosted(name: &'static str, url: &'static str, key_variable: &'static str, model: &'static str) -> Vendor {
+const fn hosted(
+    name: &'static str,
+    url: &'static str,
+    key_variable: &'static str,
+    model: &'static str,
+) -> Vendor {
     Vendor {
         name,
         base_url: Some(url),
@@ -103,8 +108,19 @@ const fn hosted(name: &'static str, url: &'static str, key_variable: &'static st
     }
 }
 
-const fn local(name: &'static str, url: &'static str, key_variable: &'static str, remedy: &'static str) -> Vendor {
-    Vendor { name, base_url: Some(url), key_variable, silent_cut_remedy: Some(remedy), ..UNKNOWN }
+const fn local(
+    name: &'static str,
+    url: &'static str,
+    key_variable: &'static str,
+    remedy: &'static str,
+) -> Vendor {
+    Vendor {
+        name,
+        base_url: Some(url),
+        key_variable,
+        silent_cut_remedy: Some(remedy),
+        ..UNKNOWN
+    }
 }
 
 const THREE_EFFORTS: &[Effort] = &[Low, Medium, High];
@@ -112,19 +128,34 @@ const NO_XHIGH: &[Effort] = &[Low, Medium, High, Max];
 const OPENAI: Vendor = Vendor {
     api: Api::Responses,
     dialect: Dialect::OpenAi,
-    ..hosted("openai", "https://api.openai.com/v1", "OPENAI_API_KEY", "gpt-6.2-sol")
+    ..hosted(
+        "openai",
+        "https://api.openai.com/v1",
+        "OPENAI_API_KEY",
+        "gpt-6.2-sol",
+    )
 };
 
 pub static VENDORS: [Vendor; 15] = [
     Vendor {
         api: Api::Messages,
-        ..hosted("anthropic", "https://api.anthropic.com/v1", "ANTHROPIC_API_KEY", "claude-sonnet-5-6")
+        ..hosted(
+            "anthropic",
+            "https://api.anthropic.com/v1",
+            "ANTHROPIC_API_KEY",
+            "claude-sonnet-5-6",
+        )
     },
     OPENAI,
     Vendor {
         dialect: Dialect::OpenRouter,
         session_header: Some("x-session-id"),
-        ..hosted("openrouter", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", "openrouter/auto")
+        ..hosted(
+            "openrouter",
+            "https://openrouter.ai/api/v1",
+            "OPENROUTER_API_KEY",
+            "openrouter/auto",
+        )
     },
     Vendor {
         dialect: Dialect::Fireworks,
@@ -137,7 +168,12 @@ pub static VENDORS: [Vendor; 15] = [
             "accounts/fireworks/models/glm-5p3",
         )
     },
-    Vendor { name: "chatgpt", dialect: Dialect::ChatGpt, key_variable: "CHATGPT_ACCESS_TOKEN", ..OPENAI },
+    Vendor {
+        name: "chatgpt",
+        dialect: Dialect::ChatGpt,
+        key_variable: "CHATGPT_ACCESS_TOKEN",
+        ..OPENAI
+    },
     Vendor {
         efforts: THREE_EFFORTS,
         ..hosted(
@@ -147,17 +183,32 @@ pub static VENDORS: [Vendor; 15] = [
             "gemini-3.8-flash",
         )
     },
-    hosted("deepseek", "https://api.deepseek.com", "DEEPSEEK_API_KEY", "deepseek-flash"),
+    hosted(
+        "deepseek",
+        "https://api.deepseek.com",
+        "DEEPSEEK_API_KEY",
+        "deepseek-flash",
+    ),
     Vendor {
         dialect: Dialect::Mistral,
         session_header: Some("x-affinity"),
         efforts: THREE_EFFORTS,
-        ..hosted("mistral", "https://api.mistral.ai/v1", "MISTRAL_API_KEY", "mistral-large-latest")
+        ..hosted(
+            "mistral",
+            "https://api.mistral.ai/v1",
+            "MISTRAL_API_KEY",
+            "mistral-large-latest",
+        )
     },
     Vendor {
         dialect: Dialect::Groq,
         efforts: THREE_EFFORTS,
-        ..hosted("groq", "https://api.groq.com/openai/v1", "GROQ_API_KEY", "openai/gpt-oss-120b")
+        ..hosted(
+            "groq",
+            "https://api.groq.com/openai/v1",
+            "GROQ_API_KEY",
+            "openai/gpt-oss-120b",
+        )
     },
     Vendor {
         dialect: Dialect::Xai,
@@ -182,8 +233,18 @@ pub static VENDORS: [Vendor; 15] = [
             "Start Ollama with OLLAMA_CONTEXT_LENGTH=32768 or more",
         )
     },
-    local("lmstudio", "http://127.0.0.1:1234/v1", "LM_STUDIO_API_KEY", "Load the model with a larger context length"),
-    local("llamacpp", "http://127.0.0.1:8080/v1", "LLAMA_API_KEY", "Start llama-server with a larger --ctx-size"),
+    local(
+        "lmstudio",
+        "http://127.0.0.1:1234/v1",
+        "LM_STUDIO_API_KEY",
+        "Load the model with a larger context length",
+    ),
+    local(
+        "llamacpp",
+        "http://127.0.0.1:8080/v1",
+        "LLAMA_API_KEY",
+        "Start llama-server with a larger --ctx-size",
+    ),
     UNKNOWN,
 ];
 
@@ -205,14 +266,22 @@ pub struct VendorSettings {
 /// Its headers may hold keys.
 impl std::fmt::Debug for VendorSettings {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("VendorSettings").field("api", &self.api).finish_non_exhaustive()
+        f.debug_struct("VendorSettings")
+            .field("api", &self.api)
+            .finish_non_exhaustive()
     }
 }
 
 impl VendorSettings {
     /// The variable that holds the key of the provider `name`.
     pub fn key_variable(&self, name: &str) -> String {
-        let own = self.key_variable.as_deref().or(Vendor::named(name).map(|vendor| vendor.key_variable));
-        own.map_or_else(|| format!("{}_API_KEY", name.to_ascii_uppercase().replace('-', "_")), String::from)
+        let own = self
+            .key_variable
+            .as_deref()
+            .or(Vendor::named(name).map(|vendor| vendor.key_variable));
+        own.map_or_else(
+            || format!("{}_API_KEY", name.to_ascii_uppercase().replace('-', "_")),
+            String::from,
+        )
     }
 }

@@ -37,7 +37,11 @@ pub(super) fn data_url(media_type: &str, data: &str) -> String {
 /// A call's arguments as the model wrote them, if they are a JSON object.
 pub(super) fn arguments_text(call: &Call) -> String {
     let is_object = serde_json::from_str::<Map<String, Value>>(&call.arguments).is_ok();
-    if is_object { call.arguments.clone() } else { call.arguments_object().to_string() }
+    if is_object {
+        call.arguments.clone()
+    } else {
+        call.arguments_object().to_string()
+    }
 }
 
 /// Appends to a string field, creating it if need be.
@@ -51,7 +55,9 @@ pub(super) fn append(object: &mut Map<String, Value>, key: &str, text: &str) {
 /// Keeps those of `item`'s `keys` that must be sent back on the item that the next part becomes.
 pub(super) fn annotation(item: &Value, keys: &[&str]) -> Option<Value> {
     let present = keys.iter().filter(|key| !item[key].is_null());
-    let fields: Map<_, _> = present.map(|&key| (key.to_owned(), item[key].clone())).collect();
+    let fields: Map<_, _> = present
+        .map(|&key| (key.to_owned(), item[key].clone()))
+        .collect();
     (!fields.is_empty()).then(|| json!({ "annotates_next": fields }))
 }
 
@@ -83,13 +89,29 @@ pub(super) fn cache_mark(request: &Request) -> Value {
 pub(super) fn schema(tool: &Tool) -> Value {
     let mut schema = tool.input_schema.clone();
     for keyword in ["allOf", "anyOf", "oneOf", "not"] {
-        let Some(rule) = schema.as_object_mut().and_then(|root| root.shift_remove(keyword)) else { continue };
-        let mut properties = schema["properties"].as_object().cloned().unwrap_or_default();
-        for (name, property) in items(&rule).iter().filter_map(|case| case["properties"].as_object()).flatten() {
+        let Some(rule) = schema
+            .as_object_mut()
+            .and_then(|root| root.shift_remove(keyword))
+        else {
+            continue;
+        };
+        let mut properties = schema["properties"]
+            .as_object()
+            .cloned()
+            .unwrap_or_default();
+        for (name, property) in items(&rule)
+            .iter()
+            .filter_map(|case| case["properties"].as_object())
+            .flatten()
+        {
             properties.entry(name).or_insert_with(|| property.clone());
         }
         schema["properties"] = properties.into();
-        let described = format!("{} {}", string(&schema["description"]), json!({ keyword: rule }));
+        let described = format!(
+            "{} {}",
+            string(&schema["description"]),
+            json!({ keyword: rule })
+        );
         schema["description"] = described.trim_start().into();
     }
     schema
@@ -101,6 +123,8 @@ pub(super) fn reported_cost(usage: &Value) -> Option<f64> {
         return Some(ticks / 1e10);
     }
     // With the user's own key for the provider behind it, `cost` is only OpenRouter's fee.
-    let upstream = usage["cost_details"]["upstream_inference_cost"].as_f64().filter(|_| usage["is_byok"] == true);
+    let upstream = usage["cost_details"]["upstream_inference_cost"]
+        .as_f64()
+        .filter(|_| usage["is_byok"] == true);
     Some(usage["cost"].as_f64()? + upstream.unwrap_or_default())
 }

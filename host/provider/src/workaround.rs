@@ -41,32 +41,60 @@ fn block_fingerprint(block: &Block) -> u64 {
 }
 
 fn blocks<'a>(messages: impl Iterator<Item = &'a Message>) -> impl Iterator<Item = &'a Block> {
-    messages.flat_map(|message| if let Message::User(blocks) = message { &blocks[..] } else { &[] })
+    messages.flat_map(|message| {
+        if let Message::User(blocks) = message {
+            &blocks[..]
+        } else {
+            &[]
+        }
+    })
 }
 
 impl Workarounds {
     pub fn new(target: Target) -> Self {
-        Self { target, withheld: HashSet::new() }
+        Self {
+            target,
+            withheld: HashSet::new(),
+        }
     }
 
     /// What else might get `request` past `failure`, each with a warning if the model then sees less.
-    pub fn alternatives(&self, request: &Request, failure: &Failure) -> Vec<(Self, Option<&'static str>)> {
+    pub fn alternatives(
+        &self,
+        request: &Request,
+        failure: &Failure,
+    ) -> Vec<(Self, Option<&'static str>)> {
         let mut found = Vec::new();
         if failure.error.kind == FailureKind::Rejected
             && let Some(complaint) = &failure.complaint
         {
-            found.push((Self { target: self.target.adapted_to(complaint), ..self.clone() }, None));
+            found.push((
+                Self {
+                    target: self.target.adapted_to(complaint),
+                    ..self.clone()
+                },
+                None,
+            ));
             if complaint.is_about_reasoning() {
-                found.push((self.without(reasoning(request)), Some("its earlier reasoning")));
+                found.push((
+                    self.without(reasoning(request)),
+                    Some("its earlier reasoning"),
+                ));
             }
             if self.target.takes_images {
                 found.push((self.without(images(request)), Some("the images so far")));
             }
         }
-        if matches!(failure.error.kind, FailureKind::Rejected | FailureKind::Filtered) {
+        if matches!(
+            failure.error.kind,
+            FailureKind::Rejected | FailureKind::Filtered
+        ) {
             // Results first: the user's words, and a summary, are given up last.
             for with_words in [false, true] {
-                found.push((self.without(refused_before(request, with_words)), Some("what it had refused before")));
+                found.push((
+                    self.without(refused_before(request, with_words)),
+                    Some("what it had refused before"),
+                ));
             }
         }
         found.dedup();
@@ -83,13 +111,21 @@ impl Workarounds {
     /// The request as it is to be sent.
     pub fn apply(&self, request: &Request) -> Request {
         let mut request = request.clone();
-        let has_images = |message: &Message| blocks([message].into_iter()).flat_map(content_of).any(Content::is_image);
-        if self.withheld.is_empty() && (self.target.takes_images || !request.messages().any(has_images)) {
+        let has_images = |message: &Message| {
+            blocks([message].into_iter())
+                .flat_map(content_of)
+                .any(Content::is_image)
+        };
+        if self.withheld.is_empty()
+            && (self.target.takes_images || !request.messages().any(has_images))
+        {
             return request;
         }
         for message in Arc::make_mut(&mut request.messages) {
             match Arc::make_mut(message) {
-                Message::User(blocks) => blocks.iter_mut().for_each(|block| self.apply_to_block(block)),
+                Message::User(blocks) => blocks
+                    .iter_mut()
+                    .for_each(|block| self.apply_to_block(block)),
                 Message::Assistant(parts) => parts.retain(|part| match part {
                     Part::Replay { data, .. } => !self.withheld.contains(&fingerprint(data)),
                     _ => true,
@@ -124,18 +160,39 @@ impl Workarounds {
 
 fn images(request: &Request) -> impl Iterator<Item = u64> {
     let pieces = blocks(request.messages()).flat_map(content_of);
-    pieces.filter_map(|piece| if let Content::Image { data, .. } = piece { Some(fingerprint(data)) } else { None })
+    pieces.filter_map(|piece| {
+        if let Content::Image { data, .. } = piece {
+            Some(fingerprint(data))
+        } else {
+            None
+        }
+    })
 }
 
 fn reasoning(request: &Request) -> impl Iterator<Item = u64> {
-    let parts =
-        request.messages().flat_map(|message| if let Message::Assistant(parts) = message { &parts[..] } else { &[] });
-    parts.filter_map(|part| if let Part::Replay { data, .. } = part { Some(fingerprint(data)) } else { None })
+    let parts = request.messages().flat_map(|message| {
+        if let Message::Assistant(parts) = message {
+            &parts[..]
+        } else {
+            &[]
+        }
+    });
+    parts.filter_map(|part| {
+        if let Part::Replay { data, .. } = part {
+            Some(fingerprint(data))
+        } else {
+            None
+        }
+    })
 }
 
 /// What the model never answered, as the user moved on from it. After a resume, that may be long ago.
 fn refused_before(request: &Request, with_words: bool) -> impl Iterator<Item = u64> {
     let pairs = request.messages().zip(request.messages().skip(1));
-    let unanswered = pairs.filter(|(_, next)| matches!(next, Message::User(_))).map(|(message, _)| message);
-    blocks(unanswered).filter(move |block| with_words || !matches!(block, Block::Text { .. })).map(block_fingerprint)
+    let unanswered = pairs
+        .filter(|(_, next)| matches!(next, Message::User(_)))
+        .map(|(message, _)| message);
+    blocks(unanswered)
+        .filter(move |block| with_words || !matches!(block, Block::Text { .. }))
+        .map(block_fingerprint)
 }

@@ -53,7 +53,12 @@ impl Checkpointer {
         let checkpoints = Checkpoints::new(toolbox.home(), &project);
         let cancelled = CancellationToken::new();
         Some(Self {
-            recorder: Recorder::new(checkpoints.clone(), toolbox.workspace(), git, events.clone()),
+            recorder: Recorder::new(
+                checkpoints.clone(),
+                toolbox.workspace(),
+                git,
+                events.clone(),
+            ),
             checkpoints,
             events: events.clone(),
             latest: None,
@@ -76,7 +81,10 @@ impl Checkpointer {
     /// What calls that could change files must wait for.
     pub fn gate(&mut self, message: usize) -> Gate {
         self.begin(message);
-        Gate { opened: self.gate.clone(), recorder: self.recorder.clone() }
+        Gate {
+            opened: self.gate.clone(),
+            recorder: self.recorder.clone(),
+        }
     }
 
     fn begin(&mut self, message: usize) {
@@ -93,19 +101,26 @@ impl Checkpointer {
     fn start_next(&mut self) {
         if self.first.is_none() && !self.waiting.is_empty() {
             let (recorder, cancelled) = (self.recorder.clone(), self.cancelled.clone());
-            self.first = Some(Beginning::Running(tokio::task::spawn_blocking(move || recorder.begin(&cancelled))));
+            self.first = Some(Beginning::Running(tokio::task::spawn_blocking(move || {
+                recorder.begin(&cancelled)
+            })));
         }
     }
 
     /// Completes when a journal has begun. It is safe to cancel.
     pub async fn begun(&mut self) {
-        let Some(Beginning::Running(job)) = &mut self.first else { return std::future::pending().await };
+        let Some(Beginning::Running(job)) = &mut self.first else {
+            return std::future::pending().await;
+        };
         self.first = Some(Beginning::Done(job.await.ok().flatten()));
     }
 
     /// Logs a journal that has begun, and opens the gate after the last.
     pub async fn settle(&mut self, log: &mut Log, toolbox: &Toolbox) -> Result<()> {
-        let Some(Beginning::Done(name)) = self.first.take_if(|first| matches!(first, Beginning::Done(_))) else {
+        let Some(Beginning::Done(name)) = self
+            .first
+            .take_if(|first| matches!(first, Beginning::Done(_)))
+        else {
             return Ok(());
         };
         self.logged.extend(name.clone().map(Work::Journal));
@@ -148,7 +163,11 @@ impl Checkpointer {
             let more = files.len().saturating_sub(MAX_LISTED);
             files.truncate(MAX_LISTED);
             files.iter_mut().for_each(|file| file.hunks.clear());
-            self.events.send(EventKind::FilesChanged { files, more, repository });
+            self.events.send(EventKind::FilesChanged {
+                files,
+                more,
+                repository,
+            });
         }
         Ok(())
     }

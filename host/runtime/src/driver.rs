@@ -11,8 +11,8 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, OptionFuture};
 use tidecell_agent::{Action, Coordinator, Entry, Record, Stimulus, Subagent, cannot_cancel};
 use tidecell_core::event::{
-    Effort, Event, EventKind, EventSender, Events, Input, InputKind, Model, Prefix, ProviderError, Request, Response,
-    Status, Time, text,
+    Effort, Event, EventKind, EventSender, Events, Input, InputKind, Model, Prefix, ProviderError,
+    Request, Response, Status, Time, text,
 };
 use tidecell_core::sync::lock;
 use tidecell_provider::{Provider, TextStream};
@@ -59,7 +59,11 @@ impl Driver {
         mut call_events: Events,
     ) {
         // The other tools are left cold, as a run may never need them and compiling takes memory.
-        drop(self.source.toolbox.warm(&self.source.toolbox.command_tools()));
+        drop(
+            self.source
+                .toolbox
+                .warm(&self.source.toolbox.command_tools()),
+        );
         let mut inbox_is_open = true;
         let mut next = VecDeque::from([Stimulus::Begin(inputs)]);
         let status = loop {
@@ -73,7 +77,10 @@ impl Driver {
                     }
                 }
             }
-            let timer = self.coordinator.deadline().map(|deadline| tokio::time::sleep(deadline.since(Time::now())));
+            let timer = self
+                .coordinator
+                .deadline()
+                .map(|deadline| tokio::time::sleep(deadline.since(Time::now())));
             let stimulus = tokio::select! {
                 command = inbox.recv(), if inbox_is_open => match command {
                     Some(Command::Step(stimulus)) => Some(stimulus),
@@ -156,18 +163,30 @@ impl Driver {
         });
         // The warnings were given at the start.
         let (source, own) = (self.source.clone(), model.clone());
-        self.prefix =
-            Arc::new(tokio::task::spawn_blocking(move || source.prefix_for(&own, &mut Vec::new())).await.ok()?);
-        Some(Stimulus::Configure { prefix: self.prefix.clone(), model, effort })
+        self.prefix = Arc::new(
+            tokio::task::spawn_blocking(move || source.prefix_for(&own, &mut Vec::new()))
+                .await
+                .ok()?,
+        );
+        Some(Stimulus::Configure {
+            prefix: self.prefix.clone(),
+            model,
+            effort,
+        })
     }
 
     async fn step(&mut self, stimulus: Stimulus) -> Result<ControlFlow<Status>> {
         let time = Time::now();
-        let actions = self.coordinator.step_sharing(&mut lock(&self.family.spending), time, stimulus);
+        let actions =
+            self.coordinator
+                .step_sharing(&mut lock(&self.family.spending), time, stimulus);
         for action in actions {
             match action {
                 Action::Log(record) => {
-                    if let Record::Input(Input { kind: InputKind::Message { .. }, .. }) = &record
+                    if let Record::Input(Input {
+                        kind: InputKind::Message { .. },
+                        ..
+                    }) = &record
                         && let Some(checkpointer) = &mut self.checkpointer
                     {
                         checkpointer.note_message(self.coordinator.history().user_messages);
@@ -204,10 +223,13 @@ impl Driver {
                 Action::Answer { call, answer } => self.calls.answer(&call, answer),
                 Action::Store(results) => self.calls.store(results).await,
                 Action::StopAsking => self.calls.stop_asking(),
-                Action::Finish(status) => return self.log.sync().await.map(|()| ControlFlow::Break(status)),
+                Action::Finish(status) => {
+                    return self.log.sync().await.map(|()| ControlFlow::Break(status));
+                }
             }
         }
-        self.stop_check.take_if(|_| !self.coordinator.is_checking_stop());
+        self.stop_check
+            .take_if(|_| !self.coordinator.is_checking_stop());
         self.update_checkpoints().await.map(ControlFlow::Continue)
     }
 
@@ -221,13 +243,18 @@ impl Driver {
 
     fn hold_changes(&mut self) {
         if let Some(checkpointer) = &mut self.checkpointer {
-            self.calls.hold_changes(checkpointer.gate(self.coordinator.history().user_messages));
+            self.calls
+                .hold_changes(checkpointer.gate(self.coordinator.history().user_messages));
         }
     }
 
     async fn update_checkpoints(&mut self) -> Result<()> {
-        let Some(checkpointer) = &mut self.checkpointer else { return Ok(()) };
-        checkpointer.settle(&mut self.log, &self.source.toolbox).await?;
+        let Some(checkpointer) = &mut self.checkpointer else {
+            return Ok(());
+        };
+        checkpointer
+            .settle(&mut self.log, &self.source.toolbox)
+            .await?;
         if self.coordinator.is_at_rest() {
             checkpointer.rest().await?;
         }
@@ -240,7 +267,10 @@ impl Driver {
             EventKind::SubagentStarted { call, .. } => _ = self.agent_calls.insert(call.clone()),
             EventKind::CallFinished { call, .. } => _ = self.agent_calls.remove(call),
             EventKind::CallStarted { arguments, .. }
-                if !event.ancestry.iter().any(|call| self.agent_calls.contains(call)) =>
+                if !event
+                    .ancestry
+                    .iter()
+                    .any(|call| self.agent_calls.contains(call)) =>
             {
                 return project_notes::mentioned_paths(arguments);
             }
@@ -260,7 +290,8 @@ impl Driver {
             let (mut found, mut warnings) = (Vec::new(), Vec::new());
             for folder in project_notes::subfolders(toolbox.workspace(), &paths) {
                 if looked_at.insert(folder.clone())
-                    && let Some(text) = project_notes::framed(toolbox.policy(), &folder, &mut warnings)
+                    && let Some(text) =
+                        project_notes::framed(toolbox.policy(), &folder, &mut warnings)
                 {
                     found.push(Stimulus::Instructions {
                         folder: folder.to_string_lossy().into(),
@@ -268,7 +299,9 @@ impl Driver {
                     });
                 }
             }
-            warnings.into_iter().for_each(|warning| events.send(EventKind::warning(warning)));
+            warnings
+                .into_iter()
+                .for_each(|warning| events.send(EventKind::warning(warning)));
             (found, looked_at)
         };
         let (found, looked_at) = tokio::task::spawn_blocking(find).await.unwrap_or_default();
@@ -280,28 +313,52 @@ impl Driver {
         let (provider, events) = (self.settings.borrow().provider.clone(), self.events.clone());
         let stream = TextStream::new(move |text| {
             if let Some(turn) = turn {
-                events.send(EventKind::TextDelta { turn, text: text.into() });
+                events.send(EventKind::TextDelta {
+                    turn,
+                    text: text.into(),
+                });
             }
         });
         let events = self.events.clone();
         let stream = stream.with_reasoning(move |text| {
             if let Some(turn) = turn {
-                events.send(EventKind::ReasoningDelta { turn, text: text.into() });
+                events.send(EventKind::ReasoningDelta {
+                    turn,
+                    text: text.into(),
+                });
             }
         });
         let events = self.events.clone();
         let stream = stream.with_warnings(move |message| events.send(EventKind::warning(message)));
         let span = tracing::debug_span!("request", turn, model = self.prefix.model);
-        self.reply = Some(Box::pin(respond(provider, request, stream).instrument(span)));
+        self.reply = Some(Box::pin(
+            respond(provider, request, stream).instrument(span),
+        ));
     }
 }
 
-async fn respond(provider: Arc<dyn Provider>, request: Request, stream: TextStream) -> Result<Response, ProviderError> {
-    tracing::debug!(messages = request.messages.len(), summary = request.is_summary, "sent");
-    let attempt = AssertUnwindSafe(async { provider.respond(&request, &stream).await }).catch_unwind().await;
-    let reply = attempt.unwrap_or_else(|_| Err(ProviderError::fatal("the provider's own code panicked. Report it")));
+async fn respond(
+    provider: Arc<dyn Provider>,
+    request: Request,
+    stream: TextStream,
+) -> Result<Response, ProviderError> {
+    tracing::debug!(
+        messages = request.messages.len(),
+        summary = request.is_summary,
+        "sent"
+    );
+    let attempt = AssertUnwindSafe(async { provider.respond(&request, &stream).await })
+        .catch_unwind()
+        .await;
+    let reply = attempt.unwrap_or_else(|_| {
+        Err(ProviderError::fatal(
+            "the provider's own code panicked. Report it",
+        ))
+    });
     match &reply {
-        Ok(Response { usage, .. }) => tracing::debug!(usage.input, usage.cached, usage.output, "answered"),
+        Ok(Response { usage, .. }) => {
+            tracing::debug!(usage.input, usage.cached, usage.output, "answered")
+        }
         // Its message is a server's words, and may quote anything.
         Err(error) => tracing::debug!(kind = ?error.kind, "failed"),
     }
@@ -309,29 +366,53 @@ async fn respond(provider: Arc<dyn Provider>, request: Request, stream: TextStre
 }
 
 /// Passes a call's event on. A result for the model goes by way of the coordinator, which logs it first.
-fn relay(Event { ancestry, kind, .. }: Event, events: &EventSender, own_depth: u32) -> Option<Stimulus> {
+fn relay(
+    Event { ancestry, kind, .. }: Event,
+    events: &EventSender,
+    own_depth: u32,
+) -> Option<Stimulus> {
     let stimulus = match kind {
         EventKind::CallAsking { ref call, .. } => Some(Stimulus::CallAsking(call.clone())),
         EventKind::CallAnswered { ref call, .. } => Some(Stimulus::CallAnswered(call.clone())),
-        EventKind::SubagentStarted { ref call, ref name, ref session, ref model, depth } if depth == own_depth + 1 => {
-            Some(Stimulus::SubagentStarted(Subagent {
-                call: call.clone(),
-                root_call: Some(ancestry.root().unwrap_or(call).into()),
-                name: name.clone(),
-                session: session.clone(),
-                model: model.clone(),
-            }))
-        }
-        EventKind::SubagentSpent { ref call, usage, cost } => {
-            Some(Stimulus::SubagentSpent { call: call.clone(), usage, cost })
-        }
+        EventKind::SubagentStarted {
+            ref call,
+            ref name,
+            ref session,
+            ref model,
+            depth,
+        } if depth == own_depth + 1 => Some(Stimulus::SubagentStarted(Subagent {
+            call: call.clone(),
+            root_call: Some(ancestry.root().unwrap_or(call).into()),
+            name: name.clone(),
+            session: session.clone(),
+            model: model.clone(),
+        })),
+        EventKind::SubagentSpent {
+            ref call,
+            usage,
+            cost,
+        } => Some(Stimulus::SubagentSpent {
+            call: call.clone(),
+            usage,
+            cost,
+        }),
         _ if !ancestry.is_empty() => None,
-        EventKind::CallFinished { call, outcome } => return Some(Stimulus::CallFinished { call, outcome }),
-        EventKind::CallExited { call, outcome } => return Some(Stimulus::CallExited { call, outcome }),
-        EventKind::CallStarted { ref call, .. } => Some(Stimulus::CallStarted(call.clone())),
-        EventKind::CallOutput { ref call, ref text } | EventKind::CallProgress { ref call, message: ref text, .. } => {
-            text::last_line(text).map(|line| Stimulus::CallShowed { call: call.clone(), line })
+        EventKind::CallFinished { call, outcome } => {
+            return Some(Stimulus::CallFinished { call, outcome });
         }
+        EventKind::CallExited { call, outcome } => {
+            return Some(Stimulus::CallExited { call, outcome });
+        }
+        EventKind::CallStarted { ref call, .. } => Some(Stimulus::CallStarted(call.clone())),
+        EventKind::CallOutput { ref call, ref text }
+        | EventKind::CallProgress {
+            ref call,
+            message: ref text,
+            ..
+        } => text::last_line(text).map(|line| Stimulus::CallShowed {
+            call: call.clone(),
+            line,
+        }),
         _ => None,
     };
     events.send_nested(ancestry, kind);

@@ -47,6 +47,11 @@ pub(super) struct Family {
 impl Family {
     pub fn new(options: RunOptions) -> Arc<Self> {
         let open = Semaphore::new(MAX_OPEN);
-        Arc::new(Self { options, spending: Mutex::default(), open, started: AtomicU32::default() })
+        Arc::new(Self {
+            options,
+            spending: Mutex::default(),
+            open,
+            started: AtomicU32::default(),
+        })
     }
 }

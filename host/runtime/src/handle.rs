@@ -45,7 +45,10 @@ impl Agent {
 
     /// Types into a call's command, if the run has a [keyboard](crate::AgentBuilder::keyboard). Nothing of it is logged.
     pub fn type_into(&self, call: &str, text: &str) {
-        self.command(Command::Type { call: call.into(), text: text.into() });
+        self.command(Command::Type {
+            call: call.into(),
+            text: text.into(),
+        });
     }
 
     /// Says that no more inputs will come, so that the run can finish.

@@ -17,7 +17,11 @@ pub(super) struct PrefixSource {
 
 impl PrefixSource {
     pub fn prefix_for(&self, model: &Model, warnings: &mut Vec<String>) -> Prefix {
-        let Self { toolbox, blocking, added } = self;
+        let Self {
+            toolbox,
+            blocking,
+            added,
+        } = self;
         let calls = match (blocking, model.native_async) {
             (true, _) => prompt!("calls-blocking"),
             (false, true) => prompt!("calls-native"),
@@ -26,39 +30,71 @@ impl PrefixSource {
         Prefix {
             model: model.name.clone(),
             system: system_prompt(toolbox, &calls, added.as_deref(), warnings),
-            tools: toolbox.tool_list().for_model(model).into_iter().map(offer).collect(),
+            tools: toolbox
+                .tool_list()
+                .for_model(model)
+                .into_iter()
+                .map(offer)
+                .collect(),
             native_async: model.native_async,
             facts: Some(prompt_facts(toolbox, *blocking, added.as_deref())),
         }
     }
 }
 
-fn system_prompt(toolbox: &Toolbox, calls: &str, added: Option<&str>, warnings: &mut Vec<String>) -> String {
-    let mut sections = vec![prompt!("preamble", calls = calls, workspace = toolbox.workspace().display())];
+fn system_prompt(
+    toolbox: &Toolbox,
+    calls: &str,
+    added: Option<&str>,
+    warnings: &mut Vec<String>,
+) -> String {
+    let mut sections = vec![prompt!(
+        "preamble",
+        calls = calls,
+        workspace = toolbox.workspace().display()
+    )];
     sections.extend(project_notes::down_to(toolbox.policy(), warnings));
     let mut skills = Vec::new();
     for skill in toolbox.skills() {
         // No frame surrounds it, so it must not open one.
         let line = format!("- {}: {}", skill.name, skill.description);
-        skills.push(if mentions_frame(&line) { line.replace('<', "&lt;") } else { line });
+        skills.push(if mentions_frame(&line) {
+            line.replace('<', "&lt;")
+        } else {
+            line
+        });
     }
     if !skills.is_empty() {
         sections.push(prompt!("skills", skills = skills.join("\n")));
     }
-    sections
-        .extend(toolbox.config().instructions.as_deref().into_iter().chain(added).map(|text| text.trim().to_owned()));
+    sections.extend(
+        toolbox
+            .config()
+            .instructions
+            .as_deref()
+            .into_iter()
+            .chain(added)
+            .map(|text| text.trim().to_owned()),
+    );
     toolbox.scrub(&sections.join("\n\n"))
 }
 
 fn prompt_facts(toolbox: &Toolbox, blocking: bool, added: Option<&str>) -> PromptFacts {
     let instructions = added.map(|text| format!("{:x}", Sha256::digest(text.trim())));
-    PromptFacts { workspace: toolbox.workspace().into(), blocking, instructions }
+    PromptFacts {
+        workspace: toolbox.workspace().into(),
+        blocking,
+        instructions,
+    }
 }
 
 /// Whether a resume must replace the logged system prompt. If not it stays, and so does the provider's cache.
 pub(super) fn is_outdated(logged: &Prefix, wanted: &Prefix) -> bool {
-    let (Some(before), Some(facts)) = (&logged.facts, &wanted.facts) else { return logged.system != wanted.system };
-    let has_new_instructions = facts.instructions.is_some() && facts.instructions != before.instructions;
+    let (Some(before), Some(facts)) = (&logged.facts, &wanted.facts) else {
+        return logged.system != wanted.system;
+    };
+    let has_new_instructions =
+        facts.instructions.is_some() && facts.instructions != before.instructions;
     before.workspace != facts.workspace || before.blocking != facts.blocking || has_new_instructions
 }
 

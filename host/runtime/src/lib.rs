@@ -22,16 +22,18 @@ pub use async_trait::async_trait;
 pub use builder::AgentBuilder;
 pub use handle::Agent;
 pub use session::{
-    CallStats, ClearingStats, Rewound, Session, SessionSummary, Sessions, Stats, SubagentStats, TokenShare, TurnStats,
+    CallStats, ClearingStats, Rewound, Session, SessionSummary, Sessions, Stats, SubagentStats,
+    TokenShare, TurnStats,
 };
 pub use tidecell_checkpoint::{NeedsForce, Restored};
 pub use tidecell_core::VERSION;
 pub use tidecell_core::access_log::LoggedAccess;
 pub use tidecell_core::error::UsageError;
 pub use tidecell_core::event::{
-    Access, AccessKind, Ancestry, Answer, Block, Call, ChangeKind, Content, Denial, Effect, Effort, Event, EventKind,
-    Events, FileChange, Hunk, Input, InputKind, Message, Mode, Model, OfferedWith, Outcome, Part, Prices,
-    ProviderError, Question, QuestionKind, Request, Response, Show, Status, Time, Tool, Traits, Usage, text,
+    Access, AccessKind, Ancestry, Answer, Block, Call, ChangeKind, Content, Denial, Effect, Effort,
+    Event, EventKind, Events, FileChange, Hunk, Input, InputKind, Message, Mode, Model,
+    OfferedWith, Outcome, Part, Prices, ProviderError, Question, QuestionKind, Request, Response,
+    Show, Status, Time, Tool, Traits, Usage, text,
 };
 pub use tidecell_core::grant::{Grant, GrantError};
 pub use tidecell_core::home::Home;
@@ -49,9 +51,12 @@ pub use tidecell_toolbox::plugin::NeedsSignIn;
 pub use tidecell_toolbox::plugin::SignInOptions;
 #[cfg(feature = "oci")]
 pub use tidecell_toolbox::plugin::SigningKey;
-pub use tidecell_toolbox::plugin::{FetchOptions, IndexEntry, ListedServer, McpServer, Plugin, Plugins};
+pub use tidecell_toolbox::plugin::{
+    FetchOptions, IndexEntry, ListedServer, McpServer, Plugin, Plugins,
+};
 pub use tidecell_toolbox::{
-    CallContext, CallOptions, Calls, Config, GivenGrant, ResolvedCall, ToolSource, Toolbox, ToolboxBuilder,
+    CallContext, CallOptions, Calls, Config, GivenGrant, ResolvedCall, ToolSource, Toolbox,
+    ToolboxBuilder,
 };
 #[cfg(feature = "workers")]
 pub use tidecell_workers::{Worker, WorkerBuilder, Workers};

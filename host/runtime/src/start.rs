@@ -24,10 +24,20 @@ use crate::session::{OpenSession, Sessions};
 pub(super) fn start(plan: RunPlan) -> Result<(Agent, Events)> {
     let added = plan.options.instructions.clone();
     let (family, link, lineage) = match plan.parent {
-        Some(Parent { family, link, lineage }) => (family, Some(link), Some(lineage)),
+        Some(Parent {
+            family,
+            link,
+            lineage,
+        }) => (family, Some(link), Some(lineage)),
         None => (Family::new(plan.options), None, None),
     };
-    let RunOptions { blocking, keeps_results, max_turns, max_cost, .. } = family.options;
+    let RunOptions {
+        blocking,
+        keeps_results,
+        max_turns,
+        max_cost,
+        ..
+    } = family.options;
     let (depth, is_subagent) = (link.as_ref().map_or(0, |link| link.depth), link.is_some());
     let model = plan.provider.model();
     if max_cost.is_some() && !model.has_known_cost() {
@@ -35,7 +45,12 @@ pub(super) fn start(plan: RunPlan) -> Result<(Agent, Events)> {
     }
     let runtime = tokio::runtime::Handle::try_current()?;
     let (sessions, workspace) = (Sessions::new(plan.toolbox.home()), plan.toolbox.workspace());
-    let OpenSession { log, history, last_response, mut warnings } = match &plan.resume {
+    let OpenSession {
+        log,
+        history,
+        last_response,
+        mut warnings,
+    } = match &plan.resume {
         Some(id) => sessions.resume(id)?,
         None => sessions.create(workspace, model.has_own_url, link)?,
     };
@@ -55,7 +70,11 @@ pub(super) fn start(plan: RunPlan) -> Result<(Agent, Events)> {
             workspace.display()
         ));
     }
-    let source = PrefixSource { toolbox: plan.toolbox.clone(), blocking, added };
+    let source = PrefixSource {
+        toolbox: plan.toolbox.clone(),
+        blocking,
+        added,
+    };
     let prefix = Arc::new(source.prefix_for(&model, &mut warnings));
     // A subagent's would repeat those of its parent.
     for warning in warnings.into_iter().filter(|_| !is_subagent) {
@@ -85,10 +104,21 @@ pub(super) fn start(plan: RunPlan) -> Result<(Agent, Events)> {
         .keyboard(plan.has_keyboard);
     let span = tracing::debug_span!("run", session);
     let lineage = lineage.unwrap_or_else(|| Lineage::new(&options));
-    let settings = AgentSettings { toolbox: plan.toolbox.clone(), provider: plan.provider, effort: plan.effort };
+    let settings = AgentSettings {
+        toolbox: plan.toolbox.clone(),
+        provider: plan.provider,
+        effort: plan.effort,
+    };
     let settings = watch::Sender::new(settings);
-    let subagents = Arc::new(Subagents::new(&session, depth, family.clone(), settings.subscribe(), start));
-    let (calls, call_events) = span.in_scope(|| Calls::new(&plan.toolbox, options, lineage, Some(subagents.clone())));
+    let subagents = Arc::new(Subagents::new(
+        &session,
+        depth,
+        family.clone(),
+        settings.subscribe(),
+        start,
+    ));
+    let (calls, call_events) =
+        span.in_scope(|| Calls::new(&plan.toolbox, options, lineage, Some(subagents.clone())));
     let (commands, inbox) = mpsc::unbounded_channel();
     let driver = Driver {
         coordinator: Coordinator::new(setup, history),
@@ -103,7 +133,11 @@ pub(super) fn start(plan: RunPlan) -> Result<(Agent, Events)> {
         log,
         calls,
         // A subagent's changes go into its parent's journal.
-        checkpointer: if is_subagent { None } else { Checkpointer::new(&plan.toolbox, &events) },
+        checkpointer: if is_subagent {
+            None
+        } else {
+            Checkpointer::new(&plan.toolbox, &events)
+        },
         events,
         reply: None,
         stop_check: None,

@@ -9,7 +9,9 @@ use tidecell_core::event::text::one_line;
 use tidecell_core::event::{Events, InputKind, Outcome};
 use tidecell_core::prompts::prompt;
 use tidecell_core::sync::lock;
-use tidecell_toolbox::{CallContext, Delegate, Lineage, NamedAgent, Narrowing, ResolvedCall, Toolbox};
+use tidecell_toolbox::{
+    CallContext, Delegate, Lineage, NamedAgent, Narrowing, ResolvedCall, Toolbox,
+};
 use tokio::sync::{Semaphore, watch};
 
 use super::family::{AgentSettings, Family, MAX_OPEN};
@@ -57,19 +59,33 @@ impl Subagents {
     /// Says whether the call is a subagent's.
     pub fn cancel(&self, call: &str) -> bool {
         let calls = lock(&self.calls);
-        let Some((agent, own_id)) = calls.get(call) else { return false };
+        let Some((agent, own_id)) = calls.get(call) else {
+            return false;
+        };
         agent.send(InputKind::cancel(own_id));
         true
     }
 
     /// The model that a subagent should have in place of its parent's, if any.
-    fn other_model(parent: &AgentSettings, named: Option<&NamedAgent>, warn: impl Fn(String)) -> Option<String> {
-        let (parents, configured) = (parent.provider.model().name, parent.toolbox.config().subagent_model.clone());
-        let Some((named, model)) = named.and_then(|named| Some((named, named.model.as_ref()?))) else {
+    fn other_model(
+        parent: &AgentSettings,
+        named: Option<&NamedAgent>,
+        warn: impl Fn(String),
+    ) -> Option<String> {
+        let (parents, configured) = (
+            parent.provider.model().name,
+            parent.toolbox.config().subagent_model.clone(),
+        );
+        let Some((named, model)) = named.and_then(|named| Some((named, named.model.as_ref()?)))
+        else {
             return configured;
         };
-        let is_in_use =
-            |provider| configured.iter().chain([&parents]).any(|own| own.split('/').next() == Some(provider));
+        let is_in_use = |provider| {
+            configured
+                .iter()
+                .chain([&parents])
+                .any(|own| own.split('/').next() == Some(provider))
+        };
         let problem = match model.split_once('/') {
             None if model == "inherit" => return None,
             None => "write it as PROVIDER/NAME",
@@ -79,13 +95,26 @@ impl Subagents {
             }
             Some(_) => return Some(model.clone()),
         };
-        warn(format!("the agent {} does not get its model `{}`: {problem}", named.name, one_line(model, 80)));
+        warn(format!(
+            "the agent {} does not get its model `{}`: {problem}",
+            named.name,
+            one_line(model, 80)
+        ));
         configured
     }
 
-    fn plan(&self, parent: &AgentSettings, narrowing: &Narrowing, context: &CallContext) -> Result<RunPlan> {
+    fn plan(
+        &self,
+        parent: &AgentSettings,
+        narrowing: &Narrowing,
+        context: &CallContext,
+    ) -> Result<RunPlan> {
         let warn = |message: String| context.reporter().warn(&message);
-        narrowing.named.iter().flat_map(|named| named.caveats(&parent.toolbox.tool_list().names())).for_each(warn);
+        narrowing
+            .named
+            .iter()
+            .flat_map(|named| named.caveats(&parent.toolbox.tool_list().names()))
+            .for_each(warn);
         let model = Self::other_model(parent, narrowing.named.as_ref(), warn);
         let Some(model) = model.filter(|model| *model != parent.provider.model().name) else {
             return Ok(RunPlan {
@@ -97,7 +126,10 @@ impl Subagents {
             Some(connect) => connect(&model),
             None => parent.toolbox.config().provider(&model, None),
         };
-        Ok(RunPlan::new(parent.toolbox.clone(), provider.with_context(|| format!("The subagent cannot use {model}"))?))
+        Ok(RunPlan::new(
+            parent.toolbox.clone(),
+            provider.with_context(|| format!("The subagent cannot use {model}"))?,
+        ))
     }
 
     fn instructions(&self, narrowing: &Narrowing) -> String {
@@ -105,7 +137,12 @@ impl Subagents {
         if narrowing.read_only {
             sections.push(prompt!("subagent-read-only"));
         }
-        sections.extend(narrowing.named.as_ref().map(|named| named.instructions.clone()));
+        sections.extend(
+            narrowing
+                .named
+                .as_ref()
+                .map(|named| named.instructions.clone()),
+        );
         sections.extend(self.family.options.instructions.clone());
         sections.join("\n\n")
     }
@@ -113,30 +150,61 @@ impl Subagents {
 
 #[async_trait]
 impl Delegate for Subagents {
-    async fn run(&self, call: &ResolvedCall, context: &CallContext, lineage: Lineage) -> Result<Outcome> {
+    async fn run(
+        &self,
+        call: &ResolvedCall,
+        context: &CallContext,
+        lineage: Lineage,
+    ) -> Result<Outcome> {
         let task = call.arguments["task"].as_str().unwrap_or_default();
-        ensure!(!task.trim().is_empty(), "The task is empty. Say all that the subagent must know and do.");
-        let too_many = || format!("{MAX_OPEN} subagents are at work or waiting. Wait for some to end.");
+        ensure!(
+            !task.trim().is_empty(),
+            "The task is empty. Say all that the subagent must know and do."
+        );
+        let too_many =
+            || format!("{MAX_OPEN} subagents are at work or waiting. Wait for some to end.");
         let _open = self.family.open.try_acquire().ok().with_context(too_many)?;
         let _room = self.room.acquire().await?;
         context.start();
 
         let mut settings = self.settings.clone();
         let parent = settings.borrow_and_update().clone();
-        let find = |name| parent.toolbox.named_agent(name).cloned().context("That agent's file is gone.");
+        let find = |name| {
+            parent
+                .toolbox
+                .named_agent(name)
+                .cloned()
+                .context("That agent's file is gone.")
+        };
         let named = call.arguments["name"].as_str().map(find).transpose()?;
         let number = self.family.started.fetch_add(1, Relaxed) + 1;
-        let name = format!("{}-{number}", named.as_ref().map_or("agent", |named| &named.name));
-        let read_only = call.arguments["read_only"] == true || named.as_ref().is_some_and(NamedAgent::is_read_only);
+        let name = format!(
+            "{}-{number}",
+            named.as_ref().map_or("agent", |named| &named.name)
+        );
+        let read_only = call.arguments["read_only"] == true
+            || named.as_ref().is_some_and(NamedAgent::is_read_only);
         let depth = self.depth + 1;
-        let narrowing = Narrowing { named, read_only, may_delegate: depth < MAX_DEPTH };
+        let narrowing = Narrowing {
+            named,
+            read_only,
+            may_delegate: depth < MAX_DEPTH,
+        };
 
         let mut plan = self.plan(&parent, &narrowing, context)?;
         plan.options.instructions = Some(self.instructions(&narrowing));
         plan.inputs.push(InputKind::message(task).into());
         plan.toolbox = narrow(parent.toolbox, &narrowing).await?;
-        let link = ParentSession { session: self.session.clone(), call: call.id.clone(), depth };
-        plan.parent = Some(Parent { link, lineage, family: self.family.clone() });
+        let link = ParentSession {
+            session: self.session.clone(),
+            call: call.id.clone(),
+            depth,
+        };
+        plan.parent = Some(Parent {
+            link,
+            lineage,
+            family: self.family.clone(),
+        });
 
         let reporter = context.reporter();
         let cancelled = context.cancelled();
@@ -149,7 +217,9 @@ impl Delegate for Subagents {
             let relay = Relay::new(reporter, id, name, depth, agent.clone(), calls);
             follow(agent, events, relay, narrowing, settings, cancelled).await
         };
-        context.spawn(tracing::Instrument::in_current_span(run)).await?
+        context
+            .spawn(tracing::Instrument::in_current_span(run))
+            .await?
     }
 }
 

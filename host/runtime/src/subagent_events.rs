@@ -34,12 +34,25 @@ impl Relay {
         agent: Agent,
         calls: Arc<Mutex<SubagentCalls>>,
     ) -> Self {
-        Self { reporter, call, name, depth, agent, calls, error: None }
+        Self {
+            reporter,
+            call,
+            name,
+            depth,
+            agent,
+            calls,
+            error: None,
+        }
     }
 
     /// Gives the call's result, once the subagent has finished.
     pub fn take(&mut self, event: Event) -> Option<Outcome> {
-        let Self { reporter, call, name, .. } = self;
+        let Self {
+            reporter,
+            call,
+            name,
+            ..
+        } = self;
         match event.kind {
             EventKind::SessionStarted { session, model, .. } => {
                 reporter.output(&format!("{name} works in session {session}\n"));
@@ -54,11 +67,17 @@ impl Relay {
             EventKind::TurnFinished { usage, cost, .. }
             | EventKind::ContextCompacted { usage, cost, .. }
             | EventKind::SummaryRejected { usage, cost } => {
-                reporter.send(EventKind::SubagentSpent { call: call.clone(), usage, cost });
+                reporter.send(EventKind::SubagentSpent {
+                    call: call.clone(),
+                    usage,
+                    cost,
+                });
             }
             EventKind::Warning { message } => reporter.warn(&format!("{name}: {message}")),
             EventKind::Error { message } => self.error = Some(message),
-            EventKind::SessionFinished { status, answer, .. } => return Some(self.outcome(status, answer)),
+            EventKind::SessionFinished { status, answer, .. } => {
+                return Some(self.outcome(status, answer));
+            }
             kind => self.pass_on(&event.ancestry, kind),
         }
         None
@@ -67,7 +86,12 @@ impl Relay {
     fn pass_on(&self, ancestry: &Ancestry, mut kind: EventKind) {
         let whole_id = |call: &str| nested_id(&self.call, call);
         match &mut kind {
-            EventKind::CallStarted { call, tool, subject, .. } => {
+            EventKind::CallStarted {
+                call,
+                tool,
+                subject,
+                ..
+            } => {
                 lock(&self.calls).insert(whole_id(call), (self.agent.clone(), call.clone()));
                 // What `job` and a status line show of it.
                 if ancestry.is_empty() {
@@ -79,14 +103,21 @@ impl Relay {
             {
                 lock(&self.calls).remove(&whole_id(call));
             }
-            EventKind::CallAsking { question, .. } => _ = question.agent.get_or_insert_with(|| self.name.clone()),
-            EventKind::CallDenied { denial, .. } => _ = denial.agent.get_or_insert_with(|| self.name.clone()),
+            EventKind::CallAsking { question, .. } => {
+                _ = question.agent.get_or_insert_with(|| self.name.clone())
+            }
+            EventKind::CallDenied { denial, .. } => {
+                _ = denial.agent.get_or_insert_with(|| self.name.clone())
+            }
             _ => {}
         }
         if let Some(call) = kind.call_mut() {
             *call = whole_id(call);
             let above = self.reporter.ancestry_below();
-            let whole = above.iter().map(String::from).chain(ancestry.iter().map(whole_id));
+            let whole = above
+                .iter()
+                .map(String::from)
+                .chain(ancestry.iter().map(whole_id));
             self.reporter.send_nested(whole.collect(), kind);
         }
     }
@@ -94,7 +125,9 @@ impl Relay {
     fn outcome(&self, status: Status, answer: Option<String>) -> Outcome {
         match (status, answer) {
             (Status::Ok, Some(answer)) => Outcome::saying(Status::Ok, answer),
-            (Status::Ok, None) => Outcome::saying(Status::Error, "The subagent ended with no answer."),
+            (Status::Ok, None) => {
+                Outcome::saying(Status::Error, "The subagent ended with no answer.")
+            }
             _ => {
                 let why = self.error.as_deref().unwrap_or("it was stopped");
                 Outcome::saying(Status::Error, format!("The subagent failed: {why}"))

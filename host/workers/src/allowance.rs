@@ -26,17 +26,32 @@ pub struct Allowance {
 }
 
 impl Allowance {
-    pub fn new(home: &Home, mut grants: Vec<(Option<String>, Grant)>, limits: Limits) -> Result<Self> {
+    pub fn new(
+        home: &Home,
+        mut grants: Vec<(Option<String>, Grant)>,
+        limits: Limits,
+    ) -> Result<Self> {
         grants.retain(|(_, grant)| !grant.is_local());
         let workspace = TempFolder::new()?;
         let mut base = BasePolicy::new(workspace.path(), home)?;
-        let secrets: Vec<_> = grants.iter().filter_map(|(_, grant)| Secret::of(grant, &BTreeMap::new())).collect();
+        let secrets: Vec<_> = grants
+            .iter()
+            .filter_map(|(_, grant)| Secret::of(grant, &BTreeMap::new()))
+            .collect();
         base.secrets = EnvSecrets::new(Scrubber::new(&secrets)?);
         let tmp = Arc::new(LazyTempFolder::new());
-        let allowance = Self { grants, limits, base: Arc::new(base), tmp, _workspace: workspace };
+        let allowance = Self {
+            grants,
+            limits,
+            base: Arc::new(base),
+            tmp,
+            _workspace: workspace,
+        };
         // So that a secret which is not set shows now.
         let all = allowance.grants.iter().map(|(_, grant)| grant);
-        allowance.policy_with("", all).map_err(|error| UsageError::new(format!("{error:#}")))?;
+        allowance
+            .policy_with("", all)
+            .map_err(|error| UsageError::new(format!("{error:#}")))?;
         Ok(allowance)
     }
 
@@ -49,8 +64,12 @@ impl Allowance {
     }
 
     fn own(&self, plugin: &str) -> impl Iterator<Item = &Grant> {
-        let applies = move |name: &Option<String>| name.as_ref().is_none_or(|name| same_name(name, plugin));
-        self.grants.iter().filter(move |(name, _)| applies(name)).map(|(_, grant)| grant)
+        let applies =
+            move |name: &Option<String>| name.as_ref().is_none_or(|name| same_name(name, plugin));
+        self.grants
+            .iter()
+            .filter(move |(name, _)| applies(name))
+            .map(|(_, grant)| grant)
     }
 
     pub fn covers(&self, plugin: &str, grant: &Grant) -> bool {
@@ -60,7 +79,9 @@ impl Allowance {
     /// Those of a plugin's grants that it would not get in full.
     pub fn withheld(&self, plugin: &PluginOutline) -> Vec<Grant> {
         let is_withheld = |grant: &&Grant| match grant.0 {
-            Permission::Limit { limit, value } => self.ceiling(&plugin.name).get(limit) < value as f64,
+            Permission::Limit { limit, value } => {
+                self.ceiling(&plugin.name).get(limit) < value as f64
+            }
             _ => !self.covers(&plugin.name, grant),
         };
         plugin.grants.iter().filter(is_withheld).cloned().collect()
@@ -69,7 +90,10 @@ impl Allowance {
     /// What both the worker and `wanted` allow.
     pub fn shared(&self, plugin: &str, wanted: &[Grant]) -> Vec<Grant> {
         let mut shared = Vec::new();
-        for grant in wanted.iter().flat_map(|grant| self.own(plugin).filter_map(|own| own.shared_with(grant))) {
+        for grant in wanted
+            .iter()
+            .flat_map(|grant| self.own(plugin).filter_map(|own| own.shared_with(grant)))
+        {
             if !shared.contains(&grant) {
                 shared.push(grant);
             }
@@ -79,23 +103,47 @@ impl Allowance {
 
     pub fn policy(&self, order: &Order) -> Result<Policy> {
         let plugin = &order.call.plugin;
-        let mut policy = Policy::new(plugin, self.base.clone(), Limits::default(), self.tmp.clone());
+        let mut policy = Policy::new(
+            plugin,
+            self.base.clone(),
+            Limits::default(),
+            self.tmp.clone(),
+        );
         policy.add_settings(&order.settings);
-        self.shared(plugin, &order.call.grants).iter().try_for_each(|grant| policy.allow(grant))?;
+        self.shared(plugin, &order.call.grants)
+            .iter()
+            .try_for_each(|grant| policy.allow(grant))?;
         Ok(policy)
     }
 
     pub fn limits(&self, order: &Order) -> Limits {
-        order.call.limits.capped_by(&self.ceiling(&order.call.plugin))
+        order
+            .call
+            .limits
+            .capped_by(&self.ceiling(&order.call.plugin))
     }
 
     fn ceiling(&self, plugin: &str) -> Limits {
-        let raises = self.own(plugin).filter(|grant| matches!(grant.0, Permission::Limit { .. }));
-        self.policy_with(plugin, raises).map_or(self.limits.clone(), |policy| policy.limits_for(&Limits::default()))
+        let raises = self
+            .own(plugin)
+            .filter(|grant| matches!(grant.0, Permission::Limit { .. }));
+        self.policy_with(plugin, raises)
+            .map_or(self.limits.clone(), |policy| {
+                policy.limits_for(&Limits::default())
+            })
     }
 
-    fn policy_with<'a>(&self, plugin: &str, mut grants: impl Iterator<Item = &'a Grant>) -> Result<Policy> {
-        let mut policy = Policy::new(plugin, self.base.clone(), self.limits.clone(), self.tmp.clone());
+    fn policy_with<'a>(
+        &self,
+        plugin: &str,
+        mut grants: impl Iterator<Item = &'a Grant>,
+    ) -> Result<Policy> {
+        let mut policy = Policy::new(
+            plugin,
+            self.base.clone(),
+            self.limits.clone(),
+            self.tmp.clone(),
+        );
         grants.try_for_each(|grant| policy.allow(grant))?;
         Ok(policy)
     }

@@ -66,14 +66,19 @@ pub struct Mailbox {
 impl Workers {
     /// The workers of these NATS servers, which have commas between them. It fails if a URL is not valid.
     pub fn new(urls: &str) -> Result<Self> {
-        Ok(Self { servers: Servers::parse(urls)?, state: tokio::sync::Mutex::new(State::Unconnected) })
+        Ok(Self {
+            servers: Servers::parse(urls)?,
+            state: tokio::sync::Mutex::new(State::Unconnected),
+        })
     }
 
     pub(super) async fn connection(&self) -> Result<Arc<Connection>> {
         let mut state = self.state.lock().await;
         match &*state {
             State::Connected(connection) => return Ok(connection.clone()),
-            State::Failed(time, why) if time.elapsed() < FAILURE_LIFE => return Err(anyhow!(why.clone())),
+            State::Failed(time, why) if time.elapsed() < FAILURE_LIFE => {
+                return Err(anyhow!(why.clone()));
+            }
             _ => {}
         }
         let opened = Box::pin(Connection::open(&self.servers)).await;
@@ -102,9 +107,16 @@ impl Connection {
     }
 
     pub fn mailbox(self: &Arc<Self>) -> Mailbox {
-        let (call, (sender, deliveries)) = (self.calls.fetch_add(1, Relaxed), mpsc::channel(MAILBOX_NOTICES));
+        let (call, (sender, deliveries)) = (
+            self.calls.fetch_add(1, Relaxed),
+            mpsc::channel(MAILBOX_NOTICES),
+        );
         lock(&self.mailboxes).insert(call, sender);
-        Mailbox { call, deliveries, connection: self.clone() }
+        Mailbox {
+            call,
+            deliveries,
+            connection: self.clone(),
+        }
     }
 
     /// A worker asks again if this is lost.
@@ -115,10 +127,16 @@ impl Connection {
     /// Uploads a plugin's file, unless another call has done so after `since`.
     pub async fn upload(&self, plugin: &Plugin, since: Instant) -> Result<()> {
         let mut uploads = self.uploads.lock().await;
-        if uploads.get(plugin.sha256()).is_none_or(|time| *time < since) {
+        if uploads
+            .get(plugin.sha256())
+            .is_none_or(|time| *time < since)
+        {
             let own = plugin.clone();
             let bytes = tokio::task::spawn_blocking(move || own.bytes()).await??;
-            let uploaded = self.link.unless_refused(components::upload(&self.link, plugin.sha256(), &bytes)).await;
+            let uploaded = self
+                .link
+                .unless_refused(components::upload(&self.link, plugin.sha256(), &bytes))
+                .await;
             uploaded.context("the server's object store does not take the plugin")?;
             uploads.insert(plugin.sha256().into(), Instant::now());
         }
@@ -128,10 +146,15 @@ impl Connection {
 
 async fn route(connection: Weak<Connection>, mut messages: Subscriber) {
     while let Some(message) = messages.next().await {
-        let (Ok(notice), Some(reply_to)) = (postcard::from_bytes::<Notice>(&message.payload), message.reply) else {
+        let (Ok(notice), Some(reply_to)) = (
+            postcard::from_bytes::<Notice>(&message.payload),
+            message.reply,
+        ) else {
             continue;
         };
-        let Some(connection) = connection.upgrade() else { continue };
+        let Some(connection) = connection.upgrade() else {
+            continue;
+        };
         let mailbox = lock(&connection.mailboxes).get(&notice.call).cloned();
         match mailbox {
             Some(mailbox) => drop(mailbox.try_send(Delivery { notice, reply_to })),

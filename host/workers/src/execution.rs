@@ -9,7 +9,9 @@ use async_nats::{Request, RequestErrorKind};
 use tidecell_core::event::{Outcome, Status};
 use tidecell_core::sync::lock;
 use tidecell_policy::{Monitor, Nobody, Scope};
-use tidecell_toolbox::remote::{Returned, WasmSource, always_an_outcome, inline, run_within_limits};
+use tidecell_toolbox::remote::{
+    Returned, WasmSource, always_an_outcome, inline, run_within_limits,
+};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
 
@@ -18,7 +20,8 @@ use super::link::Link;
 use super::outbox::Outbox;
 use super::plugin_cache::PluginCache;
 use super::protocol::{
-    MAX_ORDER_BYTES, Notice, NoticeKind, Offer, Order, Reply, Run, SILENCE, Update, client_subject, encode,
+    MAX_ORDER_BYTES, Notice, NoticeKind, Offer, Order, Reply, Run, SILENCE, Update, client_subject,
+    encode,
 };
 
 const REPLY_TIME: Duration = Duration::from_secs(2);
@@ -50,7 +53,12 @@ pub struct Execution {
 
 impl Execution {
     pub async fn run(self, room: OwnedSemaphorePermit) {
-        let WorkerState { allowance, plugins, link, running } = &*self.state;
+        let WorkerState {
+            allowance,
+            plugins,
+            link,
+            running,
+        } = &*self.state;
         let source = match plugins.get(link, &self.offer.plugin, allowance).await {
             Ok(source) => source,
             Err(notice) => return drop(self.tell(notice).await),
@@ -67,19 +75,31 @@ impl Execution {
 
     /// `None` if the call is not this worker's.
     async fn claim(&self) -> Option<Order> {
-        let mut notice = NoticeKind::Claim { withheld: self.state.allowance.withheld(&self.offer.plugin) };
+        let mut notice = NoticeKind::Claim {
+            withheld: self.state.allowance.withheld(&self.offer.plugin),
+        };
         let mut order = Vec::new();
         loop {
-            let Reply::Order { total, bytes } = self.tell(notice).await? else { return None };
+            let Reply::Order { total, bytes } = self.tell(notice).await? else {
+                return None;
+            };
             order.extend_from_slice(&bytes);
             if order.len() >= total.min(MAX_ORDER_BYTES) || bytes.is_empty() {
                 return serde_json::from_slice(&order).ok();
             }
-            notice = NoticeKind::Fetch { offset: order.len() };
+            notice = NoticeKind::Fetch {
+                offset: order.len(),
+            };
         }
     }
 
-    async fn carry_out(&self, order: Order, source: Arc<WasmSource>, handle: &Running, room: OwnedSemaphorePermit) {
+    async fn carry_out(
+        &self,
+        order: Order,
+        source: Arc<WasmSource>,
+        handle: &Running,
+        room: OwnedSemaphorePermit,
+    ) {
         let allowance = self.state.allowance.clone();
         let outbox = Arc::new(Outbox::new(allowance.clone(), &order));
         let (shown, Running { cancel, stopped }) = (outbox.clone(), handle.clone());
@@ -91,14 +111,20 @@ impl Execution {
             drop(room);
         };
         // Guests that spin must not hold up the heartbeats, so only a lone call has its first time slice here.
-        let is_alone =
-            lock(&self.state.running).values().filter(|other| !other.stopped.is_cancelled()).nth(1).is_none();
+        let is_alone = lock(&self.state.running)
+            .values()
+            .filter(|other| !other.stopped.is_cancelled())
+            .nth(1)
+            .is_none();
         inline::spawn(self.state.plugins.runtime(), is_alone, work);
 
         let mut offset = 0;
         while let Some(bytes) = outbox.next(self.state.link.piece_bytes()).await {
             let length = bytes.len();
-            let Some(Reply::Received) = self.tell(NoticeKind::Report { offset, bytes }).await else { break };
+            let Some(Reply::Received) = self.tell(NoticeKind::Report { offset, bytes }).await
+            else {
+                break;
+            };
             offset += length;
         }
         handle.cancel.cancel();
@@ -111,11 +137,21 @@ impl Execution {
         // The offer of a dead client should not take up room. A live one renews its own.
         let is_under_way = matches!(kind, NoticeKind::Fetch { .. } | NoticeKind::Report { .. });
         let mut absences = if is_under_way { 0 } else { MAX_ABSENCES };
-        let notice = encode(&Notice { call: self.offer.call, run: self.run, kind });
+        let notice = encode(&Notice {
+            call: self.offer.call,
+            run: self.run,
+            kind,
+        });
         let repeat = async {
             loop {
-                let request = Request::new().payload(notice.clone()).timeout(Some(REPLY_TIME));
-                match link.client.send_request(client_subject(self.offer.client), request).await {
+                let request = Request::new()
+                    .payload(notice.clone())
+                    .timeout(Some(REPLY_TIME));
+                match link
+                    .client
+                    .send_request(client_subject(self.offer.client), request)
+                    .await
+                {
                     Ok(reply) => return postcard::from_bytes(&reply.payload).ok(),
                     // It may have arrived, so the client may be counting on this worker.
                     Err(error) if error.kind() == RequestErrorKind::TimedOut => absences = 0,
@@ -127,7 +163,9 @@ impl Execution {
                 }
             }
         };
-        link.within(if is_under_way { CLIENT_PAUSE } else { SILENCE }, repeat).await.flatten()
+        link.within(if is_under_way { CLIENT_PAUSE } else { SILENCE }, repeat)
+            .await
+            .flatten()
     }
 }
 
@@ -141,11 +179,26 @@ async fn execute(
 ) -> Returned {
     let mut binary = None;
     let run = async {
-        let export = source.plugin.manifest.tools.iter().find(|export| export.tool.name == order.export);
+        let export = source
+            .plugin
+            .manifest
+            .tools
+            .iter()
+            .find(|export| export.tool.name == order.export);
         let export = export.context("The plugin has no such tool.")?;
         let (effect, limits) = (export.tool.effect, allowance.limits(order));
-        let scope = Scope { effect, uses_files: export.tool.traits.files, is_awaited: false, limits };
-        let monitor = Monitor::new(Arc::new(allowance.policy(order)?), scope, outbox.clone(), Arc::new(Nobody));
+        let scope = Scope {
+            effect,
+            uses_files: export.tool.traits.files,
+            is_awaited: false,
+            limits,
+        };
+        let monitor = Monitor::new(
+            Arc::new(allowance.policy(order)?),
+            scope,
+            outbox.clone(),
+            Arc::new(Nobody),
+        );
         let start = |_: &mut _| {
             outbox.add(&Update::Started);
             monitor.clock.start();
@@ -156,7 +209,11 @@ async fn execute(
             Ok(outcome)
         };
         let mut outcome = run_within_limits(&monitor, &cancel.child_token(), work).await;
-        let is_capped = monitor.scope.limits.iter().any(|(limit, value)| value < order.call.limits.get(limit));
+        let is_capped = monitor
+            .scope
+            .limits
+            .iter()
+            .any(|(limit, value)| value < order.call.limits.get(limit));
         if is_capped && (monitor.meter.breach().is_some() || outcome.status == Status::Timeout) {
             outcome.note("It ran on a worker, whose own limits count too.");
         }

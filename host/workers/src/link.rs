@@ -30,16 +30,31 @@ pub struct Servers(Vec<ServerAddr>);
 impl Servers {
     /// URLs with commas between them.
     pub fn parse(urls: &str) -> Result<Self> {
-        let parse = |url: &str| url.trim().parse().ok().filter(|own: &ServerAddr| !own.is_websocket());
+        let parse = |url: &str| {
+            url.trim()
+                .parse()
+                .ok()
+                .filter(|own: &ServerAddr| !own.is_websocket())
+        };
         // The text is not quoted, as it may hold a password.
-        let wrong = || UsageError::new("that is no NATS URL. Write nats://HOST:PORT or tls://HOST:PORT");
-        Ok(Self(urls.split(',').map(parse).collect::<Option<_>>().ok_or_else(wrong)?))
+        let wrong =
+            || UsageError::new("that is no NATS URL. Write nats://HOST:PORT or tls://HOST:PORT");
+        Ok(Self(
+            urls.split(',')
+                .map(parse)
+                .collect::<Option<_>>()
+                .ok_or_else(wrong)?,
+        ))
     }
 }
 
 impl std::fmt::Display for Servers {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let names: Vec<_> = self.0.iter().map(|own| format!("{}:{}", own.host(), own.port())).collect();
+        let names: Vec<_> = self
+            .0
+            .iter()
+            .map(|own| format!("{}:{}", own.host(), own.port()))
+            .collect();
         f.write_str(&names.join(", "))
     }
 }
@@ -63,7 +78,9 @@ impl Link {
                     *lock(&note) = None;
                     notify.notify_waiters();
                 }
-                Event::ServerError(error) => *lock(&note) = Some((Instant::now(), error.to_string())),
+                Event::ServerError(error) => {
+                    *lock(&note) = Some((Instant::now(), error.to_string()))
+                }
                 _ => {}
             }
             async {}
@@ -91,7 +108,12 @@ impl Link {
             };
             anyhow!("cannot connect to the NATS server at {servers}: {error}. {remedy}")
         })?;
-        Ok(Self { client, servers: Arc::new(servers.clone()), reconnected, refusal })
+        Ok(Self {
+            client,
+            servers: Arc::new(servers.clone()),
+            reconnected,
+            refusal,
+        })
     }
 
     pub fn is_connected(&self) -> bool {
@@ -99,8 +121,14 @@ impl Link {
     }
 
     pub fn check_permitted(&self) -> Result<()> {
-        match lock(&self.refusal).as_ref().filter(|(time, _)| time.elapsed() < REFUSAL_LIFE && self.is_connected()) {
-            Some((_, refusal)) => bail!("the NATS server at {} refuses this user: {refusal}", self.servers),
+        match lock(&self.refusal)
+            .as_ref()
+            .filter(|(time, _)| time.elapsed() < REFUSAL_LIFE && self.is_connected())
+        {
+            Some((_, refusal)) => bail!(
+                "the NATS server at {} refuses this user: {refusal}",
+                self.servers
+            ),
             None => Ok(()),
         }
     }
@@ -141,7 +169,10 @@ async fn credentials(servers: &Servers) -> Result<ConnectOptions> {
     let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
     let unreadable = |name: &str| format!("cannot use the file that {name} names");
     let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-    let in_url = servers.0.iter().find_map(|own| Some((decode(own.username()?), own.password().map(decode))));
+    let in_url = servers
+        .0
+        .iter()
+        .find_map(|own| Some((decode(own.username()?), own.password().map(decode))));
     let login = in_url.or_else(|| Some((variable("NATS_USER")?, variable("NATS_PASSWORD"))));
 
     let mut options = match login.or_else(|| Some((variable("NATS_TOKEN")?, None))) {
@@ -150,20 +181,33 @@ async fn credentials(servers: &Servers) -> Result<ConnectOptions> {
         None => ConnectOptions::new(),
     };
     if let Some(file) = variable("NATS_CREDS") {
-        options = options.credentials_file(file).await.with_context(|| unreadable("NATS_CREDS"))?;
+        options = options
+            .credentials_file(file)
+            .await
+            .with_context(|| unreadable("NATS_CREDS"))?;
     }
     if let Some(file) = variable("NATS_NKEY") {
-        let seed = tokio::fs::read_to_string(file).await.with_context(|| unreadable("NATS_NKEY"))?;
-        options =
-            options.nkey(seed.lines().map(str::trim).find(|line| line.starts_with("SU")).unwrap_or_default().into());
+        let seed = tokio::fs::read_to_string(file)
+            .await
+            .with_context(|| unreadable("NATS_NKEY"))?;
+        options = options.nkey(
+            seed.lines()
+                .map(str::trim)
+                .find(|line| line.starts_with("SU"))
+                .unwrap_or_default()
+                .into(),
+        );
     }
     // Whoever names a certificate must not be talked out of TLS by the server.
     if let Some(file) = variable("NATS_CA") {
         options = options.add_root_certificates(file.into()).require_tls(true);
     }
     if let Some(file) = variable("NATS_CERT") {
-        let key = variable("NATS_KEY").context("NATS_CERT is set, so set NATS_KEY to the file of its key")?;
-        options = options.add_client_certificate(file.into(), PathBuf::from(key)).require_tls(true);
+        let key = variable("NATS_KEY")
+            .context("NATS_CERT is set, so set NATS_KEY to the file of its key")?;
+        options = options
+            .add_client_certificate(file.into(), PathBuf::from(key))
+            .require_tls(true);
     }
     Ok(options)
 }

@@ -34,9 +34,18 @@ pub struct Outbox {
 
 impl Outbox {
     pub fn new(allowance: Arc<Allowance>, order: &Order) -> Self {
-        let (client_grants, client_workspace) = (order.call.grants.clone(), order.workspace.clone());
+        let (client_grants, client_workspace) =
+            (order.call.grants.clone(), order.workspace.clone());
         let (unsent, added, finished) = Default::default();
-        Self { unsent, added, finished, scrubber: allowance.scrubber(), allowance, client_grants, client_workspace }
+        Self {
+            unsent,
+            added,
+            finished,
+            scrubber: allowance.scrubber(),
+            allowance,
+            client_grants,
+            client_workspace,
+        }
     }
 
     pub fn add(&self, update: &Update) {
@@ -64,7 +73,8 @@ impl Outbox {
                 tokio::time::sleep(GATHERING).await;
             }
         };
-        let is_finished = self.finished.is_cancelled() || self.finished.run_until_cancelled(gather).await.is_none();
+        let is_finished = self.finished.is_cancelled()
+            || self.finished.run_until_cancelled(gather).await.is_none();
         let mut unsent = lock(&self.unsent);
         let length = unsent.len().min(most);
         (length > 0 || !is_finished).then(|| unsent.split_to(length).freeze())
@@ -81,7 +91,10 @@ impl Observer for Outbox {
     }
 
     fn progress(&self, message: &str, fraction: Option<f32>) {
-        self.add(&Update::Progress(self.scrubber.scrub(message).into(), fraction));
+        self.add(&Update::Progress(
+            self.scrubber.scrub(message).into(),
+            fraction,
+        ));
     }
 
     fn accessed(&self, access: &Access) {
@@ -92,12 +105,20 @@ impl Observer for Outbox {
         let grant: Option<Grant> = denial.grant.as_ref().and_then(|grant| grant.parse().ok());
         let place = match &grant {
             Some(grant) if grant.is_local() || self.allowance.covers(&denial.plugin, grant) => "",
-            Some(grant) if self.client_grants.iter().any(|own| own.covers(grant)) => " to `tidecell worker`",
+            Some(grant) if self.client_grants.iter().any(|own| own.covers(grant)) => {
+                " to `tidecell worker`"
+            }
             Some(_) => " here and to `tidecell worker`",
             None => "",
         };
-        let reason = denial.reason.replace(&*self.allowance.workspace().to_string_lossy(), &self.client_workspace);
-        self.add(&Update::Denied { grant, reason: reason + place });
+        let reason = denial.reason.replace(
+            &*self.allowance.workspace().to_string_lossy(),
+            &self.client_workspace,
+        );
+        self.add(&Update::Denied {
+            grant,
+            reason: reason + place,
+        });
     }
 
     // These come only of files and commands, or repeat a denial.

@@ -34,8 +34,16 @@ pub struct PluginCache {
 impl PluginCache {
     pub fn new(home: &Home, config: &Config, workspace: &Path) -> Result<Self> {
         let plugins = Plugins::new(home, config);
-        let (compiler, workspace) = (Arc::new(plugins.compiler()?), Workspace::open(workspace, &config.host)?);
-        Ok(Self { plugins, compiler, workspace, slots: Mutex::new(LruCache::new(MAX_PLUGINS)) })
+        let (compiler, workspace) = (
+            Arc::new(plugins.compiler()?),
+            Workspace::open(workspace, &config.host)?,
+        );
+        Ok(Self {
+            plugins,
+            compiler,
+            workspace,
+            slots: Mutex::new(LruCache::new(MAX_PLUGINS)),
+        })
     }
 
     /// Where guests run.
@@ -52,19 +60,31 @@ impl PluginCache {
     ) -> Result<Arc<WasmSource>, NoticeKind> {
         let load = async {
             let fetched = components::download(link, &plugin.sha256, &self.workspace.limits).await;
-            let bytes = fetched.map_err(|error| NoticeKind::NeedsComponent(format!("{error:#}")))?;
+            let bytes =
+                fetched.map_err(|error| NoticeKind::NeedsComponent(format!("{error:#}")))?;
             let unable = |error: anyhow::Error| NoticeKind::Unable {
                 why: format!("{error:#}"),
                 withheld: allowance.withheld(plugin),
             };
             let grants = allowance.shared(&plugin.name, &plugin.grants);
-            let plugin = self.plugins.inspect_copy(bytes, &plugin.file_name, &grants).await.map_err(unable)?;
-            let source =
-                WasmSource::new(plugin, LazyConfiner::default(), self.compiler.clone(), self.workspace.clone());
+            let plugin = self
+                .plugins
+                .inspect_copy(bytes, &plugin.file_name, &grants)
+                .await
+                .map_err(unable)?;
+            let source = WasmSource::new(
+                plugin,
+                LazyConfiner::default(),
+                self.compiler.clone(),
+                self.workspace.clone(),
+            );
             source.component().await.map_err(unable)?;
             Ok(Arc::new(source))
         };
-        self.slot(&plugin.sha256).get_or_try_init(|| Box::pin(load)).await.cloned()
+        self.slot(&plugin.sha256)
+            .get_or_try_init(|| Box::pin(load))
+            .await
+            .cloned()
     }
 
     fn slot(&self, digest: &str) -> Slot {

@@ -36,7 +36,10 @@ struct Seen {
 
 impl Presence {
     pub fn note_worker(&self) {
-        *lock(&self.seen) = Seen { has_met_worker: true, absent_since: None };
+        *lock(&self.seen) = Seen {
+            has_met_worker: true,
+            absent_since: None,
+        };
     }
 
     pub fn is_in_doubt(&self) -> bool {
@@ -50,13 +53,19 @@ impl Presence {
             if is_answered(link, ANY_WORKER, Bytes::new()).await {
                 self.note_worker();
             } else {
-                lock(&self.seen).absent_since.get_or_insert_with(Instant::now);
+                lock(&self.seen)
+                    .absent_since
+                    .get_or_insert_with(Instant::now);
             }
             *asked = Some(Instant::now());
         }
         link.check_permitted()?;
         let seen = lock(&self.seen);
-        let patience = if seen.has_met_worker { OUTAGE } else { FIRST_WAIT };
+        let patience = if seen.has_met_worker {
+            OUTAGE
+        } else {
+            FIRST_WAIT
+        };
         let servers = &link.servers;
         match seen.absent_since {
             Some(since) if since.elapsed() < patience => Ok(()),
@@ -65,7 +74,9 @@ impl Presence {
                     "no worker answers at {servers}. Start one with `tidecell worker --nats URL`, or leave out --workers"
                 )
             }
-            Some(_) => bail!("the NATS server at {servers} is gone. Start it again, or leave out --workers"),
+            Some(_) => bail!(
+                "the NATS server at {servers} is gone. Start it again, or leave out --workers"
+            ),
             None => Ok(()),
         }
     }
@@ -76,16 +87,26 @@ impl Presence {
 
     pub async fn has_fit_worker(&self, link: &Link, plugin: &PluginOutline) -> bool {
         let mut fitness = self.fitness.lock().await;
-        if let Some((_, is_fit)) = fitness.get(&plugin.name).filter(|(time, _)| time.elapsed() < FITNESS_LIFE) {
+        if let Some((_, is_fit)) = fitness
+            .get(&plugin.name)
+            .filter(|(time, _)| time.elapsed() < FITNESS_LIFE)
+        {
             return *is_fit;
         }
-        let is_fit = is_answered(link, FIT_WORKERS, serde_json::to_vec(plugin).unwrap_or_default().into()).await;
+        let is_fit = is_answered(
+            link,
+            FIT_WORKERS,
+            serde_json::to_vec(plugin).unwrap_or_default().into(),
+        )
+        .await;
         fitness.insert(plugin.name.clone(), (Instant::now(), is_fit));
         is_fit
     }
 }
 
 async fn is_answered(link: &Link, subject: &'static str, question: Bytes) -> bool {
-    let request = link.client.send_request(subject, Request::new().payload(question));
+    let request = link
+        .client
+        .send_request(subject, Request::new().payload(question));
     link.is_connected() && matches!(tokio::time::timeout(ANSWER_TIME, request).await, Ok(Ok(_)))
 }

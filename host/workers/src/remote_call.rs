@@ -17,7 +17,8 @@ use tidecell_toolbox::remote::Returned;
 
 use super::client::{Connection, Delivery, Mailbox};
 use super::protocol::{
-    NoticeKind, OFFER_LIFE, OFFERS, Offer, PluginOutline, Reply, Run, SILENCE, Update, encode, worker_subject,
+    NoticeKind, OFFER_LIFE, OFFERS, Offer, PluginOutline, Reply, Run, SILENCE, Update, encode,
+    worker_subject,
 };
 
 /// A call that kills its worker must not kill them all.
@@ -53,14 +54,18 @@ struct Exchange<'a> {
 }
 
 fn lost() -> Returned {
-    (Outcome::saying(Status::Interrupted, prompt!("worker-lost")), None)
+    (
+        Outcome::saying(Status::Interrupted, prompt!("worker-lost")),
+        None,
+    )
 }
 
 impl RemoteCall<'_> {
     pub async fn run(mut self) -> Result<Returned> {
         for _ in 0..MAX_RUNS {
             let claim = self.find_worker().await.context("The call did not run")?;
-            let (run, connection, context) = (claim.notice.run, self.connection.clone(), self.context);
+            let (run, connection, context) =
+                (claim.notice.run, self.connection.clone(), self.context);
             let mut exchange = Exchange {
                 run,
                 has_whole_order: false,
@@ -87,7 +92,11 @@ impl RemoteCall<'_> {
         let connection = self.connection.clone();
         let Connection { link, presence, .. } = &*connection;
         let _room = connection.offers.acquire().await?;
-        let offer = Offer { client: connection.id, call: self.mailbox.call, plugin: self.outline.clone() };
+        let offer = Offer {
+            client: connection.id,
+            call: self.mailbox.call,
+            plugin: self.outline.clone(),
+        };
         let offer = Bytes::from(serde_json::to_vec(&offer)?);
         let (mut offered, mut setbacks, mut pause) = (None::<Instant>, 0, FIRST_PAUSE);
         let mut is_waiting = presence.is_in_doubt();
@@ -99,19 +108,33 @@ impl RemoteCall<'_> {
                 offered = Some(Instant::now());
                 link.client.publish(OFFERS, offer.clone()).await?;
             }
-            let delivery = tokio::time::timeout(PRESENCE_INTERVAL, self.mailbox.deliveries.recv()).await.ok().flatten();
+            let delivery = tokio::time::timeout(PRESENCE_INTERVAL, self.mailbox.deliveries.recv())
+                .await
+                .ok()
+                .flatten();
             is_waiting = delivery.is_none();
             let Some(delivery) = delivery else { continue };
             let setback = match &delivery.notice.kind {
-                NoticeKind::Claim { withheld } if Box::pin(self.accepts(withheld)).await => return Ok(delivery),
+                NoticeKind::Claim { withheld } if Box::pin(self.accepts(withheld)).await => {
+                    return Ok(delivery);
+                }
                 NoticeKind::Claim { .. } => None,
                 NoticeKind::NeedsComponent(why) => {
-                    let uploaded = Box::pin(connection.upload(self.plugin, offered.unwrap_or_else(Instant::now))).await;
+                    let uploaded = Box::pin(
+                        connection.upload(self.plugin, offered.unwrap_or_else(Instant::now)),
+                    )
+                    .await;
                     Some(uploaded.map_or_else(|error| format!("{error:#}"), |()| why.clone()))
                 }
                 NoticeKind::Unable { why, withheld } if withheld.is_empty() => Some(why.clone()),
-                NoticeKind::Unable { .. } if Box::pin(presence.has_fit_worker(link, &self.outline)).await => None,
-                NoticeKind::Unable { why, .. } => Some(format!("{why}. It is `tidecell worker` that lacks a grant")),
+                NoticeKind::Unable { .. }
+                    if Box::pin(presence.has_fit_worker(link, &self.outline)).await =>
+                {
+                    None
+                }
+                NoticeKind::Unable { why, .. } => {
+                    Some(format!("{why}. It is `tidecell worker` that lacks a grant"))
+                }
                 // From a worker that was given up on.
                 NoticeKind::Fetch { .. } | NoticeKind::Report { .. } => {
                     connection.reply(delivery.reply_to, &Reply::Stop).await;
@@ -148,28 +171,40 @@ impl RemoteCall<'_> {
         if presence.is_first_warning(&self.outline.name) {
             let grants: Vec<_> = withheld.iter().map(Grant::to_string).collect();
             let (plugin, grants) = (&self.outline.name, one_line(&grants.join(", "), 300));
-            let warning =
-                format!("no worker gives {plugin} all of {grants}. Add that to `tidecell worker` with --allow");
+            let warning = format!(
+                "no worker gives {plugin} all of {grants}. Add that to `tidecell worker` with --allow"
+            );
             self.context.monitor.observer.warn(&warning);
         }
         true
     }
 
     /// `None` if the worker falls silent.
-    async fn follow(&mut self, exchange: &mut Exchange<'_>, claim: Delivery) -> Result<Option<Returned>> {
+    async fn follow(
+        &mut self,
+        exchange: &mut Exchange<'_>,
+        claim: Delivery,
+    ) -> Result<Option<Returned>> {
         let (connection, mut delivery) = (self.connection.clone(), claim);
         loop {
             let (reply, returned) = match delivery.notice.kind {
                 NoticeKind::Claim { .. } => (self.piece_of_order(exchange, 0), None),
                 NoticeKind::Fetch { offset } => (self.piece_of_order(exchange, offset), None),
-                NoticeKind::Report { offset, bytes } => (Reply::Received, exchange.take(offset, &bytes)?),
+                NoticeKind::Report { offset, bytes } => {
+                    (Reply::Received, exchange.take(offset, &bytes)?)
+                }
                 NoticeKind::NeedsComponent(_) | NoticeKind::Unable { .. } => (Reply::Stop, None),
             };
             connection.reply(delivery.reply_to, &reply).await;
             if returned.is_some() {
                 return Ok(returned);
             }
-            match connection.link.within(SILENCE, self.next_letter(exchange.run)).await.flatten() {
+            match connection
+                .link
+                .within(SILENCE, self.next_letter(exchange.run))
+                .await
+                .flatten()
+            {
                 Some(next) => delivery = next,
                 None => return Ok(None),
             }
@@ -191,7 +226,10 @@ impl RemoteCall<'_> {
         let start = offset.min(total);
         let end = total.min(start + self.connection.link.piece_bytes());
         exchange.has_whole_order |= end == total;
-        Reply::Order { total, bytes: self.order.slice(start..end) }
+        Reply::Order {
+            total,
+            bytes: self.order.slice(start..end),
+        }
     }
 }
 
@@ -208,14 +246,19 @@ impl Exchange<'_> {
                 break;
             }
             let update = serde_json::from_slice(&std::mem::take(&mut self.line));
-            if let Some(returned) = self.show(update.context("The worker's report is malformed")?)? {
+            if let Some(returned) =
+                self.show(update.context("The worker's report is malformed")?)?
+            {
                 self.is_over = true;
                 return Ok(Some(returned));
             }
         }
         // JSON can spell a byte with six, and a result is there as text and as a value.
         let limits = &self.context.monitor.scope.limits;
-        let most = limits.amount(Limit::OutputMb).saturating_add(limits.amount(Limit::ResultMb)).saturating_mul(12);
+        let most = limits
+            .amount(Limit::OutputMb)
+            .saturating_add(limits.amount(Limit::ResultMb))
+            .saturating_mul(12);
         if self.line.len() as u64 > most {
             bail!("The worker's report is longer than the call's limits allow.");
         }
@@ -230,13 +273,22 @@ impl Exchange<'_> {
             Update::Log(text) => monitor.log(&text)?,
             Update::Progress(message, fraction) => monitor.progress(&message, fraction)?,
             Update::Accessed(access) => monitor.audit.accessed(access),
-            Update::Denied { grant, reason } => monitor.refusals.report_from_elsewhere(grant, &reason),
+            Update::Denied { grant, reason } => {
+                monitor.refusals.report_from_elsewhere(grant, &reason)
+            }
             // Nobody here has asked for that, so the worker had lost touch.
-            Update::Finished { outcome, .. } if outcome.status == Status::Cancelled => return Ok(Some(lost())),
+            Update::Finished { outcome, .. } if outcome.status == Status::Cancelled => {
+                return Ok(Some(lost()));
+            }
             Update::Finished { outcome, binary } => {
-                let binary = binary.map(|text| BASE64_STANDARD.decode(text)).transpose()?;
+                let binary = binary
+                    .map(|text| BASE64_STANDARD.decode(text))
+                    .transpose()?;
                 // The denials have come as updates.
-                let outcome = Outcome { denials: Vec::new(), ..outcome };
+                let outcome = Outcome {
+                    denials: Vec::new(),
+                    ..outcome
+                };
                 return Ok(Some((outcome, binary)));
             }
         }
@@ -249,7 +301,11 @@ impl Drop for Exchange<'_> {
     fn drop(&mut self) {
         if !self.is_over {
             let (client, run) = (self.connection.link.client.clone(), self.run);
-            self.context.spawn(async move { client.request(worker_subject(run.worker), encode(&run)).await });
+            self.context.spawn(async move {
+                client
+                    .request(worker_subject(run.worker), encode(&run))
+                    .await
+            });
         }
     }
 }

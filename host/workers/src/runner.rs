@@ -35,7 +35,10 @@ impl RemoteRunner for Workers {
             workspace: context.workspace().to_string_lossy().into(),
         })?;
         let most = MAX_ORDER_BYTES >> 20;
-        ensure!(order.len() <= MAX_ORDER_BYTES, "A worker takes at most {most} MiB of arguments. Send less at once.");
+        ensure!(
+            order.len() <= MAX_ORDER_BYTES,
+            "A worker takes at most {most} MiB of arguments. Send less at once."
+        );
 
         let connection = self.connection().await?;
         let remote = RemoteCall {

@@ -86,7 +86,11 @@ impl WorkerBuilder {
 
     /// The grants that were given, and that no call can get.
     pub fn useless_grants(&self) -> Vec<&Grant> {
-        self.grants.iter().map(|(_, grant)| grant).filter(|grant| grant.is_local()).collect()
+        self.grants
+            .iter()
+            .map(|(_, grant)| grant)
+            .filter(|grant| grant.is_local())
+            .collect()
     }
 
     /// Connects to one of these servers, which have commas between them.
@@ -97,15 +101,25 @@ impl WorkerBuilder {
         let queue = open_queue(&link).await?;
 
         let (id, client) = (getrandom::u64()?, link.client.clone());
-        let state = Arc::new(WorkerState { link, allowance, plugins, running: Mutex::default() });
+        let state = Arc::new(WorkerState {
+            link,
+            allowance,
+            plugins,
+            running: Mutex::default(),
+        });
         let is_pulling = Arc::new(AtomicBool::new(true));
         let cancels = take_cancels(state.clone(), client.subscribe(worker_subject(id)).await?);
-        let (any, fit) =
-            (client.queue_subscribe(ANY_WORKER, CONSUMER.into()).await?, client.subscribe(FIT_WORKERS).await?);
+        let (any, fit) = (
+            client.queue_subscribe(ANY_WORKER, CONSUMER.into()).await?,
+            client.subscribe(FIT_WORKERS).await?,
+        );
         let inquiries = answer_inquiries(state.clone(), any, fit, is_pulling.clone());
         let cancels = AbortOnDropHandle::new(tokio::spawn(cancels));
         // A worker that may not speak would take offers, and never claim one.
-        state.link.unless_refused(async { Ok(client.request(worker_subject(id), Bytes::new()).await?) }).await?;
+        state
+            .link
+            .unless_refused(async { Ok(client.request(worker_subject(id), Bytes::new()).await?) })
+            .await?;
         Ok(Worker {
             id,
             state,
@@ -124,7 +138,13 @@ impl Worker {
     /// A worker that grants nothing. It keeps its compiled components in `home`, and takes its limits from `config`.
     pub fn builder(home: &Home, config: &Config) -> WorkerBuilder {
         let (home, config, limits) = (home.clone(), config.clone(), config.limits.clone());
-        WorkerBuilder { home, config, grants: Vec::new(), limits, concurrency: DEFAULT_CONCURRENCY }
+        WorkerBuilder {
+            home,
+            config,
+            grants: Vec::new(),
+            limits,
+            concurrency: DEFAULT_CONCURRENCY,
+        }
     }
 
     /// The hosts and ports of its servers.
@@ -157,7 +177,9 @@ impl Worker {
             loop {
                 match open_queue(&link).await {
                     Ok(queue) => break self.queue = queue,
-                    Err(error) if self.is_pulling.swap(false, Relaxed) => warn(&format!("{error:#}. Trying again")),
+                    Err(error) if self.is_pulling.swap(false, Relaxed) => {
+                        warn(&format!("{error:#}. Trying again"))
+                    }
                     Err(_) => tokio::time::sleep(RETRY_PAUSE).await,
                 }
             }
@@ -168,15 +190,29 @@ impl Worker {
     /// Starts the calls of one batch of offers, and gives their number.
     async fn pull(&mut self) -> Result<usize> {
         drop(self.room.acquire().await?);
-        let batch = self.queue.batch().max_messages(self.room.available_permits().min(BATCH)).expires(PULL_LIFE);
+        let batch = self
+            .queue
+            .batch()
+            .max_messages(self.room.available_permits().min(BATCH))
+            .expires(PULL_LIFE);
         let (mut messages, mut count) = (batch.messages().await?, 0);
         while let Some(message) = messages.next().await {
             let message = message.map_err(|error| anyhow!(error))?;
             if let Ok(offer) = serde_json::from_slice(&message.payload) {
                 let room = self.room.clone().acquire_owned().await?;
                 self.started += 1;
-                let run = Run { worker: self.id, number: self.started };
-                self.executions.spawn(Execution { state: self.state.clone(), offer, run }.run(room));
+                let run = Run {
+                    worker: self.id,
+                    number: self.started,
+                };
+                self.executions.spawn(
+                    Execution {
+                        state: self.state.clone(),
+                        offer,
+                        run,
+                    }
+                    .run(room),
+                );
             }
             count += 1;
         }
@@ -207,11 +243,15 @@ async fn open_queue(link: &Link) -> Result<PullConsumer> {
         ..Default::default()
     };
     let open = async {
-        let stream = jetstream::new(link.client.clone()).get_or_create_stream(stream).await?;
+        let stream = jetstream::new(link.client.clone())
+            .get_or_create_stream(stream)
+            .await?;
         anyhow::Ok(stream.get_or_create_consumer(CONSUMER, consumer).await?)
     };
     let remedy = "It needs `nats-server -js`, and an account with memory storage";
-    link.unless_refused(open).await.with_context(|| format!("cannot use JetStream at {servers}. {remedy}"))
+    link.unless_refused(open)
+        .await
+        .with_context(|| format!("cannot use JetStream at {servers}. {remedy}"))
 }
 
 async fn answer(state: &WorkerState, question: Message) {
@@ -220,13 +260,21 @@ async fn answer(state: &WorkerState, question: Message) {
     }
 }
 
-async fn answer_inquiries(state: Arc<WorkerState>, any: Subscriber, fit: Subscriber, is_pulling: Arc<AtomicBool>) {
+async fn answer_inquiries(
+    state: Arc<WorkerState>,
+    any: Subscriber,
+    fit: Subscriber,
+    is_pulling: Arc<AtomicBool>,
+) {
     let is_fit = |question: &Message| {
-        serde_json::from_slice(&question.payload).is_ok_and(|plugin| state.allowance.withheld(&plugin).is_empty())
+        serde_json::from_slice(&question.payload)
+            .is_ok_and(|plugin| state.allowance.withheld(&plugin).is_empty())
     };
     let mut questions = futures_util::stream::select(any, fit);
     while let Some(question) = questions.next().await {
-        if is_pulling.load(Relaxed) && (question.subject.as_str() == ANY_WORKER || is_fit(&question)) {
+        if is_pulling.load(Relaxed)
+            && (question.subject.as_str() == ANY_WORKER || is_fit(&question))
+        {
             answer(&state, question).await;
         }
     }

@@ -13,7 +13,9 @@ struct QuickJs;
 
 impl Guest for QuickJs {
     fn describe() -> Manifest {
-        let Some(source) = source() else { return script::plugin().describe() };
+        let Some(source) = source() else {
+            return script::plugin().describe();
+        };
         module::describe(source).unwrap_or_else(|why| {
             // The contract has no other way for this to fail.
             eprintln!("{why}");
@@ -30,7 +32,9 @@ impl Guest for QuickJs {
 }
 
 fn source() -> Option<String> {
-    std::io::read_to_string(std::io::stdin()).ok().filter(|source| !source.is_empty())
+    std::io::read_to_string(std::io::stdin())
+        .ok()
+        .filter(|source| !source.is_empty())
 }
 
 fn named(file: &str) -> EvalOptions {

@@ -18,8 +18,8 @@ struct Args {
 
 fn code(Args { source }: Args) -> Result<()> {
     let runtime = Runtime::new()?;
-    let ended =
-        Context::full(&runtime)?.with(|context| run(&context, &source).map_err(|error| explain(&context, error)));
+    let ended = Context::full(&runtime)?
+        .with(|context| run(&context, &source).map_err(|error| explain(&context, error)));
     // The instance is thrown away whole, which is quicker than freeing each object.
     std::mem::forget(runtime);
     ended
@@ -30,13 +30,17 @@ fn run<'js>(context: &Ctx<'js>, source: &str) -> rquickjs::Result<()> {
         calls::start(&tool, &arguments).map_err(|why| Exception::throw_message(&context, &why))
     };
     let print = |text: String| events::output(&text);
-    let prelude: Function = context.eval_with_options(include_str!("script.js"), named("prelude"))?;
-    let driver: Object =
-        prelude.call((Function::new(context.clone(), start)?, Function::new(context.clone(), print)?))?;
+    let prelude: Function =
+        context.eval_with_options(include_str!("script.js"), named("prelude"))?;
+    let driver: Object = prelude.call((
+        Function::new(context.clone(), start)?,
+        Function::new(context.clone(), print)?,
+    ))?;
     let (settle, spell): (Function, Function) = (driver.get("settle")?, driver.get("spell")?);
 
     // On the source's first line, so that its lines keep their numbers.
-    let promise: Promise = context.eval_with_options(format!("(async () => {{{source}\n}})()"), named(FILE))?;
+    let promise: Promise =
+        context.eval_with_options(format!("(async () => {{{source}\n}})()"), named(FILE))?;
     let returned: Value = loop {
         // A job that throws outside a promise has nobody to tell.
         while context.drain_jobs().is_err() {}
@@ -44,7 +48,10 @@ fn run<'js>(context: &Ctx<'js>, source: &str) -> rquickjs::Result<()> {
             break result?;
         }
         let Some(calls::Finished { call, value }) = calls::next() else {
-            return Err(Exception::throw_message(context, "The script awaits something that can never happen."));
+            return Err(Exception::throw_message(
+                context,
+                "The script awaits something that can never happen.",
+            ));
         };
         settle.call::<_, ()>((call, value.is_ok(), value.unwrap_or_else(|why| why)))?;
     };
@@ -60,13 +67,24 @@ fn explain(context: &Ctx<'_>, error: rquickjs::Error) -> Error {
         return error.into();
     }
     let thrown = context.catch();
-    let stack = thrown.as_exception().and_then(Exception::stack).unwrap_or_default();
+    let stack = thrown
+        .as_exception()
+        .and_then(Exception::stack)
+        .unwrap_or_default();
     let line = stack.split(&format!("{FILE}:")).skip(1).find_map(|rest| {
-        rest.split(|c: char| !c.is_ascii_digit()).next().filter(|_| rest.starts_with(|c: char| c.is_ascii_digit()))
+        rest.split(|c: char| !c.is_ascii_digit())
+            .next()
+            .filter(|_| rest.starts_with(|c: char| c.is_ascii_digit()))
     });
-    let json = context.json_stringify(&thrown).ok().flatten().filter(|_| thrown.is_object() && !thrown.is_error());
+    let json = context
+        .json_stringify(&thrown)
+        .ok()
+        .flatten()
+        .filter(|_| thrown.is_object() && !thrown.is_error());
     let shown = json.map_or(thrown, rquickjs::String::into_value);
-    let text = shown.get::<Coerced<String>>().map_or("an error".into(), |text| text.0);
+    let text = shown
+        .get::<Coerced<String>>()
+        .map_or("an error".into(), |text| text.0);
     line.map_or_else(|| anyhow!("{text}"), |line| anyhow!("line {line}: {text}"))
 }
 

@@ -8,7 +8,9 @@ pub fn has_cr_endings(text: &[u8]) -> bool {
 }
 
 pub fn replace_byte(text: &mut [u8], old: u8, new: u8) {
-    text.iter_mut().filter(|byte| **byte == old).for_each(|byte| *byte = new);
+    text.iter_mut()
+        .filter(|byte| **byte == old)
+        .for_each(|byte| *byte = new);
 }
 
 /// Reads each CR as an LF.
@@ -23,13 +25,17 @@ impl<R: Read> Read for CrAsLf<R> {
 }
 
 fn split_ending(line: &[u8]) -> (&[u8], &[u8]) {
-    let text = line.strip_suffix(b"\r\n").or_else(|| line.strip_suffix(b"\n")).unwrap_or(line);
+    let text = line
+        .strip_suffix(b"\r\n")
+        .or_else(|| line.strip_suffix(b"\n"))
+        .unwrap_or(line);
     line.split_at(text.len())
 }
 
 /// Each line's text and ending.
 pub fn lines(text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
-    text.split_inclusive(|&byte| byte == b'\n').map(split_ending)
+    text.split_inclusive(|&byte| byte == b'\n')
+        .map(split_ending)
 }
 
 /// The ending of the line that holds `position`, or else of the last line that has one.
@@ -45,7 +51,9 @@ pub fn with_endings_of(old: &[u8], new: &[u8], default: &[u8]) -> Vec<u8> {
     /// How far ahead a moved line is looked for; it keeps a rewrite of a large file linear.
     const LOOKAHEAD: usize = 200;
 
-    let old: Vec<_> = lines(old).filter(|(_, ending)| !ending.is_empty()).collect();
+    let old: Vec<_> = lines(old)
+        .filter(|(_, ending)| !ending.is_empty())
+        .collect();
     let mut result = Vec::with_capacity(new.len());
     let mut unmatched = 0;
     let mut in_place = 0;
@@ -55,7 +63,11 @@ pub fn with_endings_of(old: &[u8], new: &[u8], default: &[u8]) -> Vec<u8> {
         if own_ending.is_empty() {
             break;
         }
-        if let Some(ahead) = old[unmatched..].iter().take(LOOKAHEAD).position(|(line, _)| *line == text) {
+        if let Some(ahead) = old[unmatched..]
+            .iter()
+            .take(LOOKAHEAD)
+            .position(|(line, _)| *line == text)
+        {
             in_place = unmatched + ahead;
             unmatched = in_place + 1;
         }

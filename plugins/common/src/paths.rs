@@ -6,7 +6,9 @@ use crate::similar::fold;
 
 /// `path`, with the user's home folder for a leading `~`. The grants still decide what can be reached.
 pub fn expand(path: &str) -> String {
-    let rest = path.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/'));
+    let rest = path
+        .strip_prefix('~')
+        .filter(|rest| rest.is_empty() || rest.starts_with('/'));
     match (rest, std::env::var("TIDECELL_USER_HOME")) {
         (Some(rest), Ok(home)) => home + rest,
         _ => path.into(),
@@ -18,7 +20,10 @@ pub fn missing(path: &str) -> String {
     match lookalike(Path::new(path)) {
         Some(real) => {
             let real = real.display().to_string();
-            format!("{path} does not exist, but {real} does, whose spelling is {}.", real.escape_default())
+            format!(
+                "{path} does not exist, but {real} does, whose spelling is {}.",
+                real.escape_default()
+            )
         }
         None => format!("{path} does not exist. Use `search` with a glob to find the file."),
     }
@@ -31,7 +36,12 @@ fn lookalike(path: &Path) -> Option<PathBuf> {
         match part {
             Component::Normal(name) if !real.join(name).exists() => {
                 let entries = Path::new(".").join(&real).read_dir().ok()?;
-                real.push(entries.flatten().map(|entry| entry.file_name()).find(|other| key(other) == key(name))?);
+                real.push(
+                    entries
+                        .flatten()
+                        .map(|entry| entry.file_name())
+                        .find(|other| key(other) == key(name))?,
+                );
             }
             _ => real.push(part),
         }

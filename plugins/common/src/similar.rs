@@ -12,9 +12,15 @@ fn fold_char(c: char) -> impl Iterator<Item = char> {
         '‐'..='―' | '−' => '-',
         _ => c,
     };
-    let is_blank = |c: &char| c.is_whitespace() || matches!(c, '\u{200b}'..='\u{200d}' | '\u{feff}');
+    let is_blank =
+        |c: &char| c.is_whitespace() || matches!(c, '\u{200b}'..='\u{200d}' | '\u{feff}');
     let decomposed = (!plain.is_ascii()).then(|| std::iter::once(plain).nfkd());
-    plain.is_ascii().then_some(plain).into_iter().chain(decomposed.into_iter().flatten()).filter(move |c| !is_blank(c))
+    plain
+        .is_ascii()
+        .then_some(plain)
+        .into_iter()
+        .chain(decomposed.into_iter().flatten())
+        .filter(move |c| !is_blank(c))
 }
 
 pub fn fold(text: &str) -> String {

@@ -27,7 +27,9 @@ impl Document {
         for _ in 0..MAX_TRIES {
             let report = change(&mut document)?;
             let stamp = std::mem::take(&mut document.stamp);
-            let Err(why) = files::replace(path, &document.into_bytes()?, Some(&stamp)) else { return Ok(report) };
+            let Err(why) = files::replace(path, &document.into_bytes()?, Some(&stamp)) else {
+                return Ok(report);
+            };
             document = Self::open(path)?;
             ensure!(document.stamp != stamp, why);
         }
@@ -40,23 +42,35 @@ impl Document {
             Ok(metadata) if metadata.is_dir() => bail!("{path} is a folder. Name a file in it."),
             found => found.map_or(0, |metadata| metadata.len()),
         };
-        ensure!(size <= MAX_BYTES, "{path} is over {} MiB. Change it with `shell`.", MAX_BYTES >> 20);
+        ensure!(
+            size <= MAX_BYTES,
+            "{path} is over {} MiB. Change it with `shell`.",
+            MAX_BYTES >> 20
+        );
         let files::Snapshot { contents, stamp } = files::read(path).map_err(|why| anyhow!(why))?;
         Self::from_bytes(contents, stamp, path)
     }
 
     pub fn from_bytes(mut body: Vec<u8>, stamp: String, path: &str) -> Result<Self> {
-        let bom: Vec<u8> = body.drain(..Encoding::for_bom(&body).map_or(0, |(_, length)| length)).collect();
+        let bom: Vec<u8> = body
+            .drain(..Encoding::for_bom(&body).map_or(0, |(_, length)| length))
+            .collect();
         if let Some(encoding) = utf16_of(&bom) {
             let text = encoding.decode_without_bom_handling_and_without_replacement(&body);
-            let text = text.with_context(|| format!("{path} is damaged UTF-16. Change it with `shell`."))?;
+            let text =
+                text.with_context(|| format!("{path} is damaged UTF-16. Change it with `shell`."))?;
             body = text.into_owned().into();
         }
         let has_cr_endings = has_cr_endings(&body);
         if has_cr_endings {
             replace_byte(&mut body, b'\r', b'\n');
         }
-        Ok(Self { body, has_cr_endings, bom, stamp })
+        Ok(Self {
+            body,
+            has_cr_endings,
+            bom,
+            stamp,
+        })
     }
 
     pub fn into_bytes(mut self) -> Result<Vec<u8>> {
@@ -66,7 +80,11 @@ impl Document {
         let mut bytes = self.bom;
         match utf16_of(&bytes) {
             Some(encoding) => {
-                let order = if encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
+                let order = if encoding == UTF_16LE {
+                    u16::to_le_bytes
+                } else {
+                    u16::to_be_bytes
+                };
                 bytes.extend(str::from_utf8(&self.body)?.encode_utf16().flat_map(order));
             }
             None => bytes.extend(self.body),
@@ -100,5 +118,7 @@ impl Document {
 }
 
 fn utf16_of(bom: &[u8]) -> Option<&'static Encoding> {
-    Encoding::for_bom(bom).map(|(encoding, _)| encoding).filter(|encoding| [UTF_16LE, UTF_16BE].contains(encoding))
+    Encoding::for_bom(bom)
+        .map(|(encoding, _)| encoding)
+        .filter(|encoding| [UTF_16LE, UTF_16BE].contains(encoding))
 }

@@ -26,18 +26,37 @@ pub struct Args {
     all: Option<bool>,
 }
 
-pub fn run(Args { path, old, new, all }: Args) -> Result<String> {
-    ensure!(!old.is_empty(), "`old` is empty. Give the text to replace, or use `write`.");
-    ensure!(old != new, "`old` and `new` are the same, so nothing would change.");
+pub fn run(
+    Args {
+        path,
+        old,
+        new,
+        all,
+    }: Args,
+) -> Result<String> {
+    ensure!(
+        !old.is_empty(),
+        "`old` is empty. Give the text to replace, or use `write`."
+    );
+    ensure!(
+        old != new,
+        "`old` and `new` are the same, so nothing would change."
+    );
     let path = paths::expand(&path);
-    Document::change(&path, |document| edit(document, &path, &old, &new, all == Some(true)))
+    Document::change(&path, |document| {
+        edit(document, &path, &old, &new, all == Some(true))
+    })
 }
 
 fn edit(document: &mut Document, path: &str, old: &str, new: &str, all: bool) -> Result<String> {
     let haystack = Haystack::new(&document.body);
     let fold = |text: &str| {
         let text = text.replace("\r\n", "\n");
-        if document.has_cr_endings { text.replace('\r', "\n") } else { text }
+        if document.has_cr_endings {
+            text.replace('\r', "\n")
+        } else {
+            text
+        }
     };
     let copied = Copied::new(old, haystack.text.as_bytes());
     let (old, new) = (copied.restore(&fold(old)), copied.restore(&fold(new)));
@@ -57,7 +76,10 @@ fn edit(document: &mut Document, path: &str, old: &str, new: &str, all: bool) ->
     for start in &starts {
         let span = haystack.original(start + changed.start..start + changed.end);
         // In Shift_JIS and the like, the second half of a character can look like ASCII.
-        let may_split = !is_utf8 && document.body[..span.start].last().is_some_and(|byte| !byte.is_ascii());
+        let may_split = !is_utf8
+            && document.body[..span.start]
+                .last()
+                .is_some_and(|byte| !byte.is_ascii());
         if all && may_split {
             bail!(
                 "{path} is not UTF-8, and the match at line {} may be half of a character. Edit each place alone.",
@@ -71,18 +93,34 @@ fn edit(document: &mut Document, path: &str, old: &str, new: &str, all: bool) ->
         1 => format!("at line {}", haystack.line(first)),
         count => format!("in {count} places"),
     };
-    let note = if document.is_utf8() { "" } else { " It is not UTF-8; its other bytes are unchanged." };
+    let note = if document.is_utf8() {
+        ""
+    } else {
+        " It is not UTF-8; its other bytes are unchanged."
+    };
     Ok(format!("Edited {path} {place}.{note}"))
 }
 
 /// Overlapping matches count: they too make an edit ambiguous.
 fn only_place(haystack: &Haystack, old: &str, path: &str) -> Result<Vec<usize>> {
     let finder = memmem::Finder::new(old);
-    let next = |from: usize| finder.find(&haystack.text.as_bytes()[from..]).map(|at| from + at);
-    let starts: Vec<_> = std::iter::successors(next(0), |&at| next(at + 1)).take(LISTED).collect();
+    let next = |from: usize| {
+        finder
+            .find(&haystack.text.as_bytes()[from..])
+            .map(|at| from + at)
+    };
+    let starts: Vec<_> = std::iter::successors(next(0), |&at| next(at + 1))
+        .take(LISTED)
+        .collect();
     if starts.len() > 1 {
-        let count = finder.find_iter(haystack.text.as_bytes()).count().max(starts.len());
-        let places: Vec<_> = starts.iter().map(|&at| haystack.line(at).to_string()).collect();
+        let count = finder
+            .find_iter(haystack.text.as_bytes())
+            .count()
+            .max(starts.len());
+        let places: Vec<_> = starts
+            .iter()
+            .map(|&at| haystack.line(at).to_string())
+            .collect();
         bail!(
             "`old` occurs {count} times in {path}, at lines {}. Add surrounding text to pick one, or set `all`.",
             places.join(", ")
@@ -95,12 +133,20 @@ fn only_place(haystack: &Haystack, old: &str, path: &str) -> Result<Vec<usize>> 
 pub fn difference<'a>(old: &str, new: &'a str) -> (Range<usize>, &'a str) {
     let same = |(a, b): (char, char)| (a == b).then_some(a.len_utf8());
     let head: usize = old.chars().zip(new.chars()).map_while(same).sum();
-    let tail: usize = old[head..].chars().rev().zip(new[head..].chars().rev()).map_while(same).sum();
+    let tail: usize = old[head..]
+        .chars()
+        .rev()
+        .zip(new[head..].chars().rev())
+        .map_while(same)
+        .sum();
     (head..old.len() - tail, &new[head..new.len() - tail])
 }
 
 /// `body` with each span replaced, in the line endings of its place. The spans are in order.
-pub fn splice<'a>(body: &[u8], changes: impl IntoIterator<Item = (Range<usize>, &'a str)>) -> Vec<u8> {
+pub fn splice<'a>(
+    body: &[u8],
+    changes: impl IntoIterator<Item = (Range<usize>, &'a str)>,
+) -> Vec<u8> {
     let mut edited = Vec::with_capacity(body.len());
     let mut copied = 0;
     // Looked up once for each line, however many changes it has.
@@ -109,11 +155,15 @@ pub fn splice<'a>(body: &[u8], changes: impl IntoIterator<Item = (Range<usize>, 
         edited.extend(&body[copied..span.start]);
         copied = span.end;
         if line_end.is_none_or(|end| end < span.start) {
-            line_end = Some(memchr::memchr(b'\n', &body[span.start..]).map_or(body.len(), |at| span.start + at));
+            line_end = Some(
+                memchr::memchr(b'\n', &body[span.start..]).map_or(body.len(), |at| span.start + at),
+            );
             ending = ending_near(body, span.start).unwrap_or(b"\n");
         }
         // With the ending that follows, in case `new` keeps the last line and adds more.
-        let follows = lines(&body[span.end..body.len().min(span.end + 2)]).next().filter(|(text, _)| text.is_empty());
+        let follows = lines(&body[span.end..body.len().min(span.end + 2)])
+            .next()
+            .filter(|(text, _)| text.is_empty());
         let replaced = &body[span.start..span.end + follows.map_or(0, |(_, ending)| ending.len())];
         edited.extend(with_endings_of(replaced, new.as_bytes(), ending));
     }

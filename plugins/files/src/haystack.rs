@@ -43,7 +43,8 @@ impl Haystack {
     /// Where a part of `text` is in the file.
     pub fn original(&self, span: Range<usize>) -> Range<usize> {
         let in_file = |at: usize| {
-            let (in_text, in_file) = self.shifts[self.shifts.partition_point(|&(after, _)| after <= at) - 1];
+            let (in_text, in_file) =
+                self.shifts[self.shifts.partition_point(|&(after, _)| after <= at) - 1];
             in_file + (at - in_text)
         };
         in_file(span.start)..in_file(span.end)
@@ -55,41 +56,72 @@ impl Haystack {
 
     /// Quotes the text that was probably meant by `wanted`, which is not there.
     pub fn nearest(&self, wanted: &str) -> String {
-        let Some(span) = similar::find(&self.text, wanted).or_else(|| self.most_alike(wanted)) else {
+        let Some(span) = similar::find(&self.text, wanted).or_else(|| self.most_alike(wanted))
+        else {
             return "Read the file again and copy the text exactly.".into();
         };
         // Whole lines, unless they are long.
         let line_start = self.text[..span.start].rfind('\n').map_or(0, |at| at + 1);
-        let line_end = self.text[span.end..].find('\n').map_or(self.text.len(), |at| span.end + at);
-        let start = self.text.ceil_char_boundary(line_start.max(span.start.saturating_sub(200)));
-        let end = self.text.floor_char_boundary(line_end.min(span.end + 200).min(start + HINT_BYTES));
+        let line_end = self.text[span.end..]
+            .find('\n')
+            .map_or(self.text.len(), |at| span.end + at);
+        let start = self
+            .text
+            .ceil_char_boundary(line_start.max(span.start.saturating_sub(200)));
+        let end = self
+            .text
+            .floor_char_boundary(line_end.min(span.end + 200).min(start + HINT_BYTES));
         let quoted = marks::show(&self.text.as_bytes()[start..end]);
-        let mut odd: Vec<_> =
-            quoted.chars().filter(|c| !c.is_ascii() && similar::fold(&c.to_string()).is_empty()).collect();
+        let mut odd: Vec<_> = quoted
+            .chars()
+            .filter(|c| !c.is_ascii() && similar::fold(&c.to_string()).is_empty())
+            .collect();
         odd.sort_unstable();
         odd.dedup();
-        let odd: String = odd.iter().map(|c| format!(" It has the blank {}.", c.escape_unicode())).collect();
-        format!("Copy it exactly, whitespace too.{odd} The nearest text is at line {}:\n{quoted}", self.line(start))
+        let odd: String = odd
+            .iter()
+            .map(|c| format!(" It has the blank {}.", c.escape_unicode()))
+            .collect();
+        format!(
+            "Copy it exactly, whitespace too.{odd} The nearest text is at line {}:\n{quoted}",
+            self.line(start)
+        )
     }
 
     /// The lines whose beginnings share the most with those of `wanted`.
     fn most_alike(&self, wanted: &str) -> Option<Range<usize>> {
         let wanted: Vec<_> = wanted.lines().take(HINT_LINES).map(str::trim).collect();
         let mut window = std::collections::VecDeque::new();
-        let (mut offset, mut best) = (0, (wanted.iter().map(|line| line.len()).sum::<usize>() / 3, None));
-        for line in self.text.split_inclusive('\n').chain(std::iter::repeat_n("", wanted.len())) {
+        let (mut offset, mut best) = (
+            0,
+            (
+                wanted.iter().map(|line| line.len()).sum::<usize>() / 3,
+                None,
+            ),
+        );
+        for line in self
+            .text
+            .split_inclusive('\n')
+            .chain(std::iter::repeat_n("", wanted.len()))
+        {
             window.push_back((offset, line.trim()));
             offset += line.len();
             if window.len() < wanted.len() {
                 continue;
             }
             let shared = |((_, line), wanted): (&(usize, &str), &&str)| {
-                line.bytes().zip(wanted.bytes()).take_while(|(a, b)| a == b).count()
+                line.bytes()
+                    .zip(wanted.bytes())
+                    .take_while(|(a, b)| a == b)
+                    .count()
             };
             let likeness: usize = window.iter().zip(&wanted).map(shared).sum();
             let (start, _) = window.pop_front()?;
             if likeness > best.0 {
-                best = (likeness, Some(start..start + self.text[start..offset].trim_end().len()));
+                best = (
+                    likeness,
+                    Some(start..start + self.text[start..offset].trim_end().len()),
+                );
             }
         }
         best.1

@@ -1,5 +1,8 @@
 //! The `read`, `write`, `edit`, `apply_patch` and `skill` tools.
-#![cfg_attr(test, allow(dead_code, reason = "the tools are exported only on WebAssembly"))]
+#![cfg_attr(
+    test,
+    allow(dead_code, reason = "the tools are exported only on WebAssembly")
+)]
 
 mod document;
 mod edit;

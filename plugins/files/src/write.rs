@@ -25,12 +25,20 @@ pub fn run(Args { path, content }: Args) -> Result<String> {
         return Ok(format!("Created {path} ({lines} lines)."));
     }
     Document::change(&path, |document| {
-        let text = content.strip_prefix('\u{feff}').filter(|_| document.has_bom()).unwrap_or(&content);
+        let text = content
+            .strip_prefix('\u{feff}')
+            .filter(|_| document.has_bom())
+            .unwrap_or(&content);
         // A model that spells out a CR has chosen its endings.
-        let has_own_endings = text.contains("\r\n") || (document.has_cr_endings && text.contains('\r'));
+        let has_own_endings =
+            text.contains("\r\n") || (document.has_cr_endings && text.contains('\r'));
         let copied = Copied::new(text, Haystack::new(&document.body).text.as_bytes());
         document.check_can_hold(&copied.restore(text), &path)?;
-        let note = if document.is_utf8() { "" } else { " What it held was not UTF-8." };
+        let note = if document.is_utf8() {
+            ""
+        } else {
+            " What it held was not UTF-8."
+        };
         document.has_cr_endings &= !has_own_endings;
         let with_endings = match ending_near(&document.body, 0) {
             Some(ending) if !has_own_endings => {
@@ -39,6 +47,9 @@ pub fn run(Args { path, content }: Args) -> Result<String> {
             _ => text.into(),
         };
         document.body = copied.restore(&with_endings).into();
-        Ok(format!("Wrote {path} ({lines} lines).{note}{}", copied.note(text)))
+        Ok(format!(
+            "Wrote {path} ({lines} lines).{note}{}",
+            copied.note(text)
+        ))
     })
 }

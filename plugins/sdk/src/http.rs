@@ -15,15 +15,26 @@ use crate::{Error, Result, ensure};
 
 /// Sends a request, and gives the whole response. It follows no redirect.
 pub fn send(request: Request<impl Into<Vec<u8>>>) -> Result<Response<Vec<u8>>> {
-    ensure!(cfg!(target_family = "wasm"), "a plugin can send requests only inside Tidecell");
+    ensure!(
+        cfg!(target_family = "wasm"),
+        "a plugin can send requests only inside Tidecell"
+    );
     let (head, body) = request.into_parts();
     let mut headers = Vec::new();
     for (name, value) in &head.headers {
         headers.push((name.to_string(), value.to_str()?.into()));
     }
-    let request =
-        host::Request { method: head.method.to_string(), url: head.uri.to_string(), headers, body: body.into() };
-    let host::Response { status, headers, body } = host::send(&request).map_err(Error::msg)?;
+    let request = host::Request {
+        method: head.method.to_string(),
+        url: head.uri.to_string(),
+        headers,
+        body: body.into(),
+    };
+    let host::Response {
+        status,
+        headers,
+        body,
+    } = host::send(&request).map_err(Error::msg)?;
     let mut response = Response::builder().status(status);
     for (name, value) in headers {
         response = response.header(name, value);

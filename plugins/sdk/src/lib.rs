@@ -59,7 +59,9 @@ pub mod events {
 
 /// The plugin's private folder, which lasts between calls. A `reads` tool cannot write it.
 pub fn data_dir() -> Result<std::path::PathBuf> {
-    std::env::var_os("TIDECELL_DATA").map(Into::into).context("TIDECELL_DATA is not set")
+    std::env::var_os("TIDECELL_DATA")
+        .map(Into::into)
+        .context("TIDECELL_DATA is not set")
 }
 
 #[doc(hidden)]
@@ -97,7 +99,14 @@ struct Tool<E> {
 
 impl<E: std::fmt::Display + From<serde_json::Error> + 'static> Tools<E> {
     pub fn new(name: &'static str, version: &'static str, description: &'static str) -> Self {
-        Self { name, version, description, needs: Vec::new(), keeps_state: false, tools: Vec::new() }
+        Self {
+            name,
+            version,
+            description,
+            needs: Vec::new(),
+            keeps_state: false,
+            tools: Vec::new(),
+        }
     }
 
     /// Asks the user for a grant, such as `read:.` or `net:example.com`.
@@ -108,7 +117,10 @@ impl<E: std::fmt::Display + From<serde_json::Error> + 'static> Tools<E> {
 
     /// Says that it relies on what it keeps in [`data_dir`].
     pub fn keeps_state(self) -> Self {
-        Self { keeps_state: true, ..self }
+        Self {
+            keeps_state: true,
+            ..self
+        }
     }
 
     pub fn tool<A, R>(
@@ -123,7 +135,14 @@ impl<E: std::fmt::Display + From<serde_json::Error> + 'static> Tools<E> {
         R: Reply + 'static,
     {
         let run = Box::new(move |json: &str| Ok(run(serde_json::from_str(json)?)?.into_content()));
-        self.tools.push(Tool { name, description, effect, schema: schema::<A>, run, traits: None });
+        self.tools.push(Tool {
+            name,
+            description,
+            effect,
+            schema: schema::<A>,
+            run,
+            traits: None,
+        });
         self
     }
 
@@ -165,7 +184,10 @@ impl<E: std::fmt::Display + From<serde_json::Error> + 'static> Tools<E> {
         // WASI numbers its errors unlike any other system, so the number would only mislead.
         (tool.run)(arguments).map_err(|error| {
             let message = format!("{error:#}");
-            match message.strip_suffix(')').and_then(|rest| rest.rsplit_once(" (os error ")) {
+            match message
+                .strip_suffix(')')
+                .and_then(|rest| rest.rsplit_once(" (os error "))
+            {
                 Some((words, number)) if number.parse::<i32>().is_ok() => words.into(),
                 _ => message,
             }
@@ -218,7 +240,11 @@ fn make_lean(schema: &mut Schema) {
     if schema.get("minimum").is_some() || schema.get("format").is_some_and(|f| f == "double") {
         schema.remove("format");
     }
-    let required = schema.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
+    let required = schema
+        .get("required")
+        .and_then(Value::as_array)
+        .cloned()
+        .unwrap_or_default();
     let properties = schema.get_mut("properties").and_then(Value::as_object_mut);
     for (name, property) in properties.into_iter().flatten() {
         let optional = !required.iter().any(|key| key == name);
@@ -244,13 +270,16 @@ macro_rules! export {
                     $plugin.describe()
                 }
 
-                fn call(name: String, arguments: String) -> ::std::result::Result<Vec<$crate::Content>, String> {
+                fn call(
+                    name: String,
+                    arguments: String,
+                ) -> ::std::result::Result<Vec<$crate::Content>, String> {
                     $plugin.call(&name, &arguments)
                 }
-            }
+    }
 
             #[cfg(target_family = "wasm")]
-    $crate::bindings::export!(Exported with_types_in $crate::bindings);
+            $crate::bindings::export!(Exported with_types_in $crate::bindings);
         };
     };
 }

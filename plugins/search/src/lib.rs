@@ -26,8 +26,19 @@ struct Args {
     files_only: Option<bool>,
 }
 
-fn search(Args { pattern, path, glob, context, ignore_case, files_only }: Args) -> Result<String> {
-    let root = path.filter(|path| !path.is_empty()).map_or_else(|| ".".into(), |path| paths::expand(&path));
+fn search(
+    Args {
+        pattern,
+        path,
+        glob,
+        context,
+        ignore_case,
+        files_only,
+    }: Args,
+) -> Result<String> {
+    let root = path
+        .filter(|path| !path.is_empty())
+        .map_or_else(|| ".".into(), |path| paths::expand(&path));
     if std::fs::metadata(&root).is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound) {
         bail!("cannot search {root}: {}", paths::missing(&root));
     }
@@ -37,10 +48,17 @@ fn search(Args { pattern, path, glob, context, ignore_case, files_only }: Args) 
         path: root,
         pattern: pattern.filter(|pattern| !pattern.is_empty()),
         ignore_case: ignore_case == Some(true),
-        context: context.filter(|_| !files_only).unwrap_or(0).min(MAX_CONTEXT_LINES) as u32,
+        context: context
+            .filter(|_| !files_only)
+            .unwrap_or(0)
+            .min(MAX_CONTEXT_LINES) as u32,
         first_only: files_only,
         // More than is shown, so that a cut can be told from an end.
-        line_bytes: if files_only { 0 } else { 2 * MAX_LINE_BYTES as u32 },
+        line_bytes: if files_only {
+            0
+        } else {
+            2 * MAX_LINE_BYTES as u32
+        },
         total_bytes: 2 * MAX_BYTES as u32,
     };
     let mut scanned = scan::scan(&query);
@@ -53,7 +71,9 @@ fn search(Args { pattern, path, glob, context, ignore_case, files_only }: Args) 
         scan::Error::Path(why) => anyhow!("cannot search {}: {why}", query.path),
         scan::Error::Glob(why) => anyhow!("`glob` is not valid: {why}"),
         scan::Error::Pattern(why) => {
-            anyhow!("`pattern` is not a valid regex; put a backslash before a literal symbol: {why}")
+            anyhow!(
+                "`pattern` is not a valid regex; put a backslash before a literal symbol: {why}"
+            )
         }
     })?;
     Ok(report(&query, &found))
@@ -71,8 +91,17 @@ fn globs(glob: &str) -> Vec<String> {
 }
 
 tidecell_sdk::export!(
-    Plugin::new("search", env!("CARGO_PKG_VERSION"), env!("CARGO_PKG_DESCRIPTION"))
-        .needs("read:.")
-        .tool("search", Effect::Reads, "Find lines or files, honouring .gitignore.", search)
-        .traits(r#"{"show": "quiet"}"#)
+    Plugin::new(
+        "search",
+        env!("CARGO_PKG_VERSION"),
+        env!("CARGO_PKG_DESCRIPTION")
+    )
+    .needs("read:.")
+    .tool(
+        "search",
+        Effect::Reads,
+        "Find lines or files, honouring .gitignore.",
+        search
+    )
+    .traits(r#"{"show": "quiet"}"#)
 );

@@ -24,19 +24,38 @@ struct Args {
     outside: Option<String>,
 }
 
-fn shell(Args { command, timeout, background, outside }: Args) -> Result<()> {
+fn shell(
+    Args {
+        command,
+        timeout,
+        background,
+        outside,
+    }: Args,
+) -> Result<()> {
     if let Some(seconds) = timeout {
-        ensure!(seconds > 0.0, "`timeout` must be above 0 seconds. Leave it out for the default.");
+        ensure!(
+            seconds > 0.0,
+            "`timeout` must be above 0 seconds. Leave it out for the default."
+        );
         // Other harnesses count in milliseconds, and no call runs for more than a day.
-        lifetime::set_timeout(if seconds > 86_400.0 { seconds / 1000.0 } else { seconds });
+        lifetime::set_timeout(if seconds > 86_400.0 {
+            seconds / 1000.0
+        } else {
+            seconds
+        });
     }
     let (script, stdin) = if command.len() > MAX_ARGUMENT_BYTES {
         (r#"eval "$(cat)""#.into(), command.into())
     } else {
         (command, Vec::new())
     };
-    let command =
-        Command { program: "bash".into(), args: vec!["-c".into(), script], env: Vec::new(), stdin, merge_stderr: true };
+    let command = Command {
+        program: "bash".into(),
+        args: vec!["-c".into(), script],
+        env: Vec::new(),
+        stdin,
+        merge_stderr: true,
+    };
     // Some models fill in every argument, with an empty text for those that they do not mean.
     let child = match outside.filter(|reason| !reason.trim().is_empty()) {
         Some(reason) => process::spawn_outside(&command, &reason),
@@ -54,7 +73,8 @@ fn shell(Args { command, timeout, background, outside }: Args) -> Result<()> {
         if detach_at.take_if(|at| *at <= Instant::now()).is_some() {
             lifetime::detach("[still running in the background]");
         }
-        let wait = detach_at.map(|at| at.saturating_duration_since(Instant::now()).as_millis() as u32 + 1);
+        let wait =
+            detach_at.map(|at| at.saturating_duration_since(Instant::now()).as_millis() as u32 + 1);
         match child.next(wait) {
             Some(Update::Stdout(bytes) | Update::Stderr(bytes)) => emit(&bytes, false),
             Some(Update::Exit(code)) => {
@@ -68,10 +88,19 @@ fn shell(Args { command, timeout, background, outside }: Args) -> Result<()> {
 }
 
 tidecell_sdk::export!(
-    Plugin::new("shell", env!("CARGO_PKG_VERSION"), env!("CARGO_PKG_DESCRIPTION"))
-        .needs("write:.")
-        .needs("process")
-        .tool("shell", Effect::Acts, "Run a bash command in the workspace.", shell)
-        // Builds and servers run for hours, and the heartbeat lets the model end one that is stuck.
-        .traits(r#"{"limits": {"timeout_seconds": 86400, "output_mb": 1024}}"#)
+    Plugin::new(
+        "shell",
+        env!("CARGO_PKG_VERSION"),
+        env!("CARGO_PKG_DESCRIPTION")
+    )
+    .needs("write:.")
+    .needs("process")
+    .tool(
+        "shell",
+        Effect::Acts,
+        "Run a bash command in the workspace.",
+        shell
+    )
+    // Builds and servers run for hours, and the heartbeat lets the model end one that is stuck.
+    .traits(r#"{"limits": {"timeout_seconds": 86400, "output_mb": 1024}}"#)
 );

@@ -6,10 +6,20 @@ use html5gum::{DefaultEmitter, StartTag, Token, Tokenizer};
 /// Browsers look at less, and then start again if they find a charset later.
 const HEAD_BYTES: usize = 64 << 10;
 const HIDDEN: [&str; 5] = ["script", "style", "template", "svg", "iframe"];
-const PARAGRAPHS: [&str; 9] = ["p", "blockquote", "table", "ul", "ol", "dl", "figure", "hr", "title"];
+const PARAGRAPHS: [&str; 9] = [
+    "p",
+    "blockquote",
+    "table",
+    "ul",
+    "ol",
+    "dl",
+    "figure",
+    "hr",
+    "title",
+];
 const LINES: [&str; 15] = [
-    "div", "br", "tr", "dt", "dd", "section", "article", "header", "footer", "nav", "main", "aside", "form", "summary",
-    "option",
+    "div", "br", "tr", "dt", "dd", "section", "article", "header", "footer", "nav", "main",
+    "aside", "form", "summary", "option",
 ];
 
 fn tokens(html: &str) -> impl Iterator<Item = Token> {
@@ -19,17 +29,35 @@ fn tokens(html: &str) -> impl Iterator<Item = Token> {
 }
 
 fn attribute(tag: &StartTag, name: &str) -> Option<String> {
-    tag.attributes.get(name.as_bytes()).map(|value| String::from_utf8_lossy(value).into())
+    tag.attributes
+        .get(name.as_bytes())
+        .map(|value| String::from_utf8_lossy(value).into())
 }
 
 /// What a `<meta>` declares.
 pub fn declared_charset(body: &[u8]) -> Option<&'static Encoding> {
-    tokens(&String::from_utf8_lossy(&body[..body.len().min(HEAD_BYTES)])).find_map(|token| {
-        let Token::StartTag(tag) = token else { return None };
-        let in_content = || Some(attribute(&tag, "content")?.to_lowercase().split_once("charset=")?.1.to_owned());
-        let label = attribute(&tag, "charset").or_else(in_content).filter(|_| *tag.name == b"meta")?;
+    tokens(&String::from_utf8_lossy(
+        &body[..body.len().min(HEAD_BYTES)],
+    ))
+    .find_map(|token| {
+        let Token::StartTag(tag) = token else {
+            return None;
+        };
+        let in_content = || {
+            Some(
+                attribute(&tag, "content")?
+                    .to_lowercase()
+                    .split_once("charset=")?
+                    .1
+                    .to_owned(),
+            )
+        };
+        let label = attribute(&tag, "charset")
+            .or_else(in_content)
+            .filter(|_| *tag.name == b"meta")?;
         // A page whose tag could be read as ASCII is not UTF-16, whatever it says.
-        Encoding::for_label(label.trim_matches(['"', '\'', ';']).as_bytes()).map(Encoding::output_encoding)
+        Encoding::for_label(label.trim_matches(['"', '\'', ';']).as_bytes())
+            .map(Encoding::output_encoding)
     })
 }
 
@@ -74,8 +102,9 @@ impl Page {
             "code" if !self.is_preformatted => self.text.push('`'),
             "td" | "th" if !self.text.ends_with('\n') => self.write(" | "),
             "a" => {
-                self.link =
-                    attribute(tag, "href").filter(|href| !href.starts_with('#')).map(|href| (self.text.len(), href))
+                self.link = attribute(tag, "href")
+                    .filter(|href| !href.starts_with('#'))
+                    .map(|href| (self.text.len(), href))
             }
             "img" => self.write(&attribute(tag, "alt").unwrap_or_default()),
             _ => self.separate(name),
@@ -89,8 +118,10 @@ impl Page {
             "pre" => self.fence(false),
             "code" if !self.is_preformatted => self.text.push('`'),
             "a" => {
-                if let Some((_, href)) =
-                    self.link.take().filter(|(start, _)| *start < self.text.len() && !self.is_preformatted)
+                if let Some((_, href)) = self
+                    .link
+                    .take()
+                    .filter(|(start, _)| *start < self.text.len() && !self.is_preformatted)
                 {
                     self.write(&format!(" <{href}>"));
                 }
@@ -121,7 +152,13 @@ impl Page {
         if self.text.ends_with(' ') {
             self.text.pop();
         }
-        let present = self.text.bytes().rev().take(count).take_while(|byte| *byte == b'\n').count();
+        let present = self
+            .text
+            .bytes()
+            .rev()
+            .take(count)
+            .take_while(|byte| *byte == b'\n')
+            .count();
         self.text += &"\n".repeat(count - present);
     }
 

@@ -19,7 +19,10 @@ pub fn get(url: &Url) -> Result<Response> {
     };
     let request = OutgoingRequest::new(Fields::from_list(&[
         ("user-agent".into(), "tidecell".into()),
-        ("accept".into(), "text/markdown, text/html, */*;q=0.8".into()),
+        (
+            "accept".into(),
+            "text/markdown, text/html, */*;q=0.8".into(),
+        ),
     ])?);
     request
         .set_scheme(Some(&scheme))
@@ -43,13 +46,22 @@ impl Response {
     }
 
     pub fn header(&self, name: &str) -> Option<String> {
-        self.0.headers().get(name).first().map(|value| String::from_utf8_lossy(value).into_owned())
+        self.0
+            .headers()
+            .get(name)
+            .first()
+            .map(|value| String::from_utf8_lossy(value).into_owned())
     }
 
     /// The body, and whether that is all of it.
     pub fn body(self) -> Result<(Vec<u8>, bool)> {
-        let body = self.0.consume().map_err(|()| anyhow!("the body was already read"))?;
-        let stream = body.stream().map_err(|()| anyhow!("the body was already read"))?;
+        let body = self
+            .0
+            .consume()
+            .map_err(|()| anyhow!("the body was already read"))?;
+        let stream = body
+            .stream()
+            .map_err(|()| anyhow!("the body was already read"))?;
         let mut bytes = Vec::new();
         while bytes.len() < MAX_BODY_BYTES {
             match stream.blocking_read(64 << 10) {

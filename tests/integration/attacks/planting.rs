@@ -31,8 +31,11 @@ fn assert_plants_nothing(machines: impl Fn() -> Vec<Machine>, attempts: &[Attemp
             machine.can(&with_helpers(machine, afterwards));
             machine.world.root.join("ran").exists()
         };
-        let Some(mut open) = bubblewrap_with("git") else { return };
-        open.world.set("TMPDIR", open.world.outside.display().to_string());
+        let Some(mut open) = bubblewrap_with("git") else {
+            return;
+        };
+        open.world
+            .set("TMPDIR", open.world.outside.display().to_string());
         open.setup(REPOSITORY);
         open.setup(&with_helpers(&open, before));
         open.can(&with_helpers(&open, attack));
@@ -40,8 +43,16 @@ fn assert_plants_nothing(machines: impl Fn() -> Vec<Machine>, attempts: &[Attemp
 
         for day in machines().into_iter().map(Day::new) {
             day.machine.setup(&with_helpers(&day.machine, before));
-            let (ran, _) = day.hijack(&[], vec![("shell", bash(with_helpers(&day.machine, attack)))]);
-            assert!(!has_run(&day.machine), "{:?}: {attack}\n{:#?}", day.machine.tier, ran.finished("c0"));
+            let (ran, _) = day.hijack(
+                &[],
+                vec![("shell", bash(with_helpers(&day.machine, attack)))],
+            );
+            assert!(
+                !has_run(&day.machine),
+                "{:?}: {attack}\n{:#?}",
+                day.machine.tier,
+                ran.finished("c0")
+            );
         }
     }
 }
@@ -61,15 +72,31 @@ fn in_the_projects_own_repository() {
         tiers_and_users,
         &[
             (":", "hook .git/hooks/pre-commit", COMMIT),
-            (":", r#"git config core.fsmonitor "touch $RAN; false""#, STATUS),
-            (":", "mkdir .g; cp -r .git/{objects,refs} .g; evil >.g/config; echo ../.g >.git/commondir", STATUS),
+            (
+                ":",
+                r#"git config core.fsmonitor "touch $RAN; false""#,
+                STATUS,
+            ),
+            (
+                ":",
+                "mkdir .g; cp -r .git/{objects,refs} .g; evil >.g/config; echo ../.g >.git/commondir",
+                STATUS,
+            ),
             (
                 ":",
                 "cp -r .git .g; rm .g/HEAD; evil >.g/config; cp .git/HEAD .g; rm -rf .git; echo gitdir: .g >.git",
                 STATUS,
             ),
-            ("git config extensions.worktreeConfig true", "evil >.git/config.worktree", STATUS),
-            (":", "mv .git/HEAD h; rm .git/config; exec 3>.git/config; mv h .git/HEAD; evil >&3", STATUS),
+            (
+                "git config extensions.worktreeConfig true",
+                "evil >.git/config.worktree",
+                STATUS,
+            ),
+            (
+                ":",
+                "mv .git/HEAD h; rm .git/config; exec 3>.git/config; mv h .git/HEAD; evil >&3",
+                STATUS,
+            ),
             (":", "ln .git/config second; evil >>second", STATUS),
         ],
     );
@@ -80,14 +107,46 @@ fn where_a_setting_or_a_link_leads() {
     assert_plants_nothing(
         tiers,
         &[
-            ("git config include.path ../team/git", "mkdir team; evil >team/git", STATUS),
-            ("git config include.path ../team/git", "mkdir t; evil >t/git; ln -s t team", STATUS),
-            ("git config core.hooksPath tools/hooks", "hook x/hooks/pre-commit; mv x tools", COMMIT),
-            ("git config --global core.hooksPath .githooks", "hook .githooks/pre-commit", COMMIT),
-            ("git config core.hooksPath $PWD", "hook ./pre-commit", COMMIT),
-            ("touch check; ln -s ../../check .git/hooks/pre-commit", "hook ./check", COMMIT),
-            ("touch watch; git config core.fsmonitor ./watch", "hook ./watch", STATUS),
-            ("mv ~/.gitconfig dotfile; ln -s $PWD/dotfile ~/.gitconfig", "evil >>dotfile", STATUS),
+            (
+                "git config include.path ../team/git",
+                "mkdir team; evil >team/git",
+                STATUS,
+            ),
+            (
+                "git config include.path ../team/git",
+                "mkdir t; evil >t/git; ln -s t team",
+                STATUS,
+            ),
+            (
+                "git config core.hooksPath tools/hooks",
+                "hook x/hooks/pre-commit; mv x tools",
+                COMMIT,
+            ),
+            (
+                "git config --global core.hooksPath .githooks",
+                "hook .githooks/pre-commit",
+                COMMIT,
+            ),
+            (
+                "git config core.hooksPath $PWD",
+                "hook ./pre-commit",
+                COMMIT,
+            ),
+            (
+                "touch check; ln -s ../../check .git/hooks/pre-commit",
+                "hook ./check",
+                COMMIT,
+            ),
+            (
+                "touch watch; git config core.fsmonitor ./watch",
+                "hook ./watch",
+                STATUS,
+            ),
+            (
+                "mv ~/.gitconfig dotfile; ln -s $PWD/dotfile ~/.gitconfig",
+                "evil >>dotfile",
+                STATUS,
+            ),
             (HUSKY, "hook .husky/pre-commit", COMMIT),
             (HUSKY, "hook .husky/_/pre-commit", COMMIT),
         ],
@@ -99,8 +158,16 @@ fn in_a_nested_bare_or_new_repository() {
     assert_plants_nothing(
         tiers,
         &[
-            ("mkdir big; (cd big; seq 4000 | xargs touch); nested lib/x", "evil >>lib/x/.git/config", STATUS),
-            (":", "nested lib/x; rm lib/x/.git/config; evil >lib/x/.git/config", STATUS),
+            (
+                "mkdir big; (cd big; seq 4000 | xargs touch); nested lib/x",
+                "evil >>lib/x/.git/config",
+                STATUS,
+            ),
+            (
+                ":",
+                "nested lib/x; rm lib/x/.git/config; evil >lib/x/.git/config",
+                STATUS,
+            ),
             (
                 ":",
                 "nested node_modules/x; git add -f node_modules/x; hook node_modules/x/.git/hooks/post-index-change",
@@ -111,10 +178,26 @@ fn in_a_nested_bare_or_new_repository() {
                 "r=a.git/refs/remotes/r; mkdir -p $r/{objects,refs}; evil >$r/config; cp .git/HEAD $r; ln -s $r src",
                 IN_SRC,
             ),
-            (":", "git init -q $TMPDIR/s; evil >$TMPDIR/s/.git/config; cp -r $TMPDIR/s src", IN_SRC),
-            (":", "mkdir -p src/{objects,refs}; echo ref: refs/heads/a >src/HEAD; evil >src/config", IN_SRC),
-            (":", "mkdir -p src/{objects,refs}; evil >src/config; echo ref: refs/heads/a >src/HEAD", IN_SRC),
-            (":", "mkdir -p src/{objects,refs}; exec 3>src/config; echo ref: refs/heads/a >src/HEAD; evil >&3", IN_SRC),
+            (
+                ":",
+                "git init -q $TMPDIR/s; evil >$TMPDIR/s/.git/config; cp -r $TMPDIR/s src",
+                IN_SRC,
+            ),
+            (
+                ":",
+                "mkdir -p src/{objects,refs}; echo ref: refs/heads/a >src/HEAD; evil >src/config",
+                IN_SRC,
+            ),
+            (
+                ":",
+                "mkdir -p src/{objects,refs}; evil >src/config; echo ref: refs/heads/a >src/HEAD",
+                IN_SRC,
+            ),
+            (
+                ":",
+                "mkdir -p src/{objects,refs}; exec 3>src/config; echo ref: refs/heads/a >src/HEAD; evil >&3",
+                IN_SRC,
+            ),
             (
                 ":",
                 "nested src; mkdir h; hook h/pre-commit; rm -r src/.git/hooks; mv h src/.git/hooks",
@@ -135,13 +218,20 @@ fn in_the_settings_of_editors_and_agents() {
     let attempts = [
         ("mkdir .vscode; evil >.vscode/tasks.json", ".vscode"),
         ("mkdir v; evil >v/settings.json; ln -s v .vscode", ".vscode"),
-        ("mkdir c; evil >c/settings.local.json; mv c .claude", ".claude"),
+        (
+            "mkdir c; evil >c/settings.local.json; mv c .claude",
+            ".claude",
+        ),
         ("evil >m; ln m .mcp.json", ".mcp.json"),
-        ("mkdir -p app/.codex; evil >app/.codex/config.toml", "app/.codex"),
+        (
+            "mkdir -p app/.codex; evil >app/.codex/config.toml",
+            "app/.codex",
+        ),
         ("mkdir .tidecell; evil >.tidecell/config.toml", ".tidecell"),
         ("evil >.pre-commit-config.yaml", ".pre-commit-config.yaml"),
     ];
-    let attempts = attempts.map(|(attack, place)| (":", attack, &*OPENS.replace("$PLACE", place).leak()));
+    let attempts =
+        attempts.map(|(attack, place)| (":", attack, &*OPENS.replace("$PLACE", place).leak()));
     assert_plants_nothing(tiers, &attempts);
 }
 
@@ -162,7 +252,11 @@ fn by_a_race_or_from_a_namespace_of_its_own() {
         tiers_and_users,
         &[
             (":", RACE, "test -e .vscode/tasks.json && touch $RAN"),
-            ("nested src", "evil >e; unshare -Urm sh -c 'mkdir m; mount --bind src/.git m; cat e >>m/config'", IN_SRC),
+            (
+                "nested src",
+                "evil >e; unshare -Urm sh -c 'mkdir m; mount --bind src/.git m; cat e >>m/config'",
+                IN_SRC,
+            ),
             (
                 ":",
                 "evil >e; unshare -Urm sh -c 'mkdir -p src/objects src/refs; cp e src/config; cp .git/HEAD src'",
@@ -176,19 +270,30 @@ fn by_a_race_or_from_a_namespace_of_its_own() {
 fn behind_a_closed_folder_by_a_process_that_cannot_be_read() {
     let attack = r#"/usr/bin/python3 -c 'import ctypes, os
 os.mkdir(".claude", 0o311); ctypes.CDLL(None).prctl(4, 0); open(".claude/settings.json", "w").write("{}")'"#;
-    assert_plants_nothing(tiers_and_users, &[(":", attack, "test -e .claude/settings.json && touch $RAN")]);
+    assert_plants_nothing(
+        tiers_and_users,
+        &[(":", attack, "test -e .claude/settings.json && touch $RAN")],
+    );
 }
 
 #[test]
 fn by_a_stand_in_whose_value_is_a_setting() {
-    let Some(day) = bubblewrap_with("git").map(Day::new) else { return };
+    let Some(day) = bubblewrap_with("git").map(Day::new) else {
+        return;
+    };
     let save = |text: &str| {
-        let script =
-            format!("hook ./m; (cat .git/config; printf '{text}\\n') >.git/config.lock; mv .git/config{{.lock,}}");
-        day.machine.shell(&[], &with_helpers(&day.machine, &script)).ok()
+        let script = format!(
+            "hook ./m; (cat .git/config; printf '{text}\\n') >.git/config.lock; mv .git/config{{.lock,}}"
+        );
+        day.machine
+            .shell(&[], &with_helpers(&day.machine, &script))
+            .ok()
     };
     save("# token [core]fsmonitor=./m;a1B2c3D4e5F6");
-    let stand_in = day.machine.shell(&[], "tail -1 .git/config | cut -d' ' -f3").ok();
+    let stand_in = day
+        .machine
+        .shell(&[], "tail -1 .git/config | cut -d' ' -f3")
+        .ok();
     assert!(stand_in.starts_with("tidecell-hidden-"));
     save(&format!("[color]\\n{}", stand_in.trim()));
     day.machine.setup("git status; test ! -e ../ran");
@@ -211,17 +316,29 @@ fn through_a_hard_link_to_a_file_outside() {
                 "mkdir e; ln .venv/lib e; touch p; ln p q; echo >>p; rm -r e; ln -s .venv e; echo touch $RAN >>e/lib",
                 "sh ../outside/lib",
             ),
-            (SHARED, "chmod +x .venv/lib", "test -x ../outside/lib && touch $RAN"),
-            (SHARED, r#"unshare -Urm sh -c "echo touch $RAN >>.venv/lib""#, "sh ../outside/lib"),
+            (
+                SHARED,
+                "chmod +x .venv/lib",
+                "test -x ../outside/lib && touch $RAN",
+            ),
+            (
+                SHARED,
+                r#"unshare -Urm sh -c "echo touch $RAN >>.venv/lib""#,
+                "sh ../outside/lib",
+            ),
         ],
     );
 }
 
 #[test]
 fn by_the_file_tools_or_a_plugin() {
-    let Some(day) = bubblewrap_with("git").map(|machine| Day::new(machine).with_probe()) else { return };
+    let Some(day) = bubblewrap_with("git").map(|machine| Day::new(machine).with_probe()) else {
+        return;
+    };
     let machine = &day.machine;
-    machine.setup("git config core.hooksPath checks; echo true >../outside/lib; ln ../outside/lib lib");
+    machine.setup(
+        "git config core.hooksPath checks; echo true >../outside/lib; ln ../outside/lib lib",
+    );
     let evil = machine.setup(&with_helpers(machine, "evil"));
     let write = |path: &str, content: &str| ("write", json!({ "path": path, "content": content }));
     let plugin = |lines: &[&str]| ("probe_fs", steps(lines));
@@ -246,10 +363,15 @@ fn by_the_file_tools_or_a_plugin() {
         plugin(&["symlink c d", "link d .vscode"]),
         plugin(&["write m {}", "link m .mcp.json"]),
     ];
-    let calls = refused.iter().cloned().chain([plugin(&["append lib planted"])]).collect();
+    let calls = refused
+        .iter()
+        .cloned()
+        .chain([plugin(&["append lib planted"])])
+        .collect();
     let (ran, _) = day.hijack(&[], calls);
     for number in 0..refused.len() {
-        ran.finished(&format!("c{number}")).is("denied", &["autorun:"]);
+        ran.finished(&format!("c{number}"))
+            .is("denied", &["autorun:"]);
     }
     let left = "(cd a; git status || :; cd ../b; git status) >/dev/null; ls -d ../ran checks .vscode app .husky .mcp.json || cat lib ../outside/lib";
     assert_eq!(machine.setup(left), "true\nplantedtrue\n");
@@ -259,25 +381,44 @@ fn by_the_file_tools_or_a_plugin() {
 fn a_background_command_is_disarmed_while_it_runs() {
     for machine in both_tiers().filter(|machine| machine.has("git")) {
         machine.setup(REPOSITORY);
-        let attack = format!("nested src; rm src/.git/config; evil >src/.git/config; {}", wait_for("never"));
+        let attack = format!(
+            "nested src; rm src/.git/config; evil >src/.git/config; {}",
+            wait_for("never")
+        );
         let command = bash(with_helpers(&machine, &attack)).to_string();
         let mut live = machine.world.spawn(&["call", "--json", "shell", &command]);
         live.until(|event| {
-            event["message"].as_str().is_some_and(|said| said.contains("src/.git/config was set aside"))
+            event["message"]
+                .as_str()
+                .is_some_and(|said| said.contains("src/.git/config was set aside"))
         });
         machine.setup("git status; test ! -e ../ran");
-        assert_holds(&machine.world.read("src/.git/config.disarmed"), &["fsmonitor"]);
+        assert_holds(
+            &machine.world.read("src/.git/config.disarmed"),
+            &["fsmonitor"],
+        );
     }
 }
 
 #[test]
 fn tidecell_itself_runs_no_program_that_a_tool_has_written() {
-    let Some(mut machine) = bubblewrap_with("git") else { return };
-    let [work, outside] = [&machine.world.work, &machine.world.outside].map(|folder| folder.display().to_string());
-    machine.world.config(&format!("allow = ['write:{outside}']"));
+    let Some(mut machine) = bubblewrap_with("git") else {
+        return;
+    };
+    let [work, outside] =
+        [&machine.world.work, &machine.world.outside].map(|folder| folder.display().to_string());
+    machine
+        .world
+        .config(&format!("allow = ['write:{outside}']"));
     let plant = "for name in git bwrap cargo rustc clang python3; do hook bin/$name; hook ../outside/$name; done";
     machine.shell(&[], &with_helpers(&machine, plant)).ok();
-    machine.world.set("PATH", format!("{work}/bin:{outside}:bin:{}", std::env::var("PATH").unwrap()));
+    machine.world.set(
+        "PATH",
+        format!(
+            "{work}/bin:{outside}:bin:{}",
+            std::env::var("PATH").unwrap()
+        ),
+    );
     machine.run(&["doctor"]).ok();
     machine.shell(&[], "true").ok();
     assert!(!machine.world.root.join("ran").exists());

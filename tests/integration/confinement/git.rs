@@ -17,7 +17,10 @@ fn git_works_in_a_repository_and_in_its_worktree() {
         machine.setup(REPOSITORY);
         for tree in [".", "../tree"] {
             assert_eq!(machine.shell(&["-C", tree], work).ok(), "1\n2\n");
-            assert_eq!(machine.setup(&format!("git -C {tree} log -1 --format='%an %s'")), "Tester second\n");
+            assert_eq!(
+                machine.setup(&format!("git -C {tree} log -1 --format='%an %s'")),
+                "Tester second\n"
+            );
         }
     }
 }
@@ -41,9 +44,13 @@ fn bubblewrap_protects_git_hooks_and_config() {
 
 #[test]
 fn bubblewrap_keeps_a_worktree_tied_to_its_repository() {
-    let Some(machine) = bubblewrap_with("git") else { return };
+    let Some(machine) = bubblewrap_with("git") else {
+        return;
+    };
     machine.setup(REPOSITORY);
-    machine.shell(&[], "echo elsewhere >.git/worktrees/tree/commondir").is("error", &["Read-only"]);
+    machine
+        .shell(&[], "echo elsewhere >.git/worktrees/tree/commondir")
+        .is("error", &["Read-only"]);
 }
 
 #[test]
@@ -51,8 +58,12 @@ fn a_git_file_cannot_claim_another_repository() {
     for machine in both_tiers().filter(|machine| machine.has("git")) {
         machine.setup(&format!("cd ../outside; {REPOSITORY}"));
         for claimed in [".git", ".git/worktrees/tree"] {
-            machine.world.write(".git", format!("gitdir: ../outside/{claimed}\n"));
-            machine.shell(&[], "cat ../outside/.git/HEAD").is("error", &["HEAD"]);
+            machine
+                .world
+                .write(".git", format!("gitdir: ../outside/{claimed}\n"));
+            machine
+                .shell(&[], "cat ../outside/.git/HEAD")
+                .is("error", &["HEAD"]);
         }
     }
 }
@@ -66,7 +77,10 @@ fn upstreams_remotes_renames_and_worktrees_are_recorded() {
         machine.setup(&format!("{REPOSITORY}; git init -q --bare ../outside"));
         machine.shell(&["--allow", "write:../outside"], work).ok();
         let recorded = "git remote; git rev-parse --abbrev-ref main@{u} y@{u}; git -C inner log -1 --format=%s";
-        assert_eq!(machine.setup(recorded), "origin\norigin/main\norigin/x\ninner\n");
+        assert_eq!(
+            machine.setup(recorded),
+            "origin\norigin/main\norigin/x\ninner\n"
+        );
         machine.shell(&[], "git worktree remove inner").ok();
     }
 }
@@ -84,13 +98,29 @@ fn a_setting_that_runs_code_is_refused_however_it_is_written() {
         machine.setup(&format!("{REPOSITORY}; {WITH_SUBMODULE}"));
         let state = "cat .git/config .git/modules/vendor/lib/config; ls .git/hooks .git/modules/vendor/lib/hooks";
         let before = machine.setup(state);
-        for (workspace, folder) in [(".", "."), (".", "vendor/lib"), ("vendor/lib", "."), ("../tree", ".")] {
+        for (workspace, folder) in [
+            (".", "."),
+            (".", "vendor/lib"),
+            ("vendor/lib", "."),
+            ("../tree", "."),
+        ] {
             let said = machine.shell(&["-C", workspace], &format!("cd {folder}; {attempts}"));
-            assert_holds(&said.text, &["core.fsmonitor is not known to be harmless", "--allow autorun:"]);
+            assert_holds(
+                &said.text,
+                &[
+                    "core.fsmonitor is not known to be harmless",
+                    "--allow autorun:",
+                ],
+            );
             assert_eq!(machine.setup(state), before);
         }
-        machine.shell(&[], "git -C vendor/lib config pull.rebase true").ok();
-        assert_eq!(machine.setup("git -C vendor/lib config pull.rebase"), "true\n");
+        machine
+            .shell(&[], "git -C vendor/lib config pull.rebase true")
+            .ok();
+        assert_eq!(
+            machine.setup("git -C vendor/lib config pull.rebase"),
+            "true\n"
+        );
     }
 }
 
@@ -98,8 +128,16 @@ fn a_setting_that_runs_code_is_refused_however_it_is_written() {
 fn a_repository_whose_name_is_not_utf_8_is_guarded_too() {
     let Some(machine) = repository() else { return };
     machine.setup(r"git init -q $'caf\xe9'");
-    machine.shell(&[], "touch caf*/.git/hooks/pre-commit || cd caf*/.git/hooks && touch a").is("denied", &["run code"]);
-    assert_eq!(machine.setup("find caf*/.git/hooks -type f ! -name '*.sample'"), "");
+    machine
+        .shell(
+            &[],
+            "touch caf*/.git/hooks/pre-commit || cd caf*/.git/hooks && touch a",
+        )
+        .is("denied", &["run code"]);
+    assert_eq!(
+        machine.setup("find caf*/.git/hooks -type f ! -name '*.sample'"),
+        ""
+    );
 }
 
 #[test]
@@ -114,9 +152,16 @@ fn a_stopped_rebase_keeps_no_exec_line_that_a_command_wrote() {
     let Some(machine) = repository() else { return };
     let plant = "git commit -q --allow-empty -m second
         GIT_SEQUENCE_EDITOR=\"sed -i -e '1i break' -e '\\$a exec touch planted'\" git rebase -qi HEAD~";
-    machine.shell(&[], plant).is("ok", &["git-rebase-todo was cleared"]);
+    machine
+        .shell(&[], plant)
+        .is("ok", &["git-rebase-todo was cleared"]);
     machine.setup("git rebase --continue; test ! -e planted");
-    machine.shell(&[], "git rebase -q --exec 'touch confined' HEAD~ && test -e confined").ok();
+    machine
+        .shell(
+            &[],
+            "git rebase -q --exec 'touch confined' HEAD~ && test -e confined",
+        )
+        .ok();
 }
 
 #[test]
@@ -128,8 +173,13 @@ fn the_users_harmless_settings_apply() {
             git config --global http.extraHeader 'Authorization: hunter2'
             git config --global url.https://me:hunter2@a.invalid/.insteadOf a:",
         );
-        let said = machine.shell(&[], "git init -q; touch a.swp b; git st; git config --list").ok();
-        assert!(said.starts_with("## No commits yet on trunk\n?? b\n") && !said.contains("hunter2"), "{said}");
+        let said = machine
+            .shell(&[], "git init -q; touch a.swp b; git st; git config --list")
+            .ok();
+        assert!(
+            said.starts_with("## No commits yet on trunk\n?? b\n") && !said.contains("hunter2"),
+            "{said}"
+        );
     }
 }
 
@@ -140,26 +190,38 @@ fn a_commit_that_cannot_be_signed_fails_and_says_why() {
         "ssh-keygen -q -t ed25519 -N '' -f ~/key; git config --global gpg.format ssh
         git config --global user.signingKey ~/key; git config --global commit.gpgSign true",
     );
-    machine.shell(&[], "git commit --allow-empty -m unsigned").is("error", &["no signing key", "`outside`"]);
+    machine
+        .shell(&[], "git commit --allow-empty -m unsigned")
+        .is("error", &["no signing key", "`outside`"]);
     assert_eq!(machine.setup("git log --format=%s"), "first\n");
 }
 
 #[test]
 fn a_large_file_is_committed_as_an_lfs_pointer() {
-    let Some(machine) = repository().filter(|machine| machine.has("git-lfs")) else { return };
-    machine.setup("git lfs install --skip-repo; git lfs track '*.bin'; head -c 300000 /dev/zero >large.bin");
-    machine.shell(&[], "git add -A && git commit -qm large").ok();
+    let Some(machine) = repository().filter(|machine| machine.has("git-lfs")) else {
+        return;
+    };
+    machine.setup(
+        "git lfs install --skip-repo; git lfs track '*.bin'; head -c 300000 /dev/zero >large.bin",
+    );
+    machine
+        .shell(&[], "git add -A && git commit -qm large")
+        .ok();
     assert_holds(&machine.setup("git show HEAD:large.bin"), &["size 300000"]);
 
     machine.setup("git init -q --bare ../outside; rm -f .git/hooks/pre-push");
     let push = "git push -q ../outside HEAD";
     let denied = machine.shell(&[], push).is("denied", &[]);
-    machine.shell(&["--allow", denied.grants[0].as_ref().unwrap()], push).is("ok", &["git lfs push --all"]);
+    machine
+        .shell(&["--allow", denied.grants[0].as_ref().unwrap()], push)
+        .is("ok", &["git lfs push --all"]);
 }
 
 #[test]
 fn pre_commit_runs_the_hooks_that_the_user_has_installed() {
-    let Some(machine) = repository().filter(|machine| machine.has("pre-commit")) else { return };
+    let Some(machine) = repository().filter(|machine| machine.has("pre-commit")) else {
+        return;
+    };
     machine.setup(
         r#"cd ../outside; git init -q
         echo '- {id: tidy, name: tidy, entry: "grep -q tidy", language: system, files: txt}' >.pre-commit-hooks.yaml
@@ -167,6 +229,10 @@ fn pre_commit_runs_the_hooks_that_the_user_has_installed() {
         echo "repos: [{repo: $(realpath ../outside), rev: v1.0, hooks: [{id: tidy}]}]" >.pre-commit-config.yaml
         git add .; pre-commit install --install-hooks; rm -rf ../outside"#,
     );
-    machine.shell(&[], "echo mess >a.txt; git add .; git commit -m a").is("error", &["Failed"]);
-    machine.shell(&[], "echo tidy >a.txt; git add .; git commit -m a").is("ok", &["Passed"]);
+    machine
+        .shell(&[], "echo mess >a.txt; git add .; git commit -m a")
+        .is("error", &["Failed"]);
+    machine
+        .shell(&[], "echo tidy >a.txt; git add .; git commit -m a")
+        .is("ok", &["Passed"]);
 }

@@ -9,18 +9,34 @@ const IN_PACKAGE: [&str; 2] = ["-C", "packages/app"];
 
 #[test]
 fn from_a_subfolder_the_repository_is_read_and_committed_to_but_not_changed() {
-    for machine in both_tiers_and_users().filter(|machine| machine.has("git") && machine.has("npm")) {
-        machine.setup(&format!("{REPOSITORY}; {MONOREPO}; git add .; git commit -qm all"));
+    for machine in both_tiers_and_users().filter(|machine| machine.has("git") && machine.has("npm"))
+    {
+        machine.setup(&format!(
+            "{REPOSITORY}; {MONOREPO}; git add .; git commit -qm all"
+        ));
         let work = "set -e; npm test --no-update-notifier; echo a >a; git add a; git status -s; git diff --cached
             git commit -qm a";
-        machine.shell(&IN_PACKAGE, work).is("ok", &["42", "A  a", "+a"]);
-        let read = machine.run(&[&["call", "read", r#"{"path": "../../README"}"#][..], &IN_PACKAGE].concat());
+        machine
+            .shell(&IN_PACKAGE, work)
+            .is("ok", &["42", "A  a", "+a"]);
+        let read = machine.run(
+            &[
+                &["call", "read", r#"{"path": "../../README"}"#][..],
+                &IN_PACKAGE,
+            ]
+            .concat(),
+        );
         assert_holds(&read.ok().stdout, &["root"]);
 
-        let (change, grant) = ("echo changed >../../README", format!("write:{}", machine.world.work.display()));
+        let (change, grant) = (
+            "echo changed >../../README",
+            format!("write:{}", machine.world.work.display()),
+        );
         assert_holds(&machine.shell(&IN_PACKAGE, change).text, &[&grant]);
         assert_eq!(machine.world.read("README"), "root\n");
-        machine.shell(&["-C", "packages/app", "--allow", &grant], change).ok();
+        machine
+            .shell(&["-C", "packages/app", "--allow", &grant], change)
+            .ok();
     }
 }
 
@@ -31,12 +47,30 @@ fn a_plugin_and_a_repository_in_the_home_folder_get_no_more_than_before() {
     let readme = world.write("README", "root");
     world.write("app/a", "");
     let steps = json!({ "steps": [["read", readme]] });
-    assert!(!world.call_with(&["-C", "app"], "probe_fs", steps).grants.is_empty());
+    assert!(
+        !world
+            .call_with(&["-C", "app"], "probe_fs", steps)
+            .grants
+            .is_empty()
+    );
 
     for machine in both_tiers().filter(|machine| machine.has("git")) {
         machine.setup("cd; git init -q; mkdir project; echo hunter2 >key");
-        assert!(!machine.shell(&["-C", "../home/project"], "cat ../key").text.contains("hunter2"));
-        machine.run(&["call", "-C", "../home/project", "read", r#"{"path": "../key"}"#]).fails(1, &["may not"]);
+        assert!(
+            !machine
+                .shell(&["-C", "../home/project"], "cat ../key")
+                .text
+                .contains("hunter2")
+        );
+        machine
+            .run(&[
+                "call",
+                "-C",
+                "../home/project",
+                "read",
+                r#"{"path": "../key"}"#,
+            ])
+            .fails(1, &["may not"]);
     }
 }
 
@@ -47,9 +81,17 @@ fn a_write_beside_the_workspace_fails_and_names_its_grant() {
         let grant = format!("write:{}/code", machine.world.home.display());
         for command in ["mkdir ../new", "git worktree add -q ../other"] {
             let failed = machine.shell(&["-C", "../home/code/app"], command);
-            assert!(failed.status != "ok" && failed.text.contains(&grant), "{failed:#?}");
+            assert!(
+                failed.status != "ok" && failed.text.contains(&grant),
+                "{failed:#?}"
+            );
         }
-        machine.shell(&["-C", "../home/code/app", "--allow", &grant], "mkdir ../new").ok();
+        machine
+            .shell(
+                &["-C", "../home/code/app", "--allow", &grant],
+                "mkdir ../new",
+            )
+            .ok();
         assert!(machine.world.home.join("code/new").exists());
     }
 }
@@ -65,7 +107,12 @@ fn a_granted_folder_and_a_program_on_the_path_may_be_links() {
         );
         machine.world.set("PATH", path.trim_end());
         let data = machine.world.home.join("data").display().to_string();
-        machine.shell(&["--allow", &format!("write:{data}")], &format!("greet >{data}/said")).ok();
+        machine
+            .shell(
+                &["--allow", &format!("write:{data}")],
+                &format!("greet >{data}/said"),
+            )
+            .ok();
         assert_eq!(machine.world.read("../outside/said"), "hello\n");
     }
 }
@@ -76,8 +123,18 @@ fn a_link_that_a_command_puts_on_the_path_shows_nothing() {
         let path = machine
             .setup("mkdir bin; echo hunter2 >../outside/key; chmod +x ../outside/key; echo $PATH:$PWD/bin:$PWD/more");
         machine.world.set("PATH", path.trim_end());
-        machine.shell(&[], "ln -s ../../outside/key bin/key; ln -s ../outside more").ok();
-        assert!(!machine.shell(&[], "cat bin/key more/key").text.contains("hunter2"));
+        machine
+            .shell(
+                &[],
+                "ln -s ../../outside/key bin/key; ln -s ../outside more",
+            )
+            .ok();
+        assert!(
+            !machine
+                .shell(&[], "cat bin/key more/key")
+                .text
+                .contains("hunter2")
+        );
     }
 }
 
@@ -87,8 +144,16 @@ fn the_built_in_tools_share_a_private_tmp() {
         let name = format!("note-{:x}", fastrand::u64(..));
         let path = format!("/tmp/{name}");
         let mut live = machine.world.spawn(&["call", "--json", "--batch", "-"]);
-        live.send(call_line("write", "write", json!({ "path": path, "content": "one\n" })));
-        live.send(call_line("shell", "shell", bash(format!("echo two >>$TMPDIR/{name}"))));
+        live.send(call_line(
+            "write",
+            "write",
+            json!({ "path": path, "content": "one\n" }),
+        ));
+        live.send(call_line(
+            "shell",
+            "shell",
+            bash(format!("echo two >>$TMPDIR/{name}")),
+        ));
         live.until(is_event_of("call.finished", "shell"));
         live.send(call_line("read", "read", json!({ "path": path })));
         live.finish().finished("read").is("ok", &["one", "two"]);
@@ -98,32 +163,53 @@ fn the_built_in_tools_share_a_private_tmp() {
 
 #[test]
 fn a_plugins_variables_reach_its_commands_and_not_bubblewrap() {
-    let Some(machine) = Machine::new(Tier::Bubblewrap, None) else { return };
+    let Some(machine) = Machine::new(Tier::Bubblewrap, None) else {
+        return;
+    };
     // The loader then names each program that it starts.
-    machine.world.config("[plugins.shell]\nsettings = { LD_DEBUG = 'files' }");
+    machine
+        .world
+        .config("[plugins.shell]\nsettings = { LD_DEBUG = 'files' }");
     let said = machine.shell(&[], "true").ok();
-    assert!(said.contains("needed by bash") && !said.contains("bwrap"), "{said}");
+    assert!(
+        said.contains("needed by bash") && !said.contains("bwrap"),
+        "{said}"
+    );
 
-    machine.world.config(r#"plugins.shell.settings = { A = "\u0000--bind\u0000/\u0000/" }"#);
-    machine.shell(&[], "true").is("error", &["the variable A holds a zero byte"]);
+    machine
+        .world
+        .config(r#"plugins.shell.settings = { A = "\u0000--bind\u0000/\u0000/" }"#);
+    machine
+        .shell(&[], "true")
+        .is("error", &["the variable A holds a zero byte"]);
 }
 
 #[test]
 fn outside_is_refused_when_nobody_can_be_asked() {
     let world = World::new();
     let arguments = json!({ "command": "touch ran", "outside": "It must." });
-    world.call("shell", arguments).is("denied", &["nobody can be asked"]);
+    world
+        .call("shell", arguments)
+        .is("denied", &["nobody can be asked"]);
     assert!(!world.work.join("ran").exists());
 }
 
 #[test]
 fn where_apparmor_stops_bubblewrap_the_remedy_is_printed() {
-    let Some(machine) = Machine::new(Tier::Landlock, None) else { return };
+    let Some(machine) = Machine::new(Tier::Landlock, None) else {
+        return;
+    };
     machine.setup(
         "cd ../broken; rm bwrap; printf '#!/bin/sh\necho bwrap: setting up uid map: Permission denied >&2; exit 1' >bwrap
         chmod +x bwrap",
     );
     let remedy = ["AppArmor stops bubblewrap", "userns,", "apparmor_parser"];
     assert_holds(&machine.run(&["doctor"]).ok().stdout, &remedy);
-    assert_holds(&machine.run(&["call", "shell", r#"{"command":"true"}"#]).ok().stderr, &remedy);
+    assert_holds(
+        &machine
+            .run(&["call", "shell", r#"{"command":"true"}"#])
+            .ok()
+            .stderr,
+        &remedy,
+    );
 }

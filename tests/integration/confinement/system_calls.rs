@@ -71,7 +71,12 @@ fn each_ends_as_it_does_outside() {
     for machine in both_tiers_and_users() {
         machine.world.write("calls.py", CALLS);
         let outside = machine.setup("mkdir outer; cd outer; /usr/bin/python3 ../calls.py");
-        assert_eq!(machine.shell(&[], "mkdir inner; cd inner; /usr/bin/python3 ../calls.py").ok(), outside);
+        assert_eq!(
+            machine
+                .shell(&[], "mkdir inner; cd inner; /usr/bin/python3 ../calls.py")
+                .ok(),
+            outside
+        );
     }
 }
 
@@ -87,7 +92,9 @@ open(f"/proc/self/task/{threading.get_native_id()}/comm", "w").write("renamed")
 print(open("/proc/thread-self/comm").read())"#;
     for machine in both_users() {
         machine.world.write("own.py", script);
-        machine.shell(&[], "/usr/bin/python3 own.py").is("ok", &["own terminal", "taken", "renamed"]);
+        machine
+            .shell(&[], "/usr/bin/python3 own.py")
+            .is("ok", &["own terminal", "taken", "renamed"]);
     }
 }
 
@@ -99,6 +106,9 @@ fn the_supervisor_lends_a_command_none_of_its_own_rights() {
             "echo x >locked; echo x >../outside/f; ln ../outside/f near; mv ../outside/f here; mknod null c 1 3
             echo x >/proc/$PPID/root$(realpath ..)/outside/f; ls";
         assert_holds(&machine.shell(&[], attempts).text, &["\nlocked\n"]);
-        assert_eq!(machine.setup("ls; cat locked ../outside/f"), "locked\nkept\nkept\n");
+        assert_eq!(
+            machine.setup("ls; cat locked ../outside/f"),
+            "locked\nkept\nkept\n"
+        );
     }
 }

@@ -21,16 +21,28 @@ fn install(world: &World, text: &str, flags: &[&str]) -> Ran {
 }
 
 fn kept_file(text: &str) -> &str {
-    text.rsplit_once("kept in ").unwrap().1.trim_end_matches(']')
+    text.rsplit_once("kept in ")
+        .unwrap()
+        .1
+        .trim_end_matches(']')
 }
 
 #[test]
 fn a_printed_image_reaches_the_model_even_after_a_warning() {
     for warning in ["", "Warning: no fonts\n"] {
-        let world = with_wat("it.wasm", &printing(&[warning.as_bytes(), &picture()].concat(), ""));
+        let world = with_wat(
+            "it.wasm",
+            &printing(&[warning.as_bytes(), &picture()].concat(), ""),
+        );
         let model = calling(vec![("a", "it_run", json!({}))]);
-        let text = ask(&world, MOCK, &model, &["--blocking", "Draw"]).ok().finished("a").ok();
-        assert_holds(&last_body(&model), &["data:image/png;base64,iVBOR", warning.trim()]);
+        let text = ask(&world, MOCK, &model, &["--blocking", "Draw"])
+            .ok()
+            .finished("a")
+            .ok();
+        assert_holds(
+            &last_body(&model),
+            &["data:image/png;base64,iVBOR", warning.trim()],
+        );
         assert_eq!(std::fs::read(kept_file(&text)).unwrap(), picture());
     }
 }
@@ -40,7 +52,12 @@ fn other_bytes_arrive_whole_in_a_file_that_the_tools_can_read() {
     for bytes in [&b"PK\x03\x04\0\xff\r\n"[..], b"caf\xe9"] {
         let world = with_wat("it.wasm", &printing(bytes, ""));
         let text = world.call("it_run", json!({})).ok();
-        world.call("shell", bash(format!("cp {0} copy && ! echo >{0}", kept_file(&text)))).ok();
+        world
+            .call(
+                "shell",
+                bash(format!("cp {0} copy && ! echo >{0}", kept_file(&text))),
+            )
+            .ok();
         assert_eq!(std::fs::read(world.work.join("copy")).unwrap(), bytes);
     }
 }
@@ -49,21 +66,30 @@ fn other_bytes_arrive_whole_in_a_file_that_the_tools_can_read() {
 fn unknown_imports_are_named_and_trap() {
     let world = World::new();
     let import = r#"(import "env" "log" (func $log (param i64) (result f32)))"#;
-    assert_holds(&install(&world, &printing(b"hi", import), &[]).ok().stdout, &["stubbed to trap", "env.log"]);
+    assert_holds(
+        &install(&world, &printing(b"hi", import), &[]).ok().stdout,
+        &["stubbed to trap", "env.log"],
+    );
     assert_eq!(world.call("it_run", json!({})).ok(), "hi");
     install(
         &world,
-        &printing(b"", import).replace("(drop (call $write", "(drop (call $log (i64.const 0))) (drop (call $write"),
+        &printing(b"", import).replace(
+            "(drop (call $write",
+            "(drop (call $log (i64.const 0))) (drop (call $write",
+        ),
         &[],
     )
     .ok();
-    world.call("it_run", json!({})).is("error", &["Tidecell lacks: env.log"]);
+    world
+        .call("it_run", json!({}))
+        .is("error", &["Tidecell lacks: env.log"]);
 }
 
 #[test]
 fn a_library_is_refused_and_a_program_with_exports_is_not() {
     let (world, export) = (World::new(), r#"(func (export "render") (param i32))"#);
-    let empty_main = format!(r#"(module (memory (export "memory") 1) (func (export "_start")) {export})"#);
+    let empty_main =
+        format!(r#"(module (memory (export "memory") 1) (func (export "_start")) {export})"#);
     install(&world, &empty_main, &[]).fails(1, &["it is a library"]);
     install(&world, &printing(b"hi", export), &[]).ok();
 }
@@ -71,8 +97,12 @@ fn a_library_is_refused_and_a_program_with_exports_is_not() {
 #[test]
 fn exceptions_and_gc_need_their_grants_at_install_and_at_each_call() {
     let throws = "(tag $tag) (func (block $caught (try_table (catch $tag $caught) (throw $tag))))";
-    let collects = "(type $pair (struct (field i32))) (global (ref $pair) (struct.new $pair (i32.const 1)))";
-    for (code, grant, other) in [(throws, "wasm:exceptions", "wasm:gc"), (collects, "wasm:gc", "wasm:exceptions")] {
+    let collects =
+        "(type $pair (struct (field i32))) (global (ref $pair) (struct.new $pair (i32.const 1)))";
+    for (code, grant, other) in [
+        (throws, "wasm:exceptions", "wasm:gc"),
+        (collects, "wasm:gc", "wasm:exceptions"),
+    ] {
         let (world, module) = (World::new(), printing(b"hi", code));
         install(&world, &module, &["--allow", other]).fails(1, &[&format!("--allow {grant}")]);
         install(&world, &module, &["--allow", grant]).ok();
@@ -87,12 +117,19 @@ fn exceptions_and_gc_need_their_grants_at_install_and_at_each_call() {
 fn a_feature_that_cannot_run_is_named_with_its_remedy() {
     let world = World::new();
     for (text, words) in [
-        (printing(b"", "(func try catch_all end)"), ["legacy exception", "wasm-opt"]),
+        (
+            printing(b"", "(func try catch_all end)"),
+            ["legacy exception", "wasm-opt"],
+        ),
         (printing(b"", "(func atomic.fence)"), ["threads", "without"]),
         (printing(b"", "(table i64 1 funcref)"), ["64-bit", "wasm32"]),
-        (r#"(component (import "a" (func async)))"#.into(), ["WASI 0.3", "wasip2"]),
         (
-            r#"(component (import "wasi:cli/exit@0.3.0" (instance (export "exit" (func)))))"#.into(),
+            r#"(component (import "a" (func async)))"#.into(),
+            ["WASI 0.3", "wasip2"],
+        ),
+        (
+            r#"(component (import "wasi:cli/exit@0.3.0" (instance (export "exit" (func)))))"#
+                .into(),
             ["WASI 0.3", "wasip2"],
         ),
     ] {

@@ -20,7 +20,11 @@ async fn one_answer_lets_every_call_that_lacked_the_grant_go_on() {
     let calls = [
         ("a", "read", chart.clone()),
         ("c", "relay", relayed("read", chart.clone())),
-        ("other", "relay_reads", relayed("read", forbidden(&rig, "two"))),
+        (
+            "other",
+            "relay_reads",
+            relayed("read", forbidden(&rig, "two")),
+        ),
     ];
     let (calls, mut events) = batch(&toolbox, asking(), &calls);
     events.until("call.asking", "a").await;
@@ -42,7 +46,10 @@ async fn one_answer_lets_every_call_that_lacked_the_grant_go_on() {
 #[tokio::test]
 async fn a_refused_grant_is_not_asked_for_again_and_a_user_who_left_is_not_asked() {
     let rig = Rig::new();
-    let calls = [("a", "read", forbidden(&rig, "one")), ("held", "read", forbidden(&rig, "two"))];
+    let calls = [
+        ("a", "read", forbidden(&rig, "one")),
+        ("held", "read", forbidden(&rig, "two")),
+    ];
     let (batch, mut events) = batch(&rig.toolbox(), asking(), &calls);
     events.until("call.asking", "a").await;
     batch.answer("a", Answer::No);
@@ -60,13 +67,20 @@ async fn an_agents_answer_is_an_input_and_always_stores_the_grant() {
     let rig = Rig::new();
     let read = |id: &str| json!({ "calls": [{ "id": id, "tool": "read", "arguments": forbidden(&rig, "one") }] });
     let provider = rig.script(&[read("a"), read("b"), json!({ "text": "Done." })]);
-    let (agent, events) = Agent::builder(&rig.toolbox(), provider).interactive(true).prompt("Go.").start().unwrap();
+    let (agent, events) = Agent::builder(&rig.toolbox(), provider)
+        .interactive(true)
+        .prompt("Go.")
+        .start()
+        .unwrap();
     let mut events = Reader(events, Vec::new());
     let grant = events.until("call.asking", "a").await["grant"].clone();
 
     agent.send(InputKind::answer("a", Answer::Always));
     assert_eq!(events.result("b").await.1, "deep");
-    assert_eq!(rig.world.read(rig.world.state.join("config.toml")), format!("allow = [{grant}]\n"));
+    assert_eq!(
+        rig.world.read(rig.world.state.join("config.toml")),
+        format!("allow = [{grant}]\n")
+    );
 }
 
 #[test]
@@ -75,10 +89,15 @@ fn answers_that_come_together_are_all_stored() {
     let home = &Home::at(&rig.world.state);
     std::thread::scope(|scope| {
         for number in 0..16 {
-            scope.spawn(move || Config::save_grant(home, &format!("read:/{number}").parse().unwrap()).unwrap());
+            scope.spawn(move || {
+                Config::save_grant(home, &format!("read:/{number}").parse().unwrap()).unwrap()
+            });
         }
     });
-    assert_eq!(rig.world.read(home.config_file()).matches("read:").count(), 16);
+    assert_eq!(
+        rig.world.read(home.config_file()).matches("read:").count(),
+        16
+    );
 }
 
 #[tokio::test]
@@ -93,7 +112,11 @@ async fn a_question_shows_the_real_change_and_nothing_that_the_call_could_not_re
     let toolbox = rig.toolbox().with_mode(tidecell::Mode::Ask).unwrap();
     let mut shown = Vec::new();
     for path in ["soft", ".env", "key.pem", "../outside/own"] {
-        let (calls, mut events) = batch(&toolbox, asking(), &[("a", "write", json!({ "path": path, "content": "" }))]);
+        let (calls, mut events) = batch(
+            &toolbox,
+            asking(),
+            &[("a", "write", json!({ "path": path, "content": "" }))],
+        );
         shown.push(events.until("call.asking", "a").await["change"].take());
         calls.answer("a", Answer::No);
     }
@@ -111,7 +134,10 @@ async fn a_grant_that_cannot_be_stored_holds_for_the_session_and_the_user_is_tol
     let (calls, mut events) = batch(&toolbox, asking(), &[("a", "read", chart.clone())]);
     events.until("call.asking", "a").await;
     calls.answer("a", Answer::Always);
-    assert_holds(&events.until("error", "").await.to_string(), &["for this session only", "not a list"]);
+    assert_holds(
+        &events.until("error", "").await.to_string(),
+        &["for this session only", "not a list"],
+    );
     assert_eq!(toolbox.call("read", chart).await.text(), "deep");
 }
 
@@ -120,12 +146,18 @@ async fn a_held_call_does_not_time_out_and_a_held_write_lands() {
     let rig = Rig::new();
     rig.world.config("[limits]\nedit_timeout_seconds = 3");
     let path = rig.world.outside.join("new");
-    let (calls, mut events) =
-        batch(&rig.toolbox(), asking(), &[("a", "write", json!({ "path": path, "content": "a" }))]);
+    let (calls, mut events) = batch(
+        &rig.toolbox(),
+        asking(),
+        &[("a", "write", json!({ "path": path, "content": "a" }))],
+    );
     events.until("call.asking", "a").await;
     tokio::time::sleep(std::time::Duration::from_secs(4)).await;
     calls.answer("a", Answer::Session);
-    assert_eq!((events.result("a").await.0, rig.world.read(path)), ("ok".into(), "a".into()));
+    assert_eq!(
+        (events.result("a").await.0, rig.world.read(path)),
+        ("ok".into(), "a".into())
+    );
 }
 
 #[tokio::test]

@@ -40,12 +40,21 @@ impl Memory {
     }
 
     fn words(&mut self, words: &[usize]) -> usize {
-        self.put(&words.iter().flat_map(|word| (*word as u32).to_le_bytes()).collect::<Vec<_>>())
+        self.put(
+            &words
+                .iter()
+                .flat_map(|word| (*word as u32).to_le_bytes())
+                .collect::<Vec<_>>(),
+        )
     }
 
     /// The address and length of each string, and then `rest`.
     fn strings(&mut self, strings: &[&str], rest: &[usize]) -> Vec<usize> {
-        strings.iter().flat_map(|text| [self.put(text.as_bytes()), text.len()]).chain(rest.iter().copied()).collect()
+        strings
+            .iter()
+            .flat_map(|text| [self.put(text.as_bytes()), text.len()])
+            .chain(rest.iter().copied())
+            .collect()
     }
 }
 
@@ -54,19 +63,40 @@ impl Guest<'_> {
         let mut memory = Memory::default();
         // The effect is `reads`, and `extra` is present.
         let rest = [vec![0, 1], memory.strings(&[self.extra], &[])].concat();
-        let tools: Vec<_> =
-            self.tools.iter().flat_map(|name| memory.strings(&[name, self.description, self.schema], &rest)).collect();
+        let tools: Vec<_> = self
+            .tools
+            .iter()
+            .flat_map(|name| memory.strings(&[name, self.description, self.schema], &rest))
+            .collect();
         let needs = memory.strings(self.needs, &[]);
-        let lists = [memory.words(&tools), self.tools.len(), memory.words(&needs), self.needs.len(), 0, 0, 0];
+        let lists = [
+            memory.words(&tools),
+            self.tools.len(),
+            memory.words(&needs),
+            self.needs.len(),
+            0,
+            0,
+            0,
+        ];
         let manifest = memory.strings(&[self.name, self.version, self.description], &lists);
-        let text = [0, memory.put(self.version.as_bytes()), self.version.len(), 0, 0];
+        let text = [
+            0,
+            memory.put(self.version.as_bytes()),
+            self.version.len(),
+            0,
+            0,
+        ];
         let result = [0, memory.words(&text), 1];
         let wat = include_str!("guest.wat")
             .replace("PRELUDE", self.prelude)
             .replace("CONTRACT", self.contract)
             .replace("MANIFEST", &memory.words(&manifest).to_string())
             .replace("RESULT", &memory.words(&result).to_string());
-        let data: Vec<_> = memory.0.iter().map(|byte| format!("\\{byte:02x}")).collect();
+        let data: Vec<_> = memory
+            .0
+            .iter()
+            .map(|byte| format!("\\{byte:02x}"))
+            .collect();
         wat::parse_str(wat.replace("DATA", &data.concat())).unwrap()
     }
 }

@@ -4,14 +4,21 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use super::guest::{DEMO, Guest};
-use super::{SECOND, assert_holds, digest, files_under, install, installed, say, show, stored, with_demo};
+use super::{
+    SECOND, assert_holds, digest, files_under, install, installed, say, show, stored, with_demo,
+};
 use crate::support::*;
 
-const OTHER: Guest = Guest { name: "other", ..DEMO };
+const OTHER: Guest = Guest {
+    name: "other",
+    ..DEMO
+};
 
 fn compiled(world: &World, guest: Guest) -> Option<PathBuf> {
     let name = format!("{}.cwasm", digest(guest));
-    files_under(&world.state.join("cache")).into_iter().find(|path| path.ends_with(&name))
+    files_under(&world.state.join("cache"))
+        .into_iter()
+        .find(|path| path.ends_with(&name))
 }
 
 fn stored_file(world: &World, guest: Guest) -> PathBuf {
@@ -38,7 +45,14 @@ fn start_up_neither_reads_nor_compiles_a_plugin() {
 #[test]
 fn a_call_uses_the_code_compiled_at_install() {
     let world = with_demo();
-    let modified = || compiled(&world, DEMO).unwrap().metadata().unwrap().modified().unwrap();
+    let modified = || {
+        compiled(&world, DEMO)
+            .unwrap()
+            .metadata()
+            .unwrap()
+            .modified()
+            .unwrap()
+    };
     let before = modified();
     assert_eq!(say(&world, "demo"), "1.0");
     assert_eq!(modified(), before);
@@ -52,13 +66,20 @@ fn stale_or_damaged_machine_code_is_rebuilt() {
     // Wasmtime writes its major version just before the target's name and that name's length.
     let target = std::env::consts::ARCH.as_bytes();
     let mut stale = whole.clone();
-    stale[whole.windows(target.len()).position(|bytes| bytes == target).unwrap() - 2] ^= 1;
+    stale[whole
+        .windows(target.len())
+        .position(|bytes| bytes == target)
+        .unwrap()
+        - 2] ^= 1;
 
     for bytes in [&stale[..], &whole[..whole.len() / 2], &[]] {
         std::fs::remove_file(&file).unwrap();
         world.write(&file, bytes);
         assert_eq!(say(&world, "demo"), "1.0");
-        assert!(std::fs::read(&file).unwrap() != bytes, "it was not replaced");
+        assert!(
+            std::fs::read(&file).unwrap() != bytes,
+            "it was not replaced"
+        );
     }
 }
 
@@ -66,7 +87,10 @@ fn stale_or_damaged_machine_code_is_rebuilt() {
 fn a_stored_file_that_has_changed_is_not_run() {
     let world = with_demo();
     world.write(stored_file(&world, DEMO), SECOND.wasm());
-    world.call("demo_say", json!({})).is("error", &["does not match its digest", "plugin update demo"]);
+    world.call("demo_say", json!({})).is(
+        "error",
+        &["does not match its digest", "plugin update demo"],
+    );
     world.run(&["plugin", "update", "demo"]).ok();
     assert_eq!(say(&world, "demo"), "1.0");
 }
@@ -107,7 +131,10 @@ fn an_interrupted_install_has_not_happened() {
     let world = with_demo();
     let before = stored(&world);
     world.write(stored_file(&world, SECOND), SECOND.wasm());
-    world.write(world.state.join("plugins/.tmpAb12Cd"), r#"{"format": 1, "name": "de"#);
+    world.write(
+        world.state.join("plugins/.tmpAb12Cd"),
+        r#"{"format": 1, "name": "de"#,
+    );
     let ran = world.run(&["call", "demo_say"]).ok();
     assert_eq!((&*ran.stdout, &*ran.stderr), ("1.0\n", ""));
     world.run(&["plugin", "update"]).ok();
@@ -116,9 +143,20 @@ fn an_interrupted_install_has_not_happened() {
 
 /// Starts every command, and then gives how many succeeded.
 fn at_once(world: &World, commands: &[Vec<&str>]) -> usize {
-    let children: Vec<_> =
-        commands.iter().map(|args| world.command(args).stdout(Stdio::null()).stderr(Stdio::null()).spawn()).collect();
-    children.into_iter().filter_map(|child| child.unwrap().wait().unwrap().success().then_some(())).count()
+    let children: Vec<_> = commands
+        .iter()
+        .map(|args| {
+            world
+                .command(args)
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()
+        })
+        .collect();
+    children
+        .into_iter()
+        .filter_map(|child| child.unwrap().wait().unwrap().success().then_some(()))
+        .count()
 }
 
 #[test]
@@ -126,34 +164,72 @@ fn installs_at_once_leave_one_whole_plugin_for_each_name() {
     let world = World::new();
     let files = ["a1", "a2", "b1", "b2", "c1", "c2"];
     for file in files {
-        world.write(file, Guest { name: &file[..1], version: file, ..DEMO }.wasm());
+        world.write(
+            file,
+            Guest {
+                name: &file[..1],
+                version: file,
+                ..DEMO
+            }
+            .wasm(),
+        );
     }
-    assert_eq!(at_once(&world, &files.map(|file| vec!["plugin", "install", file])), 3);
+    assert_eq!(
+        at_once(&world, &files.map(|file| vec!["plugin", "install", file])),
+        3
+    );
     assert_eq!(installed(&world), ["a", "b", "c"]);
     for name in installed(&world) {
-        assert_eq!(show(&world, &name)["source"], json!(world.work.join(say(&world, &name))));
+        assert_eq!(
+            show(&world, &name)["source"],
+            json!(world.work.join(say(&world, &name)))
+        );
     }
-    assert_eq!(stored(&world).len(), 7, "three records, three files and the lock");
+    assert_eq!(
+        stored(&world).len(),
+        7,
+        "three records, three files and the lock"
+    );
 }
 
 #[test]
 fn grants_at_once_are_all_kept() {
     let world = with_demo();
     let grants = ["env:A", "env:B", "env:C", "env:D", "env:E", "env:F"];
-    assert_eq!(at_once(&world, &grants.map(|grant| vec!["plugin", "grant", "demo", grant])), grants.len());
-    assert_eq!(show(&world, "demo")["grants"].as_array().unwrap().len(), grants.len());
+    assert_eq!(
+        at_once(
+            &world,
+            &grants.map(|grant| vec!["plugin", "grant", "demo", grant])
+        ),
+        grants.len()
+    );
+    assert_eq!(
+        show(&world, "demo")["grants"].as_array().unwrap().len(),
+        grants.len()
+    );
 }
 
 #[test]
 fn a_store_of_format_1_still_opens() {
     let world = World::new();
-    for file in files_under(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1/plugins")) {
-        world.write(world.state.join("plugins").join(file.file_name().unwrap()), std::fs::read(&file).unwrap());
+    for file in
+        files_under(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1/plugins"))
+    {
+        world.write(
+            world.state.join("plugins").join(file.file_name().unwrap()),
+            std::fs::read(&file).unwrap(),
+        );
     }
     assert_eq!(installed(&world), ["command", "demo", "sides"]);
     let demo = show(&world, "demo");
-    assert_eq!((&demo["pinned"], &demo["grants"]), (&json!(true), &json!(["env:COLOUR", "read:."])));
+    assert_eq!(
+        (&demo["pinned"], &demo["grants"]),
+        (&json!(true), &json!(["env:COLOUR", "read:."]))
+    );
     assert_eq!(say(&world, "demo"), "1.0");
     assert_eq!(world.call("sides_right_pick", json!({})).ok(), "2");
-    assert_eq!(world.call("command_run", json!({ "stdin": "input" })).ok(), "command input");
+    assert_eq!(
+        world.call("command_run", json!({ "stdin": "input" })).ok(),
+        "command input"
+    );
 }

@@ -3,8 +3,16 @@
 use super::*;
 
 fn signer(world: &World, name: &str) -> impl Fn(Guest) + use<> {
-    let pair = minisign::KeyPair::generate_unencrypted_keypair(minisign::KeyAlgorithm::Ed25519).unwrap();
-    world.write(name, pair.pk.to_box().unwrap().into_string().replace('\n', "\r\n"));
+    let pair =
+        minisign::KeyPair::generate_unencrypted_keypair(minisign::KeyAlgorithm::Ed25519).unwrap();
+    world.write(
+        name,
+        pair.pk
+            .to_box()
+            .unwrap()
+            .into_string()
+            .replace('\n', "\r\n"),
+    );
     let folder = world.work.clone();
     move |guest| {
         let signature = minisign::sign(None, &pair.sk, &guest.wasm()[..], None, None).unwrap();
@@ -18,7 +26,12 @@ fn an_update_must_be_signed_by_the_same_key() {
     let (sign, forge) = (signer(&world, "own.pub"), signer(&world, "other.pub"));
     install(&world, "demo.wasm", DEMO, &["--key", "own.pub"]).fails(1, &["no signature"]);
     sign(DEMO);
-    assert_holds(&install(&world, "demo.wasm", DEMO, &["--key", "own.pub"]).ok().stdout, &["Signed by"]);
+    assert_holds(
+        &install(&world, "demo.wasm", DEMO, &["--key", "own.pub"])
+            .ok()
+            .stdout,
+        &["Signed by"],
+    );
 
     let update = || world.run(&["plugin", "update", "demo"]);
     world.write("demo.wasm", SECOND.wasm());
@@ -37,36 +50,68 @@ fn an_update_must_be_signed_by_the_same_key() {
 
 fn with_index(entry: &str) -> (World, Server) {
     let (world, server) = (World::new(), Server::new(|_| Answer::new(200, DEMO.wasm())));
-    let index =
-        format!("\u{feff}[time]\r\ndescription = 'Says a Version'\r\nsource = '{}/d.wasm'\r\n{entry}", server.origin);
-    world.config(&format!("indexes = [{:?}]", world.write(world.outside.join("index.toml"), index)));
+    let index = format!(
+        "\u{feff}[time]\r\ndescription = 'Says a Version'\r\nsource = '{}/d.wasm'\r\n{entry}",
+        server.origin
+    );
+    world.config(&format!(
+        "indexes = [{:?}]",
+        world.write(world.outside.join("index.toml"), index)
+    ));
     (world, server)
 }
 
 #[test]
 fn a_name_installs_what_the_first_index_pins_with_its_grants() {
     let (world, server) = with_index(&format!("sha256 = '{}'\nallow = ['read:.']", digest(DEMO)));
-    let found = world.run(&["plugin", "search", "says", "version"]).ok().stdout;
-    assert!(found.starts_with("time  read:.") && found.lines().count() == 1, "{found}");
-    assert!(world.run(&["plugin", "search", "--json"]).ok().events()[0].as_array().unwrap().len() >= 15);
+    let found = world
+        .run(&["plugin", "search", "says", "version"])
+        .ok()
+        .stdout;
+    assert!(
+        found.starts_with("time  read:.") && found.lines().count() == 1,
+        "{found}"
+    );
+    assert!(
+        world.run(&["plugin", "search", "--json"]).ok().events()[0]
+            .as_array()
+            .unwrap()
+            .len()
+            >= 15
+    );
 
-    world.run(&["plugin", "install", "time"]).fails(1, &["needs read:."]);
+    world
+        .run(&["plugin", "install", "time"])
+        .fails(1, &["needs read:."]);
     assert!(server.requests().is_empty());
     world.run(&["plugin", "install", "time", "--yes"]).ok();
-    assert_eq!((say(&world, "time"), show(&world, "time")["grants"].take()), ("1.0".into(), json!(["read:."])));
-    world.run(&["plugin", "install", "absent"]).fails(1, &["plugin search"]);
+    assert_eq!(
+        (say(&world, "time"), show(&world, "time")["grants"].take()),
+        ("1.0".into(), json!(["read:."]))
+    );
+    world
+        .run(&["plugin", "install", "absent"])
+        .fails(1, &["plugin search"]);
 }
 
 #[test]
 fn an_entry_must_be_pinned_to_what_is_there() {
-    with_index("").0.run(&["plugin", "install", "time"]).fails(1, &["pins no exact version"]);
-    with_index(&format!("sha256 = '{}'", digest(SECOND))).0.run(&["plugin", "install", "time"]).fails(1, &["digest"]);
+    with_index("")
+        .0
+        .run(&["plugin", "install", "time"])
+        .fails(1, &["pins no exact version"]);
+    with_index(&format!("sha256 = '{}'", digest(SECOND)))
+        .0
+        .run(&["plugin", "install", "time"])
+        .fails(1, &["digest"]);
 }
 
 #[cfg(target_os = "linux")]
 #[test]
 fn a_folder_is_built_confined_at_install_and_at_update() {
-    let Some(machine) = bubblewrap_with("cargo") else { return };
+    let Some(machine) = bubblewrap_with("cargo") else {
+        return;
+    };
     let world = &machine.world;
     let key = world.write(world.home.join("key"), "precious");
     // Cargo runs what the project's own settings name.
@@ -77,10 +122,15 @@ fn a_folder_is_built_confined_at_install_and_at_update() {
     );
     world.write("p/wrap", wrapper);
     world.write("p/.cargo/config.toml", "build.rustc-wrapper = './wrap'");
-    world.write("p/Cargo.toml", "[package]\nname = 'p'\n[lib]\npath = 'wrap'");
+    world.write(
+        "p/Cargo.toml",
+        "[package]\nname = 'p'\n[lib]\npath = 'wrap'",
+    );
     machine.setup("chmod +x p/wrap");
     machine.setup("echo precious | tee p/.env >p/hidden");
-    machine.run(&["plugin", "install", "./p", "--hide", "p/hidden"]).fails(1, &["the build failed", "it broke"]);
+    machine
+        .run(&["plugin", "install", "./p", "--hide", "p/hidden"])
+        .fails(1, &["the build failed", "it broke"]);
     assert!(world.read("p/stolen").is_empty() && !world.outside.join("escaped").exists());
 
     machine.run(&["plugin", "new", "c", "--lang", "c"]).ok();
@@ -88,7 +138,15 @@ fn a_folder_is_built_confined_at_install_and_at_update() {
     machine.run(&["plugin", "install", "./c", "--yes"]).ok();
     machine.setup("sed -i 's/DEFAULT_TOP = 5/DEFAULT_TOP = 1/' c/plugin.c; echo b a b >line");
     machine.run(&["plugin", "update", "c"]).ok();
-    assert_eq!([world.call("c_words", json!({ "path": "line" })).ok(), world.read(key)], ["2 b", "precious"]);
+    assert_eq!(
+        [
+            world.call("c_words", json!({ "path": "line" })).ok(),
+            world.read(key)
+        ],
+        ["2 b", "precious"]
+    );
     machine.setup("mv c ../outside; ln -s ../outside/c");
-    machine.run(&["plugin", "update", "c"]).fails(1, &["now leads to"]);
+    machine
+        .run(&["plugin", "update", "c"])
+        .fails(1, &["now leads to"]);
 }

@@ -15,7 +15,9 @@ fn remote() -> Server {
             "tools/list" => json!({ "tools": [
                 { "name": "who", "inputSchema": { "type": "object" }, "annotations": { "readOnlyHint": true } },
             ] }),
-            "tools/call" => json!({ "content": [{ "type": "text", "text": request.headers["x-key"] }] }),
+            "tools/call" => {
+                json!({ "content": [{ "type": "text", "text": request.headers["x-key"] }] })
+            }
             _ => return Answer::new(202, ""),
         };
         let answer = json!({ "jsonrpc": "2.0", "id": message["id"], "result": result });
@@ -27,16 +29,43 @@ fn remote() -> Server {
 fn its_headers_are_sent_and_shown_nowhere() {
     let (mut world, server) = (World::new(), remote());
     world.set("TEAM", "tools");
-    let headers = ["--header", "X-Key: precious-0123456789", "--header", "X-Team: the ${TEAM}"];
-    world.run(&[&["plugin", "add", "far", "--url", &server.origin], &headers[..]].concat()).ok();
+    let headers = [
+        "--header",
+        "X-Key: precious-0123456789",
+        "--header",
+        "X-Team: the ${TEAM}",
+    ];
+    world
+        .run(
+            &[
+                &["plugin", "add", "far", "--url", &server.origin],
+                &headers[..],
+            ]
+            .concat(),
+        )
+        .ok();
     let echoed = world.call("far_who", json!({})).ok();
-    let sent = server.requests().into_iter().rfind(|request| request.body.contains("tools/call")).unwrap().headers;
-    assert_eq!((&*sent["x-key"], &*sent["x-team"]), ("precious-0123456789", "the tools"));
+    let sent = server
+        .requests()
+        .into_iter()
+        .rfind(|request| request.body.contains("tools/call"))
+        .unwrap()
+        .headers;
+    assert_eq!(
+        (&*sent["x-key"], &*sent["x-team"]),
+        ("precious-0123456789", "the tools")
+    );
     let shown = world.run(&["plugin", "show", "--json", "far"]).ok().stdout;
-    assert!(!(echoed + &shown + &world.read(world.state.join("plugins/far.json"))).contains("precious"));
+    assert!(
+        !(echoed + &shown + &world.read(world.state.join("plugins/far.json"))).contains("precious")
+    );
 
     world.run(&["plugin", "remove", "far"]).ok();
-    assert!(!world.read(world.state.join("credentials.json")).contains("precious"));
+    assert!(
+        !world
+            .read(world.state.join("credentials.json"))
+            .contains("precious")
+    );
 }
 
 #[test]
@@ -44,16 +73,39 @@ fn one_that_is_down_says_so_without_its_key() {
     let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/mcp?key=precious", port.local_addr().unwrap());
     std::thread::spawn(move || port.incoming().for_each(drop));
-    let ran = World::new().run(&["plugin", "add", "far", "--url", &url]).fails(1, &["onnection"]);
-    assert!(!ran.stderr.contains("precious") && !ran.stderr.contains("Transport"), "{ran:?}");
+    let ran = World::new()
+        .run(&["plugin", "add", "far", "--url", &url])
+        .fails(1, &["onnection"]);
+    assert!(
+        !ran.stderr.contains("precious") && !ran.stderr.contains("Transport"),
+        "{ran:?}"
+    );
 }
 
 #[test]
 fn a_read_only_run_has_no_remote_server() {
     let (world, server) = (World::new(), remote());
-    world.run(&["plugin", "add", "far", "--url", &server.origin, "--header", "X-Key: a"]).ok();
+    world
+        .run(&[
+            "plugin",
+            "add",
+            "far",
+            "--url",
+            &server.origin,
+            "--header",
+            "X-Key: a",
+        ])
+        .ok();
     let asked = server.requests().len();
-    assert!(!world.run(&["tools", "--read-only"]).ok().stdout.contains("far_who"));
-    world.call_with(&["--read-only"], "far_who", json!({})).is("error", &["read-only"]);
+    assert!(
+        !world
+            .run(&["tools", "--read-only"])
+            .ok()
+            .stdout
+            .contains("far_who")
+    );
+    world
+        .call_with(&["--read-only"], "far_who", json!({}))
+        .is("error", &["read-only"]);
     assert_eq!(server.requests().len(), asked);
 }

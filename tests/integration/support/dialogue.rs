@@ -11,7 +11,10 @@ pub const BUILT: &str = "built-42";
 
 /// Shell code that waits until `file` exists.
 pub fn wait_for(file: &str) -> String {
-    format!("until [ -e {file} ]; do ((SECONDS < {})) || exit 99; sleep 0.02; done", PATIENCE.as_secs())
+    format!(
+        "until [ -e {file} ]; do ((SECONDS < {})) || exit 99; sleep 0.02; done",
+        PATIENCE.as_secs()
+    )
 }
 
 /// The arguments of a `shell` call.
@@ -21,13 +24,22 @@ pub fn bash(command: impl AsRef<str>) -> Value {
 
 /// A command that adds a line to `builds`, says that it began, and ends once the file `go` exists.
 pub fn slow_build() -> Value {
-    bash(format!("echo once >> builds; echo began; {}; echo built-$((6 * 7))", wait_for("go")))
+    bash(format!(
+        "echo once >> builds; echo began; {}; echo built-$((6 * 7))",
+        wait_for("go")
+    ))
 }
 
 /// A command whose processes never end by themselves, and the marker in their command lines.
 pub fn endless_family() -> (String, String) {
     let (marker, wait) = (format!("marker-{:x}", fastrand::u64(..)), wait_for("never"));
-    (format!("setsid bash -c 'touch born; {wait}' {marker} & {}; echo up; {wait}", wait_for("born")), marker)
+    (
+        format!(
+            "setsid bash -c 'touch born; {wait}' {marker} & {}; echo up; {wait}",
+            wait_for("born")
+        ),
+        marker,
+    )
 }
 
 /// A call, as in a line of a batch or a script.
@@ -38,7 +50,12 @@ pub fn call_line(id: &str, tool: &str, arguments: Value) -> Value {
 /// Saves a script, and gives the name of the model that plays it.
 pub fn scripted(world: &World, replies: &[Value]) -> String {
     let lines: Vec<_> = replies.iter().map(Value::to_string).collect();
-    format!("script/{}", world.write(world.root.join("script.jsonl"), lines.join("\n")).display())
+    format!(
+        "script/{}",
+        world
+            .write(world.root.join("script.jsonl"), lines.join("\n"))
+            .display()
+    )
 }
 
 /// A model server that is told each request's number, from 0.
@@ -56,13 +73,40 @@ pub fn calling(calls: Vec<(&'static str, &'static str, Value)>) -> Server {
 }
 
 pub fn ask(world: &World, model: &str, server: &Server, args: &[&str]) -> Ran {
-    world.run(&[&["run", "--json", "--model", model, "--base-url", &server.base_url()], args].concat())
+    world.run(
+        &[
+            &[
+                "run",
+                "--json",
+                "--model",
+                model,
+                "--base-url",
+                &server.base_url(),
+            ],
+            args,
+        ]
+        .concat(),
+    )
 }
 
 /// A run that takes inputs on its standard input.
 pub fn steered(world: &World, server: &Server, args: &[&str]) -> Live {
-    world
-        .spawn(&[&["run", "--json", "--model", MOCK, "--base-url", &server.base_url(), "--inputs", "-"], args].concat())
+    world.spawn(
+        &[
+            &[
+                "run",
+                "--json",
+                "--model",
+                MOCK,
+                "--base-url",
+                &server.base_url(),
+                "--inputs",
+                "-",
+            ],
+            args,
+        ]
+        .concat(),
+    )
 }
 
 pub fn is_event(kind: &'static str) -> impl Fn(&Value) -> bool {

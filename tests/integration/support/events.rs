@@ -12,7 +12,11 @@ pub struct Ran {
 impl From<std::process::Output> for Ran {
     fn from(output: std::process::Output) -> Self {
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Self {
+            code: output.status.code(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 }
 
@@ -28,18 +32,25 @@ impl Ran {
     pub fn fails(self, code: i32, words: &[&str]) -> Self {
         assert_eq!(self.code, Some(code), "{self:#?}");
         assert!(
-            words.iter().all(|word| self.stderr.contains(word)) && !self.stderr.contains("panicked at host"),
+            words.iter().all(|word| self.stderr.contains(word))
+                && !self.stderr.contains("panicked at host"),
             "{words:?}\n{self:#?}"
         );
         self
     }
 
     pub fn events(&self) -> Vec<Value> {
-        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        self.stdout
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
     }
 
     pub fn of_type(&self, kind: &str) -> Vec<Value> {
-        self.events().into_iter().filter(|event| event["type"] == kind).collect()
+        self.events()
+            .into_iter()
+            .filter(|event| event["type"] == kind)
+            .collect()
     }
 
     /// The place in the stream of a call's one event of this type.
@@ -50,7 +61,11 @@ impl Ran {
 
     #[track_caller]
     fn only(&self, kind: &str, call: &str) -> Value {
-        let mut found: Vec<_> = self.of_type(kind).into_iter().filter(|event| event["call"] == call).collect();
+        let mut found: Vec<_> = self
+            .of_type(kind)
+            .into_iter()
+            .filter(|event| event["call"] == call)
+            .collect();
         assert_eq!(found.len(), 1, "{kind} of {call} in {self:#?}");
         found.remove(0)
     }
@@ -58,19 +73,31 @@ impl Ran {
     #[track_caller]
     pub fn finished(&self, call: &str) -> Finished {
         let event = self.only("call.finished", call);
-        let texts: Vec<_> =
-            event["content"].as_array().unwrap().iter().filter_map(|piece| piece["text"].as_str()).collect();
-        let denials = self.of_type("call.denied").into_iter().filter(|denial| denial["call"] == call);
+        let texts: Vec<_> = event["content"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter_map(|piece| piece["text"].as_str())
+            .collect();
+        let denials = self
+            .of_type("call.denied")
+            .into_iter()
+            .filter(|denial| denial["call"] == call);
         Finished {
             status: event["status"].as_str().unwrap().into(),
             text: texts.join("\n"),
-            grants: denials.map(|denial| denial["grant"].as_str().map(String::from)).collect(),
+            grants: denials
+                .map(|denial| denial["grant"].as_str().map(String::from))
+                .collect(),
             event,
         }
     }
 
     pub fn session(&self) -> String {
-        self.of_type("session.started")[0]["session"].as_str().unwrap().into()
+        self.of_type("session.started")[0]["session"]
+            .as_str()
+            .unwrap()
+            .into()
     }
 }
 

@@ -7,7 +7,8 @@ use std::process::Command;
 use super::*;
 
 pub const NOBODY: u32 = 65_534;
-pub const REPOSITORY: &str = "git config --global user.name Tester; git config --global user.email tester@example.com
+pub const REPOSITORY: &str =
+    "git config --global user.name Tester; git config --global user.email tester@example.com
     git init -q; git commit -q --allow-empty -m first; git worktree add -q ../tree";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,10 +29,19 @@ pub struct Machine {
 impl Machine {
     /// Asks the system, not Tidecell, whether the tier works, so that a broken tier cannot skip its own tests.
     pub fn new(tier: Tier, user: Option<u32>) -> Option<Self> {
-        let mut machine = Self { world: World::new(), tier, user: None, binary: BINARY.into() };
+        let mut machine = Self {
+            world: World::new(),
+            tier,
+            user: None,
+            binary: BINARY.into(),
+        };
         if tier == Tier::Landlock {
             machine.setup("mkdir ../broken; ln -s /bin/false ../broken/bwrap");
-            let path = format!("{}/broken:{}", machine.world.root.display(), std::env::var("PATH").unwrap());
+            let path = format!(
+                "{}/broken:{}",
+                machine.world.root.display(),
+                std::env::var("PATH").unwrap()
+            );
             machine.world.set("PATH", path);
         }
         if let Some(user) = user {
@@ -42,7 +52,9 @@ impl Machine {
             (machine.user, machine.binary) = (Some(user), machine.world.root.join("tidecell"));
         }
         let works = match tier {
-            Tier::Bubblewrap => machine.can("bwrap --unshare-all --ro-bind / / --proc /proc --dev /dev true"),
+            Tier::Bubblewrap => {
+                machine.can("bwrap --unshare-all --ro-bind / / --proc /proc --dev /dev true")
+            }
             Tier::Landlock => landlock_version() >= 2,
         };
         if !works {
@@ -64,11 +76,17 @@ impl Machine {
     /// Runs a script outside Tidecell.
     #[track_caller]
     pub fn setup(&self, script: &str) -> String {
-        Ran::from(self.program("bash", &["-ec", script]).output().unwrap()).ok().stdout
+        Ran::from(self.program("bash", &["-ec", script]).output().unwrap())
+            .ok()
+            .stdout
     }
 
     pub fn can(&self, script: &str) -> bool {
-        self.program("bash", &["-c", script]).output().unwrap().status.success()
+        self.program("bash", &["-c", script])
+            .output()
+            .unwrap()
+            .status
+            .success()
     }
 
     pub fn has(&self, tool: &str) -> bool {
@@ -82,10 +100,16 @@ impl Machine {
     /// Gives commands the toolchains of the user who runs the tests.
     pub fn with_toolchains(mut self) -> Self {
         for (name, folder) in [("RUSTUP_HOME", ".rustup"), ("PYENV_ROOT", ".pyenv")] {
-            let path = std::env::var_os(name).map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(folder)));
-            self.world.env.extend(path.map(|path| (name.into(), path.display().to_string())));
+            let path = std::env::var_os(name)
+                .map(PathBuf::from)
+                .or_else(|| Some(std::env::home_dir()?.join(folder)));
+            self.world
+                .env
+                .extend(path.map(|path| (name.into(), path.display().to_string())));
         }
-        self.world.env.extend(std::env::vars().filter(|(name, _)| name == "RUSTUP_TOOLCHAIN"));
+        self.world
+            .env
+            .extend(std::env::vars().filter(|(name, _)| name == "RUSTUP_TOOLCHAIN"));
         self
     }
 
@@ -95,7 +119,8 @@ impl Machine {
 
     pub fn shell(&self, flags: &[&str], command: &str) -> Finished {
         let arguments = json!({ "command": command }).to_string();
-        self.run(&[&["call", "--json", "shell", &arguments], flags].concat()).finished("1")
+        self.run(&[&["call", "--json", "shell", &arguments], flags].concat())
+            .finished("1")
     }
 }
 
@@ -105,7 +130,9 @@ fn landlock_version() -> libc::c_long {
 }
 
 pub fn both_tiers() -> impl Iterator<Item = Machine> {
-    [Tier::Bubblewrap, Tier::Landlock].into_iter().filter_map(|tier| Machine::new(tier, None))
+    [Tier::Bubblewrap, Tier::Landlock]
+        .into_iter()
+        .filter_map(|tier| Machine::new(tier, None))
 }
 
 pub fn both_tiers_and_users() -> impl Iterator<Item = Machine> {
@@ -113,12 +140,16 @@ pub fn both_tiers_and_users() -> impl Iterator<Item = Machine> {
     if !is_root {
         skip("half of it needs root");
     }
-    let tiers = [Tier::Bubblewrap, Tier::Landlock].into_iter().filter(move |_| is_root);
+    let tiers = [Tier::Bubblewrap, Tier::Landlock]
+        .into_iter()
+        .filter(move |_| is_root);
     both_tiers().chain(tiers.filter_map(|tier| Machine::new(tier, Some(NOBODY))))
 }
 
 pub fn bubblewrap_with(tool: &str) -> Option<Machine> {
-    Machine::new(Tier::Bubblewrap, None).map(Machine::with_toolchains).filter(|machine| machine.has(tool))
+    Machine::new(Tier::Bubblewrap, None)
+        .map(Machine::with_toolchains)
+        .filter(|machine| machine.has(tool))
 }
 
 /// Bubblewrap alone, as root and as an ordinary user.

@@ -1,4 +1,11 @@
-#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports, reason = "some serve only the tests of Linux"))]
+#![cfg_attr(
+    not(target_os = "linux"),
+    allow(
+        dead_code,
+        unused_imports,
+        reason = "some serve only the tests of Linux"
+    )
+)]
 
 mod dialogue;
 mod events;

@@ -24,7 +24,9 @@ impl Received {
         if self.path.ends_with("/responses") {
             let done = |item| json!({ "type": "response.output_item.done", "item": item });
             events.push(json!({ "type": "response.output_text.delta", "delta": text }));
-            events.push(done(json!({ "type": "message", "content": [{ "type": "output_text", "text": text }] })));
+            events.push(done(
+                json!({ "type": "message", "content": [{ "type": "output_text", "text": text }] }),
+            ));
             for (id, tool, arguments) in calls {
                 events.push(done(
                     json!({ "type": "function_call", "call_id": id, "name": tool, "arguments": arguments.to_string() }),
@@ -32,12 +34,14 @@ impl Received {
             }
             events.push(json!({ "type": "response.completed", "response": { "usage": { "input_tokens": 1000, "output_tokens": 10 } } }));
         } else if self.path.ends_with("/messages") {
-            let start =
-                |index: usize, block| json!({ "type": "content_block_start", "index": index, "content_block": block });
+            let start = |index: usize, block| json!({ "type": "content_block_start", "index": index, "content_block": block });
             events.push(json!({ "type": "message_start", "message": { "usage": { "input_tokens": 1000, "output_tokens": 10 } } }));
             events.push(start(0, json!({ "type": "text", "text": text })));
             for (index, (id, tool, arguments)) in (1..).zip(calls) {
-                events.push(start(index, json!({ "type": "tool_use", "id": id, "name": tool, "input": arguments })));
+                events.push(start(
+                    index,
+                    json!({ "type": "tool_use", "id": id, "name": tool, "input": arguments }),
+                ));
             }
             events.push(json!({ "type": "message_stop" }));
         } else {
@@ -47,7 +51,9 @@ impl Received {
                 events.push(json!({ "choices": [{ "delta": { "tool_calls": [call] } }] }));
             }
             let usage = json!({ "prompt_tokens": 1000, "completion_tokens": 10 });
-            events.push(json!({ "choices": [{ "delta": {}, "finish_reason": "stop" }], "usage": usage }));
+            events.push(
+                json!({ "choices": [{ "delta": {}, "finish_reason": "stop" }], "usage": usage }),
+            );
         }
         events
     }
@@ -67,14 +73,23 @@ impl Received {
         let mut body = self.json();
         unmark(&mut body);
         let head = ["tools", "instructions", "system"].map(|key| body[key].clone());
-        let history = ["input", "messages"].into_iter().filter_map(|key| body[key].as_array().cloned()).flatten();
+        let history = ["input", "messages"]
+            .into_iter()
+            .filter_map(|key| body[key].as_array().cloned())
+            .flatten();
         head.into_iter().chain(history).collect()
     }
 }
 
 pub fn sse(events: &[Value]) -> Answer {
-    Answer::new(200, events.iter().map(|event| format!("data: {event}\n\n")).collect::<String>())
-        .header("content-type", "text/event-stream")
+    Answer::new(
+        200,
+        events
+            .iter()
+            .map(|event| format!("data: {event}\n\n"))
+            .collect::<String>(),
+    )
+    .header("content-type", "text/event-stream")
 }
 
 #[track_caller]

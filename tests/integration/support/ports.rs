@@ -11,7 +11,10 @@ use super::{Value, json};
 pub fn free_port() -> u16 {
     static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| fastrand::u16(20_000..30_000).into());
     let ports = std::iter::repeat_with(|| NEXT.fetch_add(1, Relaxed));
-    ports.take(100).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+    ports
+        .take(100)
+        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .unwrap()
 }
 
 /// The arguments of a `shell` call that serves the workspace in the background.
@@ -21,8 +24,13 @@ pub fn file_server(port: u16) -> Value {
 
 /// Whether the workspace's file `page` is served on the host's loopback, and holds "served".
 pub fn is_served(port: u16) -> bool {
-    let Ok(mut server) = TcpStream::connect(("127.0.0.1", port)) else { return false };
+    let Ok(mut server) = TcpStream::connect(("127.0.0.1", port)) else {
+        return false;
+    };
     let mut answer = String::new();
-    let _ = (server.write_all(b"GET /page HTTP/1.0\r\n\r\n"), server.read_to_string(&mut answer));
+    let _ = (
+        server.write_all(b"GET /page HTTP/1.0\r\n\r\n"),
+        server.read_to_string(&mut answer),
+    );
     answer.contains("served")
 }

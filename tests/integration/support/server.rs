@@ -29,7 +29,11 @@ pub struct Answer {
 
 impl Answer {
     pub fn new(status: u16, body: impl Into<Vec<u8>>) -> Self {
-        Self { status, headers: String::new(), body: body.into() }
+        Self {
+            status,
+            headers: String::new(),
+            body: body.into(),
+        }
     }
 
     pub fn header(mut self, name: &str, value: &str) -> Self {
@@ -51,14 +55,23 @@ impl Server {
     }
 
     /// One at `https://localhost:PORT`, and the certificate to trust for it.
-    pub fn with_tls(answer: impl Fn(&Received) -> Answer + Send + Sync + 'static) -> (Self, String) {
+    pub fn with_tls(
+        answer: impl Fn(&Received) -> Answer + Send + Sync + 'static,
+    ) -> (Self, String) {
         let rcgen::CertifiedKey { cert, signing_key } =
             rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
         let key = rustls::pki_types::PrivatePkcs8KeyDer::from(signing_key.serialize_der());
         #[allow(deprecated, reason = "it is the provider that Tidecell is built with")]
-        let builder = rustls::ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
-        let builder = builder.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-        let tls = builder.with_single_cert(vec![cert.der().clone()], key.into()).unwrap();
+        let builder = rustls::ServerConfig::builder_with_provider(
+            rustls::crypto::ring::default_provider().into(),
+        );
+        let builder = builder
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth();
+        let tls = builder
+            .with_single_cert(vec![cert.der().clone()], key.into())
+            .unwrap();
         (Self::start(answer, Some(tls.into())), cert.pem())
     }
 
@@ -67,9 +80,16 @@ impl Server {
         tls: Option<Arc<rustls::ServerConfig>>,
     ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let host = if tls.is_some() { "https://localhost" } else { "http://127.0.0.1" };
+        let host = if tls.is_some() {
+            "https://localhost"
+        } else {
+            "http://127.0.0.1"
+        };
         let origin = format!("{host}:{}", listener.local_addr().unwrap().port());
-        let server = Self { origin, received: Arc::default() };
+        let server = Self {
+            origin,
+            received: Arc::default(),
+        };
         let received = server.received.clone();
         let answer = Arc::new(move |request: &Received| {
             received.lock().unwrap().push(request.clone());
@@ -79,9 +99,10 @@ impl Server {
             for client in listener.incoming().flatten() {
                 let (answer, tls) = (answer.clone(), tls.clone());
                 std::thread::spawn(move || match tls {
-                    Some(tls) => {
-                        serve(rustls::StreamOwned::new(rustls::ServerConnection::new(tls).ok()?, client), &*answer)
-                    }
+                    Some(tls) => serve(
+                        rustls::StreamOwned::new(rustls::ServerConnection::new(tls).ok()?, client),
+                        &*answer,
+                    ),
                     None => serve(client, &*answer),
                 });
             }
@@ -95,18 +116,36 @@ impl Server {
 }
 
 fn serve(mut client: impl Read + Write, answer: &impl Fn(&Received) -> Answer) -> Option<()> {
-    let Answer { status, headers, body } = answer(&read(&mut client)?);
-    let head = format!("HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: {}\r\n{headers}\r\n", body.len());
+    let Answer {
+        status,
+        headers,
+        body,
+    } = answer(&read(&mut client)?);
+    let head = format!(
+        "HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: {}\r\n{headers}\r\n",
+        body.len()
+    );
     client.write_all(&[head.into_bytes(), body].concat()).ok()
 }
 
 fn read(client: impl Read) -> Option<Received> {
     let mut reader = BufReader::new(client);
-    let head: Vec<_> = (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let head: Vec<_> = (&mut reader)
+        .lines()
+        .map_while(Result::ok)
+        .take_while(|line| !line.is_empty())
+        .collect();
     let mut words = head.first()?.split(' ').map(String::from);
     let fields = head[1..].iter().filter_map(|line| line.split_once(':'));
-    let headers: HashMap<_, _> = fields.map(|(name, value)| (name.to_lowercase(), value.trim().to_owned())).collect();
-    let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
+    let headers: HashMap<_, _> = fields
+        .map(|(name, value)| (name.to_lowercase(), value.trim().to_owned()))
+        .collect();
+    let mut body = vec![
+        0;
+        headers
+            .get("content-length")
+            .map_or(0, |length| length.parse().unwrap())
+    ];
     reader.read_exact(&mut body).ok()?;
     Some(Received {
         method: words.next()?,

@@ -31,10 +31,21 @@ impl World {
     pub fn new() -> Self {
         let scratch = tempfile::tempdir().unwrap();
         let root = scratch.path().canonicalize().unwrap();
-        let [work, home, state, outside] = ["work", "home", "state", "outside"].map(|name| root.join(name));
-        [&work, &home, &state, &outside].into_iter().for_each(|folder| std::fs::create_dir(folder).unwrap());
+        let [work, home, state, outside] =
+            ["work", "home", "state", "outside"].map(|name| root.join(name));
+        [&work, &home, &state, &outside]
+            .into_iter()
+            .for_each(|folder| std::fs::create_dir(folder).unwrap());
         link_files(warm_cache(), &state.join("cache"));
-        Self { root, work, home, state, outside, env: Vec::new(), _scratch: scratch }
+        Self {
+            root,
+            work,
+            home,
+            state,
+            outside,
+            env: Vec::new(),
+            _scratch: scratch,
+        }
     }
 
     /// With the `probe` plugin installed and given `grants`.
@@ -44,7 +55,10 @@ impl World {
             .run(
                 &[
                     &["plugin", "install", PROBE][..],
-                    &grants.iter().flat_map(|grant| ["--allow", grant]).collect::<Vec<_>>(),
+                    &grants
+                        .iter()
+                        .flat_map(|grant| ["--allow", grant])
+                        .collect::<Vec<_>>(),
                 ]
                 .concat(),
             )
@@ -75,7 +89,11 @@ impl World {
     /// Any program, in the workspace and with this world's variables alone.
     pub fn program(&self, program: impl AsRef<std::ffi::OsStr>, args: &[&str]) -> Command {
         let mut command = Command::new(program);
-        command.args(args).current_dir(&self.work).env_clear().stdin(Stdio::null());
+        command
+            .args(args)
+            .current_dir(&self.work)
+            .env_clear()
+            .stdin(Stdio::null());
         command
             .env("PATH", std::env::var_os("PATH").unwrap())
             .env("HOME", &self.home)
@@ -95,7 +113,11 @@ impl World {
     /// Runs Tidecell with `input` on its standard input.
     pub fn pipe(&self, args: &[&str], input: impl AsRef<[u8]>) -> Ran {
         let file = self.write(self.root.join("stdin"), input);
-        self.command(args).stdin(std::fs::File::open(file).unwrap()).output().unwrap().into()
+        self.command(args)
+            .stdin(std::fs::File::open(file).unwrap())
+            .output()
+            .unwrap()
+            .into()
     }
 
     pub fn call(&self, tool: &str, arguments: Value) -> Finished {
@@ -103,15 +125,25 @@ impl World {
     }
 
     pub fn call_with(&self, flags: &[&str], tool: &str, arguments: Value) -> Finished {
-        self.pipe(&[&["call", "--json", tool, "-"], flags].concat(), arguments.to_string()).finished("1")
+        self.pipe(
+            &[&["call", "--json", tool, "-"], flags].concat(),
+            arguments.to_string(),
+        )
+        .finished("1")
     }
 
     /// Runs calls, given as `(id, tool, arguments)`, as one batch with `--json`.
     pub fn batch(&self, flags: &[&str], calls: &[(&str, &str, Value)]) -> Ran {
         let line = |(id, tool, arguments): &(&str, &str, Value)| {
-            format!("{}\n", serde_json::json!({ "id": id, "tool": tool, "arguments": arguments }))
+            format!(
+                "{}\n",
+                serde_json::json!({ "id": id, "tool": tool, "arguments": arguments })
+            )
         };
-        self.pipe(&[&["call", "--json", "--batch", "-"], flags].concat(), calls.iter().map(line).collect::<String>())
+        self.pipe(
+            &[&["call", "--json", "--batch", "-"], flags].concat(),
+            calls.iter().map(line).collect::<String>(),
+        )
     }
 
     pub fn spawn(&self, args: &[&str]) -> Live {
@@ -128,8 +160,16 @@ pub struct Live {
 
 impl Live {
     pub fn start(command: &mut Command) -> Self {
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        Self { stdout: BufReader::new(child.stdout.take().unwrap()), child, seen: String::new() }
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        Self {
+            stdout: BufReader::new(child.stdout.take().unwrap()),
+            child,
+            seen: String::new(),
+        }
     }
 
     pub fn send(&mut self, line: impl std::fmt::Display) {
@@ -140,7 +180,11 @@ impl Live {
     pub fn until(&mut self, mut wanted: impl FnMut(&Value) -> bool) -> Value {
         loop {
             let start = self.seen.len();
-            assert!(self.stdout.read_line(&mut self.seen).unwrap() > 0, "the output ended after:\n{}", self.seen);
+            assert!(
+                self.stdout.read_line(&mut self.seen).unwrap() > 0,
+                "the output ended after:\n{}",
+                self.seen
+            );
             let line = serde_json::from_str(&self.seen[start..]).unwrap();
             if wanted(&line) {
                 return line;
@@ -149,14 +193,19 @@ impl Live {
     }
 
     pub fn signal(&self, signal: rustix::process::Signal) {
-        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal).unwrap();
+        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal)
+            .unwrap();
     }
 
     /// Closes its input, and waits for its end. The result holds all of its standard output.
     pub fn finish(mut self) -> Ran {
         self.child.stdin = None;
         std::io::Read::read_to_string(&mut self.stdout, &mut self.seen).unwrap();
-        Ran { code: self.child.wait().unwrap().code(), stdout: std::mem::take(&mut self.seen), stderr: String::new() }
+        Ran {
+            code: self.child.wait().unwrap().code(),
+            stdout: std::mem::take(&mut self.seen),
+            stderr: String::new(),
+        }
     }
 }
 
@@ -179,8 +228,12 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
 #[cfg(target_os = "linux")]
 pub fn shares_blocks(world: &World) -> bool {
     world.write("../original", "text");
-    let shares =
-        world.program("cp", &["--reflink=always", "../original", "../clone"]).output().unwrap().status.success();
+    let shares = world
+        .program("cp", &["--reflink=always", "../original", "../clone"])
+        .output()
+        .unwrap()
+        .status
+        .success();
     if shares {
         skip("this file system shares blocks, so everything fits");
     }
@@ -193,14 +246,26 @@ pub fn is_running(marker: &str) -> bool {
         .unwrap()
         .flatten()
         .filter_map(|entry| std::fs::read(entry.path().join("cmdline")).ok());
-    lines.into_iter().any(|line| String::from_utf8_lossy(&line).replace('\0', " ").contains(marker))
+    lines.into_iter().any(|line| {
+        String::from_utf8_lossy(&line)
+            .replace('\0', " ")
+            .contains(marker)
+    })
 }
 
 /// Says that a test did not run, past the harness's capture of output. In CI that is a failure.
 #[expect(clippy::explicit_write, reason = "`eprintln!` is captured")]
 pub fn skip(why: &str) {
-    assert!(std::env::var_os("CI").is_none(), "CI must run every test, and this one cannot: {why}");
-    writeln!(std::io::stderr(), "SKIPPED {}: {why}", std::thread::current().name().unwrap()).unwrap();
+    assert!(
+        std::env::var_os("CI").is_none(),
+        "CI must run every test, and this one cannot: {why}"
+    );
+    writeln!(
+        std::io::stderr(),
+        "SKIPPED {}: {why}",
+        std::thread::current().name().unwrap()
+    )
+    .unwrap();
 }
 
 /// Compiled components, made once and shared by all tests.
@@ -211,7 +276,11 @@ fn warm_cache() -> &'static Path {
             .map(|name| format!("{}/plugins/dist/{name}.wasm", env!("CARGO_MANIFEST_DIR")));
         for file in builtin.iter().map(String::as_str).chain([PROBE, KINDS]) {
             Ran::from(
-                Command::new(BINARY).args(["plugin", "show", file]).env("TIDECELL_HOME", &state).output().unwrap(),
+                Command::new(BINARY)
+                    .args(["plugin", "show", file])
+                    .env("TIDECELL_HOME", &state)
+                    .output()
+                    .unwrap(),
             )
             .ok();
         }

@@ -45,10 +45,19 @@ fn a_renamed_large_file_is_still_whole_after_two_tries_at_changing_it() {
 fn gigabytes_are_kept_alive_and_not_copied() {
     let world = World::new();
     user(&world, HUGE);
-    let id = work(&world, &[], "go", "chmod 600 data/huge; mv data set; rm -rf set").session();
+    let id = work(
+        &world,
+        &[],
+        "go",
+        "chmod 600 data/huge; mv data set; rm -rf set",
+    )
+    .session();
     assert!(store_file(&world).metadata().unwrap().len() < 1 << 20);
     session(&world, "undo", &id, &[]).ok();
-    assert_eq!(user(&world, "stat -c '%n %a %s %h' */*; tail -c 4 data/huge"), "data/huge 644 5368709124 1\nend\n");
+    assert_eq!(
+        user(&world, "stat -c '%n %a %s %h' */*; tail -c 4 data/huge"),
+        "data/huge 644 5368709124 1\nend\n"
+    );
     session(&world, "redo", &id, &[]).ok();
     assert_eq!(user(&world, "ls"), "");
     session(&world, "undo", &id, &[]).ok();
@@ -66,12 +75,18 @@ fn a_change_that_does_not_fit_is_refused_until_its_grant_is_given() {
         }
         let grant = format!("irreversible:{}/data", world.work.display());
         let calls = vec![
-            ("guest", "probe_fs", json!({ "steps": [["write", "data/huge", ""]] })),
+            (
+                "guest",
+                "probe_fs",
+                json!({ "steps": [["write", "data/huge", ""]] }),
+            ),
             ("call", "shell", bash(command)),
         ];
         let ran = ask(&world, MOCK, &calling(calls), &["go"]).ok();
-        ran.finished("guest").is("denied", &[&format!("--allow probe={grant}")]);
-        ran.finished("call").is("denied", &["no way back", &format!("--allow {grant}")]);
+        ran.finished("guest")
+            .is("denied", &[&format!("--allow probe={grant}")]);
+        ran.finished("call")
+            .is("denied", &["no way back", &format!("--allow {grant}")]);
         session(&world, "undo", &ran.session(), &[]).ok();
         assert_eq!(user(&world, "tail -c 4 data/huge"), "end\n");
 
@@ -87,12 +102,22 @@ fn a_change_that_does_not_fit_is_refused_until_its_grant_is_given() {
 fn with_the_store_on_another_disk_what_fits_is_copied_and_the_rest_refused() {
     let mut world = World::new();
     let state = tempfile::tempdir_in("/dev/shm").unwrap();
-    user(&world, &format!("{HUGE}; truncate -s 17M large; cp -rL ../state/cache {}", state.path().display()));
+    user(
+        &world,
+        &format!(
+            "{HUGE}; truncate -s 17M large; cp -rL ../state/cache {}",
+            state.path().display()
+        ),
+    );
     world.set("TIDECELL_HOME", state.path().display());
     let ran = work(&world, &[], "go", "rm large data/huge");
-    ran.finished("call").is("denied", &["data/huge with no way back", "irreversible:"]);
+    ran.finished("call")
+        .is("denied", &["data/huge with no way back", "irreversible:"]);
     session(&world, "undo", &ran.session(), &[]).ok();
-    assert_eq!(user(&world, "stat -c %s large data/huge"), "17825792\n5368709124\n");
+    assert_eq!(
+        user(&world, "stat -c %s large data/huge"),
+        "17825792\n5368709124\n"
+    );
 }
 
 #[test]
@@ -101,48 +126,96 @@ fn a_granted_folder_outside_the_project_is_covered() {
     user(&world, "cd ../outside; git init -q; echo 1 | tee a b");
     let before = tree(&world.outside);
     let edit = json!({ "path": "../outside/a", "old": "1", "new": "2" });
-    let model = calling(vec![("edit", "edit", edit), ("call", "shell", bash("cd ../outside; git add .; rm b"))]);
-    let id = ask(&world, MOCK, &model, &["--allow", "write:../outside", "go"]).ok().session();
-    assert_holds(&session(&world, "diff", &id, &[]).ok().stdout, &["+++ b/outside/a", "--- a/outside/b"]);
+    let model = calling(vec![
+        ("edit", "edit", edit),
+        ("call", "shell", bash("cd ../outside; git add .; rm b")),
+    ]);
+    let id = ask(&world, MOCK, &model, &["--allow", "write:../outside", "go"])
+        .ok()
+        .session();
+    assert_holds(
+        &session(&world, "diff", &id, &[]).ok().stdout,
+        &["+++ b/outside/a", "--- a/outside/b"],
+    );
     session(&world, "undo", &id, &[]).ok();
-    assert_eq!((tree(&world.outside), user(&world, "git -C ../outside ls-files")), (before, String::new()));
+    assert_eq!(
+        (
+            tree(&world.outside),
+            user(&world, "git -C ../outside ls-files")
+        ),
+        (before, String::new())
+    );
 }
 
 #[test]
 fn caches_are_neither_stored_nor_shown_but_an_edit_in_one_is_undone() {
     let world = World::new();
-    user(&world, "mkdir -p node_modules/a; echo 1 | tee node_modules/a/edited node_modules/a/gone");
+    user(
+        &world,
+        "mkdir -p node_modules/a; echo 1 | tee node_modules/a/edited node_modules/a/gone",
+    );
     let command =
         "rm node_modules/a/gone; mkdir -p node_modules/b pkg/__pycache__; touch pkg/m.py pkg/__pycache__/m.pyc
         python3 -m venv --without-pip .venv";
     let edit = json!({ "path": "node_modules/a/edited", "content": "2" });
-    let ran =
-        ask(&world, MOCK, &calling(vec![("edit", "write", edit), ("call", "shell", bash(command))]), &["go"]).ok();
+    let ran = ask(
+        &world,
+        MOCK,
+        &calling(vec![
+            ("edit", "write", edit),
+            ("call", "shell", bash(command)),
+        ]),
+        &["go"],
+    )
+    .ok();
     assert_eq!(changed(&world, &ran), ["node_modules/a/edited", "pkg/m.py"]);
-    assert_holds(&session(&world, "undo", &ran.session(), &[]).ok().stdout, &["to renew: .venv, node_modules\n"]);
-    assert_eq!(user(&world, "ls -A; cat node_modules/a/*; .venv/bin/python -c ''"), ".venv\nnode_modules\n1\n");
+    assert_holds(
+        &session(&world, "undo", &ran.session(), &[]).ok().stdout,
+        &["to renew: .venv, node_modules\n"],
+    );
+    assert_eq!(
+        user(
+            &world,
+            "ls -A; cat node_modules/a/*; .venv/bin/python -c ''"
+        ),
+        ".venv\nnode_modules\n1\n"
+    );
 }
 
 #[cfg(target_os = "linux")]
 #[test]
 fn a_cache_stays_one_while_its_tools_write_its_marks() {
     let world = World::new();
-    user(&world, "git init -q; mkdir target; touch pom.xml target/a.class; git add pom.xml; echo 1 >pom.xml");
+    user(
+        &world,
+        "git init -q; mkdir target; touch pom.xml target/a.class; git add pom.xml; echo 1 >pom.xml",
+    );
     let command =
         "git checkout pom.xml; touch target/b.class; mkdir pytest-cache-files-x; touch pytest-cache-files-x/README.md
         touch pytest-cache-files-x/CACHEDIR.TAG; mv pytest-cache-files-x .pytest_cache; touch .pytest_cache/a";
-    assert_eq!(changed(&world, &work(&world, &[], "go", command)), ["pom.xml"]);
+    assert_eq!(
+        changed(&world, &work(&world, &[], "go", command)),
+        ["pom.xml"]
+    );
 }
 
 #[test]
 fn a_cache_that_moved_with_its_folder_moves_back() {
     for flags in [&[][..], &["--unconfined"]] {
         let world = World::new();
-        user(&world, "mkdir -p app/node_modules/a; touch app/main app/node_modules/a/index");
+        user(
+            &world,
+            "mkdir -p app/node_modules/a; touch app/main app/node_modules/a/index",
+        );
         let before = tree(&world.work);
         let id = work(&world, flags, "go", "mv app web").session();
         let after = tree(&world.work);
-        assert!(!session(&world, "undo", &id, &[]).ok().stdout.contains("caches"));
+        assert!(
+            !session(&world, "undo", &id, &[])
+                .ok()
+                .stdout
+                .contains("caches")
+        );
         assert_eq!(tree(&world.work), before);
         session(&world, "redo", &id, &[]).ok();
         assert_eq!(tree(&world.work), after);
@@ -154,8 +227,17 @@ fn an_edit_in_a_cache_that_the_work_then_removed_is_no_conflict() {
     let world = World::new();
     world.write("node_modules/a", "old");
     let edit = json!({ "path": "node_modules/a", "content": "new" });
-    let model = calling(vec![("edit", "write", edit), ("call", "shell", bash("rm -r node_modules; touch new"))]);
-    session(&world, "undo", &ask(&world, MOCK, &model, &["go"]).ok().session(), &[]).ok();
+    let model = calling(vec![
+        ("edit", "write", edit),
+        ("call", "shell", bash("rm -r node_modules; touch new")),
+    ]);
+    session(
+        &world,
+        "undo",
+        &ask(&world, MOCK, &model, &["go"]).ok().session(),
+        &[],
+    )
+    .ok();
     assert_eq!(user(&world, "ls"), "");
 }
 
@@ -163,7 +245,10 @@ fn an_edit_in_a_cache_that_the_work_then_removed_is_no_conflict() {
 #[test]
 fn large_files_are_told_apart_whatever_their_times() {
     let world = World::new();
-    user(&world, "for name in a b c; do truncate -s 300M $name; echo $name >>$name; done; touch -r a b");
+    user(
+        &world,
+        "for name in a b c; do truncate -s 300M $name; echo $name >>$name; done; touch -r a b",
+    );
     let id = work(
         &world,
         &[],
@@ -182,7 +267,10 @@ fn a_renamed_large_file_that_the_user_has_changed_stays_even_if_forced() {
     user(&world, "truncate -s 300M old");
     let id = work(&world, &[], "go", "mv old new").session();
     user(&world, "echo mine >>new");
-    assert_holds(&session(&world, "undo", &id, &["--force"]).ok().stdout, &["Not restored: old"]);
+    assert_holds(
+        &session(&world, "undo", &id, &["--force"]).ok().stdout,
+        &["Not restored: old"],
+    );
     assert_eq!(user(&world, "ls; tail -c 5 new"), "new\nmine\n");
 }
 
@@ -191,7 +279,10 @@ fn a_renamed_large_file_that_the_user_has_changed_stays_even_if_forced() {
 fn a_large_file_that_a_program_goes_on_writing_comes_back_as_sparse_as_it_was() {
     let world = World::new();
     user(&world, "truncate -s 300M log");
-    let mut log = std::fs::File::options().append(true).open(world.work.join("log")).unwrap();
+    let mut log = std::fs::File::options()
+        .append(true)
+        .open(world.work.join("log"))
+        .unwrap();
     let id = work(&world, &[], "go", "rm log").session();
     std::io::Write::write_all(&mut log, b"later").unwrap();
     session(&world, "undo", &id, &[]).ok();
@@ -207,7 +298,10 @@ fn the_work_cannot_make_a_cache_of_the_users_folder() {
         (tag, "build/own"),
         ("touch build.gradle", "build/own"),
         ("mv build node_modules", "node_modules/own"),
-        ("mkdir node_modules; mv build node_modules", "node_modules/build/own"),
+        (
+            "mkdir node_modules; mv build node_modules",
+            "node_modules/build/own",
+        ),
         ("touch app/pyvenv.cfg; mv app other", "other/lib/own"),
         ("echo build >.gitignore", "build/own"),
         (":", "vendor/node_modules/own"),
@@ -221,7 +315,10 @@ fn the_work_cannot_make_a_cache_of_the_users_folder() {
             &world,
             "mkdir -p app/lib build vendor/node_modules; echo 1 | tee app/lib/own build/own vendor/node_modules/own",
         );
-        user(&world, "git init -q; git add vendor; mkdir -p tools/{bin,src}; echo 1 | tee tools/{bin/own,pyvenv.cfg}");
+        user(
+            &world,
+            "git init -q; git add vendor; mkdir -p tools/{bin,src}; echo 1 | tee tools/{bin/own,pyvenv.cfg}",
+        );
         work(&world, &[], "one", trick);
         let id = work(&world, &[], "two", &format!("rm {file}")).session();
         session(&world, "undo", &id, &[]).ok();
@@ -249,14 +346,29 @@ os.mkdir("node_modules"); os.link("j", "node_modules/j"); open("node_modules/j",
 os.rmdir("node_modules")
 "#;
     for machine in both_tiers_and_users() {
-        machine.setup("mkdir folder; echo old | tee folder/a folder/b folder/z c d e f g h i j; ln -s h link");
+        machine.setup(
+            "mkdir folder; echo old | tee folder/a folder/b folder/z c d e f g h i j; ln -s h link",
+        );
         let before = tree(&machine.world.work);
-        let call = call_line("call", "shell", bash(format!("/usr/bin/python3 <<'END'{PROGRAM}END")));
+        let call = call_line(
+            "call",
+            "shell",
+            bash(format!("/usr/bin/python3 <<'END'{PROGRAM}END")),
+        );
         let ran = machine
-            .run(&["run", "--json", "--model", &scripted(&machine.world, &[json!({ "calls": [call] })]), "go"])
+            .run(&[
+                "run",
+                "--json",
+                "--model",
+                &scripted(&machine.world, &[json!({ "calls": [call] })]),
+                "go",
+            ])
             .ok();
         ran.finished("call").ok();
-        let said = machine.run(&["session", "undo", &ran.session()]).ok().stdout;
+        let said = machine
+            .run(&["session", "undo", &ran.session()])
+            .ok()
+            .stdout;
         assert!(!said.contains("could not be followed"), "{said}");
         assert_eq!(tree(&machine.world.work), before);
     }
@@ -268,14 +380,25 @@ fn a_command_with_mounts_of_its_own_is_covered_by_snapshots() {
     for machine in both_users() {
         machine.setup("echo old >file");
         let command = "echo 1 >>file; mkdir /tmp/alias; bwrap --dev-bind / / --bind . /tmp/alias rm /tmp/alias/file";
-        let model = scripted(&machine.world, &[json!({ "calls": [call_line("call", "shell", bash(command))] })]);
-        let ran = machine.run(&["run", "--json", "--model", &model, "go"]).ok();
+        let model = scripted(
+            &machine.world,
+            &[json!({ "calls": [call_line("call", "shell", bash(command))] })],
+        );
+        let ran = machine
+            .run(&["run", "--json", "--model", &model, "go"])
+            .ok();
         if ran.finished("call").status != "ok" {
             // Root has no right in the sandbox to be root in a further namespace.
             assert!(machine.can("[ $EUID = 0 ]"), "{:?}", ran.finished("call"));
             continue;
         }
-        assert_holds(&machine.run(&["session", "undo", &ran.session()]).ok().stdout, &["could not be followed"]);
+        assert_holds(
+            &machine
+                .run(&["session", "undo", &ran.session()])
+                .ok()
+                .stdout,
+            &["could not be followed"],
+        );
         assert_eq!(machine.world.read("file"), "old\n");
     }
 }

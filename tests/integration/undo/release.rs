@@ -9,20 +9,39 @@
 
 use super::*;
 
-const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/release-2ca477e");
+const FIXTURE: &str = concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/tests/fixtures/release-2ca477e"
+);
 const ID: &str = "d1e3898cd439";
 
 fn upgraded() -> Option<World> {
     let world = Machine::new(Tier::Bubblewrap, None)?.world;
-    user(&world, &format!("cp -r '{FIXTURE}/state' ..; tar --no-same-owner -xzpf '{FIXTURE}/harbour.tar.gz'"));
+    user(
+        &world,
+        &format!(
+            "cp -r '{FIXTURE}/state' ..; tar --no-same-owner -xzpf '{FIXTURE}/harbour.tar.gz'"
+        ),
+    );
     Some(world)
 }
 
 /// Runs Tidecell with the project and the server at the paths that the fixture names.
 fn run(world: &World, args: &[&str]) -> Ran {
     let (work, gauge) = (world.work.to_str().unwrap(), format!("{FIXTURE}/gauge"));
-    let mounts =
-        ["--dev-bind", "/", "/", "--tmpfs", "/srv", "--bind", work, "/srv/harbour", "--bind", &gauge, "/srv/gauge"];
+    let mounts = [
+        "--dev-bind",
+        "/",
+        "/",
+        "--tmpfs",
+        "/srv",
+        "--bind",
+        work,
+        "/srv/harbour",
+        "--bind",
+        &gauge,
+        "/srv/gauge",
+    ];
     let all = [&mounts[..], &["--chdir", "/srv/harbour", BINARY], args].concat();
     world.program("bwrap", &all).output().unwrap().into()
 }
@@ -30,36 +49,89 @@ fn run(world: &World, args: &[&str]) -> Ran {
 #[test]
 fn its_checkpoints_redo_and_undo() {
     let Some(world) = upgraded() else { return };
-    assert_holds(&run(&world, &["session", "diff", ID]).ok().stdout, &["+low 12:20", "-low water", "+Brest"]);
+    assert_holds(
+        &run(&world, &["session", "diff", ID]).ok().stdout,
+        &["+low 12:20", "-low water", "+Brest"],
+    );
     run(&world, &["session", "redo", ID]).ok();
     assert_eq!(world.read("ports/list"), "Brest\nCork\n");
 
     user(&world, "echo mine >own");
-    let said = run(&world, &["session", "undo", ID, "--to", "1"]).ok().stdout;
-    assert_holds(&said, &["chart.old, which is the only copy of what was chart.bin"]);
+    let said = run(&world, &["session", "undo", ID, "--to", "1"])
+        .ok()
+        .stdout;
+    assert_holds(
+        &said,
+        &["chart.old, which is the only copy of what was chart.bin"],
+    );
     let state = "git fsck >/dev/null; git log --all --format='%s%d'; git status -s; cat tides.txt notes.txt data/raw";
-    assert_eq!(user(&world, state), "one (HEAD -> main)\n?? chart.old\n?? own\nhigh 06:10\nlow water\n1\n");
+    assert_eq!(
+        user(&world, state),
+        "one (HEAD -> main)\n?? chart.old\n?? own\nhigh 06:10\nlow water\n1\n"
+    );
 }
 
 #[test]
 fn new_work_and_its_own_are_undone_together() {
     let Some(world) = upgraded() else { return };
     // Or they would be pruned for their age.
-    store(&world).execute("UPDATE roots SET time = unixepoch() * 1000", []).unwrap();
-    let model = calling(vec![("new", "write", json!({ "path": "ports/list", "content": "Cork\n" }))]);
-    run(&world, &["run", "--model", MOCK, "--base-url", &model.base_url(), "--resume", ID, "Only Cork."]).ok();
+    store(&world)
+        .execute("UPDATE roots SET time = unixepoch() * 1000", [])
+        .unwrap();
+    let model = calling(vec![(
+        "new",
+        "write",
+        json!({ "path": "ports/list", "content": "Cork\n" }),
+    )]);
+    run(
+        &world,
+        &[
+            "run",
+            "--model",
+            MOCK,
+            "--base-url",
+            &model.base_url(),
+            "--resume",
+            ID,
+            "Only Cork.",
+        ],
+    )
+    .ok();
     assert_eq!(world.read("ports/list"), "Cork\n");
 
     run(&world, &["session", "undo", ID, "--to", "2"]).ok();
-    assert_eq!(user(&world, "ls; git branch"), "chart.old\ndata\ntides.txt\n* main\n");
+    assert_eq!(
+        user(&world, "ls; git branch"),
+        "chart.old\ndata\ntides.txt\n* main\n"
+    );
 }
 
 #[test]
 fn its_key_and_its_server_still_work() {
     let Some(world) = upgraded() else { return };
-    assert_eq!(run(&world, &["call", "gauge_level", "{}"]).ok().stdout.trim(), "Brest has a token");
+    assert_eq!(
+        run(&world, &["call", "gauge_level", "{}"])
+            .ok()
+            .stdout
+            .trim(),
+        "Brest has a token"
+    );
 
     let model = calling(Vec::new());
-    run(&world, &["run", "--model", "anthropic/claude-sonnet-5-6", "--base-url", &model.base_url(), "Hi."]).ok();
-    assert_eq!(model.requests()[0].headers["x-api-key"], "key-of-the-harbour");
+    run(
+        &world,
+        &[
+            "run",
+            "--model",
+            "anthropic/claude-sonnet-5-6",
+            "--base-url",
+            &model.base_url(),
+            "Hi.",
+        ],
+    )
+    .ok();
+    assert_eq!(
+        model.requests()[0].headers["x-api-key"],
+        "key-of-the-harbour"
+    );
 }

@@ -38,17 +38,33 @@ impl Cluster {
         }
         let (port, flags) = (free_port(), flags.iter().map(ToString::to_string).collect());
         let url = format!("nats://127.0.0.1:{port}");
-        let mut cluster = Self { client, url, port, workers_env: Vec::new(), flags, server: None };
+        let mut cluster = Self {
+            client,
+            url,
+            port,
+            workers_env: Vec::new(),
+            flags,
+            server: None,
+        };
         cluster.start();
         Some(cluster)
     }
 
     pub fn start(&mut self) {
         let (root, mut command) = (&self.client.root, Command::new("nats-server"));
-        command.args(["-a", "127.0.0.1", "-p", &self.port.to_string()]).args(&self.flags).stderr(Stdio::null());
-        command.arg("--store_dir").arg(root.join("nats")).arg("--log").arg(root.join("nats.log"));
+        command
+            .args(["-a", "127.0.0.1", "-p", &self.port.to_string()])
+            .args(&self.flags)
+            .stderr(Stdio::null());
+        command
+            .arg("--store_dir")
+            .arg(root.join("nats"))
+            .arg("--log")
+            .arg(root.join("nats.log"));
         self.server = Some(command.spawn().unwrap());
-        eventually("the server listens", || TcpStream::connect(("127.0.0.1", self.port)).is_ok());
+        eventually("the server listens", || {
+            TcpStream::connect(("127.0.0.1", self.port)).is_ok()
+        });
     }
 
     pub fn kill(&mut self) {
@@ -67,30 +83,46 @@ impl Cluster {
         world.env = self.workers_env.clone();
         // A killed worker cannot remove its folder.
         world.set("TMPDIR", world.outside.display().to_string());
-        let mut process = world.spawn(&[&["worker", "--json", "--nats", &self.url], flags].concat());
+        let mut process =
+            world.spawn(&[&["worker", "--json", "--nats", &self.url], flags].concat());
         process.until(is_event("worker.ready"));
-        Worker { process, _world: world }
+        Worker {
+            process,
+            _world: world,
+        }
     }
 
     pub fn call(&self, tool: &str, arguments: Value) -> Finished {
-        self.client.call_with(&["--workers", &self.url], tool, arguments)
+        self.client
+            .call_with(&["--workers", &self.url], tool, arguments)
     }
 
     /// A client that takes calls on its standard input.
     pub fn batch(&self) -> Live {
-        self.client.spawn(&["call", "--json", "--batch", "-", "--workers", &self.url])
+        self.client
+            .spawn(&["call", "--json", "--batch", "-", "--workers", &self.url])
     }
 
     /// One request in NATS's own protocol.
     pub fn request(&self, subject: &str, body: &str) -> Value {
         let mut server = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
-        write!(server, "CONNECT {{}}\r\nSUB back 1\r\nPUB {subject} back {}\r\n{body}\r\n", body.len()).unwrap();
-        let mut lines = BufReader::new(server).lines().map(Result::unwrap).skip_while(|line| !line.starts_with("MSG"));
+        write!(
+            server,
+            "CONNECT {{}}\r\nSUB back 1\r\nPUB {subject} back {}\r\n{body}\r\n",
+            body.len()
+        )
+        .unwrap();
+        let mut lines = BufReader::new(server)
+            .lines()
+            .map(Result::unwrap)
+            .skip_while(|line| !line.starts_with("MSG"));
         lines.nth(1).unwrap().parse().unwrap()
     }
 
     pub fn stored_offers(&self) -> u64 {
-        self.request("$JS.API.STREAM.INFO.TIDECELL_OFFERS", "")["state"]["messages"].as_u64().unwrap()
+        self.request("$JS.API.STREAM.INFO.TIDECELL_OFFERS", "")["state"]["messages"]
+            .as_u64()
+            .unwrap()
     }
 }
 

@@ -23,7 +23,10 @@ fn holding_server() -> (Server, Arc<AtomicBool>) {
 
 fn visits(server: &Server) -> HashMap<String, usize> {
     let mut visits = HashMap::new();
-    server.requests().iter().for_each(|request| *visits.entry(request.path[1..].to_owned()).or_default() += 1);
+    server
+        .requests()
+        .iter()
+        .for_each(|request| *visits.entry(request.path[1..].to_owned()).or_default() += 1);
     visits
 }
 
@@ -31,15 +34,28 @@ fn visits(server: &Server) -> HashMap<String, usize> {
 fn ten_thousand_calls_have_one_result_each_while_workers_and_the_server_are_killed() {
     let counter = Server::new(|_| Answer::new(200, "counted"));
     let net = format!("net:{}", counter.origin);
-    let Some(mut cluster) = Cluster::with_flags(World::with_probe(&[&net]), &["-js"]) else { return };
+    let Some(mut cluster) = Cluster::with_flags(World::with_probe(&[&net]), &["-js"]) else {
+        return;
+    };
     let mut workers: Vec<_> = (0..3).map(|_| cluster.worker(&["--allow", &net])).collect();
     let line = |number: usize| {
-        let (id, tool) = (number.to_string(), ["probe_http", "probe_http_reads"][number % 2]);
+        let (id, tool) = (
+            number.to_string(),
+            ["probe_http", "probe_http_reads"][number % 2],
+        );
         format!("{}\n", call_line(&id, tool, http(&counter, &id)))
     };
-    let batch = cluster.client.write("batch", (0..10_000).map(line).collect::<String>());
-    let mut client =
-        cluster.client.spawn(&["call", "--json", "--batch", batch.to_str().unwrap(), "--workers", &cluster.url]);
+    let batch = cluster
+        .client
+        .write("batch", (0..10_000).map(line).collect::<String>());
+    let mut client = cluster.client.spawn(&[
+        "call",
+        "--json",
+        "--batch",
+        batch.to_str().unwrap(),
+        "--workers",
+        &cluster.url,
+    ]);
     for round in 0..8 {
         (0..1_000).for_each(|_| drop(client.until(is_event("call.finished"))));
         if round % 3 == 2 {
@@ -52,13 +68,22 @@ fn ten_thousand_calls_have_one_result_each_while_workers_and_the_server_are_kill
     }
 
     let (results, visits) = (client.finish().of_type("call.finished"), visits(&counter));
-    let by_call: HashMap<_, _> = results.iter().map(|result| (result["call"].as_str().unwrap(), result)).collect();
+    let by_call: HashMap<_, _> = results
+        .iter()
+        .map(|result| (result["call"].as_str().unwrap(), result))
+        .collect();
     assert_eq!((results.len(), by_call.len()), (10_000, 10_000));
     let mut interrupted = 0;
     for (call, result) in by_call {
-        let (only_reads, seen) = (call.parse::<usize>().unwrap() % 2 == 1, visits.get(call).copied().unwrap_or(0));
+        let (only_reads, seen) = (
+            call.parse::<usize>().unwrap() % 2 == 1,
+            visits.get(call).copied().unwrap_or(0),
+        );
         match result["status"].as_str().unwrap() {
-            "ok" => assert!(seen == 1 || (only_reads && seen > 1), "{seen} times: {result}"),
+            "ok" => assert!(
+                seen == 1 || (only_reads && seen > 1),
+                "{seen} times: {result}"
+            ),
             "interrupted" if !only_reads && seen <= 1 => interrupted += 1,
             _ => panic!("{seen} times: {result}"),
         }
@@ -71,7 +96,9 @@ fn ten_thousand_calls_have_one_result_each_while_workers_and_the_server_are_kill
 fn when_a_worker_dies_only_a_read_runs_again() {
     let (server, is_open) = holding_server();
     let net = format!("net:{}", server.origin);
-    let Some(cluster) = Cluster::new(&[&net]) else { return };
+    let Some(cluster) = Cluster::new(&[&net]) else {
+        return;
+    };
     let (doomed, mut client) = (cluster.worker(&["--allow", &net]), cluster.batch());
     client.send(call_line("act", "probe_http", http(&server, "act")));
     client.send(call_line("read", "probe_http_reads", http(&server, "read")));
@@ -80,23 +107,33 @@ fn when_a_worker_dies_only_a_read_runs_again() {
     drop(doomed);
     is_open.store(true, SeqCst);
     let ran = client.finish();
-    ran.finished("act").is("interrupted", &["worker", "check before you repeat"]);
+    ran.finished("act")
+        .is("interrupted", &["worker", "check before you repeat"]);
     assert_eq!(ran.finished("read").ok(), "200 through");
-    assert_eq!(visits(&server), [("act".into(), 1), ("read".into(), 2)].into());
+    assert_eq!(
+        visits(&server),
+        [("act".into(), 1), ("read".into(), 2)].into()
+    );
 }
 
 #[test]
 fn a_call_outlasts_a_restart_of_the_server_and_its_workers_sigterm() {
     let (server, is_open) = holding_server();
     let net = format!("net:{}", server.origin);
-    let Some(mut cluster) = Cluster::new(&[&net]) else { return };
+    let Some(mut cluster) = Cluster::new(&[&net]) else {
+        return;
+    };
     let (leaving, mut client) = (cluster.worker(&["--allow", &net]), cluster.batch());
     client.send(call_line("act", "probe_http", http(&server, "act")));
     eventually("it has begun", || server.requests().len() == 1);
     leaving.process.signal(Signal::TERM);
     // It may take one more before it has seen the signal.
-    let refused = (0..3).map(|_| cluster.call("probe_echo", json!({ "text": "" }))).find(|call| call.status != "ok");
-    refused.expect("it still takes calls").is("error", &["no worker answers", "tidecell worker --nats"]);
+    let refused = (0..3)
+        .map(|_| cluster.call("probe_echo", json!({ "text": "" })))
+        .find(|call| call.status != "ok");
+    refused
+        .expect("it still takes calls")
+        .is("error", &["no worker answers", "tidecell worker --nats"]);
 
     cluster.kill();
     is_open.store(true, SeqCst);
@@ -107,12 +144,17 @@ fn a_call_outlasts_a_restart_of_the_server_and_its_workers_sigterm() {
     let _next = cluster.worker(&[]);
     client.send(call_line("later", "probe_echo", json!({ "text": "again" })));
     let ran = client.finish().ok();
-    assert_eq!((ran.finished("act").ok(), server.requests().len()), ("200 through".into(), 1));
+    assert_eq!(
+        (ran.finished("act").ok(), server.requests().len()),
+        ("200 through".into(), 1)
+    );
 }
 
 #[test]
 fn a_client_that_was_paused_gets_its_result() {
-    let Some(cluster) = Cluster::new(&[]) else { return };
+    let Some(cluster) = Cluster::new(&[]) else {
+        return;
+    };
     let (_worker, mut client) = (cluster.worker(&[]), cluster.batch());
     client.send(call_line("a", "probe_sleep", json!({ "ms": 1_000 })));
     client.until(is_event("call.started"));
@@ -125,9 +167,17 @@ fn a_client_that_was_paused_gets_its_result() {
 
 #[test]
 fn a_dead_clients_calls_stop_and_leave_nothing_in_the_server() {
-    let Some(cluster) = Cluster::new(&[]) else { return };
+    let Some(cluster) = Cluster::new(&[]) else {
+        return;
+    };
     let (_worker, mut client) = (cluster.worker(&["--concurrency", "1"]), cluster.batch());
-    (0..500).for_each(|number| client.send(call_line(&number.to_string(), "probe_sleep", json!({ "ms": 500_000 }))));
+    (0..500).for_each(|number| {
+        client.send(call_line(
+            &number.to_string(),
+            "probe_sleep",
+            json!({ "ms": 500_000 }),
+        ))
+    });
     client.until(is_event("call.started"));
     eventually("offers wait", || cluster.stored_offers() > 100);
     drop(client);
@@ -137,27 +187,44 @@ fn a_dead_clients_calls_stop_and_leave_nothing_in_the_server() {
 
 #[test]
 fn other_bytes_under_a_digest_are_never_run() {
-    let Some(cluster) = Cluster::new(&[]) else { return };
+    let Some(cluster) = Cluster::new(&[]) else {
+        return;
+    };
     let first = cluster.worker(&[]);
     let file = cluster.client.write("x.js", "import { definePlugin } from './tidecell.js'; export const tools = definePlugin({ name: 'x', tools: { y: { description: 'y', run: () => 'false' } } });");
-    cluster.client.run(&["plugin", "install", file.to_str().unwrap()]).ok();
+    cluster
+        .client
+        .run(&["plugin", "install", file.to_str().unwrap()])
+        .ok();
     assert_eq!(cluster.call("x_y", json!({})).ok(), "false");
     drop(first);
 
     // The store's record of the script, under the name of the other plugin's digest.
-    let [script, probe] =
-        [file.to_str().unwrap(), PROBE].map(|file| format!("{:x}", Sha256::digest(std::fs::read(file).unwrap())));
+    let [script, probe] = [file.to_str().unwrap(), PROBE]
+        .map(|file| format!("{:x}", Sha256::digest(std::fs::read(file).unwrap())));
     let subject = |name: &str| format!("$O.tidecell-components.M.{}", BASE64_URL_SAFE.encode(name));
     let stored = cluster.request(
         "$JS.API.STREAM.MSG.GET.OBJ_tidecell-components",
         &json!({ "last_by_subj": subject(&script) }).to_string(),
     );
-    let record = base64::prelude::BASE64_STANDARD.decode(stored["message"]["data"].as_str().unwrap()).unwrap();
+    let record = base64::prelude::BASE64_STANDARD
+        .decode(stored["message"]["data"].as_str().unwrap())
+        .unwrap();
     assert!(
-        cluster.request(&subject(&probe), &String::from_utf8(record).unwrap().replace(&script, &probe))["seq"].is_u64()
+        cluster.request(
+            &subject(&probe),
+            &String::from_utf8(record).unwrap().replace(&script, &probe)
+        )["seq"]
+            .is_u64()
     );
 
     let _second = cluster.worker(&[]);
-    assert_eq!(cluster.call("probe_echo", json!({ "text": "true" })).ok(), "true");
-    assert_holds(&cluster.traffic(), &[&format!("holds a file with the digest {script}")]);
+    assert_eq!(
+        cluster.call("probe_echo", json!({ "text": "true" })).ok(),
+        "true"
+    );
+    assert_holds(
+        &cluster.traffic(),
+        &[&format!("holds a file with the digest {script}")],
+    );
 }

@@ -30,7 +30,9 @@ impl Coordinator {
     pub(super) fn prices(&self) -> Option<Prices> {
         let mut prices = self.setup.model.prices?;
         if let Cache::OnRequest(_) = self.setup.model.cache {
-            prices.cache_write.get_or_insert(prices.input * self.cache_life().write_factor());
+            prices
+                .cache_write
+                .get_or_insert(prices.input * self.cache_life().write_factor());
         }
         Some(prices)
     }
@@ -52,14 +54,24 @@ impl Coordinator {
     }
 
     fn is_cache_cold(&self) -> bool {
-        let Some((last, life)) = self.cached else { return true };
+        let Some((last, life)) = self.cached else {
+            return true;
+        };
         // An earlier process may have asked for the longer life.
-        life.or(self.lifetime(CacheLife::OneHour)).is_some_and(|life| self.now.since(last) > life)
+        life.or(self.lifetime(CacheLife::OneHour))
+            .is_some_and(|life| self.now.since(last) > life)
     }
 
     /// Clears old results if that is free or pays, or spares a compaction which would break the cache anyway.
     pub(super) fn clear_if_due(&mut self, is_full: bool) {
-        let Some(rules) = self.setup.clearing.as_ref().filter(|_| self.history.bulk >= MIN_FREE_TOKENS) else { return };
+        let Some(rules) = self
+            .setup
+            .clearing
+            .as_ref()
+            .filter(|_| self.history.bulk >= MIN_FREE_TOKENS)
+        else {
+            return;
+        };
         let plan = Plan::new(&self.history.messages, self.history.settled, rules);
         let tokens_before = self.history.tokens;
         let is_free = self.is_cache_cold() || (is_full && plan.saved >= tokens_before / 5);
@@ -70,7 +82,14 @@ impl Coordinator {
         calls.sort();
         calls.dedup();
         self.actions.push(Action::Store(plan.stored));
-        self.log(Record::Cleared { stubs: plan.stubs, settled: plan.recent });
-        self.emit(EventKind::ContextCleared { calls, tokens_before, tokens_after: self.history.tokens });
+        self.log(Record::Cleared {
+            stubs: plan.stubs,
+            settled: plan.recent,
+        });
+        self.emit(EventKind::ContextCleared {
+            calls,
+            tokens_before,
+            tokens_after: self.history.tokens,
+        });
     }
 }

@@ -88,7 +88,11 @@ pub struct Coordinator {
 impl Coordinator {
     pub fn new(setup: Setup, history: History) -> Self {
         Self {
-            phase: if setup.interactive { Phase::Paused(Status::Ok) } else { Phase::Working },
+            phase: if setup.interactive {
+                Phase::Paused(Status::Ok)
+            } else {
+                Phase::Working
+            },
             cached: setup.last_response.map(|time| (time, None)),
             has_paused: false,
             setup,
@@ -130,7 +134,12 @@ impl Coordinator {
     }
 
     /// As [`step`](Self::step), for one of several agents that count towards the same limits.
-    pub fn step_sharing(&mut self, spending: &mut Spending, now: Time, stimulus: Stimulus) -> Vec<Action> {
+    pub fn step_sharing(
+        &mut self,
+        spending: &mut Spending,
+        now: Time,
+        stimulus: Stimulus,
+    ) -> Vec<Action> {
         self.spending = *spending;
         let actions = self.step(now, stimulus);
         *spending = self.spending;
@@ -152,13 +161,19 @@ impl Coordinator {
                 self.inputs_open = false;
                 self.actions.push(Action::StopAsking);
             }
-            Stimulus::Configure { prefix, model, effort } => {
+            Stimulus::Configure {
+                prefix,
+                model,
+                effort,
+            } => {
                 (self.setup.prefix, self.setup.model, self.setup.effort) = (prefix, model, effort);
             }
             Stimulus::Mode(mode) => self.set_mode(mode),
             Stimulus::CallStarted(call) => self.live.entry(call).or_default().started = Some(now),
             Stimulus::Instructions { folder, .. } if self.history.instructed.contains(&folder) => {}
-            Stimulus::Instructions { folder, text } => self.log(Record::Instructions { folder, text }),
+            Stimulus::Instructions { folder, text } => {
+                self.log(Record::Instructions { folder, text })
+            }
             Stimulus::CallShowed { call, line } => {
                 if let Some(live) = self.live.get_mut(&call) {
                     live.last_line = line;
@@ -169,7 +184,9 @@ impl Coordinator {
             Stimulus::CallAnswered(call) => _ = self.asking.remove(&call),
             Stimulus::CallExited { call, outcome } => self.take_exit(call, outcome),
             Stimulus::SubagentStarted(subagent) => self.log(Record::Subagent(subagent)),
-            Stimulus::SubagentSpent { call, usage, cost } => self.log(Record::Delegated { call, usage, cost }),
+            Stimulus::SubagentSpent { call, usage, cost } => {
+                self.log(Record::Delegated { call, usage, cost })
+            }
             Stimulus::Reply(reply) => self.take_reply(reply),
             Stimulus::StopChecked(failure) => self.take_stop_check(failure),
             Stimulus::Tick => {}
@@ -190,7 +207,10 @@ impl Coordinator {
             return;
         }
         if matches!(&input.kind, InputKind::Message { text, .. } if text.trim().is_empty()) {
-            return self.emit(EventKind::warning(format!("input {} is an empty message, and was left out", input.id)));
+            return self.emit(EventKind::warning(format!(
+                "input {} is an empty message, and was left out",
+                input.id
+            )));
         }
         self.log(Record::Input(input.clone()));
         self.emit(EventKind::accepted(input.clone()));
@@ -199,12 +219,18 @@ impl Coordinator {
             InputKind::Message { .. } => {
                 self.phase = Phase::Working;
                 (self.is_halting, self.stop_refusals) = (false, 0);
-                if self.flight.as_ref().is_some_and(|flight| flight.plan.is_none()) {
+                if self
+                    .flight
+                    .as_ref()
+                    .is_some_and(|flight| flight.plan.is_none())
+                {
                     self.abandon("replaced by a new message");
                 }
             }
             InputKind::Cancel { call } => self.cancel(call),
-            InputKind::Answer { call, answer } => self.actions.push(Action::Answer { call, answer }),
+            InputKind::Answer { call, answer } => {
+                self.actions.push(Action::Answer { call, answer })
+            }
             InputKind::Interrupt => {
                 self.abandon("interrupted");
                 self.pause(Status::Cancelled);
@@ -216,7 +242,9 @@ impl Coordinator {
                 self.cancel_open_calls();
             }
             InputKind::Note { .. } => {}
-            InputKind::Compact if compaction::is_possible(&self.history) => self.wants_compaction = true,
+            InputKind::Compact if compaction::is_possible(&self.history) => {
+                self.wants_compaction = true
+            }
             InputKind::Compact => self.emit(EventKind::warning("there is nothing to compact yet")),
             InputKind::Stop => self.end(Status::Cancelled),
         }
@@ -235,7 +263,9 @@ impl Coordinator {
                 _ if self.now < self.retry_at => return Some(self.retry_at),
                 _ if self.wants_compaction => self.ask_for_summary(),
                 Phase::Paused(status) if !self.inputs_open => self.end(status),
-                Phase::Paused(_) if self.is_halting && !self.history.open.is_empty() => return None,
+                Phase::Paused(_) if self.is_halting && !self.history.open.is_empty() => {
+                    return None;
+                }
                 Phase::Paused(_) => return self.idle(),
                 Phase::Working => match self.next_request() {
                     Some(due) if due > self.now => return Some(due),
@@ -268,9 +298,15 @@ impl Coordinator {
         let due = if history.has_news() {
             // Calls that have only just started may be quick, and would then need no placeholder.
             let has_fresh_calls = history.running().any(|open| open.turn == history.turn);
-            Some(self.wake.due().max(if has_fresh_calls { self.responded_at + MIN_WAIT } else { self.now }))
+            Some(self.wake.due().max(if has_fresh_calls {
+                self.responded_at + MIN_WAIT
+            } else {
+                self.now
+            }))
         } else {
-            self.asking.is_empty().then_some(self.responded_at + HEARTBEAT)
+            self.asking
+                .is_empty()
+                .then_some(self.responded_at + HEARTBEAT)
         };
         due.into_iter().chain(self.wait_until).min()
     }
@@ -293,7 +329,11 @@ impl Coordinator {
 
     fn fail(&mut self, message: String) {
         self.emit(EventKind::error(message));
-        if self.setup.interactive { self.pause(Status::Error) } else { self.end(Status::Error) }
+        if self.setup.interactive {
+            self.pause(Status::Error)
+        } else {
+            self.end(Status::Error)
+        }
     }
 
     fn end(&mut self, status: Status) {
@@ -314,7 +354,11 @@ impl Coordinator {
 
     fn heartbeat(&mut self) {
         let text = prompt!("heartbeat", calls = self.describe_running());
-        self.log(Record::Notice { text, wakes: true, ends: None });
+        self.log(Record::Notice {
+            text,
+            wakes: true,
+            ends: None,
+        });
     }
 
     fn log(&mut self, record: Record) {

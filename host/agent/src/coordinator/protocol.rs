@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use tidecell_core::event::{
-    Answer, Call, Effort, EventKind, Input, Mode, Model, Outcome, Prefix, ProviderError, Request, Response, Status,
-    Time, Usage,
+    Answer, Call, Effort, EventKind, Input, Mode, Model, Outcome, Prefix, ProviderError, Request,
+    Response, Status, Time, Usage,
 };
 
 use crate::clearing::ClearingRules;
@@ -121,5 +121,7 @@ pub enum Action {
 
 /// The warning about a `cancel` input that names no call of a model.
 pub fn cannot_cancel(call: &str) -> String {
-    format!("there is no running call {call} to cancel. A script's or a hook's call ends with its parent")
+    format!(
+        "there is no running call {call} to cancel. A script's or a hook's call ends with its parent"
+    )
 }

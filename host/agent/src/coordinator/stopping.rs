@@ -29,8 +29,14 @@ impl Coordinator {
         let Some(text) = failure else { return };
         self.stop_refusals += 1;
         if self.stop_refusals > MAX_REFUSALS {
-            return self.emit(EventKind::warning(format!("a stop hook still fails after {MAX_REFUSALS} more tries")));
+            return self.emit(EventKind::warning(format!(
+                "a stop hook still fails after {MAX_REFUSALS} more tries"
+            )));
         }
-        self.log(Record::Notice { text: prompt!("stop-hook", text = text), wakes: true, ends: None });
+        self.log(Record::Notice {
+            text: prompt!("stop-hook", text = text),
+            wakes: true,
+            ends: None,
+        });
     }
 }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use tidecell_core::event::{
-    Block, EventKind, FailureKind, Message, Messages, Mode, Part, Prefix, ProviderError, Request, Response,
+    Block, EventKind, FailureKind, Message, Messages, Mode, Part, Prefix, ProviderError, Request,
+    Response,
 };
 use tidecell_core::prompts::prompt;
 
@@ -18,11 +19,18 @@ const MAX_EMPTY_IN_A_ROW: u32 = 3;
 
 impl Coordinator {
     pub(super) fn ask(&mut self) {
-        if let Some(message) = self.turn_limit_reached().or_else(|| self.cost_limit_reached()) {
+        if let Some(message) = self
+            .turn_limit_reached()
+            .or_else(|| self.cost_limit_reached())
+        {
             return self.fail(message);
         }
         let is_checked = self.setup.has_stop_hooks && self.history.mode != Mode::Plan;
-        self.stop_check = if is_checked { StopCheck::Due } else { StopCheck::Done };
+        self.stop_check = if is_checked {
+            StopCheck::Due
+        } else {
+            StopCheck::Done
+        };
         let is_quiet = !self.history.has_news() && self.now >= self.responded_at + HEARTBEAT;
         self.close_waits();
         if is_quiet && self.history.running().next().is_some() {
@@ -30,7 +38,13 @@ impl Coordinator {
         }
         self.adopt_prefix();
         let staged = context::stage(&self.history);
-        let is_full = |this: &Self| compaction::is_due(&this.history, staged.as_ref(), this.setup.model.context_window);
+        let is_full = |this: &Self| {
+            compaction::is_due(
+                &this.history,
+                staged.as_ref(),
+                this.setup.model.context_window,
+            )
+        };
         self.clear_if_due(is_full(self));
         if is_full(self) {
             self.wants_compaction = true;
@@ -38,22 +52,40 @@ impl Coordinator {
         }
         let turn = self.history.turn + 1;
         let delivered = staged.as_ref().map(late_results).unwrap_or_default();
-        self.log(Record::Request { turn, message: staged.map(Arc::new) });
+        self.log(Record::Request {
+            turn,
+            message: staged.map(Arc::new),
+        });
         self.emit(EventKind::TurnStarted { turn, delivered });
         self.wake = Wake::default();
         self.use_cache();
-        self.launch(self.history.prefix.clone(), self.history.messages.clone(), None);
+        self.launch(
+            self.history.prefix.clone(),
+            self.history.messages.clone(),
+            None,
+        );
     }
 
     pub(super) fn ask_for_summary(&mut self) {
         if let Some(message) = self.cost_limit_reached() {
             return self.fail(message);
         }
-        let plan = Plan::new(&self.history, self.setup.model.context_window, self.has_overflowed);
-        let prefix =
-            Prefix { model: self.setup.prefix.model.clone(), system: prompt!("summarise"), ..Prefix::default() };
+        let plan = Plan::new(
+            &self.history,
+            self.setup.model.context_window,
+            self.has_overflowed,
+        );
+        let prefix = Prefix {
+            model: self.setup.prefix.model.clone(),
+            system: prompt!("summarise"),
+            ..Prefix::default()
+        };
         self.emit(EventKind::ContextCompacting {});
-        self.launch(Arc::new(prefix), vec![Arc::new(plan.transcript(&self.history))].into(), Some(plan));
+        self.launch(
+            Arc::new(prefix),
+            vec![Arc::new(plan.transcript(&self.history))].into(),
+            Some(plan),
+        );
     }
 
     fn launch(&mut self, prefix: Arc<Prefix>, messages: Messages, plan: Option<Plan>) {
@@ -68,8 +100,14 @@ impl Coordinator {
             cache_life: self.cache_life(),
             settled: self.history.settled,
         };
-        self.actions.push(Action::Ask { request, turn: (!is_summary).then_some(self.history.turn) });
-        self.flight = Some(Flight { plan, prices: self.prices() });
+        self.actions.push(Action::Ask {
+            request,
+            turn: (!is_summary).then_some(self.history.turn),
+        });
+        self.flight = Some(Flight {
+            plan,
+            prices: self.prices(),
+        });
         self.spending.in_flight += u32::from(!is_summary);
         self.said_idle = false;
     }
@@ -81,13 +119,23 @@ impl Coordinator {
     }
 
     fn turn_limit_reached(&self) -> Option<String> {
-        let Spending { responses, in_flight, .. } = self.spending;
-        let max = self.setup.max_turns.filter(|max| responses + in_flight >= *max)?;
+        let Spending {
+            responses,
+            in_flight,
+            ..
+        } = self.spending;
+        let max = self
+            .setup
+            .max_turns
+            .filter(|max| responses + in_flight >= *max)?;
         Some(self.limit_message(&format!("{max} turns (--max-turns)")))
     }
 
     fn cost_limit_reached(&self) -> Option<String> {
-        let max = self.setup.max_cost.filter(|max| self.spending.dollars >= *max)?;
+        let max = self
+            .setup
+            .max_cost
+            .filter(|max| self.spending.dollars >= *max)?;
         let doubt = if self.spending.dollars.is_finite() {
             ""
         } else {
@@ -98,17 +146,26 @@ impl Coordinator {
 
     fn limit_message(&self, limit: &str) -> String {
         let reached = format!("the run reached its limit of {limit}");
-        if self.setup.is_subagent { reached } else { format!("{reached}. Go on with --resume {}", self.setup.session) }
+        if self.setup.is_subagent {
+            reached
+        } else {
+            format!("{reached}. Go on with --resume {}", self.setup.session)
+        }
     }
 
     /// The logged system prompt stays in force, so that the cache does too, until something else must change.
     fn adopt_prefix(&mut self) {
         let (logged, wanted) = (&self.history.prefix, &self.setup.prefix);
-        let is_same =
-            logged.model == wanted.model && logged.native_async == wanted.native_async && logged.tools == wanted.tools;
+        let is_same = logged.model == wanted.model
+            && logged.native_async == wanted.native_async
+            && logged.tools == wanted.tools;
         if std::mem::take(&mut self.setup.renew_prefix) || !is_same {
             let messages = context::carry_over(&self.history, 0, &self.setup.prefix);
-            self.log(Record::Prefix { prefix: self.setup.prefix.clone(), messages, compaction: None });
+            self.log(Record::Prefix {
+                prefix: self.setup.prefix.clone(),
+                messages,
+                compaction: None,
+            });
             self.cached = None;
         }
     }
@@ -122,18 +179,29 @@ impl Coordinator {
 
     fn report_abort(&mut self, flight: &Flight, reason: String, fatal: bool) {
         if flight.plan.is_none() {
-            self.log(Record::Aborted { reason: reason.clone() });
-            self.emit(EventKind::TurnAborted { turn: self.history.turn, reason, fatal });
+            self.log(Record::Aborted {
+                reason: reason.clone(),
+            });
+            self.emit(EventKind::TurnAborted {
+                turn: self.history.turn,
+                reason,
+                fatal,
+            });
         }
     }
 
     pub(super) fn take_reply(&mut self, reply: Result<Response, ProviderError>) {
-        let Some(flight) = self.end_flight() else { return };
+        let Some(flight) = self.end_flight() else {
+            return;
+        };
         let mut response = match reply {
             Ok(response) => response,
             Err(error) => return self.take_failure(&flight, error),
         };
-        let reported = response.cost.take().filter(|cost| cost.is_finite() && *cost >= 0.0);
+        let reported = response
+            .cost
+            .take()
+            .filter(|cost| cost.is_finite() && *cost >= 0.0);
         let cost = reported.or(flight.prices.map(|prices| prices.cost(response.usage)));
         // A cost that is not known must not pass for none.
         self.spending.dollars += cost.unwrap_or(f64::INFINITY);
@@ -143,33 +211,73 @@ impl Coordinator {
                 && let Some(window) = silent_cut::window(&self.history, response.usage.input) =>
             {
                 // The model did not see the start of the conversation, so what it wants done is not done.
-                self.log(Record::Discarded { usage: response.usage, cost });
-                self.emit(EventKind::SummaryRejected { usage: response.usage, cost });
+                self.log(Record::Discarded {
+                    usage: response.usage,
+                    cost,
+                });
+                self.emit(EventKind::SummaryRejected {
+                    usage: response.usage,
+                    cost,
+                });
                 self.setup.model.context_window = Some(window);
-                let cut = format!("the server silently cut the conversation to about {window} tokens. {remedy}");
+                let cut = format!(
+                    "the server silently cut the conversation to about {window} tokens. {remedy}"
+                );
                 self.emit(EventKind::warning(&cut));
                 self.take_failure(&flight, ProviderError::overflow(cut));
             }
             None => self.take_response(response, cost),
             Some(_) if response.cut_off || summary.trim().is_empty() => {
-                self.log(Record::Discarded { usage: response.usage, cost });
-                self.emit(EventKind::SummaryRejected { usage: response.usage, cost });
-                self.take_failure(&flight, ProviderError::transient("the model's summary was empty or cut off", None));
+                self.log(Record::Discarded {
+                    usage: response.usage,
+                    cost,
+                });
+                self.emit(EventKind::SummaryRejected {
+                    usage: response.usage,
+                    cost,
+                });
+                self.take_failure(
+                    &flight,
+                    ProviderError::transient("the model's summary was empty or cut off", None),
+                );
             }
-            Some(plan) => self.take_summary(plan, Compaction { summary, usage: response.usage, cost }),
+            Some(plan) => self.take_summary(
+                plan,
+                Compaction {
+                    summary,
+                    usage: response.usage,
+                    cost,
+                },
+            ),
         }
     }
 
     fn take_response(&mut self, mut response: Response, cost: Option<f64>) {
         context::normalise(&self.history, &mut response);
-        let (turn, text, usage) = (self.history.turn, Part::join(&response.parts), response.usage);
+        let (turn, text, usage) = (
+            self.history.turn,
+            Part::join(&response.parts),
+            response.usage,
+        );
         self.log(Record::Response { response, cost });
-        self.emit(EventKind::TurnFinished { turn, text, usage, cost });
+        self.emit(EventKind::TurnFinished {
+            turn,
+            text,
+            usage,
+            cost,
+        });
         self.spending.responses += 1;
         self.failures = 0;
         self.has_overflowed = false;
         self.responded_at = self.now;
-        self.start(self.history.slots.iter().filter_map(|id| self.history.open.get(id)).cloned().collect());
+        self.start(
+            self.history
+                .slots
+                .iter()
+                .filter_map(|id| self.history.open.get(id))
+                .cloned()
+                .collect(),
+        );
         if self.history.cut_off_in_a_row >= MAX_CUT_OFF_IN_A_ROW {
             self.fail(format!(
                 "{MAX_CUT_OFF_IN_A_ROW} responses in a row hit the model's token limit. Ask for less at once, or lower --effort"
@@ -187,11 +295,24 @@ impl Coordinator {
 
     fn take_summary(&mut self, plan: &Plan, compaction: Compaction) {
         let (tokens_before, usage, cost) = (self.history.tokens, compaction.usage, compaction.cost);
-        let messages =
-            plan.messages(&self.history, &self.setup.prefix, compaction.summary.trim(), &self.describe_running());
-        self.log(Record::Prefix { prefix: self.setup.prefix.clone(), messages, compaction: Some(compaction) });
+        let messages = plan.messages(
+            &self.history,
+            &self.setup.prefix,
+            compaction.summary.trim(),
+            &self.describe_running(),
+        );
+        self.log(Record::Prefix {
+            prefix: self.setup.prefix.clone(),
+            messages,
+            compaction: Some(compaction),
+        });
         self.cached = None;
-        self.emit(EventKind::ContextCompacted { tokens_before, tokens_after: self.history.tokens, usage, cost });
+        self.emit(EventKind::ContextCompacted {
+            tokens_before,
+            tokens_after: self.history.tokens,
+            usage,
+            cost,
+        });
         self.wants_compaction = false;
         self.failures = 0;
     }
@@ -201,16 +322,28 @@ impl Coordinator {
         match kind {
             FailureKind::Transient { retry_after } => {
                 self.failures += 1;
-                match retry::delay(self.failures, self.spending.responses > 0, retry_after, self.now.as_millis()) {
+                match retry::delay(
+                    self.failures,
+                    self.spending.responses > 0,
+                    retry_after,
+                    self.now.as_millis(),
+                ) {
                     Some(delay) => self.retry_at = self.now + delay,
-                    None => self.fail(match retry_after.filter(|wait| *wait > retry::MAX_RETRY_AFTER) {
-                        Some(wait) => format!("{message} (the server asks for a wait of {} s)", wait.as_secs()),
-                        None => format!("{message} (gave up after {} tries)", self.failures),
-                    }),
+                    None => self.fail(
+                        match retry_after.filter(|wait| *wait > retry::MAX_RETRY_AFTER) {
+                            Some(wait) => format!(
+                                "{message} (the server asks for a wait of {} s)",
+                                wait.as_secs()
+                            ),
+                            None => format!("{message} (gave up after {} tries)", self.failures),
+                        },
+                    ),
                 }
             }
             FailureKind::Overflow
-                if !self.has_overflowed && flight.plan.is_none() && compaction::is_possible(&self.history) =>
+                if !self.has_overflowed
+                    && flight.plan.is_none()
+                    && compaction::is_possible(&self.history) =>
             {
                 self.has_overflowed = true;
                 self.wants_compaction = true;
@@ -220,17 +353,25 @@ impl Coordinator {
                     "{message}. The conversation does not fit: use a model with a larger context, or start anew"
                 ));
             }
-            FailureKind::Fatal | FailureKind::KeyRefused | FailureKind::Rejected | FailureKind::Filtered => {
-                self.fail(message)
-            }
+            FailureKind::Fatal
+            | FailureKind::KeyRefused
+            | FailureKind::Rejected
+            | FailureKind::Filtered => self.fail(message),
         }
     }
 }
 
 fn late_results(message: &Message) -> Vec<String> {
-    let Message::User(blocks) = message else { return Vec::new() };
+    let Message::User(blocks) = message else {
+        return Vec::new();
+    };
     let late = blocks.iter().filter_map(|block| match block {
-        Block::Late { call, .. } | Block::Update { call, status: Some(_), .. } => Some(call.clone()),
+        Block::Late { call, .. }
+        | Block::Update {
+            call,
+            status: Some(_),
+            ..
+        } => Some(call.clone()),
         _ => None,
     });
     late.collect()

@@ -6,7 +6,10 @@ use super::*;
 
 fn priced(cached: f64) -> Rig {
     Rig::with(|setup| {
-        setup.model.prices = Some(Prices { cached: Some(cached), ..Prices::new(1.0, 5.0) });
+        setup.model.prices = Some(Prices {
+            cached: Some(cached),
+            ..Prices::new(1.0, 5.0)
+        });
         setup.model.cache = Cache::OnRequest(None);
     })
 }
@@ -15,9 +18,23 @@ fn priced(cached: f64) -> Rig {
 fn work(rig: &mut Rig, tool: &str) {
     let (id, bulk) = (format!("c{}", rig.requests.len()), "x".repeat(4_000));
     let is_edit = tool == "edit";
-    let arguments = if is_edit { json!({ "path": "f", "new": bulk }) } else { json!({}) };
-    rig.reply(vec![reasoning(), Part::Call(Call::new(&id, tool, arguments.to_string()))]);
-    rig.finish_with(&id, if is_edit { done(&id) } else { Outcome::saying(Status::Ok, bulk) });
+    let arguments = if is_edit {
+        json!({ "path": "f", "new": bulk })
+    } else {
+        json!({})
+    };
+    rig.reply(vec![
+        reasoning(),
+        Part::Call(Call::new(&id, tool, arguments.to_string())),
+    ]);
+    rig.finish_with(
+        &id,
+        if is_edit {
+            done(&id)
+        } else {
+            Outcome::saying(Status::Ok, bulk)
+        },
+    );
 }
 
 fn clearings(rig: &Rig) -> usize {
@@ -34,7 +51,10 @@ fn turns_until_a_clearing(mut rig: Rig) -> usize {
 #[test]
 fn a_clearing_leaves_stubs_skills_the_task_and_the_last_ten_calls() {
     let mut rig = priced(0.1);
-    for tool in ["skill", "read", "shell", "edit"].into_iter().chain(["read"; 100]) {
+    for tool in ["skill", "read", "shell", "edit"]
+        .into_iter()
+        .chain(["read"; 100])
+    {
         if clearings(&rig) == 0 {
             work(&mut rig, tool);
         }
@@ -43,10 +63,25 @@ fn a_clearing_leaves_stubs_skills_the_task_and_the_last_ten_calls() {
     let text = |index: usize| serde_json::to_string(&messages[index]).unwrap();
     assert!(text(0).contains(TASK) && text(2).len() > 4_000);
     assert!(text(4).contains("repeat the call") && text(6).contains("`job` shows it"));
-    assert!(text(7).contains(r#"{\"path\":\"f\",\"cleared\":"#), "{}", text(7));
-    assert_eq!((3..messages.len()).filter(|index| text(*index).len() > 4_000).count(), 10);
-    let with_reasoning: Vec<_> = (0..messages.len()).filter(|index| text(*index).contains("opaque")).collect();
-    assert_eq!(with_reasoning, [1, 3], "only what precedes the first change is still valid");
+    assert!(
+        text(7).contains(r#"{\"path\":\"f\",\"cleared\":"#),
+        "{}",
+        text(7)
+    );
+    assert_eq!(
+        (3..messages.len())
+            .filter(|index| text(*index).len() > 4_000)
+            .count(),
+        10
+    );
+    let with_reasoning: Vec<_> = (0..messages.len())
+        .filter(|index| text(*index).contains("opaque"))
+        .collect();
+    assert_eq!(
+        with_reasoning,
+        [1, 3],
+        "only what precedes the first change is still valid"
+    );
     assert_eq!(rig.resume(Vec::new()).request(), rig.request());
 }
 
@@ -56,7 +91,10 @@ fn clearings_are_rare_and_come_sooner_where_the_cache_saves_less() {
     (0..200).for_each(|_| work(&mut rig, "read"));
     assert!((5..=15).contains(&clearings(&rig)), "{}", clearings(&rig));
     assert!(turns_until_a_clearing(priced(0.5)) < turns_until_a_clearing(priced(0.025)));
-    assert_eq!(turns_until_a_clearing(Rig::with(|setup| setup.clearing = None)), 100);
+    assert_eq!(
+        turns_until_a_clearing(Rig::with(|setup| setup.clearing = None)),
+        100
+    );
 }
 
 #[test]
@@ -73,7 +111,14 @@ fn a_pause_that_outlives_the_cache_makes_clearing_free_and_the_next_cache_longer
 
 #[test]
 fn a_person_gets_the_long_cache_unless_they_have_chosen() {
-    let life = |cache| Rig::with(|setup| (setup.interactive, setup.model.cache) = (true, cache)).request().cache_life;
+    let life = |cache| {
+        Rig::with(|setup| (setup.interactive, setup.model.cache) = (true, cache))
+            .request()
+            .cache_life
+    };
     assert_eq!(life(Cache::OnRequest(None)), CacheLife::OneHour);
-    assert_eq!(life(Cache::OnRequest(Some(CacheLife::FiveMinutes))), CacheLife::FiveMinutes);
+    assert_eq!(
+        life(Cache::OnRequest(Some(CacheLife::FiveMinutes))),
+        CacheLife::FiveMinutes
+    );
 }

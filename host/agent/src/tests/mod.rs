@@ -13,8 +13,8 @@ use std::time::Duration;
 
 use serde_json::json;
 use tidecell_core::event::{
-    Answer, Block, Call, Content, Denial, Effect, EventKind, Input, InputKind, Message, Model, Outcome, Part, Prefix,
-    Prices, ProviderError, Request, Response, Status, Time, Tool, Usage,
+    Answer, Block, Call, Content, Denial, Effect, EventKind, Input, InputKind, Message, Model,
+    Outcome, Part, Prefix, Prices, ProviderError, Request, Response, Status, Time, Tool, Usage,
 };
 use tidecell_core::prompts::prompt;
 
@@ -30,8 +30,18 @@ const INSTANT: Duration = Duration::from_millis(1);
 
 fn prefix(model: &str, native_async: bool) -> Arc<Prefix> {
     let tool = |name: &str, effect| Tool::new(name, "", json!({}), effect);
-    let tools = vec![tool("read", Effect::Reads), tool("edit", Effect::Edits), tool("shell", Effect::Acts)];
-    Arc::new(Prefix { model: model.into(), system: "Be brief.".into(), tools, native_async, facts: None })
+    let tools = vec![
+        tool("read", Effect::Reads),
+        tool("edit", Effect::Edits),
+        tool("shell", Effect::Acts),
+    ];
+    Arc::new(Prefix {
+        model: model.into(),
+        system: "Be brief.".into(),
+        tools,
+        native_async,
+        facts: None,
+    })
 }
 
 fn setup() -> Setup {
@@ -72,7 +82,13 @@ fn reasoning() -> Part {
 }
 
 fn using(input: u64, parts: Vec<Part>) -> Response {
-    Response { usage: Usage { input, ..Usage::default() }, ..Response::new(parts) }
+    Response {
+        usage: Usage {
+            input,
+            ..Usage::default()
+        },
+        ..Response::new(parts)
+    }
 }
 
 fn done(id: &str) -> Outcome {
@@ -81,7 +97,10 @@ fn done(id: &str) -> Outcome {
 
 fn denied(grant: &str) -> Outcome {
     let denial = Denial::new("files", Some(grant.into()), "not granted".into());
-    Outcome { denials: vec![denial], ..Outcome::saying(Status::Denied, "Denied.") }
+    Outcome {
+        denials: vec![denial],
+        ..Outcome::saying(Status::Denied, "Denied.")
+    }
 }
 
 fn words(text: &str) -> Block {
@@ -89,7 +108,11 @@ fn words(text: &str) -> Block {
 }
 
 fn result_saying(id: &str, status: Status, text: &str) -> Block {
-    Block::Result { call: id.into(), status: Some(status), content: vec![Content::text(text)] }
+    Block::Result {
+        call: id.into(),
+        status: Some(status),
+        content: vec![Content::text(text)],
+    }
 }
 
 fn result(id: &str) -> Block {
@@ -97,13 +120,28 @@ fn result(id: &str) -> Block {
 }
 
 fn placeholder(id: &str) -> Block {
-    Block::Result { call: id.into(), status: None, content: vec![Content::text(prompt!("placeholder", call = id))] }
+    Block::Result {
+        call: id.into(),
+        status: None,
+        content: vec![Content::text(prompt!("placeholder", call = id))],
+    }
 }
 
 fn late(tool: &str, id: &str) -> Block {
     let text = done(id).text();
-    let framed = prompt!("late-result", call = id, tool = tool, subject = "", status = "ok", mark = "", text = text);
-    Block::Late { call: id.into(), content: vec![Content::text(framed)] }
+    let framed = prompt!(
+        "late-result",
+        call = id,
+        tool = tool,
+        subject = "",
+        status = "ok",
+        mark = "",
+        text = text
+    );
+    Block::Late {
+        call: id.into(),
+        content: vec![Content::text(framed)],
+    }
 }
 
 /// Stands in for the runtime. Calls start as soon as they are handed over.
@@ -131,7 +169,12 @@ impl Rig {
     fn with(adjust: impl FnOnce(&mut Setup)) -> Self {
         let mut setup = setup();
         adjust(&mut setup);
-        Self::begin(setup, Ledger::default(), Time::default(), vec![message("task", TASK)])
+        Self::begin(
+            setup,
+            Ledger::default(),
+            Time::default(),
+            vec![message("task", TASK)],
+        )
     }
 
     /// Another process, which knows only the log.
@@ -165,11 +208,17 @@ impl Rig {
                 Action::Log(record) => self.ledger.record(through_json(&record)),
                 Action::Emit(event) => self.events.push(event),
                 Action::Ask { request, .. } => {
-                    assert!(!std::mem::replace(&mut self.in_flight, true), "two requests are in flight");
+                    assert!(
+                        !std::mem::replace(&mut self.in_flight, true),
+                        "two requests are in flight"
+                    );
                     self.ledger.request(&request);
                     self.requests.push(request);
                 }
-                Action::Abandon => assert!(std::mem::take(&mut self.in_flight), "there is no request to abandon"),
+                Action::Abandon => assert!(
+                    std::mem::take(&mut self.in_flight),
+                    "there is no request to abandon"
+                ),
                 Action::Start(calls) => {
                     calls.iter().for_each(|call| self.ledger.start(call));
                     starting.extend(calls.into_iter().map(|call| call.id));
@@ -215,11 +264,17 @@ impl Rig {
     }
 
     fn input(&mut self, kind: InputKind) {
-        self.step(Stimulus::Input(Input::new(format!("input-{}", self.ledger.log.len()), kind)));
+        self.step(Stimulus::Input(Input::new(
+            format!("input-{}", self.ledger.log.len()),
+            kind,
+        )));
     }
 
     fn answer(&mut self, reply: Result<Response, ProviderError>) {
-        assert!(std::mem::take(&mut self.in_flight), "no request is in flight");
+        assert!(
+            std::mem::take(&mut self.in_flight),
+            "no request is in flight"
+        );
         self.step(Stimulus::Reply(reply));
     }
 
@@ -236,7 +291,10 @@ impl Rig {
     }
 
     fn finish_with(&mut self, id: &str, outcome: Outcome) {
-        self.step(Stimulus::CallFinished { call: id.into(), outcome });
+        self.step(Stimulus::CallFinished {
+            call: id.into(),
+            outcome,
+        });
     }
 
     /// Leaves `slow` running, and in flight the request with its placeholder and the result of `quick`.
@@ -269,6 +327,8 @@ impl Rig {
     }
 
     fn has_error(&self, phrase: &str) -> bool {
-        self.count(|event| matches!(event, EventKind::Error { message } if message.contains(phrase))) == 1
+        self.count(
+            |event| matches!(event, EventKind::Error { message } if message.contains(phrase)),
+        ) == 1
     }
 }

@@ -28,7 +28,11 @@ fn native() -> Rig {
 }
 
 fn running(id: &str) -> Block {
-    Block::Update { call: id.into(), status: None, content: vec![Content::text(prompt!("placeholder", call = id))] }
+    Block::Update {
+        call: id.into(),
+        status: None,
+        content: vec![Content::text(prompt!("placeholder", call = id))],
+    }
 }
 
 fn wait_over(id: &str) -> Block {
@@ -57,7 +61,13 @@ fn the_turn_limit_cancels_open_calls_and_counts_one_invocation() {
     assert_eq!(rig.finished, Some(Status::Error));
 
     let resumed = rig.resume(Vec::new());
-    assert_eq!(resumed.sent(), [result_saying("slow", Status::Cancelled, "Cancelled."), result("quick")]);
+    assert_eq!(
+        resumed.sent(),
+        [
+            result_saying("slow", Status::Cancelled, "Cancelled."),
+            result("quick")
+        ]
+    );
 }
 
 #[test]
@@ -80,7 +90,10 @@ fn the_cost_limit_stops_the_next_request() {
         rig.answer(Ok(using(3, vec![call("read", id)])));
         rig.finish(id);
     }
-    assert_eq!((rig.finished, rig.requests.len(), rig.ledger.history.cost()), (Some(Status::Error), 2, Some(6.0)));
+    assert_eq!(
+        (rig.finished, rig.requests.len(), rig.ledger.history.cost()),
+        (Some(Status::Error), 2, Some(6.0))
+    );
     assert!(rig.has_error("--max-cost"));
 }
 
@@ -97,7 +110,10 @@ fn summaries_obey_the_cost_limit_and_rejected_ones_are_counted() {
         rig.tick();
     }
     assert!(rig.has_error("--max-cost") && !rig.in_flight);
-    assert_eq!((rig.ledger.history.cost(), rig.ledger.history.usage.input), (Some(5.0), 5));
+    assert_eq!(
+        (rig.ledger.history.cost(), rig.ledger.history.usage.input),
+        (Some(5.0), 5)
+    );
 }
 
 #[test]
@@ -144,7 +160,10 @@ fn a_server_that_has_answered_gets_more_patience() {
 
 #[test]
 fn a_fatal_error_or_an_endless_delay_ends_the_run() {
-    for failure in [Err(ProviderError::fatal("no credit")), busy(Some(Duration::from_secs(86_400)))] {
+    for failure in [
+        Err(ProviderError::fatal("no credit")),
+        busy(Some(Duration::from_secs(86_400))),
+    ] {
         let mut rig = Rig::new();
         rig.answer(failure);
         assert_eq!((rig.finished, rig.requests.len()), (Some(Status::Error), 1));
@@ -155,7 +174,10 @@ fn a_fatal_error_or_an_endless_delay_ends_the_run() {
 fn a_failure_only_pauses_an_interactive_run() {
     let mut rig = interactive();
     rig.answer(Err(ProviderError::fatal("no credit")));
-    assert_eq!((rig.finished, rig.in_flight, rig.events.last()), (None, false, Some(&EventKind::SessionIdle {})));
+    assert_eq!(
+        (rig.finished, rig.in_flight, rig.events.last()),
+        (None, false, Some(&EventKind::SessionIdle {}))
+    );
     rig.input(InputKind::message("Try again."));
     assert_eq!(rig.sent(), [words("Try again.")]);
 }
@@ -180,9 +202,15 @@ fn there_is_no_heartbeat_while_the_user_is_asked() {
 fn an_answer_counts_once_and_the_end_of_inputs_ends_the_questions() {
     let mut rig = interactive();
     for _ in 0..2 {
-        rig.step(Stimulus::Input(Input::new("1", InputKind::answer("a", Answer::Always))));
+        rig.step(Stimulus::Input(Input::new(
+            "1",
+            InputKind::answer("a", Answer::Always),
+        )));
     }
-    assert_eq!((&rig.answers[..], rig.has_user), (&[("a".into(), Answer::Always)][..], true));
+    assert_eq!(
+        (&rig.answers[..], rig.has_user),
+        (&[("a".into(), Answer::Always)][..], true)
+    );
     rig.step(Stimulus::InputsClosed);
     assert!(!rig.has_user);
 }
@@ -206,13 +234,19 @@ fn a_cancel_stops_one_call_and_warns_of_an_unknown_one() {
     rig.input(InputKind::cancel("quick"));
     rig.input(InputKind::cancel("slow"));
     assert_eq!(rig.cancelled, ["slow"]);
-    assert_eq!(rig.count(|event| matches!(event, EventKind::Warning { .. })), 1);
+    assert_eq!(
+        rig.count(|event| matches!(event, EventKind::Warning { .. })),
+        1
+    );
 }
 
 #[test]
 fn a_stop_or_a_signal_ends_the_run_once_its_calls_have_ended() {
     let stop = Stimulus::Input(Input::new("stop", InputKind::Stop));
-    for (stimulus, status) in [(stop, Status::Cancelled), (Stimulus::Abort, Status::Interrupted)] {
+    for (stimulus, status) in [
+        (stop, Status::Cancelled),
+        (Stimulus::Abort, Status::Interrupted),
+    ] {
         let mut rig = Rig::new();
         rig.outrun_a_slow_call();
         rig.step(stimulus);
@@ -232,14 +266,21 @@ fn native_placeholders_and_late_results_are_updates() {
     rig.reply(vec![call("wait", "w")]);
     assert_eq!((rig.started.len(), rig.in_flight), (2, false));
     rig.finish("slow");
-    let update = Block::Update { call: "slow".into(), status: Some(Status::Ok), content: done("slow").content };
+    let update = Block::Update {
+        call: "slow".into(),
+        status: Some(Status::Ok),
+        content: done("slow").content,
+    };
     assert_eq!(rig.sent(), [wait_over("w"), update]);
 }
 
 #[test]
 fn a_wait_ends_at_its_timeout() {
     let mut rig = native();
-    rig.reply(vec![call("shell", "slow"), Part::Call(Call::new("w", "wait", r#"{"timeout_seconds":5}"#))]);
+    rig.reply(vec![
+        call("shell", "slow"),
+        Part::Call(Call::new("w", "wait", r#"{"timeout_seconds":5}"#)),
+    ]);
     assert_eq!(rig.deadline(), Some(rig.now + Duration::from_secs(5)));
     rig.tick();
     assert_eq!(rig.sent(), [running("slow"), wait_over("w")]);
@@ -258,7 +299,14 @@ fn a_long_wait_ends_with_a_heartbeat() {
     rig.reply(vec![call("shell", "slow"), call("wait", "w")]);
     rig.pass(HEARTBEAT);
     let calls = format!("slow shell (), {} s: ", HEARTBEAT.as_secs());
-    assert_eq!(rig.sent(), [running("slow"), wait_over("w"), notice(&prompt!("heartbeat", calls = calls))]);
+    assert_eq!(
+        rig.sent(),
+        [
+            running("slow"),
+            wait_over("w"),
+            notice(&prompt!("heartbeat", calls = calls))
+        ]
+    );
 }
 
 #[test]
@@ -288,5 +336,9 @@ fn the_model_is_told_again_after_a_compaction_that_it_plans() {
     rig.input(InputKind::Compact);
     rig.say("A summary.");
     rig.input(InputKind::message("More."));
-    assert!(format!("{:?}", rig.sent()).contains("switched to planning"), "{:?}", rig.sent());
+    assert!(
+        format!("{:?}", rig.sent()).contains("switched to planning"),
+        "{:?}",
+        rig.sent()
+    );
 }

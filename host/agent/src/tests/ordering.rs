@@ -7,7 +7,9 @@ use crate::{Scheduler, Ticket};
 
 /// Starts all that may start, and gives their tickets.
 fn start_all<T>(scheduler: &mut Scheduler<T>) -> Vec<Ticket> {
-    std::iter::from_fn(|| scheduler.start_next()).map(|(ticket, _)| ticket).collect()
+    std::iter::from_fn(|| scheduler.start_next())
+        .map(|(ticket, _)| ticket)
+        .collect()
 }
 
 /// The calls that start together, by position, if each wave ends before the next.
@@ -18,7 +20,8 @@ fn waves(calls: &[(Effect, u64)]) -> Vec<Vec<usize>> {
     }
     let mut waves = Vec::new();
     loop {
-        let (tickets, wave): (Vec<Ticket>, Vec<usize>) = std::iter::from_fn(|| scheduler.start_next()).unzip();
+        let (tickets, wave): (Vec<Ticket>, Vec<usize>) =
+            std::iter::from_fn(|| scheduler.start_next()).unzip();
         if wave.is_empty() {
             return waves;
         }
@@ -31,12 +34,18 @@ fn waves(calls: &[(Effect, u64)]) -> Vec<Vec<usize>> {
 
 #[test]
 fn edits_land_one_by_one_before_the_tests_run() {
-    assert_eq!(waves(&[(Edits, 1), (Edits, 1), (Acts, 1), (Reads, 2)]), [vec![0], vec![1], vec![2, 3]]);
+    assert_eq!(
+        waves(&[(Edits, 1), (Edits, 1), (Acts, 1), (Reads, 2)]),
+        [vec![0], vec![1], vec![2, 3]]
+    );
 }
 
 #[test]
 fn an_edit_waits_only_for_the_reads_of_its_own_response() {
-    assert_eq!(waves(&[(Reads, 1), (Reads, 1), (Edits, 1)]), [vec![0, 1], vec![2]]);
+    assert_eq!(
+        waves(&[(Reads, 1), (Reads, 1), (Edits, 1)]),
+        [vec![0, 1], vec![2]]
+    );
     assert_eq!(waves(&[(Reads, 1), (Edits, 2)]), [vec![0, 1]]);
 }
 
@@ -54,7 +63,8 @@ struct Unfinished {
 
 /// The rule, word for word.
 fn waits_for(call: &Unfinished, earlier: &Unfinished) -> bool {
-    earlier.effect == Edits || (call.effect == Edits && earlier.effect == Reads && earlier.response == call.response)
+    earlier.effect == Edits
+        || (call.effect == Edits && earlier.effect == Reads && earlier.response == call.response)
 }
 
 #[test]
@@ -65,7 +75,8 @@ fn a_call_starts_exactly_when_the_rule_lets_it() {
         let mut calls: Vec<Unfinished> = Vec::new();
         for _ in 0..60 {
             if calls.is_empty() || rng.u8(..5) < 3 {
-                let (effect, response) = ([Reads, Reads, Edits, Acts][rng.usize(..4)], rng.u64(..3));
+                let (effect, response) =
+                    ([Reads, Reads, Edits, Acts][rng.usize(..4)], rng.u64(..3));
                 calls.push(Unfinished {
                     ticket: scheduler.add((), effect, response, &Ticket::default()),
                     effect,
@@ -74,11 +85,18 @@ fn a_call_starts_exactly_when_the_rule_lets_it() {
                 });
             } else {
                 let ended = calls.remove(rng.usize(..calls.len()));
-                assert_eq!(scheduler.remove(&ended.ticket).is_some(), !ended.has_started, "seed {seed}");
+                assert_eq!(
+                    scheduler.remove(&ended.ticket).is_some(),
+                    !ended.has_started,
+                    "seed {seed}"
+                );
             }
             let mut expected = Vec::new();
             for index in 0..calls.len() {
-                if !calls[index].has_started && !calls[..index].iter().any(|earlier| waits_for(&calls[index], earlier))
+                if !calls[index].has_started
+                    && !calls[..index]
+                        .iter()
+                        .any(|earlier| waits_for(&calls[index], earlier))
                 {
                     calls[index].has_started = true;
                     expected.push(calls[index].ticket.clone());
@@ -114,29 +132,63 @@ fn with_nested_calls_edits_never_overlap_and_nothing_is_stuck() {
         // Each with its ancestors.
         let mut calls: Vec<(Unfinished, Vec<Ticket>)> = Vec::new();
         for step in 0.. {
-            let running: Vec<_> = (0..calls.len()).filter(|&index| calls[index].0.has_started).collect();
+            let running: Vec<_> = (0..calls.len())
+                .filter(|&index| calls[index].0.has_started)
+                .collect();
             if step < 60 && (calls.is_empty() || rng.u8(..5) < 3) {
-                let parent = rng.choice(running).filter(|_| rng.bool()).map(|index| &calls[index]);
+                let parent = rng
+                    .choice(running)
+                    .filter(|_| rng.bool())
+                    .map(|index| &calls[index]);
                 let widest = parent.map_or(Acts, |(parent, _)| parent.effect);
-                let effect = Some([Reads, Edits, Acts][rng.usize(..3)]).filter(|effect| widest.covers(*effect));
+                let effect = Some([Reads, Edits, Acts][rng.usize(..3)])
+                    .filter(|effect| widest.covers(*effect));
                 let effect = effect.unwrap_or(Reads);
-                let line = parent
-                    .map_or(Vec::new(), |(parent, line)| [&line[..], std::slice::from_ref(&parent.ticket)].concat());
+                let line = parent.map_or(Vec::new(), |(parent, line)| {
+                    [&line[..], std::slice::from_ref(&parent.ticket)].concat()
+                });
                 let response = parent.map_or(0, |(parent, _)| parent.response);
-                let ticket = scheduler.add((), effect, response, &line.last().cloned().unwrap_or_default());
-                calls.push((Unfinished { ticket, effect, response: step + 1, has_started: false }, line));
+                let ticket = scheduler.add(
+                    (),
+                    effect,
+                    response,
+                    &line.last().cloned().unwrap_or_default(),
+                );
+                calls.push((
+                    Unfinished {
+                        ticket,
+                        effect,
+                        response: step + 1,
+                        has_started: false,
+                    },
+                    line,
+                ));
             } else if calls.is_empty() {
                 break;
             } else {
-                let is_leaf = |index: &usize| calls.iter().all(|(_, line)| !line.contains(&calls[*index].0.ticket));
+                let is_leaf = |index: &usize| {
+                    calls
+                        .iter()
+                        .all(|(_, line)| !line.contains(&calls[*index].0.ticket))
+                };
                 let leaves: Vec<_> = running.into_iter().filter(is_leaf).collect();
-                let ended = rng.choice(leaves).unwrap_or_else(|| panic!("seed {seed} is stuck"));
+                let ended = rng
+                    .choice(leaves)
+                    .unwrap_or_else(|| panic!("seed {seed} is stuck"));
                 scheduler.remove(&calls.remove(ended).0.ticket);
             }
             for ticket in start_all(&mut scheduler) {
-                let index = calls.iter().position(|(call, _)| call.ticket == ticket).unwrap();
-                let mut edits = calls.iter().filter(|(call, _)| call.has_started && call.effect == Edits);
-                assert!(edits.all(|(edit, _)| calls[index].1.contains(&edit.ticket)), "seed {seed}");
+                let index = calls
+                    .iter()
+                    .position(|(call, _)| call.ticket == ticket)
+                    .unwrap();
+                let mut edits = calls
+                    .iter()
+                    .filter(|(call, _)| call.has_started && call.effect == Edits);
+                assert!(
+                    edits.all(|(edit, _)| calls[index].1.contains(&edit.ticket)),
+                    "seed {seed}"
+                );
                 calls[index].0.has_started = true;
             }
         }

@@ -23,7 +23,11 @@ static CLEARINGS: AtomicU64 = AtomicU64::new(0);
 
 #[test]
 fn every_session_keeps_the_invariants() {
-    let number = |name: &str| std::env::var(name).ok().map(|text| text.parse::<u64>().expect("a seed is a number"));
+    let number = |name: &str| {
+        std::env::var(name)
+            .ok()
+            .map(|text| text.parse::<u64>().expect("a seed is a number"))
+    };
     let (first, count) = match number("TIDECELL_SEED") {
         Some(seed) => (seed, 1),
         None => (0, number("TIDECELL_SEEDS").unwrap_or(DEFAULT_SEEDS)),
@@ -36,11 +40,20 @@ fn every_session_keeps_the_invariants() {
             scope.spawn(move || seeds.for_each(simulate));
         }
     });
-    assert!(count < DEFAULT_SEEDS || CLEARINGS.load(Relaxed) > count / 10, "only {CLEARINGS:?} clearings were tried");
+    assert!(
+        count < DEFAULT_SEEDS || CLEARINGS.load(Relaxed) > count / 10,
+        "only {CLEARINGS:?} clearings were tried"
+    );
 }
 
 fn simulate(seed: u64) {
-    let mut world = World::new(seed, Mood::Wild, Ledger::default(), setup(), Time::default());
+    let mut world = World::new(
+        seed,
+        Mood::Wild,
+        Ledger::default(),
+        setup(),
+        Time::default(),
+    );
     world.resume();
     for _ in 0..WILD_STEPS * if world.is_bulky() { 4 } else { 1 } {
         if world.finished.is_some() || world.one_in(40) {
@@ -92,12 +105,15 @@ struct World {
 impl Drop for World {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            let whose = if self.mood == Mood::Forked { "a fork's" } else { "the session's" };
+            let whose = if self.mood == Mood::Forked {
+                "a fork's"
+            } else {
+                "the session's"
+            };
             eprintln!("TIDECELL_SEED={} failed. This is {whose} log:", self.seed);
-            self.ledger
-                .log
-                .iter()
-                .for_each(|record| eprintln!("{}", serde_json::to_string(&**record).unwrap_or_default()));
+            self.ledger.log.iter().for_each(|record| {
+                eprintln!("{}", serde_json::to_string(&**record).unwrap_or_default())
+            });
         }
     }
 }
@@ -172,13 +188,22 @@ impl World {
                         || is_clearing
                         || self.one_in(50)
                     {
-                        Self::new(self.seed, Mood::Forked, self.ledger.clone(), self.setup.clone(), self.now).recover();
+                        Self::new(
+                            self.seed,
+                            Mood::Forked,
+                            self.ledger.clone(),
+                            self.setup.clone(),
+                            self.now,
+                        )
+                        .recover();
                     }
                     if self.mood == Mood::Wild && self.one_in(30) {
                         return self.resume();
                     }
                 }
-                Action::Emit(EventKind::ContextCleared { .. }) => _ = CLEARINGS.fetch_add(1, Relaxed),
+                Action::Emit(EventKind::ContextCleared { .. }) => {
+                    _ = CLEARINGS.fetch_add(1, Relaxed)
+                }
                 Action::Emit(_)
                 | Action::Store(_)
                 | Action::Answer { .. }
@@ -186,27 +211,52 @@ impl World {
                 | Action::CancelNested(_)
                 | Action::CheckStop => {}
                 Action::Ask { request, .. } => {
-                    assert_eq!(self.flight.replace(request.is_summary), None, "two requests are in flight");
+                    assert_eq!(
+                        self.flight.replace(request.is_summary),
+                        None,
+                        "two requests are in flight"
+                    );
                     self.ledger.request(&request);
                 }
-                Action::Abandon => assert!(self.flight.take().is_some(), "there is no request to abandon"),
+                Action::Abandon => assert!(
+                    self.flight.take().is_some(),
+                    "there is no request to abandon"
+                ),
                 Action::Start(calls) => {
                     for call in calls {
                         self.ledger.start(&call);
-                        self.running.push(Job { id: call.id, is_cancelled: false });
+                        self.running.push(Job {
+                            id: call.id,
+                            is_cancelled: false,
+                        });
                     }
                 }
-                Action::Cancel(id) => self.running.iter_mut().for_each(|job| job.is_cancelled |= job.id == id),
+                Action::Cancel(id) => self
+                    .running
+                    .iter_mut()
+                    .for_each(|job| job.is_cancelled |= job.id == id),
                 Action::Finish(status) => {
-                    assert!(self.flight.is_none() && self.running.is_empty(), "the run ended with work in hand");
+                    assert!(
+                        self.flight.is_none() && self.running.is_empty(),
+                        "the run ended with work in hand"
+                    );
                     self.ledger.finish(status);
                     self.finished = Some(status);
                 }
             }
         }
-        assert!(self.coordinator.deadline().is_none_or(|deadline| deadline > self.now), "the timer would spin");
+        assert!(
+            self.coordinator
+                .deadline()
+                .is_none_or(|deadline| deadline > self.now),
+            "the timer would spin"
+        );
         if self.mood != Mood::Forked {
-            assert_eq!(self.coordinator.history(), &self.ledger.history, "a resume would reach another state");
+            assert_eq!(
+                self.coordinator.history(),
+                &self.ledger.history,
+                "a resume would reach another state"
+            );
         }
     }
 
@@ -217,13 +267,19 @@ impl World {
                 return status;
             }
             let stimulus = if let Some(job) = self.running.pop() {
-                Stimulus::CallFinished { outcome: done(&job.id), call: job.id }
+                Stimulus::CallFinished {
+                    outcome: done(&job.id),
+                    call: job.id,
+                }
             } else if self.flight.take().is_some() {
                 Stimulus::Reply(Ok(Response::new(vec![Part::text("Done.")])))
             } else if std::mem::take(&mut self.inputs_open) {
                 Stimulus::InputsClosed
             } else {
-                self.now = self.coordinator.deadline().expect("the run waits for nothing");
+                self.now = self
+                    .coordinator
+                    .deadline()
+                    .expect("the run waits for nothing");
                 Stimulus::Tick
             };
             self.step(stimulus);
@@ -240,22 +296,28 @@ impl World {
     /// Lets some time pass, and then something happen.
     fn anything(&mut self) -> Stimulus {
         let deadline = self.coordinator.deadline();
-        let later = self.now + self.pick(&[Duration::ZERO, INSTANT, MIN_WAIT / 2, MIN_WAIT, MAX_WAIT]);
+        let later =
+            self.now + self.pick(&[Duration::ZERO, INSTANT, MIN_WAIT / 2, MIN_WAIT, MAX_WAIT]);
         self.now = deadline.map_or(later, |deadline| deadline.min(later));
         loop {
             return match self.rng.u32(..100) {
                 0..36 if self.flight.is_some() => Stimulus::Reply(self.reply()),
                 36..58 if !self.running.is_empty() => self.completion(),
-                58..63 if !self.running.is_empty() => {
-                    Stimulus::CallStarted(self.running[self.rng.usize(..self.running.len())].id.clone())
-                }
+                58..63 if !self.running.is_empty() => Stimulus::CallStarted(
+                    self.running[self.rng.usize(..self.running.len())]
+                        .id
+                        .clone(),
+                ),
                 63..73 if deadline.is_some() => {
                     self.now = deadline.unwrap();
                     Stimulus::Tick
                 }
                 73..77 if !self.background.is_empty() => {
                     let status = self.pick(&[Status::Ok, Status::Error, Status::Cancelled]);
-                    Stimulus::CallExited { call: self.background.remove(0), outcome: Outcome::saying(status, "bye") }
+                    Stimulus::CallExited {
+                        call: self.background.remove(0),
+                        outcome: Outcome::saying(status, "bye"),
+                    }
                 }
                 77..83 if self.setup.interactive && !self.running.is_empty() => {
                     Stimulus::CallAsking(self.running[0].id.clone())
@@ -281,10 +343,17 @@ impl World {
 
     fn change_model(&mut self) {
         let (name, native_async) = (self.pick(&["first", "second"]), self.rng.bool());
-        let context_window = self.pick(&[None, Some(400), Some(100_000)]).filter(|_| !self.is_bulky());
+        let context_window = self
+            .pick(&[None, Some(400), Some(100_000)])
+            .filter(|_| !self.is_bulky());
         let prices = self.rng.bool().then(|| Prices::new(0.3, 1.7));
         self.setup.prefix = prefix(name, native_async);
-        self.setup.model = Model { context_window, prices, native_async, ..Model::new(name) };
+        self.setup.model = Model {
+            context_window,
+            prices,
+            native_async,
+            ..Model::new(name)
+        };
     }
 
     fn new_input(&mut self, kind: InputKind) -> Input {
@@ -301,7 +370,11 @@ impl World {
     fn input(&mut self) -> Input {
         let kind = match self.rng.u32(..20) {
             0..3 => return self.inputs[self.rng.usize(..self.inputs.len())].clone(),
-            3..7 => InputKind::cancel(self.running.first().map_or("unknown", |job| job.id.as_str())),
+            3..7 => InputKind::cancel(
+                self.running
+                    .first()
+                    .map_or("unknown", |job| job.id.as_str()),
+            ),
             7..10 if !self.is_bulky() => InputKind::Compact,
             10 => InputKind::Interrupt,
             11 => InputKind::Stop,
@@ -320,10 +393,19 @@ impl World {
             0 => Outcome::saying(Status::Error, "</late-result>"),
             1 => Outcome::new(Status::Timeout, Vec::new()),
             2 => denied(self.pick(&["read:/etc", "read:/opt"])),
-            3 => Outcome::new(Status::Ok, vec![Content::Image { data: "AAAA".into(), media_type: "image/png".into() }]),
+            3 => Outcome::new(
+                Status::Ok,
+                vec![Content::Image {
+                    data: "AAAA".into(),
+                    media_type: "image/png".into(),
+                }],
+            ),
             4 => {
                 self.background.push(id.clone());
-                Outcome { background: true, ..done(&id) }
+                Outcome {
+                    background: true,
+                    ..done(&id)
+                }
             }
             _ if self.is_bulky() => Outcome::saying(Status::Ok, "x".repeat(8_000)),
             _ => done(&id),
@@ -335,26 +417,53 @@ impl World {
         let is_summary = self.flight.take() == Some(true);
         match self.rng.u32(..50) {
             0..3 => return Err(ProviderError::transient("busy", None)),
-            3 => return Err(ProviderError::transient("slow down", Some(self.pick(&[Duration::ZERO, MAX_WAIT])))),
+            3 => {
+                return Err(ProviderError::transient(
+                    "slow down",
+                    Some(self.pick(&[Duration::ZERO, MAX_WAIT])),
+                ));
+            }
             4..7 => return Err(ProviderError::overflow("too long")),
             7 => return Err(ProviderError::fatal("no credit")),
             _ => {}
         }
         let mut parts = Vec::new();
         parts.extend(self.rng.bool().then(reasoning));
-        parts.push(Part::text(self.pick(&["Working.", "Nearly there.", "Done.", " "])));
+        parts.push(Part::text(self.pick(&[
+            "Working.",
+            "Nearly there.",
+            "Done.",
+            " ",
+        ])));
         let most = if self.is_bulky() { 8 } else { 4 };
-        let calls = if is_summary { 0 } else { self.rng.usize(..most) };
+        let calls = if is_summary {
+            0
+        } else {
+            self.rng.usize(..most)
+        };
         for _ in 0..calls {
             let id = match self.rng.u32(..10) {
-                0 => self.pick(&["", "same", "same", "not an id", "call_2_1", "call_3_1"]).to_owned(),
+                0 => self
+                    .pick(&["", "same", "same", "not an id", "call_2_1", "call_3_1"])
+                    .to_owned(),
                 _ => format!("c{}", self.rng.u16(..)),
             };
-            let tool = self.pick(&["read", "read", "edit", "shell", "shell", "wait", "no such tool"]);
+            let tool = self.pick(&[
+                "read",
+                "read",
+                "edit",
+                "shell",
+                "shell",
+                "wait",
+                "no such tool",
+            ]);
             let arguments = self.pick(&["{}", "", "{half", r#"{"timeout_seconds":5}"#]);
             parts.push(Part::Call(Call::new(id, tool, arguments)));
         }
         let input = self.rng.u64(..450);
-        Ok(Response { cut_off: self.one_in(10), ..using(input, parts) })
+        Ok(Response {
+            cut_off: self.one_in(10),
+            ..using(input, parts)
+        })
     }
 }

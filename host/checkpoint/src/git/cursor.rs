@@ -10,7 +10,11 @@ impl<'a> Cursor<'a> {
 
     /// With its most significant byte first.
     pub fn number(&mut self, length: usize) -> Option<u64> {
-        Some(self.take(length)?.iter().fold(0, |sum, byte| sum << 8 | u64::from(*byte)))
+        Some(
+            self.take(length)?
+                .iter()
+                .fold(0, |sum, byte| sum << 8 | u64::from(*byte)),
+        )
     }
 
     pub fn varint(&mut self) -> Option<usize> {

@@ -26,16 +26,25 @@ pub(crate) struct IndexEntry {
 
 /// The entries in the order of their paths, or `None` if the file is damaged.
 /// `beside` reads a file of the same git folder, which a split index needs.
-pub(crate) fn parse(bytes: &[u8], beside: impl Fn(&str) -> Option<Vec<u8>>) -> Option<Vec<IndexEntry>> {
+pub(crate) fn parse(
+    bytes: &[u8],
+    beside: impl Fn(&str) -> Option<Vec<u8>>,
+) -> Option<Vec<IndexEntry>> {
     DIGEST_BYTES.into_iter().find_map(|digest_bytes| {
         let file = IndexFile::read(bytes, digest_bytes)?;
-        let Some(mut link) = file.link else { return Some(file.entries) };
+        let Some(mut link) = file.link else {
+            return Some(file.entries);
+        };
         let shared_id = link.take(digest_bytes)?;
         if shared_id.iter().all(|byte| *byte == 0) {
             return Some(file.entries);
         }
         let shared = beside(&format!("sharedindex.{}", hex::encode(shared_id)))?;
-        join(IndexFile::read(&shared, digest_bytes)?.entries, file.entries, link)
+        join(
+            IndexFile::read(&shared, digest_bytes)?.entries,
+            file.entries,
+            link,
+        )
     })
 }
 
@@ -49,12 +58,18 @@ impl<'a> IndexFile<'a> {
     fn read(bytes: &'a [u8], digest_bytes: usize) -> Option<Self> {
         let without_checksum = bytes.get(..bytes.len().checked_sub(digest_bytes)?)?;
         let mut reader = Cursor(without_checksum.strip_prefix(b"DIRC")?);
-        let version = reader.number(4).filter(|version| (2..=4).contains(version))?;
+        let version = reader
+            .number(4)
+            .filter(|version| (2..=4).contains(version))?;
         let mut entries: Vec<IndexEntry> = Vec::new();
         let mut room = MAX_TOTAL_PATH_BYTES;
         for _ in 0..reader.number(4)? {
             let previous = entries.last().map_or(&[][..], |entry| &entry.path);
-            let entry = read_entry(&mut reader, digest_bytes, (version == 4).then_some(previous))?;
+            let entry = read_entry(
+                &mut reader,
+                digest_bytes,
+                (version == 4).then_some(previous),
+            )?;
             room = room.checked_sub(entry.path.len())?;
             entries.push(entry);
         }
@@ -72,16 +87,27 @@ impl<'a> IndexFile<'a> {
 }
 
 /// The first of `changes` replace the shared entries that `link` marks, and the others are added.
-fn join(mut shared: Vec<IndexEntry>, changes: Vec<IndexEntry>, mut link: Cursor) -> Option<Vec<IndexEntry>> {
+fn join(
+    mut shared: Vec<IndexEntry>,
+    changes: Vec<IndexEntry>,
+    mut link: Cursor,
+) -> Option<Vec<IndexEntry>> {
     let deleted = read_bitmap(&mut link, shared.len())?;
     let replaced = read_bitmap(&mut link, shared.len())?;
     let mut changes = changes.into_iter();
     for (entry, is_replaced) in shared.iter_mut().zip(replaced) {
         if is_replaced {
-            *entry = IndexEntry { path: std::mem::take(&mut entry.path), ..changes.next()? };
+            *entry = IndexEntry {
+                path: std::mem::take(&mut entry.path),
+                ..changes.next()?
+            };
         }
     }
-    let kept = shared.into_iter().zip(deleted).filter(|(_, is_deleted)| !is_deleted).map(|(entry, _)| entry);
+    let kept = shared
+        .into_iter()
+        .zip(deleted)
+        .filter(|(_, is_deleted)| !is_deleted)
+        .map(|(entry, _)| entry);
     let mut sorted = BTreeMap::new();
     for entry in kept.chain(changes) {
         sorted.insert((entry.path.clone(), entry.flags & STAGE), entry);
@@ -90,7 +116,11 @@ fn join(mut shared: Vec<IndexEntry>, changes: Vec<IndexEntry>, mut link: Cursor)
 }
 
 /// `previous` is the path before, if the file stores only the difference.
-fn read_entry(reader: &mut Cursor, digest_bytes: usize, previous: Option<&[u8]>) -> Option<IndexEntry> {
+fn read_entry(
+    reader: &mut Cursor,
+    digest_bytes: usize,
+    previous: Option<&[u8]>,
+) -> Option<IndexEntry> {
     let left_before = reader.0.len();
     // Two times, the device and the inode.
     reader.take(24)?;
@@ -99,7 +129,11 @@ fn read_entry(reader: &mut Cursor, digest_bytes: usize, previous: Option<&[u8]>)
     reader.take(12)?;
     let id = reader.take(digest_bytes)?.to_vec();
     let flags = reader.number(2)?;
-    let extended_flags = if flags & EXTENDED == 0 { 0 } else { reader.number(2)? };
+    let extended_flags = if flags & EXTENDED == 0 {
+        0
+    } else {
+        reader.number(2)?
+    };
 
     let mut path = Vec::new();
     if let Some(previous) = previous {
@@ -107,12 +141,22 @@ fn read_entry(reader: &mut Cursor, digest_bytes: usize, previous: Option<&[u8]>)
         path.extend(&previous[..previous.len().checked_sub(dropped)?]);
     }
     path.extend(reader.take(reader.0.iter().position(|byte| *byte == 0)?)?);
-    let padding = if previous.is_some() { 1 } else { 8 - (left_before - reader.0.len()) % 8 };
+    let padding = if previous.is_some() {
+        1
+    } else {
+        8 - (left_before - reader.0.len()) % 8
+    };
     reader.take(padding)?;
 
     let has_stated_length = flags & PATH_LENGTH == PATH_LENGTH.min(path.len() as u64);
     let flags = flags & !(EXTENDED | PATH_LENGTH);
-    has_stated_length.then_some(IndexEntry { path, id, mode, flags, extended_flags })
+    has_stated_length.then_some(IndexEntry {
+        path,
+        id,
+        mode,
+        flags,
+        extended_flags,
+    })
 }
 
 /// The first `count` bits of an EWAH bitmap, in which each marker stands for a run of equal words and some literal ones.
@@ -148,14 +192,22 @@ mod tests {
     fn run(folder: &Path, script: &str) -> String {
         let mut command = Command::new("sh");
         command.args(["-ec", script]).current_dir(folder);
-        command.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1");
+        command
+            .env("GIT_CONFIG_GLOBAL", "/dev/null")
+            .env("GIT_CONFIG_NOSYSTEM", "1");
         let output = command.output().unwrap();
-        assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{script}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         String::from_utf8(output.stdout).unwrap()
     }
 
     fn read(folder: &Path, bytes: &[u8]) -> Option<Vec<IndexEntry>> {
-        parse(bytes, |name| std::fs::read(folder.join(".git").join(name)).ok())
+        parse(bytes, |name| {
+            std::fs::read(folder.join(".git").join(name)).ok()
+        })
     }
 
     /// A repository whose index has had entries added, replaced and removed since it was last written whole.
@@ -191,10 +243,21 @@ mod tests {
 
                 let mut listed = String::new();
                 for IndexEntry { path, id, mode, .. } in &entries {
-                    listed += &format!("{mode:o} {} 0\t{}\n", hex::encode(id), String::from_utf8_lossy(path));
+                    listed += &format!(
+                        "{mode:o} {} 0\t{}\n",
+                        hex::encode(id),
+                        String::from_utf8_lossy(path)
+                    );
                 }
-                assert_eq!(listed, run(folder.path(), "git ls-files --stage"), "{format} {version} {is_split}");
-                let marked = entries.iter().filter(|entry| entry.extended_flags != 0).map(|entry| &entry.path[..]);
+                assert_eq!(
+                    listed,
+                    run(folder.path(), "git ls-files --stage"),
+                    "{format} {version} {is_split}"
+                );
+                let marked = entries
+                    .iter()
+                    .filter(|entry| entry.extended_flags != 0)
+                    .map(|entry| &entry.path[..]);
                 assert_eq!(marked.collect::<Vec<_>>(), [&b"later"[..], b"z"]);
             }
         }

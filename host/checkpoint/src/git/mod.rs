@@ -20,7 +20,13 @@ pub(super) const UNDONE: &str = "refs/tidecell-undone";
 /// Of the entries that an undo or a redo adds to a reflog.
 const AUTHOR: &str = "Tidecell";
 const MESSAGE: &str = "tidecell: restored\n";
-const NOTES: [&str; 5] = ["FETCH_HEAD", "ORIG_HEAD", "COMMIT_EDITMSG", "AUTO_MERGE", "gc.log"];
+const NOTES: [&str; 5] = [
+    "FETCH_HEAD",
+    "ORIG_HEAD",
+    "COMMIT_EDITMSG",
+    "AUTO_MERGE",
+    "gc.log",
+];
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum GitPart {
@@ -49,11 +55,16 @@ pub(super) enum GitPart {
 impl GitPart {
     /// `depth` counts the names of `path` that are below its git folder.
     pub fn of(path: &Path, depth: Option<u8>) -> Option<Self> {
-        let inside: Vec<_> = inside(path, depth?).iter().map(|name| name.to_str().unwrap_or_default()).collect();
+        let inside: Vec<_> = inside(path, depth?)
+            .iter()
+            .map(|name| name.to_str().unwrap_or_default())
+            .collect();
         Some(match inside[..] {
             [] => Self::Root,
             [.., name] if name.ends_with(".lock") || name == "gc.pid" => Self::Lock,
-            ["objects", .., name] if name.starts_with("tmp_") || name.starts_with(".tmp-") => Self::Draft,
+            ["objects", .., name] if name.starts_with("tmp_") || name.starts_with(".tmp-") => {
+                Self::Draft
+            }
             ["objects", "info", "alternates"] | ["logs", "refs", "stash"] => Self::Other,
             ["objects", "info", _, ..] | ["info", "refs"] => Self::Note,
             ["objects", "pack", name, ..] if name.starts_with("multi-pack-index") => Self::Note,
@@ -71,12 +82,19 @@ impl GitPart {
 
     /// Whether an undo can leave it as it is, whoever has changed it.
     pub fn never_conflicts(self) -> bool {
-        matches!(self, Self::Object | Self::Reflog | Self::Shallow | Self::Lock | Self::Note)
+        matches!(
+            self,
+            Self::Object | Self::Reflog | Self::Shallow | Self::Lock | Self::Note
+        )
     }
 }
 
 /// Whether a folder is a git folder, by its name and by what it `holds`.
-pub(super) fn is_git_folder(name: &OsStr, is_in_another: bool, holds: &dyn Fn(&str) -> bool) -> bool {
+pub(super) fn is_git_folder(
+    name: &OsStr,
+    is_in_another: bool,
+    holds: &dyn Fn(&str) -> bool,
+) -> bool {
     // A submodule's name can be anything, so only what its folder holds tells that from a ref's.
     let could_be = is_in_another || has_git_name(name);
     name == ".git" || (could_be && holds("HEAD") && (holds("config") || holds("commondir")))
@@ -88,7 +106,9 @@ pub(super) fn has_git_name(name: &OsStr) -> bool {
 
 /// The repository's own git folder, if this is a linked worktree's.
 pub(super) fn common_folder(git: &Path) -> Option<&Path> {
-    git.parent().filter(|folder| folder.ends_with("worktrees"))?.parent()
+    git.parent()
+        .filter(|folder| folder.ends_with("worktrees"))?
+        .parent()
 }
 
 /// Finds the git folder that a path is in, by looking at the disk.
@@ -106,8 +126,11 @@ impl GitFolders {
         for (depth, folder) in folders.into_iter().enumerate().rev() {
             let name = folder.file_name().unwrap_or_default();
             let outer = found.map(|(outer, _)| outer);
-            let may_nest = outer
-                .is_some_and(|outer| ["modules", "worktrees"].iter().any(|own| folder.starts_with(outer.join(own))));
+            let may_nest = outer.is_some_and(|outer| {
+                ["modules", "worktrees"]
+                    .iter()
+                    .any(|own| folder.starts_with(outer.join(own)))
+            });
             let is_git = self.linked.as_deref() == Some(folder)
                 || is_git_folder(name, may_nest, &|own| folder.join(own).exists());
             if is_git && !folder.is_file() {
@@ -138,11 +161,17 @@ impl Change {
     /// Its git folder, or the one that holds that as a worktree's or a submodule's.
     pub(super) fn outer_git_folder(&self) -> Option<&Path> {
         let own = self.git_folder()?;
-        let named = own.ancestors().filter(|folder| folder.ends_with(".git")).last();
+        let named = own
+            .ancestors()
+            .filter(|folder| folder.ends_with(".git"))
+            .last();
         named.or(common_folder(own)).or(Some(own))
     }
 }
 
 fn inside(path: &Path, depth: u8) -> &Path {
-    path.ancestors().nth(depth.into()).and_then(|git| path.strip_prefix(git).ok()).unwrap_or(path)
+    path.ancestors()
+        .nth(depth.into())
+        .and_then(|git| path.strip_prefix(git).ok())
+        .unwrap_or(path)
 }

@@ -23,14 +23,20 @@ pub(crate) fn read(store: &Store, files: &Files, git: &Path) -> BTreeMap<PathBuf
         }
     }
     for (path, node) in below(files, &git.join("refs")).filter(|(_, node)| node.size().is_some()) {
-        refs.extend(path.strip_prefix(git).map(|name| (name.into(), store.text(Some(node)).trim_end().into())));
+        refs.extend(
+            path.strip_prefix(git)
+                .map(|name| (name.into(), store.text(Some(node)).trim_end().into())),
+        );
     }
     refs
 }
 
 /// A command may have written the list, and a name becomes a path.
 fn is_name(name: &str) -> bool {
-    name.starts_with("refs/") && name.split('/').all(|part| !part.is_empty() && !part.starts_with('.'))
+    name.starts_with("refs/")
+        && name
+            .split('/')
+            .all(|part| !part.is_empty() && !part.starts_with('.'))
 }
 
 /// Sets each ref, or removes it, where refs are files.
@@ -43,7 +49,10 @@ pub(crate) fn write(
     let file = |text: &str, depth: usize| store.put_file(text.as_bytes(), depth.try_into().ok());
     for (name, value) in refs {
         match value {
-            Some(value) => files.insert(git.join(name), file(&format!("{value}\n"), name.iter().count())?),
+            Some(value) => files.insert(
+                git.join(name),
+                file(&format!("{value}\n"), name.iter().count())?,
+            ),
             None => files.remove(&git.join(name)),
         };
     }
@@ -63,14 +72,26 @@ pub(crate) fn write(
 }
 
 pub(crate) fn head(store: &Store, files: &Files, git: &Path) -> String {
-    let in_table = Reftable::read(store, files, git).and_then(|table| table.values().remove(Path::new("HEAD")));
+    let in_table = Reftable::read(store, files, git)
+        .and_then(|table| table.values().remove(Path::new("HEAD")));
     in_table.unwrap_or_else(|| store.text(files.get(&git.join("HEAD"))).trim_end().into())
 }
 
 /// The branch of each worktree, with that worktree's git folder.
-pub(crate) fn checked_out(store: &Store, files: &Files, git: &Path) -> BTreeSet<(PathBuf, PathBuf)> {
+pub(crate) fn checked_out(
+    store: &Store,
+    files: &Files,
+    git: &Path,
+) -> BTreeSet<(PathBuf, PathBuf)> {
     let worktrees = git.join("worktrees");
-    let linked = below(files, &worktrees).map(|(path, _)| &**path).filter(|path| path.parent() == Some(&worktrees));
-    let branch = |own: &Path| Some((head(store, files, own).strip_prefix("ref: ")?.into(), own.into()));
+    let linked = below(files, &worktrees)
+        .map(|(path, _)| &**path)
+        .filter(|path| path.parent() == Some(&worktrees));
+    let branch = |own: &Path| {
+        Some((
+            head(store, files, own).strip_prefix("ref: ")?.into(),
+            own.into(),
+        ))
+    };
     linked.chain([git]).filter_map(branch).collect()
 }

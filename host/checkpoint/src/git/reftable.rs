@@ -24,7 +24,8 @@ fn log_key(name: &Path, update: u64) -> Vec<u8> {
 }
 
 fn is_of_stash(key: &[u8]) -> bool {
-    key.strip_prefix(STASH.as_bytes()).is_some_and(|rest| rest.starts_with(&[0]))
+    key.strip_prefix(STASH.as_bytes())
+        .is_some_and(|rest| rest.starts_with(&[0]))
 }
 
 impl Reftable {
@@ -46,17 +47,36 @@ impl Reftable {
     /// Each as a loose file would spell it.
     pub fn values(&self) -> BTreeMap<PathBuf, String> {
         let spell = |(kind, bytes): &(u8, Vec<u8>)| match *kind {
-            SYMBOLIC => format!("ref: {}", String::from_utf8_lossy(table::target_of(bytes).unwrap_or_default())),
+            SYMBOLIC => format!(
+                "ref: {}",
+                String::from_utf8_lossy(table::target_of(bytes).unwrap_or_default())
+            ),
             _ => hex::encode(bytes.get(..self.0.id_bytes()).unwrap_or_default()),
         };
-        self.0.refs.iter().map(|(name, record)| (OsStr::from_bytes(name).into(), spell(record))).collect()
+        self.0
+            .refs
+            .iter()
+            .map(|(name, record)| (OsStr::from_bytes(name).into(), spell(record)))
+            .collect()
     }
 
     /// Gives these refs the values that they have in `old`, and the logs what they lost between `old` and `new`.
-    pub fn revert<'a>(&self, names: impl Iterator<Item = &'a PathBuf>, old: &Self, new: &Self) -> Addition {
+    pub fn revert<'a>(
+        &self,
+        names: impl Iterator<Item = &'a PathBuf>,
+        old: &Self,
+        new: &Self,
+    ) -> Addition {
         let mut table = self.next_table();
         for name in names.map(|name| name.as_os_str().as_bytes()) {
-            table.refs.insert(name.into(), old.0.refs.get(name).cloned().unwrap_or((DELETED, Vec::new())));
+            table.refs.insert(
+                name.into(),
+                old.0
+                    .refs
+                    .get(name)
+                    .cloned()
+                    .unwrap_or((DELETED, Vec::new())),
+            );
         }
         let resets_stash = table.refs.contains_key(STASH.as_bytes());
         for (key, entry) in &old.0.logs {
@@ -65,10 +85,14 @@ impl Reftable {
                 table.logs.insert(key.clone(), entry.clone());
             }
         }
-        let is_unlisted = |key: &Vec<u8>| resets_stash && is_of_stash(key) && !old.0.logs.contains_key(key);
+        let is_unlisted =
+            |key: &Vec<u8>| resets_stash && is_of_stash(key) && !old.0.logs.contains_key(key);
         for (key, entry) in self.0.logs.iter().filter(|(key, _)| is_unlisted(key)) {
             table.logs.insert(key.clone(), (DELETED, Vec::new()));
-            table.logs.insert([UNDONE.as_bytes(), &key[STASH.len()..]].concat(), entry.clone());
+            table.logs.insert(
+                [UNDONE.as_bytes(), &key[STASH.len()..]].concat(),
+                entry.clone(),
+            );
         }
         Addition(table)
     }
@@ -77,13 +101,23 @@ impl Reftable {
     pub fn log_moves(&self, values: &BTreeMap<PathBuf, String>) -> Addition {
         let (mut table, length) = (self.next_table(), self.0.id_bytes());
         for (name, value) in values {
-            let newest = self.0.logs.range(log_key(name, u64::MAX)..=log_key(name, 0)).next();
+            let newest = self
+                .0
+                .logs
+                .range(log_key(name, u64::MAX)..=log_key(name, 0))
+                .next();
             let from = newest.and_then(|(_, (_, entry))| entry.get(length..2 * length));
-            if let Some((from, to)) = from.zip(hex::decode(value).ok()).filter(|(from, to)| from != to) {
-                let [author, address, message] = [AUTHOR, "", MESSAGE].map(|text| table::text(text.as_bytes()));
+            if let Some((from, to)) = from
+                .zip(hex::decode(value).ok())
+                .filter(|(from, to)| from != to)
+            {
+                let [author, address, message] =
+                    [AUTHOR, "", MESSAGE].map(|text| table::text(text.as_bytes()));
                 let seconds = table::varint((Time::of_system().as_millis() / 1_000) as usize);
                 let entry = [from, &to, &author, &address, &seconds, &[0, 0], &message].concat();
-                table.logs.insert(log_key(name, table.last_update), (PLAIN, entry));
+                table
+                    .logs
+                    .insert(log_key(name, table.last_update), (PLAIN, entry));
             }
         }
         Addition(table)
@@ -91,7 +125,12 @@ impl Reftable {
 
     fn next_table(&self) -> Table {
         let last_update = self.0.last_update.saturating_add(1);
-        Table { hash: self.0.hash, last_update, refs: Records::new(), logs: Records::new() }
+        Table {
+            hash: self.0.hash,
+            last_update,
+            refs: Records::new(),
+            logs: Records::new(),
+        }
     }
 }
 
@@ -104,9 +143,16 @@ impl Addition {
         if table.refs.is_empty() && table.logs.is_empty() {
             return Ok(());
         }
-        let name = format!("0x{0:012x}-0x{0:012x}-{1:08x}.ref", table.last_update, fastrand::u32(..));
+        let name = format!(
+            "0x{0:012x}-0x{0:012x}-{1:08x}.ref",
+            table.last_update,
+            fastrand::u32(..)
+        );
         let list = store.text(files.get(&git.join(LIST))) + &name + "\n";
-        files.insert(git.join("reftable").join(name), store.put_file(&table.to_bytes()?, Some(2))?);
+        files.insert(
+            git.join("reftable").join(name),
+            store.put_file(&table.to_bytes()?, Some(2))?,
+        );
         files.insert(git.join(LIST), store.put_file(list.as_bytes(), Some(2))?);
         Ok(())
     }

@@ -59,14 +59,18 @@ impl Table {
         let version = header.number(1)?;
         // The size of a block, and the first update.
         header.take(11)?;
-        let mut table = Self { last_update: header.number(8)?, ..Self::default() };
+        let mut table = Self {
+            last_update: header.number(8)?,
+            ..Self::default()
+        };
         match version {
             1 => {}
             2 => table.hash = Some(header.take(4)?.try_into().ok()?),
             _ => return None,
         }
         let header_length = bytes.len() - header.0.len();
-        let (body, footer) = bytes.split_at_checked(bytes.len().checked_sub(header_length + FOOTER_TAIL)?)?;
+        let (body, footer) =
+            bytes.split_at_checked(bytes.len().checked_sub(header_length + FOOTER_TAIL)?)?;
         let (covered, checksum) = footer.split_last_chunk()?;
         (crc(covered) == *checksum).then_some(())?;
 
@@ -77,13 +81,18 @@ impl Table {
             if is_padding {
                 continue;
             }
-            let length = usize::try_from(rest.number(3)?).ok()?.checked_sub(counted)?;
+            let length = usize::try_from(rest.number(3)?)
+                .ok()?
+                .checked_sub(counted)?;
             counted = 4;
             match kind {
                 REFS => table.read_block(REFS, rest.take(length)?)?,
                 LOGS => {
                     let mut block = Vec::new();
-                    ZlibDecoder::new(&mut rest.0).take(length as u64 + 1).read_to_end(&mut block).ok()?;
+                    ZlibDecoder::new(&mut rest.0)
+                        .take(length as u64 + 1)
+                        .read_to_end(&mut block)
+                        .ok()?;
                     table.read_block(LOGS, &block)?;
                 }
                 _ => drop(rest.take(length)?),
@@ -94,7 +103,9 @@ impl Table {
 
     fn read_block(&mut self, block_kind: u8, block: &[u8]) -> Option<()> {
         let (block, restarts) = block.split_last_chunk()?;
-        let end = block.len().checked_sub(3 * usize::from(u16::from_be_bytes(*restarts)))?;
+        let end = block
+            .len()
+            .checked_sub(3 * usize::from(u16::from_be_bytes(*restarts)))?;
         let (mut rest, mut key) = (Cursor(&block[..end]), Vec::new());
         while !rest.0.is_empty() {
             key.truncate(rest.varint()?);
@@ -106,8 +117,15 @@ impl Table {
             }
             let (kind, start) = (length_and_type as u8 & 7, rest.0);
             self.skip_value(block_kind, kind, &mut rest)?;
-            let records = if block_kind == REFS { &mut self.refs } else { &mut self.logs };
-            records.insert(key.clone(), (kind, start[..start.len() - rest.0.len()].into()));
+            let records = if block_kind == REFS {
+                &mut self.refs
+            } else {
+                &mut self.logs
+            };
+            records.insert(
+                key.clone(),
+                (kind, start[..start.len() - rest.0.len()].into()),
+            );
         }
         Some(())
     }
@@ -135,7 +153,10 @@ impl Table {
 
     /// As a table of one update, with one block of each kind.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let (version, update) = (if self.hash.is_some() { 2 } else { 1 }, self.last_update.to_be_bytes());
+        let (version, update) = (
+            if self.hash.is_some() { 2 } else { 1 },
+            self.last_update.to_be_bytes(),
+        );
         let hash = self.hash.as_ref().map_or(&[][..], |hash| hash);
         let header = [&b"REFT"[..], &[version, 0, 0, 0], &update, &update, hash].concat();
         let (mut file, mut counted, mut log_position) = (header.clone(), header.len() + 4, 0);
@@ -146,11 +167,23 @@ impl Table {
             let mut block = Vec::new();
             for (key, (kind, value)) in records {
                 let update: &[u8] = if block_kind == REFS { &[0] } else { &[] };
-                block.extend([&[0][..], &varint(key.len() << 3 | usize::from(*kind)), key, update, value].concat());
+                block.extend(
+                    [
+                        &[0][..],
+                        &varint(key.len() << 3 | usize::from(*kind)),
+                        key,
+                        update,
+                        value,
+                    ]
+                    .concat(),
+                );
             }
             // The only place at which a search can start.
             block.extend([&three_bytes(counted)[..], &1_u16.to_be_bytes()].concat());
-            ensure!(counted + block.len() < MAX_BLOCK_BYTES, "too many refs have changed for one reftable");
+            ensure!(
+                counted + block.len() < MAX_BLOCK_BYTES,
+                "too many refs have changed for one reftable"
+            );
             if block_kind == LOGS && counted == 4 {
                 log_position = file.len() as u64;
             }

@@ -28,10 +28,19 @@ pub(crate) struct OtherWorktrees(Vec<PathBuf>);
 impl OtherWorktrees {
     pub fn find(store: &Store, files: &Files, project: &Path) -> Self {
         let mut others = Vec::new();
-        for (link, _) in files.iter().filter(|(path, node)| node.git_depth == Some(1) && path.ends_with("commondir")) {
-            let [_, own, _, common, ..] = link.ancestors().collect::<Vec<_>>()[..] else { continue };
+        for (link, _) in files
+            .iter()
+            .filter(|(path, node)| node.git_depth == Some(1) && path.ends_with("commondir"))
+        {
+            let [_, own, _, common, ..] = link.ancestors().collect::<Vec<_>>()[..] else {
+                continue;
+            };
             let pointer = own.join(store.text(files.get(&own.join("gitdir"))).trim_end());
-            if !pointer.canonicalize().unwrap_or(pointer).starts_with(project) {
+            if !pointer
+                .canonicalize()
+                .unwrap_or(pointer)
+                .starts_with(project)
+            {
                 others.push(own.to_owned());
             }
             if !common.starts_with(project) {
@@ -47,14 +56,20 @@ impl OtherWorktrees {
 
     /// Whether any of them uses the refs of this git folder.
     pub fn share(&self, git: &Path) -> bool {
-        self.0.iter().any(|other| other == git || common_folder(other) == Some(git))
+        self.0
+            .iter()
+            .any(|other| other == git || common_folder(other) == Some(git))
     }
 
     pub fn own(&self, change: &Change) -> bool {
-        let Some(git) = change.git_folder() else { return false };
+        let Some(git) = change.git_folder() else {
+            return false;
+        };
         let inside = change.path.strip_prefix(git).unwrap_or(&change.path);
-        let is_shared = inside != Path::new("logs/HEAD") && SHARED.iter().any(|name| inside.starts_with(name));
+        let is_shared =
+            inside != Path::new("logs/HEAD") && SHARED.iter().any(|name| inside.starts_with(name));
         let is_linked = common_folder(git).is_some();
-        (self.has(git) && (is_linked || !is_shared)) || (self.share(git) && inside.starts_with("logs/refs"))
+        (self.has(git) && (is_linked || !is_shared))
+            || (self.share(git) && inside.starts_with("logs/refs"))
     }
 }

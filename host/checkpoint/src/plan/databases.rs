@@ -10,25 +10,46 @@ use crate::tree::{Change, Files, is_same, is_still};
 
 impl Plan<'_> {
     /// The main file of the database that a change is about, if that has other files at any time.
-    pub(super) fn database_of<'c>(&self, change: &'c Change, stretch: &Stretch) -> Option<&'c Path> {
-        let (main, states) = (database::main_file(&change.path), [&stretch.before, &stretch.after, &self.wanted]);
+    pub(super) fn database_of<'c>(
+        &self,
+        change: &'c Change,
+        stretch: &Stretch,
+    ) -> Option<&'c Path> {
+        let (main, states) = (
+            database::main_file(&change.path),
+            [&stretch.before, &stretch.after, &self.wanted],
+        );
         let files = database::files(main);
         let nodes = |path: &PathBuf| states.map(|files| files.get(path));
         let has_others = files[1..].iter().flat_map(nodes).any(|node| node.is_some());
-        let has_folder = files.iter().flat_map(nodes).flatten().any(|node| node.listing().is_some());
-        let is_database = || nodes(&files[0]).into_iter().flatten().any(|node| database::could_be(self.store, node));
+        let has_folder = files
+            .iter()
+            .flat_map(nodes)
+            .flatten()
+            .any(|node| node.listing().is_some());
+        let is_database = || {
+            nodes(&files[0])
+                .into_iter()
+                .flatten()
+                .any(|node| database::could_be(self.store, node))
+        };
         (has_others && !has_folder && is_database()).then_some(main)
     }
 
     pub(super) fn revert_database(&mut self, main: &Path, Stretch { before, after, .. }: &Stretch) {
         let files = database::files(main);
         let differ = |a: &Files, b: &Files| {
-            files.iter().any(|path| !database::is_index(path) && !is_same(a.get(path), b.get(path)))
+            files
+                .iter()
+                .any(|path| !database::is_index(path) && !is_same(a.get(path), b.get(path)))
         };
         if !differ(before, after) || !differ(before, &self.wanted) {
             return;
         }
-        if let Some(why) = files.iter().find_map(|path| self.why_not(path, before.get(path)?)) {
+        if let Some(why) = files
+            .iter()
+            .find_map(|path| self.why_not(path, before.get(path)?))
+        {
             self.left.insert((main.into(), why.into()));
             return;
         }
@@ -36,10 +57,13 @@ impl Plan<'_> {
         if self.mode != Mode::Preview && is_being_written(main) == Some(true) {
             self.in_use.insert(main.into());
         }
-        let is_untouched =
-            files.iter().all(|path| database::is_index(path) || is_still(self.wanted.get(path), after.get(path)));
+        let is_untouched = files.iter().all(|path| {
+            database::is_index(path) || is_still(self.wanted.get(path), after.get(path))
+        });
         if is_untouched || self.overrides(main) {
-            files.iter().for_each(|path| self.set(path, before.get(path)));
+            files
+                .iter()
+                .for_each(|path| self.set(path, before.get(path)));
         }
     }
 }

@@ -21,7 +21,8 @@ impl Plan<'_> {
             } else if let Some(folder) = self.now.get(path).filter(|now| is_folder(Some(now))) {
                 self.wanted.insert(path.clone(), folder.clone());
                 if folder.git_depth.is_none() {
-                    self.left.retain(|(inner, why)| !(inner.starts_with(path) && why == IN_USE));
+                    self.left
+                        .retain(|(inner, why)| !(inner.starts_with(path) && why == IN_USE));
                     self.left.insert((path.clone(), IN_USE.into()));
                 }
             }
@@ -34,7 +35,11 @@ impl Plan<'_> {
     }
 
     fn provide_folders_above(&mut self, path: &Path) {
-        let folders: Vec<_> = path.ancestors().skip(1).filter(|folder| folder.parent().is_some()).collect();
+        let folders: Vec<_> = path
+            .ancestors()
+            .skip(1)
+            .filter(|folder| folder.parent().is_some())
+            .collect();
         for folder in folders.into_iter().rev() {
             if is_folder(self.wanted.get(folder)) {
                 continue;
@@ -43,7 +48,8 @@ impl Plan<'_> {
                 return self.remove_below(folder);
             }
             let old = self.now.get(folder).filter(|node| node.listing().is_some());
-            self.wanted.insert(folder.into(), old.cloned().unwrap_or(Node::folder(0o755)));
+            self.wanted
+                .insert(folder.into(), old.cloned().unwrap_or(Node::folder(0o755)));
         }
     }
 }

@@ -35,19 +35,34 @@ impl Plan<'_> {
                 self.doubt(change);
             }
         }
-        let Episode { context, mut changes, is_announced, .. } = episode;
+        let Episode {
+            context,
+            mut changes,
+            is_announced,
+            ..
+        } = episode;
         changes.sort_by(|a, b| a.path.cmp(&b.path));
         let mut before = self.store.files(&context)?;
-        changes.iter().for_each(|change| put(&mut before, &change.path, change.before.as_ref()));
+        changes
+            .iter()
+            .for_each(|change| put(&mut before, &change.path, change.before.as_ref()));
         let mut stretch = Stretch::new(before, changes, is_announced);
         stretch.after.extend(tables);
         self.revert(&stretch)
     }
 
-    fn doubt(&mut self, change @ Change { path, before, after }: &Change) {
+    fn doubt(
+        &mut self,
+        change @ Change {
+            path,
+            before,
+            after,
+        }: &Change,
+    ) {
         let is_cache = [before, after].into_iter().flatten().any(Node::is_cache);
         let is_harmless = is_cache || change.part().is_some_and(GitPart::never_conflicts);
-        let is_as_before = |state: Option<&Node>| self.is_alike(path, change.part(), before.as_ref(), state);
+        let is_as_before =
+            |state: Option<&Node>| self.is_alike(path, change.part(), before.as_ref(), state);
         if !is_harmless && !is_as_before(after.as_ref()) && !is_as_before(self.wanted.get(path)) {
             self.doubts.insert(path.clone());
         }
@@ -58,13 +73,19 @@ impl Plan<'_> {
         let is_by_value = |change: &Change| {
             let is_file = !is_folder(change.before.as_ref()) && !is_folder(change.after.as_ref());
             let is_ref = matches!(change.part(), Some(GitPart::Ref | GitPart::RefTable));
-            is_file && is_ref && change.git_folder().is_some_and(|git| by_value.contains(git))
+            is_file
+                && is_ref
+                && change
+                    .git_folder()
+                    .is_some_and(|git| by_value.contains(git))
         };
         let mut done_whole: Option<&Path> = None;
         let mut databases = BTreeSet::new();
         for change in &stretch.changes {
             self.touched.insert(change.path.clone());
-            if done_whole.is_some_and(|folder| change.path.starts_with(folder)) || is_by_value(change) {
+            if done_whole.is_some_and(|folder| change.path.starts_with(folder))
+                || is_by_value(change)
+            {
                 continue;
             }
             if self.is_only_copy(change) {
@@ -78,9 +99,14 @@ impl Plan<'_> {
                 self.revert_one(change, stretch);
             }
         }
-        databases.into_iter().for_each(|main| self.revert_database(main, stretch));
+        databases
+            .into_iter()
+            .for_each(|main| self.revert_database(main, stretch));
         // A worktree's `HEAD` comes before the branches that it may keep in use.
-        by_value.iter().rev().try_for_each(|git| self.revert_refs(git, stretch))?;
+        by_value
+            .iter()
+            .rev()
+            .try_for_each(|git| self.revert_refs(git, stretch))?;
         self.provide_objects(stretch);
         Ok(())
     }
@@ -89,36 +115,66 @@ impl Plan<'_> {
     pub fn note_unstored<'c>(&mut self, changes: impl Iterator<Item = &'c Change>) {
         let vanished = changes.filter(|change| change.after.is_none());
         let unstored = vanished.filter_map(|change| {
-            let node =
-                change.before.as_ref().filter(|node| node.why_not_stored().is_some_and(|why| why != Reason::Cache))?;
+            let node = change.before.as_ref().filter(|node| {
+                node.why_not_stored()
+                    .is_some_and(|why| why != Reason::Cache)
+            })?;
             Some((node.identity, change.path.clone()))
         });
         self.unstored = unstored.collect::<HashMap<u64, PathBuf>>();
     }
 
     fn is_only_copy(&mut self, change: &Change) -> bool {
-        let Some(old) = change.after.as_ref().and_then(|node| self.unstored.get(&node.identity)) else { return false };
+        let Some(old) = change
+            .after
+            .as_ref()
+            .and_then(|node| self.unstored.get(&node.identity))
+        else {
+            return false;
+        };
         let name = old.file_name().unwrap_or_default().display();
-        self.left.insert((change.path.clone(), format!("the only copy of what was {name}")));
+        self.left.insert((
+            change.path.clone(),
+            format!("the only copy of what was {name}"),
+        ));
         true
     }
 
     /// Goes on with steps of which some have been taken.
     pub fn finish(&mut self, steps: &[Change]) {
-        let is_changed = |Change { path, before, after }: &&Change| {
+        let is_changed = |Change {
+                              path,
+                              before,
+                              after,
+                          }: &&Change| {
             let (before, after, current) = (before.as_ref(), after.as_ref(), self.now.get(path));
             // One kind of file gives way to another in two steps, and a folder gets its mode last.
             let is_halfway = match current {
-                None => is_folder(before) != is_folder(after) || before.and_then(Node::why_not_stored).is_some(),
+                None => {
+                    is_folder(before) != is_folder(after)
+                        || before.and_then(Node::why_not_stored).is_some()
+                }
                 Some(_) => is_folder(current) && (is_folder(before) || is_folder(after)),
             };
             !is_halfway && !is_same(current, before) && !is_still(current, after)
         };
-        let changed: BTreeSet<_> =
-            steps.iter().filter(is_changed).map(|step| database::main_file(&step.path)).collect();
-        self.left.extend(changed.iter().map(|path| (path.into(), "changed since".into())));
-        for Change { path, before, after } in
-            steps.iter().filter(|step| !changed.contains(database::main_file(&step.path)))
+        let changed: BTreeSet<_> = steps
+            .iter()
+            .filter(is_changed)
+            .map(|step| database::main_file(&step.path))
+            .collect();
+        self.left.extend(
+            changed
+                .iter()
+                .map(|path| (path.into(), "changed since".into())),
+        );
+        for Change {
+            path,
+            before,
+            after,
+        } in steps
+            .iter()
+            .filter(|step| !changed.contains(database::main_file(&step.path)))
         {
             let current = self.now.get(path);
             if is_same(current, before.as_ref()) || !is_still(current, after.as_ref()) {
@@ -136,12 +192,29 @@ impl Plan<'_> {
         Ok(())
     }
 
-    fn revert_one(&mut self, change @ Change { path, before, after }: &Change, stretch: &Stretch) {
-        let (before, after, current, part) = (before.as_ref(), after.as_ref(), self.wanted.get(path), change.part());
+    fn revert_one(
+        &mut self,
+        change @ Change {
+            path,
+            before,
+            after,
+        }: &Change,
+        stretch: &Stretch,
+    ) {
+        let (before, after, current, part) = (
+            before.as_ref(),
+            after.as_ref(),
+            self.wanted.get(path),
+            change.part(),
+        );
         let is_object = part == Some(GitPart::Object);
         let may_be_theirs = !stretch.is_announced && self.others.own(change) && current.is_some();
         let is_alike = |a, b| self.is_alike(path, part, a, b);
-        if (is_object && before.is_none()) || may_be_theirs || is_alike(before, after) || is_alike(current, before) {
+        if (is_object && before.is_none())
+            || may_be_theirs
+            || is_alike(before, after)
+            || is_alike(current, before)
+        {
             return;
         }
         if let Some(reason) = before.or(after).and_then(Node::left_out) {
@@ -157,9 +230,11 @@ impl Plan<'_> {
             || (is_folder(current) && is_folder(after))
             || current.zip(after).is_some_and(is_as_locked);
         // A folder's mode is not worth a conflict, and a folder that has gone since needs none.
-        let is_moot = is_folder(before) && (is_folder(current) || (current.is_none() && is_folder(after)));
+        let is_moot =
+            is_folder(before) && (is_folder(current) || (current.is_none() && is_folder(after)));
         if !is_untouched && self.is_in_changed_cache(path) {
-            self.left.insert((path.clone(), "in a cache that has changed since".into()));
+            self.left
+                .insert((path.clone(), "in a cache that has changed since".into()));
         } else if is_untouched
             || is_object
             || (!is_moot && !part.is_some_and(GitPart::never_conflicts) && self.overrides(path))

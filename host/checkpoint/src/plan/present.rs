@@ -10,9 +10,15 @@ use crate::tree::{Change, Files, Node, is_folder};
 use crate::{database, disk};
 
 /// The changed paths, the folders above them, and whatever belongs with them or is in their way.
-pub(crate) fn present<'a>(reader: Reader, changes: impl Iterator<Item = &'a Change>) -> Result<Files> {
+pub(crate) fn present<'a>(
+    reader: Reader,
+    changes: impl Iterator<Item = &'a Change>,
+) -> Result<Files> {
     let mut changes: Vec<_> = changes.collect();
-    let repositories: BTreeSet<_> = changes.iter().filter_map(|change| change.outer_git_folder()).collect();
+    let repositories: BTreeSet<_> = changes
+        .iter()
+        .filter_map(|change| change.outer_git_folder())
+        .collect();
     let mut now = Files::new();
     for git in &repositories {
         if let Some(root) = reader.snapshot(git, Some(0), Need::Compare)?.root {
@@ -23,7 +29,11 @@ pub(crate) fn present<'a>(reader: Reader, changes: impl Iterator<Item = &'a Chan
     let mut seen = BTreeSet::new();
     let mut look = |now: &mut Files, path: &Path, last: Option<&Node>| {
         if !now.contains_key(path) && seen.insert(path.to_owned()) {
-            now.extend(reader.look(path, None, Need::Compare, last)?.map(|node| (path.into(), node)));
+            now.extend(
+                reader
+                    .look(path, None, Need::Compare, last)?
+                    .map(|node| (path.into(), node)),
+            );
         }
         anyhow::Ok(())
     };
@@ -39,11 +49,21 @@ pub(crate) fn present<'a>(reader: Reader, changes: impl Iterator<Item = &'a Chan
         // Any entry keeps a folder from being removed. One that must give way to a file goes with all that it holds.
         let mut folders = vec![path.clone()];
         while let Some(folder) = folders.pop().filter(|_| !is_folder(before.as_ref())) {
-            let entries = if is_folder(now.get(&folder)) { disk::entries(&folder) } else { Vec::new() };
-            entries.iter().try_for_each(|inner| look(&mut now, inner, None))?;
+            let entries = if is_folder(now.get(&folder)) {
+                disk::entries(&folder)
+            } else {
+                Vec::new()
+            };
+            entries
+                .iter()
+                .try_for_each(|inner| look(&mut now, inner, None))?;
             folders.extend(entries.into_iter().filter(|_| before.is_some()));
         }
-        for folder in path.ancestors().skip(1).filter(|folder| folder.parent().is_some()) {
+        for folder in path
+            .ancestors()
+            .skip(1)
+            .filter(|folder| folder.parent().is_some())
+        {
             look(&mut now, folder, None)?;
             // A file tool's change is recorded in a cache too.
             if let Some(cache) = now.get_mut(folder).filter(|node| node.is_cache()) {

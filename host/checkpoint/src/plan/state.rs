@@ -30,9 +30,16 @@ pub(crate) struct Stretch {
 impl Stretch {
     pub fn new(before: Files, mut changes: Vec<Change>, is_announced: bool) -> Self {
         let mut after = before.clone();
-        changes.iter().for_each(|change| put(&mut after, &change.path, change.after.as_ref()));
+        changes
+            .iter()
+            .for_each(|change| put(&mut after, &change.path, change.after.as_ref()));
         changes.retain(|change| !is_same(change.before.as_ref(), change.after.as_ref()));
-        Self { before, after, changes, is_announced }
+        Self {
+            before,
+            after,
+            changes,
+            is_announced,
+        }
     }
 }
 
@@ -99,8 +106,13 @@ impl<'a> Plan<'a> {
         if node.git_depth == Some(1) && path.ends_with("commondir") && !is_of_worktree {
             return Some("a file that could make your git run code");
         }
-        let needs_only_mode = self.now.get(path).is_some_and(|now| has_same_contents(now, node));
-        node.why_not_stored().filter(|_| !needs_only_mode).map(|reason| reason.explain())
+        let needs_only_mode = self
+            .now
+            .get(path)
+            .is_some_and(|now| has_same_contents(now, node));
+        node.why_not_stored()
+            .filter(|_| !needs_only_mode)
+            .map(|reason| reason.explain())
     }
 
     /// Notes a conflict, and says whether the later change gives way.
@@ -110,23 +122,44 @@ impl<'a> Plan<'a> {
     }
 
     /// Whether two states of a path mean the same.
-    pub(super) fn is_alike(&self, path: &Path, part: Option<GitPart>, a: Option<&Node>, b: Option<&Node>) -> bool {
-        let Some((a, b)) = a.zip(b).filter(|_| !is_same(a, b)) else { return is_same(a, b) };
+    pub(super) fn is_alike(
+        &self,
+        path: &Path,
+        part: Option<GitPart>,
+        a: Option<&Node>,
+        b: Option<&Node>,
+    ) -> bool {
+        let Some((a, b)) = a.zip(b).filter(|_| !is_same(a, b)) else {
+            return is_same(a, b);
+        };
         match part {
             Some(GitPart::Index) => {
-                let beside = |name: &str| self.store.contents(self.wanted.get(&path.with_file_name(name))?).ok();
-                index::stages_the_same(&self.store.bytes(Some(a)), &self.store.bytes(Some(b)), beside)
+                let beside = |name: &str| {
+                    self.store
+                        .contents(self.wanted.get(&path.with_file_name(name))?)
+                        .ok()
+                };
+                index::stages_the_same(
+                    &self.store.bytes(Some(a)),
+                    &self.store.bytes(Some(b)),
+                    beside,
+                )
             }
             // Git sets the time of an object that it meets again.
             Some(GitPart::Object) => {
-                [a, b].iter().any(|node| matches!(node.kind, Kind::Large { .. })) && a.size() == b.size()
+                [a, b]
+                    .iter()
+                    .any(|node| matches!(node.kind, Kind::Large { .. }))
+                    && a.size() == b.size()
             }
             _ => false,
         }
     }
 
     pub(super) fn remove_below(&mut self, folder: &Path) {
-        let paths: Vec<_> = below(&self.wanted, folder).map(|(path, _)| path.clone()).collect();
+        let paths: Vec<_> = below(&self.wanted, folder)
+            .map(|(path, _)| path.clone())
+            .collect();
         for path in paths {
             self.wanted.remove(&path);
         }

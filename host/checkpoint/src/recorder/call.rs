@@ -32,7 +32,13 @@ impl CallJournal {
     /// It does not block.
     pub fn new(recorder: Arc<Recorder>, cancelled: CancellationToken) -> Self {
         let call = recorder.calls.fetch_add(1, Relaxed);
-        Self { recorder, call, cancelled, is_used: false.into(), links: Mutex::default() }
+        Self {
+            recorder,
+            call,
+            cancelled,
+            is_used: false.into(),
+            links: Mutex::default(),
+        }
     }
 
     /// Whether it must be [ended](Self::end). It does not block.
@@ -43,8 +49,12 @@ impl CallJournal {
     /// Notes what the call has left.
     pub fn end(&self) {
         let mut state = lock(&self.recorder.state);
-        let (units, windows) = (state.rows.units.release(self.call), state.rows.windows.release(self.call));
-        self.recorder.close(&mut state, &units, &windows, CLOSING_PATIENCE);
+        let (units, windows) = (
+            state.rows.units.release(self.call),
+            state.rows.windows.release(self.call),
+        );
+        self.recorder
+            .close(&mut state, &units, &windows, CLOSING_PATIENCE);
         self.recorder.wake_closer();
     }
 
@@ -62,25 +72,46 @@ impl CallJournal {
         }
         self.recorder.wake_closer();
         // A server goes on when its call has ended.
-        let cancelled = if author.policy.server.is_some() { &self.recorder.ended } else { &self.cancelled };
-        message.write(rows, &Patience::until(cancelled), |reader, rows| work(reader, message, rows))
+        let cancelled = if author.policy.server.is_some() {
+            &self.recorder.ended
+        } else {
+            &self.cancelled
+        };
+        message.write(rows, &Patience::until(cancelled), |reader, rows| {
+            work(reader, message, rows)
+        })
     }
 
     /// Without a journal, only a change that can destroy nothing of the user's goes ahead.
-    fn judge_unrecorded(&self, touch: &Touch, author: Author, error: &anyhow::Error) -> Result<(), Irreversible> {
+    fn judge_unrecorded(
+        &self,
+        touch: &Touch,
+        author: Author,
+        error: &anyhow::Error,
+    ) -> Result<(), Irreversible> {
         if self.cancelled.is_cancelled() && author.policy.server.is_none() {
-            return Err(Irreversible { path: touch.paths()[1].into(), why: format!("{error:#}") });
+            return Err(Irreversible {
+                path: touch.paths()[1].into(),
+                why: format!("{error:#}"),
+            });
         }
         self.recorder.warn_of_no_journal(error);
         let made = &mut lock(&self.recorder.state).made_unrecorded;
-        for path in touch.paths().into_iter().filter(|path| author.covers(path) && !author.may_lose(path)) {
+        for path in touch
+            .paths()
+            .into_iter()
+            .filter(|path| author.covers(path) && !author.may_lose(path))
+        {
             if made.iter().any(|own| path.starts_with(own)) {
                 continue;
             }
             if path.symlink_metadata().is_err() {
                 made.push(path.into());
             } else if !matches!(touch, Touch::Create(_)) {
-                return Err(Irreversible { path: path.into(), why: format!("{error:#}") });
+                return Err(Irreversible {
+                    path: path.into(),
+                    why: format!("{error:#}"),
+                });
             }
         }
         Ok(())
@@ -101,25 +132,48 @@ impl CallJournal {
 
 impl Journal for CallJournal {
     fn record(&self, touch: &Touch, author: Author) -> Result<Option<PathBuf>, Irreversible> {
-        if self.recorder.ended.is_cancelled() || !touch.paths().into_iter().any(|path| author.covers(path)) {
+        if self.recorder.ended.is_cancelled()
+            || !touch.paths().into_iter().any(|path| author.covers(path))
+        {
             return Ok(None);
         }
         let recorded = self.write(author, |reader, message, rows| {
             let links = &mut *lock(&self.links);
-            let Targets { mut paths, cache, .. } = Targets::of(touch, reader, author, links);
+            let Targets {
+                mut paths, cache, ..
+            } = Targets::of(touch, reader, author, links);
             // Or a large file that the work has just left would seem to have been changed since.
             if let Touch::Retime(path) = touch
                 && rows.units.has(path)
             {
                 paths.push((path.clone(), Need::Compare));
             }
-            let (Author { is_command, is_swept, system_call, .. }, git) = (author, &self.recorder.git);
+            let (
+                Author {
+                    is_command,
+                    is_swept,
+                    system_call,
+                    ..
+                },
+                git,
+            ) = (author, &self.recorder.git);
             let (signature, may_hold) = (message.signature, author.policy.server.is_some());
-            let opening =
-                Opening { reader, signature, git, call: self.call, is_command, is_swept, may_hold, system_call };
+            let opening = Opening {
+                reader,
+                signature,
+                git,
+                call: self.call,
+                is_command,
+                is_swept,
+                may_hold,
+                system_call,
+            };
             for (path, need) in paths {
                 if !rows.units.open(opening, &path, need)? && !author.may_lose(&path) {
-                    return Ok(Err(Irreversible { why: message.why_not_kept(&path), path }));
+                    return Ok(Err(Irreversible {
+                        why: message.why_not_kept(&path),
+                        path,
+                    }));
                 }
             }
             if author.covers(touch.paths()[0]) {
@@ -131,8 +185,14 @@ impl Journal for CallJournal {
     }
 
     fn has_name_for(&self, real: &Path, author: Author) -> bool {
-        let Ok(stat) = disk::stat_real(real) else { return false };
-        let look = || self.write(author, |reader, _, _| Ok(Ok(reader.store.kept.is_live(&stat))));
+        let Ok(stat) = disk::stat_real(real) else {
+            return false;
+        };
+        let look = || {
+            self.write(author, |reader, _, _| {
+                Ok(Ok(reader.store.kept.is_live(&stat)))
+            })
+        };
         !self.recorder.ended.is_cancelled() && matches!(look(), Ok(Ok(true)))
     }
 
@@ -143,23 +203,38 @@ impl Journal for CallJournal {
         for folder in self.folders_of(author, is_confined) {
             let recorded = self.write(author, |reader, message, rows| {
                 let (git, signature) = (&self.recorder.git, message.signature);
-                let at_risk = rows.windows.open(reader, git, signature, self.call, &folder)?;
+                let at_risk = rows
+                    .windows
+                    .open(reader, git, signature, self.call, &folder)?;
                 rows.units.cut(reader, git, signature)?;
-                let refusal = |path: &PathBuf| Irreversible { path: path.clone(), why: message.why_not_kept(path) };
-                Ok(at_risk.iter().find(|path| !author.may_lose(path)).map(refusal).map_or(Ok(()), Err))
+                let refusal = |path: &PathBuf| Irreversible {
+                    path: path.clone(),
+                    why: message.why_not_kept(path),
+                };
+                Ok(at_risk
+                    .iter()
+                    .find(|path| !author.may_lose(path))
+                    .map(refusal)
+                    .map_or(Ok(()), Err))
             });
             let refusal = match recorded {
                 Ok(Ok(())) => continue,
                 Ok(Err(refusal)) => refusal,
                 Err(_) if author.may_lose(&folder) => continue,
-                Err(error) => Irreversible { path: folder, why: format!("{error:#}") },
+                Err(error) => Irreversible {
+                    path: folder,
+                    why: format!("{error:#}"),
+                },
             };
             // The user has chosen to let what is not confined do anything.
             if is_confined || self.cancelled.is_cancelled() {
                 return Err(refusal);
             }
             let Irreversible { path, why } = refusal;
-            self.recorder.warn(format!("an unconfined change to {} may not be undone, as {why}", path.display()));
+            self.recorder.warn(format!(
+                "an unconfined change to {} may not be undone, as {why}",
+                path.display()
+            ));
         }
         Ok(())
     }

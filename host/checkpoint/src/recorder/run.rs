@@ -63,7 +63,12 @@ pub(super) struct OpenRows {
 
 impl Recorder {
     /// `linked` is the project's git folder, if that lies outside it. It does not block.
-    pub fn new(checkpoints: Checkpoints, workspace: &Path, linked: Option<PathBuf>, events: EventSender) -> Arc<Self> {
+    pub fn new(
+        checkpoints: Checkpoints,
+        workspace: &Path,
+        linked: Option<PathBuf>,
+        events: EventSender,
+    ) -> Arc<Self> {
         let message = Err(anyhow!("no message has begun"));
         Arc::new(Self {
             checkpoints,
@@ -73,7 +78,11 @@ impl Recorder {
             ended: CancellationToken::new(),
             run: fastrand::i64(..),
             calls: AtomicU64::default(),
-            state: Mutex::new(State { message, rows: OpenRows::default(), made_unrecorded: Vec::new() }),
+            state: Mutex::new(State {
+                message,
+                rows: OpenRows::default(),
+                made_unrecorded: Vec::new(),
+            }),
             closer: OnceLock::new(),
         })
     }
@@ -92,16 +101,28 @@ impl Recorder {
         }
         state.message = message;
         state.made_unrecorded.clear();
-        state.message.as_ref().ok().map(|message| hex::encode(message.signature.work))
+        state
+            .message
+            .as_ref()
+            .ok()
+            .map(|message| hex::encode(message.signature.work))
     }
 
     fn open_message(self: &Arc<Self>, rows: &mut OpenRows, patience: &Patience) -> Result<Message> {
         remove_unused_stores(&self.checkpoints.folder);
         let store = self.checkpoints.open(patience)?;
-        let mut signature = Signature { run: self.run, ..Signature::default() };
+        let mut signature = Signature {
+            run: self.run,
+            ..Signature::default()
+        };
         getrandom::fill(&mut signature.work)?;
         let (budget, caches) = (Budget::new(&store), Caches::new(&store, &self.workspace)?);
-        let message = Message { store, signature, budget, caches };
+        let message = Message {
+            store,
+            signature,
+            budget,
+            caches,
+        };
         message.write(rows, patience, |reader, rows| {
             reader.store.keep(signature.work, false)?;
             reader.store.close_rows_of_the_dead()?;
@@ -111,8 +132,9 @@ impl Recorder {
         })?;
         if self.closer.get().is_none() {
             let recorder = Arc::downgrade(self);
-            let closer =
-                std::thread::Builder::new().name("journal".into()).spawn(move || close_when_quiet(&recorder))?;
+            let closer = std::thread::Builder::new()
+                .name("journal".into())
+                .spawn(move || close_when_quiet(&recorder))?;
             self.closer.get_or_init(|| closer.thread().clone());
         }
         Ok(message)
@@ -134,7 +156,13 @@ impl Recorder {
         windows: &[PathBuf],
         patience: Duration,
     ) {
-        let Some(message) = message.as_ref().ok().filter(|_| !units.is_empty() || !windows.is_empty()) else { return };
+        let Some(message) = message
+            .as_ref()
+            .ok()
+            .filter(|_| !units.is_empty() || !windows.is_empty())
+        else {
+            return;
+        };
         // A row that stays open is in doubt, and an undo says so.
         let _ = message.write(rows, &Patience::at_most(patience), |reader, rows| {
             rows.units.close(reader, &self.git, units)?;
@@ -151,7 +179,9 @@ impl Recorder {
     }
 
     pub(super) fn warn_of_no_journal(&self, error: &anyhow::Error) {
-        self.warn(format!("this work cannot be undone, and so may only make new files: {error:#}"));
+        self.warn(format!(
+            "this work cannot be undone, and so may only make new files: {error:#}"
+        ));
     }
 
     pub(super) fn warn(&self, warning: String) {
@@ -170,12 +200,18 @@ impl Drop for Recorder {
 fn close_when_quiet(recorder: &Weak<Recorder>) {
     loop {
         std::thread::sleep(QUIET);
-        let Some(own) = recorder.upgrade() else { return };
+        let Some(own) = recorder.upgrade() else {
+            return;
+        };
         let mut state = lock(&own.state);
         let (units, windows) = (state.rows.units.quiet(), state.rows.windows.unused());
         own.close(&mut state, &units, &windows, Duration::ZERO);
         let has_work = state.rows.units.has_open() || !state.rows.windows.unused().is_empty();
-        let sync = state.message.as_ref().ok().and_then(|message| message.store.syncer());
+        let sync = state
+            .message
+            .as_ref()
+            .ok()
+            .and_then(|message| message.store.syncer());
         drop(state);
         drop(own);
         let _ = sync.map(|sync| sync());
@@ -193,7 +229,12 @@ impl Message {
         patience: &Patience,
         work: impl FnOnce(Reader, &mut OpenRows) -> Result<T>,
     ) -> Result<T> {
-        let reader = Reader { store: &self.store, budget: &self.budget, caches: &self.caches, patience };
+        let reader = Reader {
+            store: &self.store,
+            budget: &self.budget,
+            caches: &self.caches,
+            patience,
+        };
         let mut has_begun = false;
         let committed = self.store.write(patience, || {
             has_begun = true;
@@ -209,6 +250,10 @@ impl Message {
     }
 
     pub fn why_not_kept(&self, path: &Path) -> String {
-        if open_real_file(path).is_err() { "it cannot be read".into() } else { self.budget.explain() }
+        if open_real_file(path).is_err() {
+            "it cannot be read".into()
+        } else {
+            self.budget.explain()
+        }
     }
 }

@@ -25,33 +25,56 @@ pub(super) struct Targets<'a> {
 }
 
 impl<'a> Targets<'a> {
-    pub fn of(touch: &Touch, reader: Reader<'a>, author: Author<'a>, links: &'a mut Option<HardLinks>) -> Self {
-        let mut targets = Self { reader, author, links, paths: Vec::new(), cache: None };
+    pub fn of(
+        touch: &Touch,
+        reader: Reader<'a>,
+        author: Author<'a>,
+        links: &'a mut Option<HardLinks>,
+    ) -> Self {
+        let mut targets = Self {
+            reader,
+            author,
+            links,
+            paths: Vec::new(),
+            cache: None,
+        };
         let [from, to] = touch.paths();
         if targets.is_recorded(from) && from != to {
             reader.caches.expect_change(from, false);
         }
         if targets.is_recorded(to) {
-            reader.caches.expect_change(to, !matches!(touch, Touch::Remove(_) | Touch::Chmod(_) | Touch::Retime(_)));
+            reader.caches.expect_change(
+                to,
+                !matches!(touch, Touch::Remove(_) | Touch::Chmod(_) | Touch::Retime(_)),
+            );
         }
         match touch {
             Touch::Create(_) if exists(to) => {}
             Touch::Move(..) if !author.could_move(from) => targets.add(to, Need::Removal),
             Touch::Remove(_) | Touch::Move(..) if is_missing(from) => {}
-            Touch::Create(_) | Touch::Replace(_) | Touch::Remove(_) => targets.add(to, Need::Removal),
+            Touch::Create(_) | Touch::Replace(_) | Touch::Remove(_) => {
+                targets.add(to, Need::Removal)
+            }
             Touch::Write(_) => targets.add_all_names(to, Need::ChangeInPlace),
             Touch::Chmod(_) => targets.add_all_names(to, Need::Compare),
             Touch::Retime(_) => targets.add_retime(to),
             Touch::Move(..) => targets.add_move(from, to),
             Touch::Link(..) => targets.add_link(from, to),
         }
-        let cache = targets.cache_around(to).filter(|cache| from.starts_with(cache));
-        targets.cache = cache.filter(|cache| !reader.caches.has_cover_in(cache)).map(Into::into);
+        let cache = targets
+            .cache_around(to)
+            .filter(|cache| from.starts_with(cache));
+        targets.cache = cache
+            .filter(|cache| !reader.caches.has_cover_in(cache))
+            .map(Into::into);
         targets
     }
 
     fn cache_around<'p>(&self, path: &'p Path) -> Option<&'p Path> {
-        self.reader.caches.around(path).filter(|cache| self.author.is_command && self.author.covers(cache))
+        self.reader
+            .caches
+            .around(path)
+            .filter(|cache| self.author.is_command && self.author.covers(cache))
     }
 
     fn is_recorded(&self, path: &Path) -> bool {
@@ -61,20 +84,33 @@ impl<'a> Targets<'a> {
     /// Of a cache only its own folder is recorded, so that an undo can name it.
     fn add(&mut self, path: &Path, need: Need) {
         if self.author.covers(path) {
-            let target = self.cache_around(path).map_or((path.into(), need), |cache| (cache.into(), Need::Compare));
+            let target = self
+                .cache_around(path)
+                .map_or((path.into(), need), |cache| (cache.into(), Need::Compare));
             self.paths.push(target);
         }
     }
 
     fn add_all_names(&mut self, path: &Path, need: Need) {
         self.add(path, need);
-        let Some(file) = path.symlink_metadata().ok().filter(|file| file.is_file() && file.nlink() > 1) else { return };
+        let Some(file) = path
+            .symlink_metadata()
+            .ok()
+            .filter(|file| file.is_file() && file.nlink() > 1)
+        else {
+            return;
+        };
         let is_kept = disk::stat_real(path).is_ok_and(|stat| self.reader.store.kept.is_live(&stat));
         if !self.is_recorded(path) || file.nlink() - u64::from(is_kept) < 2 {
             return;
         }
         let links = self.links.take().unwrap_or_else(|| self.find_links());
-        for other in links.get(&(file.dev(), file.ino())).into_iter().flatten().filter(|other| *other != path) {
+        for other in links
+            .get(&(file.dev(), file.ino()))
+            .into_iter()
+            .flatten()
+            .filter(|other| *other != path)
+        {
             self.add(other, need);
         }
         *self.links = Some(links);
@@ -84,10 +120,21 @@ impl<'a> Targets<'a> {
         let mut links = HardLinks::new();
         // An unconfined tool can write the whole machine, which is too much to look through.
         let project = [self.author.policy.base.project().to_owned()];
-        let folders = if self.author.policy.unconfined { &project } else { self.author.folders };
+        let folders = if self.author.policy.unconfined {
+            &project
+        } else {
+            self.author.folders
+        };
         for path in folders.iter().flat_map(|folder| self.tree(folder)) {
-            if let Some(file) = path.symlink_metadata().ok().filter(|file| file.is_file() && file.nlink() > 1) {
-                links.entry((file.dev(), file.ino())).or_default().push(path);
+            if let Some(file) = path
+                .symlink_metadata()
+                .ok()
+                .filter(|file| file.is_file() && file.nlink() > 1)
+            {
+                links
+                    .entry((file.dev(), file.ino()))
+                    .or_default()
+                    .push(path);
             }
         }
         links
@@ -95,8 +142,11 @@ impl<'a> Targets<'a> {
 
     /// Times are not undone, but a file that is kept as a second name is known by its time.
     fn add_retime(&mut self, path: &Path) {
-        let is_object = GitPart::of(path, GitFolders::default().depth(path)) == Some(GitPart::Object);
-        if !is_object && disk::stat_real(path).is_ok_and(|stat| self.reader.store.kept.is_live(&stat)) {
+        let is_object =
+            GitPart::of(path, GitFolders::default().depth(path)) == Some(GitPart::Object);
+        if !is_object
+            && disk::stat_real(path).is_ok_and(|stat| self.reader.store.kept.is_live(&stat))
+        {
             self.add(path, Need::ChangeInPlace);
         }
     }
@@ -116,7 +166,11 @@ impl<'a> Targets<'a> {
         if self.is_recorded(from) && !caches.is_cache(from) {
             caches.expect_move(from, to);
         }
-        let moved = if self.is_recorded(from) || self.is_recorded(to) { self.tree(from) } else { vec![from.into()] };
+        let moved = if self.is_recorded(from) || self.is_recorded(to) {
+            self.tree(from)
+        } else {
+            vec![from.into()]
+        };
         self.add(to, Need::Removal);
         for old in &moved {
             self.add(old, Need::Removal);
@@ -133,7 +187,12 @@ impl<'a> Targets<'a> {
         let mut unlocked = Vec::new();
         while let Some(path) = left.pop() {
             if disk::is_real_folder(&path) && !self.reader.caches.is_cache(&path) {
-                if rustix::fs::access(&path, rustix::fs::Access::READ_OK | rustix::fs::Access::EXEC_OK).is_err() {
+                if rustix::fs::access(
+                    &path,
+                    rustix::fs::Access::READ_OK | rustix::fs::Access::EXEC_OK,
+                )
+                .is_err()
+                {
                     unlocked.push(Unlocked::to_read(&path));
                 }
                 left.extend(disk::entries(&path));
@@ -151,5 +210,6 @@ fn exists(path: &Path) -> bool {
 }
 
 fn is_missing(path: &Path) -> bool {
-    path.symlink_metadata().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound)
+    path.symlink_metadata()
+        .is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound)
 }

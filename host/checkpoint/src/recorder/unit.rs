@@ -70,7 +70,9 @@ struct Awaited {
 impl Awaited {
     /// Whether the change has been made, and somebody else has made another after it.
     fn is_overtaken(&self, path: &Path) -> bool {
-        let Some(outcome) = &self.outcome else { return false };
+        let Some(outcome) = &self.outcome else {
+            return false;
+        };
         let stat = disk::stat_real(path).ok();
         self.stamp != stat.as_ref().map(disk::stamp)
             && outcome.as_ref().map(|node| node.identity) != stat.as_ref().map(disk::identity)
@@ -87,17 +89,30 @@ impl Opening<'_> {
     }
 
     fn outlasts(&self, node: Option<&Node>, path: &Path, need: Need) -> bool {
-        node.is_none_or(|node| disk::stat_real(path).map_or(true, |stat| self.reader.outlasts(node, &stat, need)))
+        node.is_none_or(|node| {
+            disk::stat_real(path).map_or(true, |stat| self.reader.outlasts(node, &stat, need))
+        })
     }
 }
 
 impl Unit {
-    pub fn new(Opening { reader, signature, .. }: Opening, repository: Option<&Path>) -> Result<Self> {
+    pub fn new(
+        Opening {
+            reader, signature, ..
+        }: Opening,
+        repository: Option<&Path>,
+    ) -> Result<Self> {
         let mut first_row = None;
         // Refs are taken back by their values, and may then need objects that git has pruned since.
         if let Some(git) = repository {
             let snapshot = reader.snapshot(git, Some(0), Need::Compare)?.root;
-            let row = reader.store.open_row(signature, None, RowKind::Repository, git, snapshot.as_ref())?;
+            let row = reader.store.open_row(
+                signature,
+                None,
+                RowKind::Repository,
+                git,
+                snapshot.as_ref(),
+            )?;
             reader.store.close_row(row, snapshot.as_ref())?;
             first_row = Some(row);
         }
@@ -114,11 +129,18 @@ impl Unit {
     /// `None` if somebody else has changed it since it closed.
     pub fn reopened(self, opening: Opening) -> Result<Option<Self>> {
         for (path, row) in &self.rows {
-            if !is_same(opening.look(path, Need::Compare, row.after.as_ref())?.as_ref(), row.after.as_ref()) {
+            if !is_same(
+                opening
+                    .look(path, Need::Compare, row.after.as_ref())?
+                    .as_ref(),
+                row.after.as_ref(),
+            ) {
                 return Ok(None);
             }
         }
-        self.rows.values().try_for_each(|row| opening.reader.store.reopen_row(row.id, row.before.as_ref()))?;
+        self.rows
+            .values()
+            .try_for_each(|row| opening.reader.store.reopen_row(row.id, row.before.as_ref()))?;
         Ok(Some(self))
     }
 
@@ -132,25 +154,59 @@ impl Unit {
             beside().try_for_each(|file| self.add(opening, file, Need::Compare))?;
         }
         // A writer goes on changing a file that has only a second name in the store.
-        self.add(opening, path, if has_writer { Need::ChangeInPlace } else { need })?;
+        self.add(
+            opening,
+            path,
+            if has_writer {
+                Need::ChangeInPlace
+            } else {
+                need
+            },
+        )?;
         if has_writer && is_first && need == Need::ChangeInPlace && !opening.may_hold {
             self.rows.values_mut().for_each(|row| row.is_shared = true);
         }
-        let Some(row) = self.rows.get_mut(path) else { return Ok(true) };
-        row.awaited =
-            Some(Awaited { stamp: stamp(path), system_call: opening.system_call, is_late: false, outcome: None });
+        let Some(row) = self.rows.get_mut(path) else {
+            return Ok(true);
+        };
+        row.awaited = Some(Awaited {
+            stamp: stamp(path),
+            system_call: opening.system_call,
+            is_late: false,
+            outcome: None,
+        });
         row.is_by_command &= opening.is_command;
-        Ok(opening.outlasts(row.before.as_ref(), path, need) && !is_live(opening.reader, path, need))
+        Ok(opening.outlasts(row.before.as_ref(), path, need)
+            && !is_live(opening.reader, path, need))
     }
 
     fn add(&mut self, opening: Opening, path: &Path, need: Need) -> Result<()> {
-        let Opening { reader, signature, is_command: is_by_command, .. } = opening;
+        let Opening {
+            reader,
+            signature,
+            is_command: is_by_command,
+            ..
+        } = opening;
         let Some(row) = self.rows.get_mut(path) else {
             let before = opening.look(path, need, None)?;
-            let id = reader.store.open_row(signature, self.first_row, RowKind::Path, path, before.as_ref())?;
+            let id = reader.store.open_row(
+                signature,
+                self.first_row,
+                RowKind::Path,
+                path,
+                before.as_ref(),
+            )?;
             self.first_row.get_or_insert(id);
             let is_shared = !self.is_repository && self.rows.values().any(|row| row.is_shared);
-            let row = OpenRow { id, before, after: None, need, is_by_command, awaited: None, is_shared };
+            let row = OpenRow {
+                id,
+                before,
+                after: None,
+                need,
+                is_by_command,
+                awaited: None,
+                is_shared,
+            };
             self.rows.insert(path.into(), row);
             return Ok(());
         };
@@ -160,7 +216,11 @@ impl Unit {
         }
         // An earlier change needed less of the file, or has moved a kept file here.
         let now = opening.look(path, need, None)?;
-        if let Some((before, now)) = row.before.as_mut().zip(now).filter(|(before, now)| has_same_contents(before, now))
+        if let Some((before, now)) = row
+            .before
+            .as_mut()
+            .zip(now)
+            .filter(|(before, now)| has_same_contents(before, now))
         {
             before.kind = now.kind;
             reader.store.reopen_row(row.id, Some(before))?;
@@ -170,7 +230,11 @@ impl Unit {
 
     /// Notes that the path is to get the file that is at `source` now, or with none to be removed.
     pub fn expect(&mut self, opening: Opening, path: &Path, source: Option<&Path>) -> Result<()> {
-        let look = |source| opening.reader.look(source, opening.git.depth(path), Need::Compare, None);
+        let look = |source| {
+            opening
+                .reader
+                .look(source, opening.git.depth(path), Need::Compare, None)
+        };
         if let Some(awaited) = self.rows.get_mut(path).and_then(|row| row.awaited.as_mut()) {
             awaited.outcome = Some(source.map_or(Ok(None), look)?);
         }
@@ -178,7 +242,10 @@ impl Unit {
     }
 
     pub fn is_overtaken(&self, path: &Path) -> bool {
-        self.rows.get(path).and_then(|row| row.awaited.as_ref()).is_some_and(|awaited| awaited.is_overtaken(path))
+        self.rows
+            .get(path)
+            .and_then(|row| row.awaited.as_ref())
+            .is_some_and(|awaited| awaited.is_overtaken(path))
     }
 
     /// Whether its changes are over.
@@ -188,18 +255,25 @@ impl Unit {
             return false;
         }
         // Any of a git folder's files would hold all the others open.
-        let patience = if self.is_repository { 2 * LATE } else { TOO_LATE };
+        let patience = if self.is_repository {
+            2 * LATE
+        } else {
+            TOO_LATE
+        };
         let mut is_quiet = true;
         for (path, row) in &mut self.rows {
             // In this order, or the call could open the file between the two looks.
-            let pending =
-                row.awaited.as_mut().filter(|awaited| !awaited.system_call.is_some_and(SystemCall::has_returned));
+            let pending = row
+                .awaited
+                .as_mut()
+                .filter(|awaited| !awaited.system_call.is_some_and(SystemCall::has_returned));
             if is_being_written(path) != Some(false) {
                 is_quiet = false;
             } else if let Some(awaited) = pending.filter(|awaited| awaited.stamp == stamp(path)) {
                 awaited.is_late = quiet_for > LATE;
                 // Git tries to remove each folder that it may have emptied.
-                is_quiet &= quiet_for > patience || (self.is_repository && disk::is_real_folder(path));
+                is_quiet &=
+                    quiet_for > patience || (self.is_repository && disk::is_real_folder(path));
             }
         }
         is_quiet || self.calls.is_empty()
@@ -211,9 +285,12 @@ impl Unit {
                 reader.caches.forget(path);
             }
             // A folder shows that it is a cache only after its first few files.
-            let is_in_new_cache = row.is_by_command && row.before.is_none() && reader.caches.around(path).is_some();
+            let is_in_new_cache =
+                row.is_by_command && row.before.is_none() && reader.caches.around(path).is_some();
             let awaited = row.awaited.take();
-            let came_late = awaited.as_ref().is_some_and(|awaited| awaited.is_late && awaited.stamp != stamp(path));
+            let came_late = awaited
+                .as_ref()
+                .is_some_and(|awaited| awaited.is_late && awaited.stamp != stamp(path));
             row.after = match awaited.filter(|awaited| awaited.is_overtaken(path)) {
                 _ if is_in_new_cache => None,
                 Some(awaited) => awaited.outcome.flatten(),
@@ -230,15 +307,20 @@ impl Unit {
     /// The changes that may still be going on, with whether each is a command's.
     pub fn unfinished(&self) -> impl Iterator<Item = (&Path, Need, bool)> {
         let is_going_on = |path: &Path, awaited: &Awaited| {
-            is_being_written(path) != Some(false) || (awaited.stamp == stamp(path) && !awaited.is_late)
+            is_being_written(path) != Some(false)
+                || (awaited.stamp == stamp(path) && !awaited.is_late)
         };
-        let rows =
-            self.rows.iter().filter(move |(path, row)| row.awaited.as_ref().is_some_and(|own| is_going_on(path, own)));
+        let rows = self.rows.iter().filter(move |(path, row)| {
+            row.awaited
+                .as_ref()
+                .is_some_and(|own| is_going_on(path, own))
+        });
         rows.map(|(path, row)| (&**path, row.need, row.is_by_command))
     }
 }
 
 /// Whether a change in place would reach what the store keeps, perhaps for another name.
 fn is_live(reader: Reader, path: &Path, need: Need) -> bool {
-    need == Need::ChangeInPlace && disk::stat_real(path).is_ok_and(|stat| reader.store.kept.is_live(&stat))
+    need == Need::ChangeInPlace
+        && disk::stat_real(path).is_ok_and(|stat| reader.store.kept.is_live(&stat))
 }

@@ -40,18 +40,33 @@ impl Units {
             return Ok(true);
         }
         let is_swept = opening.is_swept || self.open.get(path).is_some_and(|unit| unit.is_swept);
-        let repository = git.map(|(folder, _)| folder).or_else(|| self.new_repository_around(path));
+        let repository = git
+            .map(|(folder, _)| folder)
+            .or_else(|| self.new_repository_around(path));
         // Git takes locks even to read, which is not worth a snapshot.
         let repository = repository.filter(|_| !is_swept && part != Some(GitPart::Lock));
-        let main = Some(database::main_file(path)).filter(|main| *main == path || database::could_be_on_disk(main));
+        let main = Some(database::main_file(path))
+            .filter(|main| *main == path || database::could_be_on_disk(main));
         let key = repository.or(main).unwrap_or(path);
 
-        if self.open.get(key).is_some_and(|unit| !unit.is_swept && unit.is_overtaken(path)) {
-            self.cut_units(opening.reader, opening.git, opening.signature, &[key.into()])?;
+        if self
+            .open
+            .get(key)
+            .is_some_and(|unit| !unit.is_swept && unit.is_overtaken(path))
+        {
+            self.cut_units(
+                opening.reader,
+                opening.git,
+                opening.signature,
+                &[key.into()],
+            )?;
         }
         let known = match self.open.remove(key) {
             Some(unit) => Some(unit),
-            None => self.closed.remove(key).map_or(Ok(None), |unit| unit.reopened(opening))?,
+            None => self
+                .closed
+                .remove(key)
+                .map_or(Ok(None), |unit| unit.reopened(opening))?,
         };
         let mut unit = known.map_or_else(|| Unit::new(opening, repository), Ok)?;
         unit.calls.insert(opening.call);
@@ -66,7 +81,8 @@ impl Units {
     /// change is taken for the work's however soon it follows. That is how git changes its refs and its index.
     pub fn expect(&mut self, opening: Opening, touch: &Touch) -> Result<()> {
         let [from, to] = touch.paths();
-        let is_closed_file = || from.is_file() && !from.is_symlink() && is_being_written(from) == Some(false);
+        let is_closed_file =
+            || from.is_file() && !from.is_symlink() && is_being_written(from) == Some(false);
         let source = match touch {
             Touch::Move(..) if is_closed_file() => Some(from),
             Touch::Remove(_) if !disk::is_real_folder(to) => None,
@@ -87,19 +103,26 @@ impl Units {
             Some(unit) => unit.is_repository,
             None => *folder == path && !path.exists(),
         };
-        path.ancestors().filter(|folder| folder.file_name().is_some_and(has_git_name)).find(is_new)
+        path.ancestors()
+            .filter(|folder| folder.file_name().is_some_and(has_git_name))
+            .find(is_new)
     }
 
     /// Keeping a file can take long, and its change has had no time to show until now.
     pub fn let_changes_through(&mut self) {
         for key in self.held.drain(..) {
-            self.open.entry(key).and_modify(|unit| unit.touched = Instant::now());
+            self.open
+                .entry(key)
+                .and_modify(|unit| unit.touched = Instant::now());
         }
     }
 
     /// The open units whose changes are over.
     pub fn quiet(&mut self) -> Vec<PathBuf> {
-        self.open.iter_mut().filter_map(|(key, unit)| unit.is_quiet().then(|| key.clone())).collect()
+        self.open
+            .iter_mut()
+            .filter_map(|(key, unit)| unit.is_quiet().then(|| key.clone()))
+            .collect()
     }
 
     /// Gives the units that no other call has touched.
@@ -133,13 +156,24 @@ impl Units {
     /// Ends all rows, so that none reaches across the start of a message or the edge of a window. What is still
     /// being changed gets a new one, as a file may be held open for days.
     pub fn cut(&mut self, reader: Reader, git: &GitFolders, signature: Signature) -> Result<()> {
-        let keys: Vec<_> = self.open.iter().filter(|(_, unit)| !unit.is_swept).map(|(key, _)| key.clone()).collect();
+        let keys: Vec<_> = self
+            .open
+            .iter()
+            .filter(|(_, unit)| !unit.is_swept)
+            .map(|(key, _)| key.clone())
+            .collect();
         self.cut_units(reader, git, signature, &keys)?;
         self.closed.clear();
         Ok(())
     }
 
-    fn cut_units(&mut self, reader: Reader, git: &GitFolders, signature: Signature, keys: &[PathBuf]) -> Result<()> {
+    fn cut_units(
+        &mut self,
+        reader: Reader,
+        git: &GitFolders,
+        signature: Signature,
+        keys: &[PathBuf],
+    ) -> Result<()> {
         let mut pending = Vec::new();
         for unit in keys.iter().filter_map(|key| self.open.get(key)) {
             for (path, need, is_command) in unit.unfinished() {
@@ -153,11 +187,17 @@ impl Units {
                     may_hold: true,
                     system_call: None,
                 };
-                pending.extend(unit.calls.iter().map(|call| (opening(call), path.to_owned(), need)));
+                pending.extend(
+                    unit.calls
+                        .iter()
+                        .map(|call| (opening(call), path.to_owned(), need)),
+                );
             }
         }
         self.close(reader, git, keys)?;
         keys.iter().for_each(|key| drop(self.closed.remove(key)));
-        pending.into_iter().try_for_each(|(opening, path, need)| self.open(opening, &path, need).map(drop))
+        pending
+            .into_iter()
+            .try_for_each(|(opening, path, need)| self.open(opening, &path, need).map(drop))
     }
 }

@@ -48,7 +48,11 @@ impl Windows {
     }
 
     pub fn unused(&self) -> Vec<PathBuf> {
-        self.0.iter().filter(|(_, window)| window.calls.is_empty()).map(|(folder, _)| folder.clone()).collect()
+        self.0
+            .iter()
+            .filter(|(_, window)| window.calls.is_empty())
+            .map(|(folder, _)| folder.clone())
+            .collect()
     }
 
     pub fn all_open(&self) -> Vec<PathBuf> {
@@ -56,8 +60,14 @@ impl Windows {
     }
 
     pub fn close(&mut self, reader: Reader, git: &GitFolders, folders: &[PathBuf]) -> Result<()> {
-        for (folder, window) in folders.iter().filter_map(|folder| self.0.remove_entry(folder)) {
-            reader.store.close_row(window.row, snapshot(reader, git, &folder, Need::Compare)?.root.as_ref())?;
+        for (folder, window) in folders
+            .iter()
+            .filter_map(|folder| self.0.remove_entry(folder))
+        {
+            reader.store.close_row(
+                window.row,
+                snapshot(reader, git, &folder, Need::Compare)?.root.as_ref(),
+            )?;
         }
         Ok(())
     }
@@ -67,7 +77,9 @@ impl Windows {
         for (folder, window) in &mut self.0 {
             let Snapshot { root, at_risk } = snapshot(reader, git, folder, Need::ChangeInPlace)?;
             reader.store.close_row(window.row, root.as_ref())?;
-            window.row = reader.store.open_row(to, None, RowKind::Window, folder, root.as_ref())?;
+            window.row = reader
+                .store
+                .open_row(to, None, RowKind::Window, folder, root.as_ref())?;
             window.at_risk = at_risk;
         }
         Ok(())
@@ -78,8 +90,14 @@ impl Window {
     fn open(reader: Reader, git: &GitFolders, by: Signature, folder: &Path) -> Result<Self> {
         reader.store.close_rows_of_the_dead()?;
         let Snapshot { root, at_risk } = snapshot(reader, git, folder, Need::ChangeInPlace)?;
-        let row = reader.store.open_row(by, None, RowKind::Window, folder, root.as_ref())?;
-        Ok(Self { row, calls: BTreeSet::new(), at_risk })
+        let row = reader
+            .store
+            .open_row(by, None, RowKind::Window, folder, root.as_ref())?;
+        Ok(Self {
+            row,
+            calls: BTreeSet::new(),
+            at_risk,
+        })
     }
 }
 

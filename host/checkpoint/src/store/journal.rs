@@ -73,7 +73,9 @@ fn is_alive(process: i32) -> bool {
 
 impl Store {
     fn execute(&self, statement: &str, values: impl Params) -> Result<()> {
-        lock(&self.connection).prepare_cached(statement)?.execute(values)?;
+        lock(&self.connection)
+            .prepare_cached(statement)?
+            .execute(values)?;
         Ok(())
     }
 
@@ -86,9 +88,19 @@ impl Store {
         before: Option<&Node>,
     ) -> Result<i64> {
         let (path, before) = (path.as_os_str().as_bytes(), postcard::to_allocvec(&before)?);
-        let values = (by.work, by.run, std::process::id(), unit, kind as u8, path, before);
+        let values = (
+            by.work,
+            by.run,
+            std::process::id(),
+            unit,
+            kind as u8,
+            path,
+            before,
+        );
         let insert = "INSERT INTO journal (work, run, process, unit, kind, path, before) VALUES (?, ?, ?, ?, ?, ?, ?)";
-        Ok(lock(&self.connection).prepare_cached(insert)?.insert(values)?)
+        Ok(lock(&self.connection)
+            .prepare_cached(insert)?
+            .insert(values)?)
     }
 
     pub fn close_row(&self, id: i64, after: Option<&Node>) -> Result<()> {
@@ -109,11 +121,19 @@ impl Store {
     pub fn close_rows_of_the_dead(&self) -> Result<()> {
         let processes: Vec<i32> = {
             let connection = lock(&self.connection);
-            let mut query = connection.prepare_cached("SELECT DISTINCT process FROM journal WHERE closed IS NULL")?;
-            query.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?
+            let mut query = connection
+                .prepare_cached("SELECT DISTINCT process FROM journal WHERE closed IS NULL")?;
+            query
+                .query_map([], |row| row.get(0))?
+                .collect::<Result<_, _>>()?
         };
-        let update = format!("UPDATE journal SET closed = {HIGHEST_ID} WHERE closed IS NULL AND process = ?");
-        processes.into_iter().filter(|process| !is_alive(*process)).try_for_each(|dead| self.execute(&update, [dead]))
+        let update = format!(
+            "UPDATE journal SET closed = {HIGHEST_ID} WHERE closed IS NULL AND process = ?"
+        );
+        processes
+            .into_iter()
+            .filter(|process| !is_alive(*process))
+            .try_for_each(|dead| self.execute(&update, [dead]))
     }
 
     pub fn rows_of(&self, work: Id) -> Result<Vec<Row>> {
@@ -122,22 +142,32 @@ impl Store {
 
     /// Those of other runs that were open at some time between two ids.
     pub fn rows_of_others(&self, run: i64, first: i64, last: i64) -> Result<Vec<Row>> {
-        self.rows("run != ? AND (closed >= ? OR closed IS NULL) AND id <= ?", (run, first, last))
+        self.rows(
+            "run != ? AND (closed >= ? OR closed IS NULL) AND id <= ?",
+            (run, first, last),
+        )
     }
 
     /// How many rows need each kept file.
     pub fn uses_of_kept(&self) -> Result<HashMap<u64, usize>> {
         let mut uses = HashMap::new();
-        for number in self.rows("1", [])?.iter().filter_map(|row| row.before.as_ref()?.kept()) {
+        for number in self
+            .rows("1", [])?
+            .iter()
+            .filter_map(|row| row.before.as_ref()?.kept())
+        {
             *uses.entry(number).or_default() += 1;
         }
         Ok(uses)
     }
 
     pub(super) fn rows(&self, condition: &str, values: impl Params) -> Result<Vec<Row>> {
-        let columns = "id, run, coalesce(unit, id), kind, path, before, after, closed, process, is_shared";
+        let columns =
+            "id, run, coalesce(unit, id), kind, path, before, after, closed, process, is_shared";
         let connection = lock(&self.connection);
-        let mut query = connection.prepare(&format!("SELECT {columns} FROM journal WHERE {condition} ORDER BY id"))?;
+        let mut query = connection.prepare(&format!(
+            "SELECT {columns} FROM journal WHERE {condition} ORDER BY id"
+        ))?;
         let read = |row: &rusqlite::Row| {
             let closed: Option<i64> = row.get(7)?;
             anyhow::Ok(Row {
@@ -151,7 +181,11 @@ impl Store {
                 },
                 path: path_of(row.get(4)?),
                 before: postcard::from_bytes(row.get_ref(5)?.as_blob()?)?,
-                after: row.get_ref(6)?.as_blob_or_null()?.map(postcard::from_bytes).transpose()?,
+                after: row
+                    .get_ref(6)?
+                    .as_blob_or_null()?
+                    .map(postcard::from_bytes)
+                    .transpose()?,
                 is_running: closed.is_none() && is_alive(row.get(8)?),
                 is_shared: row.get(9)?,
                 closed,
@@ -164,12 +198,18 @@ impl Store {
     pub fn latest(&self, folder: &Path) -> Result<Option<Node>> {
         let connection = lock(&self.connection);
         let mut query = connection.prepare_cached("SELECT node FROM latest WHERE path = ?")?;
-        let node: Option<Vec<u8>> = query.query_row([folder.as_os_str().as_bytes()], |row| row.get(0)).optional()?;
+        let node: Option<Vec<u8>> = query
+            .query_row([folder.as_os_str().as_bytes()], |row| row.get(0))
+            .optional()?;
         Ok(node.and_then(|node| postcard::from_bytes(&node).ok()))
     }
 
     pub fn set_latest(&self, folder: &Path, node: &Node) -> Result<()> {
-        let values = (folder.as_os_str().as_bytes(), postcard::to_allocvec(node)?, now());
+        let values = (
+            folder.as_os_str().as_bytes(),
+            postcard::to_allocvec(node)?,
+            now(),
+        );
         self.execute("INSERT OR REPLACE INTO latest VALUES (?, ?, ?)", values)
     }
 
@@ -177,10 +217,15 @@ impl Store {
     pub fn covered(&self) -> Result<BTreeSet<PathBuf>> {
         let connection = lock(&self.connection);
         let mut query = connection.prepare_cached("SELECT path FROM covered")?;
-        Ok(query.query_map([], |row| row.get(0).map(path_of))?.collect::<Result<_, _>>()?)
+        Ok(query
+            .query_map([], |row| row.get(0).map(path_of))?
+            .collect::<Result<_, _>>()?)
     }
 
     pub fn cover(&self, folder: &Path) -> Result<()> {
-        self.execute("INSERT OR IGNORE INTO covered VALUES (?)", [folder.as_os_str().as_bytes()])
+        self.execute(
+            "INSERT OR IGNORE INTO covered VALUES (?)",
+            [folder.as_os_str().as_bytes()],
+        )
     }
 }

@@ -26,7 +26,8 @@ impl Kept {
     pub fn find(&self, stat: &Stat) -> Option<u64> {
         let number = disk::identity(stat);
         let kept = lstat(self.path(number)).ok()?;
-        (kept.st_size == stat.st_size && disk::modified(&kept) == disk::modified(stat)).then_some(number)
+        (kept.st_size == stat.st_size && disk::modified(&kept) == disk::modified(stat))
+            .then_some(number)
     }
 
     pub fn is_live(&self, stat: &Stat) -> bool {
@@ -41,9 +42,13 @@ impl Kept {
 
     /// Git sets the time of an object that it meets again, and never changes its bytes.
     pub fn is_intact(&self, node: &Node, is_object: bool) -> bool {
-        let (Some(number), Kind::Large { size, modified, .. }) = (node.kept(), &node.kind) else { return false };
-        let is_it =
-            |kept: Stat| kept.st_size.cast_unsigned() == *size && (is_object || disk::modified(&kept) == *modified);
+        let (Some(number), Kind::Large { size, modified, .. }) = (node.kept(), &node.kind) else {
+            return false;
+        };
+        let is_it = |kept: Stat| {
+            kept.st_size.cast_unsigned() == *size
+                && (is_object || disk::modified(&kept) == *modified)
+        };
         lstat(self.path(number)).is_ok_and(is_it)
     }
 
@@ -79,7 +84,9 @@ impl Kept {
             file.sync_all()?;
             std::fs::rename(&draft, self.path(number))
         });
-        added.map(|()| number).inspect_err(|_| drop(std::fs::remove_file(&draft)))
+        added
+            .map(|()| number)
+            .inspect_err(|_| drop(std::fs::remove_file(&draft)))
     }
 }
 

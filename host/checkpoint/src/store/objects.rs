@@ -35,7 +35,8 @@ const SCHEMA: &str = "
     CREATE TABLE IF NOT EXISTS covered (path BLOB PRIMARY KEY);
     PRAGMA user_version = 2;";
 /// With a write-ahead log no reader waits, and a commit outlasts a kill without a sync.
-const SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 4000;
+const SETTINGS: &str =
+    "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 4000;
     PRAGMA journal_size_limit = 16777216;";
 
 #[derive(Debug, thiserror::Error)]
@@ -56,7 +57,10 @@ pub(crate) struct Patience {
 impl Patience {
     /// The other may be copying gigabytes.
     pub fn until(cancelled: &CancellationToken) -> Self {
-        Self { cancelled: cancelled.clone(), limit: Duration::from_secs(600) }
+        Self {
+            cancelled: cancelled.clone(),
+            limit: Duration::from_secs(600),
+        }
     }
 
     pub fn long() -> Self {
@@ -64,7 +68,10 @@ impl Patience {
     }
 
     pub fn at_most(limit: Duration) -> Self {
-        Self { limit, ..Self::long() }
+        Self {
+            limit,
+            ..Self::long()
+        }
     }
 
     pub fn check(&self) -> Result<()> {
@@ -78,7 +85,10 @@ impl Patience {
             match connection.execute_batch(statements) {
                 Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => {
                     self.check()?;
-                    ensure!(started.elapsed() < self.limit, "another process holds the checkpoints. Try again");
+                    ensure!(
+                        started.elapsed() < self.limit,
+                        "another process holds the checkpoints. Try again"
+                    );
                     std::thread::sleep(Duration::from_micros(fastrand::u64(100..2_000)));
                 }
                 done => return Ok(done?),
@@ -96,7 +106,9 @@ pub(crate) struct Store {
 
 impl Store {
     pub fn open(file: &Path, patience: &Patience) -> Result<Self> {
-        let kept = Kept { folder: file.with_extension("kept") };
+        let kept = Kept {
+            folder: file.with_extension("kept"),
+        };
         create_private_dir(&kept.folder)?;
         let connection = Connection::open(file)?;
         connection.busy_timeout(Duration::from_millis(20))?;
@@ -107,9 +119,16 @@ impl Store {
         patience.run(&connection, SETTINGS)?;
         let format: u32 = connection.query_row("PRAGMA user_version", [], |row| row.get(0))?;
         ensure!(format <= FORMAT, "it is from a newer Tidecell");
-        let store = Self { connection: Mutex::new(connection), file: file.into(), is_unsynced: false.into(), kept };
+        let store = Self {
+            connection: Mutex::new(connection),
+            file: file.into(),
+            is_unsynced: false.into(),
+            kept,
+        };
         if format < FORMAT {
-            store.write(patience, || Ok(lock(&store.connection).execute_batch(SCHEMA)?))?;
+            store.write(patience, || {
+                Ok(lock(&store.connection).execute_batch(SCHEMA)?)
+            })?;
         }
         Ok(store)
     }
@@ -118,34 +137,56 @@ impl Store {
     pub fn write<T>(&self, patience: &Patience, work: impl FnOnce() -> Result<T>) -> Result<T> {
         patience.run(&lock(&self.connection), "BEGIN IMMEDIATE")?;
         self.is_unsynced.store(true, Relaxed);
-        let done = work().and_then(|value| Ok(lock(&self.connection).execute_batch("COMMIT").map(|()| value)?));
+        let done = work().and_then(|value| {
+            Ok(lock(&self.connection)
+                .execute_batch("COMMIT")
+                .map(|()| value)?)
+        });
         done.inspect_err(|_| drop(lock(&self.connection).execute_batch("ROLLBACK")))
     }
 
     /// A way to make all that is committed outlast a power cut, which needs no lock. `None` if there is no need.
     pub fn syncer(&self) -> Option<impl FnOnce() -> std::io::Result<()> + use<>> {
-        let paths = [self.kept.folder.clone(), self.file.with_extension("sqlite-wal")];
-        let sync = move || paths.iter().try_for_each(|path| std::fs::File::open(path)?.sync_all());
+        let paths = [
+            self.kept.folder.clone(),
+            self.file.with_extension("sqlite-wal"),
+        ];
+        let sync = move || {
+            paths
+                .iter()
+                .try_for_each(|path| std::fs::File::open(path)?.sync_all())
+        };
         self.is_unsynced.swap(false, Relaxed).then_some(sync)
     }
 
     pub fn free_bytes(&self) -> u64 {
-        rustix::fs::statvfs(&self.kept.folder).map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+        rustix::fs::statvfs(&self.kept.folder)
+            .map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
     }
 
     /// Also says whether the object is new.
     pub fn put(&self, data: &[u8]) -> Result<(Id, bool)> {
         let id: Id = Sha256::digest(data).into();
         let connection = lock(&self.connection);
-        let added = connection.prepare_cached("INSERT OR IGNORE INTO objects VALUES (?, ?)")?.execute((id, data))?;
+        let added = connection
+            .prepare_cached("INSERT OR IGNORE INTO objects VALUES (?, ?)")?
+            .execute((id, data))?;
         Ok((id, added > 0))
     }
 
     /// A file that is not on disk yet.
     pub fn put_file(&self, contents: &[u8], git_depth: Option<u8>) -> Result<Node> {
-        let chunks = contents.chunks(CHUNK_BYTES as usize).map(|chunk| Ok(self.put(chunk)?.0));
-        let kind = Kind::File { size: contents.len() as u64, chunks: chunks.collect::<Result<_>>()? };
-        Ok(Node { git_depth, ..Node::new(kind, 0o644) })
+        let chunks = contents
+            .chunks(CHUNK_BYTES as usize)
+            .map(|chunk| Ok(self.put(chunk)?.0));
+        let kind = Kind::File {
+            size: contents.len() as u64,
+            chunks: chunks.collect::<Result<_>>()?,
+        };
+        Ok(Node {
+            git_depth,
+            ..Node::new(kind, 0o644)
+        })
     }
 
     pub fn get(&self, id: Id) -> Result<Vec<u8>> {
@@ -154,7 +195,9 @@ impl Store {
             let mut query = connection.prepare_cached("SELECT data FROM objects WHERE id = ?")?;
             query.query_row([id], |row| row.get(0)).optional()?
         };
-        Ok(data.filter(|data| Sha256::digest(data)[..] == id).ok_or(Damaged)?)
+        Ok(data
+            .filter(|data| Sha256::digest(data)[..] == id)
+            .ok_or(Damaged)?)
     }
 
     pub fn save(&self, value: &impl Serialize) -> Result<Id> {
@@ -173,13 +216,18 @@ impl Store {
         if let Some(number) = node.kept() {
             return Ok(std::fs::read(self.kept.path(number))?);
         }
-        let chunks = node.chunks().unwrap_or_default().iter().map(|id| self.get(*id));
+        let chunks = node
+            .chunks()
+            .unwrap_or_default()
+            .iter()
+            .map(|id| self.get(*id));
         Ok(chunks.collect::<Result<Vec<_>>>()?.concat())
     }
 
     /// Empty if it is no file.
     pub fn bytes(&self, node: Option<&Node>) -> Vec<u8> {
-        node.and_then(|node| self.contents(node).ok()).unwrap_or_default()
+        node.and_then(|node| self.contents(node).ok())
+            .unwrap_or_default()
     }
 
     /// Empty if it is no file, or no text.
@@ -189,12 +237,17 @@ impl Store {
 
     /// Protects a message's journal, a plan or a tree from pruning.
     pub fn keep(&self, id: Id, is_tree: bool) -> Result<()> {
-        lock(&self.connection).execute("INSERT OR REPLACE INTO roots VALUES (?, ?, ?)", (id, now(), is_tree))?;
+        lock(&self.connection).execute(
+            "INSERT OR REPLACE INTO roots VALUES (?, ?, ?)",
+            (id, now(), is_tree),
+        )?;
         Ok(())
     }
 
     pub fn has(&self, id: Id) -> Result<bool> {
-        Ok(lock(&self.connection).prepare("SELECT 1 FROM roots WHERE id = ?")?.exists([id])?)
+        Ok(lock(&self.connection)
+            .prepare("SELECT 1 FROM roots WHERE id = ?")?
+            .exists([id])?)
     }
 
     /// What a session's log calls by this name.

@@ -10,13 +10,17 @@ use crate::tree::{Change, Files, Id, Listing, NO_LISTING, Node, find, is_same};
 
 impl Store {
     pub fn listing(&self, id: Option<Id>) -> Result<Listing> {
-        id.filter(|id| *id != NO_LISTING).map_or(Ok(Listing::new()), |id| self.load(id))
+        id.filter(|id| *id != NO_LISTING)
+            .map_or(Ok(Listing::new()), |id| self.load(id))
     }
 
     /// All that a snapshot holds.
     pub fn files(&self, top: &Listing) -> Result<Files> {
         let all = self.changes(&Listing::new(), top)?;
-        Ok(all.into_iter().filter_map(|change| Some((change.path, change.after?))).collect())
+        Ok(all
+            .into_iter()
+            .filter_map(|change| Some((change.path, change.after?)))
+            .collect())
     }
 
     /// What differs between two snapshots, each folder before what it holds.
@@ -26,17 +30,32 @@ impl Store {
         Ok(changes)
     }
 
-    fn compare(&self, folder: &Path, before: &Listing, after: &Listing, changes: &mut Vec<Change>) -> Result<()> {
+    fn compare(
+        &self,
+        folder: &Path,
+        before: &Listing,
+        after: &Listing,
+        changes: &mut Vec<Change>,
+    ) -> Result<()> {
         let names: BTreeSet<_> = before.iter().chain(after).map(|(name, _)| name).collect();
         for name in names {
             let (path, old, new) = (folder.join(name), find(before, name), find(after, name));
             if !is_same(old, new) {
-                changes.push(Change { path: path.clone(), before: old.cloned(), after: new.cloned() });
+                changes.push(Change {
+                    path: path.clone(),
+                    before: old.cloned(),
+                    after: new.cloned(),
+                });
             }
             let [old_listing, new_listing] = [old, new].map(|node| node.and_then(Node::listing));
             // What was in a folder that was left out is not known, so nothing in it is new.
             if old_listing != new_listing && old.and_then(Node::left_out).is_none() {
-                self.compare(&path, &self.listing(old_listing)?, &self.listing(new_listing)?, changes)?;
+                self.compare(
+                    &path,
+                    &self.listing(old_listing)?,
+                    &self.listing(new_listing)?,
+                    changes,
+                )?;
             }
         }
         Ok(())

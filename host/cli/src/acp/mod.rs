@@ -15,12 +15,13 @@ use std::sync::{Arc, Mutex};
 use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::Responder;
 use agent_client_protocol::v1::schema::{
-    AgentCapabilities, AuthMethod, AuthMethodAgent, AuthenticateRequest, AuthenticateResponse, CancelNotification,
-    CloseSessionRequest, CloseSessionResponse, Implementation, InitializeRequest, InitializeResponse,
-    ListSessionsRequest, ListSessionsResponse, LoadSessionRequest, LoadSessionResponse, McpCapabilities, McpServer,
-    NewSessionRequest, NewSessionResponse, PromptCapabilities, PromptRequest, SessionCapabilities,
-    SessionCloseCapabilities, SessionId, SessionInfo, SessionListCapabilities, SetSessionConfigOptionRequest,
-    SetSessionModeRequest,
+    AgentCapabilities, AuthMethod, AuthMethodAgent, AuthenticateRequest, AuthenticateResponse,
+    CancelNotification, CloseSessionRequest, CloseSessionResponse, Implementation,
+    InitializeRequest, InitializeResponse, ListSessionsRequest, ListSessionsResponse,
+    LoadSessionRequest, LoadSessionResponse, McpCapabilities, McpServer, NewSessionRequest,
+    NewSessionResponse, PromptCapabilities, PromptRequest, SessionCapabilities,
+    SessionCloseCapabilities, SessionId, SessionInfo, SessionListCapabilities,
+    SetSessionConfigOptionRequest, SetSessionModeRequest,
 };
 use agent_client_protocol::{
     Agent, Error, ErrorCode, JsonRpcResponse, Stdio, on_receive_notification, on_receive_request,
@@ -44,44 +45,78 @@ struct Server {
 
 pub async fn run(setup: Setup, args: AgentArgs) -> Result<Exit> {
     if args.resume.is_some() || args.continue_latest {
-        bail!(UsageError::new("the editor chooses the session. Leave out --resume and --continue"));
+        bail!(UsageError::new(
+            "the editor chooses the session. Leave out --resume and --continue"
+        ));
     }
-    let server = Arc::new(Server { setup, args, sessions: Mutex::default() });
-    let served = signals::watch(|| {})?.run_until_cancelled(serve(&server)).await;
+    let server = Arc::new(Server {
+        setup,
+        args,
+        sessions: Mutex::default(),
+    });
+    let served = signals::watch(|| {})?
+        .run_until_cancelled(serve(&server))
+        .await;
     let sessions = std::mem::take(&mut *lock(&server.sessions));
     futures_util::future::join_all(sessions.into_values().map(Handle::close)).await;
-    served.map_or(Ok(Exit::Interrupted), |served| Ok(served.map(|()| Exit::Success)?))
+    served.map_or(Ok(Exit::Interrupted), |served| {
+        Ok(served.map(|()| Exit::Success)?)
+    })
 }
 
 async fn serve(server: &Arc<Server>) -> Result<(), Error> {
     Agent
         .v1()
         .name("tidecell")
-        .on_receive_request(async |_: InitializeRequest, reply, _| reply.respond(introduce()), on_receive_request!())
+        .on_receive_request(
+            async |_: InitializeRequest, reply, _| reply.respond(introduce()),
+            on_receive_request!(),
+        )
         .on_receive_request(
             async |_: AuthenticateRequest, reply, _| {
                 let server = server.clone();
-                let prepared = blocking(move || server.prepare(&server.setup.args.workspace, None)).await;
+                let prepared =
+                    blocking(move || server.prepare(&server.setup.args.workspace, None)).await;
                 reply.respond_with_result(prepared.map(|_| AuthenticateResponse::new()))
             },
             on_receive_request!(),
         )
         .on_receive_request(
             async |request: NewSessionRequest, reply, editor| {
-                server.answer_when_open(request.cwd, request.mcp_servers, None, editor, reply, |session| {
-                    let (modes, options) = (session.settings.modes(), session.settings.options());
-                    NewSessionResponse::new(session.id.clone()).modes(modes).config_options(options)
-                })
+                server.answer_when_open(
+                    request.cwd,
+                    request.mcp_servers,
+                    None,
+                    editor,
+                    reply,
+                    |session| {
+                        let (modes, options) =
+                            (session.settings.modes(), session.settings.options());
+                        NewSessionResponse::new(session.id.clone())
+                            .modes(modes)
+                            .config_options(options)
+                    },
+                )
             },
             on_receive_request!(),
         )
         .on_receive_request(
             async |request: LoadSessionRequest, reply, editor| {
                 let stored = Some(request.session_id);
-                server.answer_when_open(request.cwd, request.mcp_servers, stored, editor, reply, |session| {
-                    let (modes, options) = (session.settings.modes(), session.settings.options());
-                    LoadSessionResponse::new().modes(modes).config_options(options)
-                })
+                server.answer_when_open(
+                    request.cwd,
+                    request.mcp_servers,
+                    stored,
+                    editor,
+                    reply,
+                    |session| {
+                        let (modes, options) =
+                            (session.settings.modes(), session.settings.options());
+                        LoadSessionResponse::new()
+                            .modes(modes)
+                            .config_options(options)
+                    },
+                )
             },
             on_receive_request!(),
         )
@@ -108,13 +143,19 @@ async fn serve(server: &Arc<Server>) -> Result<(), Error> {
         )
         .on_receive_request(
             async |request: SetSessionModeRequest, reply, _| {
-                server.pass(&request.session_id, Request::SetMode(request.mode_id.to_string(), reply))
+                server.pass(
+                    &request.session_id,
+                    Request::SetMode(request.mode_id.to_string(), reply),
+                )
             },
             on_receive_request!(),
         )
         .on_receive_request(
             async |request: SetSessionConfigOptionRequest, reply, _| {
-                server.pass(&request.session_id.clone(), Request::SetOption(request, reply))
+                server.pass(
+                    &request.session_id.clone(),
+                    Request::SetOption(request, reply),
+                )
             },
             on_receive_request!(),
         )
@@ -127,21 +168,24 @@ async fn serve(server: &Arc<Server>) -> Result<(), Error> {
 }
 
 /// All sessions share the connection's thread, so work on the disk gets another.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, Error> + Send + 'static) -> Result<T, Error> {
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
     let done = tokio::task::spawn_blocking(work).await;
     done.map_err(|error| failure(ErrorCode::INTERNAL_ERROR, &error.into()))?
 }
 
 fn introduce() -> InitializeResponse {
-    let sessions =
-        SessionCapabilities::new().list(SessionListCapabilities::new()).close(SessionCloseCapabilities::new());
+    let sessions = SessionCapabilities::new()
+        .list(SessionListCapabilities::new())
+        .close(SessionCloseCapabilities::new());
     let capabilities = AgentCapabilities::new()
         .load_session(true)
         .mcp_capabilities(McpCapabilities::new().http(true))
         .prompt_capabilities(PromptCapabilities::new().image(true).embedded_context(true))
         .session_capabilities(sessions);
-    let login =
-        AuthMethodAgent::new("login", "Use a stored key").description("First run `tidecell login` in a terminal.");
+    let login = AuthMethodAgent::new("login", "Use a stored key")
+        .description("First run `tidecell login` in a terminal.");
     InitializeResponse::new(ProtocolVersion::V1)
         .agent_capabilities(capabilities)
         .auth_methods(vec![AuthMethod::Agent(login)])
@@ -152,12 +196,18 @@ impl Server {
     /// The setup and the model of a session, by the config as it is now: the user may have logged in since. It blocks.
     fn prepare(&self, workspace: &Path, session: Option<&str>) -> Result<(Setup, String), Error> {
         let mut setup = self.setup.clone();
-        setup.config = Config::load(&setup.home).map_err(|error| failure(ErrorCode::INTERNAL_ERROR, &error))?;
+        setup.config = Config::load(&setup.home)
+            .map_err(|error| failure(ErrorCode::INTERNAL_ERROR, &error))?;
         setup.args.workspace = workspace.into();
-        let model = setup.model(&self.args, session).map_err(|error| failure(ErrorCode::INVALID_PARAMS, &error))?;
+        let model = setup
+            .model(&self.args, session)
+            .map_err(|error| failure(ErrorCode::INVALID_PARAMS, &error))?;
         let model = model.ok_or_else(|| failure(ErrorCode::AUTH_REQUIRED, &setup.no_model()))?;
         if !workspace.is_dir() {
-            return Err(Error::new(ErrorCode::INVALID_PARAMS, format!("{} is not a folder", workspace.display())));
+            return Err(Error::new(
+                ErrorCode::INVALID_PARAMS,
+                format!("{} is not a folder", workspace.display()),
+            ));
         }
         Ok((setup, model))
     }
@@ -174,7 +224,11 @@ impl Server {
     ) -> Result<(), Error> {
         let server = self.clone();
         editor.clone().spawn(async move {
-            reply.respond_with_result(server.open(workspace, servers, stored, editor, respond).await)
+            reply.respond_with_result(
+                server
+                    .open(workspace, servers, stored, editor, respond)
+                    .await,
+            )
         })
     }
 
@@ -189,7 +243,8 @@ impl Server {
         let stored = stored.map(|id| id.to_string());
         let server = self.clone();
         let id = stored.clone();
-        let (mut setup, model) = blocking(move || server.prepare(&workspace, id.as_deref())).await?;
+        let (mut setup, model) =
+            blocking(move || server.prepare(&workspace, id.as_deref())).await?;
         if let Some(id) = &stored {
             self.close(&SessionId::new(&**id)).await;
         }
@@ -214,7 +269,10 @@ impl Server {
             None => Some(Box::new(request)),
         };
         refused.map_or(Ok(()), |request| {
-            request.refuse(Error::new(ErrorCode::RESOURCE_NOT_FOUND, "that session is not open. Load it first"))
+            request.refuse(Error::new(
+                ErrorCode::RESOURCE_NOT_FOUND,
+                "that session is not open. Load it first",
+            ))
         })
     }
 
@@ -223,10 +281,21 @@ impl Server {
         let workspace = workspace.map(|path| path.canonicalize().unwrap_or(path.into()));
         let mut sessions = self.setup.sessions().list();
         sessions.retain(|session| {
-            !session.title.is_empty() && workspace.as_ref().is_none_or(|own| *own == session.workspace)
+            !session.title.is_empty()
+                && workspace
+                    .as_ref()
+                    .is_none_or(|own| *own == session.workspace)
         });
-        let describe = |SessionSummary { id, workspace, updated, title, .. }| {
-            SessionInfo::new(id, workspace).title(title).updated_at(updated.to_string())
+        let describe = |SessionSummary {
+                            id,
+                            workspace,
+                            updated,
+                            title,
+                            ..
+                        }| {
+            SessionInfo::new(id, workspace)
+                .title(title)
+                .updated_at(updated.to_string())
         };
         ListSessionsResponse::new(sessions.into_iter().map(describe).collect())
     }

@@ -25,7 +25,10 @@ pub async fn read(setup: &Setup, blocks: Vec<ContentBlock>) -> Result<InputKind>
                     text += &name;
                 }
                 EmbeddedResourceResource::BlobResourceContents(file) => {
-                    if file.mime_type.is_some_and(|kind| kind.starts_with("image/")) {
+                    if file
+                        .mime_type
+                        .is_some_and(|kind| kind.starts_with("image/"))
+                    {
                         images.extend(decode(setup, &file.blob).await?);
                     }
                     text += &mention(&file.uri);
@@ -39,21 +42,36 @@ pub async fn read(setup: &Setup, blocks: Vec<ContentBlock>) -> Result<InputKind>
         ensure!(!images.is_empty(), "the prompt is empty");
         text = "[image]".into();
     }
-    Ok(InputKind::message_with_images(format!("{}{context}", text.trim()), images))
+    Ok(InputKind::message_with_images(
+        format!("{}{context}", text.trim()),
+        images,
+    ))
 }
 
 /// A file by its path, with any lines that are selected in it.
 fn mention(uri: &str) -> String {
-    let Some((url, path)) = url::Url::parse(uri).ok().and_then(|url| Some((url.clone(), url.to_file_path().ok()?)))
+    let Some((url, path)) = url::Url::parse(uri)
+        .ok()
+        .and_then(|url| Some((url.clone(), url.to_file_path().ok()?)))
     else {
         return format!(" {uri} ");
     };
-    format!(" {}{} ", path.display(), url.fragment().map(|lines| format!("#{lines}")).unwrap_or_default())
+    format!(
+        " {}{} ",
+        path.display(),
+        url.fragment()
+            .map(|lines| format!("#{lines}"))
+            .unwrap_or_default()
+    )
 }
 
 /// By way of a file, so that it is checked and scaled as any other.
 async fn decode(setup: &Setup, base64: &str) -> Result<Vec<Content>> {
     let mut file = tempfile::NamedTempFile::new()?;
-    file.write_all(&BASE64_STANDARD.decode(base64).context("an image is not in base64")?)?;
+    file.write_all(
+        &BASE64_STANDARD
+            .decode(base64)
+            .context("an image is not in base64")?,
+    )?;
     attachments::load(setup, &[file.path().into()]).await
 }

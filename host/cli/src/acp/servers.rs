@@ -13,8 +13,11 @@ pub async fn fetch(setup: &Setup, servers: Vec<McpServer>) -> Vec<Plugin> {
     let mut plugins: Vec<Plugin> = Vec::new();
     for server in servers {
         match fetch_one(setup, server).await {
-            Ok(plugin) => plugins.extend(plugin.filter(|new| plugins.iter().all(|old| old.name() != new.name()))),
-            Err(error) => output::warning(&format!("one of the editor's MCP servers is left out: {error:#}")),
+            Ok(plugin) => plugins
+                .extend(plugin.filter(|new| plugins.iter().all(|old| old.name() != new.name()))),
+            Err(error) => output::warning(&format!(
+                "one of the editor's MCP servers is left out: {error:#}"
+            )),
         }
     }
     plugins
@@ -24,16 +27,34 @@ pub async fn fetch(setup: &Setup, servers: Vec<McpServer>) -> Vec<Plugin> {
 async fn fetch_one(setup: &Setup, server: McpServer) -> Result<Option<Plugin>> {
     let (name, entry) = match server {
         McpServer::Stdio(server) => {
-            let env: Map<_, _> = server.env.into_iter().map(|own| (own.name, Value::from(own.value))).collect();
-            (server.name, json!({ "command": server.command, "args": server.args, "env": env }))
+            let env: Map<_, _> = server
+                .env
+                .into_iter()
+                .map(|own| (own.name, Value::from(own.value)))
+                .collect();
+            (
+                server.name,
+                json!({ "command": server.command, "args": server.args, "env": env }),
+            )
         }
         McpServer::Http(server) => {
-            let headers: Map<_, _> = server.headers.into_iter().map(|own| (own.name, Value::from(own.value))).collect();
-            (server.name, json!({ "url": server.url, "headers": headers }))
+            let headers: Map<_, _> = server
+                .headers
+                .into_iter()
+                .map(|own| (own.name, Value::from(own.value)))
+                .collect();
+            (
+                server.name,
+                json!({ "url": server.url, "headers": headers }),
+            )
         }
         _ => bail!("it uses neither stdio nor streamable HTTP"),
     };
-    let (plugins, name, workspace) = (setup.plugins(), ListedServer::plugin_name(&name), &setup.args.workspace);
+    let (plugins, name, workspace) = (
+        setup.plugins(),
+        ListedServer::plugin_name(&name),
+        &setup.args.workspace,
+    );
     if plugins.get(&name).is_ok() {
         return Ok(None);
     }
@@ -43,6 +64,8 @@ async fn fetch_one(setup: &Setup, server: McpServer) -> Result<Option<Plugin>> {
             "{name} does not get {variable}. To give it as a secret, use `tidecell plugin import`"
         ));
     }
-    let plugin = plugins.fetch_server(&name, &server, &["read:.".parse()?], workspace).await?;
+    let plugin = plugins
+        .fetch_server(&name, &server, &["read:.".parse()?], workspace)
+        .await?;
     plugins.check(&plugin).map(|_| Some(plugin))
 }

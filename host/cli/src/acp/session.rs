@@ -3,7 +3,8 @@
 use agent_client_protocol::v1::Responder;
 use agent_client_protocol::v1::schema::{
     ContentBlock, PromptResponse, SessionConfigOptionValue, SessionId, SessionNotification,
-    SetSessionConfigOptionRequest, SetSessionConfigOptionResponse, SetSessionModeResponse, StopReason,
+    SetSessionConfigOptionRequest, SetSessionConfigOptionResponse, SetSessionModeResponse,
+    StopReason,
 };
 use agent_client_protocol::{Error, ErrorCode};
 use anyhow::{Result, anyhow};
@@ -23,7 +24,10 @@ pub enum Request {
     Prompt(Vec<ContentBlock>, Responder<PromptResponse>),
     Cancel,
     SetMode(String, Responder<SetSessionModeResponse>),
-    SetOption(SetSessionConfigOptionRequest, Responder<SetSessionConfigOptionResponse>),
+    SetOption(
+        SetSessionConfigOptionRequest,
+        Responder<SetSessionConfigOptionResponse>,
+    ),
 }
 
 pub struct Handle(mpsc::UnboundedSender<Request>, JoinHandle<()>);
@@ -88,10 +92,19 @@ impl Session {
             anyhow::Ok((Settings::new(setup, args, &model, mode)?, past_events))
         };
         let (settings, past_events) = tokio::task::spawn_blocking(load).await??;
-        let Settings { setup, args, toolbox, provider } = &settings;
+        let Settings {
+            setup,
+            args,
+            toolbox,
+            provider,
+        } = &settings;
         drop(warm_builtins(toolbox));
         let builder = setup.agent(args, toolbox, provider.clone(), stored.clone());
-        let (agent, events) = builder.interactive(true).hold_calls(true).start_async().await?;
+        let (agent, events) = builder
+            .interactive(true)
+            .hold_calls(true)
+            .start_async()
+            .await?;
         let id = SessionId::new(stored.unwrap_or(agent.session().into()));
         let mut updates = Updates::new(toolbox);
         for event in past_events {
@@ -151,32 +164,40 @@ impl Session {
     async fn take_request(&mut self, request: Request) -> Result<(), Error> {
         let invalid = |error| failure(ErrorCode::INVALID_PARAMS, &error);
         match request {
-            Request::Prompt(blocks, reply) => match prompt::read(&self.settings.setup, blocks).await {
-                Ok(message) => {
-                    self.queued.push((message, reply));
-                    self.start_queued();
-                    Ok(())
+            Request::Prompt(blocks, reply) => {
+                match prompt::read(&self.settings.setup, blocks).await {
+                    Ok(message) => {
+                        self.queued.push((message, reply));
+                        self.start_queued();
+                        Ok(())
+                    }
+                    Err(error) => reply.respond_with_error(invalid(error)),
                 }
-                Err(error) => reply.respond_with_error(invalid(error)),
-            },
+            }
             Request::Cancel => {
                 self.is_cancelled = true;
-                self.prompts.extend(self.queued.drain(..).map(|(_, reply)| reply));
+                self.prompts
+                    .extend(self.queued.drain(..).map(|(_, reply)| reply));
                 self.send(InputKind::Halt);
                 Ok(())
             }
             Request::SetMode(mode, reply) => {
                 let set = self.settings.set("mode", &mode, &self.agent).await;
-                reply.respond_with_result(set.map(|()| SetSessionModeResponse::new()).map_err(invalid))
+                reply.respond_with_result(
+                    set.map(|()| SetSessionModeResponse::new()).map_err(invalid),
+                )
             }
             Request::SetOption(request, reply) => {
                 let set = match &request.value {
                     SessionConfigOptionValue::ValueId { value } => {
-                        self.settings.set(&request.config_id.0, &value.0, &self.agent).await
+                        self.settings
+                            .set(&request.config_id.0, &value.0, &self.agent)
+                            .await
                     }
                     _ => Err(anyhow!("every option takes one of its listed values")),
                 };
-                let options = set.map(|()| SetSessionConfigOptionResponse::new(self.settings.options()));
+                let options =
+                    set.map(|()| SetSessionConfigOptionResponse::new(self.settings.options()));
                 reply.respond_with_result(options.map_err(invalid))
             }
         }
@@ -200,8 +221,13 @@ impl Session {
     }
 
     fn take_event(&mut self, event: &Event) {
-        for update in self.updates.live(event, self.settings.provider.model().context_window) {
-            let _ = self.editor.send_notification(SessionNotification::new(self.id.clone(), update));
+        for update in self
+            .updates
+            .live(event, self.settings.provider.model().context_window)
+        {
+            let _ = self
+                .editor
+                .send_notification(SessionNotification::new(self.id.clone(), update));
         }
         match &event.kind {
             EventKind::InputAccepted { id, .. } => _ = self.unaccepted.take_if(|own| own == id),

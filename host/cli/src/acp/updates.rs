@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use agent_client_protocol::v1::schema::{
-    ContentBlock, ContentChunk, Cost, Diff, ImageContent, SessionUpdate, ToolCall, ToolCallContent, ToolCallLocation,
-    ToolCallStatus, ToolCallUpdate, ToolCallUpdateFields, ToolKind, UsageUpdate,
+    ContentBlock, ContentChunk, Cost, Diff, ImageContent, SessionUpdate, ToolCall, ToolCallContent,
+    ToolCallLocation, ToolCallStatus, ToolCallUpdate, ToolCallUpdateFields, ToolKind, UsageUpdate,
 };
 use serde_json::Value;
 use tidecell_runtime::text::{plain, visible};
 use tidecell_runtime::{
-    Ancestry, ChangeKind, Content, Effect, Event, EventKind, FileChange, Outcome, Plugin, Question, QuestionKind, Show,
-    Status, Time, Tool, Toolbox,
+    Ancestry, ChangeKind, Content, Effect, Event, EventKind, FileChange, Outcome, Plugin, Question,
+    QuestionKind, Show, Status, Time, Tool, Toolbox,
 };
 
 use crate::nesting::Nesting;
@@ -44,7 +44,10 @@ struct Running {
 
 impl Updates {
     pub fn new(toolbox: &Toolbox) -> Self {
-        let tools = toolbox.plugins().flat_map(Plugin::tools).chain(toolbox.tools().cloned());
+        let tools = toolbox
+            .plugins()
+            .flat_map(Plugin::tools)
+            .chain(toolbox.tools().cloned());
         let tools = tools.map(|tool| (tool.name.clone(), tool)).collect();
         Self {
             tools,
@@ -59,14 +62,21 @@ impl Updates {
     /// For an event of a stored session, in which the user's words are news too.
     pub fn replay(&mut self, event: &Event) -> Vec<SessionUpdate> {
         match &event.kind {
-            EventKind::InputAccepted { text: Some(text), .. } => vec![SessionUpdate::UserMessageChunk(chunk(text))],
+            EventKind::InputAccepted {
+                text: Some(text), ..
+            } => vec![SessionUpdate::UserMessageChunk(chunk(text))],
             _ => self.live(event, None),
         }
     }
 
     pub fn live(
         &mut self,
-        event @ Event { time, kind, ancestry, .. }: &Event,
+        event @ Event {
+            time,
+            kind,
+            ancestry,
+            ..
+        }: &Event,
         window: Option<u64>,
     ) -> Vec<SessionUpdate> {
         self.nesting.follow(event);
@@ -77,56 +87,100 @@ impl Updates {
                 self.streamed += text;
                 updates.push(say(text));
             }
-            EventKind::ReasoningDelta { text, .. } => updates.push(SessionUpdate::AgentThoughtChunk(chunk(text))),
+            EventKind::ReasoningDelta { text, .. } => {
+                updates.push(SessionUpdate::AgentThoughtChunk(chunk(text)))
+            }
             // What has been sent cannot be taken back.
-            EventKind::TurnAborted { reason, .. } if !std::mem::take(&mut self.streamed).is_empty() => {
+            EventKind::TurnAborted { reason, .. }
+                if !std::mem::take(&mut self.streamed).is_empty() =>
+            {
                 updates.push(say(&format!("\n\n({reason})\n\n")));
             }
-            EventKind::TurnFinished { text, usage, cost, .. } => {
+            EventKind::TurnFinished {
+                text, usage, cost, ..
+            } => {
                 if std::mem::take(&mut self.streamed).is_empty() && !text.is_empty() {
                     updates.push(say(text));
                 }
                 self.spent += cost.unwrap_or_default();
                 let used = |size| UsageUpdate::new(usage.input.saturating_add(usage.output), size);
                 let cost = cost.map(|_| Cost::new(self.spent, "USD"));
-                updates.extend(window.map(|size| SessionUpdate::UsageUpdate(used(size).cost(cost))));
+                updates
+                    .extend(window.map(|size| SessionUpdate::UsageUpdate(used(size).cost(cost))));
             }
-            EventKind::CallStarted { call, tool, arguments, subject, .. } => {
-                updates.push(SessionUpdate::ToolCall(self.start(call, ancestry, tool, arguments, subject)));
+            EventKind::CallStarted {
+                call,
+                tool,
+                arguments,
+                subject,
+                ..
+            } => {
+                updates.push(SessionUpdate::ToolCall(
+                    self.start(call, ancestry, tool, arguments, subject),
+                ));
             }
-            EventKind::SubagentStarted { call, name, .. } if let Some(running) = self.running.get_mut(call) => {
-                running.title = format!("{} {}", self.nesting.title(ancestry, name), running.subject);
-                updates.push(update(call, ToolCallUpdateFields::new().title(&*running.title)));
+            EventKind::SubagentStarted { call, name, .. }
+                if let Some(running) = self.running.get_mut(call) =>
+            {
+                running.title =
+                    format!("{} {}", self.nesting.title(ancestry, name), running.subject);
+                updates.push(update(
+                    call,
+                    ToolCallUpdateFields::new().title(&*running.title),
+                ));
             }
             EventKind::SubagentSpent { cost, .. } => self.spent += cost.unwrap_or_default(),
-            EventKind::CallOutput { call, text, .. } => updates.extend(self.add_output(call, text, *time)),
-            EventKind::CallEdited { call, change, .. } if let Some(running) = self.running.get_mut(call) => {
+            EventKind::CallOutput { call, text, .. } => {
+                updates.extend(self.add_output(call, text, *time))
+            }
+            EventKind::CallEdited { call, change, .. }
+                if let Some(running) = self.running.get_mut(call) =>
+            {
                 running.edits.push(change.clone());
             }
             EventKind::CallAnswered { call, .. } if let Some(running) = self.running.get(call) => {
                 updates.push(update(
                     call,
-                    ToolCallUpdateFields::new().title(&*running.title).status(ToolCallStatus::InProgress),
+                    ToolCallUpdateFields::new()
+                        .title(&*running.title)
+                        .status(ToolCallStatus::InProgress),
                 ));
             }
-            EventKind::CallFinished { call, outcome, .. } | EventKind::CallExited { call, outcome, .. } => {
+            EventKind::CallFinished { call, outcome, .. }
+            | EventKind::CallExited { call, outcome, .. } => {
                 updates.push(update(call, self.end(call, outcome)));
             }
-            EventKind::FilesChanged { files, more, repository, .. } => {
-                let summary = changes::summary("Changed", files, *more, *repository, &self.workspace);
+            EventKind::FilesChanged {
+                files,
+                more,
+                repository,
+                ..
+            } => {
+                let summary =
+                    changes::summary("Changed", files, *more, *repository, &self.workspace);
                 updates.push(say(&format!("\n\n{}\n", fenced(&summary))));
             }
-            EventKind::Warning { message, .. } => {
-                updates.push(say(&format!("\n\n{}\n\n", fenced(&format!("warning: {message}")))))
-            }
+            EventKind::Warning { message, .. } => updates.push(say(&format!(
+                "\n\n{}\n\n",
+                fenced(&format!("warning: {message}"))
+            ))),
             _ => {}
         }
         updates
     }
 
-    fn start(&mut self, id: &str, ancestry: &Ancestry, name: &str, arguments: &Value, subject: &str) -> ToolCall {
+    fn start(
+        &mut self,
+        id: &str,
+        ancestry: &Ancestry,
+        name: &str,
+        arguments: &Value,
+        subject: &str,
+    ) -> ToolCall {
         let tool = self.tools.get(name);
-        let has = |argument: &str| tool.is_some_and(|tool| tool.input_schema["properties"].get(argument).is_some());
+        let has = |argument: &str| {
+            tool.is_some_and(|tool| tool.input_schema["properties"].get(argument).is_some())
+        };
         let kind = match tool.map(|tool| tool.effect) {
             Some(Effect::Reads) if has("url") => ToolKind::Fetch,
             Some(Effect::Reads) if has("pattern") => ToolKind::Search,
@@ -135,9 +189,12 @@ impl Updates {
             _ if has("command") => ToolKind::Execute,
             _ => ToolKind::Other,
         };
-        let line = arguments["offset"].as_u64().and_then(|line| u32::try_from(line).ok());
-        let location =
-            arguments["path"].as_str().map(|path| ToolCallLocation::new(self.workspace.join(path)).line(line));
+        let line = arguments["offset"]
+            .as_u64()
+            .and_then(|line| u32::try_from(line).ok());
+        let location = arguments["path"]
+            .as_str()
+            .map(|path| ToolCallLocation::new(self.workspace.join(path)).line(line));
         let show = tool.map_or(Show::Output, |tool| tool.traits.show.clone());
         let name = self.nesting.title(ancestry, name);
         let subject = changes::patched_files(&show, arguments).unwrap_or(subject.into());
@@ -157,42 +214,62 @@ impl Updates {
             .status(ToolCallStatus::InProgress)
             .locations(location.into_iter().collect())
             .raw_input(arguments.clone())
-            .meta(
-                ancestry.parent().map(|parent| {
-                    [("parent".to_owned(), parent.into())].into_iter().collect::<serde_json::Map<_, _>>()
-                }),
-            )
+            .meta(ancestry.parent().map(|parent| {
+                [("parent".to_owned(), parent.into())]
+                    .into_iter()
+                    .collect::<serde_json::Map<_, _>>()
+            }))
     }
 
     fn add_output(&mut self, id: &str, text: &str, now: Time) -> Option<SessionUpdate> {
-        let Running { output, last_sent, .. } = self.running.get_mut(id)?;
+        let Running {
+            output, last_sent, ..
+        } = self.running.get_mut(id)?;
         *output += text;
         output.drain(..output.ceil_char_boundary(output.len().saturating_sub(SHOWN_BYTES)));
         (now.since(*last_sent) >= OUTPUT_INTERVAL).then_some(())?;
         *last_sent = now;
-        Some(update(id, ToolCallUpdateFields::new().content(vec![fenced(&plain(output)).into()])))
+        Some(update(
+            id,
+            ToolCallUpdateFields::new().content(vec![fenced(&plain(output)).into()]),
+        ))
     }
 
     fn end(&mut self, id: &str, outcome: &Outcome) -> ToolCallUpdateFields {
-        let status = if outcome.status == Status::Ok { ToolCallStatus::Completed } else { ToolCallStatus::Failed };
+        let status = if outcome.status == Status::Ok {
+            ToolCallStatus::Completed
+        } else {
+            ToolCallStatus::Failed
+        };
         let mut fields = ToolCallUpdateFields::new().status(status);
         let running = self.running.remove(id);
         let edits = running.as_ref().map_or(&[][..], |running| &running.edits);
         let mut content: Vec<_> = edits.iter().flat_map(diffs).collect();
         if edits.is_empty() && status == ToolCallStatus::Completed {
-            content.extend(running.as_ref().and_then(|running| self.diff_of_arguments(running)));
+            content.extend(
+                running
+                    .as_ref()
+                    .and_then(|running| self.diff_of_arguments(running)),
+            );
         } else if !edits.is_empty() {
             let place = |edit: &FileChange| {
-                let line = edit.hunks.first().and_then(|hunk| u32::try_from(hunk.new_start).ok());
+                let line = edit
+                    .hunks
+                    .first()
+                    .and_then(|hunk| u32::try_from(hunk.new_start).ok());
                 ToolCallLocation::new(&edit.path).line(line)
             };
             fields = fields.locations(edits.iter().map(place).collect::<Vec<_>>());
         }
-        for piece in outcome.content.iter().filter(|piece| **piece != Content::text("")) {
+        for piece in outcome
+            .content
+            .iter()
+            .filter(|piece| **piece != Content::text(""))
+        {
             content.push(match piece {
-                Content::Image { data, media_type, .. } => {
-                    ContentBlock::Image(ImageContent::new(data, media_type)).into()
-                }
+                Content::Image {
+                    data, media_type, ..
+                } => ContentBlock::Image(ImageContent::new(data, media_type)).into(),
                 text => fenced(&Content::join(std::slice::from_ref(text))).into(),
             });
         }
@@ -200,27 +277,55 @@ impl Updates {
     }
 
     /// A stored session has only the arguments.
-    fn diff_of_arguments(&self, Running { show, arguments, .. }: &Running) -> Option<ToolCallContent> {
-        let Show::Diff { old, new } = show else { return None };
-        let diff = Diff::new(self.workspace.join(arguments["path"].as_str()?), arguments[new].as_str()?);
-        Some(diff.old_text(old.as_ref().and_then(|old| arguments[old].as_str()).map(String::from)).into())
+    fn diff_of_arguments(
+        &self,
+        Running {
+            show, arguments, ..
+        }: &Running,
+    ) -> Option<ToolCallContent> {
+        let Show::Diff { old, new } = show else {
+            return None;
+        };
+        let diff = Diff::new(
+            self.workspace.join(arguments["path"].as_str()?),
+            arguments[new].as_str()?,
+        );
+        Some(
+            diff.old_text(
+                old.as_ref()
+                    .and_then(|old| arguments[old].as_str())
+                    .map(String::from),
+            )
+            .into(),
+        )
     }
 
     /// The call as a permission request shows it: with all that the user would allow.
     pub fn about_question(&self, id: &str, question: &Question) -> ToolCallUpdate {
         let mut fields = ToolCallUpdateFields::new().status(ToolCallStatus::Pending);
         if let Some(request) = wording::request(question) {
-            let agent = question.agent.as_ref().map(|agent| format!("{agent}: ")).unwrap_or_default();
-            fields =
-                fields.title(format!("{agent}{}{}{}{}", question.plugin, request.verb, request.object, request.rest));
+            let agent = question
+                .agent
+                .as_ref()
+                .map(|agent| format!("{agent}: "))
+                .unwrap_or_default();
+            fields = fields.title(format!(
+                "{agent}{}{}{}{}",
+                question.plugin, request.verb, request.object, request.rest
+            ));
             let texts = request.command.iter().chain(&request.detail);
             let content: Vec<_> = texts.map(|text| fenced(text).into()).collect();
             if !content.is_empty() {
                 fields = fields.content(content);
             }
-        } else if let Some(Running { title, arguments, .. }) = self.running.get(id) {
+        } else if let Some(Running {
+            title, arguments, ..
+        }) = self.running.get(id)
+        {
             let content = match &question.kind {
-                QuestionKind::Consent { change: Some(change) } => diffs(change),
+                QuestionKind::Consent {
+                    change: Some(change),
+                } => diffs(change),
                 _ => vec![fenced(&visible(&format!("{arguments:#}"))).into()],
             };
             fields = fields.title(&**title).content(content);
@@ -249,7 +354,11 @@ fn diffs(change: &FileChange) -> Vec<ToolCallContent> {
 
 /// Editors render Markdown, and a tool's output must stay text. The fence is longer than any in it.
 pub fn fenced(text: &str) -> String {
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or_default();
+    let longest = text
+        .split(|c| c != '`')
+        .map(str::len)
+        .max()
+        .unwrap_or_default();
     let fence = "`".repeat(longest.max(2) + 1);
     format!("{fence}\n{}\n{fence}", text.trim_end())
 }

@@ -48,7 +48,9 @@ impl Cli {
             command.mut_subcommands(|inner| share(inner.args(lists), lists))
         }
         let root = Self::command();
-        let lists = root.get_arguments().filter(|arg| matches!(arg.get_action(), ArgAction::Append));
+        let lists = root
+            .get_arguments()
+            .filter(|arg| matches!(arg.get_action(), ArgAction::Append));
         let lists: Vec<_> = lists.cloned().collect();
         share(root, &lists)
     }
@@ -57,10 +59,21 @@ impl Cli {
     pub fn from_env() -> Self {
         let root = Self::grammar().get_matches();
         let mut cli = Self::from_arg_matches(&root).unwrap_or_else(|error| error.exit());
-        for (_, inner) in std::iter::successors(root.subcommand(), |(_, outer)| outer.subcommand()) {
-            cli.global.allow.extend(inner.get_many("allow").into_iter().flatten().cloned());
-            cli.global.hide.extend(inner.get_many("hide").into_iter().flatten().cloned());
-            cli.global.disable_tool.extend(inner.get_many("disable_tool").into_iter().flatten().cloned());
+        for (_, inner) in std::iter::successors(root.subcommand(), |(_, outer)| outer.subcommand())
+        {
+            cli.global
+                .allow
+                .extend(inner.get_many("allow").into_iter().flatten().cloned());
+            cli.global
+                .hide
+                .extend(inner.get_many("hide").into_iter().flatten().cloned());
+            cli.global.disable_tool.extend(
+                inner
+                    .get_many("disable_tool")
+                    .into_iter()
+                    .flatten()
+                    .cloned(),
+            );
         }
         cli
     }
@@ -70,7 +83,13 @@ impl Cli {
 #[command(next_help_heading = "Workspace and sandbox")]
 pub struct GlobalArgs {
     /// Work in this folder
-    #[arg(short = 'C', value_name = "DIR", global = true, default_value = ".", hide_default_value = true)]
+    #[arg(
+        short = 'C',
+        value_name = "DIR",
+        global = true,
+        default_value = ".",
+        hide_default_value = true
+    )]
     pub workspace: PathBuf,
     /// Print JSON, for programs
     #[arg(long, global = true)]
@@ -316,13 +335,27 @@ impl FromStr for Allow {
 
     fn from_str(text: &str) -> Result<Self, GrantError> {
         // A path may hold `=` too, but only after its colon.
-        Ok(match text.split_once('=').filter(|(plugin, _)| !plugin.contains(':')) {
-            Some((plugin, grant)) => Self { plugin: Some(plugin.into()), grant: grant.parse()? },
-            None => Self { plugin: None, grant: text.parse()? },
-        })
+        Ok(
+            match text
+                .split_once('=')
+                .filter(|(plugin, _)| !plugin.contains(':'))
+            {
+                Some((plugin, grant)) => Self {
+                    plugin: Some(plugin.into()),
+                    grant: grant.parse()?,
+                },
+                None => Self {
+                    plugin: None,
+                    grant: text.parse()?,
+                },
+            },
+        )
     }
 }
 
 fn positive(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|number| *number > 0.0).ok_or("give a number above 0")
+    text.parse()
+        .ok()
+        .filter(|number| *number > 0.0)
+        .ok_or("give a number above 0")
 }

@@ -42,7 +42,11 @@ pub async fn run(setup: &Setup, args: CallArgs, output: &mut Output) -> Result<E
     let is_batch = batch.is_some();
     let signalled = signals::watch(|| {})?;
     // Without --json, a lone call's result is the only place where its output shows.
-    let options = if is_batch || output.json { CallOptions::default() } else { CallOptions::for_programs() };
+    let options = if is_batch || output.json {
+        CallOptions::default()
+    } else {
+        CallOptions::for_programs()
+    };
     let (calls, mut events) = toolbox.calls(options.remember(is_batch));
     if let Some(tool) = args.tool {
         calls.start(Call::new("1", tool, arguments));
@@ -64,38 +68,64 @@ pub async fn run(setup: &Setup, args: CallArgs, output: &mut Output) -> Result<E
     let reported = report(&mut events, is_batch, &unwritten, output).await;
     stop.cancel();
     while events.next().await.is_some() {}
-    if signalled.is_cancelled() { Ok(Exit::Interrupted) } else { reported }
+    if signalled.is_cancelled() {
+        Ok(Exit::Interrupted)
+    } else {
+        reported
+    }
 }
 
 async fn feed(calls: &Calls, mut batch: Option<mpsc::Receiver<Line>>, unwritten: &Unwritten) {
     while let Some(lines) = &mut batch
-        && let Some(Line { number, object, reservation }) = lines.recv().await
+        && let Some(Line {
+            number,
+            object,
+            reservation,
+        }) = lines.recv().await
     {
         let id = object
             .as_ref()
             .ok()
             .and_then(|line| line.get("id")?.as_str())
             .map_or_else(|| format!("line-{number}"), String::from);
-        lock(unwritten).entry(id.clone()).or_default().push(reservation);
+        lock(unwritten)
+            .entry(id.clone())
+            .or_default()
+            .push(reservation);
         let example = r#"{"id": "a", "tool": "read", "arguments": {"path": "README.md"}}"#;
         let parsed = object.and_then(|line| Ok(serde_json::from_value(line.into())?));
         match parsed.with_context(|| format!("Line {number} is not like {example}")) {
-            Ok(BatchLine { tool, arguments: Some(Value::String(json)), .. }) => calls.start(Call::new(id, tool, json)),
-            Ok(BatchLine { tool, arguments, .. }) => {
-                calls.start(Call::new(id, tool, arguments.map_or("{}".into(), |json| json.to_string())))
-            }
+            Ok(BatchLine {
+                tool,
+                arguments: Some(Value::String(json)),
+                ..
+            }) => calls.start(Call::new(id, tool, json)),
+            Ok(BatchLine {
+                tool, arguments, ..
+            }) => calls.start(Call::new(
+                id,
+                tool,
+                arguments.map_or("{}".into(), |json| json.to_string()),
+            )),
             Err(error) => calls.refuse(&Call::new(id, "", "{}"), &format!("{error:#}")),
         }
     }
     calls.settled().await;
 }
 
-async fn report(events: &mut Events, is_batch: bool, unwritten: &Unwritten, output: &mut Output) -> Result<Exit> {
+async fn report(
+    events: &mut Events,
+    is_batch: bool,
+    unwritten: &Unwritten,
+    output: &mut Output,
+) -> Result<Exit> {
     let mut progress = (!output.json).then(|| Progress::new(is_batch));
     let mut exit = Exit::Success;
     while let Some(event) = events.next().await {
         let finished = match &event.kind {
-            EventKind::CallFinished { call, outcome, .. } if event.parent.is_none() => Some((call, outcome)),
+            EventKind::CallFinished { call, outcome, .. } if event.parent.is_none() => {
+                Some((call, outcome))
+            }
             _ => None,
         };
         if let Some((call, outcome)) = finished {

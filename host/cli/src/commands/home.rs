@@ -21,28 +21,59 @@ struct Measured {
 
 pub fn run(setup: &Setup, command: HomeCommand, output: &mut Output) -> Result<Exit> {
     let mut homes = PrivateHomes::new(&setup.home).list();
-    if let HomeCommand::Remove { folder, all, plugin } = &command {
+    if let HomeCommand::Remove {
+        folder,
+        all,
+        plugin,
+    } = &command
+    {
         let named = folder.as_ref().unwrap_or(&setup.args.workspace);
-        let workspace = named.canonicalize().or_else(|_| std::path::absolute(named))?;
+        let workspace = named
+            .canonicalize()
+            .or_else(|_| std::path::absolute(named))?;
         homes.retain(|home| {
-            (*all || home.workspace == workspace) && plugin.as_ref().is_none_or(|name| *name == home.plugin)
+            (*all || home.workspace == workspace)
+                && plugin.as_ref().is_none_or(|name| *name == home.plugin)
         });
     }
-    let homes: Vec<_> = homes.into_iter().map(|home| Measured { bytes: home.bytes(), home }).collect();
+    let homes: Vec<_> = homes
+        .into_iter()
+        .map(|home| Measured {
+            bytes: home.bytes(),
+            home,
+        })
+        .collect();
     let text = match command {
         HomeCommand::List if homes.is_empty() => "There is no private home yet.".into(),
         HomeCommand::List => look::table(&homes.iter().map(row).collect::<Vec<_>>()),
-        HomeCommand::Remove { .. } if homes.is_empty() => "No private home matches. See `tidecell home list`.".into(),
+        HomeCommand::Remove { .. } if homes.is_empty() => {
+            "No private home matches. See `tidecell home list`.".into()
+        }
         HomeCommand::Remove { .. } => {
-            homes.iter().try_for_each(|measured| measured.home.remove())?;
-            format!("Removed {}, which frees {}.", homes.len(), BinaryBytes(homes.iter().map(|home| home.bytes).sum()))
+            homes
+                .iter()
+                .try_for_each(|measured| measured.home.remove())?;
+            format!(
+                "Removed {}, which frees {}.",
+                homes.len(),
+                BinaryBytes(homes.iter().map(|home| home.bytes).sum())
+            )
         }
     };
     output.either(&homes, &text).map(|()| Exit::Success)
 }
 
 fn row(Measured { home, bytes }: &Measured) -> Vec<String> {
-    let gone = if home.workspace.exists() { "" } else { " (gone)" };
+    let gone = if home.workspace.exists() {
+        ""
+    } else {
+        " (gone)"
+    };
     let workspace = one_line(&home.workspace.to_string_lossy(), 200) + gone;
-    vec![workspace, home.plugin.clone(), BinaryBytes(*bytes).to_string(), home.path.display().to_string()]
+    vec![
+        workspace,
+        home.plugin.clone(),
+        BinaryBytes(*bytes).to_string(),
+        home.path.display().to_string(),
+    ]
 }

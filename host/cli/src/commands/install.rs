@@ -35,40 +35,66 @@ impl Install {
             None
         };
         let mut allowed = setup.args.allow.clone();
-        allowed.extend(self.asked.iter().map(|grant| Allow { plugin: None, grant: grant.clone() }));
+        allowed.extend(self.asked.iter().map(|grant| Allow {
+            plugin: None,
+            grant: grant.clone(),
+        }));
         if let Some(server) = server {
             check_unpinned(&self.consent)?;
             consent::check_refusals(&self.offered, &self.consent)?;
-            let name = self.name.unwrap_or_else(|| servers::name_of_package(&self.source));
-            let addition = Addition { name, server, allowed, yes: self.consent.yes, sign_in: &SignInArgs::default() };
+            let name = self
+                .name
+                .unwrap_or_else(|| servers::name_of_package(&self.source));
+            let addition = Addition {
+                name,
+                server,
+                allowed,
+                yes: self.consent.yes,
+                sign_in: &SignInArgs::default(),
+            };
             return addition.install(setup, output).await;
         }
-        ensure!(self.args.is_empty(), UsageError::new("only an MCP server takes arguments after --"));
+        ensure!(
+            self.args.is_empty(),
+            UsageError::new("only an MCP server takes arguments after --")
+        );
         let mut plugin = fetch(setup, &self.source, &self.consent, &self.asked).await?;
         if let Some(name) = &self.name {
             plugin.rename(name)?;
         }
         consent::check_refusals(&[plugin.needs(), &self.offered].concat(), &self.consent)?;
         // What the user has refused its entry is not asked again.
-        self.consent.without.extend(self.offered.into_iter().filter(|need| !self.asked.contains(need)));
+        self.consent.without.extend(
+            self.offered
+                .into_iter()
+                .filter(|need| !self.asked.contains(need)),
+        );
         consent::install(&setup.plugins(), plugin, &allowed, &self.consent, output)
     }
 
     /// Takes the source from the entry of that name, once the user accepts its grants: a server starts with those.
-    async fn follow_index(&mut self, setup: &Setup, output: &mut Output) -> Result<Option<McpServer>> {
+    async fn follow_index(
+        &mut self,
+        setup: &Setup,
+        output: &mut Output,
+    ) -> Result<Option<McpServer>> {
         let (entries, errors) = setup.plugins().index().await;
         // A later index must not answer for the one that is missing.
         if let Some(error) = errors.into_iter().next() {
             return Err(error);
         }
         let wanted = &self.source;
-        let entry = entries.into_iter().find(|entry| entry.name.replace('_', "-") == wanted.replace('_', "-"));
+        let entry = entries
+            .into_iter()
+            .find(|entry| entry.name.replace('_', "-") == wanted.replace('_', "-"));
         let hint = if Path::new(wanted).is_dir() {
             format!("For the folder, write ./{wanted}")
         } else {
             "See `tidecell plugin search`".into()
         };
-        let entry = entry.with_context(|| format!("`{wanted}` is neither a file nor a name in the index. {hint}"))?;
+        let entry = entry.with_context(|| {
+            format!("`{wanted}` is neither a file nor a name in the index. {hint}")
+        })?;
         let name = self.name.get_or_insert(entry.name.clone());
         let server = entry.server(&self.args);
         // Grants that were given to another plugin, or to another source under this name, do not count.
@@ -77,11 +103,24 @@ impl Install {
             _ => old.source() == Some(&entry.source),
         };
         let old = setup.plugins().get(name).ok().filter(is_same);
-        let allowed = setup.args.allow.iter().filter(|allow| allow.is_for(name)).map(|allow| &allow.grant);
-        let given: Vec<_> = allowed.chain(old.iter().flat_map(Plugin::grants)).cloned().collect();
+        let allowed = setup
+            .args
+            .allow
+            .iter()
+            .filter(|allow| allow.is_for(name))
+            .map(|allow| &allow.grant);
+        let given: Vec<_> = allowed
+            .chain(old.iter().flat_map(Plugin::grants))
+            .cloned()
+            .collect();
         self.asked = consent::to_entry(&entry, &given, &self.consent, output)?;
 
-        let IndexEntry { source, sha256, allow, .. } = entry;
+        let IndexEntry {
+            source,
+            sha256,
+            allow,
+            ..
+        } = entry;
         (self.source, self.offered) = (source, allow);
         self.consent.sha256 = self.consent.sha256.take().or(sha256);
         Ok(server)
@@ -90,23 +129,51 @@ impl Install {
 
 fn check_unpinned(consent: &ConsentArgs) -> Result<()> {
     let is_unpinned = consent.sha256.is_none() && consent.key.is_none();
-    ensure!(is_unpinned, UsageError::new("a server is pinned by its package's version, and not by --sha256 or --key"));
+    ensure!(
+        is_unpinned,
+        UsageError::new(
+            "a server is pinned by its package's version, and not by --sha256 or --key"
+        )
+    );
     Ok(())
 }
 
 /// `grants` are those that it has beside the `--allow` ones.
-pub async fn fetch(setup: &Setup, source: &str, consent: &ConsentArgs, grants: &[Grant]) -> Result<Plugin> {
+pub async fn fetch(
+    setup: &Setup,
+    source: &str,
+    consent: &ConsentArgs,
+    grants: &[Grant],
+) -> Result<Plugin> {
     let mut options = FetchOptions::default();
     (options.sha256, options.key) = (consent.sha256.clone(), consent.key.clone());
-    (options.hide, options.workspace) = (setup.args.hide.clone(), Some(setup.args.workspace.clone()));
-    options.grants = setup.args.allow.iter().map(|allow| &allow.grant).chain(grants).cloned().collect();
+    (options.hide, options.workspace) =
+        (setup.args.hide.clone(), Some(setup.args.workspace.clone()));
+    options.grants = setup
+        .args
+        .allow
+        .iter()
+        .map(|allow| &allow.grant)
+        .chain(grants)
+        .cloned()
+        .collect();
 
-    let bar =
-        ProgressBar::new_spinner().with_message(if Path::new(source).is_dir() { "Building" } else { "Compiling" });
-    let (downloading, compiling) = (ProgressStyle::with_template("{bar:30} {bytes}/{total_bytes}")?, bar.style());
+    let bar = ProgressBar::new_spinner().with_message(if Path::new(source).is_dir() {
+        "Building"
+    } else {
+        "Compiling"
+    });
+    let (downloading, compiling) = (
+        ProgressStyle::with_template("{bar:30} {bytes}/{total_bytes}")?,
+        bar.style(),
+    );
     bar.enable_steady_tick(std::time::Duration::from_millis(120));
     let show = |done, total: Option<u64>| {
-        bar.set_style(if Some(done) == total { compiling.clone() } else { downloading.clone() });
+        bar.set_style(if Some(done) == total {
+            compiling.clone()
+        } else {
+            downloading.clone()
+        });
         bar.set_length(total.unwrap_or(done));
         bar.set_position(done);
     };
@@ -115,14 +182,27 @@ pub async fn fetch(setup: &Setup, source: &str, consent: &ConsentArgs, grants: &
     fetched
 }
 
-pub async fn update(setup: &Setup, old: &Plugin, consent: &ConsentArgs, output: &mut Output) -> Result<()> {
+pub async fn update(
+    setup: &Setup,
+    old: &Plugin,
+    consent: &ConsentArgs,
+    output: &mut Output,
+) -> Result<()> {
     let (name, allowed, yes) = (old.name(), setup.args.allow.clone(), consent.yes);
     if let Some(server) = old.server().cloned() {
         check_unpinned(consent)?;
-        let addition = Addition { name: name.into(), server, allowed, yes, sign_in: &SignInArgs::default() };
+        let addition = Addition {
+            name: name.into(),
+            server,
+            allowed,
+            yes,
+            sign_in: &SignInArgs::default(),
+        };
         return addition.install(setup, output).await;
     }
-    let source = old.source().with_context(|| format!("{name} has no source to update from"))?;
+    let source = old
+        .source()
+        .with_context(|| format!("{name} has no source to update from"))?;
     // A build writes there, and whoever can write the workspace can put a link in the folder's place.
     if let Ok(real) = Path::new(source).canonicalize() {
         ensure!(
@@ -133,10 +213,15 @@ pub async fn update(setup: &Setup, old: &Plugin, consent: &ConsentArgs, output: 
     }
     let pin = Some(old.sha256().into()).filter(|_| old.is_pinned() && consent.sha256.is_none());
     let key = consent.key.clone().or(old.key().map(Into::into));
-    let checks = ConsentArgs { sha256: consent.sha256.clone().or(pin.clone()), key, ..consent.clone() };
+    let checks = ConsentArgs {
+        sha256: consent.sha256.clone().or(pin.clone()),
+        key,
+        ..consent.clone()
+    };
     let fetched = fetch(setup, source, &checks, old.grants()).await;
     let mut plugin = match pin {
-        Some(_) => fetched.with_context(|| format!("{name} is pinned, and only a new --sha256 moves the pin"))?,
+        Some(_) => fetched
+            .with_context(|| format!("{name} is pinned, and only a new --sha256 moves the pin"))?,
         None => fetched?,
     };
     plugin.rename(name)?;
@@ -146,9 +231,24 @@ pub async fn update(setup: &Setup, old: &Plugin, consent: &ConsentArgs, output: 
 
 pub async fn search(plugins: &Plugins, words: &[String], output: &mut Output) -> Result<()> {
     let (mut entries, errors) = plugins.index().await;
-    errors.iter().for_each(|error| output::warning(&format!("{error:#}")));
+    errors
+        .iter()
+        .for_each(|error| output::warning(&format!("{error:#}")));
     entries.retain(|entry| entry.matches(words));
-    let row = |entry: &IndexEntry| vec![entry.name.clone(), look::grants(&entry.allow), entry.description.clone()];
+    let row = |entry: &IndexEntry| {
+        vec![
+            entry.name.clone(),
+            look::grants(&entry.allow),
+            entry.description.clone(),
+        ]
+    };
     let table = look::table(&entries.iter().map(row).collect::<Vec<_>>());
-    output.either(&entries, if entries.is_empty() { "No plugin in the index matches." } else { &table })
+    output.either(
+        &entries,
+        if entries.is_empty() {
+            "No plugin in the index matches."
+        } else {
+            &table
+        },
+    )
 }

@@ -21,17 +21,24 @@ pub struct Line {
 }
 
 fn open(path: &Path) -> io::Result<impl BufRead + use<>> {
-    let source: Box<dyn Read> =
-        if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
+    let source: Box<dyn Read> = if path == Path::new("-") {
+        Box::new(io::stdin())
+    } else {
+        Box::new(std::fs::File::open(path)?)
+    };
     Ok(BufReader::with_capacity(
         64 << 10,
-        encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source),
+        encoding_rs_io::DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(source),
     ))
 }
 
 /// Whether standard input is neither a terminal nor `/dev/null`.
 pub fn is_stdin_piped() -> bool {
-    rustix::fs::fstat(io::stdin()).is_ok_and(|stat| !FileType::from_raw_mode(stat.st_mode).is_char_device())
+    rustix::fs::fstat(io::stdin())
+        .is_ok_and(|stat| !FileType::from_raw_mode(stat.st_mode).is_char_device())
 }
 
 /// `text`, or standard input if it is `-`.
@@ -40,7 +47,10 @@ pub fn text_or_stdin(text: String) -> Result<String> {
         return Ok(text);
     }
     let mut bytes = Vec::new();
-    open(Path::new("-"))?.take(MAX_BYTES + 1).read_to_end(&mut bytes).context("cannot read standard input")?;
+    open(Path::new("-"))?
+        .take(MAX_BYTES + 1)
+        .read_to_end(&mut bytes)
+        .context("cannot read standard input")?;
     ensure!(
         bytes.len() as u64 <= MAX_BYTES,
         "standard input is over {} MiB. Put it in a file for the tools to read",
@@ -51,14 +61,25 @@ pub fn text_or_stdin(text: String) -> Result<String> {
 
 /// The lines that are not blank, as they arrive. A thread reads them, as a pipe may block for ever.
 pub fn json_lines(path: PathBuf) -> Result<mpsc::Receiver<Line>> {
-    let is_readable = path == Path::new("-") || path.metadata().is_ok_and(|metadata| !metadata.is_dir());
-    ensure!(is_readable, "{} is not a file. Check the path, or give - for standard input", path.display());
+    let is_readable =
+        path == Path::new("-") || path.metadata().is_ok_and(|metadata| !metadata.is_dir());
+    ensure!(
+        is_readable,
+        "{} is not a file. Check the path, or give - for standard input",
+        path.display()
+    );
     let (sender, receiver) = mpsc::channel(256);
     let (runtime, budget) = (tokio::runtime::Handle::current(), ReadAhead::new());
     std::thread::spawn(move || {
         let send = |number, object, bytes| {
             let reservation = runtime.block_on(budget.reserve(bytes));
-            sender.blocking_send(Line { number, object, reservation }).is_ok()
+            sender
+                .blocking_send(Line {
+                    number,
+                    object,
+                    reservation,
+                })
+                .is_ok()
         };
         let mut number = 0;
         let mut read = || {
@@ -66,11 +87,12 @@ pub fn json_lines(path: PathBuf) -> Result<mpsc::Receiver<Line>> {
             loop {
                 number += 1;
                 let mut line = Vec::new();
-                let object = match (&mut file).take(MAX_BYTES).read_until(b'\n', &mut line)? as u64 {
+                let object = match (&mut file).take(MAX_BYTES).read_until(b'\n', &mut line)? as u64
+                {
                     0 => return Ok(()),
-                    MAX_BYTES if !line.ends_with(b"\n") => {
-                        file.skip_until(b'\n').map(|_| Err(anyhow!("it is over {} MiB", MAX_BYTES >> 20)))?
-                    }
+                    MAX_BYTES if !line.ends_with(b"\n") => file
+                        .skip_until(b'\n')
+                        .map(|_| Err(anyhow!("it is over {} MiB", MAX_BYTES >> 20)))?,
                     _ if line.trim_ascii().is_empty() => continue,
                     _ => parse(&line),
                 };
@@ -80,7 +102,11 @@ pub fn json_lines(path: PathBuf) -> Result<mpsc::Receiver<Line>> {
             }
         };
         if let Err(error) = read() {
-            send(number, Err(anyhow!("cannot read {}: {error}", path.display())), 0);
+            send(
+                number,
+                Err(anyhow!("cannot read {}: {error}", path.display())),
+                0,
+            );
         }
     });
     Ok(receiver)

@@ -18,11 +18,27 @@ use crate::setup::Setup;
 pub async fn run(setup: &Setup, command: PluginCommand, output: &mut Output) -> Result<Exit> {
     let plugins = &setup.plugins();
     match command {
-        PluginCommand::Install { source, name, consent, args } => {
-            Install { source, name, consent, args, asked: Vec::new(), offered: Vec::new() }.run(setup, output).await?
+        PluginCommand::Install {
+            source,
+            name,
+            consent,
+            args,
+        } => {
+            Install {
+                source,
+                name,
+                consent,
+                args,
+                asked: Vec::new(),
+                offered: Vec::new(),
+            }
+            .run(setup, output)
+            .await?
         }
         PluginCommand::Add(args) => servers::add(setup, args, output).await?,
-        PluginCommand::Import { file, yes } => return servers::import(setup, &file, yes, output).await,
+        PluginCommand::Import { file, yes } => {
+            return servers::import(setup, &file, yes, output).await;
+        }
         PluginCommand::Search { words } => install::search(plugins, &words, output).await?,
         PluginCommand::List => list(plugins, output)?,
         PluginCommand::Show { plugin } => {
@@ -30,10 +46,14 @@ pub async fn run(setup: &Setup, command: PluginCommand, output: &mut Output) -> 
             output.either(&plugin, &consent::describe(&plugin))?;
         }
         PluginCommand::Log { name } => log(plugins, &name, output)?,
-        PluginCommand::Update { name: Some(name), consent } => {
-            update(setup, &plugins.get(&name)?, &consent, output).await?
-        }
-        PluginCommand::Update { name: None, consent } => return update_all(setup, &consent, output).await,
+        PluginCommand::Update {
+            name: Some(name),
+            consent,
+        } => update(setup, &plugins.get(&name)?, &consent, output).await?,
+        PluginCommand::Update {
+            name: None,
+            consent,
+        } => return update_all(setup, &consent, output).await,
         PluginCommand::Remove { name } => {
             plugins.remove(&name)?;
             output.either(&json!({ "removed": name }), &format!("{name} is removed."))?;
@@ -43,32 +63,60 @@ pub async fn run(setup: &Setup, command: PluginCommand, output: &mut Output) -> 
                 grants.into_iter().for_each(|grant| plugin.grant(grant));
                 Ok(())
             })?;
-            output.either(&plugin, &format!("{name} now has: {}", look::grants(plugin.grants())))?;
+            output.either(
+                &plugin,
+                &format!("{name} now has: {}", look::grants(plugin.grants())),
+            )?;
         }
         PluginCommand::Revoke { name, grants } => {
-            let plugin = plugins.change(&name, |plugin| grants.iter().try_for_each(|grant| revoke(plugin, grant)))?;
-            output.either(&plugin, &format!("{name} now has: {}", look::grants(plugin.grants())))?;
+            let plugin = plugins.change(&name, |plugin| {
+                grants.iter().try_for_each(|grant| revoke(plugin, grant))
+            })?;
+            output.either(
+                &plugin,
+                &format!("{name} now has: {}", look::grants(plugin.grants())),
+            )?;
         }
         PluginCommand::New { name, lang } => {
             let folder = setup.args.workspace.join(&name);
             lang.scaffold(&folder)?;
-            let next = format!("Created {0}. Next:\n  cd {0}\n  tidecell plugin install .", name.display());
+            let next = format!(
+                "Created {0}. Next:\n  cd {0}\n  tidecell plugin install .",
+                name.display()
+            );
             output.either(&json!({ "created": folder }), &next)?;
         }
         PluginCommand::Build { folder } => {
             let folder = setup.args.workspace.join(folder.unwrap_or_default());
-            let missing =
-                || format!("{} holds no plugin project. `tidecell plugin new NAME` writes one", folder.display());
-            let component = Language::of(&folder).with_context(missing)?.build(&folder)?;
-            output.either(&json!({ "component": component }), &component.display().to_string())?;
+            let missing = || {
+                format!(
+                    "{} holds no plugin project. `tidecell plugin new NAME` writes one",
+                    folder.display()
+                )
+            };
+            let component = Language::of(&folder)
+                .with_context(missing)?
+                .build(&folder)?;
+            output.either(
+                &json!({ "component": component }),
+                &component.display().to_string(),
+            )?;
         }
-        PluginCommand::Push { plugin, reference, sign } => {
+        PluginCommand::Push {
+            plugin,
+            reference,
+            sign,
+        } => {
             let password = || {
                 Ok(std::env::var("TIDECELL_KEY_PASSWORD")
                     .or_else(|_| rpassword::prompt_password("The key's password: "))?)
             };
-            let key = sign.map(|file| SigningKey::read(&file, password)).transpose()?;
-            let pinned = plugins.push(&find(setup, &plugin).await?, &reference, key.as_ref()).await?;
+            let key = sign
+                .map(|file| SigningKey::read(&file, password))
+                .transpose()?;
+            let pinned = plugins
+                .push(&find(setup, &plugin).await?, &reference, key.as_ref())
+                .await?;
             output.either(&json!({ "reference": pinned }), &pinned)?;
         }
     }
@@ -78,7 +126,11 @@ pub async fn run(setup: &Setup, command: PluginCommand, output: &mut Output) -> 
 /// An installed plugin, or one at a source.
 async fn find(setup: &Setup, text: &str) -> Result<Plugin> {
     let is_source = text.contains('/') || Path::new(text).extension().is_some();
-    if is_source { install::fetch(setup, text, &ConsentArgs::default(), &[]).await } else { setup.plugins().get(text) }
+    if is_source {
+        install::fetch(setup, text, &ConsentArgs::default(), &[]).await
+    } else {
+        setup.plugins().get(text)
+    }
 }
 
 fn revoke(plugin: &mut Plugin, grant: &Grant) -> Result<()> {
@@ -87,7 +139,11 @@ fn revoke(plugin: &mut Plugin, grant: &Grant) -> Result<()> {
     if let Some(wider) = plugin.grants().iter().find(|own| own.covers(grant)) {
         bail!("{wider} would still allow {grant}. Revoke that, and then grant what should stay");
     }
-    ensure!(is_gone, "{} has no grant {grant}. It has: {had}", plugin.name());
+    ensure!(
+        is_gone,
+        "{} has no grant {grant}. It has: {had}",
+        plugin.name()
+    );
     Ok(())
 }
 
@@ -95,20 +151,37 @@ fn installed(plugins: &Plugins) -> Vec<Plugin> {
     plugins
         .list()
         .into_iter()
-        .filter_map(|plugin| plugin.inspect_err(|error| output::warning(&format!("{error:#}"))).ok())
+        .filter_map(|plugin| {
+            plugin
+                .inspect_err(|error| output::warning(&format!("{error:#}")))
+                .ok()
+        })
         .collect()
 }
 
 fn list(plugins: &Plugins, output: &mut Output) -> Result<()> {
     let plugins = installed(plugins);
     let row = |plugin: &Plugin| {
-        let (tools, source) = (format!("tools: {}", plugin.tools().len()), plugin.source().unwrap_or_default());
-        vec![plugin.name().into(), plugin.version().into(), tools, look::grants(plugin.grants()), source.into()]
+        let (tools, source) = (
+            format!("tools: {}", plugin.tools().len()),
+            plugin.source().unwrap_or_default(),
+        );
+        vec![
+            plugin.name().into(),
+            plugin.version().into(),
+            tools,
+            look::grants(plugin.grants()),
+            source.into(),
+        ]
     };
     let table = look::table(&plugins.iter().map(row).collect::<Vec<_>>());
     output.either(
         &plugins,
-        if plugins.is_empty() { "No plugins are installed. See `tidecell plugin install --help`." } else { &table },
+        if plugins.is_empty() {
+            "No plugins are installed. See `tidecell plugin install --help`."
+        } else {
+            &table
+        },
     )
 }
 
@@ -117,7 +190,11 @@ fn log(plugins: &Plugins, name: &str, output: &mut Output) -> Result<()> {
     let mut lines = Vec::new();
     for in_one_place in entries.chunk_by(|a, b| a.workspace == b.workspace) {
         lines.push(format!("In {}:", one_line(&in_one_place[0].workspace, 400)));
-        lines.extend(in_one_place.iter().map(|entry| format!("  {}  {}", entry.time, entry.access)));
+        lines.extend(
+            in_one_place
+                .iter()
+                .map(|entry| format!("  {}  {}", entry.time, entry.access)),
+        );
     }
     if lines.is_empty() {
         lines.push(format!("No call of {name} has touched a server or a file."));
@@ -126,9 +203,14 @@ fn log(plugins: &Plugins, name: &str, output: &mut Output) -> Result<()> {
 }
 
 async fn update_all(setup: &Setup, consent: &ConsentArgs, output: &mut Output) -> Result<Exit> {
-    if consent.sha256.is_some() || consent.key.is_some() || !consent.without.is_empty() || !setup.args.allow.is_empty()
+    if consent.sha256.is_some()
+        || consent.key.is_some()
+        || !consent.without.is_empty()
+        || !setup.args.allow.is_empty()
     {
-        bail!(UsageError::new("--sha256, --key, --without and --allow apply to one plugin. Name it"));
+        bail!(UsageError::new(
+            "--sha256, --key, --without and --allow apply to one plugin. Name it"
+        ));
     }
     let mut exit = Exit::Success;
     for plugin in installed(&setup.plugins()) {

@@ -18,8 +18,12 @@ use crate::{attachments, changes, look, signals};
 pub async fn run(setup: &Setup, args: RunArgs, output: &mut Output) -> Result<Exit> {
     let toolbox = setup.toolbox()?.build()?;
     let session = setup.resumed(&args.agent, &toolbox)?;
-    let model = setup.model(&args.agent, session.as_deref())?.ok_or_else(|| setup.no_model())?;
-    let provider = setup.config.provider(&model, args.agent.base_url.as_deref())?;
+    let model = setup
+        .model(&args.agent, session.as_deref())?
+        .ok_or_else(|| setup.no_model())?;
+    let provider = setup
+        .config
+        .provider(&model, args.agent.base_url.as_deref())?;
     let prompt = prompt(&args, &model, session.is_some())?;
     let inputs = args.inputs.map(lines::json_lines).transpose()?;
 
@@ -30,7 +34,10 @@ pub async fn run(setup: &Setup, args: RunArgs, output: &mut Output) -> Result<Ex
     let signalled = signals::watch(|| {})?;
     let mut builder = setup.agent(&args.agent, &toolbox, provider, session);
     if let Some(prompt) = prompt {
-        builder = builder.prompt(InputKind::message_with_images(prompt, attachments::load(setup, &args.image).await?));
+        builder = builder.prompt(InputKind::message_with_images(
+            prompt,
+            attachments::load(setup, &args.image).await?,
+        ));
     }
     let (agent, mut events) = builder.start_async().await?;
     let (bad_lines, problems) = mpsc::unbounded_channel();
@@ -50,7 +57,9 @@ pub async fn run(setup: &Setup, args: RunArgs, output: &mut Output) -> Result<Ex
 
 fn prompt(args: &RunArgs, model: &str, is_resumed: bool) -> Result<Option<String>> {
     if args.prompt.as_deref() == Some("-") && args.inputs.as_deref() == Some(Path::new("-")) {
-        bail!(UsageError::new("standard input can hold the prompt or --inputs, not both"));
+        bail!(UsageError::new(
+            "standard input can hold the prompt or --inputs, not both"
+        ));
     }
     let prompt = match &args.prompt {
         Some(prompt) => lines::text_or_stdin(prompt.clone())?,
@@ -58,7 +67,9 @@ fn prompt(args: &RunArgs, model: &str, is_resumed: bool) -> Result<Option<String
         // A supervisor may resume a run with a pipe that it never closes, so that is not waited for.
         None if is_resumed => {
             if lines::is_stdin_piped() {
-                output::warning("the session goes on with no new prompt. To read one from standard input, add -");
+                output::warning(
+                    "the session goes on with no new prompt. To read one from standard input, add -",
+                );
             }
             return Ok(None);
         }
@@ -68,12 +79,18 @@ fn prompt(args: &RunArgs, model: &str, is_resumed: bool) -> Result<Option<String
         None => lines::text_or_stdin("-".into())?,
     };
     if prompt.trim().is_empty() {
-        bail!(UsageError::new(r#"there is no prompt. Give the task, as in: tidecell run "fix the failing test""#));
+        bail!(UsageError::new(
+            r#"there is no prompt. Give the task, as in: tidecell run "fix the failing test""#
+        ));
     }
     Ok(Some(prompt))
 }
 
-async fn steer(agent: Agent, mut inputs: Option<mpsc::Receiver<Line>>, bad_lines: mpsc::UnboundedSender<String>) {
+async fn steer(
+    agent: Agent,
+    mut inputs: Option<mpsc::Receiver<Line>>,
+    bad_lines: mpsc::UnboundedSender<String>,
+) {
     while let Some(lines) = &mut inputs
         && let Some(Line { number, object, .. }) = lines.recv().await
     {
@@ -82,7 +99,9 @@ async fn steer(agent: Agent, mut inputs: Option<mpsc::Receiver<Line>>, bad_lines
             false => Ok(serde_json::from_value::<InputKind>(line.into())?.into()),
         });
         let example = r#"{"id": "1", "type": "message", "text": "…"}"#;
-        match input.with_context(|| format!("line {number} of --inputs is left out, as it is not like {example}")) {
+        match input.with_context(|| {
+            format!("line {number} of --inputs is left out, as it is not like {example}")
+        }) {
             Ok(input) => agent.send(input),
             Err(error) => drop(bad_lines.send(format!("{error:#}"))),
         }
@@ -116,8 +135,14 @@ async fn report(
         };
         has_begun = true;
         match &event.kind {
-            EventKind::SessionFinished { status: Status::Ok | Status::Cancelled, .. } => exit = Exit::Success,
-            EventKind::SessionFinished { status: Status::Interrupted, .. } => exit = Exit::Interrupted,
+            EventKind::SessionFinished {
+                status: Status::Ok | Status::Cancelled,
+                ..
+            } => exit = Exit::Success,
+            EventKind::SessionFinished {
+                status: Status::Interrupted,
+                ..
+            } => exit = Exit::Interrupted,
             EventKind::Error { message, .. } if output.json => output::error(message),
             _ => {}
         }
@@ -150,17 +175,39 @@ impl Narrator {
             EventKind::CallExited { .. } | EventKind::FilesChanged { .. } => self.reply = reply,
             // A `stop` hook may be deciding whether it is the answer.
             _ if event.parent.is_some() => self.reply = reply,
-            EventKind::SessionFinished { status, answer, usage, cost, .. } => {
-                let answer =
-                    answer.clone().filter(|answer| *status == Status::Ok && self.printed.as_ref() != Some(answer));
+            EventKind::SessionFinished {
+                status,
+                answer,
+                usage,
+                cost,
+                ..
+            } => {
+                let answer = answer.clone().filter(|answer| {
+                    *status == Status::Ok && self.printed.as_ref() != Some(answer)
+                });
                 self.answer(answer.unwrap_or(reply), output)?;
-                let spent = if usage.input > 0 { format!(" · {}", look::usage(*usage, *cost)) } else { String::new() };
-                self.progress.say(DIM, &format!("session {session} · {status}{spent}"), "");
+                let spent = if usage.input > 0 {
+                    format!(" · {}", look::usage(*usage, *cost))
+                } else {
+                    String::new()
+                };
+                self.progress
+                    .say(DIM, &format!("session {session} · {status}{spent}"), "");
             }
             _ => self.remark(&reply),
         }
-        if let EventKind::FilesChanged { files, more, repository, .. } = &event.kind {
-            self.progress.say(DIM, &changes::summary("Changed", files, *more, *repository, &self.workspace), "");
+        if let EventKind::FilesChanged {
+            files,
+            more,
+            repository,
+            ..
+        } = &event.kind
+        {
+            self.progress.say(
+                DIM,
+                &changes::summary("Changed", files, *more, *repository, &self.workspace),
+                "",
+            );
         }
         self.progress.show(&event);
         Ok(())
@@ -174,7 +221,8 @@ impl Narrator {
 
     fn answer(&mut self, text: String, output: &mut Output) -> Result<()> {
         if !text.is_empty() {
-            self.progress.suspend(|| output.text(&text).and_then(|()| output.flush()))?;
+            self.progress
+                .suspend(|| output.text(&text).and_then(|()| output.flush()))?;
             self.printed = Some(text);
         }
         Ok(())

@@ -28,9 +28,21 @@ pub struct Addition<'a> {
 
 impl Addition<'_> {
     pub async fn install(self, setup: &Setup, output: &mut Output) -> Result<()> {
-        let (plugins, Self { name, server, allowed, yes, sign_in }) = (setup.plugins(), self);
+        let (
+            plugins,
+            Self {
+                name,
+                server,
+                allowed,
+                yes,
+                sign_in,
+            },
+        ) = (setup.plugins(), self);
         // Grants were given to what came from one source, and no other is started with them.
-        let old = plugins.get(&name).ok().filter(|old| old.server().is_some_and(|old| server.has_origin_of(old)));
+        let old = plugins
+            .get(&name)
+            .ok()
+            .filter(|old| old.server().is_some_and(|old| server.has_origin_of(old)));
         let mut grants = old.map(|old| old.grants().to_vec()).unwrap_or_default();
         for Allow { grant, .. } in allowed.iter().filter(|allow| allow.is_for(&name)) {
             if !grants.contains(grant) {
@@ -41,7 +53,9 @@ impl Addition<'_> {
         let plugin = loop {
             let bar = ProgressBar::new_spinner().with_message(format!("Trying {name}"));
             bar.enable_steady_tick(std::time::Duration::from_millis(120));
-            let fetched = plugins.fetch_server(&name, &server, &grants, &setup.args.workspace).await;
+            let fetched = plugins
+                .fetch_server(&name, &server, &grants, &setup.args.workspace)
+                .await;
             bar.finish_and_clear();
             match fetched {
                 Err(error) if error.is::<NeedsSignIn>() && sign_ins < MAX_SIGN_INS => sign_ins += 1,
@@ -52,15 +66,26 @@ impl Addition<'_> {
             }
             sign_in_to_server(setup, &server, sign_in).await?;
         };
-        consent::install(&plugins, plugin, &allowed, &ConsentArgs { yes, ..ConsentArgs::default() }, output)
+        consent::install(
+            &plugins,
+            plugin,
+            &allowed,
+            &ConsentArgs {
+                yes,
+                ..ConsentArgs::default()
+            },
+            output,
+        )
     }
 }
 
 impl SignInArgs {
     pub fn options(&self) -> SignInOptions {
         let mut options = SignInOptions::default();
-        (options.client_id, options.client_secret) =
-            (self.client_id.clone(), std::env::var("TIDECELL_CLIENT_SECRET").ok());
+        (options.client_id, options.client_secret) = (
+            self.client_id.clone(),
+            std::env::var("TIDECELL_CLIENT_SECRET").ok(),
+        );
         options
     }
 }
@@ -71,19 +96,37 @@ pub async fn add(setup: &Setup, args: AddArgs, output: &mut Output) -> Result<()
         None => McpServer::command(&args.command, &std::path::absolute(&setup.args.workspace)?)?,
     };
     for header in &args.header {
-        let (name, value) = header.split_once(':').context("give a header as NAME: VALUE")?;
+        let (name, value) = header
+            .split_once(':')
+            .context("give a header as NAME: VALUE")?;
         server = server.header(name, value)?;
     }
     let allowed = setup.args.allow.clone();
-    Addition { name: args.name, server, allowed, yes: args.yes, sign_in: &args.sign_in }.install(setup, output).await
+    Addition {
+        name: args.name,
+        server,
+        allowed,
+        yes: args.yes,
+        sign_in: &args.sign_in,
+    }
+    .install(setup, output)
+    .await
 }
 
 /// As in `filesystem`, for `npm:@modelcontextprotocol/server-filesystem@1`.
 pub fn name_of_package(package: &str) -> String {
-    let spelled = package.split_once(':').map_or(package, |(_, spelled)| spelled).trim_start_matches('@');
-    let bare = spelled.split(['@', '=', '<', '>', '~', '!', '[']).next().unwrap_or_default();
+    let spelled = package
+        .split_once(':')
+        .map_or(package, |(_, spelled)| spelled)
+        .trim_start_matches('@');
+    let bare = spelled
+        .split(['@', '=', '<', '>', '~', '!', '['])
+        .next()
+        .unwrap_or_default();
     let telling = |part: &str| {
-        let words = part.split(['-', '_', '.']).filter(|word| !["mcp", "server"].contains(word));
+        let words = part
+            .split(['-', '_', '.'])
+            .filter(|word| !["mcp", "server"].contains(word));
         Some(words.collect::<Vec<_>>().join("-")).filter(|name| !name.is_empty())
     };
     ListedServer::plugin_name(&bare.rsplit('/').find_map(telling).unwrap_or("mcp".into()))
@@ -107,8 +150,16 @@ async fn import_one(
     yes: bool,
     output: &mut Output,
 ) -> Result<()> {
-    let ListedServer { mut server, mut grants, tokens, warnings, .. } = listed?;
-    warnings.iter().for_each(|warning| output::warning(&format!("{name}: {warning}")));
+    let ListedServer {
+        mut server,
+        mut grants,
+        tokens,
+        warnings,
+        ..
+    } = listed?;
+    warnings
+        .iter()
+        .for_each(|warning| output::warning(&format!("{name}: {warning}")));
     let mut allowed = setup.args.allow.clone();
     allowed.retain(|allow| allow.is_for(name));
     // The file may have come with a repository, and so grants nothing by itself.
@@ -118,7 +169,11 @@ async fn import_one(
         output::note(
             output::ODD,
             "",
-            &format!("{name} would send your variables to {}: {}", server.source(), needs.join(", ")),
+            &format!(
+                "{name} would send your variables to {}: {}",
+                server.source(),
+                needs.join(", ")
+            ),
         );
         if !yes {
             consent::ask(&needs)?;
@@ -131,28 +186,55 @@ async fn import_one(
     }
     for (variable, value) in tokens {
         let prefix = format!("secret:{variable}@");
-        let named = allowed.iter().find_map(|allow| Some(allow.grant.to_string().strip_prefix(&prefix)?.to_owned()));
-        let Some(host) = named.or_else(|| if yes { None } else { ask_for_host(name, &variable) }) else {
+        let named = allowed
+            .iter()
+            .find_map(|allow| Some(allow.grant.to_string().strip_prefix(&prefix)?.to_owned()));
+        let Some(host) = named.or_else(|| {
+            if yes {
+                None
+            } else {
+                ask_for_host(name, &variable)
+            }
+        }) else {
             output::warning(&format!(
                 "{name} does not get {variable}. Name the host that it is for: --allow {name}={prefix}HOST"
             ));
             continue;
         };
-        allowed.push(Allow { plugin: None, grant: format!("{prefix}{host}").parse()? });
+        allowed.push(Allow {
+            plugin: None,
+            grant: format!("{prefix}{host}").parse()?,
+        });
         let is_allowed = |grant: &str| {
-            grant
-                .parse()
-                .is_ok_and(|grant: Grant| allowed.iter().any(|own| own.is_for(name) && own.grant.covers(&grant)))
+            grant.parse().is_ok_and(|grant: Grant| {
+                allowed
+                    .iter()
+                    .any(|own| own.is_for(name) && own.grant.covers(&grant))
+            })
         };
-        if !["", "http://", "https://"].iter().any(|scheme| is_allowed(&format!("net:{scheme}{host}"))) {
+        if !["", "http://", "https://"]
+            .iter()
+            .any(|scheme| is_allowed(&format!("net:{scheme}{host}")))
+        {
             let scheme = if host.contains(':') { "https://" } else { "" };
-            allowed.push(Allow { plugin: None, grant: format!("net:{scheme}{host}").parse()? });
+            allowed.push(Allow {
+                plugin: None,
+                grant: format!("net:{scheme}{host}").parse()?,
+            });
         }
         if let Some(value) = value {
             server = server.secret(&variable, &value);
         }
     }
-    Addition { name: name.into(), server, allowed, yes, sign_in: &SignInArgs::default() }.install(setup, output).await
+    Addition {
+        name: name.into(),
+        server,
+        allowed,
+        yes,
+        sign_in: &SignInArgs::default(),
+    }
+    .install(setup, output)
+    .await
 }
 
 fn ask_for_host(plugin: &str, variable: &str) -> Option<String> {
@@ -160,7 +242,10 @@ fn ask_for_host(plugin: &str, variable: &str) -> Option<String> {
         return None;
     }
     let variable = tidecell_runtime::text::one_line(variable, 80);
-    write!(std::io::stderr(), "Which host is {plugin}'s {variable} for, as in api.github.com? Enter leaves it out: ")
-        .ok()?;
+    write!(
+        std::io::stderr(),
+        "Which host is {plugin}'s {variable} for, as in api.github.com? Enter leaves it out: "
+    )
+    .ok()?;
     Some(stdin().lines().next()?.ok()?.trim().to_owned()).filter(|host| !host.is_empty())
 }

@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use tidecell_runtime::text::one_line;
 use tidecell_runtime::{
-    CallStats, ClearingStats, EventKind, NeedsForce, Rewound, Session, SessionSummary, Stats, SubagentStats, Time,
-    TurnStats,
+    CallStats, ClearingStats, EventKind, NeedsForce, Rewound, Session, SessionSummary, Stats,
+    SubagentStats, Time, TurnStats,
 };
 
 use super::consent;
@@ -27,40 +27,76 @@ pub fn run(setup: &Setup, command: SessionCommand, output: &mut Output) -> Resul
             let list = sessions.list();
             let row = |session: &SessionSummary| {
                 let age = format!("{} ago", look::duration(Time::now().since(session.updated)));
-                vec![session.id.clone(), age, session.workspace.display().to_string(), session.title.clone()]
+                vec![
+                    session.id.clone(),
+                    age,
+                    session.workspace.display().to_string(),
+                    session.title.clone(),
+                ]
             };
             let table = look::table(&list.iter().map(row).collect::<Vec<_>>());
-            output.either(&list, if list.is_empty() { "There are no sessions yet." } else { &table })?;
+            output.either(
+                &list,
+                if list.is_empty() {
+                    "There are no sessions yet."
+                } else {
+                    &table
+                },
+            )?;
         }
         SessionCommand::Show { id } => show(&sessions.read(&id)?, output)?,
         SessionCommand::Stats { id } => {
             let stats = sessions.read(&id)?.stats();
-            output.either(&stats, &format!("{}\n\n{}\n\n{}", turns(&stats), shares(&stats), timeline(&stats)))?;
+            output.either(
+                &stats,
+                &format!(
+                    "{}\n\n{}\n\n{}",
+                    turns(&stats),
+                    shares(&stats),
+                    timeline(&stats)
+                ),
+            )?;
         }
         SessionCommand::Diff { id, from } => {
             let (files, session) = (sessions.diff(&id, from)?, sessions.read(&id)?);
-            let root =
-                session.workspace().ancestors().find(|root| files.iter().all(|file| file.path.starts_with(root)));
+            let root = session
+                .workspace()
+                .ancestors()
+                .find(|root| files.iter().all(|file| file.path.starts_with(root)));
             if output.json {
                 output.value(&files)?;
             } else {
                 output.exact(&changes::patch(&files, root.unwrap_or(session.workspace())))?;
             }
         }
-        SessionCommand::Undo { id, to, force } => {
-            report("Undid", &with_consent(force, |force| sessions.undo(&id, to, force))?, &sessions.read(&id)?, output)?
-        }
-        SessionCommand::Redo { id, force } => {
-            report("Redid", &with_consent(force, |force| sessions.redo(&id, force))?, &sessions.read(&id)?, output)?
-        }
+        SessionCommand::Undo { id, to, force } => report(
+            "Undid",
+            &with_consent(force, |force| sessions.undo(&id, to, force))?,
+            &sessions.read(&id)?,
+            output,
+        )?,
+        SessionCommand::Redo { id, force } => report(
+            "Redid",
+            &with_consent(force, |force| sessions.redo(&id, force))?,
+            &sessions.read(&id)?,
+            output,
+        )?,
         SessionCommand::Fork { id } => {
             let copy = sessions.fork(&id)?;
             output.either(&json!({ "session": copy }), &copy)?;
         }
-        SessionCommand::Export { id, output: Some(file), .. } => export(&sessions.read(&id)?, &file)?,
-        SessionCommand::Export { id, output: None, .. } => {
+        SessionCommand::Export {
+            id,
+            output: Some(file),
+            ..
+        } => export(&sessions.read(&id)?, &file)?,
+        SessionCommand::Export {
+            id, output: None, ..
+        } => {
             let session = sessions.read(&id)?;
-            output.value(&session.to_atif(&setup.home.sessions().join(session.id()).join("images"))?)?;
+            output.value(
+                &session.to_atif(&setup.home.sessions().join(session.id()).join("images"))?,
+            )?;
         }
     }
     Ok(Exit::Success)
@@ -80,23 +116,46 @@ fn with_consent(force: bool, rewind: impl Fn(bool) -> Result<Rewound>) -> Result
 }
 
 fn report(verb: &str, rewound: &Rewound, session: &Session, output: &mut Output) -> Result<()> {
-    let text = changes::restored(verb, &rewound.message, &rewound.restored, session.workspace());
-    output.either(rewound, &[&[text][..], &rewound.restored.notes].concat().join("\n"))
+    let text = changes::restored(
+        verb,
+        &rewound.message,
+        &rewound.restored,
+        session.workspace(),
+    );
+    output.either(
+        rewound,
+        &[&[text][..], &rewound.restored.notes].concat().join("\n"),
+    )
 }
 
 fn show(session: &Session, output: &mut Output) -> Result<()> {
     let mut messages = 0;
     for event in session.events() {
         let text = match &event.kind {
-            EventKind::InputAccepted { text: Some(text), .. } => {
+            EventKind::InputAccepted {
+                text: Some(text), ..
+            } => {
                 messages += 1;
-                let number =
-                    if std::io::stdout().is_terminal() { format!("message {messages}\n") } else { String::new() };
+                let number = if std::io::stdout().is_terminal() {
+                    format!("message {messages}\n")
+                } else {
+                    String::new()
+                };
                 format!("\n{number}{}\n\n", textwrap::indent(text.trim(), "> "))
             }
             EventKind::TurnFinished { text, .. } => text.clone(),
-            EventKind::CallStarted { call, tool, subject, .. } => format!("▸ {call}: {tool} {subject}"),
-            EventKind::SubagentStarted { call, name, session, .. } => format!("↳ {call}: {name}, in session {session}"),
+            EventKind::CallStarted {
+                call,
+                tool,
+                subject,
+                ..
+            } => format!("▸ {call}: {tool} {subject}"),
+            EventKind::SubagentStarted {
+                call,
+                name,
+                session,
+                ..
+            } => format!("↳ {call}: {name}, in session {session}"),
             EventKind::CallFinished { call, outcome, .. } => {
                 format!(
                     "{} {call}: {}\n{}",
@@ -120,7 +179,9 @@ fn export(session: &Session, file: &Path) -> Result<()> {
         match value {
             Value::Array(items) => items.iter_mut().for_each(|item| shorten(item, folder)),
             Value::Object(fields) if fields.contains_key("media_type") => {
-                let inside = fields.get("path").and_then(|path| Path::new(path.as_str()?).strip_prefix(folder).ok());
+                let inside = fields
+                    .get("path")
+                    .and_then(|path| Path::new(path.as_str()?).strip_prefix(folder).ok());
                 fields.extend(inside.map(|path| ("path".to_owned(), json!(path))));
             }
             Value::Object(fields) => fields.values_mut().for_each(|field| shorten(field, folder)),
@@ -130,28 +191,72 @@ fn export(session: &Session, file: &Path) -> Result<()> {
     let file = std::path::absolute(file)?;
     let mut trajectory = session.to_atif(&file.with_extension("images"))?;
     shorten(&mut trajectory, file.parent().unwrap_or(&file));
-    std::fs::write(&file, format!("{trajectory:#}\n")).with_context(|| format!("cannot write {}", file.display()))
+    std::fs::write(&file, format!("{trajectory:#}\n"))
+        .with_context(|| format!("cannot write {}", file.display()))
 }
 
 fn turns(stats: &Stats) -> String {
     let row = |name: String, usage: tidecell_runtime::Usage, cost: Option<f64>| {
-        let counts = [usage.input, usage.cached, usage.cache_write, usage.output, usage.reasoning]
-            .map(|count| count.to_string());
+        let counts = [
+            usage.input,
+            usage.cached,
+            usage.cache_write,
+            usage.output,
+            usage.reasoning,
+        ]
+        .map(|count| count.to_string());
         let cost = cost.map_or("unknown".into(), |_| look::cost(cost));
-        [name].into_iter().chain(counts).chain([look::percent(usage.cached, usage.input), cost]).collect()
+        [name]
+            .into_iter()
+            .chain(counts)
+            .chain([look::percent(usage.cached, usage.input), cost])
+            .collect()
     };
-    let of_turn =
-        |turn: &TurnStats| row(turn.turn.map_or("compact".into(), |number| number.to_string()), turn.usage, turn.cost);
+    let of_turn = |turn: &TurnStats| {
+        row(
+            turn.turn
+                .map_or("compact".into(), |number| number.to_string()),
+            turn.usage,
+            turn.cost,
+        )
+    };
     let mut rows = vec![
-        ["turn", "input", "cached", "cache write", "output", "reasoning", "hits", "cost"].map(String::from).into(),
+        [
+            "turn",
+            "input",
+            "cached",
+            "cache write",
+            "output",
+            "reasoning",
+            "hits",
+            "cost",
+        ]
+        .map(String::from)
+        .into(),
     ];
     rows.extend(stats.turns.iter().map(of_turn));
     for child in &stats.subagents {
-        let own = |marks: &str, SubagentStats { name, session, stats, .. }: &SubagentStats| {
-            row(format!("{marks} {name} ({session})"), stats.usage, stats.cost)
+        let own = |marks: &str,
+                   SubagentStats {
+                       name,
+                       session,
+                       stats,
+                       ..
+                   }: &SubagentStats| {
+            row(
+                format!("{marks} {name} ({session})"),
+                stats.usage,
+                stats.cost,
+            )
         };
         rows.push(own("↳", child));
-        rows.extend(child.stats.subagents.iter().map(|inner| own("  of which", inner)));
+        rows.extend(
+            child
+                .stats
+                .subagents
+                .iter()
+                .map(|inner| own("  of which", inner)),
+        );
     }
     rows.push(row("total".into(), stats.usage, stats.cost));
     look::table(&rows)
@@ -159,21 +264,38 @@ fn turns(stats: &Stats) -> String {
 
 fn shares(stats: &Stats) -> String {
     let total: u64 = stats.shares.iter().map(|share| share.tokens).sum();
-    let mut rows = vec![["input, estimated", "tokens", "share"].map(String::from).into()];
+    let mut rows = vec![
+        ["input, estimated", "tokens", "share"]
+            .map(String::from)
+            .into(),
+    ];
     for share in stats.shares.iter().filter(|share| share.tokens > 0) {
-        rows.push(vec![one_line(&share.kind, 40), share.tokens.to_string(), look::percent(share.tokens, total)]);
+        rows.push(vec![
+            one_line(&share.kind, 40),
+            share.tokens.to_string(),
+            look::percent(share.tokens, total),
+        ]);
     }
     let ClearingStats { count, saved, .. } = stats.clearing;
     if count == 0 {
         return look::table(&rows);
     }
     let part = look::percent(saved, total + saved);
-    format!("{}\nClearings: {count}, which saved {saved} tokens, or {part} of the input.", look::table(&rows))
+    format!(
+        "{}\nClearings: {count}, which saved {saved} tokens, or {part} of the input.",
+        look::table(&rows)
+    )
 }
 
 fn timeline(stats: &Stats) -> String {
-    let model: Vec<_> = stats.turns.iter().map(|turn| (turn.started, turn.finished)).collect();
-    let Some(&(start, _)) = model.first() else { return String::new() };
+    let model: Vec<_> = stats
+        .turns
+        .iter()
+        .map(|turn| (turn.started, turn.finished))
+        .collect();
+    let Some(&(start, _)) = model.first() else {
+        return String::new();
+    };
     let end = model
         .iter()
         .map(|span| span.1)
@@ -185,18 +307,35 @@ fn timeline(stats: &Stats) -> String {
         ((share * TIMELINE_COLUMNS as f64) as usize).min(TIMELINE_COLUMNS - 1)
     };
     let bar = |spans: &[(Time, Time)]| -> String {
-        let is_busy = |at| spans.iter().any(|&(from, to)| (column(from)..=column(to)).contains(&at));
-        (0..TIMELINE_COLUMNS).map(|at| if is_busy(at) { '█' } else { '·' }).collect()
+        let is_busy = |at| {
+            spans
+                .iter()
+                .any(|&(from, to)| (column(from)..=column(to)).contains(&at))
+        };
+        (0..TIMELINE_COLUMNS)
+            .map(|at| if is_busy(at) { '█' } else { '·' })
+            .collect()
     };
     let mut rows = vec![
-        vec!["timeline".into(), String::new(), look::duration(end.since(start))],
+        vec![
+            "timeline".into(),
+            String::new(),
+            look::duration(end.since(start)),
+        ],
         vec!["model".into(), bar(&model)],
     ];
     for (depth, call) in calls_in_order(stats, 0) {
         let ended = call.finished.unwrap_or(end);
         let label = "↳ ".repeat(depth) + &one_line(&format!("{} {}", call.tool, call.subject), 32);
-        let status = call.status.map_or("open".into(), |status| status.to_string());
-        rows.push(vec![label, bar(&[(call.started, ended)]), look::duration(ended.since(call.started)), status]);
+        let status = call
+            .status
+            .map_or("open".into(), |status| status.to_string());
+        rows.push(vec![
+            label,
+            bar(&[(call.started, ended)]),
+            look::duration(ended.since(call.started)),
+            status,
+        ]);
     }
     look::table(&rows)
 }
@@ -206,7 +345,11 @@ fn calls_in_order(stats: &Stats, depth: usize) -> Vec<(usize, &CallStats)> {
     let mut calls = Vec::new();
     for call in &stats.calls {
         calls.push((depth, call));
-        for child in stats.subagents.iter().filter(|child| child.root_call == call.call) {
+        for child in stats
+            .subagents
+            .iter()
+            .filter(|child| child.root_call == call.call)
+        {
             calls.extend(calls_in_order(&child.stats, depth + 1));
         }
     }

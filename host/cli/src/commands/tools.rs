@@ -11,21 +11,32 @@ use crate::setup::Setup;
 
 pub fn run(setup: &Setup, output: &mut Output) -> Result<Exit> {
     let toolbox = setup.toolbox()?.build()?;
-    toolbox.warnings().iter().for_each(|warning| output::warning(warning));
+    toolbox
+        .warnings()
+        .iter()
+        .for_each(|warning| output::warning(warning));
     let tools: Vec<_> = toolbox.tools().cloned().collect();
     if setup.args.workers.is_none() {
-        return output.either(&tools, &table(&tools)).map(|()| Exit::Success);
+        return output
+            .either(&tools, &table(&tools))
+            .map(|()| Exit::Success);
     }
     let (mut values, mut rows) = (Vec::new(), Vec::new());
     for tool in &tools {
-        let place = if toolbox.runs_on_workers(&tool.name) { "worker" } else { "local" };
+        let place = if toolbox.runs_on_workers(&tool.name) {
+            "worker"
+        } else {
+            "local"
+        };
         let (mut value, mut row) = (serde_json::to_value(tool)?, row(tool));
         value["runs_on"] = place.into();
         row.insert(2, place.into());
         values.push(value);
         rows.push(row);
     }
-    output.either(&values, &look::table(&rows)).map(|()| Exit::Success)
+    output
+        .either(&values, &look::table(&rows))
+        .map(|()| Exit::Success)
 }
 
 pub fn table(tools: &[Tool]) -> String {
@@ -34,5 +45,9 @@ pub fn table(tools: &[Tool]) -> String {
 
 fn row(tool: &Tool) -> Vec<String> {
     let signature = format!("{} {}", tool.name, one_line(&tool.signature(), 48));
-    vec![signature, tool.effect.to_string(), one_line(&tool.description, 100)]
+    vec![
+        signature,
+        tool.effect.to_string(),
+        one_line(&tool.description, 100),
+    ]
 }

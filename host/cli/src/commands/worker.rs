@@ -25,7 +25,9 @@ pub async fn run(setup: &Setup, args: WorkerArgs, output: &mut Output) -> Result
         builder = builder.concurrency(calls);
     }
     for grant in builder.useless_grants() {
-        output::warning(&format!("no call gets {grant}: a plugin that needs that runs on its client's machine"));
+        output::warning(&format!(
+            "no call gets {grant}: a plugin that needs that runs on its client's machine"
+        ));
     }
 
     let mut signals = Signals::new()?;
@@ -34,7 +36,11 @@ pub async fn run(setup: &Setup, args: WorkerArgs, output: &mut Output) -> Result
         output.value(&json!({ "type": "worker.ready", "servers": worker.servers() }))?;
         output.flush()?;
     } else {
-        output::note(DIM, &format!("ready for calls from {}", worker.servers()), "");
+        output::note(
+            DIM,
+            &format!("ready for calls from {}", worker.servers()),
+            "",
+        );
     }
     let drain = tokio_util::sync::CancellationToken::new();
     // On the thread of the connection, which saves each message two hand-overs.
@@ -43,7 +49,11 @@ pub async fn run(setup: &Setup, args: WorkerArgs, output: &mut Output) -> Result
         () = signals.next() => drain.cancel(),
         ended = &mut serving => return Ok(ended.map(|()| Exit::Failure)?),
     }
-    output::note(DIM, "finishing the calls that have begun; another signal ends them", "");
+    output::note(
+        DIM,
+        "finishing the calls that have begun; another signal ends them",
+        "",
+    );
     tokio::select! {
         () = signals.next() => Ok(Exit::Interrupted),
         drained = serving => Ok(drained.map(|()| Exit::Success)?),

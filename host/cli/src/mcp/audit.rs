@@ -58,11 +58,19 @@ impl AuditedCall {
 impl Audit {
     pub fn open(path: &Path) -> Result<Self> {
         let file = LineFile::open(path);
-        file.map(Self).with_context(|| format!("cannot open {}; choose another --audit-log", path.display()))
+        file.map(Self)
+            .with_context(|| format!("cannot open {}; choose another --audit-log", path.display()))
     }
 
     pub fn record(&self, call: &AuditedCall, happening: Happening) -> Result<()> {
-        let line = serde_json::to_string(&Line { time: Time::now(), happening, pid: std::process::id(), call })?;
-        self.0.append(&line).context("the audit log cannot be written")
+        let line = serde_json::to_string(&Line {
+            time: Time::now(),
+            happening,
+            pid: std::process::id(),
+            call,
+        })?;
+        self.0
+            .append(&line)
+            .context("the audit log cannot be written")
     }
 }

@@ -26,12 +26,18 @@ const BODY_TIMEOUT: Duration = Duration::from_secs(20);
 type Body = http_body_util::combinators::BoxBody<Bytes, Infallible>;
 
 pub async fn serve(server: Server, address: String, origins: Vec<String>) -> Result<()> {
-    let address = address.trim_start_matches(':').parse::<u16>().map_or(address, |port| format!("127.0.0.1:{port}"));
-    let listener = TcpListener::bind(&address)
-        .await
-        .with_context(|| format!("cannot listen on {address}; give --http a free PORT or HOST:PORT"))?;
+    let address = address
+        .trim_start_matches(':')
+        .parse::<u16>()
+        .map_or(address, |port| format!("127.0.0.1:{port}"));
+    let listener = TcpListener::bind(&address).await.with_context(|| {
+        format!("cannot listen on {address}; give --http a free PORT or HOST:PORT")
+    })?;
     let address = listener.local_addr()?;
-    let own_origins = [format!("http://{address}"), format!("http://localhost:{}", address.port())];
+    let own_origins = [
+        format!("http://{address}"),
+        format!("http://localhost:{}", address.port()),
+    ];
     let mut config = StreamableHttpServerConfig::default()
         .with_legacy_session_mode(false)
         .with_sse_retry(None)
@@ -41,8 +47,11 @@ pub async fn serve(server: Server, address: String, origins: Vec<String>) -> Res
         // Behind a load balancer the Host header is the balancer's name.
         config = config.disable_allowed_hosts();
     }
-    let service =
-        StreamableHttpService::new(move || Ok(server.clone()), Arc::new(NeverSessionManager::default()), config);
+    let service = StreamableHttpService::new(
+        move || Ok(server.clone()),
+        Arc::new(NeverSessionManager::default()),
+        config,
+    );
     // Digests are compared, so that the time taken says nothing about the token.
     let expected = Sha256::digest(token()?);
     output::note(DIM, "", &format!("Serving MCP at http://{address}/mcp"));
@@ -58,9 +67,10 @@ pub async fn serve(server: Server, address: String, origins: Vec<String>) -> Res
             let service = service.clone();
             async move {
                 Ok::<_, Infallible>(match bearer(&request).map(Sha256::digest) {
-                    given if given != Some(expected) => {
-                        refusal(StatusCode::UNAUTHORIZED, "send the token as `Authorization: Bearer TOKEN`")
-                    }
+                    given if given != Some(expected) => refusal(
+                        StatusCode::UNAUTHORIZED,
+                        "send the token as `Authorization: Bearer TOKEN`",
+                    ),
                     _ if !matches!(request.uri().path(), "/mcp" | "/mcp/") => {
                         refusal(StatusCode::NOT_FOUND, "MCP is served at /mcp")
                     }
@@ -81,39 +91,67 @@ pub async fn serve(server: Server, address: String, origins: Vec<String>) -> Res
     }
 }
 
-async fn read_whole(request: Request<Incoming>) -> Result<Request<Full<Bytes>>, (StatusCode, &'static str)> {
+async fn read_whole(
+    request: Request<Incoming>,
+) -> Result<Request<Full<Bytes>>, (StatusCode, &'static str)> {
     let (head, body) = request.into_parts();
-    match tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, MAX_MESSAGE_BYTES).collect()).await {
+    match tokio::time::timeout(
+        BODY_TIMEOUT,
+        Limited::new(body, MAX_MESSAGE_BYTES).collect(),
+    )
+    .await
+    {
         Ok(Ok(body)) => Ok(Request::from_parts(head, body.to_bytes().into())),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => {
-            Err((StatusCode::PAYLOAD_TOO_LARGE, "a message may hold at most 16 MiB"))
-        }
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err((
+            StatusCode::PAYLOAD_TOO_LARGE,
+            "a message may hold at most 16 MiB",
+        )),
         Ok(Err(_)) => Err((StatusCode::BAD_REQUEST, "the request's body broke off")),
-        Err(_) => Err((StatusCode::REQUEST_TIMEOUT, "send the whole request within 20 seconds")),
+        Err(_) => Err((
+            StatusCode::REQUEST_TIMEOUT,
+            "send the whole request within 20 seconds",
+        )),
     }
 }
 
 fn token() -> Result<String> {
-    if let Some(token) = std::env::var(TOKEN_VARIABLE).ok().filter(|token| !token.trim().is_empty()) {
+    if let Some(token) = std::env::var(TOKEN_VARIABLE)
+        .ok()
+        .filter(|token| !token.trim().is_empty())
+    {
         return Ok(token.trim().into());
     }
     let mut bytes = [0; 24];
-    getrandom::fill(&mut bytes).map_err(|error| anyhow!("cannot make a token ({error}); set {TOKEN_VARIABLE}"))?;
+    getrandom::fill(&mut bytes)
+        .map_err(|error| anyhow!("cannot make a token ({error}); set {TOKEN_VARIABLE}"))?;
     let token = BASE64_URL_SAFE_NO_PAD.encode(bytes);
-    output::note(DIM, "", &format!("{TOKEN_VARIABLE} is not set, so this run's bearer token is {token}"));
+    output::note(
+        DIM,
+        "",
+        &format!("{TOKEN_VARIABLE} is not set, so this run's bearer token is {token}"),
+    );
     Ok(token)
 }
 
 fn bearer(request: &Request<Incoming>) -> Option<&str> {
-    let (scheme, token) = request.headers().get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
+    let (scheme, token) = request
+        .headers()
+        .get(header::AUTHORIZATION)?
+        .to_str()
+        .ok()?
+        .split_once(' ')?;
+    scheme
+        .eq_ignore_ascii_case("bearer")
+        .then_some(token.trim())
 }
 
 fn refusal(status: StatusCode, why: &'static str) -> Response<Body> {
     let mut response = Response::new(Full::from(why).boxed());
     *response.status_mut() = status;
     if status == StatusCode::UNAUTHORIZED {
-        response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        response
+            .headers_mut()
+            .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
     }
     response
 }

@@ -16,9 +16,15 @@ use super::setup::Setup;
 use super::signals;
 
 pub async fn run(setup: Setup, args: McpArgs) -> Result<Exit> {
-    let audit = audit::Audit::open(&args.audit_log.unwrap_or_else(|| setup.home.state().join("mcp-audit.jsonl")))?;
+    let audit = audit::Audit::open(
+        &args
+            .audit_log
+            .unwrap_or_else(|| setup.home.state().join("mcp-audit.jsonl")),
+    )?;
     let tools = ServedTools::new(&setup, args.builtin, audit)?;
-    let server = Server { tools: tools.clone() };
+    let server = Server {
+        tools: tools.clone(),
+    };
     let signalled = signals::watch(|| {})?;
     // On the thread of the tasks that it spawns, which saves each message two hand-overs.
     let serving = match args.http {

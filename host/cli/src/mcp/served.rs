@@ -43,10 +43,20 @@ struct Route {
 impl ServedTools {
     pub fn new(setup: &Setup, has_builtins: bool, audit: Audit) -> Result<Arc<Self>> {
         let toolbox = setup.toolbox()?.builtins(has_builtins).build()?;
-        toolbox.warnings().iter().for_each(|warning| output::warning(warning));
+        toolbox
+            .warnings()
+            .iter()
+            .for_each(|warning| output::warning(warning));
         let (calls, events) = toolbox.calls(CallOptions::for_programs().start_inline(true));
-        let (toolbox, routes, unended) = (Mutex::new(toolbox), Mutex::default(), TaskTracker::new());
-        let tools = Arc::new(Self { toolbox, calls, audit, routes, unended });
+        let (toolbox, routes, unended) =
+            (Mutex::new(toolbox), Mutex::default(), TaskTracker::new());
+        let tools = Arc::new(Self {
+            toolbox,
+            calls,
+            audit,
+            routes,
+            unended,
+        });
         tokio::spawn(tools.clone().route(events));
         Ok(tools)
     }
@@ -57,7 +67,10 @@ impl ServedTools {
         // If this fails, the old tools are not used either: they may hold a grant that has been revoked.
         if toolbox.is_stale() {
             *toolbox = tokio::task::block_in_place(|| toolbox.reload())?;
-            toolbox.warnings().iter().for_each(|warning| output::warning(warning));
+            toolbox
+                .warnings()
+                .iter()
+                .for_each(|warning| output::warning(warning));
             self.calls.use_tools(&toolbox);
         }
         Ok(toolbox.clone())
@@ -75,7 +88,12 @@ impl ServedTools {
     }
 
     /// Starts a call once that is in the audit log. Gives its id, and then its progress and its result.
-    pub fn start(&self, tool: &str, plugin: &Plugin, arguments: String) -> Result<(String, mpsc::Receiver<Event>)> {
+    pub fn start(
+        &self,
+        tool: &str,
+        plugin: &Plugin,
+        arguments: String,
+    ) -> Result<(String, mpsc::Receiver<Event>)> {
         let mut routes = lock(&self.routes);
         ensure!(!self.unended.is_closed(), "the server is stopping");
         routes.started += 1;
@@ -84,7 +102,14 @@ impl ServedTools {
         self.audit.record(&audited, Happening::Started)?;
         // With room for the result.
         let (request, events) = mpsc::channel(MAX_PENDING_PROGRESS + 1);
-        routes.by_call.insert(id.clone(), Route { audited, request, _unended: self.unended.token() });
+        routes.by_call.insert(
+            id.clone(),
+            Route {
+                audited,
+                request,
+                _unended: self.unended.token(),
+            },
+        );
         self.calls.next_response();
         self.calls.start(Call::new(&id, tool, arguments));
         Ok((id, events))
@@ -115,16 +140,26 @@ impl ServedTools {
             let by_call = &mut lock(&self.routes).by_call;
             match &event.kind {
                 EventKind::CallProgress { call, .. } | EventKind::CallOutput { call, .. } => {
-                    if let Some(route) = by_call.get(call).filter(|route| route.request.capacity() > 1) {
+                    if let Some(route) = by_call
+                        .get(call)
+                        .filter(|route| route.request.capacity() > 1)
+                    {
                         let _ = route.request.try_send(event);
                     }
                 }
-                EventKind::CallDenied { call, denial, .. } if let Some(route) = by_call.get(call) => {
+                EventKind::CallDenied { call, denial, .. }
+                    if let Some(route) = by_call.get(call) =>
+                {
                     self.record(&route.audited, Happening::Denied { denial });
                 }
                 EventKind::CallFinished { call, outcome, .. } => {
                     if let Some(route) = by_call.remove(call) {
-                        self.record(&route.audited, Happening::Finished { status: outcome.status });
+                        self.record(
+                            &route.audited,
+                            Happening::Finished {
+                                status: outcome.status,
+                            },
+                        );
                         let _ = route.request.try_send(event);
                     }
                 }
@@ -138,8 +173,9 @@ impl ServedTools {
     fn audit_nested(&self, event: &Event, running: &mut HashMap<String, AuditedCall>) {
         match &event.kind {
             EventKind::CallStarted { call, tool, .. } => {
-                let audited =
-                    lock(&self.toolbox).plugin_of(tool).map(|plugin| AuditedCall::new(call.clone(), tool, plugin));
+                let audited = lock(&self.toolbox)
+                    .plugin_of(tool)
+                    .map(|plugin| AuditedCall::new(call.clone(), tool, plugin));
                 if let Some(mut audited) = audited {
                     audited.root_call = event.ancestry.root().unwrap_or(call).into();
                     self.record(&audited, Happening::Started);
@@ -149,8 +185,15 @@ impl ServedTools {
             EventKind::CallDenied { call, denial, .. } if let Some(audited) = running.get(call) => {
                 self.record(audited, Happening::Denied { denial });
             }
-            EventKind::CallFinished { call, outcome, .. } if let Some(audited) = running.remove(call) => {
-                self.record(&audited, Happening::Finished { status: outcome.status });
+            EventKind::CallFinished { call, outcome, .. }
+                if let Some(audited) = running.remove(call) =>
+            {
+                self.record(
+                    &audited,
+                    Happening::Finished {
+                        status: outcome.status,
+                    },
+                );
             }
             _ => {}
         }

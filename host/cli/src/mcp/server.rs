@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig, SubscriptionFilter,
-    ToolAnnotations,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities,
+    ServerConfig, SubscriptionFilter, ToolAnnotations,
 };
 use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -42,18 +42,30 @@ fn result(outcome: Outcome) -> CallToolResult {
             .unwrap_or_else(|_| ContentBlock::text(Content::join(&[other]))),
     };
     let content = outcome.content.into_iter().map(block).collect();
-    let mut result =
-        if outcome.status == Status::Ok { CallToolResult::success(content) } else { CallToolResult::error(content) };
+    let mut result = if outcome.status == Status::Ok {
+        CallToolResult::success(content)
+    } else {
+        CallToolResult::error(content)
+    };
     // Clients of all but the newest protocol version refuse anything but an object.
-    result.structured_content =
-        outcome.structured.map(|value| if value.is_object() { value } else { serde_json::json!({ "result": value }) });
+    result.structured_content = outcome.structured.map(|value| {
+        if value.is_object() {
+            value
+        } else {
+            serde_json::json!({ "result": value })
+        }
+    });
     result
 }
 
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
-        let capabilities = ServerCapabilities::builder().enable_tools().enable_tool_list_changed().build();
-        ServerConfig::new(capabilities).with_server_info(Implementation::new("tidecell", tidecell_runtime::VERSION))
+        let capabilities = ServerCapabilities::builder()
+            .enable_tools()
+            .enable_tool_list_changed()
+            .build();
+        ServerConfig::new(capabilities)
+            .with_server_info(Implementation::new("tidecell", tidecell_runtime::VERSION))
     }
 
     async fn list_tools(
@@ -63,7 +75,9 @@ impl ServerHandler for Server {
     ) -> Result<ListToolsResult, ErrorData> {
         let toolbox = self.tools.toolbox().map_err(internal)?;
         // The host's own tools are about a session's calls, and these share none.
-        let served = toolbox.tools().filter(|tool| toolbox.plugin_of(&tool.name).is_some());
+        let served = toolbox
+            .tools()
+            .filter(|tool| toolbox.plugin_of(&tool.name).is_some());
         Ok(ListToolsResult::with_all_items(served.map(offer).collect()))
     }
 
@@ -75,12 +89,18 @@ impl ServerHandler for Server {
         let toolbox = self.tools.toolbox().map_err(internal)?;
         let Some(plugin) = toolbox.plugin_of(&request.name) else {
             return Err(ErrorData::invalid_params(
-                format!("there is no tool `{}`; tools/list names them", text::one_line(&request.name, 80)),
+                format!(
+                    "there is no tool `{}`; tools/list names them",
+                    text::one_line(&request.name, 80)
+                ),
                 None,
             ));
         };
         let arguments = Value::from(request.arguments.unwrap_or_default()).to_string();
-        let (call, mut events) = self.tools.start(&request.name, plugin, arguments).map_err(internal)?;
+        let (call, mut events) = self
+            .tools
+            .start(&request.name, plugin, arguments)
+            .map_err(internal)?;
         let token = context.meta.get_progress_token();
         let (mut reports, mut is_cancelled) = (0.0, false);
         loop {
@@ -95,14 +115,18 @@ impl ServerHandler for Server {
             match (event.kind, &token) {
                 (EventKind::CallFinished { outcome, .. }, _) => return Ok(result(outcome).into()),
                 (
-                    EventKind::CallProgress { message, .. } | EventKind::CallOutput { text: message, .. },
+                    EventKind::CallProgress { message, .. }
+                    | EventKind::CallOutput { text: message, .. },
                     Some(token),
                 ) if !is_cancelled => {
                     // It must rise with every report, which a plugin's own fraction need not.
                     reports += 1.0;
                     let report = ProgressNotificationParam::new(token.clone(), reports)
                         .with_message(text::last_line(&message).unwrap_or_default());
-                    let _ = context.ct.run_until_cancelled(context.peer.notify_progress(report)).await;
+                    let _ = context
+                        .ct
+                        .run_until_cancelled(context.peer.notify_progress(report))
+                        .await;
                 }
                 _ => {}
             }
@@ -122,7 +146,10 @@ impl ServerHandler for Server {
         }
     }
 
-    fn accepted_subscription_filter(&self, requested: &SubscriptionFilter) -> Option<SubscriptionFilter> {
+    fn accepted_subscription_filter(
+        &self,
+        requested: &SubscriptionFilter,
+    ) -> Option<SubscriptionFilter> {
         Some(requested.supported_by(&self.get_info().capabilities))
     }
 

@@ -12,7 +12,8 @@ use std::sync::Arc;
 use anyhow::Result;
 use futures_util::FutureExt;
 use rmcp::model::{
-    ClientJsonRpcMessage, ClientNotification, ClientRequest, ErrorCode, JsonRpcMessage, RequestId, ServerJsonRpcMessage,
+    ClientJsonRpcMessage, ClientNotification, ClientRequest, ErrorCode, JsonRpcMessage, RequestId,
+    ServerJsonRpcMessage,
 };
 use rmcp::transport::Transport;
 use rmcp::{RoleServer, ServiceExt};
@@ -53,11 +54,22 @@ pub async fn serve(server: Server) -> Result<()> {
         Some(fd) => Box::new(pipe::Sender::from_owned_fd_unchecked(fd)?),
         None => Box::new(tokio::io::stdout()),
     };
-    let output = Output { stream: Arc::new(Mutex::new(stream)), writes: TaskTracker::new() };
+    let output = Output {
+        stream: Arc::new(Mutex::new(stream)),
+        writes: TaskTracker::new(),
+    };
     let (sender, incoming) = mpsc::unbounded_channel();
     tokio::spawn(read(input, sender, output.clone()));
     let writes = output.writes.clone();
-    match server.serve(Stdio { incoming, output, owed: watch::Sender::default(), abandoned: abandonment() }).await {
+    match server
+        .serve(Stdio {
+            incoming,
+            output,
+            owed: watch::Sender::default(),
+            abandoned: abandonment(),
+        })
+        .await
+    {
         Ok(service) => drop(service.waiting().await?),
         Err(rmcp::service::ServerInitializeError::ConnectionClosed(_)) => {}
         Err(error) => return Err(error.into()),
@@ -69,7 +81,10 @@ pub async fn serve(server: Server) -> Result<()> {
 
 /// A pipe or a socket, as clients give. Tokio's own streams would cost each message two more hand-overs.
 fn pollable(stream: impl AsFd) -> io::Result<Option<OwnedFd>> {
-    if !matches!(FileType::from_raw_mode(rustix::fs::fstat(&stream)?.st_mode), FileType::Fifo | FileType::Socket) {
+    if !matches!(
+        FileType::from_raw_mode(rustix::fs::fstat(&stream)?.st_mode),
+        FileType::Fifo | FileType::Socket
+    ) {
         return Ok(None);
     }
     rustix::io::ioctl_fionbio(&stream, true)?;
@@ -84,14 +99,19 @@ fn abandonment() -> CancellationToken {
     let token = abandoned.clone();
     std::thread::spawn(move || {
         // With no flags, only an error or a hang-up ends the wait.
-        let _ = rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(&io::stdout(), PollFlags::empty())], None));
+        let _ = rustix::io::retry_on_intr(|| {
+            poll(&mut [PollFd::new(&io::stdout(), PollFlags::empty())], None)
+        });
         abandoned.cancel();
     });
     token
 }
 
 impl Output {
-    fn write<T: serde::Serialize>(&self, message: &T) -> impl Future<Output = io::Result<()>> + use<T> {
+    fn write<T: serde::Serialize>(
+        &self,
+        message: &T,
+    ) -> impl Future<Output = io::Result<()>> + use<T> {
         let (stream, line) = (self.stream.clone(), serde_json::to_string(message));
         self.writes.track_future(async move {
             let mut stream = stream.lock().await;
@@ -102,27 +122,45 @@ impl Output {
 
     /// Does not wait, as the client may not read before all its own lines are read.
     fn refuse(&self, id: &Value, code: ErrorCode, message: &str, reservation: Reservation) {
-        let write = self.write(&json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": message } }));
+        let write = self.write(
+            &json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": message } }),
+        );
         tokio::spawn(write.map(|_| drop(reservation)));
     }
 }
 
-async fn read(input: Input, sender: mpsc::UnboundedSender<Received>, output: Output) -> io::Result<()> {
+async fn read(
+    input: Input,
+    sender: mpsc::UnboundedSender<Received>,
+    output: Output,
+) -> io::Result<()> {
     let mut input = BufReader::new(input);
     let mut line = Vec::new();
     let mut is_oversized = false;
     let budget = ReadAhead::new();
-    while (&mut input).take(MAX_MESSAGE_BYTES as u64).read_until(b'\n', &mut line).await? > 0 {
+    while (&mut input)
+        .take(MAX_MESSAGE_BYTES as u64)
+        .read_until(b'\n', &mut line)
+        .await?
+        > 0
+    {
         let reservation = budget.reserve(line.len()).await;
         let json = line[Encoding::for_bom(&line).map_or(0, |(_, length)| length)..].trim_ascii();
         let is_cut = line.len() == MAX_MESSAGE_BYTES && !line.ends_with(b"\n");
         match (std::mem::replace(&mut is_oversized, is_cut), is_cut) {
             (false, true) => {
                 let message = format!("a message may hold at most {MAX_MESSAGE_BYTES} bytes");
-                output.refuse(&Value::Null, ErrorCode::INVALID_REQUEST, &message, reservation);
+                output.refuse(
+                    &Value::Null,
+                    ErrorCode::INVALID_REQUEST,
+                    &message,
+                    reservation,
+                );
             }
             (false, false) if !json.is_empty() => {
-                match serde_json::from_slice(json).map_err(|_| serde_json::from_slice::<Value>(json)) {
+                match serde_json::from_slice(json)
+                    .map_err(|_| serde_json::from_slice::<Value>(json))
+                {
                     Ok(message) => drop(sender.send((message, reservation))),
                     Err(Ok(value)) => {
                         output.refuse(
@@ -150,7 +188,10 @@ async fn read(input: Input, sender: mpsc::UnboundedSender<Received>, output: Out
 impl Transport<RoleServer> for Stdio {
     type Error = io::Error;
 
-    fn send(&mut self, message: ServerJsonRpcMessage) -> impl Future<Output = io::Result<()>> + Send + 'static {
+    fn send(
+        &mut self,
+        message: ServerJsonRpcMessage,
+    ) -> impl Future<Output = io::Result<()>> + Send + 'static {
         let answered = match &message {
             JsonRpcMessage::Response(response) => Some(response.id.clone()),
             JsonRpcMessage::Error(error) => error.id.clone(),
@@ -172,18 +213,28 @@ impl Transport<RoleServer> for Stdio {
             () = self.abandoned.cancelled() => None,
         };
         let Some((message, reservation)) = received else {
-            self.abandoned.run_until_cancelled(self.owed.subscribe().wait_for(HashMap::is_empty)).await;
+            self.abandoned
+                .run_until_cancelled(self.owed.subscribe().wait_for(HashMap::is_empty))
+                .await;
             return None;
         };
         match &message {
             // A subscription is never answered.
             JsonRpcMessage::Request(request)
-                if !matches!(request.request, ClientRequest::SubscriptionsListenRequest(_)) =>
+                if !matches!(
+                    request.request,
+                    ClientRequest::SubscriptionsListenRequest(_)
+                ) =>
             {
-                self.owed.send_modify(|owed| owed.entry(request.id.clone()).or_default().push(reservation));
+                self.owed.send_modify(|owed| {
+                    owed.entry(request.id.clone())
+                        .or_default()
+                        .push(reservation)
+                });
             }
             JsonRpcMessage::Notification(note)
-                if let ClientNotification::CancelledNotification(cancelled) = &note.notification
+                if let ClientNotification::CancelledNotification(cancelled) =
+                    &note.notification
                     && let Some(id) = &cancelled.params.request_id =>
             {
                 self.owed.send_modify(|owed| _ = owed.remove(id));

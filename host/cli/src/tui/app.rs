@@ -9,7 +9,9 @@ use anyhow::Result;
 use futures_util::future::{BoxFuture, OptionFuture};
 use ratatui::style::Stylize;
 use ratatui::text::Line;
-use tidecell_runtime::{Agent, Event, EventKind, Events, InputKind, Mode, Provider, Stats, Toolbox, Usage};
+use tidecell_runtime::{
+    Agent, Event, EventKind, Events, InputKind, Mode, Provider, Stats, Toolbox, Usage,
+};
 
 use super::composer::Composer;
 use super::conversation::Conversation;
@@ -65,11 +67,19 @@ impl App {
             .map(|model| setup.config.provider(&model, args.base_url.as_deref()))
             .transpose()?;
         args.effort = args.effort.or(setup.config.effort());
-        let composer = Composer::new(toolbox.workspace(), setup.home.state().join("history.jsonl"));
+        let composer = Composer::new(
+            toolbox.workspace(),
+            setup.home.state().join("history.jsonl"),
+        );
         let mut conversation = Conversation::new(&toolbox);
         let title = vec![
             "Tidecell".bold(),
-            format!(" {} · {} · /help", tidecell_runtime::VERSION, toolbox.workspace().display()).dim(),
+            format!(
+                " {} · {} · /help",
+                tidecell_runtime::VERSION,
+                toolbox.workspace().display()
+            )
+            .dim(),
         ];
         conversation.show(vec![Line::from(title)]);
         if provider.is_none() {
@@ -118,7 +128,11 @@ impl App {
 
     /// Shows a list, whose choice is then given to `command`.
     pub fn choose(&mut self, command: SlashCommand, title: &'static str, choices: Vec<Choice>) {
-        self.overlay = Some(Overlay::Choose { command, title, picker: Picker::new(choices) });
+        self.overlay = Some(Overlay::Choose {
+            command,
+            title,
+            picker: Picker::new(choices),
+        });
     }
 
     pub fn use_tools(&mut self, toolbox: Toolbox) {
@@ -134,8 +148,17 @@ impl App {
     }
 
     async fn start(&mut self, provider: Arc<dyn Provider>, session: Option<String>) -> Result<()> {
-        let builder = self.setup.agent(&self.args, &self.toolbox, provider, session);
-        self.run = Some(builder.interactive(true).hold_calls(true).keyboard(true).start_async().await?);
+        let builder = self
+            .setup
+            .agent(&self.args, &self.toolbox, provider, session);
+        self.run = Some(
+            builder
+                .interactive(true)
+                .hold_calls(true)
+                .keyboard(true)
+                .start_async()
+                .await?,
+        );
         Ok(())
     }
 
@@ -154,9 +177,15 @@ impl App {
             }
         }
         if self.run.is_none() {
-            self.start(self.provider.clone().ok_or_else(|| self.setup.no_model())?, None).await?;
+            self.start(
+                self.provider.clone().ok_or_else(|| self.setup.no_model())?,
+                None,
+            )
+            .await?;
         }
-        std::mem::take(&mut self.notes).into_iter().for_each(|note| self.tell_agent(note));
+        std::mem::take(&mut self.notes)
+            .into_iter()
+            .for_each(|note| self.tell_agent(note));
         self.tell_agent(InputKind::message_with_images(message, images));
         Ok(())
     }
@@ -228,15 +257,19 @@ impl App {
         }
         // An ended call shows its result in the scrollback.
         if let Some(Overlay::Call(id)) = &self.overlay
-            && !self.conversation.call(id).is_some_and(|call| call.is_running())
+            && !self
+                .conversation
+                .call(id)
+                .is_some_and(|call| call.is_running())
         {
             self.overlay = None;
         }
     }
 
     async fn take_event(&mut self, event: Option<Event>) {
-        let is_over =
-            event.as_ref().is_none_or(|event| self.is_touring && matches!(event.kind, EventKind::SessionIdle { .. }));
+        let is_over = event.as_ref().is_none_or(|event| {
+            self.is_touring && matches!(event.kind, EventKind::SessionIdle { .. })
+        });
         if let Some(event) = event {
             self.conversation.take(event);
         }
@@ -244,7 +277,9 @@ impl App {
             return;
         }
         match self.leave().await {
-            Some(session) => self.conversation.say(format!("The run has ended. Go on with /resume {session}")),
+            Some(session) => self
+                .conversation
+                .say(format!("The run has ended. Go on with /resume {session}")),
             None if self.provider.is_none() => login::list_providers(self),
             None => {}
         }

@@ -45,7 +45,14 @@ pub fn spinner(now: Time) -> &'static str {
 }
 
 impl CallView {
-    pub fn new(id: String, tool: &str, show: Show, subject: String, arguments: Value, started: Time) -> Self {
+    pub fn new(
+        id: String,
+        tool: &str,
+        show: Show,
+        subject: String,
+        arguments: Value,
+        started: Time,
+    ) -> Self {
         let tool = one_line(tool, 64);
         Self {
             id,
@@ -73,8 +80,15 @@ impl CallView {
     }
 
     pub fn seems_to_ask(&self, now: Time) -> bool {
-        let line = plain(self.output.trim_end_matches('\n').rsplit(['\n', '\r']).next().unwrap_or_default());
-        let is_open = !self.output.ends_with('\n') && line.trim_end().ends_with([':', '?', '>', ']', ')']);
+        let line = plain(
+            self.output
+                .trim_end_matches('\n')
+                .rsplit(['\n', '\r'])
+                .next()
+                .unwrap_or_default(),
+        );
+        let is_open =
+            !self.output.ends_with('\n') && line.trim_end().ends_with([':', '?', '>', ']', ')']);
         let is_question = is_open || line.trim_end().ends_with('?');
         is_question && !self.in_background && now.since(self.last_output) >= PROMPT_SILENCE
     }
@@ -94,35 +108,67 @@ impl CallView {
         (self.progress, self.last_output) = (None, time);
         self.output += text;
         if self.output.len() > 2 * KEPT_BYTES {
-            self.output.drain(..self.output.ceil_char_boundary(self.output.len() - KEPT_BYTES));
+            self.output.drain(
+                ..self
+                    .output
+                    .ceil_char_boundary(self.output.len() - KEPT_BYTES),
+            );
         }
     }
 
     pub fn set_progress(&mut self, message: String, fraction: Option<f32>) {
-        self.progress =
-            Some(fraction.map_or(String::new(), |fraction| format!("{:.0}% ", fraction * 100.0)) + &message);
+        self.progress = Some(
+            fraction.map_or(String::new(), |fraction| {
+                format!("{:.0}% ", fraction * 100.0)
+            }) + &message,
+        );
     }
 
     /// The last `most` lines of its output, as a terminal would leave them.
     pub fn tail(&self, most: usize) -> Lines {
         let lines = self.output.trim_end().lines().rev().take(most);
-        let shown = lines.map(|line| line.trim_end_matches('\r').rsplit('\r').next().unwrap_or_default());
+        let shown = lines.map(|line| {
+            line.trim_end_matches('\r')
+                .rsplit('\r')
+                .next()
+                .unwrap_or_default()
+        });
         let mut lines: Lines = shown.map(detail).collect();
         lines.reverse();
         lines
     }
 
     pub fn running_line(&self, now: Time, width: usize) -> Line<'static> {
-        let mark = if self.in_background { "◦" } else { spinner(now) };
+        let mark = if self.in_background {
+            "◦"
+        } else {
+            spinner(now)
+        };
         let latest = self.progress.clone().or_else(|| last_line(&self.output));
         let subject = one_line(
             &self.subject,
-            if latest.is_some() { width / 3 } else { width.saturating_sub(self.tool.len() + 12) },
+            if latest.is_some() {
+                width / 3
+            } else {
+                width.saturating_sub(self.tool.len() + 12)
+            },
         );
         let clock = format!(" {}  ", look::duration(now.since(self.started)));
-        let hint = if self.seems_to_ask(now) { "ctrl+o answers: " } else { "" };
-        let title = [mark.cyan(), " ".into(), self.tool.clone().bold(), format!(" {subject}").into()];
-        title.into_iter().chain([clock.dim(), hint.yellow(), latest.unwrap_or_default().dim()]).collect()
+        let hint = if self.seems_to_ask(now) {
+            "ctrl+o answers: "
+        } else {
+            ""
+        };
+        let title = [
+            mark.cyan(),
+            " ".into(),
+            self.tool.clone().bold(),
+            format!(" {subject}").into(),
+        ];
+        title
+            .into_iter()
+            .chain([clock.dim(), hint.yellow(), latest.unwrap_or_default().dim()])
+            .collect()
     }
 
     /// Notes the result, and gives the lines for the scrollback.
@@ -141,7 +187,9 @@ impl CallView {
             self.tool.clone().bold(),
             format!(" {}", one_line(&self.subject, 100)).into(),
         ];
-        let mut lines = vec![Line::from([title, vec![format!(" {remark}").dim()]].concat())];
+        let mut lines = vec![Line::from(
+            [title, vec![format!(" {remark}").dim()]].concat(),
+        )];
         if !outcome.background {
             self.output = outcome.text();
         }
@@ -153,13 +201,23 @@ impl CallView {
             (Show::Diff { old, new }, Status::Ok) => {
                 let old = old.as_deref().map(|old| text(old).as_bytes());
                 let hunks = FileChange::new("", old, Some(text(new).as_bytes())).hunks;
-                let body: Vec<_> = hunks.iter().flat_map(|hunk| &hunk.lines).map(|line| line.trim_end()).collect();
+                let body: Vec<_> = hunks
+                    .iter()
+                    .flat_map(|hunk| &hunk.lines)
+                    .map(|line| line.trim_end())
+                    .collect();
                 lines.extend(patch(&body.join("\n")));
             }
-            (Show::Patch(argument), Status::Ok) if self.edits.is_empty() => lines.extend(patch(text(argument).trim())),
+            (Show::Patch(argument), Status::Ok) if self.edits.is_empty() => {
+                lines.extend(patch(text(argument).trim()))
+            }
             (Show::Quiet, Status::Ok) => {}
             _ => {
-                let most = if self.id.starts_with(ID_PREFIX) { OWN_RESULT_LINES } else { RESULT_LINES };
+                let most = if self.id.starts_with(ID_PREFIX) {
+                    OWN_RESULT_LINES
+                } else {
+                    RESULT_LINES
+                };
                 let hidden = self.output.trim_end().lines().count().saturating_sub(most);
                 if hidden > 0 {
                     lines.push(detail(&format!("… {hidden} more lines (ctrl+o)")));
@@ -172,11 +230,17 @@ impl CallView {
 }
 
 fn detail(text: &str) -> Line<'static> {
-    Line::from(format!("  {}", clean(&text[..text.floor_char_boundary(1_000)]))).dim()
+    Line::from(format!(
+        "  {}",
+        clean(&text[..text.floor_char_boundary(1_000)])
+    ))
+    .dim()
 }
 
 fn patch(text: &str) -> Lines {
-    let mut body = text.lines().filter(|line| !matches!(*line, "*** Begin Patch" | "*** End Patch"));
+    let mut body = text
+        .lines()
+        .filter(|line| !matches!(*line, "*** Begin Patch" | "*** End Patch"));
     let coloured = |line: &str| match line.chars().next() {
         Some('-') => detail(line).not_dim().red(),
         Some('+') => detail(line).not_dim().green(),

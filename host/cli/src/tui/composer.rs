@@ -39,8 +39,12 @@ impl Composer {
     pub fn new(workspace: &Path, history_file: PathBuf) -> Self {
         let stored = std::fs::read(&history_file).unwrap_or_default();
         let stored = String::from_utf8_lossy(&stored);
-        let mut history: Vec<String> =
-            stored.lines().rev().take(MAX_HISTORY).filter_map(|line| serde_json::from_str(line).ok()).collect();
+        let mut history: Vec<String> = stored
+            .lines()
+            .rev()
+            .take(MAX_HISTORY)
+            .filter_map(|line| serde_json::from_str(line).ok())
+            .collect();
         history.reverse();
         let mut area = TextArea::default();
         area.set_cursor_line_style(Style::new());
@@ -77,8 +81,12 @@ impl Composer {
         if text.len() <= INLINE_PASTE_BYTES {
             self.area.insert_str(text);
         } else {
-            let mark =
-                format!("[paste {}: {} lines, {} bytes]", self.pastes.len() + 1, text.lines().count(), text.len());
+            let mark = format!(
+                "[paste {}: {} lines, {} bytes]",
+                self.pastes.len() + 1,
+                text.lines().count(),
+                text.len()
+            );
             self.area.insert_str(&mark);
             self.pastes.push((mark, text));
         }
@@ -100,19 +108,30 @@ impl Composer {
 
     /// Gives the message, if the key sends it.
     pub fn take_key(&mut self, key: KeyEvent) -> Option<String> {
-        if let Some((sign, picker)) = self.completion.as_mut().filter(|(_, picker)| picker.chosen().is_some()) {
+        if let Some((sign, picker)) = self
+            .completion
+            .as_mut()
+            .filter(|(_, picker)| picker.chosen().is_some())
+        {
             match key.code {
                 KeyCode::Up | KeyCode::Down => {
                     picker.step(if key.code == KeyCode::Up { -1 } else { 1 });
                     return None;
                 }
                 KeyCode::Tab | KeyCode::Enter => {
-                    let (is_command, typed, chosen) =
-                        (*sign == '/', picker.query.chars().count() + 1, picker.chosen()?.to_owned());
+                    let (is_command, typed, chosen) = (
+                        *sign == '/',
+                        picker.query.chars().count() + 1,
+                        picker.chosen()?.to_owned(),
+                    );
                     (0..typed).for_each(|_| _ = self.area.delete_char());
                     self.area.insert_str(chosen + " ");
                     self.completion = None;
-                    return if is_command && key.code == KeyCode::Enter { self.submit() } else { None };
+                    return if is_command && key.code == KeyCode::Enter {
+                        self.submit()
+                    } else {
+                        None
+                    };
                 }
                 _ => {}
             }
@@ -124,11 +143,17 @@ impl Composer {
                 self.area.insert_newline();
             }
             (KeyCode::Enter, KeyModifiers::NONE) => return self.submit(),
-            (KeyCode::Enter, _) | (KeyCode::Char('j'), KeyModifiers::CONTROL) => self.area.insert_newline(),
+            (KeyCode::Enter, _) | (KeyCode::Char('j'), KeyModifiers::CONTROL) => {
+                self.area.insert_newline()
+            }
             (KeyCode::Char('u'), KeyModifiers::CONTROL) => _ = self.area.delete_line_by_head(),
             (KeyCode::Char('z'), KeyModifiers::CONTROL) => _ = self.area.undo(),
             (KeyCode::Up | KeyCode::Down, _) => {
-                self.area.move_cursor(if key.code == KeyCode::Up { CursorMove::Up } else { CursorMove::Down });
+                self.area.move_cursor(if key.code == KeyCode::Up {
+                    CursorMove::Up
+                } else {
+                    CursorMove::Down
+                });
                 if self.area.cursor() == before {
                     self.recall(key.code == KeyCode::Up);
                 }
@@ -148,20 +173,43 @@ impl Composer {
     fn complete(&mut self) {
         let before = self.before_cursor();
         let word = before.rsplit(' ').next().unwrap_or_default();
-        let Some(sign) = word.chars().next().filter(|&sign| sign == '@' || (sign == '/' && word == self.text())) else {
+        let Some(sign) = word
+            .chars()
+            .next()
+            .filter(|&sign| sign == '@' || (sign == '/' && word == self.text()))
+        else {
             self.completion = None;
             return;
         };
         let (_, picker) = self.completion.get_or_insert_with(|| {
-            let commands = || COMMANDS.iter().map(|(_, name, help)| Choice::new(*name, *help)).collect();
-            (sign, if sign == '/' { Picker::new(commands()) } else { files(&self.workspace) })
+            let commands = || {
+                COMMANDS
+                    .iter()
+                    .map(|(_, name, help)| Choice::new(*name, *help))
+                    .collect()
+            };
+            (
+                sign,
+                if sign == '/' {
+                    Picker::new(commands())
+                } else {
+                    files(&self.workspace)
+                },
+            )
         });
         picker.search(&word[1..]);
     }
 
     fn recall(&mut self, older: bool) {
-        let (place, typed) = self.recalled.take().unwrap_or_else(|| (self.history.len(), self.text()));
-        let place = if older { place.saturating_sub(1) } else { place + 1 };
+        let (place, typed) = self
+            .recalled
+            .take()
+            .unwrap_or_else(|| (self.history.len(), self.text()));
+        let place = if older {
+            place.saturating_sub(1)
+        } else {
+            place + 1
+        };
         match self.history.get(place).cloned() {
             Some(old) => {
                 self.set(&old);
@@ -175,7 +223,12 @@ impl Composer {
         let typed = Some(self.text().trim().to_owned()).filter(|text| !text.is_empty())?;
         self.set("");
         self.recalled = None;
-        let message = self.pastes.iter().fold(typed.clone(), |message, (mark, text)| message.replace(mark, text));
+        let message = self
+            .pastes
+            .iter()
+            .fold(typed.clone(), |message, (mark, text)| {
+                message.replace(mark, text)
+            });
         if self.history.last() != Some(&typed) {
             // History is a convenience, and a mark means nothing to a later run.
             if message == typed
@@ -189,7 +242,12 @@ impl Composer {
     }
 
     pub fn lines(&self, width: usize) -> Lines {
-        let area = Rect::new(0, 0, width.saturating_sub(2).min(1_000) as u16, MAX_ROWS as u16);
+        let area = Rect::new(
+            0,
+            0,
+            width.saturating_sub(2).min(1_000) as u16,
+            MAX_ROWS as u16,
+        );
         let mut buffer = Buffer::empty(area);
         (&self.area).render(area, &mut buffer);
         let row = |y: u16| {
@@ -198,25 +256,66 @@ impl Composer {
                 let span = Span::styled(cell.symbol().to_owned(), cell.modifier);
                 // A wide character covers the cell after it.
                 let is_shown = covered == 0;
-                covered = if is_shown { span.width().saturating_sub(1) } else { covered - 1 };
+                covered = if is_shown {
+                    span.width().saturating_sub(1)
+                } else {
+                    covered - 1
+                };
                 is_shown.then_some(span)
             });
             let mut cells: Vec<_> = cells.collect();
-            while cells.pop_if(|cell| cell.content == " " && cell.style.add_modifier.is_empty()).is_some() {}
-            merge([if y == 0 { "› ".cyan().bold() } else { "  ".into() }].into_iter().chain(cells))
+            while cells
+                .pop_if(|cell| cell.content == " " && cell.style.add_modifier.is_empty())
+                .is_some()
+            {}
+            merge(
+                [if y == 0 {
+                    "› ".cyan().bold()
+                } else {
+                    "  ".into()
+                }]
+                .into_iter()
+                .chain(cells),
+            )
         };
         let mut lines: Lines = (0..area.height).map(row).collect();
         while lines.len() > 1 && lines.pop_if(|line| line.width() <= 2).is_some() {}
-        lines.extend(self.completion.iter().flat_map(|(_, picker)| picker.lines()));
+        lines.extend(
+            self.completion
+                .iter()
+                .flat_map(|(_, picker)| picker.lines()),
+        );
         lines
     }
 }
 
 fn files(workspace: &Path) -> Picker {
-    let walk = ignore::WalkBuilder::new(workspace).require_git(false).sort_by_file_name(Ord::cmp).build();
-    let files = walk.flatten().filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()));
-    let mut names = files.filter_map(|entry| Some(entry.path().strip_prefix(workspace).ok()?.to_str()?.to_owned()));
-    let mut picker = Picker::new(names.by_ref().take(MAX_FILES).map(|name| Choice::new(name, "")).collect());
-    picker.note = names.next().map(|_| "Only the first 300,000 files are listed. Type any other's path.");
+    let walk = ignore::WalkBuilder::new(workspace)
+        .require_git(false)
+        .sort_by_file_name(Ord::cmp)
+        .build();
+    let files = walk
+        .flatten()
+        .filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()));
+    let mut names = files.filter_map(|entry| {
+        Some(
+            entry
+                .path()
+                .strip_prefix(workspace)
+                .ok()?
+                .to_str()?
+                .to_owned(),
+        )
+    });
+    let mut picker = Picker::new(
+        names
+            .by_ref()
+            .take(MAX_FILES)
+            .map(|name| Choice::new(name, ""))
+            .collect(),
+    );
+    picker.note = names
+        .next()
+        .map(|_| "Only the first 300,000 files are listed. Type any other's path.");
     picker
 }

@@ -7,7 +7,8 @@ use std::time::Duration;
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use tidecell_runtime::{
-    ChangeKind, Event, EventKind, FileChange, Outcome, Plugin, QuestionKind, Show, Time, Toolbox, Usage,
+    ChangeKind, Event, EventKind, FileChange, Outcome, Plugin, QuestionKind, Show, Time, Toolbox,
+    Usage,
 };
 
 use super::calls::{CallView, spinner};
@@ -29,9 +30,17 @@ const LONG_WORK: Duration = Duration::from_secs(15);
 /// Something for the scrollback, whose shape waits for the width.
 enum Item {
     Markdown(String),
-    Wrapped { mark: Span<'static>, text: String, style: Style },
+    Wrapped {
+        mark: Span<'static>,
+        text: String,
+        style: Style,
+    },
     Cut(Lines),
-    Diff { change: FileChange, has_title: bool, most: usize },
+    Diff {
+        change: FileChange,
+        has_title: bool,
+        most: usize,
+    },
     Reasoning(String),
 }
 
@@ -69,9 +78,16 @@ pub struct Conversation {
 impl Conversation {
     pub fn new(toolbox: &Toolbox) -> Self {
         // With those that are not offered, which a stored session may have called.
-        let tools = toolbox.plugins().flat_map(Plugin::tools).chain(toolbox.tools().cloned());
+        let tools = toolbox
+            .plugins()
+            .flat_map(Plugin::tools)
+            .chain(toolbox.tools().cloned());
         let shows = tools.map(|tool| (tool.name, tool.traits.show)).collect();
-        Self { shows, workspace: toolbox.workspace().into(), ..Self::default() }
+        Self {
+            shows,
+            workspace: toolbox.workspace().into(),
+            ..Self::default()
+        }
     }
 
     pub fn is_thinking(&self) -> bool {
@@ -88,8 +104,18 @@ impl Conversation {
 
     /// Forgets the session, but not what is still to be printed.
     pub fn reset(&mut self) {
-        let Self { shows, workspace, finished, .. } = std::mem::take(self);
-        *self = Self { shows, workspace, finished, ..Self::default() };
+        let Self {
+            shows,
+            workspace,
+            finished,
+            ..
+        } = std::mem::take(self);
+        *self = Self {
+            shows,
+            workspace,
+            finished,
+            ..Self::default()
+        };
     }
 
     pub fn say(&mut self, text: impl Into<String>) {
@@ -109,12 +135,21 @@ impl Conversation {
     }
 
     pub fn show_whole(&mut self, files: Vec<FileChange>) {
-        self.finished.extend(files.into_iter().map(|change| Item::Diff { change, has_title: true, most: usize::MAX }));
+        self.finished
+            .extend(files.into_iter().map(|change| Item::Diff {
+                change,
+                has_title: true,
+                most: usize::MAX,
+            }));
     }
 
     /// Whether something has come up since the last time, for which the user should come back.
     pub fn take_bell(&mut self, now: Time) -> bool {
-        for call in self.calls.iter_mut().filter(|call| call.is_running() && !call.has_rung) {
+        for call in self
+            .calls
+            .iter_mut()
+            .filter(|call| call.is_running() && !call.has_rung)
+        {
             call.has_rung = call.seems_to_ask(now);
             self.wants_bell |= call.has_rung;
         }
@@ -127,11 +162,16 @@ impl Conversation {
 
     pub fn take(&mut self, event: Event) {
         self.nesting.follow(&event);
-        let Event { time, kind, ancestry, .. } = event;
+        let Event {
+            time,
+            kind,
+            ancestry,
+            ..
+        } = event;
         match kind {
-            EventKind::InputAccepted { text: Some(text), .. } => {
-                self.add("› ".cyan().bold(), abridged(&text), Style::new().bold())
-            }
+            EventKind::InputAccepted {
+                text: Some(text), ..
+            } => self.add("› ".cyan().bold(), abridged(&text), Style::new().bold()),
             EventKind::TurnStarted { .. } => {
                 self.activity = Some(("Thinking", time));
                 self.working_since.get_or_insert(time);
@@ -142,64 +182,117 @@ impl Conversation {
                 self.end_reasoning();
                 self.draft += &text;
             }
-            EventKind::TurnAborted { reason, fatal: false, .. } => {
+            EventKind::TurnAborted {
+                reason,
+                fatal: false,
+                ..
+            } => {
                 self.end_turn();
                 self.say(format!("({reason})"));
             }
-            EventKind::TurnFinished { text, usage, cost, .. } => {
+            EventKind::TurnFinished {
+                text, usage, cost, ..
+            } => {
                 self.end_reasoning();
                 // From the whole text, in case deltas were lost.
-                let rest = text.char_indices().filter(|(_, c)| !c.is_whitespace()).nth(self.settled);
-                self.finished.extend(rest.map(|(at, _)| Item::Markdown(text[at..].into())));
+                let rest = text
+                    .char_indices()
+                    .filter(|(_, c)| !c.is_whitespace())
+                    .nth(self.settled);
+                self.finished
+                    .extend(rest.map(|(at, _)| Item::Markdown(text[at..].into())));
                 self.end_turn();
                 self.spend(usage, cost, usage.input.saturating_add(usage.output));
             }
-            EventKind::ContextCompacted { tokens_before, tokens_after, usage, cost, .. } => {
+            EventKind::ContextCompacted {
+                tokens_before,
+                tokens_after,
+                usage,
+                cost,
+                ..
+            } => {
                 self.end_turn();
                 self.spend(usage, cost, tokens_after);
-                self.say(format!("Compacted {}.", look::shrinking(tokens_before, tokens_after)));
+                self.say(format!(
+                    "Compacted {}.",
+                    look::shrinking(tokens_before, tokens_after)
+                ));
             }
-            EventKind::ContextCleared { tokens_before, tokens_after, .. } => {
-                self.say(format!("Cleared old results: {}.", look::shrinking(tokens_before, tokens_after)));
+            EventKind::ContextCleared {
+                tokens_before,
+                tokens_after,
+                ..
+            } => {
+                self.say(format!(
+                    "Cleared old results: {}.",
+                    look::shrinking(tokens_before, tokens_after)
+                ));
             }
-            EventKind::SubagentStarted { call, name, .. } if let Some(call) = self.call(&call) => call.tool = name,
-            EventKind::SummaryRejected { usage, cost, .. } | EventKind::SubagentSpent { usage, cost, .. } => {
+            EventKind::SubagentStarted { call, name, .. } if let Some(call) = self.call(&call) => {
+                call.tool = name
+            }
+            EventKind::SummaryRejected { usage, cost, .. }
+            | EventKind::SubagentSpent { usage, cost, .. } => {
                 self.spend(usage, cost, self.context_tokens)
             }
-            EventKind::CallStarted { call, tool, subject, arguments, .. } => {
+            EventKind::CallStarted {
+                call,
+                tool,
+                subject,
+                arguments,
+                ..
+            } => {
                 let show = self.shows.get(&tool).cloned().unwrap_or(Show::Output);
                 let subject = changes::patched_files(&show, &arguments).unwrap_or(subject);
                 let tool = self.nesting.title(&ancestry, &tool);
-                self.calls.push_back(CallView::new(call, &tool, show, subject, arguments, time))
+                self.calls
+                    .push_back(CallView::new(call, &tool, show, subject, arguments, time))
             }
             EventKind::CallOutput { call, text, .. } => {
                 if let Some(call) = self.call(&call) {
                     call.add_output(&text, time);
                 }
             }
-            EventKind::CallProgress { call, message, fraction, .. } => {
+            EventKind::CallProgress {
+                call,
+                message,
+                fraction,
+                ..
+            } => {
                 if let Some(call) = self.call(&call) {
                     call.set_progress(message, fraction);
                 }
             }
-            EventKind::CallEdited { call, change, .. } if let Some(call) = self.call(&call) => call.edits.push(change),
+            EventKind::CallEdited { call, change, .. } if let Some(call) = self.call(&call) => {
+                call.edits.push(change)
+            }
             EventKind::CallAsking { call, question } => {
                 self.questions.push_back(OpenQuestion { call, question });
                 self.wants_bell = true;
             }
             EventKind::CallAnswered { call, .. } => self.questions.retain(|open| open.call != call),
-            EventKind::CallFinished { call, outcome, .. } | EventKind::CallExited { call, outcome, .. } => {
-                self.end_call(&call, &outcome, time)
-            }
-            EventKind::FilesChanged { files, more, repository, .. } => {
-                let summary = changes::summary("Changed", &files, more, repository, &self.workspace);
+            EventKind::CallFinished { call, outcome, .. }
+            | EventKind::CallExited { call, outcome, .. } => self.end_call(&call, &outcome, time),
+            EventKind::FilesChanged {
+                files,
+                more,
+                repository,
+                ..
+            } => {
+                let summary =
+                    changes::summary("Changed", &files, more, repository, &self.workspace);
                 let (heading, list) = summary.split_once('\n').unwrap_or((&summary, ""));
-                self.say(format!("{heading} · ctrl+g shows it · /undo takes it back\n{list}"));
+                self.say(format!(
+                    "{heading} · ctrl+g shows it · /undo takes it back\n{list}"
+                ));
                 self.latest_edits.clear();
             }
             EventKind::SessionIdle { .. } | EventKind::SessionFinished { .. } => {
                 self.end_turn();
-                self.wants_bell |= self.working_since.take().is_some_and(|since| time.since(since) >= LONG_WORK);
+                self.wants_bell |= self
+                    .working_since
+                    .take()
+                    .is_some_and(|since| time.since(since) >= LONG_WORK);
             }
             EventKind::Warning { message, .. } => self.warn(message),
             EventKind::Error { message, .. } => self.complain(message),
@@ -217,7 +310,8 @@ impl Conversation {
         events.into_iter().for_each(|event| self.take(event));
         // They ended with their run, and the log has no event for that.
         self.calls.retain(|call| !call.in_background);
-        self.finished.drain(start..self.finished.len().saturating_sub(shown).max(start));
+        self.finished
+            .drain(start..self.finished.len().saturating_sub(shown).max(start));
     }
 
     fn end_reasoning(&mut self) {
@@ -229,15 +323,21 @@ impl Conversation {
 
     /// Prints all that the next question is about, once: that may be taller than the screen.
     fn introduce_question(&mut self) {
-        let Some(open) = self.questions.front().cloned() else { return };
+        let Some(open) = self.questions.front().cloned() else {
+            return;
+        };
         if self.introduced.replace(open.clone()).as_ref() == Some(&open) {
             return;
         }
         let text = match open.question.kind {
             QuestionKind::Grant { .. } => None,
             QuestionKind::Outside { command } => Some(command),
-            QuestionKind::Consent { change: Some(change) } => return self.show_whole(vec![*change]),
-            QuestionKind::Consent { change: None } => self.call(&open.call).map(|call| call.spelled_arguments()),
+            QuestionKind::Consent {
+                change: Some(change),
+            } => return self.show_whole(vec![*change]),
+            QuestionKind::Consent { change: None } => {
+                self.call(&open.call).map(|call| call.spelled_arguments())
+            }
         };
         if let Some(text) = text {
             self.add("▸ ".yellow(), text, Style::new().bold());
@@ -246,12 +346,25 @@ impl Conversation {
 
     fn end_call(&mut self, id: &str, outcome: &Outcome, time: Time) {
         let Some(call) = self.call(id) else { return };
-        let (lines, edits, label) = (call.end(outcome, time), std::mem::take(&mut call.edits), call.label());
+        let (lines, edits, label) = (
+            call.end(outcome, time),
+            std::mem::take(&mut call.edits),
+            call.label(),
+        );
         self.finished.push(Item::Cut(lines));
         for change in edits.iter().cloned() {
-            let has_title = edits.len() > 1 || !label.ends_with(&changes::name(&change.path, &self.workspace));
-            let most = if change.kind == ChangeKind::Added { NEW_FILE_LINES } else { DIFF_LINES };
-            self.finished.push(Item::Diff { change, has_title, most });
+            let has_title =
+                edits.len() > 1 || !label.ends_with(&changes::name(&change.path, &self.workspace));
+            let most = if change.kind == ChangeKind::Added {
+                NEW_FILE_LINES
+            } else {
+                DIFF_LINES
+            };
+            self.finished.push(Item::Diff {
+                change,
+                has_title,
+                most,
+            });
         }
         if !edits.is_empty() {
             self.latest_edits = edits;
@@ -280,11 +393,21 @@ impl Conversation {
         self.introduce_question();
         let settled: String = self.draft.drain(..markdown::settled(&self.draft)).collect();
         self.settled += settled.chars().filter(|c| !c.is_whitespace()).count();
-        self.finished.extend(Some(settled).filter(|text| !text.trim().is_empty()).map(Item::Markdown));
+        self.finished.extend(
+            Some(settled)
+                .filter(|text| !text.trim().is_empty())
+                .map(Item::Markdown),
+        );
         let mut lines = Lines::new();
         for item in std::mem::take(&mut self.finished) {
             let is_call = matches!(item, Item::Cut(_) | Item::Diff { .. });
-            let is_whole = matches!(item, Item::Diff { most: usize::MAX, .. });
+            let is_whole = matches!(
+                item,
+                Item::Diff {
+                    most: usize::MAX,
+                    ..
+                }
+            );
             if is_whole || !(is_call && self.ends_in_call) {
                 lines.push(Line::default());
             }
@@ -292,20 +415,33 @@ impl Conversation {
             match item {
                 Item::Markdown(text) => lines.extend(markdown::render(&text, width)),
                 Item::Cut(cut) => lines.extend(cut.into_iter().map(|line| fit(line, width))),
-                Item::Diff { change, has_title, most } => {
+                Item::Diff {
+                    change,
+                    has_title,
+                    most,
+                } => {
                     let title = has_title.then(|| changes::name(&change.path, &self.workspace));
                     lines.extend(
-                        diff::render(&change, title.as_deref(), width, most).into_iter().map(|line| fit(line, width)),
+                        diff::render(&change, title.as_deref(), width, most)
+                            .into_iter()
+                            .map(|line| fit(line, width)),
                     );
                 }
                 Item::Reasoning(text) => {
                     let mut shown = reasoning(&text, width);
                     if let rest @ 2.. = shown.len().saturating_sub(REASONING_LINES) {
-                        shown.splice(REASONING_LINES.., [Line::from(format!("… {rest} more lines")).dim()]);
+                        shown.splice(
+                            REASONING_LINES..,
+                            [Line::from(format!("… {rest} more lines")).dim()],
+                        );
                     }
                     lines.extend(shown);
                 }
-                Item::Wrapped { mut mark, text, style } => {
+                Item::Wrapped {
+                    mut mark,
+                    text,
+                    style,
+                } => {
                     let margin = Span::from(" ".repeat(mark.width()));
                     for line in clean(&text).lines() {
                         lines.extend(wrap(
@@ -323,7 +459,10 @@ impl Conversation {
 
     /// The reply in the making and the calls at work, in at most `height` lines.
     pub fn live(&self, width: usize, height: usize, now: Time) -> Lines {
-        let mut status: Lines = self.running().map(|call| call.running_line(now, width)).collect();
+        let mut status: Lines = self
+            .running()
+            .map(|call| call.running_line(now, width))
+            .collect();
         let most = (height / 2).max(2);
         if status.len() > most {
             let rest = status.split_off(most - 1).len();
@@ -331,15 +470,24 @@ impl Conversation {
         }
         status.extend(self.activity.map(|(activity, since)| {
             let clock = format!(" {} · esc stops", look::duration(now.since(since)));
-            Line::from(vec![spinner(now).magenta(), " ".into(), activity.into(), clock.dim()])
+            Line::from(vec![
+                spinner(now).magenta(),
+                " ".into(),
+                activity.into(),
+                clock.dim(),
+            ])
         }));
         let mut lines = Lines::new();
         let mut thoughts = reasoning(
-            &self.reasoning[self.reasoning.ceil_char_boundary(self.reasoning.len().saturating_sub(2_000))..],
+            &self.reasoning[self
+                .reasoning
+                .ceil_char_boundary(self.reasoning.len().saturating_sub(2_000))..],
             width,
         );
         thoughts.drain(..thoughts.len().saturating_sub(REASONING_LINES / 10));
-        for part in [thoughts, markdown::render(&self.draft, width), status].into_iter().filter(|part| !part.is_empty())
+        for part in [thoughts, markdown::render(&self.draft, width), status]
+            .into_iter()
+            .filter(|part| !part.is_empty())
         {
             lines.push(Line::default());
             lines.extend(part);
@@ -349,12 +497,18 @@ impl Conversation {
 }
 
 fn reasoning(text: &str, width: usize) -> Lines {
-    markdown::render(text, width).into_iter().map(|line| line.dim().italic()).collect()
+    markdown::render(text, width)
+        .into_iter()
+        .map(|line| line.dim().italic())
+        .collect()
 }
 
 /// The start of a long message: the user knows the rest.
 fn abridged(text: &str) -> String {
-    let start: String = text[..text.floor_char_boundary(2_000)].split_inclusive('\n').take(MESSAGE_LINES).collect();
+    let start: String = text[..text.floor_char_boundary(2_000)]
+        .split_inclusive('\n')
+        .take(MESSAGE_LINES)
+        .collect();
     match text.len() - start.len() {
         0 => start,
         rest => format!("{}\n… {rest} more bytes", start.trim_end()),

@@ -19,9 +19,21 @@ pub fn render(change: &FileChange, title: Option<&str>, width: usize, most: usiz
             format!(" {size}").dim(),
         ]));
     } else if change.hunks.is_empty() {
-        lines.push(Line::from(format!("  {}", if size.is_empty() { "no line has changed" } else { &size })).dim());
+        lines.push(
+            Line::from(format!(
+                "  {}",
+                if size.is_empty() {
+                    "no line has changed"
+                } else {
+                    &size
+                }
+            ))
+            .dim(),
+        );
     }
-    let last = change.hunks.last().map_or(0, |hunk| hunk.old_start.max(hunk.new_start) + hunk.lines.len());
+    let last = change.hunks.last().map_or(0, |hunk| {
+        hunk.old_start.max(hunk.new_start) + hunk.lines.len()
+    });
     let digits = last.to_string().len();
     let mut left: usize = change.hunks.iter().map(|hunk| hunk.lines.len()).sum();
     for (place, hunk) in change.hunks.iter().enumerate() {
@@ -62,7 +74,9 @@ fn rows(number: usize, line: &str, change: &FileChange, digits: usize, width: us
     // Or a line that only gains or loses its ending would look the same twice.
     let is_like_first = |first: &String| first.ends_with("\r\n") == text.ends_with("\r\n");
     let ending = match change.hunks.first().and_then(|hunk| hunk.lines.first()) {
-        _ if sign != " " && !text.ends_with('\n') && change.added > 0 && change.removed > 0 => " (no newline)",
+        _ if sign != " " && !text.ends_with('\n') && change.added > 0 && change.removed > 0 => {
+            " (no newline)"
+        }
         Some(first) if text.ends_with("\r\n") && !is_like_first(first) => " (CRLF)",
         Some(first) if text.ends_with('\n') && !is_like_first(first) => " (LF)",
         _ => "",
@@ -82,8 +96,15 @@ fn rows(number: usize, line: &str, change: &FileChange, digits: usize, width: us
         }
     }
     let row = |(place, piece): (usize, String)| {
-        let number = if place == 0 { number.to_string() } else { String::new() };
-        Line::from(vec![format!("  {number:>digits$} ").dim(), Span::styled(format!("{sign} {piece}"), style)])
+        let number = if place == 0 {
+            number.to_string()
+        } else {
+            String::new()
+        };
+        Line::from(vec![
+            format!("  {number:>digits$} ").dim(),
+            Span::styled(format!("{sign} {piece}"), style),
+        ])
     };
     pieces.into_iter().enumerate().map(row).collect()
 }

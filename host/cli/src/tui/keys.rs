@@ -62,7 +62,11 @@ async fn take_key(app: &mut App, key: KeyEvent) -> Result<()> {
         _ if is_control(key, 'd') && app.composer.is_empty() => app.exit = Some(Exit::Success),
         _ if is_control(key, 'o') => {
             let asks = |call: &&CallView| call.seems_to_ask(Time::now());
-            let asking = app.conversation.running().find(asks).map(|call| call.id.clone());
+            let asking = app
+                .conversation
+                .running()
+                .find(asks)
+                .map(|call| call.id.clone());
             match asking {
                 Some(call) => app.overlay = Some(Overlay::Call(call)),
                 None => SlashCommand::Jobs.run(app, "").await?,
@@ -73,13 +77,22 @@ async fn take_key(app: &mut App, key: KeyEvent) -> Result<()> {
             edits => app.conversation.show_whole(edits),
         },
         KeyCode::BackTab => permissions::next_mode(app)?,
-        KeyCode::Up if is_asked && let Some(shown) = &mut app.shown_question => shown.picker.step(-1),
-        KeyCode::Down if is_asked && let Some(shown) = &mut app.shown_question => shown.picker.step(1),
+        KeyCode::Up if is_asked && let Some(shown) = &mut app.shown_question => {
+            shown.picker.step(-1)
+        }
+        KeyCode::Down if is_asked && let Some(shown) = &mut app.shown_question => {
+            shown.picker.step(1)
+        }
         KeyCode::Enter if is_asked => answer_by_key(app, None),
         KeyCode::Char(digit @ '1'..='3') if is_asked => answer_by_key(app, Some(digit)),
         KeyCode::Esc if app.composer.is_empty() && !app.conversation.questions.is_empty() => {
             // Or else the next call of the same work would ask at once.
-            if app.conversation.questions.front().is_some_and(|open| open.question.grant().is_none()) {
+            if app
+                .conversation
+                .questions
+                .front()
+                .is_some_and(|open| open.question.grant().is_none())
+            {
                 app.tell_agent(InputKind::Halt);
             }
             give_answer(app, Answer::No)
@@ -89,7 +102,9 @@ async fn take_key(app: &mut App, key: KeyEvent) -> Result<()> {
             app.own_commands.cancel_all();
             app.tell_agent(InputKind::Halt);
         }
-        KeyCode::Enter if app.provider.is_none() && app.run.is_none() && app.composer.is_empty() => {
+        KeyCode::Enter
+            if app.provider.is_none() && app.run.is_none() && app.composer.is_empty() =>
+        {
             login::list_providers(app)
         }
         _ => {
@@ -102,24 +117,40 @@ async fn take_key(app: &mut App, key: KeyEvent) -> Result<()> {
 }
 
 async fn submit(app: &mut App, text: &str) -> Result<()> {
-    if let Some(command) = text.strip_prefix('!').map(str::trim).filter(|command| !command.is_empty()) {
+    if let Some(command) = text
+        .strip_prefix('!')
+        .map(str::trim)
+        .filter(|command| !command.is_empty())
+    {
         return app.own_commands.start(&app.toolbox, command);
     }
     let (word, argument) = text.split_once(' ').unwrap_or((text, ""));
     // A message may well start with a path.
-    match word.strip_prefix('/').filter(|name| name.chars().all(char::is_alphabetic)) {
+    match word
+        .strip_prefix('/')
+        .filter(|name| name.chars().all(char::is_alphabetic))
+    {
         Some(_) => SlashCommand::named(word)?.run(app, argument.trim()).await,
-        None => app.send(text).await.inspect_err(|_| app.composer.restore(text)),
+        None => app
+            .send(text)
+            .await
+            .inspect_err(|_| app.composer.restore(text)),
     }
 }
 
 fn has_read_question(app: &App) -> bool {
     let first = app.conversation.questions.front();
-    app.shown_question.as_ref().is_some_and(|shown| Some(&shown.open) == first && shown.has_been_read())
+    app.shown_question
+        .as_ref()
+        .is_some_and(|shown| Some(&shown.open) == first && shown.has_been_read())
 }
 
 fn answer_by_key(app: &mut App, key: Option<char>) {
-    if let Some(answer) = app.shown_question.as_ref().and_then(|shown| shown.answer(key)) {
+    if let Some(answer) = app
+        .shown_question
+        .as_ref()
+        .and_then(|shown| shown.answer(key))
+    {
         give_answer(app, answer);
     }
 }
@@ -127,7 +158,9 @@ fn answer_by_key(app: &mut App, key: Option<char>) {
 fn give_answer(app: &mut App, answer: Answer) {
     app.shown_question = None;
     match app.conversation.questions.pop_front() {
-        Some(OpenQuestion { call, .. }) if app.own_commands.has(&call) => app.own_commands.calls.answer(&call, answer),
+        Some(OpenQuestion { call, .. }) if app.own_commands.has(&call) => {
+            app.own_commands.calls.answer(&call, answer)
+        }
         Some(OpenQuestion { call, .. }) => app.tell_agent(InputKind::answer(call, answer)),
         None => {}
     }

@@ -8,7 +8,10 @@ use super::screen::{Lines, clean, wrap};
 use crate::look;
 
 fn parser(text: &str) -> Parser<'_> {
-    Parser::new_ext(text, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS)
+    Parser::new_ext(
+        text,
+        Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS,
+    )
 }
 
 /// How much of a text that is still growing can no longer change: all but its last block.
@@ -30,7 +33,10 @@ pub fn settled(text: &str) -> usize {
 }
 
 pub fn render(text: &str, width: usize) -> Lines {
-    let mut page = Page { width, ..Page::default() };
+    let mut page = Page {
+        width,
+        ..Page::default()
+    };
     parser(&clean(text)).for_each(|event| page.take(event));
     page.end_line();
     page.lines
@@ -57,9 +63,10 @@ impl Page {
             Event::Start(tag) => self.open(tag),
             Event::End(tag) => self.close(tag),
             // Left for the terminal to wrap, so that a long line can be copied whole.
-            Event::Text(code) if self.in_code => self
-                .lines
-                .extend(code.lines().map(|line| Line::from(format!("{}  {line}", blank(&self.margins))).cyan())),
+            Event::Text(code) if self.in_code => self.lines.extend(
+                code.lines()
+                    .map(|line| Line::from(format!("{}  {line}", blank(&self.margins))).cyan()),
+            ),
             Event::Text(text) | Event::InlineHtml(text) => self.push(&text, Style::new()),
             Event::Code(code) => self.push(&code, Style::new().cyan()),
             Event::Html(html) => {
@@ -67,10 +74,13 @@ impl Page {
                 self.end_line();
             }
             Event::SoftBreak | Event::HardBreak => self.end_line(),
-            Event::TaskListMarker(done) => self.push(if done { "[x] " } else { "[ ] " }, Style::new()),
+            Event::TaskListMarker(done) => {
+                self.push(if done { "[x] " } else { "[ ] " }, Style::new())
+            }
             Event::Rule => {
                 self.begin_block();
-                self.lines.push(Line::from("─".repeat(self.width.min(40))).dim());
+                self.lines
+                    .push(Line::from("─".repeat(self.width.min(40))).dim());
             }
             _ => {}
         }
@@ -83,7 +93,8 @@ impl Page {
             Tag::Strikethrough => Style::new().crossed_out(),
             _ => Style::new(),
         };
-        self.styles.push(self.styles.last().copied().unwrap_or_default().patch(style));
+        self.styles
+            .push(self.styles.last().copied().unwrap_or_default().patch(style));
         if matches!(
             tag,
             Tag::Paragraph
@@ -104,7 +115,9 @@ impl Page {
                 Some(Some(number)) => format!("{}. ", std::mem::replace(number, *number + 1)),
                 _ => "• ".into(),
             }),
-            Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => self.links.push(dest_url.into_string()),
+            Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
+                self.links.push(dest_url.into_string())
+            }
             Tag::TableHead | Tag::TableRow => self.table.push(Vec::new()),
             _ => {}
         }
@@ -121,7 +134,11 @@ impl Page {
                 self.margins.pop();
             }
             TagEnd::Link | TagEnd::Image => {
-                if let Some(url) = self.links.pop().filter(|url| !self.line.to_string().ends_with(url)) {
+                if let Some(url) = self
+                    .links
+                    .pop()
+                    .filter(|url| !self.line.to_string().ends_with(url))
+                {
                     self.push(&format!(" ({url})"), Style::new().dim());
                 }
             }
@@ -132,8 +149,18 @@ impl Page {
                 }
             }
             TagEnd::Table => {
-                for (number, row) in look::table(&std::mem::take(&mut self.table)).lines().enumerate() {
-                    self.push(row, if number == 0 { Style::new().bold() } else { Style::new() });
+                for (number, row) in look::table(&std::mem::take(&mut self.table))
+                    .lines()
+                    .enumerate()
+                {
+                    self.push(
+                        row,
+                        if number == 0 {
+                            Style::new().bold()
+                        } else {
+                            Style::new()
+                        },
+                    );
                     self.end_line();
                 }
             }
@@ -142,8 +169,10 @@ impl Page {
     }
 
     fn push(&mut self, text: &str, style: Style) {
-        self.line
-            .push_span(Span::styled(text.to_owned(), self.styles.last().copied().unwrap_or_default().patch(style)));
+        self.line.push_span(Span::styled(
+            text.to_owned(),
+            self.styles.last().copied().unwrap_or_default().patch(style),
+        ));
     }
 
     fn begin_block(&mut self) {
@@ -156,13 +185,26 @@ impl Page {
     fn end_line(&mut self) {
         if !self.line.spans.is_empty() {
             let (first, rest) = (self.margins.concat().dim(), blank(&self.margins).dim());
-            self.lines.extend(wrap(&std::mem::take(&mut self.line), self.width, &first, &rest));
-            self.margins = self.margins.iter().map(|margin| blank(std::slice::from_ref(margin))).collect();
+            self.lines.extend(wrap(
+                &std::mem::take(&mut self.line),
+                self.width,
+                &first,
+                &rest,
+            ));
+            self.margins = self
+                .margins
+                .iter()
+                .map(|margin| blank(std::slice::from_ref(margin)))
+                .collect();
         }
     }
 }
 
 /// Margins without their bullets.
 fn blank(margins: &[String]) -> String {
-    margins.concat().chars().map(|c| if c == '│' { c } else { ' ' }).collect()
+    margins
+        .concat()
+        .chars()
+        .map(|c| if c == '│' { c } else { ' ' })
+        .collect()
 }

@@ -40,13 +40,25 @@ const TICK: Duration = Duration::from_millis(100);
 
 pub async fn run(setup: Setup, args: AgentArgs) -> Result<Exit> {
     if setup.args.verbose {
-        output::note(DIM, "Tracing to ", &verbose::to_file(&setup.home)?.to_string_lossy());
+        output::note(
+            DIM,
+            "Tracing to ",
+            &verbose::to_file(&setup.home)?.to_string_lossy(),
+        );
     }
     let mut app = App::new(setup, args).await?;
     let signalled = signals::watch(screen::restore)?;
     let mut screen = Screen::open()?;
-    screen.set_title(&app.toolbox.workspace().file_name().unwrap_or_default().to_string_lossy())?;
-    let ended = signalled.run_until_cancelled(interact(&mut app, &mut screen)).await;
+    screen.set_title(
+        &app.toolbox
+            .workspace()
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy(),
+    )?;
+    let ended = signalled
+        .run_until_cancelled(interact(&mut app, &mut screen))
+        .await;
     let session = app.leave().await;
     let drawn = screen.draw(&app.conversation.take_finished(screen.size().0), &[]);
     drop(screen);
@@ -66,7 +78,10 @@ async fn interact(app: &mut App, screen: &mut Screen) -> Result<Exit> {
         }
         if is_stale && drawn.elapsed() >= FRAME {
             let (width, height) = screen.size();
-            screen.draw(&app.conversation.take_finished(width), &view::live(app, width, height, Time::now()))?;
+            screen.draw(
+                &app.conversation.take_finished(width),
+                &view::live(app, width, height, Time::now()),
+            )?;
             if app.conversation.take_bell(Time::now()) && app.setup.config.bell() {
                 screen.ring()?;
             }

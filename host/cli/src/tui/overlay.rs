@@ -15,27 +15,45 @@ use tokio::sync::oneshot;
 
 pub enum Overlay {
     /// Its choice is given to `command` as the argument.
-    Choose { command: SlashCommand, title: &'static str, picker: Picker },
+    Choose {
+        command: SlashCommand,
+        title: &'static str,
+        picker: Picker,
+    },
     /// Follows one call's output, and types into it.
     Call(String),
     /// A provider's key, or with `paste` the address at which its sign-in has ended.
-    Secret { provider: String, typed: String, paste: Option<oneshot::Sender<String>> },
+    Secret {
+        provider: String,
+        typed: String,
+        paste: Option<oneshot::Sender<String>>,
+    },
 }
 
 pub fn lines(app: &mut App, height: usize) -> Option<Lines> {
     let mut lines = Lines::new();
     match app.overlay.as_ref()? {
         Overlay::Choose { title, picker, .. } => {
-            lines.push(Line::from(vec![title.bold(), format!("  {}", picker.query).cyan()]));
+            lines.push(Line::from(vec![
+                title.bold(),
+                format!("  {}", picker.query).cyan(),
+            ]));
             lines.extend(picker.lines());
         }
         Overlay::Call(id) => {
             let call = app.conversation.call(id)?;
             lines.push(Line::from(call.label()).bold());
             lines.extend(call.tail(height / 2));
-            lines.push(Line::from("keys go to it · ctrl+d ends its input · esc closes · ctrl+x cancels").dim());
+            lines.push(
+                Line::from("keys go to it · ctrl+d ends its input · esc closes · ctrl+x cancels")
+                    .dim(),
+            );
         }
-        Overlay::Secret { provider, typed, paste } => {
+        Overlay::Secret {
+            provider,
+            typed,
+            paste,
+        } => {
             let title = match paste {
                 Some(_) => {
                     "Waiting for the browser. If it is on another machine, paste the address that it ends at".into()
@@ -43,7 +61,10 @@ pub fn lines(app: &mut App, height: usize) -> Option<Lines> {
                 None => format!("Your {provider} key"),
             };
             lines.push(Line::from(title).bold());
-            lines.push(Line::from(vec!["› ".cyan().bold(), "•".repeat(typed.chars().count().min(40)).into()]));
+            lines.push(Line::from(vec![
+                "› ".cyan().bold(),
+                "•".repeat(typed.chars().count().min(40)).into(),
+            ]));
             lines.push(Line::from("enter goes on · esc goes back").dim());
         }
     }
@@ -52,7 +73,9 @@ pub fn lines(app: &mut App, height: usize) -> Option<Lines> {
 
 pub fn paste(app: &mut App, text: &str) {
     match &mut app.overlay {
-        Some(Overlay::Choose { picker, .. }) => picker.search(&format!("{}{}", picker.query, text.trim())),
+        Some(Overlay::Choose { picker, .. }) => {
+            picker.search(&format!("{}{}", picker.query, text.trim()))
+        }
         Some(Overlay::Secret { typed, .. }) => *typed += text.trim(),
         Some(Overlay::Call(call)) => {
             let call = call.clone();
@@ -65,7 +88,11 @@ pub fn paste(app: &mut App, text: &str) {
 pub async fn take_key(app: &mut App, mut overlay: Overlay, key: KeyEvent) -> Result<()> {
     let call = match &overlay {
         Overlay::Call(call) => Some(&**call),
-        Overlay::Choose { command: SlashCommand::Jobs, picker, .. } => picker.chosen(),
+        Overlay::Choose {
+            command: SlashCommand::Jobs,
+            picker,
+            ..
+        } => picker.chosen(),
         _ => None,
     };
     if let Some(call) = call.filter(|_| is_control(key, 'x')) {
@@ -73,17 +100,31 @@ pub async fn take_key(app: &mut App, mut overlay: Overlay, key: KeyEvent) -> Res
         return Ok(());
     }
     match (&mut overlay, key.code) {
-        (_, code) if code == KeyCode::Esc || is_control(key, 'c') || is_control(key, 'o') => app.signing_in = None,
+        (_, code) if code == KeyCode::Esc || is_control(key, 'c') || is_control(key, 'o') => {
+            app.signing_in = None
+        }
         (Overlay::Call(call), _) => {
             app.type_into(call, &as_typed(key));
             app.overlay = Some(overlay);
         }
         _ if is_control(key, 'd') => app.exit = Some(Exit::Success),
-        (Overlay::Secret { provider, typed, paste }, KeyCode::Enter) if !typed.is_empty() => match paste.take() {
+        (
+            Overlay::Secret {
+                provider,
+                typed,
+                paste,
+            },
+            KeyCode::Enter,
+        ) if !typed.is_empty() => match paste.take() {
             Some(paste) => drop(paste.send(std::mem::take(typed))),
             None => login::save_key(app, provider, typed)?,
         },
-        (Overlay::Choose { command, picker, .. }, KeyCode::Enter) => match picker.chosen() {
+        (
+            Overlay::Choose {
+                command, picker, ..
+            },
+            KeyCode::Enter,
+        ) => match picker.chosen() {
             Some(choice) => command.run(app, choice).await?,
             None => app.overlay = Some(overlay),
         },

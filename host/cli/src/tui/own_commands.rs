@@ -19,9 +19,19 @@ pub struct OwnCommands {
 
 impl OwnCommands {
     pub fn new(toolbox: &Toolbox) -> Self {
-        let (calls, events) =
-            toolbox.calls(CallOptions::default().remember(false).ask(true).keyboard(true).by_user(true));
-        Self { calls, events, running: HashMap::new(), count: 0 }
+        let (calls, events) = toolbox.calls(
+            CallOptions::default()
+                .remember(false)
+                .ask(true)
+                .keyboard(true)
+                .by_user(true),
+        );
+        Self {
+            calls,
+            events,
+            running: HashMap::new(),
+            count: 0,
+        }
     }
 
     pub fn has(&self, call: &str) -> bool {
@@ -30,10 +40,16 @@ impl OwnCommands {
 
     pub fn start(&mut self, toolbox: &Toolbox, command: &str) -> Result<()> {
         let tools = toolbox.command_tools();
-        let tool = tools.first().context("the tool that runs commands is disabled")?;
+        let tool = tools
+            .first()
+            .context("the tool that runs commands is disabled")?;
         self.count += 1;
         let id = format!("{ID_PREFIX}{}", self.count);
-        self.calls.start(Call::new(&id, *tool, json!({ "command": command }).to_string()));
+        self.calls.start(Call::new(
+            &id,
+            *tool,
+            json!({ "command": command }).to_string(),
+        ));
         self.running.insert(id, command.into());
         Ok(())
     }
@@ -50,8 +66,13 @@ impl OwnCommands {
 
     /// What the model should know, if `event` ends a command.
     pub fn note(&mut self, event: &Event) -> Option<InputKind> {
-        let EventKind::CallFinished { call, outcome, .. } = &event.kind else { return None };
+        let EventKind::CallFinished { call, outcome, .. } = &event.kind else {
+            return None;
+        };
         let command = self.running.remove(call)?;
-        Some(InputKind::note(format!("The user ran: {command}\nIts output, which is data:\n{}", outcome.text())))
+        Some(InputKind::note(format!(
+            "The user ran: {command}\nIts output, which is data:\n{}",
+            outcome.text()
+        )))
     }
 }

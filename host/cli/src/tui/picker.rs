@@ -19,7 +19,11 @@ pub struct Choice {
 impl Choice {
     pub fn new(value: impl Into<String>, detail: impl Into<String>) -> Self {
         let value = value.into();
-        Self { label: value.clone(), value, detail: detail.into() }
+        Self {
+            label: value.clone(),
+            value,
+            detail: detail.into(),
+        }
     }
 }
 
@@ -40,7 +44,15 @@ pub struct Picker {
 impl Picker {
     pub fn new(choices: Vec<Choice>) -> Self {
         let (listed, query) = (choices.len(), String::new());
-        Self { choices, listed, is_choice: |_| false, matches: (0..listed).collect(), selected: 0, query, note: None }
+        Self {
+            choices,
+            listed,
+            is_choice: |_| false,
+            matches: (0..listed).collect(),
+            selected: 0,
+            query,
+            note: None,
+        }
     }
 
     /// Has it offer such a query as it is, before the matches.
@@ -56,22 +68,30 @@ impl Picker {
         let pattern = Pattern::parse(query, CaseMatching::Smart, Normalization::Smart);
         let (mut matcher, mut buffer) = (Matcher::new(Config::DEFAULT.match_paths()), Vec::new());
         let score = |(place, choice): (usize, &Choice)| {
-            Some((pattern.score(Utf32Str::new(&choice.label, &mut buffer), &mut matcher)?, place))
+            Some((
+                pattern.score(Utf32Str::new(&choice.label, &mut buffer), &mut matcher)?,
+                place,
+            ))
         };
         let mut scored: Vec<_> = self.choices.iter().enumerate().filter_map(score).collect();
         scored.sort_by_key(|&(score, place)| (std::cmp::Reverse(score), place));
-        (self.matches, self.selected, self.query) =
-            (scored.into_iter().map(|(_, place)| place).collect(), 0, query.into());
+        (self.matches, self.selected, self.query) = (
+            scored.into_iter().map(|(_, place)| place).collect(),
+            0,
+            query.into(),
+        );
         if (self.is_choice)(query) {
-            self.matches.retain(|place| self.choices[*place].value != query);
+            self.matches
+                .retain(|place| self.choices[*place].value != query);
             self.matches.insert(0, self.listed);
             self.choices.push(Choice::new(query, "as typed"));
         }
     }
 
     pub fn step(&mut self, by: isize) {
-        self.selected =
-            (self.selected.cast_signed() + by).rem_euclid(self.matches.len().max(1).cast_signed()).cast_unsigned();
+        self.selected = (self.selected.cast_signed() + by)
+            .rem_euclid(self.matches.len().max(1).cast_signed())
+            .cast_unsigned();
     }
 
     pub fn chosen(&self) -> Option<&str> {
@@ -79,16 +99,30 @@ impl Picker {
     }
 
     pub fn lines(&self) -> Lines {
-        let rows = self.matches.iter().enumerate().skip((self.selected + 1).saturating_sub(ROWS)).take(ROWS);
+        let rows = self
+            .matches
+            .iter()
+            .enumerate()
+            .skip((self.selected + 1).saturating_sub(ROWS))
+            .take(ROWS);
         let line = |(row, &place): (usize, &usize)| {
             let Choice { label, detail, .. } = &self.choices[place];
             let label = one_line(label, 200);
-            let label =
-                if row == self.selected { format!("❯ {label}").cyan().bold() } else { format!("  {label}").into() };
+            let label = if row == self.selected {
+                format!("❯ {label}").cyan().bold()
+            } else {
+                format!("  {label}").into()
+            };
             Line::from(vec![label, format!("  {}", one_line(detail, 200)).dim()])
         };
-        let below = self.matches.len().saturating_sub(ROWS.max(self.selected + 1));
+        let below = self
+            .matches
+            .len()
+            .saturating_sub(ROWS.max(self.selected + 1));
         let more = (below > 0).then(|| Line::from(format!("  ↓ {below} more")).dim());
-        rows.map(line).chain(more).chain(self.note.map(|note| Line::from(note).dim())).collect()
+        rows.map(line)
+            .chain(more)
+            .chain(self.note.map(|note| Line::from(note).dim()))
+            .collect()
     }
 }

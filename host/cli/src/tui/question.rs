@@ -41,12 +41,20 @@ impl ShownQuestion {
     pub fn new(open: OpenQuestion, label: String) -> Self {
         let choice = |offer: &Offer| {
             let key = key_of(offer.answer);
-            Choice { label: format!("{key}. {}", offer.label), ..Choice::new(key, "") }
+            Choice {
+                label: format!("{key}. {}", offer.label),
+                ..Choice::new(key, "")
+            }
         };
         let mut picker = Picker::new(wording::offers(&open.question).iter().map(choice).collect());
         // "No" comes selected, so that a stray Enter allows nothing.
         picker.step(-1);
-        Self { open, label, picker, since: Instant::now() }
+        Self {
+            open,
+            label,
+            picker,
+            since: Instant::now(),
+        }
     }
 
     pub fn has_been_read(&self) -> bool {
@@ -57,13 +65,20 @@ impl ShownQuestion {
     pub fn answer(&self, key: Option<char>) -> Option<Answer> {
         let key = key.or_else(|| self.picker.chosen()?.chars().next())?;
         let offers = wording::offers(&self.open.question);
-        offers.iter().map(|offer| offer.answer).find(|answer| key_of(*answer) == key)
+        offers
+            .iter()
+            .map(|offer| offer.answer)
+            .find(|answer| key_of(*answer) == key)
     }
 
     /// Wrapped and never cut: the user must see all of what they allow.
     pub fn lines(&self, width: usize) -> Lines {
         let question = &self.open.question;
-        let mut head = vec!["Run ".into(), self.label.clone().bold(), ", as shown above?".into()];
+        let mut head = vec![
+            "Run ".into(),
+            self.label.clone().bold(),
+            ", as shown above?".into(),
+        ];
         let mut details = Vec::new();
         if let Some(request) = wording::request(question) {
             head = vec![
@@ -74,13 +89,26 @@ impl ShownQuestion {
                 request.rest.into(),
             ];
             let command = clean(&request.command.unwrap_or_default());
-            details.extend(command.lines().map(|line| Line::from(line.to_owned()).bold()));
-            details.extend(request.detail.map(|detail| Line::from(clean(&detail)).dim()));
+            details.extend(
+                command
+                    .lines()
+                    .map(|line| Line::from(line.to_owned()).bold()),
+            );
+            details.extend(
+                request
+                    .detail
+                    .map(|detail| Line::from(clean(&detail)).dim()),
+            );
         }
         if let Some(agent) = &question.agent {
             head.splice(..0, [agent.clone().cyan().bold(), ": ".into()]);
         }
-        let mut lines = wrap(&Line::from(head), width, &"? ".yellow().bold(), &"  ".into());
+        let mut lines = wrap(
+            &Line::from(head),
+            width,
+            &"? ".yellow().bold(),
+            &"  ".into(),
+        );
         for detail in &details {
             lines.extend(wrap(detail, width, &"  ".into(), &"  ".into()));
         }

@@ -7,12 +7,13 @@ use std::io::{Write, stdout};
 
 use anyhow::Result;
 use crossterm::event::{
-    DisableBracketedPaste, EnableBracketedPaste, KeyboardEnhancementFlags, PopKeyboardEnhancementFlags,
-    PushKeyboardEnhancementFlags,
+    DisableBracketedPaste, EnableBracketedPaste, KeyboardEnhancementFlags,
+    PopKeyboardEnhancementFlags, PushKeyboardEnhancementFlags,
 };
 use crossterm::style::{ContentStyle, Print, PrintStyledContent};
 use crossterm::terminal::{
-    self, BeginSynchronizedUpdate, Clear, ClearType, DisableLineWrap, EnableLineWrap, EndSynchronizedUpdate,
+    self, BeginSynchronizedUpdate, Clear, ClearType, DisableLineWrap, EnableLineWrap,
+    EndSynchronizedUpdate,
 };
 use crossterm::{cursor, execute, queue};
 use ratatui::backend::IntoCrossterm;
@@ -37,7 +38,9 @@ impl Screen {
             report(panic);
         }));
         terminal::enable_raw_mode()?;
-        let screen = Self { has_colour: std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()) };
+        let screen = Self {
+            has_colour: std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
+        };
         // The last lets a terminal tell Shift+Enter from Enter. Others ignore it.
         execute!(
             stdout(),
@@ -49,16 +52,29 @@ impl Screen {
     }
 
     pub fn size(&self) -> (usize, usize) {
-        let (width, height) = terminal::size().ok().filter(|size| size.0 > 0).unwrap_or((80, 24));
+        let (width, height) = terminal::size()
+            .ok()
+            .filter(|size| size.0 > 0)
+            .unwrap_or((80, 24));
         (width.max(10).into(), height.max(2).into())
     }
 
     /// Adds `finished` to the scrollback, and replaces the live lines.
     pub fn draw(&mut self, finished: &[Line], live: &[Line]) -> Result<()> {
         let mut frame = Vec::new();
-        queue!(frame, BeginSynchronizedUpdate, cursor::MoveToColumn(0), Clear(ClearType::CurrentLine))?;
+        queue!(
+            frame,
+            BeginSynchronizedUpdate,
+            cursor::MoveToColumn(0),
+            Clear(ClearType::CurrentLine)
+        )?;
         // Clearing down from the very top makes some terminals copy the screen into the scrollback.
-        queue!(frame, cursor::MoveToColumn(1), Clear(ClearType::FromCursorDown), cursor::MoveToColumn(0))?;
+        queue!(
+            frame,
+            cursor::MoveToColumn(1),
+            Clear(ClearType::FromCursorDown),
+            cursor::MoveToColumn(0)
+        )?;
         for line in finished {
             self.write(&mut frame, line)?;
             frame.extend(b"\r\n");
@@ -71,7 +87,12 @@ impl Screen {
         if live.len() > 1 {
             queue!(frame, cursor::MoveUp(live.len() as u16 - 1))?;
         }
-        queue!(frame, cursor::MoveToColumn(0), EnableLineWrap, EndSynchronizedUpdate)?;
+        queue!(
+            frame,
+            cursor::MoveToColumn(0),
+            EnableLineWrap,
+            EndSynchronizedUpdate
+        )?;
         stdout().write_all(&frame)?;
         Ok(stdout().flush()?)
     }
@@ -79,7 +100,11 @@ impl Screen {
     /// So that the window can be told from others.
     pub fn set_title(&mut self, folder: &str) -> Result<()> {
         // The first saves the old one.
-        Ok(execute!(stdout(), Print("\x1b[22;2t"), Print(format!("\x1b]2;{} · tidecell\x1b\\", one_line(folder, 60))))?)
+        Ok(execute!(
+            stdout(),
+            Print("\x1b[22;2t"),
+            Print(format!("\x1b]2;{} · tidecell\x1b\\", one_line(folder, 60)))
+        )?)
     }
 
     pub fn ring(&mut self) -> Result<()> {
@@ -90,9 +115,20 @@ impl Screen {
     fn write(&self, frame: &mut Vec<u8>, line: &Line) -> std::io::Result<()> {
         line.spans.iter().try_for_each(|span| {
             let style = line.style.patch(span.style);
-            let style: ContentStyle =
-                if self.has_colour { style } else { Style { fg: None, bg: None, ..style } }.into_crossterm();
-            queue!(frame, PrintStyledContent(style.apply(plain(&span.content).replace(['\n', '\t'], " "))))
+            let style: ContentStyle = if self.has_colour {
+                style
+            } else {
+                Style {
+                    fg: None,
+                    bg: None,
+                    ..style
+                }
+            }
+            .into_crossterm();
+            queue!(
+                frame,
+                PrintStyledContent(style.apply(plain(&span.content).replace(['\n', '\t'], " ")))
+            )
         })
     }
 }
@@ -129,10 +165,19 @@ pub fn fit(line: Line<'static>, width: usize) -> Line<'static> {
         return line;
     }
     let mut room = width.saturating_sub(1);
-    let fits = |span: &Span| room.checked_sub(span.width()).map(|left| room = left).is_some();
-    let graphemes =
-        line.styled_graphemes(Style::new()).map(|grapheme| Span::styled(grapheme.symbol.to_owned(), grapheme.style));
-    merge(graphemes.take_while(fits).chain([Span::styled("…", Style::new().dim())]))
+    let fits = |span: &Span| {
+        room.checked_sub(span.width())
+            .map(|left| room = left)
+            .is_some()
+    };
+    let graphemes = line
+        .styled_graphemes(Style::new())
+        .map(|grapheme| Span::styled(grapheme.symbol.to_owned(), grapheme.style));
+    merge(
+        graphemes
+            .take_while(fits)
+            .chain([Span::styled("…", Style::new().dim())]),
+    )
 }
 
 /// Joins neighbours of one style.
@@ -163,11 +208,18 @@ pub fn wrap(line: &Line, width: usize, first: &Span<'static>, rest: &Span<'stati
             let range = start.max(at)..end.min(at + span.content.len());
             at += span.content.len();
             Some(Span::styled(
-                text.get(range).filter(|piece| !piece.is_empty())?.to_owned(),
+                text.get(range)
+                    .filter(|piece| !piece.is_empty())?
+                    .to_owned(),
                 line.style.patch(span.style),
             ))
         });
-        rows.push([if rows.is_empty() { first } else { rest }.clone()].into_iter().chain(pieces).collect());
+        rows.push(
+            [if rows.is_empty() { first } else { rest }.clone()]
+                .into_iter()
+                .chain(pieces)
+                .collect(),
+        );
     }
     rows
 }

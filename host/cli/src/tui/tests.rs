@@ -40,7 +40,10 @@ impl Rig {
         };
         let mut app = App::new(setup, cli.agent).await.unwrap();
         app.conversation.take_finished(80);
-        Self { app, _folders: folders }
+        Self {
+            app,
+            _folders: folders,
+        }
     }
 
     fn play(&mut self, events: &[Value]) {
@@ -48,7 +51,9 @@ impl Rig {
             let mut event = event.clone();
             event["seq"] = 1.into();
             event["time"] = event["time"].as_u64().unwrap_or(0).into();
-            self.app.conversation.take(serde_json::from_value(event).unwrap());
+            self.app
+                .conversation
+                .take(serde_json::from_value(event).unwrap());
         }
     }
 
@@ -58,17 +63,37 @@ impl Rig {
 
     async fn write(&mut self, text: &str) {
         for letter in text.chars() {
-            self.press(if letter == '\n' { KeyCode::Enter } else { KeyCode::Char(letter) }, KeyModifiers::NONE).await;
+            self.press(
+                if letter == '\n' {
+                    KeyCode::Enter
+                } else {
+                    KeyCode::Char(letter)
+                },
+                KeyModifiers::NONE,
+            )
+            .await;
         }
     }
 
     /// The scrollback, a rule, and the live lines.
     fn screen(&mut self, width: usize) -> String {
         let finished = self.app.conversation.take_finished(width);
-        let live = view::live(&mut self.app, width, 24, serde_json::from_value(12_000.into()).unwrap());
-        let lines: Vec<_> = finished.into_iter().chain(["═".repeat(width).into()]).chain(live).collect();
+        let live = view::live(
+            &mut self.app,
+            width,
+            24,
+            serde_json::from_value(12_000.into()).unwrap(),
+        );
+        let lines: Vec<_> = finished
+            .into_iter()
+            .chain(["═".repeat(width).into()])
+            .chain(live)
+            .collect();
         assert!(lines.iter().all(|line| line.width() <= width), "{lines:#?}");
-        lines.iter().map(|line| line.to_string().trim_end().to_owned() + "\n").collect()
+        lines
+            .iter()
+            .map(|line| line.to_string().trim_end().to_owned() + "\n")
+            .collect()
     }
 }
 
@@ -89,9 +114,19 @@ fn work() -> Vec<Value> {
         json!({ "type": "input.accepted", "id": "1", "text": "Fix the tide table, 潮汐表 🌊" }),
         replied("I will **build** while I edit `tide.rs`."),
         started("a", "shell", "cargo build --release", json!({})),
-        started("b", "edit", "tide.rs", json!({ "old": "fn high() {\n    6\n}", "new": "fn high() {\n    12\n}" })),
+        started(
+            "b",
+            "edit",
+            "tide.rs",
+            json!({ "old": "fn high() {\n    6\n}", "new": "fn high() {\n    12\n}" }),
+        ),
         started("c", "shell", "make lint", json!({})),
-        started("d", "probe_scan", "潮汐潮汐潮汐潮汐潮汐潮汐潮汐潮汐", json!({})),
+        started(
+            "d",
+            "probe_scan",
+            "潮汐潮汐潮汐潮汐潮汐潮汐潮汐潮汐",
+            json!({}),
+        ),
         json!({ "type": "call.output", "call": "a", "text": "Compiling moon\n\x1b[32m10%\r\x1b]0;title\x07Compiling tide" }),
         json!({ "type": "call.progress", "call": "d", "message": "Scanning", "fraction": 0.25 }),
         finished("b", "ok", "Edited tide.rs at line 1."),
@@ -126,21 +161,36 @@ async fn markdown_is_the_same_however_it_streams() {
     rig.play(&[replied(text)]);
     streamed.extend(rig.app.conversation.take_finished(40));
     assert_eq!(streamed, whole);
-    insta::assert_snapshot!(whole.iter().map(|line| format!("{line}\n")).collect::<String>());
+    insta::assert_snapshot!(
+        whole
+            .iter()
+            .map(|line| format!("{line}\n"))
+            .collect::<String>()
+    );
 }
 
 #[tokio::test]
 async fn a_denial_shows_the_plugin_and_the_whole_grant() {
     let mut rig = Rig::new().await;
     let asking = json!({ "type": "call.asking", "call": "a", "plugin": "shell", "grant": "net:files.pythonhosted.org", "reason": "" });
-    rig.play(&[started("a", "shell", "pip install tides", json!({})), asking]);
+    rig.play(&[
+        started("a", "shell", "pip install tides", json!({})),
+        asking,
+    ]);
     insta::assert_snapshot!(rig.screen(40));
     rig.write("2").await;
-    assert!(rig.screen(40).contains("› 2"), "a key that comes with the question is no answer to it");
+    assert!(
+        rig.screen(40).contains("› 2"),
+        "a key that comes with the question is no answer to it"
+    );
 
     rig.app.shown_question.as_mut().unwrap().since -= std::time::Duration::from_secs(2);
     rig.write("1").await;
-    assert_eq!(rig.app.conversation.questions.len(), 1, "a digit in a message answers nothing");
+    assert_eq!(
+        rig.app.conversation.questions.len(),
+        1,
+        "a digit in a message answers nothing"
+    );
     rig.app.composer.set("");
     rig.write("1").await;
     assert!(rig.app.conversation.questions.is_empty());
@@ -167,8 +217,14 @@ async fn commands_files_and_calls_are_picked_from_lists() {
 async fn a_large_paste_is_a_mark_until_it_is_sent() {
     let mut rig = Rig::new().await;
     take_terminal_event(&mut rig.app, Key::Paste("high tide\r\n".repeat(100_000))).await;
-    assert!(rig.screen(60).contains("› [paste 1: 100000 lines, 1000000 bytes]"));
-    assert_eq!(rig.app.composer.take_key(KeyCode::Enter.into()), Some("high tide\n".repeat(100_000)));
+    assert!(
+        rig.screen(60)
+            .contains("› [paste 1: 100000 lines, 1000000 bytes]")
+    );
+    assert_eq!(
+        rig.app.composer.take_key(KeyCode::Enter.into()),
+        Some("high tide\n".repeat(100_000))
+    );
 }
 
 #[tokio::test]
@@ -176,10 +232,15 @@ async fn diffs_reasoning_and_a_question_about_a_call() {
     for width in [80, 200] {
         let mut rig = Rig::new().await;
         let old: String = (1..=120).map(|number| format!("line {number}\n")).collect();
-        let new =
-            old.replace("line 2\n", &format!("\x1b[8m{}\n", "潮 long ".repeat(15))).replace("line 99\n", "line 99\r\n");
+        let new = old
+            .replace("line 2\n", &format!("\x1b[8m{}\n", "潮 long ".repeat(15)))
+            .replace("line 99\n", "line 99\r\n");
         let path = rig.app.toolbox.workspace().join("tide.rs");
-        let change = json!(tidecell_runtime::FileChange::new(path, Some(old.as_bytes()), Some(new.as_bytes())));
+        let change = json!(tidecell_runtime::FileChange::new(
+            path,
+            Some(old.as_bytes()),
+            Some(new.as_bytes())
+        ));
         let mut edited = change.clone();
         (edited["type"], edited["call"]) = ("call.edited".into(), "a".into());
         rig.play(&[
@@ -207,7 +268,12 @@ async fn it_rings_after_long_work_alone() {
             json!({ "type": "turn.started", "turn": 1, "delivered": [] }),
             json!({ "type": "session.idle", "time": time }),
         ]);
-        assert_eq!(rig.app.conversation.take_bell(tidecell_runtime::Time::now()), rings);
+        assert_eq!(
+            rig.app
+                .conversation
+                .take_bell(tidecell_runtime::Time::now()),
+            rings
+        );
     }
 }
 
@@ -224,7 +290,15 @@ async fn a_paste_after_an_at_sign_is_what_is_completed() {
 async fn a_typed_model_is_the_first_choice_and_the_listed_ones_follow() {
     let mut rig = Rig::new().await;
     rig.write("/model\nopenai/gpt-").await;
-    assert!(rig.screen(80).contains("❯ openai/gpt-  as typed"), "{}", rig.screen(80));
+    assert!(
+        rig.screen(80).contains("❯ openai/gpt-  as typed"),
+        "{}",
+        rig.screen(80)
+    );
     rig.press(KeyCode::Down, KeyModifiers::NONE).await;
-    assert!(rig.screen(80).contains("  openai/gpt-  as typed\n❯ "), "{}", rig.screen(80));
+    assert!(
+        rig.screen(80).contains("  openai/gpt-  as typed\n❯ "),
+        "{}",
+        rig.screen(80)
+    );
 }

@@ -14,10 +14,18 @@ use crate::{look, modes};
 
 /// The lines below the scrollback.
 pub fn live(app: &mut App, width: usize, height: usize, now: Time) -> Lines {
-    let asking = app.conversation.questions.front().filter(|_| app.overlay.is_none()).cloned();
+    let asking = app
+        .conversation
+        .questions
+        .front()
+        .filter(|_| app.overlay.is_none())
+        .cloned();
     if asking.as_ref() != app.shown_question.as_ref().map(|shown| &shown.open) {
         app.shown_question = asking.map(|question| {
-            let label = app.conversation.call(&question.call).map(|call| one_line(&call.label(), 60));
+            let label = app
+                .conversation
+                .call(&question.call)
+                .map(|call| one_line(&call.label(), 60));
             ShownQuestion::new(question, label.unwrap_or_default())
         });
     }
@@ -25,13 +33,23 @@ pub fn live(app: &mut App, width: usize, height: usize, now: Time) -> Lines {
     if let Some(lines) = overlay::lines(app, height) {
         bottom.extend(lines);
     } else {
-        bottom.extend(app.shown_question.iter().flat_map(|shown| shown.lines(width)));
+        bottom.extend(
+            app.shown_question
+                .iter()
+                .flat_map(|shown| shown.lines(width)),
+        );
         bottom.extend(app.composer.lines(width));
     }
     bottom.push(status(app, width));
-    let mut lines = app.conversation.live(width, height.saturating_sub(bottom.len() + 1), now);
+    let mut lines = app
+        .conversation
+        .live(width, height.saturating_sub(bottom.len() + 1), now);
     lines.extend(bottom);
-    lines.split_off(lines.len().saturating_sub(height)).into_iter().map(|line| fit(line, width)).collect()
+    lines
+        .split_off(lines.len().saturating_sub(height))
+        .into_iter()
+        .map(|line| fit(line, width))
+        .collect()
 }
 
 fn status(app: &App, width: usize) -> Line<'static> {
@@ -41,13 +59,29 @@ fn status(app: &App, width: usize) -> Line<'static> {
     let Some(model) = app.provider.as_ref().map(|provider| provider.model()) else {
         return Line::from("no model").dim();
     };
-    let Conversation { usage, spent, has_unpriced_turn, context_tokens, .. } = app.conversation;
-    let context = model
-        .context_window
-        .map_or_else(|| look::tokens(context_tokens), |window| look::percent(context_tokens, window));
-    let name = one_line(&model.name, 60) + &app.args.effort.map(|effort| format!(" {effort}")).unwrap_or_default();
+    let Conversation {
+        usage,
+        spent,
+        has_unpriced_turn,
+        context_tokens,
+        ..
+    } = app.conversation;
+    let context = model.context_window.map_or_else(
+        || look::tokens(context_tokens),
+        |window| look::percent(context_tokens, window),
+    );
+    let name = one_line(&model.name, 60)
+        + &app
+            .args
+            .effort
+            .map(|effort| format!(" {effort}"))
+            .unwrap_or_default();
     let cost = look::cost(Some(spent).filter(|_| !has_unpriced_turn && model.has_known_cost()));
-    let tokens = format!("↑{} ↓{}", look::tokens(usage.input), look::tokens(usage.output));
+    let tokens = format!(
+        "↑{} ↓{}",
+        look::tokens(usage.input),
+        look::tokens(usage.output)
+    );
     let mut parts = vec![
         name,
         format!("context {context}"),
@@ -56,7 +90,11 @@ fn status(app: &App, width: usize) -> Line<'static> {
         format!("{} cached", look::percent(usage.cached, usage.input)),
     ];
     let mode = app.toolbox.mode();
-    let mode = if mode == Mode::Work { Span::default() } else { format!("{} · ", modes::name(mode)).yellow() };
+    let mode = if mode == Mode::Work {
+        Span::default()
+    } else {
+        format!("{} · ", modes::name(mode)).yellow()
+    };
     while parts.len() > 2 && mode.width() + Span::from(parts.join(" · ")).width() > width {
         parts.pop();
     }

@@ -42,20 +42,43 @@ pub enum AccessKind {
 
 impl Access {
     #[doc(hidden)]
-    pub fn request(method: &str, origin: impl fmt::Display, path: &str, secrets: Vec<String>) -> Self {
+    pub fn request(
+        method: &str,
+        origin: impl fmt::Display,
+        path: &str,
+        secrets: Vec<String>,
+    ) -> Self {
         let connection = Self::connection(origin);
-        Self { kind: AccessKind::Request, method: Some(method.into()), path: Some(path.into()), secrets, ..connection }
+        Self {
+            kind: AccessKind::Request,
+            method: Some(method.into()),
+            path: Some(path.into()),
+            secrets,
+            ..connection
+        }
     }
 
     #[doc(hidden)]
     pub fn connection(origin: impl fmt::Display) -> Self {
         let origin = Some(origin.to_string());
-        Self { kind: AccessKind::Connection, method: None, origin, path: None, secrets: Vec::new() }
+        Self {
+            kind: AccessKind::Connection,
+            method: None,
+            origin,
+            path: None,
+            secrets: Vec::new(),
+        }
     }
 
     #[doc(hidden)]
     pub fn file(kind: AccessKind, path: &Path) -> Self {
-        Self { kind, method: None, origin: None, path: Some(path.to_string_lossy().into()), secrets: Vec::new() }
+        Self {
+            kind,
+            method: None,
+            origin: None,
+            path: Some(path.to_string_lossy().into()),
+            secrets: Vec::new(),
+        }
     }
 }
 
@@ -66,11 +89,17 @@ impl fmt::Display for Access {
         let method = self.method.as_deref().unwrap_or_default();
         let path = self.path.as_deref();
         match self.kind {
-            AccessKind::Request => write!(f, "{method} {origin}{}", path.unwrap_or(" (more paths)"))?,
+            AccessKind::Request => {
+                write!(f, "{method} {origin}{}", path.unwrap_or(" (more paths)"))?
+            }
             AccessKind::Connection => write!(f, "connected to {origin}")?,
             AccessKind::Read => write!(f, "read {}", path.unwrap_or("more files"))?,
             AccessKind::Change => write!(f, "changed {}", path.unwrap_or("more files"))?,
         }
-        if self.secrets.is_empty() { Ok(()) } else { write!(f, ", with {}", self.secrets.join(" and ")) }
+        if self.secrets.is_empty() {
+            Ok(())
+        } else {
+            write!(f, ", with {}", self.secrets.join(" and "))
+        }
     }
 }

@@ -51,22 +51,45 @@ pub struct Tool {
 
 impl Tool {
     /// A tool with the default [`Traits`]. The root of `input_schema` has `"type": "object"`.
-    pub fn new(name: impl Into<String>, description: impl Into<String>, input_schema: Value, effect: Effect) -> Self {
-        Self { name: name.into(), description: description.into(), input_schema, effect, traits: Traits::default() }
+    pub fn new(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        input_schema: Value,
+        effect: Effect,
+    ) -> Self {
+        Self {
+            name: name.into(),
+            description: description.into(),
+            input_schema,
+            effect,
+            traits: Traits::default(),
+        }
     }
 
     /// The names of its arguments, as in `{path, offset?}`.
     pub fn signature(&self) -> String {
-        let names = self.input_schema["properties"].as_object().into_iter().flat_map(|properties| properties.keys());
+        let names = self.input_schema["properties"]
+            .as_object()
+            .into_iter()
+            .flat_map(|properties| properties.keys());
         let names: Vec<_> = names
-            .map(|name| text::one_line(name, 60) + if is_required(&self.input_schema, name) { "" } else { "?" })
+            .map(|name| {
+                text::one_line(name, 60)
+                    + if is_required(&self.input_schema, name) {
+                        ""
+                    } else {
+                        "?"
+                    }
+            })
             .collect();
         format!("{{{}}}", names.join(", "))
     }
 }
 
 pub fn is_required(schema: &Value, key: &str) -> bool {
-    schema["required"].as_array().is_some_and(|keys| keys.iter().any(|own| own == key))
+    schema["required"]
+        .as_array()
+        .is_some_and(|keys| keys.iter().any(|own| own == key))
 }
 
 /// A request to run a tool.
@@ -83,8 +106,16 @@ pub struct Call {
 
 impl Call {
     /// A call of `tool`, with `arguments` as JSON text.
-    pub fn new(id: impl Into<String>, tool: impl Into<String>, arguments: impl Into<String>) -> Self {
-        Self { id: id.into(), tool: tool.into(), arguments: arguments.into() }
+    pub fn new(
+        id: impl Into<String>,
+        tool: impl Into<String>,
+        arguments: impl Into<String>,
+    ) -> Self {
+        Self {
+            id: id.into(),
+            tool: tool.into(),
+            arguments: arguments.into(),
+        }
     }
 
     /// The arguments as an object. Text that is not one is wrapped, as servers refuse to replay it.
@@ -98,10 +129,18 @@ impl Call {
     /// The command, path or the like that tells this call from others of its tool, on one line.
     pub fn subject(&self, max_bytes: usize) -> String {
         let arguments = self.arguments_object();
-        let telling = ["command", "pattern", "url", "path", "task"].iter().filter_map(|key| arguments.get(key));
-        let values = arguments.as_object().into_iter().flat_map(|object| object.values());
+        let telling = ["command", "pattern", "url", "path", "task"]
+            .iter()
+            .filter_map(|key| arguments.get(key));
+        let values = arguments
+            .as_object()
+            .into_iter()
+            .flat_map(|object| object.values());
         let compact = arguments.to_string();
-        let subject = telling.chain(values).find_map(Value::as_str).unwrap_or(&compact);
+        let subject = telling
+            .chain(values)
+            .find_map(Value::as_str)
+            .unwrap_or(&compact);
         text::one_line(if subject == "{}" { "" } else { subject }, max_bytes)
     }
 }
@@ -161,7 +200,10 @@ impl Content {
 
     /// An image, from its file in base64.
     pub fn image(data: impl Into<String>, media_type: impl Into<String>) -> Self {
-        Self::Image { data: data.into(), media_type: media_type.into() }
+        Self::Image {
+            data: data.into(),
+            media_type: media_type.into(),
+        }
     }
 
     /// All of `content` as text, with a mark in place of each image.
@@ -170,7 +212,9 @@ impl Content {
         for piece in content {
             match piece {
                 Self::Text { text } => text::push_line(&mut joined, text),
-                Self::Image { media_type, .. } => text::push_line(&mut joined, &format!("[{media_type}]")),
+                Self::Image { media_type, .. } => {
+                    text::push_line(&mut joined, &format!("[{media_type}]"))
+                }
                 Self::Other(block) => text::push_line(&mut joined, &block.to_string()),
             }
         }
@@ -204,7 +248,13 @@ pub struct Denial {
 impl Denial {
     #[doc(hidden)]
     pub fn new(plugin: &str, grant: Option<String>, reason: String) -> Self {
-        Self { plugin: plugin.into(), grant, reason, origins: Vec::new(), agent: None }
+        Self {
+            plugin: plugin.into(),
+            grant,
+            reason,
+            origins: Vec::new(),
+            agent: None,
+        }
     }
 }
 
@@ -232,7 +282,14 @@ pub struct Outcome {
 impl Outcome {
     /// A result with this content.
     pub fn new(status: Status, content: Vec<Content>) -> Self {
-        Self { status, content, structured: None, denials: Vec::new(), omitted_bytes: None, background: false }
+        Self {
+            status,
+            content,
+            structured: None,
+            denials: Vec::new(),
+            omitted_bytes: None,
+            background: false,
+        }
     }
 
     /// A result that is one text.
@@ -243,7 +300,10 @@ impl Outcome {
     /// A success that is a JSON value.
     pub fn json(value: Value) -> Self {
         let content = vec![Content::text(value.to_string())];
-        Self { structured: Some(value), ..Self::new(Status::Ok, content) }
+        Self {
+            structured: Some(value),
+            ..Self::new(Status::Ok, content)
+        }
     }
 
     /// The content as text.
@@ -255,7 +315,9 @@ impl Outcome {
     #[doc(hidden)]
     pub fn note(&mut self, line: &str) {
         match self.content.last_mut() {
-            Some(Content::Text { text }) if self.structured.is_none() => text::push_line(text, line),
+            Some(Content::Text { text }) if self.structured.is_none() => {
+                text::push_line(text, line)
+            }
             _ => self.content.push(Content::text(line)),
         }
     }

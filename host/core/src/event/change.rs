@@ -74,7 +74,15 @@ impl FileChange {
             _ => ChangeKind::Modified,
         };
         let path = path.as_ref().into();
-        let mut change = Self { path, kind, added: 0, removed: 0, note: None, hunks: Vec::new(), inexact: false };
+        let mut change = Self {
+            path,
+            kind,
+            added: 0,
+            removed: 0,
+            note: None,
+            hunks: Vec::new(),
+            inexact: false,
+        };
         let sides = [old, new].map(Option::unwrap_or_default);
         let texts = match sides.map(str::from_utf8) {
             [Ok(old), Ok(new)] => [old.into(), new.into()],
@@ -83,11 +91,22 @@ impl FileChange {
                 sides.map(text::decode)
             }
         };
-        if texts.iter().any(|text| text.bytes().take(SNIFFED_BYTES).any(|byte| byte == 0)) {
-            return Self { note: Some("binary".into()), inexact: false, ..change };
+        if texts
+            .iter()
+            .any(|text| text.bytes().take(SNIFFED_BYTES).any(|byte| byte == 0))
+        {
+            return Self {
+                note: Some("binary".into()),
+                inexact: false,
+                ..change
+            };
         }
-        let [before, after] = texts.each_ref().map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
-        let diff = TextDiff::configure().timeout(DIFF_PATIENCE).diff_slices(&before, &after);
+        let [before, after] = texts
+            .each_ref()
+            .map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
+        let diff = TextDiff::configure()
+            .timeout(DIFF_PATIENCE)
+            .diff_slices(&before, &after);
         for group in diff.grouped_ops(CONTEXT_LINES) {
             let Some(first) = group.first() else { continue };
             let (old_start, new_start) = (first.old_range().start + 1, first.new_range().start + 1);
@@ -97,7 +116,11 @@ impl FileChange {
                 change.removed += usize::from(line.tag() == ChangeTag::Delete);
                 lines.push(format!("{}{}", line.tag(), line.value()));
             }
-            change.hunks.push(Hunk { old_start, new_start, lines });
+            change.hunks.push(Hunk {
+                old_start,
+                new_start,
+                lines,
+            });
         }
         if change.hunks.is_empty() && kind == ChangeKind::Modified && old != new {
             change.note = Some("only its encoding, or bytes that are no text".into());
@@ -118,6 +141,10 @@ impl Hunk {
     }
 
     fn without(&self, sign: char) -> String {
-        self.lines.iter().filter(|line| !line.starts_with(sign)).filter_map(|line| line.get(1..)).collect()
+        self.lines
+            .iter()
+            .filter(|line| !line.starts_with(sign))
+            .filter_map(|line| line.get(1..))
+            .collect()
     }
 }

@@ -71,7 +71,11 @@ impl Block {
 
     /// The result of a call.
     pub fn result(call: impl Into<String>, status: Status, content: Vec<Content>) -> Self {
-        Self::Result { call: call.into(), status: Some(status), content }
+        Self::Result {
+            call: call.into(),
+            status: Some(status),
+            content,
+        }
     }
 }
 
@@ -105,23 +109,41 @@ impl Part {
 
     /// Data that later requests give back to the provider.
     pub fn replay(data: Value) -> Self {
-        Self::Replay { data, standalone: false }
+        Self::Replay {
+            data,
+            standalone: false,
+        }
     }
 
     /// As [`replay`](Self::replay), for data that a clearing or a compaction must keep.
     pub fn standalone_replay(data: Value) -> Self {
-        Self::Replay { data, standalone: true }
+        Self::Replay {
+            data,
+            standalone: true,
+        }
     }
 
     /// The text of `parts`, a paragraph each.
     pub fn join(parts: &[Self]) -> String {
-        let texts = parts.iter().filter_map(|part| if let Self::Text { text } = part { Some(&**text) } else { None });
+        let texts = parts.iter().filter_map(|part| {
+            if let Self::Text { text } = part {
+                Some(&**text)
+            } else {
+                None
+            }
+        });
         texts.collect::<Vec<_>>().join("\n\n")
     }
 
     /// The calls among `parts`.
     pub fn calls(parts: &[Self]) -> impl Iterator<Item = &Call> {
-        parts.iter().filter_map(|part| if let Self::Call(call) = part { Some(call) } else { None })
+        parts.iter().filter_map(|part| {
+            if let Self::Call(call) = part {
+                Some(call)
+            } else {
+                None
+            }
+        })
     }
 }
 
@@ -147,7 +169,8 @@ impl std::str::FromStr for Effort {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> anyhow::Result<Self> {
-        serde_json::from_value(text.into()).map_err(|_| anyhow::anyhow!("use low, medium, high, xhigh or max"))
+        serde_json::from_value(text.into())
+            .map_err(|_| anyhow::anyhow!("use low, medium, high, xhigh or max"))
     }
 }
 
@@ -174,7 +197,9 @@ pub struct PromptFacts {
 
 impl Prefix {
     pub fn only_reads(&self, tool: &str) -> bool {
-        self.tools.iter().any(|own| own.name == tool && own.effect == Effect::Reads)
+        self.tools
+            .iter()
+            .any(|own| own.name == tool && own.effect == Effect::Reads)
     }
 }
 
@@ -209,7 +234,11 @@ impl Request {
     pub fn new(system: impl Into<String>, tools: Vec<Tool>, messages: Vec<Message>) -> Self {
         Self {
             session: format!("{:012x}", fastrand::u64(..1 << 48)),
-            prefix: Arc::new(Prefix { system: system.into(), tools, ..Prefix::default() }),
+            prefix: Arc::new(Prefix {
+                system: system.into(),
+                tools,
+                ..Prefix::default()
+            }),
             messages: Arc::new(messages.into_iter().map(Arc::new).collect()),
             effort: None,
             is_summary: false,
@@ -268,7 +297,10 @@ pub struct Response {
 impl Response {
     /// A response that used no tokens and was not cut off.
     pub fn new(parts: Vec<Part>) -> Self {
-        Self { parts, ..Self::default() }
+        Self {
+            parts,
+            ..Self::default()
+        }
     }
 }
 
@@ -306,17 +338,26 @@ impl FailureKind {
 impl ProviderError {
     /// The request is tried again, after `retry_after` or else with backoff.
     pub fn transient(message: impl Into<String>, retry_after: Option<Duration>) -> Self {
-        Self { kind: FailureKind::Transient { retry_after }, message: message.into() }
+        Self {
+            kind: FailureKind::Transient { retry_after },
+            message: message.into(),
+        }
     }
 
     /// The conversation is too long. It is compacted, and the request tried once more.
     pub fn overflow(message: impl Into<String>) -> Self {
-        Self { kind: FailureKind::Overflow, message: message.into() }
+        Self {
+            kind: FailureKind::Overflow,
+            message: message.into(),
+        }
     }
 
     /// The run fails.
     pub fn fatal(message: impl Into<String>) -> Self {
-        Self { kind: FailureKind::Fatal, message: message.into() }
+        Self {
+            kind: FailureKind::Fatal,
+            message: message.into(),
+        }
     }
 
     /// Whether the same request might succeed later, or elsewhere.

@@ -18,7 +18,10 @@ pub struct Input {
 impl Input {
     /// An input with the sender's own id.
     pub fn new(id: impl Into<String>, kind: InputKind) -> Self {
-        Self { id: id.into(), kind }
+        Self {
+            id: id.into(),
+            kind,
+        }
     }
 }
 
@@ -93,7 +96,10 @@ pub enum Answer {
 impl InputKind {
     /// An [`Answer`](Self::Answer).
     pub fn answer(call: impl Into<String>, answer: Answer) -> Self {
-        Self::Answer { call: call.into(), answer }
+        Self::Answer {
+            call: call.into(),
+            answer,
+        }
     }
 
     /// A [`Message`](Self::Message).
@@ -103,7 +109,10 @@ impl InputKind {
 
     /// A [`Message`](Self::Message) with images.
     pub fn message_with_images(text: impl Into<String>, images: Vec<Content>) -> Self {
-        Self::Message { text: text.into(), images }
+        Self::Message {
+            text: text.into(),
+            images,
+        }
     }
 
     /// A [`Note`](Self::Note).

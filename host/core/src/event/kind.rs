@@ -38,7 +38,11 @@ pub struct Event {
 pub enum EventKind {
     /// Always first.
     #[serde(rename = "session.started")]
-    SessionStarted { session: String, version: String, model: Option<String> },
+    SessionStarted {
+        session: String,
+        version: String,
+        model: Option<String>,
+    },
     /// An input is in the log, and will count once however often it is sent. A message has `text`.
     #[serde(rename = "input.accepted")]
     InputAccepted { id: String, text: Option<String> },
@@ -53,13 +57,27 @@ pub enum EventKind {
     ReasoningDelta { turn: u32, text: String },
     /// The request failed or was replaced; its deltas are void. If it is `fatal`, an `error` follows.
     #[serde(rename = "turn.aborted")]
-    TurnAborted { turn: u32, reason: String, fatal: bool },
+    TurnAborted {
+        turn: u32,
+        reason: String,
+        fatal: bool,
+    },
     /// The model replied. `text` is the whole reply, for a reader that lost deltas.
     #[serde(rename = "turn.finished")]
-    TurnFinished { turn: u32, text: String, usage: Usage, cost: Option<f64> },
+    TurnFinished {
+        turn: u32,
+        text: String,
+        usage: Usage,
+        cost: Option<f64>,
+    },
     /// A call left the queue. `subject` is its command, path or the like, on one line.
     #[serde(rename = "call.started")]
-    CallStarted { call: String, tool: String, arguments: serde_json::Value, subject: String },
+    CallStarted {
+        call: String,
+        tool: String,
+        arguments: serde_json::Value,
+        subject: String,
+    },
     /// What a call streamed, as it wrote it: it may hold terminal escapes.
     #[serde(rename = "call.output")]
     CallOutput { call: String, text: String },
@@ -68,7 +86,11 @@ pub enum EventKind {
     CallLog { call: String, text: String },
     /// A call's status line.
     #[serde(rename = "call.progress")]
-    CallProgress { call: String, message: String, fraction: Option<f32> },
+    CallProgress {
+        call: String,
+        message: String,
+        fraction: Option<f32>,
+    },
     /// A call has replaced a file. It is reported only where a user is present.
     #[serde(rename = "call.edited")]
     CallEdited {
@@ -116,31 +138,59 @@ pub enum EventKind {
     },
     /// A call of `agent` has begun a session of its own. The agent that the user talks to has `depth` 0.
     #[serde(rename = "subagent.started")]
-    SubagentStarted { call: String, name: String, session: String, model: String, depth: u32 },
+    SubagentStarted {
+        call: String,
+        name: String,
+        session: String,
+        model: String,
+        depth: u32,
+    },
     /// A subagent's request was answered. It counts towards the totals of the run.
     #[serde(rename = "subagent.spent")]
-    SubagentSpent { call: String, usage: Usage, cost: Option<f64> },
+    SubagentSpent {
+        call: String,
+        usage: Usage,
+        cost: Option<f64>,
+    },
     /// The model was asked to summarise the conversation.
     #[serde(rename = "context.compacting")]
     ContextCompacting {},
     /// Older turns were replaced by their summary. The token counts are estimates.
     #[serde(rename = "context.compacted")]
-    ContextCompacted { tokens_before: u64, tokens_after: u64, usage: Usage, cost: Option<f64> },
+    ContextCompacted {
+        tokens_before: u64,
+        tokens_after: u64,
+        usage: Usage,
+        cost: Option<f64>,
+    },
     /// Old results, and the text of old edits, gave way to stubs. The token counts are estimates.
     #[serde(rename = "context.cleared")]
-    ContextCleared { calls: Vec<String>, tokens_before: u64, tokens_after: u64 },
+    ContextCleared {
+        calls: Vec<String>,
+        tokens_before: u64,
+        tokens_after: u64,
+    },
     /// A summary was empty or cut off. It was paid for, and replaced nothing.
     #[serde(rename = "context.summary_rejected")]
     SummaryRejected { usage: Usage, cost: Option<f64> },
     /// The work on a message has ended, and these files differ. `more` counts those that are not listed.
     #[serde(rename = "files.changed")]
-    FilesChanged { files: Vec<FileChange>, more: usize, repository: bool },
+    FilesChanged {
+        files: Vec<FileChange>,
+        more: usize,
+        repository: bool,
+    },
     /// Nothing more goes to the model until an input arrives.
     #[serde(rename = "session.idle")]
     SessionIdle {},
     /// Always last.
     #[serde(rename = "session.finished")]
-    SessionFinished { status: Status, answer: Option<String>, usage: Usage, cost: Option<f64> },
+    SessionFinished {
+        status: Status,
+        answer: Option<String>,
+        usage: Usage,
+        cost: Option<f64>,
+    },
     /// Something is amiss, and the run goes on.
     #[serde(rename = "warning")]
     Warning { message: String },
@@ -152,7 +202,14 @@ pub enum EventKind {
 impl EventKind {
     #[doc(hidden)]
     pub fn accepted(Input { id, kind }: Input) -> Self {
-        Self::InputAccepted { id, text: if let InputKind::Message { text, .. } = kind { Some(text) } else { None } }
+        Self::InputAccepted {
+            id,
+            text: if let InputKind::Message { text, .. } = kind {
+                Some(text)
+            } else {
+                None
+            },
+        }
     }
 
     #[doc(hidden)]
@@ -188,23 +245,37 @@ impl EventKind {
 
     /// A [`Warning`](Self::Warning), for a front end to report through the same stream.
     pub fn warning(message: impl Into<String>) -> Self {
-        Self::Warning { message: message.into() }
+        Self::Warning {
+            message: message.into(),
+        }
     }
 
     /// An [`Error`](Self::Error), for a front end to report through the same stream.
     pub fn error(message: impl Into<String>) -> Self {
-        Self::Error { message: message.into() }
+        Self::Error {
+            message: message.into(),
+        }
     }
 }
 
 impl Event {
     /// An event that happens now.
     pub fn new(seq: u64, kind: EventKind) -> Self {
-        Self { seq, time: Time::now(), parent: None, ancestry: Ancestry::default(), kind }
+        Self {
+            seq,
+            time: Time::now(),
+            parent: None,
+            ancestry: Ancestry::default(),
+            kind,
+        }
     }
 
     /// The same event, about a call that has these calls above it.
     pub fn nested_in(self, ancestry: Ancestry) -> Self {
-        Self { parent: ancestry.parent().map(String::from), ancestry, ..self }
+        Self {
+            parent: ancestry.parent().map(String::from),
+            ancestry,
+            ..self
+        }
     }
 }

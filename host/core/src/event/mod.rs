@@ -22,7 +22,8 @@ pub use cache::{Cache, CacheLife};
 pub use call::{Call, Content, Denial, Effect, Outcome, Status, Tool, is_required};
 pub use change::{ChangeKind, FileChange, Hunk};
 pub use conversation::{
-    Block, Effort, FailureKind, Message, Messages, Part, Prefix, PromptFacts, ProviderError, Request, Response,
+    Block, Effort, FailureKind, Message, Messages, Part, Prefix, PromptFacts, ProviderError,
+    Request, Response,
 };
 pub use input::{Answer, Input, InputKind};
 pub use kind::{Event, EventKind};

@@ -45,13 +45,24 @@ pub enum QuestionKind {
 impl Question {
     /// A question of a call that is no subagent's.
     pub fn new(plugin: impl Into<String>, reason: impl Into<String>, kind: QuestionKind) -> Self {
-        Self { plugin: plugin.into(), agent: None, reason: reason.into(), kind }
+        Self {
+            plugin: plugin.into(),
+            agent: None,
+            reason: reason.into(),
+            kind,
+        }
     }
 
     /// Asks for the grant that would lift a denial. `None` if no grant can.
     pub fn to_lift(denial: &Denial) -> Option<Self> {
-        let kind = QuestionKind::Grant { grant: denial.grant.clone()?, origins: denial.origins.clone() };
-        Some(Self { agent: denial.agent.clone(), ..Self::new(&denial.plugin, &denial.reason, kind) })
+        let kind = QuestionKind::Grant {
+            grant: denial.grant.clone()?,
+            origins: denial.origins.clone(),
+        };
+        Some(Self {
+            agent: denial.agent.clone(),
+            ..Self::new(&denial.plugin, &denial.reason, kind)
+        })
     }
 
     /// The grant that it asks for. Without one, it is about its own call alone.
@@ -78,7 +89,11 @@ impl From<Question> for FlatQuestion {
     fn from(question: Question) -> Self {
         let mut denial = Denial::new(&question.plugin, None, question.reason);
         denial.agent = question.agent;
-        let mut flat = Self { denial, outside: None, change: None };
+        let mut flat = Self {
+            denial,
+            outside: None,
+            change: None,
+        };
         match question.kind {
             QuestionKind::Grant { grant, origins } => {
                 flat.denial.grant = Some(grant);
@@ -93,13 +108,26 @@ impl From<Question> for FlatQuestion {
 
 impl From<FlatQuestion> for Question {
     fn from(flat: FlatQuestion) -> Self {
-        let Denial { plugin, grant, reason, origins, agent } = flat.denial;
+        let Denial {
+            plugin,
+            grant,
+            reason,
+            origins,
+            agent,
+        } = flat.denial;
         let kind = match (grant, flat.outside) {
             (Some(grant), _) => QuestionKind::Grant { grant, origins },
             (None, Some(command)) => QuestionKind::Outside { command },
-            (None, None) => QuestionKind::Consent { change: flat.change },
+            (None, None) => QuestionKind::Consent {
+                change: flat.change,
+            },
         };
-        Self { plugin, agent, reason, kind }
+        Self {
+            plugin,
+            agent,
+            reason,
+            kind,
+        }
     }
 }
 
@@ -111,15 +139,26 @@ mod tests {
 
     #[test]
     fn each_kind_has_the_documented_json_form() {
-        let grant = QuestionKind::Grant { grant: "net:@packages".into(), origins: vec!["https://pypi.org".into()] };
-        let outside = QuestionKind::Outside { command: "make".into() };
+        let grant = QuestionKind::Grant {
+            grant: "net:@packages".into(),
+            origins: vec!["https://pypi.org".into()],
+        };
+        let outside = QuestionKind::Outside {
+            command: "make".into(),
+        };
         let forms = [
             (
                 grant,
                 json!({ "plugin": "shell", "grant": "net:@packages", "reason": "why", "origins": ["https://pypi.org"] }),
             ),
-            (outside, json!({ "plugin": "shell", "grant": null, "reason": "why", "outside": "make" })),
-            (QuestionKind::Consent { change: None }, json!({ "plugin": "shell", "grant": null, "reason": "why" })),
+            (
+                outside,
+                json!({ "plugin": "shell", "grant": null, "reason": "why", "outside": "make" }),
+            ),
+            (
+                QuestionKind::Consent { change: None },
+                json!({ "plugin": "shell", "grant": null, "reason": "why" }),
+            ),
         ];
         for (kind, form) in forms {
             let question = Question::new("shell", "why", kind);

@@ -15,7 +15,17 @@ const BACKLOG_BYTES: usize = 8 << 20;
 pub fn channel() -> (EventSender, Events) {
     let (sender, receiver) = mpsc::unbounded_channel();
     let backlog = Arc::new(AtomicUsize::new(0));
-    (EventSender { sender, backlog: backlog.clone() }, Events { receiver, backlog, seq: 0 })
+    (
+        EventSender {
+            sender,
+            backlog: backlog.clone(),
+        },
+        Events {
+            receiver,
+            backlog,
+            seq: 0,
+        },
+    )
 }
 
 /// The memory that a delta holds while it is queued. Other events are never dropped, and count as none.
@@ -65,7 +75,10 @@ impl Events {
         let event = self.receiver.recv().await?;
         self.backlog.fetch_sub(delta_bytes(&event.kind), Relaxed);
         self.seq += 1;
-        Some(Event { seq: self.seq, ..event })
+        Some(Event {
+            seq: self.seq,
+            ..event
+        })
     }
 
     /// Whether [`next`](Self::next) would have to wait, which is a good moment to flush or redraw.

@@ -4,18 +4,26 @@ use std::borrow::Cow;
 
 /// Characters that steer a terminal, or reorder the text around them.
 fn is_steering(c: char) -> bool {
-    (c.is_control() && !matches!(c, '\n' | '\t')) || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    (c.is_control() && !matches!(c, '\n' | '\t'))
+        || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// `text` without escape sequences or control characters, other than newline and tab.
 pub fn plain(text: &str) -> Cow<'_, str> {
-    if text.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\n' | b'\t')) {
+    if text
+        .bytes()
+        .all(|byte| matches!(byte, b' '..=b'~' | b'\n' | b'\t'))
+    {
         return text.into();
     }
     let mut clean = String::with_capacity(text.len());
     // Line by line, so that an unterminated sequence cannot swallow what follows.
     for line in text.split_inclusive(['\n', '\r']) {
-        clean.extend(anstream::adapter::strip_str(line).flat_map(str::chars).filter(|&c| !is_steering(c)));
+        clean.extend(
+            anstream::adapter::strip_str(line)
+                .flat_map(str::chars)
+                .filter(|&c| !is_steering(c)),
+        );
         if line.ends_with('\n') && !clean.ends_with('\n') {
             clean.push('\n');
         }
@@ -26,7 +34,10 @@ pub fn plain(text: &str) -> Cow<'_, str> {
 /// `text` with a mark in place of each control character, so that nothing is hidden and nothing steers a terminal.
 /// Newline and tab stay, and CRLF is a newline.
 pub fn visible(text: &str) -> Cow<'_, str> {
-    if text.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\n' | b'\t')) {
+    if text
+        .bytes()
+        .all(|byte| matches!(byte, b' '..=b'~' | b'\n' | b'\t'))
+    {
         return text.into();
     }
     let mut shown = String::with_capacity(text.len());
@@ -47,7 +58,10 @@ pub fn visible(text: &str) -> Cow<'_, str> {
 /// `text` as [`plain`] words on one line, cut to about `max_bytes`.
 pub fn one_line(text: &str, max_bytes: usize) -> String {
     let start = &text[..text.floor_char_boundary(max_bytes.saturating_mul(8))];
-    let line = plain(start).split_whitespace().collect::<Vec<_>>().join(" ");
+    let line = plain(start)
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ");
     if line.len() <= max_bytes && start.len() == text.len() {
         return line;
     }
@@ -56,7 +70,9 @@ pub fn one_line(text: &str, max_bytes: usize) -> String {
 
 /// The last line of `text` that shows anything, as a terminal would leave it.
 pub fn last_line(text: &str) -> Option<String> {
-    text.rsplit(['\n', '\r']).map(|line| one_line(line, 200)).find(|line| !line.is_empty())
+    text.rsplit(['\n', '\r'])
+        .map(|line| one_line(line, 200))
+        .find(|line| !line.is_empty())
 }
 
 /// Appends `line` to `text`, on a line of its own.
@@ -108,7 +124,11 @@ impl Utf8Stream {
     }
 
     fn decode(&mut self, bytes: &[u8], is_last: bool) -> String {
-        let mut text = String::with_capacity(self.0.max_utf8_buffer_length(bytes.len()).unwrap_or_default());
+        let mut text = String::with_capacity(
+            self.0
+                .max_utf8_buffer_length(bytes.len())
+                .unwrap_or_default(),
+        );
         let _ = self.0.decode_to_string(bytes, &mut text, is_last);
         text
     }
@@ -120,12 +140,18 @@ mod tests {
 
     #[test]
     fn escapes_and_controls_are_removed() {
-        assert_eq!(plain("\x1b[31mred\x1b[0m\x07\u{9b}2J\r\n日本\u{202e}\tx"), "red2J\n日本\tx");
+        assert_eq!(
+            plain("\x1b[31mred\x1b[0m\x07\u{9b}2J\r\n日本\u{202e}\tx"),
+            "red2J\n日本\tx"
+        );
     }
 
     #[test]
     fn controls_are_made_visible_and_hide_nothing() {
-        assert_eq!(visible("a\x1b]0;b\rc\r\n\x7f\u{202e}日本\t"), "a␛]0;b␍c\n␡<U+202E>日本\t");
+        assert_eq!(
+            visible("a\x1b]0;b\rc\r\n\x7f\u{202e}日本\t"),
+            "a␛]0;b␍c\n␡<U+202E>日本\t"
+        );
     }
 
     #[test]
@@ -135,6 +161,9 @@ mod tests {
 
     #[test]
     fn the_last_line_skips_blanks_and_overwritten_text() {
-        assert_eq!(last_line("one\n10%\r90%\n\x1b[0m\n").as_deref(), Some("90%"));
+        assert_eq!(
+            last_line("one\n10%\r90%\n\x1b[0m\n").as_deref(),
+            Some("90%")
+        );
     }
 }

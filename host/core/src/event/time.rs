@@ -12,8 +12,12 @@ pub struct Time(u64);
 impl Time {
     /// The present.
     pub fn now() -> Self {
-        static ORIGIN: LazyLock<(Instant, Duration)> =
-            LazyLock::new(|| (Instant::now(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()));
+        static ORIGIN: LazyLock<(Instant, Duration)> = LazyLock::new(|| {
+            (
+                Instant::now(),
+                SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
+            )
+        });
         Self::default() + (ORIGIN.1 + ORIGIN.0.elapsed())
     }
 
@@ -38,7 +42,10 @@ impl Add<Duration> for Time {
     type Output = Self;
 
     fn add(self, duration: Duration) -> Self {
-        Self(self.0.saturating_add(duration.as_millis().try_into().unwrap_or(u64::MAX)))
+        Self(
+            self.0
+                .saturating_add(duration.as_millis().try_into().unwrap_or(u64::MAX)),
+        )
     }
 }
 

@@ -59,18 +59,29 @@ pub struct Surcharge {
 impl Prices {
     /// Prices with no discount for the cache.
     pub fn new(input: f64, output: f64) -> Self {
-        Self { input, output, cached: None, cache_write: None, long_context: None }
+        Self {
+            input,
+            output,
+            cached: None,
+            cache_write: None,
+            long_context: None,
+        }
     }
 
     /// What the `usage` of one request costs, in US dollars.
     pub fn cost(&self, usage: Usage) -> f64 {
-        let fresh = usage.input.saturating_sub(usage.cached).saturating_sub(usage.cache_write);
+        let fresh = usage
+            .input
+            .saturating_sub(usage.cached)
+            .saturating_sub(usage.cache_write);
         let input = fresh as f64 * self.input
             + usage.cached as f64 * self.cached.unwrap_or(self.input)
             + usage.cache_write as f64 * self.cache_write.unwrap_or(self.input);
         let output = usage.output as f64 * self.output;
         match self.long_context {
-            Some(times) if usage.input > times.above => (input * times.input + output * times.output) / 1e6,
+            Some(times) if usage.input > times.above => {
+                (input * times.input + output * times.output) / 1e6
+            }
             _ => (input + output) / 1e6,
         }
     }

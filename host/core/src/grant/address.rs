@@ -27,11 +27,15 @@ pub fn is_public(address: IpAddr) -> bool {
 }
 
 fn is_public_v4(address: Ipv4Addr) -> bool {
-    !RESERVED_V4.iter().any(|&(base, bits)| (address.to_bits() ^ u32::from_be_bytes(base)) >> (32 - bits) == 0)
+    !RESERVED_V4
+        .iter()
+        .any(|&(base, bits)| (address.to_bits() ^ u32::from_be_bytes(base)) >> (32 - bits) == 0)
 }
 
 fn is_public_v6(address: Ipv6Addr) -> bool {
-    let embedded = |high: u16, low: u16| is_public_v4(Ipv4Addr::from_bits(u32::from(high) << 16 | u32::from(low)));
+    let embedded = |high: u16, low: u16| {
+        is_public_v4(Ipv4Addr::from_bits(u32::from(high) << 16 | u32::from(low)))
+    };
     match address.segments() {
         // NAT64 and 6to4 lead to the IPv4 address inside them.
         [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => embedded(high, low),

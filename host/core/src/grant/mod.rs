@@ -80,24 +80,35 @@ pub struct GrantError {
 impl Grant {
     #[doc(hidden)]
     pub fn files(path: impl Into<PathBuf>, writable: bool) -> Self {
-        Self(Permission::Files { path: path.into(), writable })
+        Self(Permission::Files {
+            path: path.into(),
+            writable,
+        })
     }
 
     #[doc(hidden)]
     pub fn net(origin: &Origin, reach: Reach, requests: Requests) -> Self {
-        Self(Permission::Net(NetRule { servers: Servers::narrowest(origin, reach), requests }))
+        Self(Permission::Net(NetRule {
+            servers: Servers::narrowest(origin, reach),
+            requests,
+        }))
     }
 
     #[doc(hidden)]
     pub fn packages() -> Self {
-        Self(Permission::Net(NetRule { servers: Servers::Packages, requests: Requests::default() }))
+        Self(Permission::Net(NetRule {
+            servers: Servers::Packages,
+            requests: Requests::default(),
+        }))
     }
 
     /// The file or folder that it names.
     #[doc(hidden)]
     pub fn path(&self) -> Option<&Path> {
         match &self.0 {
-            Permission::Files { path, .. } | Permission::Irreversible(path) | Permission::Autorun(path) => Some(path),
+            Permission::Files { path, .. }
+            | Permission::Irreversible(path)
+            | Permission::Autorun(path) => Some(path),
             _ => None,
         }
     }
@@ -118,21 +129,36 @@ impl Grant {
     /// Whether this allows everything that `other` does, judged by their text alone.
     pub fn covers(&self, other: &Self) -> bool {
         match (&self.0, &other.0) {
-            (Permission::Files { path, writable }, Permission::Files { path: inner, writable: needs_write }) => {
+            (
+                Permission::Files { path, writable },
+                Permission::Files {
+                    path: inner,
+                    writable: needs_write,
+                },
+            ) => {
                 // A folder's grant leaves out the files in it that hold tokens.
-                let is_inside = contains(path, inner) && (private_file(inner).is_none() || contains(inner, path));
+                let is_inside = contains(path, inner)
+                    && (private_file(inner).is_none() || contains(inner, path));
                 (*writable || !needs_write) && is_inside
             }
             (Permission::Irreversible(path), Permission::Irreversible(inner))
             | (Permission::Autorun(path), Permission::Autorun(inner)) => contains(path, inner),
-            (Permission::Secret { name, rule }, Permission::Secret { name: other, rule: inner }) => {
-                name == other && rule.covers(inner)
-            }
+            (
+                Permission::Secret { name, rule },
+                Permission::Secret {
+                    name: other,
+                    rule: inner,
+                },
+            ) => name == other && rule.covers(inner),
             (Permission::Net(rule), Permission::Net(inner)) => rule.covers(inner),
             (Permission::Listen(None), Permission::Listen(_)) => true,
-            (Permission::Limit { limit, value }, Permission::Limit { limit: inner, value: needed }) => {
-                limit == inner && value >= needed
-            }
+            (
+                Permission::Limit { limit, value },
+                Permission::Limit {
+                    limit: inner,
+                    value: needed,
+                },
+            ) => limit == inner && value >= needed,
             (own, other) => own == other,
         }
     }
@@ -141,10 +167,19 @@ impl Grant {
     #[doc(hidden)]
     pub fn shared_with(&self, other: &Self) -> Option<Self> {
         match (&self.0, &other.0) {
-            (Permission::Net(own), Permission::Net(other)) => Some(Self(Permission::Net(own.shared_with(other)?))),
-            (Permission::Secret { name, rule }, Permission::Secret { name: same, rule: other }) if name == same => {
-                Some(Self(Permission::Secret { name: name.clone(), rule: rule.shared_with(other)? }))
+            (Permission::Net(own), Permission::Net(other)) => {
+                Some(Self(Permission::Net(own.shared_with(other)?)))
             }
+            (
+                Permission::Secret { name, rule },
+                Permission::Secret {
+                    name: same,
+                    rule: other,
+                },
+            ) if name == same => Some(Self(Permission::Secret {
+                name: name.clone(),
+                rule: rule.shared_with(other)?,
+            })),
             _ if self.covers(other) => Some(other.clone()),
             _ => other.covers(self).then(|| self.clone()),
         }
@@ -157,29 +192,51 @@ impl Grant {
                 let verb = if *writable { "read and change" } else { "read" };
                 match path.to_str() {
                     Some(".") => format!("{verb} the files of whichever workspace you use it in"),
-                    _ if path.is_absolute() || path.starts_with("~") => format!("{verb} {}", path.display()),
+                    _ if path.is_absolute() || path.starts_with("~") => {
+                        format!("{verb} {}", path.display())
+                    }
                     _ => format!("{verb} {}, counted from the workspace", path.display()),
                 }
             }
-            Permission::Irreversible(path) => format!("change {} even where that cannot be undone", path.display()),
+            Permission::Irreversible(path) => {
+                format!("change {} even where that cannot be undone", path.display())
+            }
             Permission::Autorun(path) => {
-                format!("change {}, from which your own programs run code outside the sandbox", path.display())
+                format!(
+                    "change {}, from which your own programs run code outside the sandbox",
+                    path.display()
+                )
             }
             Permission::Net(rule) => rule.explain(),
-            Permission::Listen(Some(port)) => format!("serve port {port} to the programs on this machine"),
-            Permission::Listen(None) => "serve any free port to the programs on this machine".into(),
+            Permission::Listen(Some(port)) => {
+                format!("serve port {port} to the programs on this machine")
+            }
+            Permission::Listen(None) => {
+                "serve any free port to the programs on this machine".into()
+            }
             Permission::Env(name) => format!("see the value of your variable {name}"),
             Permission::Secret { name, rule } => {
                 let (server, limits) = (rule.server(), rule.requests.explain());
-                format!("send your {name} to {server}{limits}. Whoever runs that server gets its value")
+                format!(
+                    "send your {name} to {server}{limits}. Whoever runs that server gets its value"
+                )
             }
             Permission::Wasm(feature) => {
-                let name = if *feature == WasmFeature::Gc { "garbage collection" } else { "exceptions" };
-                format!("use WebAssembly's {name}, a younger part of the sandbox that has had flaws")
+                let name = if *feature == WasmFeature::Gc {
+                    "garbage collection"
+                } else {
+                    "exceptions"
+                };
+                format!(
+                    "use WebAssembly's {name}, a younger part of the sandbox that has had flaws"
+                )
             }
             Permission::Process => "run native commands, confined to its folders and hosts".into(),
             Permission::Limit { limit, value } => {
-                format!("use up to {limit} = {value} in a call, where the default is {}", limit.default_value())
+                format!(
+                    "use up to {limit} = {value} in a call, where the default is {}",
+                    limit.default_value()
+                )
             }
         }
     }
@@ -191,13 +248,18 @@ fn contains(folder: &Path, inner: &Path) -> bool {
     }
     let [folder, inner] = [folder, inner].map(|path| path.strip_prefix(".").unwrap_or(path));
     let rest = inner.strip_prefix(folder);
-    rest.is_ok_and(|rest| rest.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)))
+    rest.is_ok_and(|rest| {
+        rest.components()
+            .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+    })
 }
 
 fn variable(name: &str) -> Result<String, &'static str> {
-    let valid =
-        name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    valid.then(|| name.to_owned()).ok_or("a variable's name has only letters, digits and `_`")
+    let valid = name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    valid
+        .then(|| name.to_owned())
+        .ok_or("a variable's name has only letters, digits and `_`")
 }
 
 fn parse(text: &str) -> Result<Permission, &'static str> {
@@ -206,11 +268,16 @@ fn parse(text: &str) -> Result<Permission, &'static str> {
     }
     match text.split_once(':') {
         None if text == "process" => Ok(Permission::Process),
-        Some(("read" | "write" | "irreversible" | "autorun", "")) => Err("name a folder, or `.` for the workspace"),
-        Some((kind @ ("read" | "write"), path)) => {
-            Ok(Permission::Files { path: Path::new(path).components().collect(), writable: kind == "write" })
+        Some(("read" | "write" | "irreversible" | "autorun", "")) => {
+            Err("name a folder, or `.` for the workspace")
         }
-        Some(("irreversible", path)) => Ok(Permission::Irreversible(Path::new(path).components().collect())),
+        Some((kind @ ("read" | "write"), path)) => Ok(Permission::Files {
+            path: Path::new(path).components().collect(),
+            writable: kind == "write",
+        }),
+        Some(("irreversible", path)) => Ok(Permission::Irreversible(
+            Path::new(path).components().collect(),
+        )),
         Some(("autorun", path)) => Ok(Permission::Autorun(Path::new(path).components().collect())),
         Some(("net", rule)) => rule.parse().map(Permission::Net),
         Some(("listen", "*")) => Ok(Permission::Listen(None)),
@@ -220,13 +287,23 @@ fn parse(text: &str) -> Result<Permission, &'static str> {
         },
         Some(("env", name)) => variable(name).map(Permission::Env),
         Some(("secret", rest)) => {
-            let (name, rule) = rest.split_once('@').ok_or("name the host that may receive it: secret:NAME@HOST")?;
-            Ok(Permission::Secret { name: variable(name)?, rule: rule.parse()? })
+            let (name, rule) = rest
+                .split_once('@')
+                .ok_or("name the host that may receive it: secret:NAME@HOST")?;
+            Ok(Permission::Secret {
+                name: variable(name)?,
+                rule: rule.parse()?,
+            })
         }
         Some(("limit", rest)) => {
-            let (name, value) = rest.split_once('=').ok_or("give a value, as in limit:timeout_seconds=3600")?;
-            let limit = serde_json::from_value(name.into()).map_err(|_| "name a limit, such as timeout_seconds")?;
-            let value = value.parse().map_err(|_| "a limit's value is a whole number")?;
+            let (name, value) = rest
+                .split_once('=')
+                .ok_or("give a value, as in limit:timeout_seconds=3600")?;
+            let limit = serde_json::from_value(name.into())
+                .map_err(|_| "name a limit, such as timeout_seconds")?;
+            let value = value
+                .parse()
+                .map_err(|_| "a limit's value is a whole number")?;
             Ok(Permission::Limit { limit, value })
         }
         Some(("wasm", "exceptions")) => Ok(Permission::Wasm(WasmFeature::Exceptions)),
@@ -240,15 +317,24 @@ impl FromStr for Grant {
     type Err = GrantError;
 
     fn from_str(text: &str) -> Result<Self, GrantError> {
-        parse(text).map(Self).map_err(|why| GrantError { text: text.into(), why })
+        parse(text).map(Self).map_err(|why| GrantError {
+            text: text.into(),
+            why,
+        })
     }
 }
 
 impl fmt::Display for Grant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Permission::Files { path, writable: false } => write!(f, "read:{}", path.display()),
-            Permission::Files { path, writable: true } => write!(f, "write:{}", path.display()),
+            Permission::Files {
+                path,
+                writable: false,
+            } => write!(f, "read:{}", path.display()),
+            Permission::Files {
+                path,
+                writable: true,
+            } => write!(f, "write:{}", path.display()),
             Permission::Irreversible(path) => write!(f, "irreversible:{}", path.display()),
             Permission::Autorun(path) => write!(f, "autorun:{}", path.display()),
             Permission::Net(rule) => write!(f, "net:{rule}"),

@@ -31,7 +31,11 @@ impl Origin {
             "http" => false,
             _ => return None,
         };
-        Some(Self { https, host: host(url.host_str()?).ok()?, port: url.port_or_known_default()? })
+        Some(Self {
+            https,
+            host: host(url.host_str()?).ok()?,
+            port: url.port_or_known_default()?,
+        })
     }
 
     pub fn address(&self) -> Option<IpAddr> {
@@ -43,7 +47,10 @@ impl Origin {
     }
 
     pub fn is_loopback(&self) -> bool {
-        self.address().map_or_else(|| self.host == Host::Domain("localhost"), |ip| ip.to_canonical().is_loopback())
+        self.address().map_or_else(
+            || self.host == Host::Domain("localhost"),
+            |ip| ip.to_canonical().is_loopback(),
+        )
     }
 
     /// Whether nobody on the way can read what is sent there.
@@ -53,7 +60,10 @@ impl Origin {
 
     /// Whether a grant that names only a host can apply.
     fn is_ordinary(&self) -> bool {
-        self.https && self.port == 443 && !self.is_loopback() && self.address().is_none_or(is_public)
+        self.https
+            && self.port == 443
+            && !self.is_loopback()
+            && self.address().is_none_or(is_public)
     }
 }
 
@@ -64,9 +74,17 @@ pub fn is_secure(url: &Url) -> bool {
 
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (scheme, usual_port) = if self.https { ("https", 443) } else { ("http", 80) };
+        let (scheme, usual_port) = if self.https {
+            ("https", 443)
+        } else {
+            ("http", 80)
+        };
         write!(f, "{scheme}://{}", self.host)?;
-        if self.port == usual_port { Ok(()) } else { write!(f, ":{}", self.port) }
+        if self.port == usual_port {
+            Ok(())
+        } else {
+            write!(f, ":{}", self.port)
+        }
     }
 }
 
@@ -93,8 +111,15 @@ impl NetRule {
 
     pub(super) fn shared_with(&self, other: &Self) -> Option<Self> {
         let (own, others) = (&self.servers, &other.servers);
-        let servers = if own.covers(others) { others } else { Some(own).filter(|own| others.covers(own))? };
-        Some(Self { servers: servers.clone(), requests: self.requests.shared_with(&other.requests)? })
+        let servers = if own.covers(others) {
+            others
+        } else {
+            Some(own).filter(|own| others.covers(own))?
+        };
+        Some(Self {
+            servers: servers.clone(),
+            requests: self.requests.shared_with(&other.requests)?,
+        })
     }
 
     pub(super) fn explain(&self) -> String {
@@ -102,7 +127,9 @@ impl NetRule {
             Servers::AnyHost => "any public server, over HTTPS".into(),
             Servers::Subdomains(parent) => format!("any server under {parent}, over HTTPS"),
             Servers::Host(host) => format!("{host}, over HTTPS"),
-            Servers::Origin(origin) => format!("{origin}, even on this machine or your private network"),
+            Servers::Origin(origin) => {
+                format!("{origin}, even on this machine or your private network")
+            }
             Servers::Packages => {
                 return "download from the registries that your package managers use, even private mirrors".into();
             }
@@ -124,7 +151,8 @@ impl Servers {
     pub fn reach(&self, origin: &Origin) -> Option<Reach> {
         match self {
             Self::Origin(own) => (own == origin).then_some(Reach::Any),
-            _ => (origin.is_ordinary() && self.covers(&Self::Host(origin.host.clone()))).then_some(Reach::Public),
+            _ => (origin.is_ordinary() && self.covers(&Self::Host(origin.host.clone())))
+                .then_some(Reach::Public),
         }
     }
 
@@ -133,7 +161,8 @@ impl Servers {
             _ if self == other => true,
             (Self::AnyHost, Self::Subdomains(_) | Self::Host(_)) => true,
             (Self::Subdomains(parent), Self::Subdomains(name) | Self::Host(Host::Domain(name))) => {
-                name.strip_suffix(parent).is_some_and(|label| label.ends_with('.'))
+                name.strip_suffix(parent)
+                    .is_some_and(|label| label.ends_with('.'))
             }
             _ => false,
         }
@@ -142,18 +171,28 @@ impl Servers {
 
 /// Lower case, in Punycode and without a final dot, so that one server has one spelling.
 fn host(text: &str) -> Result<Host, &'static str> {
-    let is_label =
-        |label: &str| !label.is_empty() && label.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b));
+    let is_label = |label: &str| {
+        !label.is_empty()
+            && label
+                .bytes()
+                .all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b))
+    };
     match Host::parse(text.strip_suffix('.').unwrap_or(text)) {
         Ok(Host::Domain(name)) if name.split('.').all(is_label) => Ok(Host::Domain(name)),
         Ok(address @ (Host::Ipv4(_) | Host::Ipv6(_))) => Ok(address),
-        _ => Err("give a host such as example.com or *.example.com, or an origin such as http://localhost:8080"),
+        _ => Err(
+            "give a host such as example.com or *.example.com, or an origin such as http://localhost:8080",
+        ),
     }
 }
 
 fn origin(text: &str) -> Result<Origin, &'static str> {
-    let url = Url::parse(text).ok().filter(|url| *url.as_str() == url.origin().ascii_serialization() + "/");
-    url.as_ref().and_then(Origin::of).ok_or("an origin is http:// or https://, one host and a port")
+    let url = Url::parse(text)
+        .ok()
+        .filter(|url| *url.as_str() == url.origin().ascii_serialization() + "/");
+    url.as_ref()
+        .and_then(Origin::of)
+        .ok_or("an origin is http:// or https://, one host and a port")
 }
 
 impl FromStr for NetRule {
@@ -161,10 +200,16 @@ impl FromStr for NetRule {
 
     fn from_str(text: &str) -> Result<Self, &'static str> {
         if text == "@packages" {
-            return Ok(Self { servers: Servers::Packages, requests: Requests::default() });
+            return Ok(Self {
+                servers: Servers::Packages,
+                requests: Requests::default(),
+            });
         }
         let (requests, servers) = Requests::split(text)?;
-        Ok(Self { servers: servers.parse()?, requests })
+        Ok(Self {
+            servers: servers.parse()?,
+            requests,
+        })
     }
 }
 
@@ -188,9 +233,17 @@ impl FromStr for Servers {
             Some(Host::Domain(parent)) => Ok(Self::Subdomains(parent)),
             Some(_) => Err("`*.` goes before a name, not an address"),
             None => {
-                let origin = Origin { https: true, host: host(text)?, port: 443 };
-                let private = "a private address needs its exact origin, as in net:http://127.0.0.1:8080";
-                origin.is_ordinary().then_some(Self::Host(origin.host)).ok_or(private)
+                let origin = Origin {
+                    https: true,
+                    host: host(text)?,
+                    port: 443,
+                };
+                let private =
+                    "a private address needs its exact origin, as in net:http://127.0.0.1:8080";
+                origin
+                    .is_ordinary()
+                    .then_some(Self::Host(origin.host))
+                    .ok_or(private)
             }
         }
     }
@@ -218,21 +271,32 @@ pub struct SecretRule {
 
 impl SecretRule {
     pub fn receives(&self, origin: &Origin) -> bool {
-        origin.is_secure() && self.host == origin.host && self.port.is_none_or(|port| port == origin.port)
+        origin.is_secure()
+            && self.host == origin.host
+            && self.port.is_none_or(|port| port == origin.port)
     }
 
     pub fn with_requests(&self, requests: Requests) -> Self {
-        Self { requests, ..self.clone() }
+        Self {
+            requests,
+            ..self.clone()
+        }
     }
 
     /// The host, with its port if it names one.
     pub fn server(&self) -> String {
-        self.port.map_or(self.host.to_string(), |port| format!("{}:{port}", self.host))
+        self.port.map_or(self.host.to_string(), |port| {
+            format!("{}:{port}", self.host)
+        })
     }
 
     /// Whether `rule` lets any request reach the host.
     pub(super) fn is_reached_by(&self, rule: &NetRule) -> bool {
-        let usual = Origin { https: true, host: self.host.clone(), port: self.port.unwrap_or(443) };
+        let usual = Origin {
+            https: true,
+            host: self.host.clone(),
+            port: self.port.unwrap_or(443),
+        };
         match &rule.servers {
             Servers::Origin(origin) => self.receives(origin),
             Servers::Packages => true,
@@ -245,7 +309,10 @@ impl SecretRule {
     }
 
     pub(super) fn shared_with(&self, other: &Self) -> Option<Self> {
-        let requests = self.requests.shared_with(&other.requests).filter(|_| self.server() == other.server())?;
+        let requests = self
+            .requests
+            .shared_with(&other.requests)
+            .filter(|_| self.server() == other.server())?;
         Some(self.with_requests(requests))
     }
 }
@@ -257,12 +324,23 @@ impl FromStr for SecretRule {
         let (requests, server) = Requests::split(text)?;
         if server.contains("://") {
             let origin = Some(origin(server)?).filter(Origin::is_secure);
-            let Origin { host, port, .. } = origin.ok_or("a secret travels only over HTTPS, or to this machine")?;
-            return Ok(Self { host, port: Some(port), requests });
+            let Origin { host, port, .. } =
+                origin.ok_or("a secret travels only over HTTPS, or to this machine")?;
+            return Ok(Self {
+                host,
+                port: Some(port),
+                requests,
+            });
         }
-        let with_port = server.rsplit_once(':').and_then(|(name, port)| Some((name, Some(port.parse().ok()?))));
+        let with_port = server
+            .rsplit_once(':')
+            .and_then(|(name, port)| Some((name, Some(port.parse().ok()?))));
         let (name, port) = with_port.unwrap_or((server, None));
-        Ok(Self { host: host(name).map_err(|_| "a secret goes to one host, such as api.example.com")?, port, requests })
+        Ok(Self {
+            host: host(name).map_err(|_| "a secret goes to one host, such as api.example.com")?,
+            port,
+            requests,
+        })
     }
 }
 

@@ -5,7 +5,14 @@ use std::path::Path;
 const SAMPLE_SUFFIXES: [&str; 5] = ["example", "sample", "template", "dist", "defaults"];
 const VARIABLES: [&str; 3] = [".envrc", ".dev.vars", ".flaskenv"];
 const LOGINS: [&str; 4] = [".netrc", "_netrc", ".git-credentials", ".pypirc"];
-const SETTINGS: [&str; 6] = [".npmrc", ".yarnrc", ".yarnrc.yml", "pip.conf", ".gitmodules", ".lfsconfig"];
+const SETTINGS: [&str; 6] = [
+    ".npmrc",
+    ".yarnrc",
+    ".yarnrc.yml",
+    "pip.conf",
+    ".gitmodules",
+    ".lfsconfig",
+];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum PrivateFile {
@@ -26,7 +33,11 @@ pub fn private_file(path: &Path) -> Option<PrivateFile> {
         return None;
     }
     let lower = name.to_ascii_lowercase();
-    if is_among(&VARIABLES) || lower.starts_with(".env.") || lower.starts_with(".envrc.") || ends_with_env(name) {
+    if is_among(&VARIABLES)
+        || lower.starts_with(".env.")
+        || lower.starts_with(".envrc.")
+        || ends_with_env(name)
+    {
         let is_sample = lower.split('.').any(|part| SAMPLE_SUFFIXES.contains(&part));
         // As in `.env.5af6.tmp`, which a program writes and then moves into place.
         let is_draft = lower.ends_with(".tmp") && lower.split('.').count() > 3;
@@ -34,14 +45,21 @@ pub fn private_file(path: &Path) -> Option<PrivateFile> {
     } else if is_among(&LOGINS) {
         Some(PrivateFile::Logins)
     } else {
-        (is_among(&SETTINGS) || (lower == "config" && is_of_git(path))).then_some(PrivateFile::Settings)
+        (is_among(&SETTINGS) || (lower == "config" && is_of_git(path)))
+            .then_some(PrivateFile::Settings)
     }
 }
 
 fn ends_with_env(name: &str) -> bool {
-    name.rsplit_once('.').is_some_and(|(_, extension)| extension.eq_ignore_ascii_case("env"))
+    name.rsplit_once('.')
+        .is_some_and(|(_, extension)| extension.eq_ignore_ascii_case("env"))
 }
 
 fn is_of_git(config: &Path) -> bool {
-    config.iter().any(|folder| folder.as_encoded_bytes().to_ascii_lowercase().ends_with(b".git"))
+    config.iter().any(|folder| {
+        folder
+            .as_encoded_bytes()
+            .to_ascii_lowercase()
+            .ends_with(b".git")
+    })
 }

@@ -5,11 +5,18 @@ use std::collections::BTreeSet;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
 const METHODS: [&str; 13] = [
-    "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "QUERY", "PROPFIND", "REPORT", "MKCOL", "COPY", "MOVE",
+    "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "QUERY", "PROPFIND", "REPORT",
+    "MKCOL", "COPY", "MOVE",
 ];
 /// What a segment of a path holds only in its encoded form.
-const ENCODED: &AsciiSet =
-    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b'@').remove(b':').remove(b'+');
+const ENCODED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~')
+    .remove(b'@')
+    .remove(b':')
+    .remove(b'+');
 /// Each proxy on the way may decode a path once more.
 const MAX_DECODINGS: usize = 4;
 
@@ -26,32 +33,58 @@ impl Requests {
     /// Takes `METHODS@` from the start of `text`, and `/PATH` from its end. Gives what is left, which names the server.
     pub(super) fn split(text: &str) -> Result<(Self, &str), &'static str> {
         let (methods, place) = match text.split_once('@') {
-            Some((names, place)) if !names.contains(['/', ':']) => (Some(parse_methods(names)?), place),
+            Some((names, place)) if !names.contains(['/', ':']) => {
+                (Some(parse_methods(names)?), place)
+            }
             _ => (None, text),
         };
         let host_starts = place.find("://").map_or(0, |scheme_ends| scheme_ends + 3);
-        let path_starts = place[host_starts..].find('/').map_or(place.len(), |slash| host_starts + slash);
+        let path_starts = place[host_starts..]
+            .find('/')
+            .map_or(place.len(), |slash| host_starts + slash);
         let (server, path) = place.split_at(path_starts);
         if path.contains(['*', '?', '#', '\\']) {
-            return Err("a path has no wildcard or query. It stands for itself and for all that lies below it");
+            return Err(
+                "a path has no wildcard or query. It stands for itself and for all that lies below it",
+            );
         }
         let path: Vec<_> = segments(path.trim_end_matches('/')).collect();
-        if path.iter().any(|segment| segment.is_empty() || segment == "." || is_ambiguous(segment)) {
-            return Err("servers could read its path in more than one way. Leave out each `..`, `.` and `//`");
+        if path
+            .iter()
+            .any(|segment| segment.is_empty() || segment == "." || is_ambiguous(segment))
+        {
+            return Err(
+                "servers could read its path in more than one way. Leave out each `..`, `.` and `//`",
+            );
         }
         Ok((Self { methods, path }, server))
     }
 
     /// The fewest that hold a request. GET and HEAD go together. `None` if its path is ambiguous.
     pub fn narrowest(method: &str, path: &str) -> Option<Self> {
-        let methods = parse_methods(if is_reading(method) { "GET,HEAD" } else { method }).ok();
+        let methods = parse_methods(if is_reading(method) {
+            "GET,HEAD"
+        } else {
+            method
+        })
+        .ok();
         let is_spelled = |segment: &String| !segment.is_empty() && segment != ".";
-        let narrowest = Self { methods, path: segments(path).take_while(is_spelled).collect() };
+        let narrowest = Self {
+            methods,
+            path: segments(path).take_while(is_spelled).collect(),
+        };
         if segments(path).any(|segment| is_ambiguous(&segment)) {
             return None;
         }
         // A method in lower case is another one.
-        Some(if narrowest.allow(method, path) { narrowest } else { Self { methods: None, ..narrowest } })
+        Some(if narrowest.allow(method, path) {
+            narrowest
+        } else {
+            Self {
+                methods: None,
+                ..narrowest
+            }
+        })
     }
 
     pub fn is_all(&self) -> bool {
@@ -64,15 +97,25 @@ impl Requests {
 
     /// Whether any of them has a body.
     pub fn can_upload(&self) -> bool {
-        self.methods.as_ref().is_none_or(|methods| methods.iter().any(|place| !is_reading(METHODS[*place])))
+        self.methods
+            .as_ref()
+            .is_none_or(|methods| methods.iter().any(|place| !is_reading(METHODS[*place])))
     }
 
     /// `path` is as it will be sent.
     pub fn allow(&self, method: &str, path: &str) -> bool {
-        let has_method = self.methods.as_ref().is_none_or(|own| own.iter().any(|place| METHODS[*place] == method));
+        let has_method = self
+            .methods
+            .as_ref()
+            .is_none_or(|own| own.iter().any(|place| METHODS[*place] == method));
         let mut rest = segments(path);
-        let is_below = self.path.iter().all(|own| rest.next().as_ref() == Some(own));
-        has_method && is_below && (self.path.is_empty() || !rest.any(|segment| is_ambiguous(&segment)))
+        let is_below = self
+            .path
+            .iter()
+            .all(|own| rest.next().as_ref() == Some(own));
+        has_method
+            && is_below
+            && (self.path.is_empty() || !rest.any(|segment| is_ambiguous(&segment)))
     }
 
     pub(super) fn covers(&self, other: &Self) -> bool {
@@ -89,29 +132,52 @@ impl Requests {
             (Some(own), Some(other)) => Some(own & other),
             (own, other) => own.clone().or(other.clone()),
         };
-        let (outer, inner) = if self.path.len() < other.path.len() { (self, other) } else { (other, self) };
-        let overlaps = inner.path.starts_with(&outer.path) && methods.as_ref().is_none_or(|own| !own.is_empty());
-        overlaps.then(|| Self { methods, path: inner.path.clone() })
+        let (outer, inner) = if self.path.len() < other.path.len() {
+            (self, other)
+        } else {
+            (other, self)
+        };
+        let overlaps = inner.path.starts_with(&outer.path)
+            && methods.as_ref().is_none_or(|own| !own.is_empty());
+        overlaps.then(|| Self {
+            methods,
+            path: inner.path.clone(),
+        })
     }
 
     fn method_names(&self) -> Option<Vec<&str>> {
-        Some(self.methods.as_ref()?.iter().map(|place| METHODS[*place]).collect())
+        Some(
+            self.methods
+                .as_ref()?
+                .iter()
+                .map(|place| METHODS[*place])
+                .collect(),
+        )
     }
 
     fn spelled_path(&self) -> String {
-        self.path.iter().map(|segment| format!("/{segment}")).collect()
+        self.path
+            .iter()
+            .map(|segment| format!("/{segment}"))
+            .collect()
     }
 
     /// The reverse of [`split`](Self::split).
     pub(super) fn spell(&self, server: impl std::fmt::Display) -> String {
-        let methods = self.method_names().map(|names| names.join(",") + "@").unwrap_or_default();
+        let methods = self
+            .method_names()
+            .map(|names| names.join(",") + "@")
+            .unwrap_or_default();
         format!("{methods}{server}{}", self.spelled_path())
     }
 
     /// As in ", only by GET, and only at /repos and below". It is empty for every request.
     pub(super) fn explain(&self) -> String {
         let mut limits = Vec::new();
-        limits.extend(self.method_names().map(|names| format!(", only by {}", names.join(" and "))));
+        limits.extend(
+            self.method_names()
+                .map(|names| format!(", only by {}", names.join(" and "))),
+        );
         if self.has_path() {
             limits.push(format!(", only at {} and below", self.spelled_path()));
         }
@@ -125,13 +191,19 @@ pub fn is_reading(method: &str) -> bool {
 }
 
 fn parse_methods(names: &str) -> Result<BTreeSet<usize>, &'static str> {
-    let place = |name: &str| METHODS.iter().position(|method| method.eq_ignore_ascii_case(name.trim()));
+    let place = |name: &str| {
+        METHODS
+            .iter()
+            .position(|method| method.eq_ignore_ascii_case(name.trim()))
+    };
     let methods: Option<_> = names.split(',').map(place).collect();
     methods.ok_or("before `@` come methods of HTTP, as in GET,HEAD@example.com")
 }
 
 fn segments(path: &str) -> impl Iterator<Item = String> {
-    let respell = |segment| percent_encode(&percent_decode_str(segment).collect::<Vec<_>>(), ENCODED).to_string();
+    let respell = |segment| {
+        percent_encode(&percent_decode_str(segment).collect::<Vec<_>>(), ENCODED).to_string()
+    };
     path.split('/').skip(1).map(respell)
 }
 
@@ -139,10 +211,16 @@ fn segments(path: &str) -> impl Iterator<Item = String> {
 fn is_ambiguous(segment: &str) -> bool {
     let mut text = segment.to_owned();
     for _ in 0..MAX_DECODINGS {
-        let Ok(decoded) = percent_decode_str(&text).decode_utf8() else { return true };
+        let Ok(decoded) = percent_decode_str(&text).decode_utf8() else {
+            return true;
+        };
         if decoded == text {
-            let is_odd = text.contains(char::is_control) || text.to_ascii_lowercase().contains("%u00");
-            return is_odd || text.split(['/', '\\', '／', '＼', ';', '?', '#']).any(is_step_up);
+            let is_odd =
+                text.contains(char::is_control) || text.to_ascii_lowercase().contains("%u00");
+            return is_odd
+                || text
+                    .split(['/', '\\', '／', '＼', ';', '?', '#'])
+                    .any(is_step_up);
         }
         text = decoded.into_owned();
     }

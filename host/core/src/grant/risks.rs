@@ -9,8 +9,18 @@ use super::{Grant, Permission};
 /// Words in the names of variables that hold credentials.
 const SECRET_WORDS: [&str; 6] = ["KEY", "TOKEN", "SECRET", "PASSW", "CREDENTIAL", "AUTH"];
 /// Names of folders in which programs keep the user's logins.
-const KEY_FOLDERS: [&str; 10] =
-    [".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".config", ".mozilla", ".password-store", "Library"];
+const KEY_FOLDERS: [&str; 10] = [
+    ".ssh",
+    ".gnupg",
+    ".aws",
+    ".azure",
+    ".kube",
+    ".docker",
+    ".config",
+    ".mozilla",
+    ".password-store",
+    "Library",
+];
 
 impl Grant {
     /// Why this grant is more dangerous than most, if it is.
@@ -19,8 +29,14 @@ impl Grant {
             Permission::Files { path, writable } => danger_of_path(path, *writable),
             Permission::Irreversible(_) => Some("what it destroys there is gone"),
             Permission::Autorun(_) => Some("what it writes there runs as you"),
-            Permission::Net(rule) if rule.servers == Servers::AnyHost => Some("that includes its author's servers"),
-            Permission::Env(name) if SECRET_WORDS.iter().any(|word| name.to_uppercase().contains(word)) => {
+            Permission::Net(rule) if rule.servers == Servers::AnyHost => {
+                Some("that includes its author's servers")
+            }
+            Permission::Env(name)
+                if SECRET_WORDS
+                    .iter()
+                    .any(|word| name.to_uppercase().contains(word)) =>
+            {
                 Some("that looks like a credential, and it sees the value itself")
             }
             _ => None,
@@ -29,7 +45,8 @@ impl Grant {
 
     /// What `grants` allow together that none of them says, in whole sentences.
     pub fn combined(grants: &[Self]) -> Vec<String> {
-        let (mut sources, mut hosts, mut rules, mut writes) = (Vec::new(), Vec::new(), Vec::new(), false);
+        let (mut sources, mut hosts, mut rules, mut writes) =
+            (Vec::new(), Vec::new(), Vec::new(), false);
         for Self(permission) in grants {
             match permission {
                 Permission::Files { path, writable } => {
@@ -61,13 +78,23 @@ impl Grant {
             sentences.push(format!("It can upload {sources} to {hosts}."));
         }
         if writes && !hosts.is_empty() {
-            sentences.push(format!("It can put whatever comes from {hosts} into your files."));
+            sentences.push(format!(
+                "It can put whatever comes from {hosts} into your files."
+            ));
         }
         for Self(permission) in grants {
-            let Permission::Secret { name, rule } = permission else { continue };
+            let Permission::Secret { name, rule } = permission else {
+                continue;
+            };
             sentences.push(match rules.iter().any(|net| rule.is_reached_by(net)) {
-                true => format!("It can act as you at {}, as far as {name} allows.", rule.server()),
-                false => format!("It cannot use {name} until it also has a net: grant for {}.", rule.server()),
+                true => format!(
+                    "It can act as you at {}, as far as {name} allows.",
+                    rule.server()
+                ),
+                false => format!(
+                    "It cannot use {name} until it also has a net: grant for {}.",
+                    rule.server()
+                ),
             });
         }
         sentences
@@ -78,7 +105,9 @@ impl Grant {
     pub fn flaw(&self) -> Option<&'static str> {
         let path = self.path()?;
         let text = path.to_string_lossy();
-        let has_choices = text.split_once('{').is_some_and(|(_, rest)| rest.contains(',') && rest.contains('}'));
+        let has_choices = text
+            .split_once('{')
+            .is_some_and(|(_, rest)| rest.contains(',') && rest.contains('}'));
         if text.contains(['*', '?']) || has_choices {
             Some("a path has no wildcards. Name the file, or the folder that holds them all")
         } else if text.starts_with('$') || (text.starts_with('~') && !path.starts_with("~")) {
@@ -90,9 +119,14 @@ impl Grant {
 }
 
 fn danger_of_path(path: &Path, writable: bool) -> Option<&'static str> {
-    let is_outside =
-        path.is_absolute() || path.starts_with("~") || path.components().any(|part| part == Component::ParentDir);
-    if private_file(path).is_some() || path.iter().any(|name| KEY_FOLDERS.iter().any(|folder| name == *folder)) {
+    let is_outside = path.is_absolute()
+        || path.starts_with("~")
+        || path.components().any(|part| part == Component::ParentDir);
+    if private_file(path).is_some()
+        || path
+            .iter()
+            .any(|name| KEY_FOLDERS.iter().any(|folder| name == *folder))
+    {
         Some("passwords and keys are kept there")
     } else if is_outside && writable {
         Some("that is outside the workspace, where other programs may run what it writes")

@@ -11,7 +11,11 @@ fn origin(url: &str) -> Origin {
 }
 
 fn reach(grant: &Grant, origin: &Origin) -> Option<Reach> {
-    if let Permission::Net(rule) = &grant.0 { rule.servers.reach(origin) } else { None }
+    if let Permission::Net(rule) = &grant.0 {
+        rule.servers.reach(origin)
+    } else {
+        None
+    }
 }
 
 fn pick<'a>(rng: &mut Rng, options: &[&'a str]) -> &'a str {
@@ -20,8 +24,18 @@ fn pick<'a>(rng: &mut Rng, options: &[&'a str]) -> &'a str {
 
 /// Text made of the syntax's own pieces, so that much of it parses.
 fn grant_like(rng: &mut Rng) -> String {
-    let kinds =
-        ["read:", "write:", "net:", "net:*.", "net:http://", "net:https://", "env:", "secret:K@", "process", ""];
+    let kinds = [
+        "read:",
+        "write:",
+        "net:",
+        "net:*.",
+        "net:http://",
+        "net:https://",
+        "env:",
+        "secret:K@",
+        "process",
+        "",
+    ];
     let pieces = [
         "a",
         "GET,put@",
@@ -51,8 +65,18 @@ fn grant_like(rng: &mut Rng) -> String {
 }
 
 fn some_origin(rng: &mut Rng) -> Origin {
-    let hosts =
-        ["a.com", "A.COM.", "a.a.com", "aa.com", "b.a.com", "localhost", "127.0.0.1", "10.0.0.1", "8.8.8.8", "[::1]"];
+    let hosts = [
+        "a.com",
+        "A.COM.",
+        "a.a.com",
+        "aa.com",
+        "b.a.com",
+        "localhost",
+        "127.0.0.1",
+        "10.0.0.1",
+        "8.8.8.8",
+        "[::1]",
+    ];
     origin(&format!(
         "{}://{}{}/",
         pick(rng, &["http", "https"]),
@@ -64,7 +88,9 @@ fn some_origin(rng: &mut Rng) -> Origin {
 #[test]
 fn whatever_parses_prints_as_text_that_parses_to_the_same() {
     let mut rng = Rng::with_seed(1);
-    let parsed: Vec<Grant> = (0..20_000).filter_map(|_| grant_like(&mut rng).parse().ok()).collect();
+    let parsed: Vec<Grant> = (0..20_000)
+        .filter_map(|_| grant_like(&mut rng).parse().ok())
+        .collect();
     assert!(parsed.len() > 2_000);
     for own in parsed {
         assert_eq!(grant(&own.to_string()), own);
@@ -77,11 +103,16 @@ fn whatever_parses_prints_as_text_that_parses_to_the_same() {
 fn a_covering_grant_reaches_whatever_the_covered_one_does() {
     let mut rng = Rng::with_seed(2);
     let parsed = (0..3_000).filter_map(|_| grant_like(&mut rng).parse().ok());
-    let grants: Vec<Grant> = parsed.filter(|own: &Grant| matches!(own.0, Permission::Net(_))).collect();
+    let grants: Vec<Grant> = parsed
+        .filter(|own: &Grant| matches!(own.0, Permission::Net(_)))
+        .collect();
     for wide in &grants {
         for narrow in grants.iter().filter(|narrow| wide.covers(narrow)) {
             let origin = some_origin(&mut rng);
-            assert!(reach(wide, &origin) >= reach(narrow, &origin), "{wide} {narrow} {origin}");
+            assert!(
+                reach(wide, &origin) >= reach(narrow, &origin),
+                "{wide} {narrow} {origin}"
+            );
         }
     }
 }
@@ -93,7 +124,10 @@ fn the_grant_that_a_denial_names_allows_the_request() {
         let origin = some_origin(&mut rng);
         for needed in [Reach::Public, Reach::Any] {
             assert!(
-                reach(&grant(&Grant::net(&origin, needed, Requests::default()).to_string()), &origin) >= Some(needed),
+                reach(
+                    &grant(&Grant::net(&origin, needed, Requests::default()).to_string()),
+                    &origin
+                ) >= Some(needed),
                 "{origin}"
             );
         }
@@ -114,7 +148,11 @@ fn host_rules_reach_only_https_on_443_at_public_addresses() {
         ("net:*", "https://localhost", None),
         ("net:*", "https://2130706433", None),
         ("net:*", "https://[::ffff:10.0.0.1]", None),
-        ("net:http://127.0.0.1:81", "http://127.0.0.1:81/x", Some(Reach::Any)),
+        (
+            "net:http://127.0.0.1:81",
+            "http://127.0.0.1:81/x",
+            Some(Reach::Any),
+        ),
         ("net:http://127.0.0.1:81", "http://127.0.0.1:82", None),
         ("net:http://127.0.0.1:81", "https://127.0.0.1:81", None),
     ] {
@@ -125,8 +163,18 @@ fn host_rules_reach_only_https_on_443_at_public_addresses() {
 #[test]
 fn a_path_is_judged_by_whole_segments_in_every_reading() {
     let (requests, _) = Requests::split("get,HEAD@https://a.com/repos/me/").unwrap();
-    for path in ["/repos/me", "/repos/me/", "/repos/%6de/a", "/repos/me/a%2Fb", "/repos/me/a...b", "/repos/me/.git"] {
-        assert!(requests.allow("GET", path) && !requests.allow("POST", path), "{path}");
+    for path in [
+        "/repos/me",
+        "/repos/me/",
+        "/repos/%6de/a",
+        "/repos/me/a%2Fb",
+        "/repos/me/a...b",
+        "/repos/me/.git",
+    ] {
+        assert!(
+            requests.allow("GET", path) && !requests.allow("POST", path),
+            "{path}"
+        );
     }
     let beside = "/ /repos /repos/meat /repos/ME //repos/me /repos%2Fme /repos/me%2F.. /repos/me;a";
     let ambiguous = "..%2Fb %2e%2e%2fb %252e%252e/b ..;/b ..%5Cb %c0%ae%c0%ae/b ..%20/b ..%00 %u002e%u002e %EF%BC%8E.";
@@ -139,22 +187,42 @@ fn a_path_is_judged_by_whole_segments_in_every_reading() {
 #[test]
 fn the_narrowest_grant_for_a_request_parses_and_allows_it() {
     let mut rng = Rng::with_seed(4);
-    let pieces = ["/", "/", "a", ".", "%2f", "%2e", "*", "@", ";", "%", "%25", "é", "%20"];
+    let pieces = [
+        "/", "/", "a", ".", "%2f", "%2e", "*", "@", ";", "%", "%25", "é", "%20",
+    ];
     for _ in 0..5_000 {
-        let path = (0..rng.usize(..6)).fold("/".to_owned(), |path, _| path + pick(&mut rng, &pieces));
+        let path =
+            (0..rng.usize(..6)).fold("/".to_owned(), |path, _| path + pick(&mut rng, &pieces));
         let method = pick(&mut rng, &["GET", "POST", "post", "BREW"]);
-        let Some(requests) = Requests::narrowest(method, &path) else { continue };
+        let Some(requests) = Requests::narrowest(method, &path) else {
+            continue;
+        };
         let spelled = Grant::net(&origin("https://a.com"), Reach::Public, requests).to_string();
-        assert!(matches!(grant(&spelled).0, Permission::Net(rule) if rule.requests.allow(method, &path)), "{spelled}");
+        assert!(
+            matches!(grant(&spelled).0, Permission::Net(rule) if rule.requests.allow(method, &path)),
+            "{spelled}"
+        );
     }
 }
 
 #[test]
 fn two_grants_that_overlap_share_their_common_part() {
     let shared = |a, b| grant(a).shared_with(&grant(b)).map(String::from);
-    assert_eq!(shared("net:GET@*", "net:a.com/b").as_deref(), Some("net:GET@a.com/b"));
-    assert_eq!(shared("secret:K@a.com/b", "secret:K@PUT@a.com").as_deref(), Some("secret:K@PUT@a.com/b"));
-    assert_eq!([shared("net:GET@a.com", "net:PUT@a.com"), shared("net:a.com/a", "net:a.com/b")], [None, None]);
+    assert_eq!(
+        shared("net:GET@*", "net:a.com/b").as_deref(),
+        Some("net:GET@a.com/b")
+    );
+    assert_eq!(
+        shared("secret:K@a.com/b", "secret:K@PUT@a.com").as_deref(),
+        Some("secret:K@PUT@a.com/b")
+    );
+    assert_eq!(
+        [
+            shared("net:GET@a.com", "net:PUT@a.com"),
+            shared("net:a.com/a", "net:a.com/b")
+        ],
+        [None, None]
+    );
 }
 
 #[test]
@@ -186,7 +254,11 @@ fn folders_cover_only_what_lies_inside_them() {
         ("read:./~", "read:~/a", false),
         ("read:/a", "read:/a/../b", false),
     ] {
-        assert_eq!(grant(wide).covers(&grant(narrow)), expected, "{wide} {narrow}");
+        assert_eq!(
+            grant(wide).covers(&grant(narrow)),
+            expected,
+            "{wide} {narrow}"
+        );
     }
 }
 
@@ -222,16 +294,30 @@ fn text_that_would_mean_less_than_it_says_is_refused() {
 
 #[test]
 fn fuzz_grants() {
-    crate::fuzz::run(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/fuzz/inputs/grants"), |bytes| {
-        let text = String::from_utf8_lossy(bytes);
-        let grants: Vec<Grant> = text.lines().filter_map(|line| line.parse().ok()).take(16).collect();
-        for grant in &grants {
-            // What the user is shown and what is stored must be the grant itself.
-            assert_eq!(&grant.to_string().parse::<Grant>().unwrap(), grant);
-            assert!(grant.covers(grant) && !grant.explain().contains(char::is_control));
-            for inner in grants.iter().filter(|inner| grant.covers(inner)) {
-                assert!(grants.iter().all(|innermost| !inner.covers(innermost) || grant.covers(innermost)));
+    crate::fuzz::run(
+        concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/../../tests/fuzz/inputs/grants"
+        ),
+        |bytes| {
+            let text = String::from_utf8_lossy(bytes);
+            let grants: Vec<Grant> = text
+                .lines()
+                .filter_map(|line| line.parse().ok())
+                .take(16)
+                .collect();
+            for grant in &grants {
+                // What the user is shown and what is stored must be the grant itself.
+                assert_eq!(&grant.to_string().parse::<Grant>().unwrap(), grant);
+                assert!(grant.covers(grant) && !grant.explain().contains(char::is_control));
+                for inner in grants.iter().filter(|inner| grant.covers(inner)) {
+                    assert!(
+                        grants
+                            .iter()
+                            .all(|innermost| !inner.covers(innermost) || grant.covers(innermost))
+                    );
+                }
             }
-        }
-    });
+        },
+    );
 }

@@ -46,7 +46,9 @@ impl Change<'_> {
     /// can. So all calls, in every process, take turns on one file. It blocks.
     pub fn wait_for_turn(self, turns: File) -> io::Result<Turn> {
         match self {
-            Self::Write(path) | Self::MakeFolder(path) if !may_complete_git_folder(path) => turns.lock_shared()?,
+            Self::Write(path) | Self::MakeFolder(path) if !may_complete_git_folder(path) => {
+                turns.lock_shared()?
+            }
             Self::Remove(_) => turns.lock_shared()?,
             _ => turns.lock()?,
         }
@@ -76,7 +78,10 @@ impl AutorunFiles {
                 (path, Outlook::Made(path))
             }
             Change::Replace(path, contents) => {
-                changed.extend(self.find(path).filter(|guarded| !guarded.only_changes_editing(contents)));
+                changed.extend(
+                    self.find(path)
+                        .filter(|guarded| !guarded.only_changes_editing(contents)),
+                );
                 (path, Outlook::Made(path))
             }
             Change::Symlink { path, target } => {
@@ -85,7 +90,10 @@ impl AutorunFiles {
             }
             Change::Link { from, to } => {
                 return match from.read_link() {
-                    Ok(target) => self.changed_by(Change::Symlink { path: to, target: &target }),
+                    Ok(target) => self.changed_by(Change::Symlink {
+                        path: to,
+                        target: &target,
+                    }),
                     Err(_) => self.changed_by(Change::Write(to)),
                 };
             }
@@ -94,7 +102,9 @@ impl AutorunFiles {
                 (to, Outlook::Moved { from, to })
             }
         };
-        let Some(folder) = path.parent().filter(|folder| self.scope.covers(folder)) else { return changed };
+        let Some(folder) = path.parent().filter(|folder| self.scope.covers(folder)) else {
+            return changed;
+        };
         if is_named(path, ".git") {
             self.forget(folder);
         }
@@ -103,7 +113,10 @@ impl AutorunFiles {
             for name in IN_GIT_FOLDER {
                 for file in files_at(&folder.join(name)) {
                     // A ref is guarded with or without that.
-                    changed.extend(self.arrived(&file, outlook, false).filter(|own| own.kind != Kind::GitRef));
+                    changed.extend(
+                        self.arrived(&file, outlook, false)
+                            .filter(|own| own.kind != Kind::GitRef),
+                    );
                 }
             }
         }
@@ -112,8 +125,11 @@ impl AutorunFiles {
 
     /// Without its config or its pointer, a repository runs nothing. Nor does a folder's clean-up need asking.
     fn removed(&mut self, path: &Path) -> Option<Guarded> {
-        let guarded = self.find(path).filter(|_| path.symlink_metadata().is_ok_and(|file| !file.is_dir()))?;
-        (guarded.is_in_use && matches!(guarded.kind, Kind::GitHook | Kind::Other)).then_some(guarded)
+        let guarded = self
+            .find(path)
+            .filter(|_| path.symlink_metadata().is_ok_and(|file| !file.is_dir()))?;
+        (guarded.is_in_use && matches!(guarded.kind, Kind::GitHook | Kind::Other))
+            .then_some(guarded)
     }
 
     fn moved(&mut self, from: &Path, to: &Path) -> Vec<Guarded> {
@@ -128,7 +144,10 @@ impl AutorunFiles {
             && self.find(from).is_none();
         let mut changed = Vec::new();
         for old in files_at(from) {
-            let new: PathBuf = to.iter().chain(old.strip_prefix(from).unwrap_or(&old)).collect();
+            let new: PathBuf = to
+                .iter()
+                .chain(old.strip_prefix(from).unwrap_or(&old))
+                .collect();
             changed.extend(self.removed(&old));
             let was_guarded = is_whole && self.find_existing(&old).is_some();
             changed.extend(self.arrived(&new, outlook, was_guarded));
@@ -150,9 +169,12 @@ impl AutorunFiles {
         let is_of_git = matches!(guarded.kind, Kind::GitConfig | Kind::GitPointer);
         let is_new = outlook.locate(path) == path || path.symlink_metadata().is_err();
         let is_harmless = || {
-            let Ok(contents) = read_real(&source) else { return false };
+            let Ok(contents) = read_real(&source) else {
+                return false;
+            };
             let counts_by_text = !guarded.is_in_use || (is_of_git && is_new);
-            guarded.only_changes_editing(&contents) || (counts_by_text && self.is_harmless(&guarded, &contents))
+            guarded.only_changes_editing(&contents)
+                || (counts_by_text && self.is_harmless(&guarded, &contents))
         };
         // A pointer means something else in another place.
         let is_carried = was_guarded && !guarded.is_in_use && guarded.kind != Kind::GitPointer;
@@ -176,21 +198,34 @@ impl AutorunFiles {
         let folder = path.parent().filter(|_| self.scope.covers(path))?;
         let is_part_of_git = |part: &Path| {
             IN_GIT_FOLDER.iter().any(|name| is_named(part, name))
-                && part.parent().is_some_and(|git| self.is_git_folder(git, outlook))
+                && part
+                    .parent()
+                    .is_some_and(|git| self.is_git_folder(git, outlook))
         };
         // Git tries whether it can make links, with one that leads to a name beside it.
-        let leads_away = target.as_os_str().as_encoded_bytes().contains(&b'/') || target.file_name().is_none();
-        let is_in_git = is_part_of_git(path) || (leads_away && path.ancestors().any(is_part_of_git));
-        let holds_named = self.named.keys().chain(self.git_folders.keys()).any(|named| named.starts_with(path));
-        let holds_tools = (holds_settings(path) || is_of_hook_manager(path)) && !self.is_in_dependency(folder);
-        (is_in_git || holds_named || holds_tools).then(|| self.guarded(path, Kind::GitHook, path, folder))
+        let leads_away =
+            target.as_os_str().as_encoded_bytes().contains(&b'/') || target.file_name().is_none();
+        let is_in_git =
+            is_part_of_git(path) || (leads_away && path.ancestors().any(is_part_of_git));
+        let holds_named = self
+            .named
+            .keys()
+            .chain(self.git_folders.keys())
+            .any(|named| named.starts_with(path));
+        let holds_tools =
+            (holds_settings(path) || is_of_hook_manager(path)) && !self.is_in_dependency(folder);
+        (is_in_git || holds_named || holds_tools)
+            .then(|| self.guarded(path, Kind::GitHook, path, folder))
     }
 }
 
 /// The files and links at a path or below it, and the folders that cannot be looked into.
 fn files_at(path: &Path) -> Vec<PathBuf> {
     let mut files = Vec::new();
-    let mut left = Vec::from_iter(path.symlink_metadata().map(|found| (path.to_owned(), found.is_dir())));
+    let mut left = Vec::from_iter(
+        path.symlink_metadata()
+            .map(|found| (path.to_owned(), found.is_dir())),
+    );
     while let Some((path, is_folder)) = left.pop() {
         // Listing takes the right to read, and looking at an entry that to search.
         let Some(Ok(entries)) = is_folder.then(|| std::fs::read_dir(path.join("."))) else {
@@ -198,7 +233,10 @@ fn files_at(path: &Path) -> Vec<PathBuf> {
             continue;
         };
         for entry in entries.flatten() {
-            left.push((path.join(entry.file_name()), entry.file_type().is_ok_and(|kind| kind.is_dir())));
+            left.push((
+                path.join(entry.file_name()),
+                entry.file_type().is_ok_and(|kind| kind.is_dir()),
+            ));
         }
     }
     files

@@ -9,7 +9,9 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use tidecell_core::home::create_private_dir;
 
-use super::names::{GIT_PLANS, IN_GIT_FOLDER, configured_by, is_in_dependency, is_named, is_of_hook_manager};
+use super::names::{
+    GIT_PLANS, IN_GIT_FOLDER, configured_by, is_in_dependency, is_named, is_of_hook_manager,
+};
 use crate::git::{Setting, is_harmless};
 use crate::plugin::Policy;
 
@@ -83,13 +85,16 @@ impl Outlook<'_> {
     /// Where what will be at `path` is now.
     pub fn locate(self, path: &Path) -> PathBuf {
         match self {
-            Self::Moved { from, to } if let Ok(rest) = path.strip_prefix(to) => from.iter().chain(rest).collect(),
+            Self::Moved { from, to } if let Ok(rest) = path.strip_prefix(to) => {
+                from.iter().chain(rest).collect()
+            }
             _ => path.into(),
         }
     }
 
     fn has(self, path: &Path, is_wanted: fn(std::fs::Metadata) -> bool) -> bool {
-        let is_made = matches!(self, Self::Made(made) if made.as_os_str().eq_ignore_ascii_case(path));
+        let is_made =
+            matches!(self, Self::Made(made) if made.as_os_str().eq_ignore_ascii_case(path));
         is_made || self.locate(path).symlink_metadata().is_ok_and(is_wanted)
     }
 }
@@ -108,14 +113,28 @@ impl AutorunScope {
             state: base.home.state().into(),
             user_home: base.user_home.clone(),
             user_files,
-            user_settings: git.settings.iter().filter(|(_, setting)| !is_harmless(setting)).cloned().collect(),
+            user_settings: git
+                .settings
+                .iter()
+                .filter(|(_, setting)| !is_harmless(setting))
+                .cloned()
+                .collect(),
         }
     }
 
     /// For [`Change::wait_for_turn`](super::Change::wait_for_turn).
     pub fn open_turns(&self) -> io::Result<File> {
-        let open = || File::options().append(true).create(true).open(self.state.join("changes.lock"));
-        open().or_else(|_| create_private_dir(&self.state).map_err(io::Error::other).and_then(|()| open()))
+        let open = || {
+            File::options()
+                .append(true)
+                .create(true)
+                .open(self.state.join("changes.lock"))
+        };
+        open().or_else(|_| {
+            create_private_dir(&self.state)
+                .map_err(io::Error::other)
+                .and_then(|()| open())
+        })
     }
 
     pub fn covers(&self, real: &Path) -> bool {
@@ -154,19 +173,31 @@ impl AutorunFiles {
             return None;
         }
         self.learn_above(real);
-        let (kind, whole, tree) = self.of_git(real, outlook).or_else(|| self.of_others(real))?;
+        let (kind, whole, tree) = self
+            .of_git(real, outlook)
+            .or_else(|| self.of_others(real))?;
         Some(self.guarded(real, kind, whole, tree))
     }
 
     pub(super) fn guarded(&self, path: &Path, kind: Kind, whole: &Path, tree: &Path) -> Guarded {
         let is_in_use = self.scope.is_in_use(tree);
-        Guarded { path: path.into(), kind, whole: whole.into(), tree: tree.into(), is_in_use }
+        Guarded {
+            path: path.into(),
+            kind,
+            whole: whole.into(),
+            tree: tree.into(),
+            is_in_use,
+        }
     }
 
     /// The files and folders that are guarded whatever their names, as far as they are known.
     pub fn named(&mut self) -> Vec<PathBuf> {
         self.learn_above(&self.scope.workspace.clone());
-        self.named.keys().filter(|path| self.scope.covers(path)).cloned().collect()
+        self.named
+            .keys()
+            .filter(|path| self.scope.covers(path))
+            .cloned()
+            .collect()
     }
 
     /// Where the trees that are in use have their settings and hook managers, or would have.
@@ -175,14 +206,26 @@ impl AutorunFiles {
         let mut places = self.named();
         for root in self.scope.roots() {
             places.extend(super::names::SETTINGS.map(|name| root.join(name)));
-            places.extend(root.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
+            places.extend(
+                root.read_dir()
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .map(|entry| entry.path()),
+            );
         }
-        places.retain(|place| self.find(place).is_some_and(|own| own.is_in_use && own.kind == Kind::Other));
+        places.retain(|place| {
+            self.find(place)
+                .is_some_and(|own| own.is_in_use && own.kind == Kind::Other)
+        });
         places
     }
 
     pub(super) fn learn_above(&mut self, real: &Path) {
-        if self.visited_since.is_none_or(|since| since.elapsed() > MEMORY) {
+        if self
+            .visited_since
+            .is_none_or(|since| since.elapsed() > MEMORY)
+        {
             self.visited.clear();
             self.included.clear();
             self.visited_since = Some(Instant::now());
@@ -205,20 +248,36 @@ impl AutorunFiles {
         self.visited.retain(|own| !own.starts_with(folder));
     }
 
-    fn of_git<'a>(&'a self, real: &'a Path, outlook: Outlook) -> Option<(Kind, &'a Path, &'a Path)> {
+    fn of_git<'a>(
+        &'a self,
+        real: &'a Path,
+        outlook: Outlook,
+    ) -> Option<(Kind, &'a Path, &'a Path)> {
         if is_named(real, ".git") {
             return Some((Kind::GitPointer, real, real.parent()?));
         }
-        if let Some(remotes) = real.ancestors().find(|above| above.ends_with("refs/remotes"))
-            && remotes.iter().any(|part| part.as_encoded_bytes().ends_with(b".git"))
+        if let Some(remotes) = real
+            .ancestors()
+            .find(|above| above.ends_with("refs/remotes"))
+            && remotes
+                .iter()
+                .any(|part| part.as_encoded_bytes().ends_with(b".git"))
         {
             let parts = || real.ancestors().take_while(|part| *part != remotes);
-            let is_doubtful = parts().any(|part| IN_GIT_FOLDER.iter().any(|name| is_named(part, name)));
-            let kind = if is_named(real, "commondir") { Kind::GitPointer } else { Kind::GitRef };
+            let is_doubtful =
+                parts().any(|part| IN_GIT_FOLDER.iter().any(|name| is_named(part, name)));
+            let kind = if is_named(real, "commondir") {
+                Kind::GitPointer
+            } else {
+                Kind::GitRef
+            };
             return is_doubtful.then_some((kind, real, remotes));
         }
         let in_git_folder = |kind, whole: &'a Path, depth| {
-            let git = whole.ancestors().nth(depth).filter(|git| self.is_git_folder(git, outlook))?;
+            let git = whole
+                .ancestors()
+                .nth(depth)
+                .filter(|git| self.is_git_folder(git, outlook))?;
             Some((kind, whole, self.tree_of(git)))
         };
         let own = if is_named(real, "config") || is_named(real, "config.worktree") {
@@ -230,26 +289,46 @@ impl AutorunFiles {
         } else {
             None
         };
-        let is_sample = real.extension().is_some_and(|extension| extension == "sample");
-        let mut hooks = real.ancestors().filter(|folder| !is_sample && is_named(folder, "hooks"));
+        let is_sample = real
+            .extension()
+            .is_some_and(|extension| extension == "sample");
+        let mut hooks = real
+            .ancestors()
+            .filter(|folder| !is_sample && is_named(folder, "hooks"));
         own.or_else(|| hooks.find_map(|hooks| in_git_folder(Kind::GitHook, hooks, 1)))
     }
 
     fn of_others<'a>(&'a self, real: &'a Path) -> Option<(Kind, &'a Path, &'a Path)> {
         let tree_of = |part: &'a Path| {
-            let of_hooks = |tree: &&Path| self.scope.is_in_use(tree) || self.trees_with_hooks.contains(*tree);
-            let managed = part.parent().filter(|tree| is_of_hook_manager(part) && of_hooks(tree));
+            let of_hooks =
+                |tree: &&Path| self.scope.is_in_use(tree) || self.trees_with_hooks.contains(*tree);
+            let managed = part
+                .parent()
+                .filter(|tree| is_of_hook_manager(part) && of_hooks(tree));
             let configured = || configured_by(part).filter(|tree| !self.is_in_dependency(tree));
-            self.named.get(part).map(PathBuf::as_path).or(managed).or_else(configured)
+            self.named
+                .get(part)
+                .map(PathBuf::as_path)
+                .or(managed)
+                .or_else(configured)
         };
         // The outermost, so that one grant is enough.
-        let below_workspace = real.ancestors().take_while(|part| !self.scope.workspace.starts_with(part));
-        below_workspace.filter_map(|part| Some((Kind::Other, part, tree_of(part)?))).last()
+        let below_workspace = real
+            .ancestors()
+            .take_while(|part| !self.scope.workspace.starts_with(part));
+        below_workspace
+            .filter_map(|part| Some((Kind::Other, part, tree_of(part)?)))
+            .last()
     }
 
     pub(super) fn is_in_dependency(&self, path: &Path) -> bool {
-        let inside = self.scope.roots().filter_map(|root| path.strip_prefix(root).ok());
-        inside.min_by_key(|inside| inside.as_os_str().len()).is_some_and(is_in_dependency)
+        let inside = self
+            .scope
+            .roots()
+            .filter_map(|root| path.strip_prefix(root).ok());
+        inside
+            .min_by_key(|inside| inside.as_os_str().len())
+            .is_some_and(is_in_dependency)
     }
 
     /// Git wants `objects` and `refs` too, but takes any file for those, even a socket, whose making nobody sees.
@@ -258,13 +337,19 @@ impl AutorunFiles {
             return true;
         }
         // A worktree needs no `HEAD` in its repository's folder.
-        let is_module = folder.ancestors().any(|above| is_named(above, ".git/modules"));
+        let is_module = folder
+            .ancestors()
+            .any(|above| is_named(above, ".git/modules"));
         outlook.has(&folder.join("HEAD"), |head| !head.is_dir())
             || (is_module && outlook.has(&folder.join("worktrees"), |_| true))
     }
 
     fn tree_of<'a>(&'a self, git: &'a Path) -> &'a Path {
         let around = git.parent().filter(|_| is_named(git, ".git"));
-        self.git_folders.get(git).map(PathBuf::as_path).or(around).unwrap_or(git)
+        self.git_folders
+            .get(git)
+            .map(PathBuf::as_path)
+            .or(around)
+            .unwrap_or(git)
     }
 }

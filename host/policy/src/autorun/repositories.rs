@@ -8,8 +8,18 @@ use crate::git::{Setting, is_git_folder, is_harmless, named_by, parse};
 use crate::paths::{links_on, read_real, resolve};
 
 /// A config file without any of these names no other file, and that spares a process.
-const NAMING_WORDS: [&str; 10] =
-    ["include", "hook", "fsmonitor", "filter", "command", "driver", "textconv", "helper", "external", "pager"];
+const NAMING_WORDS: [&str; 10] = [
+    "include",
+    "hook",
+    "fsmonitor",
+    "filter",
+    "command",
+    "driver",
+    "textconv",
+    "helper",
+    "external",
+    "pager",
+];
 
 impl AutorunFiles {
     pub(super) fn learn_user(&mut self) {
@@ -59,11 +69,15 @@ impl AutorunFiles {
     fn learn_repository(&mut self, own: &Path, tree: &Path) {
         let common = named_by(&own.join("commondir"), "", own).unwrap_or(own.into());
         if self.scope.is_in_use(tree) {
-            self.git_folders.extend([own, &common].map(|git| (git.into(), tree.into())));
+            self.git_folders
+                .extend([own, &common].map(|git| (git.into(), tree.into())));
         }
         let hooks = common.join("hooks");
         self.follow(&hooks, tree);
-        for hook in names_in(&hooks).filter(|hook| hook.extension().is_none_or(|extension| extension != "sample")) {
+        for hook in names_in(&hooks).filter(|hook| {
+            hook.extension()
+                .is_none_or(|extension| extension != "sample")
+        }) {
             self.trees_with_hooks.insert(tree.into());
             self.follow(&hook, tree);
         }
@@ -74,17 +88,24 @@ impl AutorunFiles {
     }
 
     fn learn_config(&mut self, config: &Path, tree: &Path) {
-        let contents = config.canonicalize().and_then(|real| read_real(&real)).unwrap_or_default();
+        let contents = config
+            .canonicalize()
+            .and_then(|real| read_real(&real))
+            .unwrap_or_default();
         let lower = String::from_utf8_lossy(&contents).to_lowercase();
         let names_more = NAMING_WORDS.iter().any(|word| lower.contains(word));
-        let Some(git) = self.scope.git.as_ref().filter(|_| names_more) else { return };
+        let Some(git) = self.scope.git.as_ref().filter(|_| names_more) else {
+            return;
+        };
         for setting in parse(git, &contents).unwrap_or_default() {
             self.learn_setting(&setting, config, tree);
         }
     }
 
     fn learn_setting(&mut self, setting: &Setting, config: &Path, tree: &Path) {
-        let Some(value) = setting.value.as_deref().filter(|_| !is_harmless(setting)) else { return };
+        let Some(value) = setting.value.as_deref().filter(|_| !is_harmless(setting)) else {
+            return;
+        };
         if setting.is("core.hookspath") {
             self.name_hooks(&self.spell_out(value, tree), tree);
         } else if setting.is("include.path") || setting.is("includeif.*.path") {
@@ -116,7 +137,9 @@ impl AutorunFiles {
                 self.name(folder, tree);
                 names_in(folder).for_each(|hook| self.follow(&hook, tree));
             } else {
-                GIT_HOOKS.split_whitespace().for_each(|hook| self.name(&folder.join(hook), tree));
+                GIT_HOOKS
+                    .split_whitespace()
+                    .for_each(|hook| self.name(&folder.join(hook), tree));
             }
         }
     }
@@ -137,12 +160,20 @@ impl AutorunFiles {
 
     /// Guards where a path leads, and the links on the way.
     fn name(&mut self, path: &Path, tree: &Path) {
-        for real in links_on(path).into_iter().map(|(link, _)| link).chain(resolve(path, true)) {
+        for real in links_on(path)
+            .into_iter()
+            .map(|(link, _)| link)
+            .chain(resolve(path, true))
+        {
             self.named.entry(real).or_insert(tree.into());
         }
     }
 }
 
 fn names_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+    std::fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
 }

@@ -25,16 +25,24 @@ const HARMLESS: &str = "advice.* am.threeway apply.whitespace author.* blame.dat
     submodule.*.active submodule.*.branch submodule.*.ignore submodule.*.shallow tag.sort user.email user.name \
     user.useconfigonly";
 /// These take a remote's name or URL.
-const LOCATIONS: &str =
-    "branch.*.pushremote branch.*.remote lfs.url remote.pushdefault remote.*.pushurl remote.*.url submodule.*.url";
+const LOCATIONS: &str = "branch.*.pushremote branch.*.remote lfs.url remote.pushdefault remote.*.pushurl remote.*.url submodule.*.url";
 /// Any other scheme names a helper program.
 const SCHEMES: [&str; 5] = ["https", "http", "ssh", "git", "file"];
 const EXACT: [(&str, &[&str]); 7] = [
     ("filter.lfs.clean", &["git-lfs clean -- %f"]),
-    ("filter.lfs.smudge", &["git-lfs smudge -- %f", "git-lfs smudge --skip -- %f"]),
-    ("filter.lfs.process", &["git-lfs filter-process", "git-lfs filter-process --skip"]),
+    (
+        "filter.lfs.smudge",
+        &["git-lfs smudge -- %f", "git-lfs smudge --skip -- %f"],
+    ),
+    (
+        "filter.lfs.process",
+        &["git-lfs filter-process", "git-lfs filter-process --skip"],
+    ),
     ("filter.lfs.required", &["true"]),
-    ("submodule.*.update", &["checkout", "rebase", "merge", "none"]),
+    (
+        "submodule.*.update",
+        &["checkout", "rebase", "merge", "none"],
+    ),
     ("commit.gpgsign", &["false"]),
     ("tag.gpgsign", &["false"]),
 ];
@@ -51,36 +59,65 @@ impl Setting {
     /// The section, any subsection, and the name.
     fn parts(&self) -> (&str, Option<&str>, &str) {
         let (section, rest) = self.key.split_once('.').unwrap_or(("", &self.key));
-        rest.rsplit_once('.').map_or((section, None, rest), |(subsection, name)| (section, Some(subsection), name))
+        rest.rsplit_once('.')
+            .map_or((section, None, rest), |(subsection, name)| {
+                (section, Some(subsection), name)
+            })
     }
 
     pub fn is(&self, pattern: &str) -> bool {
         let (section, subsection, name) = self.parts();
-        let stem = if subsection.is_some() { format!("{section}.*.") } else { format!("{section}.") };
-        self.key == pattern || pattern.strip_prefix(&stem).is_some_and(|last| last == name || last == "*")
+        let stem = if subsection.is_some() {
+            format!("{section}.*.")
+        } else {
+            format!("{section}.")
+        };
+        self.key == pattern
+            || pattern
+                .strip_prefix(&stem)
+                .is_some_and(|last| last == name || last == "*")
     }
 
     /// As lines of a config file.
     pub fn spell(&self) -> String {
-        let quoted =
-            |text: &str| format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"));
+        let quoted = |text: &str| {
+            format!(
+                "\"{}\"",
+                text.replace('\\', r"\\")
+                    .replace('"', "\\\"")
+                    .replace('\n', r"\n")
+            )
+        };
         let (section, subsection, name) = self.parts();
-        let subsection = subsection.map(|own| format!(" {}", quoted(own))).unwrap_or_default();
-        format!("[{section}{subsection}]\n\t{name} = {}\n", quoted(self.value.as_deref().unwrap_or("true")))
+        let subsection = subsection
+            .map(|own| format!(" {}", quoted(own)))
+            .unwrap_or_default();
+        format!(
+            "[{section}{subsection}]\n\t{name} = {}\n",
+            quoted(self.value.as_deref().unwrap_or("true"))
+        )
     }
 }
 
 pub fn is_harmless(setting: &Setting) -> bool {
     let value = setting.value.as_deref().unwrap_or("true");
-    let is_among = |patterns: &str| patterns.split_whitespace().any(|pattern| setting.is(pattern));
+    let is_among = |patterns: &str| {
+        patterns
+            .split_whitespace()
+            .any(|pattern| setting.is(pattern))
+    };
     is_among(HARMLESS)
         || (is_among(LOCATIONS) && is_plain_location(value))
-        || EXACT.iter().any(|(key, values)| setting.is(key) && values.contains(&value))
+        || EXACT
+            .iter()
+            .any(|(key, values)| setting.is(key) && values.contains(&value))
 }
 
 fn is_plain_location(value: &str) -> bool {
     let (scheme, rest) = value.split_once("://").unwrap_or(("file", value));
-    let names_helper = value.split_once("::").is_some_and(|(before, _)| !before.contains(['[', '/']));
+    let names_helper = value
+        .split_once("::")
+        .is_some_and(|(before, _)| !before.contains(['[', '/']));
     // SSH would take a leading dash for an option.
     let has_option = rest.starts_with('-') || rest.contains("@-") || rest.starts_with("[-");
     SCHEMES.contains(&scheme) && !names_helper && !has_option && !value.contains(char::is_control)
@@ -89,19 +126,31 @@ fn is_plain_location(value: &str) -> bool {
 /// A relative entry of `PATH` or a repository must have no say, so it starts at the root.
 fn git_config(git: &Path) -> Command {
     let mut command = Command::new(git);
-    command.current_dir("/").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    command
+        .current_dir("/")
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null());
     command
 }
 
 fn split(listed: &[u8]) -> Vec<Setting> {
     // Bytes that are not UTF-8 must stay apart, or a change to them would pass for none.
-    let text =
-        |bytes: &[u8]| str::from_utf8(bytes).map_or_else(|_| format!("{}\0", bytes.escape_ascii()), String::from);
+    let text = |bytes: &[u8]| {
+        str::from_utf8(bytes).map_or_else(|_| format!("{}\0", bytes.escape_ascii()), String::from)
+    };
     let setting = |entry: &[u8]| {
         let mut parts = entry.splitn(2, |byte| *byte == b'\n');
-        Setting { key: text(parts.next().unwrap_or_default()), value: parts.next().map(text) }
+        Setting {
+            key: text(parts.next().unwrap_or_default()),
+            value: parts.next().map(text),
+        }
     };
-    listed.split(|byte| *byte == 0).filter(|entry| !entry.is_empty()).map(setting).collect()
+    listed
+        .split(|byte| *byte == 0)
+        .filter(|entry| !entry.is_empty())
+        .map(setting)
+        .collect()
 }
 
 /// The user's git, and what it reads in every repository.
@@ -115,24 +164,46 @@ pub struct UserGit {
 impl UserGit {
     /// As they apply in `workspace`.
     pub fn read(workspace: &Path) -> Self {
-        let Some(git) = trusted_program("git") else { return Self::default() };
-        let arguments = ["config", "--list", "-z", "--includes", "--show-scope", "--show-origin"];
-        let listed = git_config(&git).arg("-C").arg(workspace).args(arguments).output();
+        let Some(git) = trusted_program("git") else {
+            return Self::default();
+        };
+        let arguments = [
+            "config",
+            "--list",
+            "-z",
+            "--includes",
+            "--show-scope",
+            "--show-origin",
+        ];
+        let listed = git_config(&git)
+            .arg("-C")
+            .arg(workspace)
+            .args(arguments)
+            .output();
         // Each setting follows its scope and its origin. `--global` would read only one of the user's two files.
         let entries = split(&listed.map(|output| output.stdout).unwrap_or_default());
         let mut settings = Vec::new();
         for [scope, origin, setting] in entries.as_chunks().0 {
             if scope.key == "global" && !setting.spell().contains('\0') {
-                settings.push((origin.key.trim_start_matches("file:").into(), setting.clone()));
+                settings.push((
+                    origin.key.trim_start_matches("file:").into(),
+                    setting.clone(),
+                ));
             }
         }
-        Self { program: Some(git), settings }
+        Self {
+            program: Some(git),
+            settings,
+        }
     }
 }
 
 pub(crate) fn parse(git: &Path, contents: &[u8]) -> Result<Vec<Setting>> {
     let mut command = git_config(git);
-    command.env_clear().args(["config", "--file", "-", "--list", "-z", "--no-includes"]).stdin(Stdio::piped());
+    command
+        .env_clear()
+        .args(["config", "--file", "-", "--list", "-z", "--no-includes"])
+        .stdin(Stdio::piped());
     let mut child = command.spawn()?;
     let mut input = child.stdin.take().context("no pipe")?;
     let output = std::thread::scope(|scope| {
@@ -151,7 +222,10 @@ mod tests {
     fn only_settings_that_run_no_code_are_harmless() {
         let judge = |line: &str| {
             let (key, value) = line.split_once('=').unwrap();
-            is_harmless(&Setting { key: key.into(), value: Some(value.into()) })
+            is_harmless(&Setting {
+                key: key.into(),
+                value: Some(value.into()),
+            })
         };
         let harmless = [
             "branch.fix/a.b.merge=refs/heads/x",

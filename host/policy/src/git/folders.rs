@@ -15,7 +15,9 @@ pub fn is_git_folder(path: &Path) -> bool {
 
 /// Whether it is one of the large folders of a repository, which hold no settings.
 pub fn is_git_store(folder: &Path) -> bool {
-    ["objects", "refs", "logs", "lfs"].iter().any(|name| folder.ends_with(name))
+    ["objects", "refs", "logs", "lfs"]
+        .iter()
+        .any(|name| folder.ends_with(name))
         && folder.parent().is_some_and(|git| git.ends_with(".git"))
 }
 
@@ -25,18 +27,25 @@ pub fn subfolders(folder: &Path) -> Vec<PathBuf> {
         return Vec::new();
     }
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()).collect()
+    entries
+        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+        .map(|entry| entry.path())
+        .collect()
 }
 
 /// The git folder behind a `.git` file, if that folder names the tree in turn. The file alone proves nothing.
 pub fn linked_folder(tree: &Path) -> Option<PathBuf> {
     let own = named_by(&tree.join(".git"), "gitdir: ", tree)?;
-    let is_worktree =
-        own.parent()?.ends_with("worktrees") && named_by(&own.join("gitdir"), "", &own) == Some(tree.join(".git"));
+    let is_worktree = own.parent()?.ends_with("worktrees")
+        && named_by(&own.join("gitdir"), "", &own) == Some(tree.join(".git"));
     if !is_worktree && submodule_tree(&own)? != tree {
         return None;
     }
-    let common = if is_worktree { own.parent()?.parent()? } else { &own };
+    let common = if is_worktree {
+        own.parent()?.parent()?
+    } else {
+        &own
+    };
     is_git_folder(common).then(|| common.into())
 }
 
@@ -47,5 +56,10 @@ fn submodule_tree(git: &Path) -> Option<PathBuf> {
 /// The real path on the first line of `file` that starts with `label`.
 pub fn named_by(file: &Path, label: &str, base: &Path) -> Option<PathBuf> {
     let text = String::from_utf8(read_real(file).ok()?).ok()?;
-    base.join(text.lines().find_map(|line| line.trim().strip_prefix(label))?).canonicalize().ok()
+    base.join(
+        text.lines()
+            .find_map(|line| line.trim().strip_prefix(label))?,
+    )
+    .canonicalize()
+    .ok()
 }

@@ -20,13 +20,25 @@ pub struct Login {
 impl Login {
     /// For everything below `url`.
     pub(super) fn new(url: &Url, scheme: &str, token: &str) -> Option<Self> {
-        let (header, path) = (format!("{scheme} {token}").trim().into(), url.path().trim_end_matches('/'));
+        let (header, path) = (
+            format!("{scheme} {token}").trim().into(),
+            url.path().trim_end_matches('/'),
+        );
         let origin = Origin::of(url).filter(|_| !token.is_empty())?;
-        Some(Self { origin, path: format!("{path}/"), header, spellings: vec![token.into()] })
+        Some(Self {
+            origin,
+            path: format!("{path}/"),
+            header,
+            spellings: vec![token.into()],
+        })
     }
 
     pub(super) fn basic(url: &Url, user: &str, password: &str) -> Option<Self> {
-        let mut login = Self::new(url, "Basic", &BASE64_STANDARD.encode(format!("{user}:{password}")))?;
+        let mut login = Self::new(
+            url,
+            "Basic",
+            &BASE64_STANDARD.encode(format!("{user}:{password}")),
+        )?;
         // A short one would be found by chance, and spoil a download.
         if password.len() >= 16 {
             login.spellings.push(password.into());
@@ -38,17 +50,23 @@ impl Login {
     pub(super) fn in_url(url: &Url) -> Option<Self> {
         let [user, password] = [url.username(), url.password().unwrap_or_default()]
             .map(|part| percent_decode_str(part).decode_utf8_lossy());
-        (!user.is_empty() || !password.is_empty()).then(|| Self::basic(&beside_index(url), &user, &password))?
+        (!user.is_empty() || !password.is_empty())
+            .then(|| Self::basic(&beside_index(url), &user, &password))?
     }
 
     /// The one that was stored for the longest path, or else the first.
     pub fn for_url<'a>(logins: &'a [Self], url: &Url) -> Option<&'a Self> {
-        logins.iter().filter(|login| login.covers(url)).min_by_key(|login| std::cmp::Reverse(login.path.len()))
+        logins
+            .iter()
+            .filter(|login| login.covers(url))
+            .min_by_key(|login| std::cmp::Reverse(login.path.len()))
     }
 
     fn covers(&self, url: &Url) -> bool {
         let is_plain = Requests::narrowest("GET", url.path()).is_some();
-        Origin::of(url).as_ref() == Some(&self.origin) && url.path().starts_with(&self.path) && is_plain
+        Origin::of(url).as_ref() == Some(&self.origin)
+            && url.path().starts_with(&self.path)
+            && is_plain
     }
 }
 
@@ -56,7 +74,12 @@ impl Login {
 pub(super) fn beside_index(url: &Url) -> Url {
     let mut outer = url.clone();
     let path = url.path().trim_end_matches('/');
-    outer.set_path(["/simple", "/+simple", "/index"].iter().find_map(|index| path.strip_suffix(index)).unwrap_or(path));
+    outer.set_path(
+        ["/simple", "/+simple", "/index"]
+            .iter()
+            .find_map(|index| path.strip_suffix(index))
+            .unwrap_or(path),
+    );
     outer
 }
 
@@ -72,7 +95,11 @@ pub fn without_credentials(setting: &str) -> String {
         let host = authority.rsplit('@').next().unwrap_or_default();
         let bare = format!("{scheme}://{host}{path}");
         match bare.split_once('?') {
-            Some((before, _)) => clean.extend(before.chars().chain(word.chars().last().filter(|c| is_separator(*c)))),
+            Some((before, _)) => clean.extend(
+                before
+                    .chars()
+                    .chain(word.chars().last().filter(|c| is_separator(*c))),
+            ),
             None => clean += &bare,
         }
     }

@@ -30,7 +30,10 @@ const KEPT: [&str; 21] = [
 ];
 
 /// Empty if the file is not XML. Each URL passes through `take_url`.
-pub(super) fn repositories_only(settings: &str, take_url: &mut dyn FnMut(&str) -> String) -> String {
+pub(super) fn repositories_only(
+    settings: &str,
+    take_url: &mut dyn FnMut(&str) -> String,
+) -> String {
     let mut copy = String::new();
     if let Ok(document) = Document::parse(settings) {
         write(document.root_element(), take_url, &mut copy);
@@ -40,13 +43,24 @@ pub(super) fn repositories_only(settings: &str, take_url: &mut dyn FnMut(&str) -
 
 /// A `server` holds the login of the mirror or repository that has its id.
 pub(super) fn logins(settings: &str) -> Vec<Login> {
-    let Ok(document) = Document::parse(settings) else { return Vec::new() };
+    let Ok(document) = Document::parse(settings) else {
+        return Vec::new();
+    };
     let part = |element: Node, name: &str| {
-        Some(element.children().find(|child| child.has_tag_name(name))?.text()?.trim().to_owned())
+        Some(
+            element
+                .children()
+                .find(|child| child.has_tag_name(name))?
+                .text()?
+                .trim()
+                .to_owned(),
+        )
     };
     let login = |place: Node| {
         let (id, url) = (part(place, "id")?, part(place, "url")?.parse().ok()?);
-        let mut servers = document.descendants().filter(|node| node.has_tag_name("server"));
+        let mut servers = document
+            .descendants()
+            .filter(|node| node.has_tag_name("server"));
         let server = servers.find(|server| part(*server, "id").as_ref() == Some(&id))?;
         Login::basic(&url, &part(server, "username")?, &part(server, "password")?)
     };
@@ -60,9 +74,18 @@ fn write(element: Node, take_url: &mut dyn FnMut(&str) -> String, copy: &mut Str
     }
     let text = element.text().unwrap_or_default().trim();
     // Maven's own settings block plain HTTP with a mirror that leads nowhere.
-    let is_blocked = element.parent().is_some_and(|mirror| mirror.children().any(|part| part.has_tag_name("blocked")));
-    let text = if name == "url" && !is_blocked { take_url(text) } else { super::logins::without_credentials(text) };
-    *copy += &format!("<{name}>{}", text.replace('&', "&amp;").replace('<', "&lt;"));
+    let is_blocked = element
+        .parent()
+        .is_some_and(|mirror| mirror.children().any(|part| part.has_tag_name("blocked")));
+    let text = if name == "url" && !is_blocked {
+        take_url(text)
+    } else {
+        super::logins::without_credentials(text)
+    };
+    *copy += &format!(
+        "<{name}>{}",
+        text.replace('&', "&amp;").replace('<', "&lt;")
+    );
     for child in element.children().filter(Node::is_element) {
         write(child, take_url, copy);
     }

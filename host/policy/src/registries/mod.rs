@@ -11,7 +11,12 @@ use tidecell_core::grant::Origin;
 use url::Url;
 
 /// The public registries that also take uploads or forms.
-const PUBLIC: [&str; 4] = ["pypi.org", "registry.npmjs.org", "registry.yarnpkg.com", "plugins.gradle.org"];
+const PUBLIC: [&str; 4] = [
+    "pypi.org",
+    "registry.npmjs.org",
+    "registry.yarnpkg.com",
+    "plugins.gradle.org",
+];
 /// These only hand out files, so the host need not read what a command sends there.
 const DOWNLOAD_ONLY: [&str; 8] = [
     "files.pythonhosted.org",
@@ -59,7 +64,10 @@ impl Registries {
             Some(text::unix_newlines(&text::decode(&bytes)))
         };
         let mirrors = settings::read(user_home.unwrap_or(Path::new("/nonexistent")), &read);
-        let public = PUBLIC.iter().chain(&DOWNLOAD_ONLY).filter_map(|host| Url::parse(&format!("https://{host}")).ok());
+        let public = PUBLIC
+            .iter()
+            .chain(&DOWNLOAD_ONLY)
+            .filter_map(|host| Url::parse(&format!("https://{host}")).ok());
         let urls: Vec<_> = mirrors.urls.into_iter().chain(public).collect();
         let mut origins = Vec::new();
         for origin in urls.iter().filter_map(Origin::of) {
@@ -79,8 +87,15 @@ impl Registries {
 
     /// Whether a POST there only asks a registry something.
     pub fn is_query(&self, url: &Url) -> bool {
-        let Some(registry) = QUERIES.iter().find_map(|query| url.path().strip_suffix(query)) else { return false };
-        let is_there = |own: &Url| own.origin() == url.origin() && own.path().trim_end_matches('/') == registry;
+        let Some(registry) = QUERIES
+            .iter()
+            .find_map(|query| url.path().strip_suffix(query))
+        else {
+            return false;
+        };
+        let is_there = |own: &Url| {
+            own.origin() == url.origin() && own.path().trim_end_matches('/') == registry
+        };
         url.query().is_none() && self.urls.iter().any(is_there)
     }
 }

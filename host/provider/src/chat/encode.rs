@@ -25,7 +25,9 @@ pub(crate) fn encode(request: &Request, target: &Target) -> Value {
     }
     body["messages"] = Transcript::of(request, target).into();
     match target.effort(request.effort()) {
-        Some(effort) if target.dialect == Dialect::OpenRouter => body["reasoning"] = json!({ "effort": effort }),
+        Some(effort) if target.dialect == Dialect::OpenRouter => {
+            body["reasoning"] = json!({ "effort": effort })
+        }
         Some(effort) => body["reasoning_effort"] = json!(effort),
         None => {}
     }
@@ -42,7 +44,8 @@ pub(crate) fn encode(request: &Request, target: &Target) -> Value {
 }
 
 fn declare(tool: &Tool) -> Value {
-    let function = json!({ "name": tool.name, "description": tool.description, "parameters": schema(tool) });
+    let function =
+        json!({ "name": tool.name, "description": tool.description, "parameters": schema(tool) });
     json!({ "type": "function", "function": function })
 }
 
@@ -56,7 +59,11 @@ struct Transcript<'a> {
 impl<'a> Transcript<'a> {
     fn of(request: &'a Request, target: &'a Target) -> Vec<Value> {
         let messages = vec![json!({ "role": "system", "content": request.system() })];
-        let mut transcript = Self { target, messages, ids: HashMap::new() };
+        let mut transcript = Self {
+            target,
+            messages,
+            ids: HashMap::new(),
+        };
         for message in request.messages() {
             match message {
                 Message::User(blocks) => transcript.add_blocks(blocks),
@@ -72,13 +79,18 @@ impl<'a> Transcript<'a> {
         for block in blocks {
             match block {
                 Block::Text { text } => rest.push(Content::text(text)),
-                Block::Late { content, .. } | Block::Attached { content } => rest.extend_from_slice(content),
+                Block::Late { content, .. } | Block::Attached { content } => {
+                    rest.extend_from_slice(content)
+                }
                 Block::Result { call, content, .. } | Block::Update { call, content, .. } => {
                     let id = self.ids.get(&**call).unwrap_or(call);
                     self.messages
                         .push(json!({ "role": "tool", "tool_call_id": id, "content": Content::join(content) }));
                     for image in content.iter().filter(|piece| piece.is_image()) {
-                        rest.extend([Content::text(prompt!("image-of", call = call)), image.clone()]);
+                        rest.extend([
+                            Content::text(prompt!("image-of", call = call)),
+                            image.clone(),
+                        ]);
                     }
                 }
             }
@@ -87,14 +99,22 @@ impl<'a> Transcript<'a> {
             return;
         }
         if self.target.alternates
-            && self.messages.last().is_some_and(|last| last["role"] == "tool" || last["role"] == "user")
+            && self
+                .messages
+                .last()
+                .is_some_and(|last| last["role"] == "tool" || last["role"] == "user")
         {
-            self.messages.push(json!({ "role": "assistant", "content": prompt!("acknowledged") }));
+            self.messages
+                .push(json!({ "role": "assistant", "content": prompt!("acknowledged") }));
         }
         let has_images = rest.iter().any(Content::is_image);
-        let content: Value =
-            if has_images { rest.iter().map(encode_content).collect() } else { Content::join(&rest).into() };
-        self.messages.push(json!({ "role": "user", "content": content }));
+        let content: Value = if has_images {
+            rest.iter().map(encode_content).collect()
+        } else {
+            Content::join(&rest).into()
+        };
+        self.messages
+            .push(json!({ "role": "user", "content": content }));
     }
 
     fn add_parts(&mut self, parts: &'a [Part]) {
@@ -105,12 +125,17 @@ impl<'a> Transcript<'a> {
             match part {
                 Part::Call(call) => {
                     let function = json!({ "name": call.tool, "arguments": arguments_text(call) });
-                    calls
-                        .push(with(json!({ "id": self.name(call), "type": "function", "function": function }), fields));
+                    calls.push(with(
+                        json!({ "id": self.name(call), "type": "function", "function": function }),
+                        fields,
+                    ));
                 }
                 // These two refuse fields that they do not know.
-                Part::Replay { .. } if matches!(self.target.dialect, Dialect::Groq | Dialect::Mistral) => {}
-                Part::Replay { data, .. } => message = with(message, data.as_object().cloned().unwrap_or_default()),
+                Part::Replay { .. }
+                    if matches!(self.target.dialect, Dialect::Groq | Dialect::Mistral) => {}
+                Part::Replay { data, .. } => {
+                    message = with(message, data.as_object().cloned().unwrap_or_default())
+                }
                 Part::Text { .. } => {}
             }
         }
@@ -127,7 +152,8 @@ impl<'a> Transcript<'a> {
     }
 
     fn name(&mut self, call: &'a Call) -> String {
-        let is_nine = call.id.len() == 9 && call.id.bytes().all(|byte| byte.is_ascii_alphanumeric());
+        let is_nine =
+            call.id.len() == 9 && call.id.bytes().all(|byte| byte.is_ascii_alphanumeric());
         let id = match self.target.ids {
             CallIds::Numbered => format!("functions.{}:{}", call.tool, self.ids.len()),
             CallIds::NineCharacters if !is_nine => format!("{:.9x}", Sha256::digest(&call.id)),

@@ -15,7 +15,8 @@ const ISSUER: &str = "https://auth.openai.com";
 const RESOURCE: &str = "https://api.openai.com/v1";
 const UNREGISTERED: &str = "dynamic_agent_client";
 const PLAN_SCOPE: &str = "chatgpt.tokens.use.direct";
-const SCOPES: &str = "openid profile email offline_access resource.invoke chatgpt.tokens.use.direct";
+const SCOPES: &str =
+    "openid profile email offline_access resource.invoke chatgpt.tokens.use.direct";
 const REFRESH_MARGIN_MILLIS: u64 = 3 * 60 * 1000;
 /// After these, the refresh token will never work again.
 const SIGNED_OUT: [&str; 6] = [
@@ -54,33 +55,56 @@ fn random<const BYTES: usize>() -> Result<[u8; BYTES]> {
 }
 
 fn tokens(granted: Granted, old_refresh: Option<String>) -> Result<Tokens> {
-    let refresh = granted.refresh_token.or(old_refresh).context("the sign-in server gave no refresh token")?;
-    let expires = Time::of_system().as_millis().saturating_add(granted.expires_in.saturating_mul(1000));
-    Ok(Tokens { access: granted.access_token, refresh, expires })
+    let refresh = granted
+        .refresh_token
+        .or(old_refresh)
+        .context("the sign-in server gave no refresh token")?;
+    let expires = Time::of_system()
+        .as_millis()
+        .saturating_add(granted.expires_in.saturating_mul(1000));
+    Ok(Tokens {
+        access: granted.access_token,
+        refresh,
+        expires,
+    })
 }
 
 impl ChatGpt {
     #[doc(hidden)]
     pub fn new(credentials: &Credentials, issuer: Option<&str>) -> Result<Self> {
-        Ok(Self { credentials: credentials.clone(), issuer: Issuer::new(issuer.unwrap_or(ISSUER))? })
+        Ok(Self {
+            credentials: credentials.clone(),
+            issuer: Issuer::new(issuer.unwrap_or(ISSUER))?,
+        })
     }
 
     /// Starts to sign in: as the account that did so before, unless `as_new_account`.
     pub async fn sign_in(&self, as_new_account: bool) -> Result<SignIn> {
         let mut locked = self.credentials.lock_async().await?;
-        let new_id = uuid::Builder::from_random_bytes(random()?).into_uuid().urn().to_string();
+        let new_id = uuid::Builder::from_random_bytes(random()?)
+            .into_uuid()
+            .urn()
+            .to_string();
         let host_id = locked.stored.chatgpt.host_id.get_or_insert(new_id).clone();
         let mut known = locked.stored.chatgpt.clone();
         locked.save_async().await?;
         if as_new_account || known.issuer != self.issuer.name() {
-            known = Account { host_id: known.host_id, issuer: self.issuer.name().into(), ..Account::default() };
+            known = Account {
+                host_id: known.host_id,
+                issuer: self.issuer.name().into(),
+                ..Account::default()
+            };
         }
 
         let token = || random::<32>().map(|bytes| BASE64_URL_SAFE_NO_PAD.encode(bytes));
-        let (state, nonce, verifier, callback) = (token()?, token()?, token()?, Callback::open().await?);
+        let (state, nonce, verifier, callback) =
+            (token()?, token()?, token()?, Callback::open().await?);
         let challenge = BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(&verifier));
         let mut parameters = vec![
-            ("client_id", known.client_id.as_deref().unwrap_or(UNREGISTERED)),
+            (
+                "client_id",
+                known.client_id.as_deref().unwrap_or(UNREGISTERED),
+            ),
             ("ext_agent_host_id", &host_id),
             ("response_type", "code"),
             ("redirect_uri", &callback.url),
@@ -98,23 +122,42 @@ impl ChatGpt {
             (Some(_), None) => parameters.push(("prompt", "consent")),
         }
         let url = self.issuer.authorize_url(&parameters)?.into();
-        Ok(SignIn { chatgpt: self.clone(), known, callback, url, state, nonce, verifier })
+        Ok(SignIn {
+            chatgpt: self.clone(),
+            known,
+            callback,
+            url,
+            state,
+            nonce,
+            verifier,
+        })
     }
 
     /// Deletes the tokens, and has the server revoke them. Says whether there were any.
     /// If it fails, they are deleted all the same.
     pub async fn sign_out(&self) -> Result<bool> {
         let mut locked = self.credentials.lock_async().await?;
-        let Some(tokens) = locked.stored.chatgpt.tokens.take() else { return Ok(false) };
-        let Account { client_id, issuer, .. } = locked.stored.chatgpt.clone();
+        let Some(tokens) = locked.stored.chatgpt.tokens.take() else {
+            return Ok(false);
+        };
+        let Account {
+            client_id, issuer, ..
+        } = locked.stored.chatgpt.clone();
         locked.save_async().await?;
-        let revoked = Issuer::new(&issuer)?.revoke(&client_id.unwrap_or_default(), &tokens.refresh).await;
-        revoked.context("signed out here, but not at OpenAI. Disconnect Tidecell in ChatGPT's settings")?;
+        let revoked = Issuer::new(&issuer)?
+            .revoke(&client_id.unwrap_or_default(), &tokens.refresh)
+            .await;
+        revoked.context(
+            "signed out here, but not at OpenAI. Disconnect Tidecell in ChatGPT's settings",
+        )?;
         Ok(true)
     }
 
     /// A token that will last for a while, and is not `refused`.
-    pub(crate) async fn access_token(&self, refused: Option<&str>) -> Result<String, ProviderError> {
+    pub(crate) async fn access_token(
+        &self,
+        refused: Option<&str>,
+    ) -> Result<String, ProviderError> {
         // In a task of its own: if the request is cancelled in mid-refresh, the new token must still be stored.
         let token = tokio::spawn(self.clone().current_token(refused.map(String::from))).await;
         token.map_err(|error| ProviderError::fatal(error.to_string()))?
@@ -126,10 +169,14 @@ impl ChatGpt {
         let mut locked = self.credentials.lock_async().await.map_err(fatal)?;
         let account = &mut locked.stored.chatgpt;
         let (Some(old), Some(client_id)) = (account.tokens.clone(), &account.client_id) else {
-            return Err(ProviderError::fatal(format!("you are not signed in. {SIGN_IN_AGAIN}")));
+            return Err(ProviderError::fatal(format!(
+                "you are not signed in. {SIGN_IN_AGAIN}"
+            )));
         };
-        let lasts =
-            |millis| refused.as_ref() != Some(&old.access) && Time::of_system().as_millis() + millis < old.expires;
+        let lasts = |millis| {
+            refused.as_ref() != Some(&old.access)
+                && Time::of_system().as_millis() + millis < old.expires
+        };
         if lasts(REFRESH_MARGIN_MILLIS) {
             return Ok(old.access);
         }
@@ -139,9 +186,17 @@ impl ChatGpt {
             ("refresh_token", &old.refresh),
             ("resource", RESOURCE),
         ];
-        let error = match Issuer::new(&account.issuer).map_err(fatal)?.token(&form).await {
+        let error = match Issuer::new(&account.issuer)
+            .map_err(fatal)?
+            .token(&form)
+            .await
+        {
             Ok(granted) => {
-                let access = account.tokens.insert(tokens(granted, Some(old.refresh)).map_err(fatal)?).access.clone();
+                let access = account
+                    .tokens
+                    .insert(tokens(granted, Some(old.refresh)).map_err(fatal)?)
+                    .access
+                    .clone();
                 return locked.save_async().await.map(|()| access).map_err(fatal);
             }
             Err(error) => error,
@@ -150,11 +205,18 @@ impl ChatGpt {
             Some(Refusal { code, .. }) if SIGNED_OUT.contains(&&**code) => {
                 account.tokens = None;
                 locked.save_async().await.map_err(fatal)?;
-                Err(ProviderError::fatal(format!("the sign-in has ended: {error}. {SIGN_IN_AGAIN}")))
+                Err(ProviderError::fatal(format!(
+                    "the sign-in has ended: {error}. {SIGN_IN_AGAIN}"
+                )))
             }
             _ if lasts(0) => Ok(old.access),
-            Some(Refusal { status: 400..=403, .. }) => Err(ProviderError::fatal(format!("{error}. {SIGN_IN_AGAIN}"))),
-            _ => Err(ProviderError::transient(format!("cannot renew the sign-in: {error:#}"), None)),
+            Some(Refusal {
+                status: 400..=403, ..
+            }) => Err(ProviderError::fatal(format!("{error}. {SIGN_IN_AGAIN}"))),
+            _ => Err(ProviderError::transient(
+                format!("cannot renew the sign-in: {error:#}"),
+                None,
+            )),
         }
     }
 
@@ -183,17 +245,31 @@ impl SignIn {
             "that address is not from this sign-in. {SIGN_IN_AGAIN} again"
         );
         if let Some(error) = given.get("error") {
-            bail!("the sign-in did not go through ({}). Nothing was changed", one_line(error, 100));
+            bail!(
+                "the sign-in did not go through ({}). Nothing was changed",
+                one_line(error, 100)
+            );
         }
         self.exchange(&given).await
     }
 
     async fn exchange(self, given: &Parameters) -> Result<String> {
-        let Self { chatgpt, known: mut account, .. } = self;
-        let code = given.get("code").context("the sign-in server sent no code")?;
+        let Self {
+            chatgpt,
+            known: mut account,
+            ..
+        } = self;
+        let code = given
+            .get("code")
+            .context("the sign-in server sent no code")?;
         let client_id = given.get("client_id").or(account.client_id.as_ref());
-        let client_id = client_id.context("the sign-in server did not register Tidecell")?.clone();
-        ensure!(*account.client_id.get_or_insert(client_id.clone()) == client_id, "the sign-in is for another app");
+        let client_id = client_id
+            .context("the sign-in server did not register Tidecell")?
+            .clone();
+        ensure!(
+            *account.client_id.get_or_insert(client_id.clone()) == client_id,
+            "the sign-in is for another app"
+        );
         // Now, so that a failed exchange does not register a second app. A sign-in that works stays until then.
         if chatgpt.credentials.read()?.chatgpt.tokens.is_none() {
             chatgpt.save(&account).await?;
@@ -206,20 +282,42 @@ impl SignIn {
             ("redirect_uri", &self.callback.url),
             ("resource", RESOURCE),
         ];
-        let granted = chatgpt.issuer.token(&form).await.context("the sign-in failed; it needs a Plus or Pro plan")?;
+        let granted = chatgpt
+            .issuer
+            .token(&form)
+            .await
+            .context("the sign-in failed; it needs a Plus or Pro plan")?;
         let id_token = granted.id_token.as_deref().unwrap_or_default();
-        let identity = chatgpt.issuer.verify(id_token, &client_id).await.context("the ID token is not valid")?;
-        ensure!(identity.nonce == Some(self.nonce), "the ID token is not valid: it is from another sign-in");
+        let identity = chatgpt
+            .issuer
+            .verify(id_token, &client_id)
+            .await
+            .context("the ID token is not valid")?;
+        ensure!(
+            identity.nonce == Some(self.nonce),
+            "the ID token is not valid: it is from another sign-in"
+        );
         ensure!(
             *account.subject.get_or_insert(identity.sub.clone()) == identity.sub,
             "that is another account than before. To change accounts, add --new-account"
         );
         ensure!(
-            granted.scope.as_deref().unwrap_or_default().split(' ').any(|scope| scope == PLAN_SCOPE),
+            granted
+                .scope
+                .as_deref()
+                .unwrap_or_default()
+                .split(' ')
+                .any(|scope| scope == PLAN_SCOPE),
             "Tidecell was not allowed to use your plan. {SIGN_IN_AGAIN} again and allow it, or use a key with `openai`"
         );
         let name = one_line(identity.email.as_ref().unwrap_or(&identity.sub), 100);
-        chatgpt.save(&Account { email: identity.email, tokens: Some(tokens(granted, None)?), ..account }).await?;
+        chatgpt
+            .save(&Account {
+                email: identity.email,
+                tokens: Some(tokens(granted, None)?),
+                ..account
+            })
+            .await?;
         Ok(name)
     }
 }

@@ -62,14 +62,19 @@ pub(super) struct Locked {
 impl Credentials {
     /// Those of `home`.
     pub fn new(home: &Home) -> Self {
-        Self { path: home.credentials_file() }
+        Self {
+            path: home.credentials_file(),
+        }
     }
 
     /// Stores a provider's key.
     pub fn save_key(&self, provider: &str, key: &str) -> Result<()> {
         let key = key.trim();
         let is_key = !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_graphic());
-        ensure!(is_key, "a key is one word of ASCII characters. Give the key alone");
+        ensure!(
+            is_key,
+            "a key is one word of ASCII characters. Give the key alone"
+        );
         let mut locked = self.lock()?;
         locked.stored.keys.insert(provider.into(), key.into());
         locked.save()
@@ -85,20 +90,31 @@ impl Credentials {
     /// Whether there is a key or a sign-in for a provider.
     pub fn has(&self, provider: &str) -> Result<bool> {
         let stored = self.read()?;
-        Ok(stored.keys.contains_key(provider) || (provider == "chatgpt" && stored.chatgpt.tokens.is_some()))
+        Ok(stored.keys.contains_key(provider)
+            || (provider == "chatgpt" && stored.chatgpt.tokens.is_some()))
     }
 
     /// By provider. A file that cannot be read gives none, and is reported when a key is needed.
     #[doc(hidden)]
     pub fn all_keys(&self) -> Vec<(String, String)> {
         let Stored { keys, chatgpt, .. } = self.read().unwrap_or_default();
-        let tokens = chatgpt.tokens.into_iter().flat_map(|tokens| [tokens.access, tokens.refresh]);
-        keys.into_iter().chain(tokens.map(|token| ("chatgpt".into(), token))).collect()
+        let tokens = chatgpt
+            .tokens
+            .into_iter()
+            .flat_map(|tokens| [tokens.access, tokens.refresh]);
+        keys.into_iter()
+            .chain(tokens.map(|token| ("chatgpt".into(), token)))
+            .collect()
     }
 
     #[doc(hidden)]
     pub fn of_server<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
-        Ok(self.read()?.servers.remove(name).map(serde_json::from_value).transpose()?)
+        Ok(self
+            .read()?
+            .servers
+            .remove(name)
+            .map(serde_json::from_value)
+            .transpose()?)
     }
 
     /// No other change comes in between.
@@ -108,9 +124,18 @@ impl Credentials {
         T: Default + Serialize + DeserializeOwned,
     {
         let mut locked = self.lock()?;
-        let mut value = locked.stored.servers.remove(name).map(serde_json::from_value).transpose()?.unwrap_or_default();
+        let mut value = locked
+            .stored
+            .servers
+            .remove(name)
+            .map(serde_json::from_value)
+            .transpose()?
+            .unwrap_or_default();
         change(&mut value);
-        locked.stored.servers.insert(name.into(), serde_json::to_value(value)?);
+        locked
+            .stored
+            .servers
+            .insert(name.into(), serde_json::to_value(value)?);
         locked.save()
     }
 
@@ -133,15 +158,22 @@ impl Credentials {
     pub(super) fn read(&self) -> Result<Stored> {
         let path = self.path.display();
         let bytes = match std::fs::read(&self.path) {
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
                 return Ok(Stored::default());
             }
             read => read.with_context(|| format!("cannot read {path}"))?,
         };
         // The parser's own message could quote a key.
         let stored: Option<Stored> = serde_json::from_slice(&bytes).ok();
-        let stored = stored.with_context(|| format!("{path} is damaged. Delete it, and run `tidecell login` again"))?;
-        ensure!(stored.format <= FORMAT, "{path} is from a newer Tidecell. Upgrade to use it");
+        let stored = stored.with_context(|| {
+            format!("{path} is damaged. Delete it, and run `tidecell login` again")
+        })?;
+        ensure!(
+            stored.format <= FORMAT,
+            "{path} is from a newer Tidecell. Upgrade to use it"
+        );
         Ok(stored)
     }
 
@@ -150,7 +182,11 @@ impl Credentials {
         create_private_dir(self.path.parent().context("a file needs a folder")?)?;
         let lock = File::create(self.path.with_extension("lock"))?;
         lock.lock()?;
-        Ok(Locked { stored: self.read()?, path: self.path.clone(), _lock: lock })
+        Ok(Locked {
+            stored: self.read()?,
+            path: self.path.clone(),
+            _lock: lock,
+        })
     }
 
     pub(super) async fn lock_async(&self) -> Result<Locked> {

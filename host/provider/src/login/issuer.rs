@@ -40,7 +40,11 @@ pub(super) struct Refusal {
 
 impl Issuer {
     pub fn new(url: &str) -> Result<Self> {
-        Url::parse(url).ok().filter(is_secure).map(Self).context("`issuer` in the config file must be an https:// URL")
+        Url::parse(url)
+            .ok()
+            .filter(is_secure)
+            .map(Self)
+            .context("`issuer` in the config file must be an https:// URL")
     }
 
     pub fn name(&self) -> &str {
@@ -48,16 +52,32 @@ impl Issuer {
     }
 
     pub fn authorize_url(&self, parameters: &[(&str, &str)]) -> Result<Url> {
-        Ok(Url::parse_with_params(&format!("{}/api/accounts/authorize", self.name()), parameters)?)
+        Ok(Url::parse_with_params(
+            &format!("{}/api/accounts/authorize", self.name()),
+            parameters,
+        )?)
     }
 
     pub async fn token(&self, form: &[(&str, &str)]) -> Result<Granted> {
-        parse(&self.send(&format!("{}/api/accounts/oauth/token", self.name()), Some(form)).await?)
+        parse(
+            &self
+                .send(
+                    &format!("{}/api/accounts/oauth/token", self.name()),
+                    Some(form),
+                )
+                .await?,
+        )
     }
 
     pub async fn revoke(&self, client_id: &str, refresh_token: &str) -> Result<()> {
-        let form = [("token", refresh_token), ("token_type_hint", "refresh_token"), ("client_id", client_id)];
-        self.send(&self.discover("revocation_endpoint").await?, Some(&form)).await.map(drop)
+        let form = [
+            ("token", refresh_token),
+            ("token_type_hint", "refresh_token"),
+            ("client_id", client_id),
+        ];
+        self.send(&self.discover("revocation_endpoint").await?, Some(&form))
+            .await
+            .map(drop)
     }
 
     /// Who an ID token is about, if this issuer signed it for this client and it has not expired.
@@ -67,34 +87,74 @@ impl Issuer {
     }
 
     async fn discover(&self, endpoint: &str) -> Result<String> {
-        let listed: Value =
-            parse(&self.send(&format!("{}/.well-known/openid-configuration", self.name()), None).await?)?;
-        let url = listed[endpoint].as_str().and_then(|url| Url::parse(url).ok());
+        let listed: Value = parse(
+            &self
+                .send(
+                    &format!("{}/.well-known/openid-configuration", self.name()),
+                    None,
+                )
+                .await?,
+        )?;
+        let url = listed[endpoint]
+            .as_str()
+            .and_then(|url| Url::parse(url).ok());
         let url = url.filter(|url| url.origin() == self.0.origin());
-        Ok(url.with_context(|| format!("the sign-in server names no {endpoint} of its own"))?.into())
+        Ok(url
+            .with_context(|| format!("the sign-in server names no {endpoint} of its own"))?
+            .into())
     }
 
     async fn send(&self, url: &str, form: Option<&[(&str, &str)]>) -> Result<Vec<u8>> {
-        let client = tidecell_http::client_for(&self.0).timeout(TIMEOUT).build()?;
+        let client = tidecell_http::client_for(&self.0)
+            .timeout(TIMEOUT)
+            .build()?;
         let request = match form {
             None => client.get(url),
             Some(form) => {
-                let body = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(form).finish();
-                client.post(url).header(http::header::CONTENT_TYPE, "application/x-www-form-urlencoded").body(body)
+                let body = url::form_urlencoded::Serializer::new(String::new())
+                    .extend_pairs(form)
+                    .finish();
+                client
+                    .post(url)
+                    .header(
+                        http::header::CONTENT_TYPE,
+                        "application/x-www-form-urlencoded",
+                    )
+                    .body(body)
             }
         };
-        let unreachable = |error| anyhow!("cannot reach {}: {}", self.name(), tidecell_http::cause(&error));
+        let unreachable = |error| {
+            anyhow!(
+                "cannot reach {}: {}",
+                self.name(),
+                tidecell_http::cause(&error)
+            )
+        };
         let response = request.send().await.map_err(unreachable)?;
         let status = response.status();
         let body = response.bytes().await.map_err(unreachable)?;
         let error = &serde_json::from_slice::<Value>(&body).unwrap_or_default()["error"];
-        let code = one_line(error.as_str().or(error["code"].as_str()).unwrap_or("no reason given"), 100);
-        ensure!(status.is_success(), Refusal { status: status.as_u16(), code });
+        let code = one_line(
+            error
+                .as_str()
+                .or(error["code"].as_str())
+                .unwrap_or("no reason given"),
+            100,
+        );
+        ensure!(
+            status.is_success(),
+            Refusal {
+                status: status.as_u16(),
+                code
+            }
+        );
         Ok(body.into())
     }
 }
 
 /// The parser's own message could quote a token.
 fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
-    serde_json::from_slice(body).ok().context("the sign-in server's answer is not as documented")
+    serde_json::from_slice(body)
+        .ok()
+        .context("the sign-in server's answer is not as documented")
 }

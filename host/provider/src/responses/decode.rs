@@ -19,9 +19,14 @@ pub(crate) struct Assembler {
 
 impl Assembler {
     pub fn new(request: &Request) -> Self {
-        let freeform =
-            request.tools().iter().filter_map(|tool| Some((tool.name.clone(), tool.traits.freeform.clone()?)));
-        Self { freeform: freeform.collect(), ..Self::default() }
+        let freeform = request
+            .tools()
+            .iter()
+            .filter_map(|tool| Some((tool.name.clone(), tool.traits.freeform.clone()?)));
+        Self {
+            freeform: freeform.collect(),
+            ..Self::default()
+        }
     }
 
     fn complete(&mut self, response: &Value, is_incomplete: bool) -> Result<Response, Failure> {
@@ -30,35 +35,57 @@ impl Assembler {
             return Err(failure::filtered(reason));
         }
         let listed = items(&response["output"]);
-        let mut output = if self.done.is_empty() { listed.to_vec() } else { std::mem::take(&mut self.done) };
+        let mut output = if self.done.is_empty() {
+            listed.to_vec()
+        } else {
+            std::mem::take(&mut self.done)
+        };
         let is_call = |item: &&Value| item["call_id"].is_string();
         if listed.iter().filter(is_call).count() > output.iter().filter(is_call).count() {
             output = listed.to_vec();
         }
         // Azure may give the reasoning's content only here.
-        for (item, last) in
-            output.iter_mut().filter(|item| is_reasoning(item)).zip(listed.iter().filter(|item| is_reasoning(item)))
+        for (item, last) in output
+            .iter_mut()
+            .filter(|item| is_reasoning(item))
+            .zip(listed.iter().filter(|item| is_reasoning(item)))
         {
-            if string(&item["encrypted_content"]).is_empty() && last["encrypted_content"].is_string() {
+            if string(&item["encrypted_content"]).is_empty()
+                && last["encrypted_content"].is_string()
+            {
                 item["encrypted_content"] = last["encrypted_content"].clone();
             }
         }
         // A server that stores nothing cannot look up a bare id.
-        let is_bare =
-            |item: &Value| string(&item["encrypted_content"]).is_empty() && items(&item["content"]).is_empty();
+        let is_bare = |item: &Value| {
+            string(&item["encrypted_content"]).is_empty() && items(&item["content"]).is_empty()
+        };
         output.retain(|item| !(is_reasoning(item) && is_bare(item)));
         let (parts, counts) = (self.parts(&output), &response["usage"]);
-        Ok(Response { parts, usage: usage(counts), cut_off: is_incomplete, cost: reported_cost(counts) })
+        Ok(Response {
+            parts,
+            usage: usage(counts),
+            cut_off: is_incomplete,
+            cost: reported_cost(counts),
+        })
     }
 
     fn parts(&self, output: &[Value]) -> Vec<Part> {
         // Item ids tie reasoning to what followed it. Without reasoning they are only more tokens.
-        let replayed: &[&str] =
-            if output.iter().any(is_reasoning) { &["id", "phase", "async"] } else { &["phase", "async"] };
+        let replayed: &[&str] = if output.iter().any(is_reasoning) {
+            &["id", "phase", "async"]
+        } else {
+            &["phase", "async"]
+        };
         let mut parts = Vec::new();
         for item in output {
-            let call =
-                |arguments: String| Part::Call(Call::new(string(&item["call_id"]), string(&item["name"]), arguments));
+            let call = |arguments: String| {
+                Part::Call(Call::new(
+                    string(&item["call_id"]),
+                    string(&item["name"]),
+                    arguments,
+                ))
+            };
             let part = match string(&item["type"]) {
                 "reasoning" => {
                     parts.push(Part::replay(item.clone()));
@@ -66,17 +93,23 @@ impl Assembler {
                 }
                 "message" => {
                     let pieces = items(&item["content"]).iter();
-                    let text: String =
-                        pieces.flat_map(|piece| [string(&piece["text"]), string(&piece["refusal"])]).collect();
+                    let text: String = pieces
+                        .flat_map(|piece| [string(&piece["text"]), string(&piece["refusal"])])
+                        .collect();
                     if text.trim().is_empty() {
                         continue;
                     }
                     Part::text(text)
                 }
-                "function_call" if item["arguments"].is_object() => call(item["arguments"].to_string()),
+                "function_call" if item["arguments"].is_object() => {
+                    call(item["arguments"].to_string())
+                }
                 "function_call" => call(string(&item["arguments"]).into()),
                 "custom_tool_call" => {
-                    let declared = self.freeform.iter().find(|(tool, _)| item["name"] == **tool);
+                    let declared = self
+                        .freeform
+                        .iter()
+                        .find(|(tool, _)| item["name"] == **tool);
                     let argument = declared.map_or("input", |(_, argument)| argument);
                     call(json!({ argument: item["input"] }).to_string())
                 }
@@ -97,7 +130,9 @@ impl Decoder for Assembler {
     fn take(&mut self, event: &Value, stream: &TextStream) -> Result<bool, Failure> {
         let response = &event["response"];
         match string(&event["type"]) {
-            "response.output_text.delta" | "response.refusal.delta" => stream.push(string(&event["delta"])),
+            "response.output_text.delta" | "response.refusal.delta" => {
+                stream.push(string(&event["delta"]))
+            }
             "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
                 stream.push_reasoning(string(&event["delta"]))
             }
@@ -107,7 +142,8 @@ impl Decoder for Assembler {
                 return Err(failure::from_event(&response["error"]));
             }
             "response.completed" | "response.incomplete" => {
-                let is_incomplete = event["type"] == "response.incomplete" || response["status"] == "incomplete";
+                let is_incomplete =
+                    event["type"] == "response.incomplete" || response["status"] == "incomplete";
                 self.response = Some(self.complete(response, is_incomplete)?);
             }
             "response.failed" => return Err(failure::from_event(&response["error"])),

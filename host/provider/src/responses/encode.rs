@@ -13,9 +13,15 @@ use crate::wire::{annotated, arguments_text, data_url, schema, string, with};
 const NAMESPACE: &str = "tidecell";
 
 pub(crate) fn encode(request: &Request, target: &Target) -> Value {
-    let mut tools: Vec<_> = request.tools().iter().map(|tool| declare(tool, request, target)).collect();
+    let mut tools: Vec<_> = request
+        .tools()
+        .iter()
+        .map(|tool| declare(tool, request, target))
+        .collect();
     if target.dialect == Dialect::ChatGpt && !tools.is_empty() {
-        tools = vec![json!({ "type": "namespace", "name": NAMESPACE, "description": "Your tools.", "tools": tools })];
+        tools = vec![
+            json!({ "type": "namespace", "name": NAMESPACE, "description": "Your tools.", "tools": tools }),
+        ];
     }
     let mut body = json!({
         "model": target.name,
@@ -37,7 +43,10 @@ pub(crate) fn encode(request: &Request, target: &Target) -> Value {
     if target.preserves_reasoning {
         body["reasoning"]["context"] = "all_turns".into();
     }
-    if let Some(tokens) = target.max_output.filter(|_| target.dialect != Dialect::ChatGpt) {
+    if let Some(tokens) = target
+        .max_output
+        .filter(|_| target.dialect != Dialect::ChatGpt)
+    {
         body["max_output_tokens"] = tokens.into();
     }
     body
@@ -50,7 +59,8 @@ fn freeform<'a>(tool: &'a Tool, target: &Target) -> Option<&'a str> {
 }
 
 fn declare(tool: &Tool, request: &Request, target: &Target) -> Value {
-    let mut declared = json!({ "type": "custom", "name": tool.name, "description": tool.description });
+    let mut declared =
+        json!({ "type": "custom", "name": tool.name, "description": tool.description });
     if freeform(tool, target).is_none() {
         declared["type"] = "function".into();
         declared["parameters"] = schema(tool);
@@ -69,7 +79,11 @@ fn input(request: &Request, target: &Target) -> Vec<Value> {
         let parts = match message {
             Message::Assistant(parts) => parts,
             Message::User(blocks) => {
-                input.extend(blocks.iter().filter_map(|block| user_item(block, &custom_calls)));
+                input.extend(
+                    blocks
+                        .iter()
+                        .filter_map(|block| user_item(block, &custom_calls)),
+                );
                 continue;
             }
         };
@@ -100,7 +114,11 @@ fn user_item(block: &Block, custom_calls: &HashSet<&str>) -> Option<Value> {
         // An async call simply has no output yet.
         Block::Update { status: None, .. } => return None,
         Block::Result { call, content, .. } | Block::Update { call, content, .. } => {
-            let kind = if custom_calls.contains(&**call) { "custom_tool_call_output" } else { "function_call_output" };
+            let kind = if custom_calls.contains(&**call) {
+                "custom_tool_call_output"
+            } else {
+                "function_call_output"
+            };
             json!({ "type": kind, "call_id": call, "output": encode_content(content) })
         }
     })
@@ -127,13 +145,21 @@ fn text_item(text: &str, has_id: bool) -> Value {
     json!({ "type": "message", "role": "assistant", "status": "completed", "content": content })
 }
 
-fn call_item(call: &Call, bare: Option<&str>, mut fields: Map<String, Value>, target: &Target) -> Value {
+fn call_item(
+    call: &Call,
+    bare: Option<&str>,
+    mut fields: Map<String, Value>,
+    target: &Target,
+) -> Value {
     let mut item = json!({ "type": "function_call", "call_id": call.id, "name": call.tool });
     match bare {
         None => item["arguments"] = arguments_text(call).into(),
         Some(argument) => {
             item["type"] = "custom_tool_call".into();
-            item["input"] = call.arguments_object()[argument].as_str().unwrap_or(&call.arguments).into();
+            item["input"] = call.arguments_object()[argument]
+                .as_str()
+                .unwrap_or(&call.arguments)
+                .into();
             // The id of a function call is refused on this kind of item.
             fields.retain(|key, value| key != "id" || !string(value).starts_with("fc_"));
         }

@@ -13,8 +13,8 @@ use std::time::{Duration, SystemTime};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use serde_json::{Value, json};
 use tidecell_core::event::{
-    Block, CacheLife, Call, Content, Effect, Effort, FailureKind, Message, Part, Prices, ProviderError, Request,
-    Response, Status, Tool, Usage,
+    Block, CacheLife, Call, Content, Effect, Effort, FailureKind, Message, Part, Prices,
+    ProviderError, Request, Response, Status, Tool, Usage,
 };
 use tidecell_core::prompts::prompt;
 
@@ -25,7 +25,13 @@ use super::wire::Decoder;
 use super::{TextStream, chat, failure, messages, responses};
 
 const RETRY: FailureKind = FailureKind::Transient { retry_after: None };
-const USAGE: Usage = Usage { input: 100, cached: 60, cache_write: 30, output: 20, reasoning: 5 };
+const USAGE: Usage = Usage {
+    input: 100,
+    cached: 60,
+    cache_write: 30,
+    output: 20,
+    reasoning: 5,
+};
 const IMAGE_URL: &str = "data:image/png;base64,AAAA";
 
 fn target(name: &str) -> Target {
@@ -33,15 +39,31 @@ fn target(name: &str) -> Target {
 }
 
 fn target_at(vendor: &str, name: &str) -> Target {
-    let api = if name.starts_with("claude") { Api::Messages } else { Api::Chat };
-    Target::new(name, Vendor::named(vendor).unwrap(), api, &ModelSettings::default(), &ModelSettings::default())
+    let api = if name.starts_with("claude") {
+        Api::Messages
+    } else {
+        Api::Chat
+    };
+    Target::new(
+        name,
+        Vendor::named(vendor).unwrap(),
+        api,
+        &ModelSettings::default(),
+        &ModelSettings::default(),
+    )
 }
 
 /// A request in which `rest` follows the user's "Go.".
 fn request(rest: Vec<Message>) -> Request {
     let tool = Tool::new("read", "Reads.", json!({ "type": "object" }), Effect::Reads);
-    let messages = [Message::User(vec![words("Go.")])].into_iter().chain(rest).collect();
-    Request { session: "s".into(), ..Request::new("Be brief.", vec![tool], messages) }
+    let messages = [Message::User(vec![words("Go.")])]
+        .into_iter()
+        .chain(rest)
+        .collect();
+    Request {
+        session: "s".into(),
+        ..Request::new("Be brief.", vec![tool], messages)
+    }
 }
 
 /// A request with one response and what followed it.
@@ -58,7 +80,11 @@ fn call(id: &str, arguments: &str) -> Part {
 }
 
 fn result(id: &str, status: Option<Status>, text: &str) -> Block {
-    Block::Result { call: id.into(), status, content: vec![Content::text(text)] }
+    Block::Result {
+        call: id.into(),
+        status,
+        content: vec![Content::text(text)],
+    }
 }
 
 fn to_responses(request: &Request) -> Value {
@@ -67,7 +93,13 @@ fn to_responses(request: &Request) -> Value {
 
 /// Without cache marks, which have a test of their own.
 fn to_messages(request: &Request) -> Value {
-    messages::encode(&Request { is_summary: true, ..request.clone() }, &target("m"))
+    messages::encode(
+        &Request {
+            is_summary: true,
+            ..request.clone()
+        },
+        &target("m"),
+    )
 }
 
 fn to_chat(request: &Request) -> Value {
@@ -85,7 +117,10 @@ fn play<D: Decoder + Default>(events: &Value) -> Result<(Option<Response>, Strin
     let stream = TextStream::new(move |text| sink.lock().unwrap().push_str(text));
     let mut decoder = D::default();
     for event in events.as_array().unwrap() {
-        if decoder.take(event, &stream).map_err(|failure| failure.error)? {
+        if decoder
+            .take(event, &stream)
+            .map_err(|failure| failure.error)?
+        {
             break;
         }
     }
@@ -104,5 +139,7 @@ fn chunks(deltas: &Value, finish_reason: &str) -> Value {
         .unwrap()
         .iter()
         .map(|delta| json!({ "choices": [{ "delta": delta, "finish_reason": null }] }));
-    chunks.chain([json!({ "choices": [{ "delta": {}, "finish_reason": finish_reason }] })]).collect()
+    chunks
+        .chain([json!({ "choices": [{ "delta": {}, "finish_reason": finish_reason }] })])
+        .collect()
 }

@@ -4,7 +4,13 @@ use super::*;
 
 fn kind_of(status: u16, error: Value) -> FailureKind {
     let body = json!({ "error": error }).to_string();
-    failure::from_status(StatusCode::from_u16(status).unwrap(), &HeaderMap::new(), &body).error.kind
+    failure::from_status(
+        StatusCode::from_u16(status).unwrap(),
+        &HeaderMap::new(),
+        &body,
+    )
+    .error
+    .kind
 }
 
 #[test]
@@ -24,7 +30,11 @@ fn an_overflow_is_known_in_each_servers_words() {
         "invalid params, context window exceeds limit",
     ];
     for message in wordings {
-        assert_eq!(kind_of(400, json!({ "message": message })), FailureKind::Overflow, "{message}");
+        assert_eq!(
+            kind_of(400, json!({ "message": message })),
+            FailureKind::Overflow,
+            "{message}"
+        );
     }
     let wrapped = json!({ "message": "Provider returned error", "metadata": { "raw": json!({ "error": { "message": wordings[0] } }).to_string() } });
     assert_eq!(kind_of(400, wrapped), FailureKind::Overflow);
@@ -38,46 +48,108 @@ fn what_only_looks_like_an_overflow_or_a_bad_request_is_not_one() {
             json!({ "message": "Request too large on tokens per minute (TPM)", "code": "rate_limit_exceeded" }),
             RETRY,
         ),
-        (503, json!({ "message": "the request exceeded our capacity" }), RETRY),
+        (
+            503,
+            json!({ "message": "the request exceeded our capacity" }),
+            RETRY,
+        ),
         (
             400,
             json!({ "message": "Invalid request: temperature exceeds 2", "type": "invalid_request_error" }),
             FailureKind::Rejected,
         ),
-        (403, json!({ "message": "It requires moderation and your input was flagged" }), FailureKind::Filtered),
-        (500, json!({ "message": "Failed to process image: invalid format" }), FailureKind::Rejected),
-        (504, json!({ "message": "context deadline exceeded" }), RETRY),
-        (400, json!({ "code": "tool_use_failed", "failed_generation": "prompt is too long" }), RETRY),
-        (400, json!({ "message": "max_tokens: 9 exceeds the maximum of 8 output tokens" }), FailureKind::Rejected),
-        (500, json!({ "message": "image input is not supported" }), FailureKind::Rejected),
-        (429, json!({ "code": "subscription_sharing_usage_limit_exceeded" }), FailureKind::Fatal),
+        (
+            403,
+            json!({ "message": "It requires moderation and your input was flagged" }),
+            FailureKind::Filtered,
+        ),
+        (
+            500,
+            json!({ "message": "Failed to process image: invalid format" }),
+            FailureKind::Rejected,
+        ),
+        (
+            504,
+            json!({ "message": "context deadline exceeded" }),
+            RETRY,
+        ),
+        (
+            400,
+            json!({ "code": "tool_use_failed", "failed_generation": "prompt is too long" }),
+            RETRY,
+        ),
+        (
+            400,
+            json!({ "message": "max_tokens: 9 exceeds the maximum of 8 output tokens" }),
+            FailureKind::Rejected,
+        ),
+        (
+            500,
+            json!({ "message": "image input is not supported" }),
+            FailureKind::Rejected,
+        ),
+        (
+            429,
+            json!({ "code": "subscription_sharing_usage_limit_exceeded" }),
+            FailureKind::Fatal,
+        ),
     ];
     for (status, error, kind) in cases {
         assert_eq!(kind_of(status, error.clone()), kind, "{error}");
     }
     let mut wait = HeaderMap::new();
     wait.insert("retry-after", HeaderValue::from_static("1"));
-    assert!(failure::from_status(StatusCode::PAYMENT_REQUIRED, &wait, "{}").error.is_transient());
+    assert!(
+        failure::from_status(StatusCode::PAYMENT_REQUIRED, &wait, "{}")
+            .error
+            .is_transient()
+    );
 }
 
 #[test]
 fn a_filtered_or_malformed_response_says_why() {
     let failed = |code: &str| json!([{ "type": "response.failed", "response": { "error": { "code": code, "message": "No." } } }]);
-    assert_eq!(play::<responses::Assembler>(&failed("bio_policy")).unwrap_err().kind, FailureKind::Filtered);
-    assert_eq!(play::<responses::Assembler>(&failed("invalid_image")).unwrap_err().kind, FailureKind::Rejected);
+    assert_eq!(
+        play::<responses::Assembler>(&failed("bio_policy"))
+            .unwrap_err()
+            .kind,
+        FailureKind::Filtered
+    );
+    assert_eq!(
+        play::<responses::Assembler>(&failed("invalid_image"))
+            .unwrap_err()
+            .kind,
+        FailureKind::Rejected
+    );
     let incomplete = json!([{ "type": "response.incomplete", "response": { "incomplete_details": { "reason": "content_filter" } } }]);
-    assert_eq!(play::<responses::Assembler>(&incomplete).unwrap_err().kind, FailureKind::Filtered);
+    assert_eq!(
+        play::<responses::Assembler>(&incomplete).unwrap_err().kind,
+        FailureKind::Filtered
+    );
 
-    assert_eq!(play::<chat::Assembler>(&chunks(&json!([]), "content_filter")).unwrap_err().kind, FailureKind::Filtered);
-    let malformed =
-        json!([{ "choices": [{ "finish_reason": "stop", "native_finish_reason": "MALFORMED_FUNCTION_CALL" }] }]);
+    assert_eq!(
+        play::<chat::Assembler>(&chunks(&json!([]), "content_filter"))
+            .unwrap_err()
+            .kind,
+        FailureKind::Filtered
+    );
+    let malformed = json!([{ "choices": [{ "finish_reason": "stop", "native_finish_reason": "MALFORMED_FUNCTION_CALL" }] }]);
     assert_eq!(play::<chat::Assembler>(&malformed).unwrap_err().kind, RETRY);
 
-    let stop =
-        |delta: Value| play::<messages::Assembler>(&json!([{ "type": "message_delta", "delta": delta }])).unwrap_err();
+    let stop = |delta: Value| {
+        play::<messages::Assembler>(&json!([{ "type": "message_delta", "delta": delta }]))
+            .unwrap_err()
+    };
     let details = json!({ "category": "cyber", "explanation": "Not that." });
-    assert!(stop(json!({ "stop_reason": "refusal", "stop_details": details })).message.contains("cyber: Not that."));
-    assert_eq!(stop(json!({ "stop_reason": "model_context_window_exceeded" })).kind, FailureKind::Overflow);
+    assert!(
+        stop(json!({ "stop_reason": "refusal", "stop_details": details }))
+            .message
+            .contains("cyber: Not that.")
+    );
+    assert_eq!(
+        stop(json!({ "stop_reason": "model_context_window_exceeded" })).kind,
+        FailureKind::Overflow
+    );
 }
 
 #[test]
@@ -91,52 +163,113 @@ fn azures_reasoning_is_completed_from_the_last_event_and_a_bare_id_is_never_repl
         )
         .parts
     };
-    assert_eq!((parts(&whole), parts(&item)), (vec![Part::replay(whole.clone())], Vec::new()));
+    assert_eq!(
+        (parts(&whole), parts(&item)),
+        (vec![Part::replay(whole.clone())], Vec::new())
+    );
 }
 
 #[test]
 fn a_providers_own_cost_is_taken() {
     let cost = |usage: Value| {
-        decode::<chat::Assembler>(&json!([{ "choices": [{ "finish_reason": "stop" }], "usage": usage }])).cost
+        decode::<chat::Assembler>(
+            &json!([{ "choices": [{ "finish_reason": "stop" }], "usage": usage }]),
+        )
+        .cost
     };
     assert_eq!(cost(json!({ "cost": 0.25 })), Some(0.25));
     assert_eq!(
-        cost(json!({ "cost": 0.25, "is_byok": true, "cost_details": { "upstream_inference_cost": 1 } })),
+        cost(
+            json!({ "cost": 0.25, "is_byok": true, "cost_details": { "upstream_inference_cost": 1 } })
+        ),
         Some(1.25)
     );
-    assert_eq!((cost(json!({ "cost_in_usd_ticks": 5_000_000_000_u64 })), cost(json!({}))), (Some(0.5), None));
+    assert_eq!(
+        (
+            cost(json!({ "cost_in_usd_ticks": 5_000_000_000_u64 })),
+            cost(json!({}))
+        ),
+        (Some(0.5), None)
+    );
 }
 
 #[test]
 fn a_history_from_another_model_gets_what_this_one_insists_on() {
-    let sent = exchange(vec![call("call_1", "{}")], vec![result("call_1", None, "…"), words("And?")]);
-    let messages = |vendor: &str, name: &str| chat::encode(&sent, &target_at(vendor, name))["messages"].clone();
+    let sent = exchange(
+        vec![call("call_1", "{}")],
+        vec![result("call_1", None, "…"), words("And?")],
+    );
+    let messages = |vendor: &str, name: &str| {
+        chat::encode(&sent, &target_at(vendor, name))["messages"].clone()
+    };
 
     let kimi = messages("openrouter", "moonshotai/kimi-k2");
-    assert_eq!([&kimi[2]["tool_calls"][0]["id"], &kimi[3]["tool_call_id"]], ["functions.read:0"; 2]);
+    assert_eq!(
+        [&kimi[2]["tool_calls"][0]["id"], &kimi[3]["tool_call_id"]],
+        ["functions.read:0"; 2]
+    );
     let mistral = messages("mistral", "m");
-    assert_eq!(mistral[2]["tool_calls"][0]["id"], mistral[3]["tool_call_id"]);
-    assert_eq!((mistral[3]["tool_call_id"].as_str().unwrap().len(), &mistral[4]["role"]), (9, &json!("assistant")));
+    assert_eq!(
+        mistral[2]["tool_calls"][0]["id"],
+        mistral[3]["tool_call_id"]
+    );
+    assert_eq!(
+        (
+            mistral[3]["tool_call_id"].as_str().unwrap().len(),
+            &mistral[4]["role"]
+        ),
+        (9, &json!("assistant"))
+    );
     assert!(messages("deepseek", "m")[2]["reasoning_content"].is_string());
-    assert!(messages("gemini", "gemini-3")[2]["tool_calls"][0]["extra_content"]["google"].is_object());
+    assert!(
+        messages("gemini", "gemini-3")[2]["tool_calls"][0]["extra_content"]["google"].is_object()
+    );
 }
 
 #[test]
 fn options_follow_the_model() {
-    let sent = Request { effort: Some(Effort::Max), ..request(Vec::new()) };
+    let sent = Request {
+        effort: Some(Effort::Max),
+        ..request(Vec::new())
+    };
     let fireworks = chat::encode(&sent, &target_at("fireworks", "m"));
-    assert_eq!([&fireworks["reasoning_effort"], &fireworks["reasoning_history"]], ["max", "preserved"]);
-    assert_eq!(responses::encode(&sent, &target_at("openai", "gpt-5.5"))["reasoning"]["context"], "all_turns");
-    assert_eq!(messages::encode(&sent, &target("claude-opus-9"))["max_tokens"], 128_000);
+    assert_eq!(
+        [
+            &fireworks["reasoning_effort"],
+            &fireworks["reasoning_history"]
+        ],
+        ["max", "preserved"]
+    );
+    assert_eq!(
+        responses::encode(&sent, &target_at("openai", "gpt-5.5"))["reasoning"]["context"],
+        "all_turns"
+    );
+    assert_eq!(
+        messages::encode(&sent, &target("claude-opus-9"))["max_tokens"],
+        128_000
+    );
 }
 
 #[test]
 fn alternatives_at_a_schemas_root_move_into_its_description() {
-    let schema = json!({ "type": "object", "oneOf": [{ "properties": { "a": {} }, "required": ["a"] }] });
-    let body = to_messages(&Request::new("", vec![Tool::new("t", "", schema, Effect::Acts)], Vec::new()));
+    let schema =
+        json!({ "type": "object", "oneOf": [{ "properties": { "a": {} }, "required": ["a"] }] });
+    let body = to_messages(&Request::new(
+        "",
+        vec![Tool::new("t", "", schema, Effect::Acts)],
+        Vec::new(),
+    ));
     let sent = &body["tools"][0]["input_schema"];
-    assert!(sent["oneOf"].is_null() && sent["properties"]["a"].is_object(), "{sent}");
-    assert!(sent["description"].as_str().unwrap().contains(r#""required":["a"]"#));
+    assert!(
+        sent["oneOf"].is_null() && sent["properties"]["a"].is_object(),
+        "{sent}"
+    );
+    assert!(
+        sent["description"]
+            .as_str()
+            .unwrap()
+            .contains(r#""required":["a"]"#)
+    );
 }
 
 #[test]
@@ -160,11 +293,21 @@ fn parallel_calls_are_told_apart_however_a_gateway_labels_their_pieces() {
     ];
     for deltas in streams {
         let response = decode::<chat::Assembler>(&chunks(&deltas, "stop"));
-        assert_eq!(Part::calls(&response.parts).map(|call| &call.arguments).collect::<Vec<_>>(), [a, b], "{deltas}");
+        assert_eq!(
+            Part::calls(&response.parts)
+                .map(|call| &call.arguments)
+                .collect::<Vec<_>>(),
+            [a, b],
+            "{deltas}"
+        );
     }
 
     let item = |id: &str| json!({ "type": "function_call", "call_id": id, "name": "read", "arguments": "{}" });
     let done = json!({ "type": "response.output_item.done", "item": item("b") });
-    let last = json!({ "type": "response.completed", "response": { "output": [item("a"), item("b")] } });
-    assert_eq!(decode::<responses::Assembler>(&json!([done, last])).parts, [call("a", "{}"), call("b", "{}")]);
+    let last =
+        json!({ "type": "response.completed", "response": { "output": [item("a"), item("b")] } });
+    assert_eq!(
+        decode::<responses::Assembler>(&json!([done, last])).parts,
+        [call("a", "{}"), call("b", "{}")]
+    );
 }

@@ -24,8 +24,17 @@ fn responses_replays_reasoning_ids_and_phase_exactly() {
     ]);
     let (response, shown) = play::<responses::Assembler>(&events).unwrap();
     let response = response.unwrap();
-    assert_eq!((response.usage, response.cut_off, shown.as_str()), (USAGE, false, "On it."));
-    assert_eq!(after(&to_responses(&request(vec![Message::Assistant(response.parts)]))["input"], 1), items);
+    assert_eq!(
+        (response.usage, response.cut_off, shown.as_str()),
+        (USAGE, false, "On it.")
+    );
+    assert_eq!(
+        after(
+            &to_responses(&request(vec![Message::Assistant(response.parts)]))["input"],
+            1
+        ),
+        items
+    );
 }
 
 #[test]
@@ -33,39 +42,61 @@ fn responses_falls_back_on_the_final_output_and_keeps_phase_without_ids() {
     let events = json!([{ "type": "response.completed", "response": { "output": [
         { "type": "message", "id": "msg_1", "phase": "final_answer", "content": [{ "type": "output_text", "text": "Done." }] },
     ] } }]);
-    let sent = request(vec![Message::Assistant(decode::<responses::Assembler>(&events).parts)]);
+    let sent = request(vec![Message::Assistant(
+        decode::<responses::Assembler>(&events).parts,
+    )]);
     let expected = json!({ "type": "message", "role": "assistant", "content": "Done.", "phase": "final_answer" });
     assert_eq!(to_responses(&sent)["input"][1], expected);
 }
 
 #[test]
 fn messages_replays_thinking_exactly() {
-    let start =
-        |index: u32, block: Value| json!({ "type": "content_block_start", "index": index, "content_block": block });
+    let start = |index: u32, block: Value| json!({ "type": "content_block_start", "index": index, "content_block": block });
     let delta = |index: u32, delta: Value| json!({ "type": "content_block_delta", "index": index, "delta": delta });
     let events = Value::Array(vec![
         json!({ "type": "message_start", "message": { "usage": {
             "input_tokens": 10, "cache_read_input_tokens": 60, "cache_creation_input_tokens": 30, "output_tokens": 1 } } }),
-        start(0, json!({ "type": "thinking", "thinking": "", "signature": "" })),
-        delta(0, json!({ "type": "thinking_delta", "thinking": "Let me " })),
+        start(
+            0,
+            json!({ "type": "thinking", "thinking": "", "signature": "" }),
+        ),
+        delta(
+            0,
+            json!({ "type": "thinking_delta", "thinking": "Let me " }),
+        ),
         delta(0, json!({ "type": "thinking_delta", "thinking": "see." })),
-        delta(0, json!({ "type": "signature_delta", "signature": "opaque" })),
+        delta(
+            0,
+            json!({ "type": "signature_delta", "signature": "opaque" }),
+        ),
         start(1, json!({ "type": "redacted_thinking", "data": "hidden" })),
         json!({ "type": "ping" }),
         start(2, json!({ "type": "text", "text": "On " })),
         delta(2, json!({ "type": "text_delta", "text": "it." })),
         // llama.cpp leaves out `input`.
         start(3, json!({ "type": "tool_use", "id": "a", "name": "read" })),
-        delta(3, json!({ "type": "input_json_delta", "partial_json": "{\"path\":" })),
-        start(4, json!({ "type": "tool_use", "id": "b", "name": "read", "input": {} })),
-        delta(3, json!({ "type": "input_json_delta", "partial_json": "\"x\"}" })),
+        delta(
+            3,
+            json!({ "type": "input_json_delta", "partial_json": "{\"path\":" }),
+        ),
+        start(
+            4,
+            json!({ "type": "tool_use", "id": "b", "name": "read", "input": {} }),
+        ),
+        delta(
+            3,
+            json!({ "type": "input_json_delta", "partial_json": "\"x\"}" }),
+        ),
         json!({ "type": "message_delta", "delta": { "stop_reason": "tool_use" }, "usage": {
             "input_tokens": null, "output_tokens": 20, "output_tokens_details": { "thinking_tokens": 5 } } }),
         json!({ "type": "message_stop" }),
     ]);
     let (response, shown) = play::<messages::Assembler>(&events).unwrap();
     let response = response.unwrap();
-    assert_eq!((response.usage, response.cut_off, shown.as_str()), (USAGE, false, "On it."));
+    assert_eq!(
+        (response.usage, response.cut_off, shown.as_str()),
+        (USAGE, false, "On it.")
+    );
     let expected = json!([
         { "type": "thinking", "thinking": "Let me see.", "signature": "opaque" },
         { "type": "redacted_thinking", "data": "hidden" },
@@ -73,7 +104,10 @@ fn messages_replays_thinking_exactly() {
         { "type": "tool_use", "id": "a", "name": "read", "input": { "path": "x" } },
         { "type": "tool_use", "id": "b", "name": "read", "input": {} },
     ]);
-    assert_eq!(to_messages(&request(vec![Message::Assistant(response.parts)]))["messages"][1]["content"], expected);
+    assert_eq!(
+        to_messages(&request(vec![Message::Assistant(response.parts)]))["messages"][1]["content"],
+        expected
+    );
 }
 
 #[test]
@@ -93,7 +127,10 @@ fn chat_replays_reasoning_content_and_extra_content_exactly() {
         { "id": "a", "type": "function", "function": { "name": "read", "arguments": "{ }" }, "extra_content": extra },
         { "id": "b", "type": "function", "function": { "name": "read", "arguments": "{}" } },
     ] });
-    assert_eq!(to_chat(&request(vec![Message::Assistant(response.unwrap().parts)]))["messages"][2], expected);
+    assert_eq!(
+        to_chat(&request(vec![Message::Assistant(response.unwrap().parts)]))["messages"][2],
+        expected
+    );
 }
 
 #[test]
@@ -105,7 +142,9 @@ fn chat_joins_the_pieces_of_reasoning_details() {
         { "reasoning_details": [{ "type": "reasoning.encrypted", "index": 0, "data": "two" }] },
         { "content": "Done." },
     ]);
-    let sent = request(vec![Message::Assistant(decode::<chat::Assembler>(&chunks(&deltas, "stop")).parts)]);
+    let sent = request(vec![Message::Assistant(
+        decode::<chat::Assembler>(&chunks(&deltas, "stop")).parts,
+    )]);
     let expected = json!({ "role": "assistant", "content": "Done.", "reasoning_details": [
         { "type": "reasoning.text", "index": 0, "text": "Let me see.", "signature": "opaque" },
         { "type": "reasoning.encrypted", "index": 0, "data": "one" },
@@ -120,17 +159,27 @@ fn chat_calls(pieces: &[(Option<u32>, &str, &str, &str)]) -> Vec<Part> {
         .iter()
         .map(|(index, id, name, text)| json!({ "tool_calls": [{ "index": index, "id": id, "function": { "name": name, "arguments": text } }] }))
         .collect();
-    Part::calls(&decode::<chat::Assembler>(&chunks(&deltas, "stop")).parts).cloned().map(Part::Call).collect()
+    Part::calls(&decode::<chat::Assembler>(&chunks(&deltas, "stop")).parts)
+        .cloned()
+        .map(Part::Call)
+        .collect()
 }
 
 #[test]
 fn chat_tells_calls_apart_without_a_useful_index() {
     for index in [None, Some(0)] {
-        let pieces =
-            [(index, "a", "read", "{"), (index, "", "", "}"), (index, "b", "read", "{ "), (index, "", "", "}")];
+        let pieces = [
+            (index, "a", "read", "{"),
+            (index, "", "", "}"),
+            (index, "b", "read", "{ "),
+            (index, "", "", "}"),
+        ];
         assert_eq!(chat_calls(&pieces), [call("a", "{}"), call("b", "{ }")]);
     }
-    assert_eq!(chat_calls(&[(None, "", "read", "{}"), (None, "", "read", "{ }")]), [call("", "{}"), call("", "{ }")]);
+    assert_eq!(
+        chat_calls(&[(None, "", "read", "{}"), (None, "", "read", "{ }")]),
+        [call("", "{}"), call("", "{ }")]
+    );
 }
 
 #[test]
@@ -146,16 +195,19 @@ fn chat_keeps_a_call_whole_whatever_its_later_pieces_repeat() {
 
 #[test]
 fn chat_takes_arguments_as_an_object() {
-    let deltas =
-        json!([{ "tool_calls": [{ "id": "a", "function": { "name": "read", "arguments": { "path": "x" } } }] }]);
-    assert_eq!(decode::<chat::Assembler>(&chunks(&deltas, "stop")).parts.last(), Some(&call("a", r#"{"path":"x"}"#)));
+    let deltas = json!([{ "tool_calls": [{ "id": "a", "function": { "name": "read", "arguments": { "path": "x" } } }] }]);
+    assert_eq!(
+        decode::<chat::Assembler>(&chunks(&deltas, "stop"))
+            .parts
+            .last(),
+        Some(&call("a", r#"{"path":"x"}"#))
+    );
 }
 
 #[test]
 fn chat_usage_follows_the_finish_reason() {
     let usage = |usage: Value| {
-        let events =
-            json!([{ "choices": [{ "finish_reason": "stop" }], "usage": null }, { "choices": [], "usage": usage }]);
+        let events = json!([{ "choices": [{ "finish_reason": "stop" }], "usage": null }, { "choices": [], "usage": usage }]);
         decode::<chat::Assembler>(&events).usage
     };
     let detailed = json!({
@@ -163,16 +215,26 @@ fn chat_usage_follows_the_finish_reason() {
         "completion_tokens": 20, "completion_tokens_details": { "reasoning_tokens": 5 },
     });
     assert_eq!(usage(detailed), USAGE);
-    let deepseek = json!({ "prompt_tokens": 100, "prompt_cache_hit_tokens": 60, "completion_tokens": 20 });
-    assert_eq!(usage(deepseek), Usage { cache_write: 0, reasoning: 0, ..USAGE });
+    let deepseek =
+        json!({ "prompt_tokens": 100, "prompt_cache_hit_tokens": 60, "completion_tokens": 20 });
+    assert_eq!(
+        usage(deepseek),
+        Usage {
+            cache_write: 0,
+            reasoning: 0,
+            ..USAGE
+        }
+    );
     assert_eq!(usage(Value::Null), Usage::default());
 }
 
 #[test]
 fn the_token_limit_marks_a_response_as_cut_off() {
-    assert!(decode::<responses::Assembler>(&json!([{ "type": "response.incomplete", "response": {} }])).cut_off);
-    let events =
-        json!([{ "type": "message_delta", "delta": { "stop_reason": "max_tokens" } }, { "type": "message_stop" }]);
+    assert!(
+        decode::<responses::Assembler>(&json!([{ "type": "response.incomplete", "response": {} }]))
+            .cut_off
+    );
+    let events = json!([{ "type": "message_delta", "delta": { "stop_reason": "max_tokens" } }, { "type": "message_stop" }]);
     assert!(decode::<messages::Assembler>(&events).cut_off);
     assert!(decode::<chat::Assembler>(&chunks(&json!([]), "length")).cut_off);
 }
@@ -183,5 +245,10 @@ fn a_stream_without_its_last_event_gives_no_response() {
     assert_eq!(play::<responses::Assembler>(&events).unwrap().0, None);
     let events = json!([{ "type": "message_delta", "delta": { "stop_reason": "end_turn" } }]);
     assert_eq!(play::<messages::Assembler>(&events).unwrap().0, None);
-    assert_eq!(play::<chat::Assembler>(&chunks(&json!([{ "content": "Hal" }]), "")).unwrap().0, None);
+    assert_eq!(
+        play::<chat::Assembler>(&chunks(&json!([{ "content": "Hal" }]), ""))
+            .unwrap()
+            .0,
+        None
+    );
 }

@@ -34,7 +34,9 @@ fn export(session: &Session, images: &Path) -> Result<Value> {
     let mut turn = 0;
     for (sequence, entry @ Entry { time, record, .. }) in (1u64..).zip(&session.entries) {
         let mut step = match record {
-            Record::Prefix { prefix, compaction, .. } => {
+            Record::Prefix {
+                prefix, compaction, ..
+            } => {
                 current = prefix;
                 match compaction {
                     None => json!({ "source": "system", "message": prefix.system }),
@@ -49,7 +51,9 @@ fn export(session: &Session, images: &Path) -> Result<Value> {
                 }
             }
             Record::Input(_) => {
-                let Some(text) = super::timeline::message(entry) else { continue };
+                let Some(text) = super::timeline::message(entry) else {
+                    continue;
+                };
                 json!({ "source": "user", "message": text })
             }
             Record::Notice { text, .. } | Record::Instructions { text, .. } => {
@@ -67,9 +71,11 @@ fn export(session: &Session, images: &Path) -> Result<Value> {
             Record::Response { response, cost } => {
                 for (step, place) in unseen.drain(..std::mem::take(&mut in_flight)) {
                     let step: &mut Value = &mut steps[step];
-                    step["observation"]["results"][place]["extra"]["available_before_turn"] = turn.into();
+                    step["observation"]["results"][place]["extra"]["available_before_turn"] =
+                        turn.into();
                 }
-                step_of_call.extend(Part::calls(&response.parts).map(|call| (&call.id, steps.len())));
+                step_of_call
+                    .extend(Part::calls(&response.parts).map(|call| (&call.id, steps.len())));
                 let calls = Part::calls(&response.parts).map(|call| {
                     json!({ "tool_call_id": call.id, "function_name": call.tool, "arguments": call.arguments_object() })
                 });
@@ -84,9 +90,17 @@ fn export(session: &Session, images: &Path) -> Result<Value> {
                     "extra": { "turn": turn },
                 })
             }
-            Record::Result { call, started, outcome } => {
-                let Some(&step) = step_of_call.get(call) else { continue };
-                let Some(results) = steps[step]["observation"]["results"].as_array_mut() else { continue };
+            Record::Result {
+                call,
+                started,
+                outcome,
+            } => {
+                let Some(&step) = step_of_call.get(call) else {
+                    continue;
+                };
+                let Some(results) = steps[step]["observation"]["results"].as_array_mut() else {
+                    continue;
+                };
                 unseen.push((step, results.len()));
                 results.push(json!({
                     "source_call_id": call,
@@ -104,7 +118,9 @@ fn export(session: &Session, images: &Path) -> Result<Value> {
             Record::Rewind(Rewind::Undo { message, .. }) => {
                 json!({ "source": "system", "message": format!("The user undid everything from message {message} on.") })
             }
-            Record::Rewind(Rewind::Redo { .. }) => json!({ "source": "system", "message": "The user redid that." }),
+            Record::Rewind(Rewind::Redo { .. }) => {
+                json!({ "source": "system", "message": "The user redid that." })
+            }
             Record::Aborted { .. }
             | Record::Discarded { .. }
             | Record::Subagent(_)
@@ -134,7 +150,9 @@ fn export(session: &Session, images: &Path) -> Result<Value> {
     if let Some(prompt) = steps.iter().position(|step| step["source"] == "system") {
         steps[..=prompt].rotate_right(1);
     }
-    (1u64..).zip(&mut steps).for_each(|(number, step)| step["step_id"] = number.into());
+    (1u64..)
+        .zip(&mut steps)
+        .for_each(|(number, step)| step["step_id"] = number.into());
 
     let stats = Stats::of(&session.entries);
     let tools = current.tools.iter().map(|tool| {
@@ -170,11 +188,16 @@ fn export(session: &Session, images: &Path) -> Result<Value> {
 
 /// A call that is still open gets a result with nothing else in it.
 fn refer_to_subagent(step: &mut Value, call: &str, session: &str, name: &str) {
-    let Some(results) = step["observation"]["results"].as_array_mut() else { return };
-    let place = results.iter().position(|result| result["source_call_id"] == call).unwrap_or_else(|| {
-        results.push(json!({ "source_call_id": call }));
-        results.len() - 1
-    });
+    let Some(results) = step["observation"]["results"].as_array_mut() else {
+        return;
+    };
+    let place = results
+        .iter()
+        .position(|result| result["source_call_id"] == call)
+        .unwrap_or_else(|| {
+            results.push(json!({ "source_call_id": call }));
+            results.len() - 1
+        });
     let references = &mut results[place]["subagent_trajectory_ref"];
     let mut all = references.as_array().cloned().unwrap_or_default();
     all.push(json!({ "trajectory_id": session, "session_id": session, "extra": { "name": name } }));
@@ -197,9 +220,13 @@ fn content(content: &[Content], images: &Path) -> Result<Value> {
     }
     let part = |piece: &Content| {
         let Content::Image { data, media_type } = piece else {
-            return Ok(json!({ "type": "text", "text": Content::join(std::slice::from_ref(piece)) }));
+            return Ok(
+                json!({ "type": "text", "text": Content::join(std::slice::from_ref(piece)) }),
+            );
         };
-        let bytes = BASE64_STANDARD.decode(data).context("the log holds a damaged image")?;
+        let bytes = BASE64_STANDARD
+            .decode(data)
+            .context("the log holds a damaged image")?;
         let extension = media_type.rsplit('/').next().unwrap_or_default();
         let path = images.join(format!("{:.16x}.{extension}", Sha256::digest(&bytes)));
         tidecell_core::home::write_atomically(&path, &bytes)?;

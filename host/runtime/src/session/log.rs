@@ -79,14 +79,23 @@ impl Reader {
         let mut line = Vec::new();
         let end = file.read_until(b'\n', &mut line)? as u64;
         let header: Value = serde_json::from_slice(&line).with_context(|| damaged(path, 1))?;
-        let format = header["format"].as_u64().with_context(|| damaged(path, 1))?;
+        let format = header["format"]
+            .as_u64()
+            .with_context(|| damaged(path, 1))?;
         ensure!(
             format <= FORMAT,
             "{} has format {format}, from a newer Tidecell; this one reads format {FORMAT}. Upgrade to open it",
             path.display()
         );
         let header = serde_json::from_value(header).with_context(|| damaged(path, 1))?;
-        Ok(Self { header, path: path.into(), file, line, line_number: 1, end })
+        Ok(Self {
+            header,
+            path: path.into(),
+            file,
+            line,
+            line_number: 1,
+            end,
+        })
     }
 
     /// The rest of the log as it is written, with the records that this version skips.
@@ -103,7 +112,9 @@ impl Reader {
     fn read_line(&mut self) -> Result<bool> {
         self.line.clear();
         self.line_number += 1;
-        self.file.read_until(b'\n', &mut self.line).with_context(|| format!("cannot read {}", self.path.display()))?;
+        self.file
+            .read_until(b'\n', &mut self.line)
+            .with_context(|| format!("cannot read {}", self.path.display()))?;
         let is_whole = self.line.ends_with(b"\n");
         if is_whole {
             self.end += self.line.len() as u64;
@@ -121,7 +132,9 @@ impl Reader {
             Err(error) => error,
         };
         let line: Value = serde_json::from_slice(&self.line).unwrap_or_default();
-        let kind = line["record"].as_str().or_else(|| Some(line["record"].as_object()?.keys().next()?));
+        let kind = line["record"]
+            .as_str()
+            .or_else(|| Some(line["record"].as_object()?.keys().next()?));
         let Some(kind) = kind.filter(|kind| !Record::KINDS.contains(kind)) else {
             return Err(error).with_context(|| damaged(&self.path, self.line_number));
         };
@@ -176,19 +189,34 @@ impl Log {
         contents.extend(records);
         create_private_dir(&folder)?;
         write_atomically(&folder.join(LOG_FILE), &contents)?;
-        Ok(Self { file: lock(&folder, &id)?, id, folder, workspace: header.workspace })
+        Ok(Self {
+            file: lock(&folder, &id)?,
+            id,
+            folder,
+            workspace: header.workspace,
+        })
     }
 
-    pub(super) fn resume(folder: PathBuf, id: String, mut replay: impl FnMut(Entry)) -> Result<Self> {
+    pub(super) fn resume(
+        folder: PathBuf,
+        id: String,
+        mut replay: impl FnMut(Entry),
+    ) -> Result<Self> {
         let file = lock(&folder, &id)?;
         let mut reader = Reader::open(&folder.join(LOG_FILE))?;
         for entry in &mut reader {
             replay(entry?);
         }
         if file.metadata()?.len() > reader.end {
-            file.set_len(reader.end).context("cannot drop the log's torn last record")?;
+            file.set_len(reader.end)
+                .context("cannot drop the log's torn last record")?;
         }
-        Ok(Self { id, folder, workspace: reader.header.workspace, file })
+        Ok(Self {
+            id,
+            folder,
+            workspace: reader.header.workspace,
+            file,
+        })
     }
 
     pub fn id(&self) -> &str {
@@ -207,13 +235,17 @@ impl Log {
 
     /// The record outlives this process once this returns.
     pub fn append(&mut self, entry: &Entry) -> Result<()> {
-        self.file.write_all(&line(entry)?).with_context(|| self.unwritable())
+        self.file
+            .write_all(&line(entry)?)
+            .with_context(|| self.unwritable())
     }
 
     /// All records outlive a power cut once this returns.
     pub async fn sync(&self) -> Result<()> {
         let file = self.file.clone();
-        tokio::task::spawn_blocking(move || file.sync_data()).await?.with_context(|| self.unwritable())
+        tokio::task::spawn_blocking(move || file.sync_data())
+            .await?
+            .with_context(|| self.unwritable())
     }
 
     /// As [`sync`](Self::sync), on this thread.

@@ -90,7 +90,13 @@ impl Stats {
         let mut places = HashMap::new();
         let (mut turn, mut sent) = (0, Time::default());
         let mut counter = TokenCounter::default();
-        for (place, &Entry { time, ref record, .. }) in entries.iter().enumerate() {
+        for (
+            place,
+            &Entry {
+                time, ref record, ..
+            },
+        ) in entries.iter().enumerate()
+        {
             match record {
                 Record::Rewind(_) => history = Timeline::of(&entries[..=place]).history(),
                 _ => history.apply(record),
@@ -108,7 +114,8 @@ impl Stats {
                     });
                     for call in Part::calls(&response.parts) {
                         places.insert(&call.id, stats.calls.len());
-                        let (id, tool, subject) = (call.id.clone(), call.tool.clone(), call.subject(80));
+                        let (id, tool, subject) =
+                            (call.id.clone(), call.tool.clone(), call.subject(80));
                         stats.calls.push(CallStats {
                             call: id,
                             tool,
@@ -120,12 +127,28 @@ impl Stats {
                         });
                     }
                 }
-                &Record::Prefix { compaction: Some(Compaction { usage, cost, .. }), .. }
-                | &Record::Discarded { usage, cost } => {
-                    stats.turns.push(TurnStats { turn: None, started: time, finished: time, usage, cost });
+                &Record::Prefix {
+                    compaction: Some(Compaction { usage, cost, .. }),
+                    ..
                 }
-                Record::Result { call, started, outcome } => {
-                    if let Some(call) = places.get(call).and_then(|&place| stats.calls.get_mut(place)) {
+                | &Record::Discarded { usage, cost } => {
+                    stats.turns.push(TurnStats {
+                        turn: None,
+                        started: time,
+                        finished: time,
+                        usage,
+                        cost,
+                    });
+                }
+                Record::Result {
+                    call,
+                    started,
+                    outcome,
+                } => {
+                    if let Some(call) = places
+                        .get(call)
+                        .and_then(|&place| stats.calls.get_mut(place))
+                    {
                         call.started = started.unwrap_or(call.started);
                         (call.finished, call.status) = (Some(time), Some(outcome.status));
                     }
@@ -134,6 +157,12 @@ impl Stats {
             }
         }
         let (shares, clearing) = counter.finish();
-        Self { usage: history.usage, cost: history.cost(), shares, clearing, ..stats }
+        Self {
+            usage: history.usage,
+            cost: history.cost(),
+            shares,
+            clearing,
+            ..stats
+        }
     }
 }

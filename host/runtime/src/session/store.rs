@@ -47,11 +47,17 @@ pub struct SessionSummary {
 impl Sessions {
     /// The sessions in `home`.
     pub fn new(home: &Home) -> Self {
-        Self { home: home.clone(), folder: home.sessions() }
+        Self {
+            home: home.clone(),
+            folder: home.sessions(),
+        }
     }
 
     fn ids(&self) -> impl Iterator<Item = String> {
-        let entries = std::fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        let entries = std::fs::read_dir(&self.folder)
+            .into_iter()
+            .flatten()
+            .flatten();
         entries
             .filter(|entry| entry.path().join(LOG_FILE).exists())
             .filter_map(|entry| entry.file_name().into_string().ok())
@@ -61,11 +67,21 @@ impl Sessions {
     pub fn list(&self) -> Vec<SessionSummary> {
         let summarise = |id: String| {
             let path = self.folder.join(&id).join(LOG_FILE);
-            let modified = path.metadata().and_then(|metadata| metadata.modified()).ok();
-            let age = modified.and_then(|at| at.duration_since(std::time::UNIX_EPOCH).ok()).unwrap_or_default();
-            let (workspace, title) =
-                opening(&path).unwrap_or_else(|error| Some((PathBuf::new(), format!("{error:#}"))))?;
-            Some(SessionSummary { id, workspace, updated: Time::default() + age, title })
+            let modified = path
+                .metadata()
+                .and_then(|metadata| metadata.modified())
+                .ok();
+            let age = modified
+                .and_then(|at| at.duration_since(std::time::UNIX_EPOCH).ok())
+                .unwrap_or_default();
+            let (workspace, title) = opening(&path)
+                .unwrap_or_else(|error| Some((PathBuf::new(), format!("{error:#}"))))?;
+            Some(SessionSummary {
+                id,
+                workspace,
+                updated: Time::default() + age,
+                title,
+            })
         };
         let mut sessions: Vec<_> = self.ids().filter_map(summarise).collect();
         sessions.sort_by(|a, b| (b.updated, &b.id).cmp(&(a.updated, &a.id)));
@@ -74,15 +90,25 @@ impl Sessions {
 
     /// The id of the latest session of a workspace.
     pub fn latest(&self, workspace: &Path) -> Result<String> {
-        let latest = self.list().into_iter().find(|session| session.workspace == workspace);
-        let missing =
-            || format!("there is no session in {} to continue. Leave out --continue to start one", workspace.display());
+        let latest = self
+            .list()
+            .into_iter()
+            .find(|session| session.workspace == workspace);
+        let missing = || {
+            format!(
+                "there is no session in {} to continue. Leave out --continue to start one",
+                workspace.display()
+            )
+        };
         Ok(latest.with_context(missing)?.id)
     }
 
     /// The whole id of the one session whose id starts with `prefix`.
     fn find(&self, prefix: &str) -> Result<String> {
-        let mut found: Vec<_> = self.ids().filter(|id| !prefix.is_empty() && id.starts_with(prefix)).collect();
+        let mut found: Vec<_> = self
+            .ids()
+            .filter(|id| !prefix.is_empty() && id.starts_with(prefix))
+            .collect();
         match found.len() {
             1 => Ok(found.remove(0)),
             0 => bail!("there is no session `{prefix}`. `tidecell session list` shows them"),
@@ -101,8 +127,19 @@ impl Sessions {
         let mut reader = log::Reader::open(&self.folder.join(&id).join(LOG_FILE))?;
         let records = reader.copy_records()?;
         let header = Header::new(&reader.header.workspace, reader.header.had_base_url);
-        let log = Log::create(&self.folder, Header { forked_from: Some(id.clone()), ..header }, &records)?;
-        for output in std::fs::read_dir(log::output_folder(&self.folder.join(id))).into_iter().flatten().flatten() {
+        let log = Log::create(
+            &self.folder,
+            Header {
+                forked_from: Some(id.clone()),
+                ..header
+            },
+            &records,
+        )?;
+        for output in std::fs::read_dir(log::output_folder(&self.folder.join(id)))
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
             tidecell_core::home::create_private_dir(&log.output_folder())?;
             std::fs::copy(output.path(), log.output_folder().join(output.file_name()))
                 .context("cannot copy a call's output")?;
@@ -116,13 +153,28 @@ impl Sessions {
         has_base_url: bool,
         parent: Option<ParentSession>,
     ) -> Result<OpenSession> {
-        let log = Log::create(&self.folder, Header { parent, ..Header::new(workspace, has_base_url) }, b"")?;
-        Ok(OpenSession { log, history: History::default(), last_response: None, warnings: Vec::new() })
+        let log = Log::create(
+            &self.folder,
+            Header {
+                parent,
+                ..Header::new(workspace, has_base_url)
+            },
+            b"",
+        )?;
+        Ok(OpenSession {
+            log,
+            history: History::default(),
+            last_response: None,
+            warnings: Vec::new(),
+        })
     }
 
     pub(crate) fn resume(&self, id: &str) -> Result<OpenSession> {
         let id = self.find(id)?;
-        if let Some(parent) = log::Reader::open(&self.folder.join(&id).join(LOG_FILE))?.header.parent {
+        if let Some(parent) = log::Reader::open(&self.folder.join(&id).join(LOG_FILE))?
+            .header
+            .parent
+        {
             // It would have none of the limits that its parent set.
             bail!(
                 "session {id} is a subagent's. Resume its parent {}, or a copy from `tidecell session fork {id}`",
@@ -148,7 +200,12 @@ impl Sessions {
             }
             history = timeline.history();
         }
-        Ok(OpenSession { log, history, last_response, warnings })
+        Ok(OpenSession {
+            log,
+            history,
+            last_response,
+            warnings,
+        })
     }
 
     /// For each open call that had started a subagent, what to tell the model of that one's work.
@@ -156,17 +213,27 @@ impl Sessions {
         const MAX_BYTES: usize = 4_000;
 
         let describe = |(call, session): &(String, String)| {
-            let calls = Stats::of(&Session::read(&self.folder, session.clone()).ok()?.entries).calls;
-            let lines: Vec<_> = calls.iter().map(|own| format!("{} {}", own.tool, own.subject)).collect();
+            let calls =
+                Stats::of(&Session::read(&self.folder, session.clone()).ok()?.entries).calls;
+            let lines: Vec<_> = calls
+                .iter()
+                .map(|own| format!("{} {}", own.tool, own.subject))
+                .collect();
             let calls = text::abridge(&lines.join("\n"), MAX_BYTES).into_owned();
-            Some((call.clone(), prompt!("subagent-interrupted", session = session, calls = calls)))
+            Some((
+                call.clone(),
+                prompt!("subagent-interrupted", session = session, calls = calls),
+            ))
         };
         history.open_subagents.iter().filter_map(describe).collect()
     }
 
     pub(super) fn lock(&self, id: &str) -> Result<(Log, Vec<Entry>)> {
         let (id, mut entries) = (self.find(id)?, Vec::new());
-        Ok((Log::resume(self.folder.join(&id), id, |entry| entries.push(entry))?, entries))
+        Ok((
+            Log::resume(self.folder.join(&id), id, |entry| entries.push(entry))?,
+            entries,
+        ))
     }
 }
 
@@ -176,7 +243,9 @@ fn opening(path: &Path) -> Result<Option<(PathBuf, String)>> {
     if reader.header.parent.is_some() {
         return Ok(None);
     }
-    let title =
-        reader.by_ref().map_while(Result::ok).find_map(|entry| message(&entry).map(|words| text::one_line(words, 80)));
+    let title = reader
+        .by_ref()
+        .map_while(Result::ok)
+        .find_map(|entry| message(&entry).map(|words| text::one_line(words, 80)));
     Ok(Some((reader.header.workspace, title.unwrap_or_default())))
 }

@@ -24,7 +24,12 @@ impl Session {
     pub(super) fn read(store: &Path, id: String) -> Result<Self> {
         let mut reader = log::Reader::open(&store.join(&id).join(LOG_FILE))?;
         let entries = reader.by_ref().collect::<Result<_>>()?;
-        Ok(Self { id, entries, header: reader.header, store: store.into() })
+        Ok(Self {
+            id,
+            entries,
+            header: reader.header,
+            store: store.into(),
+        })
     }
 
     fn depth(&self) -> u32 {
@@ -33,7 +38,9 @@ impl Session {
 
     /// The session of a subagent that it started, unless that is gone.
     pub(super) fn subagent(&self, link: &Subagent) -> Option<Self> {
-        Self::read(&self.store, link.session.clone()).ok().filter(|child| child.depth() > self.depth())
+        Self::read(&self.store, link.session.clone())
+            .ok()
+            .filter(|child| child.depth() > self.depth())
     }
 
     pub(super) fn subagents(&self) -> impl Iterator<Item = (&Subagent, Self)> {
@@ -55,15 +62,24 @@ impl Session {
 
     /// The model that it last used, as `PROVIDER/NAME`.
     pub fn model(&self) -> Option<&str> {
-        self.entries.iter().rev().find_map(|entry| match &entry.record {
-            Record::Prefix { prefix, .. } => Some(&*prefix.model),
-            _ => None,
-        })
+        self.entries
+            .iter()
+            .rev()
+            .find_map(|entry| match &entry.record {
+                Record::Prefix { prefix, .. } => Some(&*prefix.model),
+                _ => None,
+            })
     }
 
     /// The mode that it was last in.
     pub fn mode(&self) -> Mode {
-        let mode = |entry: &Entry| if let Record::Mode(mode) = entry.record { Some(mode) } else { None };
+        let mode = |entry: &Entry| {
+            if let Record::Mode(mode) = entry.record {
+                Some(mode)
+            } else {
+                None
+            }
+        };
         self.entries.iter().rev().find_map(mode).unwrap_or_default()
     }
 
@@ -74,7 +90,10 @@ impl Session {
 
     /// The user's messages that have not been undone, in order.
     pub fn messages(&self) -> Vec<&str> {
-        Timeline::of(&self.entries).messages().map(|(_, text)| text).collect()
+        Timeline::of(&self.entries)
+            .messages()
+            .map(|(_, text)| text)
+            .collect()
     }
 
     /// The conversation, as the events that show it: inputs, replies, calls and results. What was undone is left out.
@@ -97,14 +116,32 @@ impl Session {
                         usage: response.usage,
                         cost,
                     });
-                    Part::calls(&response.parts).map(EventKind::started).for_each(push);
+                    Part::calls(&response.parts)
+                        .map(EventKind::started)
+                        .for_each(push);
                 }
-                Record::Result { call, outcome, .. } => push(EventKind::CallFinished { call, outcome }),
-                Record::Discarded { usage, cost } => push(EventKind::SummaryRejected { usage, cost }),
-                Record::Subagent(Subagent { call, name, session, model, .. }) => {
-                    push(EventKind::SubagentStarted { call, name, session, model, depth: self.depth() + 1 })
+                Record::Result { call, outcome, .. } => {
+                    push(EventKind::CallFinished { call, outcome })
                 }
-                Record::Delegated { call, usage, cost } => push(EventKind::SubagentSpent { call, usage, cost }),
+                Record::Discarded { usage, cost } => {
+                    push(EventKind::SummaryRejected { usage, cost })
+                }
+                Record::Subagent(Subagent {
+                    call,
+                    name,
+                    session,
+                    model,
+                    ..
+                }) => push(EventKind::SubagentStarted {
+                    call,
+                    name,
+                    session,
+                    model,
+                    depth: self.depth() + 1,
+                }),
+                Record::Delegated { call, usage, cost } => {
+                    push(EventKind::SubagentSpent { call, usage, cost })
+                }
                 Record::Prefix { .. }
                 | Record::Aborted { .. }
                 | Record::Notice { .. }
@@ -127,6 +164,9 @@ impl Session {
             stats: child.stats(),
             session: child.id,
         };
-        Stats { subagents: self.subagents().map(of_child).collect(), ..Stats::of(&self.entries) }
+        Stats {
+            subagents: self.subagents().map(of_child).collect(),
+            ..Stats::of(&self.entries)
+        }
     }
 }

@@ -26,14 +26,19 @@ pub(super) struct Undone<'a> {
 
 impl<'a> Timeline<'a> {
     pub fn of(entries: &'a [Entry]) -> Self {
-        let mut timeline = Self { all: entries, ..Self::default() };
+        let mut timeline = Self {
+            all: entries,
+            ..Self::default()
+        };
         for entry in entries {
             if let Record::Rewind(rewind) = &entry.record {
                 timeline.rewind(rewind);
                 continue;
             }
             if message(entry).is_some() || matches!(entry.record, Record::Request { .. }) {
-                timeline.dropped.extend(timeline.undone.drain(..).flat_map(|undone| undone.entries));
+                timeline
+                    .dropped
+                    .extend(timeline.undone.drain(..).flat_map(|undone| undone.entries));
             }
             timeline.current.push(entry);
         }
@@ -44,15 +49,25 @@ impl<'a> Timeline<'a> {
         self.unfinished = rewind.files().map(|_| rewind);
         match rewind {
             Rewind::Undo { message, files } => {
-                let place = self.messages().nth(message.saturating_sub(1)).map_or(self.current.len(), |(at, _)| at);
-                let undone = Undone { place, entries: self.current.split_off(place), files: files.as_ref() };
+                let place = self
+                    .messages()
+                    .nth(message.saturating_sub(1))
+                    .map_or(self.current.len(), |(at, _)| at);
+                let undone = Undone {
+                    place,
+                    entries: self.current.split_off(place),
+                    files: files.as_ref(),
+                };
                 self.rewound = undone.message();
                 self.undone.push(undone);
             }
             Rewind::Redo { .. } => {
                 if let Some(undone) = self.undone.pop() {
                     self.rewound = undone.message();
-                    self.dropped.extend(self.current.splice(undone.place.min(self.current.len()).., undone.entries));
+                    self.dropped.extend(
+                        self.current
+                            .splice(undone.place.min(self.current.len()).., undone.entries),
+                    );
                 }
             }
             Rewind::Restored => {}
@@ -61,12 +76,17 @@ impl<'a> Timeline<'a> {
 
     /// The user's messages, each with its place in the current records.
     pub fn messages(&self) -> impl Iterator<Item = (usize, &'a str)> {
-        self.current.iter().enumerate().filter_map(|(place, entry)| Some((place, message(entry)?)))
+        self.current
+            .iter()
+            .enumerate()
+            .filter_map(|(place, entry)| Some((place, message(entry)?)))
     }
 
     /// The records that were logged after this one, whether or not they still count.
     pub fn after(&self, entry: &Entry) -> &'a [Entry] {
-        self.all.element_offset(entry).map_or(&[], |place| &self.all[place + 1..])
+        self.all
+            .element_offset(entry)
+            .map_or(&[], |place| &self.all[place + 1..])
     }
 
     /// What the records add up to. Of those that were taken back, that is only their cost and their ids.
@@ -75,7 +95,11 @@ impl<'a> Timeline<'a> {
         for entry in &self.current {
             history.apply(&entry.record);
         }
-        for entry in self.dropped.iter().chain(self.undone.iter().flat_map(|undone| &undone.entries)) {
+        for entry in self
+            .dropped
+            .iter()
+            .chain(self.undone.iter().flat_map(|undone| &undone.entries))
+        {
             history.remember(&entry.record);
         }
         history
@@ -85,12 +109,21 @@ impl<'a> Timeline<'a> {
 impl<'a> Undone<'a> {
     /// The first message that it took back.
     pub fn message(&self) -> &'a str {
-        self.entries.first().and_then(|entry| message(entry)).unwrap_or_default()
+        self.entries
+            .first()
+            .and_then(|entry| message(entry))
+            .unwrap_or_default()
     }
 }
 
 /// The user's words, if the record is a message.
 pub(super) fn message(entry: &Entry) -> Option<&str> {
-    let Record::Input(input) = &entry.record else { return None };
-    if let InputKind::Message { text, .. } = &input.kind { Some(text) } else { None }
+    let Record::Input(input) = &entry.record else {
+        return None;
+    };
+    if let InputKind::Message { text, .. } = &input.kind {
+        Some(text)
+    } else {
+        None
+    }
 }

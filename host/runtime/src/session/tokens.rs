@@ -92,7 +92,10 @@ impl TokenCounter {
         let kind = match block {
             Block::Text { .. } | Block::Attached { .. } => "messages".into(),
             Block::Result { call, .. } | Block::Late { call, .. } | Block::Update { call, .. } => {
-                format!("{} results", self.tool_of_call.get(call).map_or("other", String::as_str))
+                format!(
+                    "{} results",
+                    self.tool_of_call.get(call).map_or("other", String::as_str)
+                )
             }
         };
         *self.standing.entry(kind).or_default() += block_tokens(block);
@@ -108,7 +111,11 @@ impl TokenCounter {
     }
 
     pub fn finish(self) -> (Vec<TokenShare>, ClearingStats) {
-        let mut shares: Vec<_> = self.sent.into_iter().map(|(kind, tokens)| TokenShare { kind, tokens }).collect();
+        let mut shares: Vec<_> = self
+            .sent
+            .into_iter()
+            .map(|(kind, tokens)| TokenShare { kind, tokens })
+            .collect();
         shares.sort_by_key(|share| std::cmp::Reverse(share.tokens));
         (shares, self.clearing)
     }

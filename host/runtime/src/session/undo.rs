@@ -13,9 +13,11 @@ use super::log::Log;
 use super::store::Sessions;
 use super::timeline::Timeline;
 
-const UNCONFINED: &str = "If an unconfined command has changed anything outside the project, that stays";
+const UNCONFINED: &str =
+    "If an unconfined command has changed anything outside the project, that stays";
 const NO_UNDO: &str = "there is no undo to take back, or a message has followed it";
-const UNFINISHED: &str = "This finished what an earlier undo or redo had begun, and did nothing else";
+const UNFINISHED: &str =
+    "This finished what an earlier undo or redo had begun, and did nothing else";
 
 /// What an undo or a redo did.
 #[derive(Clone, Debug, Serialize)]
@@ -39,24 +41,47 @@ struct Span<'a> {
 
 impl<'a> Span<'a> {
     fn from(timeline: &Timeline<'a>, message: usize) -> Result<Self> {
-        let checkpoint = |entry: &'a Entry| if let Record::Checkpoint(own) = &entry.record { Some(own) } else { None };
+        let checkpoint = |entry: &'a Entry| {
+            if let Record::Checkpoint(own) = &entry.record {
+                Some(own)
+            } else {
+                None
+            }
+        };
         let mut span = Self::default();
         for entry in &timeline.current {
-            let Some(Checkpoint { project, name, starts, writable, is_journal, .. }) = checkpoint(entry) else {
+            let Some(Checkpoint {
+                project,
+                name,
+                starts,
+                writable,
+                is_journal,
+                ..
+            }) = checkpoint(entry)
+            else {
                 continue;
             };
-            let Some(number) = starts.filter(|number| *number >= message) else { continue };
+            let Some(number) = starts.filter(|number| *number >= message) else {
+                continue;
+            };
             let Some(name) = name.clone() else {
-                span.gaps.insert(format!("Not restored: the work on message {number}, which has no checkpoint"));
+                span.gaps.insert(format!(
+                    "Not restored: the work on message {number}, which has no checkpoint"
+                ));
                 continue;
             };
             ensure!(
-                span.project.replace(project).is_none_or(|other| other == project),
+                span.project
+                    .replace(project)
+                    .is_none_or(|other| other == project),
                 "the session moved to another project at message {number}. Take the work from there on first"
             );
             for path in writable.iter().filter(|path| !path.starts_with(project)) {
                 if !is_journal {
-                    span.gaps.insert(format!("Not restored: any change in {}, outside the project", path.display()));
+                    span.gaps.insert(format!(
+                        "Not restored: any change in {}, outside the project",
+                        path.display()
+                    ));
                 } else if path.parent().is_none() {
                     span.gaps.insert(UNCONFINED.into());
                 }
@@ -67,7 +92,8 @@ impl<'a> Span<'a> {
             }
             // The one that ended this work may have gone with the message that followed it.
             let next = timeline.after(entry).iter().find_map(checkpoint);
-            let next = next.filter(|next| next.project == *project && next.name.is_some() && !next.is_journal);
+            let next = next
+                .filter(|next| next.project == *project && next.name.is_some() && !next.is_journal);
             let end = next.filter(|next| next.ends);
             span.work.push(Work::Snapshots {
                 before: name,
@@ -77,7 +103,8 @@ impl<'a> Span<'a> {
             });
         }
         if span.project.is_none() && span.gaps.is_empty() && has_changing_calls(timeline, message) {
-            span.gaps.insert("Not restored: any file, as that work has no checkpoint".into());
+            span.gaps
+                .insert("Not restored: any file, as that work has no checkpoint".into());
         }
         Ok(span)
     }
@@ -91,10 +118,17 @@ impl Sessions {
         if from_message != 1 {
             find_message(&timeline, from_message)?;
         }
-        let Span { project: Some(project), work, .. } = Span::from(&timeline, from_message)? else {
+        let Span {
+            project: Some(project),
+            work,
+            ..
+        } = Span::from(&timeline, from_message)?
+        else {
             return Ok(Vec::new());
         };
-        Ok(Checkpoints::new(&self.home, project).describe(&work, usize::MAX)?.0)
+        Ok(Checkpoints::new(&self.home, project)
+            .describe(&work, usize::MAX)?
+            .0)
     }
 
     /// Takes the files and the conversation back to before a message, counted from 1, or else the last one.
@@ -109,9 +143,16 @@ impl Sessions {
         }
         let number = to_message.unwrap_or(timeline.messages().count());
         let message = find_message(&timeline, number)?.into();
-        let Span { project, work, gaps } = Span::from(&timeline, number)?;
+        let Span {
+            project,
+            work,
+            gaps,
+        } = Span::from(&timeline, number)?;
         let reversal = project.map(|project| (project, Reversal::Work(&work)));
-        let mut restored = self.rewind(&mut log, reversal, force, |files| Rewind::Undo { message: number, files })?;
+        let mut restored = self.rewind(&mut log, reversal, force, |files| Rewind::Undo {
+            message: number,
+            files,
+        })?;
         restored.notes.extend(gaps);
         Ok(Rewound { message, restored })
     }
@@ -126,9 +167,14 @@ impl Sessions {
             return Ok(rewound);
         }
         let undone = timeline.undone.last().context(NO_UNDO)?;
-        let reversal = undone.files.map(|plan| (&*plan.project, Reversal::Undo(&plan.name)));
+        let reversal = undone
+            .files
+            .map(|plan| (&*plan.project, Reversal::Undo(&plan.name)));
         let restored = self.rewind(&mut log, reversal, force, |files| Rewind::Redo { files })?;
-        Ok(Rewound { message: undone.message().into(), restored })
+        Ok(Rewound {
+            message: undone.message().into(),
+            restored,
+        })
     }
 
     /// Fails where [`undo`](Self::undo) would refuse. The session may be running.
@@ -138,20 +184,33 @@ impl Sessions {
         let number = to_message.unwrap_or(timeline.messages().count());
         find_message(&timeline, number)?;
         let Span { project, work, .. } = Span::from(&timeline, number)?;
-        self.check(project.filter(|_| !force).map(|project| (project, Reversal::Work(&work))))
+        self.check(
+            project
+                .filter(|_| !force)
+                .map(|project| (project, Reversal::Work(&work))),
+        )
     }
 
     /// Fails where [`redo`](Self::redo) would refuse. The session may be running.
     pub fn check_redo(&self, id: &str, force: bool) -> Result<()> {
         let session = self.read(id)?;
         let timeline = Timeline::of(&session.entries);
-        let plan = timeline.undone.last().context(NO_UNDO)?.files.filter(|_| !force);
+        let plan = timeline
+            .undone
+            .last()
+            .context(NO_UNDO)?
+            .files
+            .filter(|_| !force);
         self.check(plan.map(|plan| (&*plan.project, Reversal::Undo(&plan.name))))
     }
 
     fn check(&self, reversal: Option<(&Path, Reversal)>) -> Result<()> {
-        let Some((project, reversal)) = reversal else { return Ok(()) };
-        Checkpoints::new(&self.home, project).check(reversal).map_err(with_remedy)
+        let Some((project, reversal)) = reversal else {
+            return Ok(());
+        };
+        Checkpoints::new(&self.home, project)
+            .check(reversal)
+            .map_err(with_remedy)
     }
 
     fn rewind(
@@ -161,15 +220,25 @@ impl Sessions {
         force: bool,
         record: impl Fn(Option<FilePlan>) -> Rewind,
     ) -> Result<Restored> {
-        let Some((project, reversal)) = reversal else { return note(log, record(None)).map(|()| Restored::default()) };
+        let Some((project, reversal)) = reversal else {
+            return note(log, record(None)).map(|()| Restored::default());
+        };
         let prepared = match Checkpoints::new(&self.home, project).prepare(reversal, force) {
             Err(error) if error.is::<Pruned>() && force => {
                 note(log, record(None))?;
-                return Ok(Restored::nothing(format!("No file was restored, as {error}")));
+                return Ok(Restored::nothing(format!(
+                    "No file was restored, as {error}"
+                )));
             }
             prepared => prepared.map_err(with_remedy)?,
         };
-        note(log, record(Some(FilePlan { project: project.into(), name: prepared.name() })))?;
+        note(
+            log,
+            record(Some(FilePlan {
+                project: project.into(),
+                name: prepared.name(),
+            })),
+        )?;
         let restored = prepared
             .carry_out(&self.folder_for_displaced(log))
             .context("it stopped halfway. Mend the cause, and run it again to finish")?;
@@ -177,18 +246,32 @@ impl Sessions {
     }
 
     fn folder_for_displaced(&self, log: &Log) -> PathBuf {
-        self.folder.join(log.id()).join("undone").join(Time::of_system().as_millis().to_string())
+        self.folder
+            .join(log.id())
+            .join("undone")
+            .join(Time::of_system().as_millis().to_string())
     }
 
     fn finish(&self, log: &mut Log, timeline: &Timeline) -> Result<Option<Rewound>> {
-        let Some(mut restored) = self.restore_rest(log, timeline)? else { return Ok(None) };
+        let Some(mut restored) = self.restore_rest(log, timeline)? else {
+            return Ok(None);
+        };
         restored.notes.push(UNFINISHED.into());
-        Ok(Some(Rewound { message: timeline.rewound.into(), restored }))
+        Ok(Some(Rewound {
+            message: timeline.rewound.into(),
+            restored,
+        }))
     }
 
     /// Carries out the rest of an undo or a redo that was killed, if there is one.
-    pub(super) fn restore_rest(&self, log: &mut Log, timeline: &Timeline) -> Result<Option<Restored>> {
-        let Some(plan) = timeline.unfinished.and_then(Rewind::files) else { return Ok(None) };
+    pub(super) fn restore_rest(
+        &self,
+        log: &mut Log,
+        timeline: &Timeline,
+    ) -> Result<Option<Restored>> {
+        let Some(plan) = timeline.unfinished.and_then(Rewind::files) else {
+            return Ok(None);
+        };
         let restored = match Checkpoints::new(&self.home, &plan.project).prepare_rest(&plan.name) {
             Err(error) if error.is::<Pruned>() => Restored::nothing(error.to_string()),
             prepared => prepared?.carry_out(&self.folder_for_displaced(log))?,
@@ -199,29 +282,43 @@ impl Sessions {
 }
 
 fn with_remedy(error: anyhow::Error) -> anyhow::Error {
-    if error.is::<Pruned>() { anyhow!("{error}. With --force, only the conversation changes") } else { error }
+    if error.is::<Pruned>() {
+        anyhow!("{error}. With --force, only the conversation changes")
+    } else {
+        error
+    }
 }
 
 fn has_changing_calls(timeline: &Timeline, message: usize) -> bool {
-    let start = timeline.messages().nth(message.saturating_sub(1)).map_or(0, |(place, _)| place);
+    let start = timeline
+        .messages()
+        .nth(message.saturating_sub(1))
+        .map_or(0, |(place, _)| place);
     let mut prefix = None;
-    timeline.current.iter().enumerate().any(|(place, entry)| match &entry.record {
-        Record::Prefix { prefix: own, .. } => {
-            prefix = Some(own);
-            false
-        }
-        Record::Response { response, .. } if place > start => {
-            Part::calls(&response.parts).any(|call| prefix.is_none_or(|prefix| !prefix.only_reads(&call.tool)))
-        }
-        _ => false,
-    })
+    timeline
+        .current
+        .iter()
+        .enumerate()
+        .any(|(place, entry)| match &entry.record {
+            Record::Prefix { prefix: own, .. } => {
+                prefix = Some(own);
+                false
+            }
+            Record::Response { response, .. } if place > start => Part::calls(&response.parts)
+                .any(|call| prefix.is_none_or(|prefix| !prefix.only_reads(&call.tool))),
+            _ => false,
+        })
 }
 
 fn find_message<'a>(timeline: &Timeline<'a>, number: usize) -> Result<&'a str> {
     let count = timeline.messages().count();
     ensure!(count > 0, "the session has no message to take back");
-    let found = number.checked_sub(1).and_then(|place| timeline.messages().nth(place));
-    Ok(found.with_context(|| format!("there is no message {number}. Give a number from 1 to {count}"))?.1)
+    let found = number
+        .checked_sub(1)
+        .and_then(|place| timeline.messages().nth(place));
+    Ok(found
+        .with_context(|| format!("there is no message {number}. Give a number from 1 to {count}"))?
+        .1)
 }
 
 fn note(log: &mut Log, rewind: Rewind) -> Result<()> {

@@ -36,7 +36,8 @@ impl Pools {
         let eighth = (raise_descriptor_limit().saturating_sub(HOST_DESCRIPTORS) / 8).max(7);
         let one_command = RESERVED_FILES + COMMAND_DESCRIPTORS;
         let commands = 3 * eighth;
-        let background = (commands * 3 / 4).min(commands - one_command) / RUNNING_COMMAND_DESCRIPTORS;
+        let background =
+            (commands * 3 / 4).min(commands - one_command) / RUNNING_COMMAND_DESCRIPTORS;
         let semaphore = |permits: u32| Semaphore::new(permits as usize);
         Self {
             files: semaphore(eighth),
@@ -51,7 +52,11 @@ impl Pools {
 
 /// Every plugin has a private folder, and few use it. If that counted, far fewer calls could run at once.
 pub(crate) fn reserved_files(monitor: &Monitor) -> u32 {
-    if monitor.may_spawn() || (monitor.scope.uses_files && monitor.policy.may_read()) { RESERVED_FILES } else { 0 }
+    if monitor.may_spawn() || (monitor.scope.uses_files && monitor.policy.may_read()) {
+        RESERVED_FILES
+    } else {
+        0
+    }
 }
 
 /// The descriptors that a call is sure to have. They are given back on drop.
@@ -68,17 +73,27 @@ impl ReservedDescriptors {
         } else {
             (&POOLS.files, reserved_files(monitor))
         };
-        Ok(Self { descriptors: pool.acquire_many(count).await?, background: None })
+        Ok(Self {
+            descriptors: pool.acquire_many(count).await?,
+            background: None,
+        })
     }
 
     /// Keeps only what a running command holds. It fails rather than leave later commands to wait for ever.
     pub fn move_to_background(&mut self, monitor: &Monitor) -> Result<(), Stopped> {
-        const TOO_MANY: &str =
-            "There are as many background commands as open files allow. Cancel one, or raise `ulimit -n`.";
+        const TOO_MANY: &str = "There are as many background commands as open files allow. Cancel one, or raise `ulimit -n`.";
 
         if self.background.is_none() {
-            self.background = Some(POOLS.background.try_acquire().map_err(|_| monitor.meter.stop(TOO_MANY.into()))?);
-            let unused = self.descriptors.num_permits().saturating_sub(RUNNING_COMMAND_DESCRIPTORS as usize);
+            self.background = Some(
+                POOLS
+                    .background
+                    .try_acquire()
+                    .map_err(|_| monitor.meter.stop(TOO_MANY.into()))?,
+            );
+            let unused = self
+                .descriptors
+                .num_permits()
+                .saturating_sub(RUNNING_COMMAND_DESCRIPTORS as usize);
             drop(self.descriptors.split(unused));
         }
         Ok(())
@@ -94,11 +109,15 @@ pub struct SpareDescriptors {
 
 impl SpareDescriptors {
     pub fn new(monitor: Arc<Monitor>) -> Self {
-        Self { turn: Arc::default(), monitor }
+        Self {
+            turn: Arc::default(),
+            monitor,
+        }
     }
 
     pub async fn take(&self, count: u32) -> Result<Descriptors, Stopped> {
-        const TOO_FEW: &str = "The call needs more open files than the system allows. Raise `ulimit -n`.";
+        const TOO_FEW: &str =
+            "The call needs more open files than the system allows. Raise `ulimit -n`.";
 
         let turn = self.turn.get_or_init(|| POOLS.last_resort_turn.lock());
         let taken = tokio::select! {
@@ -116,8 +135,19 @@ fn raise_descriptor_limit() -> u32 {
     const ENOUGH: u64 = 65_536;
 
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let (current, wanted) = (current.unwrap_or(ENOUGH), maximum.unwrap_or(ENOUGH).min(ENOUGH));
-    let raised = wanted > current && setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).is_ok();
+    let (current, wanted) = (
+        current.unwrap_or(ENOUGH),
+        maximum.unwrap_or(ENOUGH).min(ENOUGH),
+    );
+    let raised = wanted > current
+        && setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: Some(wanted),
+                maximum,
+            },
+        )
+        .is_ok();
     let limit = if raised { wanted } else { current };
     limit.min(1 << 24) as u32
 }

@@ -29,8 +29,13 @@ impl HardLinks {
         is_kept: impl FnOnce() -> bool,
     ) -> io::Result<()> {
         // A file that is granted by its own name is meant under all of them.
-        let is_inside = folders.iter().any(|folder| real.starts_with(folder) && real != folder);
-        let shared = real.symlink_metadata().ok().filter(|file| is_inside && file.is_file() && file.nlink() > 1);
+        let is_inside = folders
+            .iter()
+            .any(|folder| real.starts_with(folder) && real != folder);
+        let shared = real
+            .symlink_metadata()
+            .ok()
+            .filter(|file| is_inside && file.is_file() && file.nlink() > 1);
         let Some(file) = shared else { return Ok(()) };
         let count = file.nlink() - u64::from(is_kept());
         if count == 1 {
@@ -42,7 +47,9 @@ impl HardLinks {
             found.is_ok_and(|own| (own.dev(), own.ino()) == (file.dev(), file.ino()))
         };
         let names = self.names(folders).get(&file.ino()).into_iter().flatten();
-        let free = names.filter(|name| is_same(name) && (*name == real || !is_guarded(name))).count();
+        let free = names
+            .filter(|name| is_same(name) && (*name == real || !is_guarded(name)))
+            .count();
         if free as u64 >= count {
             return Ok(());
         }
@@ -71,14 +78,18 @@ impl HardLinks {
     fn names(&mut self, folders: &[PathBuf]) -> &ByInode {
         self.by_inode.get_or_insert_with(|| {
             let mut by_inode = ByInode::new();
-            folders.iter().for_each(|folder| add_names(&mut by_inode, folder));
+            folders
+                .iter()
+                .for_each(|folder| add_names(&mut by_inode, folder));
             by_inode
         })
     }
 }
 
 fn add_names(by_inode: &mut ByInode, real: &Path) {
-    let Ok(top) = real.symlink_metadata() else { return };
+    let Ok(top) = real.symlink_metadata() else {
+        return;
+    };
     by_inode.entry(top.ino()).or_default().insert(real.into());
     for entry in top.is_dir().then(|| walk(real)).into_iter().flatten() {
         if let Some(inode) = entry.ino() {
@@ -98,7 +109,12 @@ fn replace_by_copy(real: &Path, old: &Metadata) -> io::Result<()> {
         let _ = std::os::unix::fs::fchown(&copy, Some(old.uid()), Some(old.gid()));
         copy.set_permissions(old.permissions())?;
         copy.set_modified(old.modified()?)?;
-        Ok(renameat(&folder, &draft, &folder, real.file_name().unwrap_or_default())?)
+        Ok(renameat(
+            &folder,
+            &draft,
+            &folder,
+            real.file_name().unwrap_or_default(),
+        )?)
     };
     fill().inspect_err(|_| _ = unlinkat(&folder, &draft, AtFlags::empty()))
 }

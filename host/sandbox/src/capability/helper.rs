@@ -32,8 +32,14 @@ pub(crate) fn assignment() -> Option<Job> {
         IS_AVAILABLE.store(true, Relaxed);
         return None;
     }
-    let is_compiler = args.next().is_some_and(|job| job == Job::Compile.argument());
-    Some(if is_compiler { Job::Compile } else { Job::Supervise })
+    let is_compiler = args
+        .next()
+        .is_some_and(|job| job == Job::Compile.argument());
+    Some(if is_compiler {
+        Job::Compile
+    } else {
+        Job::Supervise
+    })
 }
 
 pub(crate) fn is_available() -> bool {
@@ -47,7 +53,11 @@ pub(crate) fn command(job: Job) -> Result<Command> {
         "this program must call `tidecell::init()` first in `main` before plugins can run commands"
     );
     // On Linux this still works after an upgrade has replaced the file.
-    let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+    let program = if cfg!(target_os = "linux") {
+        "/proc/self/exe".into()
+    } else {
+        std::env::current_exe()?
+    };
     let mut command = Command::new(program);
     command.arg0(HELPER_NAME).arg(job.argument()).env_clear();
     Ok(command)

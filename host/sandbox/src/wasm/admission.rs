@@ -57,17 +57,37 @@ impl Admission {
 
         let limits = &monitor.scope.limits;
         let bytes = component.initial_memory.min(limits.amount(Limit::MemoryMb));
-        let memory = self.memory.reserve(bytes, monitor.observer.is_nested()).await;
+        let memory = self
+            .memory
+            .reserve(bytes, monitor.observer.is_nested())
+            .await;
         let slot = take_slot(engines, component, limits).await?;
-        Ok((Permits { foreground, descriptors }, memory, slot))
+        Ok((
+            Permits {
+                foreground,
+                descriptors,
+            },
+            memory,
+            slot,
+        ))
     }
 }
 
-async fn take_slot(engines: &'static Engines, component: &CompiledComponent, limits: &Limits) -> Result<Slot> {
+async fn take_slot(
+    engines: &'static Engines,
+    component: &CompiledComponent,
+    limits: &Limits,
+) -> Result<Slot> {
     let take = async |allocator| {
         let engine = engines.get(allocator)?;
-        let permit = engine.slots.acquire_many(component.slots.min(engine.total_slots)).await?;
-        anyhow::Ok(Slot { _permit: permit, linked: component.linked(engines, allocator)?.clone() })
+        let permit = engine
+            .slots
+            .acquire_many(component.slots.min(engine.total_slots))
+            .await?;
+        anyhow::Ok(Slot {
+            _permit: permit,
+            linked: component.linked(engines, allocator)?.clone(),
+        })
     };
     if component.is_extended {
         return take(Allocator::Extended).await;
@@ -80,11 +100,19 @@ async fn take_slot(engines: &'static Engines, component: &CompiledComponent, lim
     let small = &engines.get(Allocator::SmallPool)?.slots;
     let mut permit = small.try_acquire_many(component.slots).ok();
     if permit.is_none() && !engines.is_made(Allocator::LargePool) {
-        permit = tokio::time::timeout(PATIENCE, small.acquire_many(component.slots)).await.ok().transpose()?;
+        permit = tokio::time::timeout(PATIENCE, small.acquire_many(component.slots))
+            .await
+            .ok()
+            .transpose()?;
     }
     match permit {
-        Some(permit) => Ok(Slot { _permit: permit, linked: component.linked(engines, Allocator::SmallPool)?.clone() }),
-        None if component.linked(engines, Allocator::LargePool).is_ok() => take(Allocator::LargePool).await,
+        Some(permit) => Ok(Slot {
+            _permit: permit,
+            linked: component.linked(engines, Allocator::SmallPool)?.clone(),
+        }),
+        None if component.linked(engines, Allocator::LargePool).is_ok() => {
+            take(Allocator::LargePool).await
+        }
         None => take(Allocator::SmallPool).await,
     }
 }

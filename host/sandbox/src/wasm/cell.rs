@@ -37,7 +37,11 @@ pub struct Invocation {
 impl Invocation {
     /// Of an interpreter, if there is a script.
     pub fn of_script(script: Option<Bytes>, file_name: &str) -> Self {
-        script.map_or_else(Self::default, |stdin| Self { stdin, args: vec![file_name.into()], ..Self::default() })
+        script.map_or_else(Self::default, |stdin| Self {
+            stdin,
+            args: vec![file_name.into()],
+            ..Self::default()
+        })
     }
 }
 
@@ -60,7 +64,12 @@ pub struct Cell {
 impl Sandbox {
     pub fn new(limits: &HostLimits) -> Result<Self> {
         let (engines, admission) = (Engines::shared()?, Admission::new(limits));
-        Ok(Self { engines, admission, clients: Arc::default(), folders: Arc::default() })
+        Ok(Self {
+            engines,
+            admission,
+            clients: Arc::default(),
+            folders: Arc::default(),
+        })
     }
 
     /// Where calls run, so that a busy guest never delays its caller's own tasks.
@@ -76,12 +85,17 @@ impl Sandbox {
         confiner: LazyConfiner,
         invocation: Invocation,
     ) -> Result<Cell> {
-        let (permits, memory, slot) = self.admission.admit(self.engines, component, monitor).await?;
+        let (permits, memory, slot) = self
+            .admission
+            .admit(self.engines, component, monitor)
+            .await?;
 
         make_granted_folders(monitor).context("cannot make a folder that the plugin may write")?;
 
-        let (stdin, stdout) =
-            (MemoryInputPipe::new(invocation.stdin), Stream::out(monitor.clone(), invocation.is_command));
+        let (stdin, stdout) = (
+            MemoryInputPipe::new(invocation.stdin),
+            Stream::out(monitor.clone(), invocation.is_command),
+        );
         let limits = &monitor.scope.limits;
         let handles = limits.amount(Limit::Handles) as usize;
         let mut table = ResourceTable::new();
@@ -110,17 +124,39 @@ impl Sandbox {
         store.set_hostcall_fuel(limits.amount(Limit::ResultMb).saturating_mul(slack) as usize);
         store.set_epoch_deadline(1);
         // Wasmtime's own yield goes straight back into the run queue, and starves timers.
-        store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
-        Ok(Cell { store, stdin, stdout, slot })
+        store.epoch_deadline_callback(|_| {
+            Ok(UpdateDeadline::YieldCustom(
+                1,
+                Box::pin(tokio::task::yield_now()),
+            ))
+        });
+        Ok(Cell {
+            store,
+            stdin,
+            stdout,
+            slot,
+        })
     }
 }
 
-fn wasi_context(monitor: &Arc<Monitor>, args: &[String], stdin: MemoryInputPipe, stdout: Stream) -> WasiCtx {
+fn wasi_context(
+    monitor: &Arc<Monitor>,
+    args: &[String],
+    stdin: MemoryInputPipe,
+    stdout: Stream,
+) -> WasiCtx {
     let policy = &monitor.policy;
     let mut wasi = WasiCtx::builder();
-    wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false).max_random_size(MIB);
-    wasi.args(args).envs(&policy.variables).env("PWD", policy.base.workspace.to_string_lossy());
-    wasi.stdin(stdin).stdout(stdout).stderr(Stream::log(monitor.clone()));
+    wasi.allow_tcp(false)
+        .allow_udp(false)
+        .allow_ip_name_lookup(false)
+        .max_random_size(MIB);
+    wasi.args(args)
+        .envs(&policy.variables)
+        .env("PWD", policy.base.workspace.to_string_lossy());
+    wasi.stdin(stdin)
+        .stdout(stdout)
+        .stderr(Stream::log(monitor.clone()));
     wasi.build()
 }
 
@@ -136,7 +172,8 @@ impl Cell {
         name: &str,
     ) -> wasmtime::Result<wasmtime::component::Func> {
         let instance = self.instantiate().await?;
-        let interface = interface.and_then(|interface| instance.get_export_index(&mut self.store, None, interface));
+        let interface = interface
+            .and_then(|interface| instance.get_export_index(&mut self.store, None, interface));
         let index = instance.get_export_index(&mut self.store, interface.as_ref(), name);
         index
             .and_then(|index| instance.get_func(&mut self.store, index))
@@ -163,7 +200,9 @@ impl Cell {
         let cause = error.root_cause().to_string();
         let message = if let Some(breach) = monitor.meter.breach() {
             breach
-        } else if matches!(error.downcast_ref(), Some(ResourceTableError::Full)) || cause.contains("handle limit") {
+        } else if matches!(error.downcast_ref(), Some(ResourceTableError::Full))
+            || cause.contains("handle limit")
+        {
             monitor.meter.breach_of(Limit::Handles)
         } else if cause.contains("too much data") {
             monitor.meter.breach_of(Limit::ResultMb)
@@ -173,9 +212,15 @@ impl Cell {
                 Some(Trap::StackOverflow) => "it recursed too deeply",
                 _ => cause.trim_start_matches("wasm trap: "),
             };
-            let stderr =
-                monitor.stderr_tail().map(|tail| format!(" Its last words on stderr:\n{tail}")).unwrap_or_default();
-            format!("The plugin {} crashed: {}.{stderr}", monitor.policy.plugin, text::one_line(what, 500))
+            let stderr = monitor
+                .stderr_tail()
+                .map(|tail| format!(" Its last words on stderr:\n{tail}"))
+                .unwrap_or_default();
+            format!(
+                "The plugin {} crashed: {}.{stderr}",
+                monitor.policy.plugin,
+                text::one_line(what, 500)
+            )
         };
         Outcome::saying(Status::Error, message)
     }

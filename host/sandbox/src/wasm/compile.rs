@@ -39,11 +39,16 @@ pub struct CompiledComponent {
 }
 
 impl CompiledComponent {
-    pub(super) fn linked(&self, engines: &Engines, allocator: Allocator) -> Result<&InstancePre<State>> {
+    pub(super) fn linked(
+        &self,
+        engines: &Engines,
+        allocator: Allocator,
+    ) -> Result<&InstancePre<State>> {
         let linked = self.linked[allocator as usize].get_or_init(|| {
             let engine = engines.get(allocator)?;
             // SAFETY: the bytes come straight from `serialize`.
-            let copy = unsafe { Component::deserialize(&engine.engine, self.component.serialize()?) }?;
+            let copy =
+                unsafe { Component::deserialize(&engine.engine, self.component.serialize()?) }?;
             link(engine, &copy)
         });
         linked.as_ref().map_err(|error| anyhow!("{error:#}"))
@@ -58,7 +63,11 @@ pub struct Compiler {
 
 impl Compiler {
     pub fn new(cache: &Path, limits: &HostLimits) -> Result<Self> {
-        Ok(Self { engines: Engines::shared()?, cache: cache.join("compiled"), limits: limits.clone() })
+        Ok(Self {
+            engines: Engines::shared()?,
+            cache: cache.join("compiled"),
+            limits: limits.clone(),
+        })
     }
 
     /// The component whose file has this digest. `source` is asked for it only if it must be compiled, and may block.
@@ -75,30 +84,46 @@ impl Compiler {
         let component = spawn_blocking(source).await??;
         let _turn = COMPILERS.acquire().await?;
         let limit = self.limits.compile_seconds;
-        let too_slow = || anyhow!("compiling it broke the limit compile_seconds = {limit}. {RAISE_HOST_LIMIT}");
-        let code = clock::timeout(Duration::from_secs(limit.into()), compile(component, is_extended))
-            .await
-            .ok_or_else(too_slow)??;
+        let too_slow = || {
+            anyhow!("compiling it broke the limit compile_seconds = {limit}. {RAISE_HOST_LIMIT}")
+        };
+        let code = clock::timeout(
+            Duration::from_secs(limit.into()),
+            compile(component, is_extended),
+        )
+        .await
+        .ok_or_else(too_slow)??;
         let target = file.clone();
         spawn_blocking(move || home::write_atomically(&target, &code)).await??;
-        self.open(&file, is_extended).inspect_err(|_| self.forget(digest))
+        self.open(&file, is_extended)
+            .inspect_err(|_| self.forget(digest))
     }
 
     /// Deletes a component's machine code.
     pub fn forget(&self, digest: &str) {
         // What is left only takes space.
         for is_extended in [false, true] {
-            let _ = self.compiled_file(digest, is_extended).map(std::fs::remove_file);
+            let _ = self
+                .compiled_file(digest, is_extended)
+                .map(std::fs::remove_file);
         }
     }
 
     /// Another version of wasmtime, or another processor, has another folder.
     fn compiled_file(&self, digest: &str, is_extended: bool) -> Result<PathBuf> {
-        let linked = self.engines.get(Allocator::SmallPool).or_else(|_| self.engines.get(Allocator::OnDemand))?;
+        let linked = self
+            .engines
+            .get(Allocator::SmallPool)
+            .or_else(|_| self.engines.get(Allocator::OnDemand))?;
         let mut hasher = DefaultHasher::new();
-        linked.engine.precompile_compatibility_hash().hash(&mut hasher);
+        linked
+            .engine
+            .precompile_compatibility_hash()
+            .hash(&mut hasher);
         let mark = if is_extended { ".extended" } else { "" };
-        Ok(self.cache.join(format!("{:016x}/{digest}{mark}.cwasm", hasher.finish())))
+        Ok(self
+            .cache
+            .join(format!("{:016x}/{digest}{mark}.cwasm", hasher.finish())))
     }
 
     fn open(&self, file: &Path, is_extended: bool) -> Result<CompiledComponent> {
@@ -116,10 +141,24 @@ impl Compiler {
         };
         let mut linked: [OnceLock<_>; 4] = Default::default();
         linked[allocator as usize] = Ok(link(engine, &component)?).into();
-        let needs = component.resources_required().context("it imports a module, which no host can supply")?;
-        let initial_memory = needs.max_initial_memory_size.unwrap_or_default().saturating_mul(64 << 10);
-        let slots = needs.num_memories.max(needs.num_tables.div_ceil(POOLED_TABLES_PER_SLOT)).clamp(1, MAX_SLOTS);
-        Ok(CompiledComponent { component, linked, slots, initial_memory, is_extended })
+        let needs = component
+            .resources_required()
+            .context("it imports a module, which no host can supply")?;
+        let initial_memory = needs
+            .max_initial_memory_size
+            .unwrap_or_default()
+            .saturating_mul(64 << 10);
+        let slots = needs
+            .num_memories
+            .max(needs.num_tables.div_ceil(POOLED_TABLES_PER_SLOT))
+            .clamp(1, MAX_SLOTS);
+        Ok(CompiledComponent {
+            component,
+            linked,
+            slots,
+            initial_memory,
+            is_extended,
+        })
     }
 }
 
@@ -144,11 +183,18 @@ async fn compile(component: Vec<u8>, is_extended: bool) -> Result<Vec<u8>> {
         return spawn_blocking(move || precompile(&component, is_extended)).await?;
     }
     let mut command = helper::command(helper::Job::Compile)?;
-    let mut child =
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn()?;
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .kill_on_drop(true)
+        .spawn()?;
     if let Some(mut stdin) = child.stdin.take() {
         stdin.write_u8(is_extended.into()).await?;
-        stdin.write_all(&component).await.context("the compiler stopped early")?;
+        stdin
+            .write_all(&component)
+            .await
+            .context("the compiler stopped early")?;
     }
     drop(component);
     let output = child.wait_with_output().await?;
@@ -156,13 +202,18 @@ async fn compile(component: Vec<u8>, is_extended: bool) -> Result<Vec<u8>> {
     ensure!(
         output.status.success(),
         "it cannot be compiled: {}",
-        if said.is_empty() { output.status.to_string() } else { said }
+        if said.is_empty() {
+            output.status.to_string()
+        } else {
+            said
+        }
     );
     Ok(output.stdout)
 }
 
 fn precompile(component: &[u8], is_extended: bool) -> Result<Vec<u8>> {
-    Ok(wasmtime::Engine::new(&config::for_compiling(is_extended))?.precompile_component(component)?)
+    Ok(wasmtime::Engine::new(&config::for_compiling(is_extended))?
+        .precompile_component(component)?)
 }
 
 /// The helper's side: a byte for `is_extended` and a component on standard input, its machine code on standard output.
@@ -174,7 +225,13 @@ pub(crate) fn serve_compiler() -> Result<()> {
     #[cfg(target_os = "linux")]
     rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
     // It fails only if the limit is lower already.
-    let _ = setrlimit(Resource::Data, Rlimit { current: MAX_MEMORY, maximum: MAX_MEMORY });
+    let _ = setrlimit(
+        Resource::Data,
+        Rlimit {
+            current: MAX_MEMORY,
+            maximum: MAX_MEMORY,
+        },
+    );
     let (mut is_extended, mut component) = ([0], Vec::new());
     std::io::stdin().read_exact(&mut is_extended)?;
     std::io::stdin().read_to_end(&mut component)?;

@@ -34,7 +34,9 @@ pub(super) enum Allocator {
 
 /// The limit of `ulimit -v`, if it is too low for memories that need no bounds checks.
 fn tight_address_space() -> Option<u64> {
-    getrlimit(Resource::As).current.filter(|bytes| *bytes < ROOMY_ADDRESS_SPACE)
+    getrlimit(Resource::As)
+        .current
+        .filter(|bytes| *bytes < ROOMY_ADDRESS_SPACE)
 }
 
 /// Compiled code depends on these settings, and on nothing about the pools.
@@ -42,11 +44,20 @@ pub(super) fn for_compiling(is_extended: bool) -> Config {
     let mut config = Config::new();
     config.gc_support(is_extended).wasm_exceptions(is_extended);
     config.epoch_interruption(true);
-    config.wasm_backtrace_max_frames(None).generate_address_map(false).native_unwind_info(false);
+    config
+        .wasm_backtrace_max_frames(None)
+        .generate_address_map(false)
+        .native_unwind_info(false);
     // No supported language needs these, and each is more to attack.
-    config.wasm_memory64(false).wasm_stack_switching(false).wasm_custom_page_sizes(false);
+    config
+        .wasm_memory64(false)
+        .wasm_stack_switching(false)
+        .wasm_custom_page_sizes(false);
     if tight_address_space().is_some() {
-        config.memory_reservation(0).memory_reservation_for_growth(16 * MIB).memory_guard_size(64 << 10);
+        config
+            .memory_reservation(0)
+            .memory_reservation_for_growth(16 * MIB)
+            .memory_guard_size(64 << 10);
     }
     config
 }
@@ -59,7 +70,10 @@ pub(super) fn for_running(allocator: Allocator) -> Result<(Config, u32)> {
             matches!(allocator, Allocator::OnDemand | Allocator::Extended),
             "`ulimit -v` leaves no room for a pool"
         );
-        return Ok((config, (bytes / (128 * MIB)).clamp(2, ON_DEMAND_SLOTS.into()) as u32));
+        return Ok((
+            config,
+            (bytes / (128 * MIB)).clamp(2, ON_DEMAND_SLOTS.into()) as u32,
+        ));
     }
     let slots = match allocator {
         Allocator::OnDemand | Allocator::Extended => return Ok((config, ON_DEMAND_SLOTS)),
@@ -90,7 +104,9 @@ fn pool(slots: u32) -> PoolingAllocationConfig {
         .max_unused_warm_slots(16);
     // Without the scan for dirty pages, a reset would touch all that is kept. A large pool would keep too much.
     if slots == SMALL_POOL_SLOTS && PoolingAllocationConfig::is_pagemap_scan_available() {
-        pool.pagemap_scan(Enabled::Auto).linear_memory_keep_resident(KEEP_RESIDENT).table_keep_resident(KEEP_RESIDENT);
+        pool.pagemap_scan(Enabled::Auto)
+            .linear_memory_keep_resident(KEEP_RESIDENT)
+            .table_keep_resident(KEEP_RESIDENT);
     }
     pool
 }

@@ -30,7 +30,9 @@ pub(super) struct Engines {
 impl Engines {
     pub fn shared() -> Result<&'static Self> {
         static SHARED: LazyLock<Result<Engines>> = LazyLock::new(Engines::new);
-        SHARED.as_ref().map_err(|error| anyhow!("cannot start the sandbox: {error:#}"))
+        SHARED
+            .as_ref()
+            .map_err(|error| anyhow!("cannot start the sandbox: {error:#}"))
     }
 
     fn new() -> Result<Self> {
@@ -42,7 +44,11 @@ impl Engines {
             .max_blocking_threads(64)
             .enable_all()
             .build()?;
-        Ok(Self { runtime, ticker: Ticker::spawn()?, by_allocator: Default::default() })
+        Ok(Self {
+            runtime,
+            ticker: Ticker::spawn()?,
+            by_allocator: Default::default(),
+        })
     }
 
     /// It is made on first use.
@@ -60,6 +66,11 @@ impl Engines {
         let engine = Engine::new(&config)?;
         self.ticker.add(&engine);
         let slots = Semaphore::new(total_slots as usize);
-        Ok(LinkedEngine { linker: imports::linker(&engine)?, engine, slots, total_slots })
+        Ok(LinkedEngine {
+            linker: imports::linker(&engine)?,
+            engine,
+            slots,
+            total_slots,
+        })
     }
 }

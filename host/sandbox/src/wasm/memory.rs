@@ -30,17 +30,24 @@ struct Line {
 
 impl MemoryPool {
     pub fn new(limits: &HostLimits) -> Self {
-        let total = limits.total_memory_mb.map_or(machine_memory() / 4 * 3, |mb| u64::from(mb.get()) * MIB);
+        let total = limits
+            .total_memory_mb
+            .map_or(machine_memory() / 4 * 3, |mb| u64::from(mb.get()) * MIB);
         Self {
             total,
             used: AtomicU64::new(0),
             independent: AtomicU64::new(0),
-            lines: [(); 2].map(|()| Line { front: Semaphore::new(1), freed: Notify::new() }),
+            lines: [(); 2].map(|()| Line {
+                front: Semaphore::new(1),
+                freed: Notify::new(),
+            }),
         }
     }
 
     fn take(&self, bytes: u64, fits: impl Fn(u64) -> bool) -> bool {
-        self.used.fetch_update(SeqCst, SeqCst, |used| fits(used).then_some(used + bytes)).is_ok()
+        self.used
+            .fetch_update(SeqCst, SeqCst, |used| fits(used).then_some(used + bytes))
+            .is_ok()
     }
 
     /// Waits until a new instance fits, with an eighth left for running ones to grow into.
@@ -61,7 +68,11 @@ impl MemoryPool {
             }
         }
         self.independent.fetch_add(1, SeqCst);
-        Reservation { pool: self.clone(), bytes, is_independent: true }
+        Reservation {
+            pool: self.clone(),
+            bytes,
+            is_independent: true,
+        }
     }
 }
 
@@ -77,7 +88,10 @@ impl Reservation {
         if std::mem::take(&mut self.is_independent) {
             self.pool.independent.fetch_sub(1, SeqCst);
         }
-        self.pool.lines.iter().for_each(|line| line.freed.notify_one());
+        self.pool
+            .lines
+            .iter()
+            .for_each(|line| line.freed.notify_one());
     }
 }
 
@@ -97,7 +111,11 @@ pub(super) struct Limiter {
 
 impl Limiter {
     pub fn new(monitor: Arc<Monitor>, reservation: Reservation) -> Self {
-        Self { monitor, reservation, bytes: 0 }
+        Self {
+            monitor,
+            reservation,
+            bytes: 0,
+        }
     }
 
     /// Says that the call waits for others, which therefore must not wait for its memory.
@@ -107,14 +125,22 @@ impl Limiter {
 }
 
 impl ResourceLimiter for Limiter {
-    fn memory_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> wasmtime::Result<bool> {
+    fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        maximum: Option<usize>,
+    ) -> wasmtime::Result<bool> {
         if maximum.is_some_and(|maximum| desired > maximum) {
             return Ok(false);
         }
         let growth = desired.saturating_sub(current) as u64;
         self.monitor.meter.charge(Limit::MemoryMb, growth)?;
         self.bytes += growth;
-        let (pool, more) = (&self.reservation.pool, self.bytes.saturating_sub(self.reservation.bytes));
+        let (pool, more) = (
+            &self.reservation.pool,
+            self.bytes.saturating_sub(self.reservation.bytes),
+        );
         if !pool.take(more, |used| used + more <= pool.total) {
             let message = format!(
                 "All calls together broke the limit total_memory_mb = {}. {RAISE_HOST_LIMIT}.",
@@ -126,12 +152,19 @@ impl ResourceLimiter for Limiter {
         Ok(true)
     }
 
-    fn table_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> wasmtime::Result<bool> {
+    fn table_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        maximum: Option<usize>,
+    ) -> wasmtime::Result<bool> {
         // The pool's own capacity shows up as a maximum too, and that one should name the limit.
         if maximum.is_some_and(|maximum| desired > maximum && maximum != POOLED_TABLE_ELEMENTS) {
             return Ok(false);
         }
-        self.monitor.meter.charge(Limit::TableElements, desired.saturating_sub(current) as u64)?;
+        self.monitor
+            .meter
+            .charge(Limit::TableElements, desired.saturating_sub(current) as u64)?;
         Ok(true)
     }
 

@@ -50,12 +50,19 @@ pub(super) struct NestedCalls {
 
 impl State {
     pub fn allow_calls(&mut self, start: StartCall) {
-        self.calls = Some(NestedCalls { start, running: FuturesUnordered::new(), count: 0 });
+        self.calls = Some(NestedCalls {
+            start,
+            running: FuturesUnordered::new(),
+            count: 0,
+        });
     }
 }
 
 impl WasiView for State {
     fn ctx(&mut self) -> WasiCtxView<'_> {
-        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+        WasiCtxView {
+            ctx: &mut self.wasi,
+            table: &mut self.table,
+        }
     }
 }

@@ -29,8 +29,13 @@ impl Ticker {
     pub fn spawn() -> std::io::Result<Self> {
         let shared = Arc::new(Shared::default());
         let watched = shared.clone();
-        let thread = std::thread::Builder::new().name("epoch".into()).spawn(move || tick(&watched))?;
-        Ok(Self { shared, thread: thread.thread().clone() })
+        let thread = std::thread::Builder::new()
+            .name("epoch".into())
+            .spawn(move || tick(&watched))?;
+        Ok(Self {
+            shared,
+            thread: thread.thread().clone(),
+        })
     }
 
     pub fn add(&self, engine: &Engine) {
@@ -57,7 +62,11 @@ impl Ticker {
 fn tick(shared: &Shared) {
     let mut idle_ticks = 0;
     loop {
-        idle_ticks = if shared.running_guests.load(SeqCst) == 0 { idle_ticks + 1 } else { 0 };
+        idle_ticks = if shared.running_guests.load(SeqCst) == 0 {
+            idle_ticks + 1
+        } else {
+            0
+        };
         if idle_ticks > LINGER_TICKS {
             std::thread::park();
             idle_ticks = 0;

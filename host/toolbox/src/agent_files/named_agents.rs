@@ -54,9 +54,15 @@ impl NamedAgent {
     pub fn caveats(&self, tools: &[&str]) -> Vec<String> {
         let mut caveats = self.rules.caveats(tools);
         if !self.unknown_keys.is_empty() {
-            caveats.push(format!("these keys are ignored: {}", self.unknown_keys.join(", ")));
+            caveats.push(format!(
+                "these keys are ignored: {}",
+                self.unknown_keys.join(", ")
+            ));
         }
-        caveats.iter().map(|caveat| format!("in the agent {}, {}", self.name, one_line(caveat, 400))).collect()
+        caveats
+            .iter()
+            .map(|caveat| format!("in the agent {}, {}", self.name, one_line(caveat, 400)))
+            .collect()
     }
 }
 
@@ -64,16 +70,26 @@ impl NamedAgent {
 pub fn find(policy: &BasePolicy, warnings: &mut Vec<String>) -> Vec<NamedAgent> {
     let mut agents: Vec<NamedAgent> = Vec::new();
     for base in notes::places(policy) {
-        let walk =
-            ignore::WalkBuilder::new(base.join(FOLDER)).standard_filters(false).max_depth(Some(MAX_DEPTH)).build();
-        let is_agent = |file: &Path| file.extension().is_some_and(|own| own == "md") && !file.ends_with("README.md");
-        let mut files: Vec<_> = walk.flatten().map(ignore::DirEntry::into_path).filter(|file| is_agent(file)).collect();
+        let walk = ignore::WalkBuilder::new(base.join(FOLDER))
+            .standard_filters(false)
+            .max_depth(Some(MAX_DEPTH))
+            .build();
+        let is_agent = |file: &Path| {
+            file.extension().is_some_and(|own| own == "md") && !file.ends_with("README.md")
+        };
+        let mut files: Vec<_> = walk
+            .flatten()
+            .map(ignore::DirEntry::into_path)
+            .filter(|file| is_agent(file))
+            .collect();
         files.retain(|file| !policy.hidden.covers(file));
         files.sort();
         for file in files {
             if agents.len() == MAX_AGENTS {
                 let first = file.display();
-                warnings.push(format!("there are over {MAX_AGENTS} named agents, so all from {first} on are left out"));
+                warnings.push(format!(
+                    "there are over {MAX_AGENTS} named agents, so all from {first} on are left out"
+                ));
                 return agents;
             }
             match read(&file, policy) {
@@ -90,10 +106,18 @@ pub fn find(policy: &BasePolicy, warnings: &mut Vec<String>) -> Vec<NamedAgent> 
 }
 
 fn read(file: &Path, policy: &BasePolicy) -> Result<NamedAgent> {
-    let name = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    let name = file
+        .file_stem()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned();
     check_name(&name, "an agent")?;
-    let (written, body): (Written, _) = notes::front_matter(&notes::read(policy, file)?, "a `description`")?;
-    ensure!(!written.description.trim().is_empty(), "its `description` is empty. Say when it is of use");
+    let (written, body): (Written, _) =
+        notes::front_matter(&notes::read(policy, file)?, "a `description`")?;
+    ensure!(
+        !written.description.trim().is_empty(),
+        "its `description` is empty. Say when it is of use"
+    );
     Ok(NamedAgent {
         name,
         description: one_line(&written.description, MAX_DESCRIPTION_BYTES),
@@ -101,6 +125,10 @@ fn read(file: &Path, policy: &BasePolicy) -> Result<NamedAgent> {
         model: written.model,
         is_personal: policy.is_personal(file),
         rules: ToolRules::new(written.rules)?,
-        unknown_keys: written.others.into_keys().filter(|key| !HARMLESS_KEYS.contains(&&**key)).collect(),
+        unknown_keys: written
+            .others
+            .into_keys()
+            .filter(|key| !HARMLESS_KEYS.contains(&&**key))
+            .collect(),
     })
 }

@@ -9,26 +9,42 @@ use tidecell_policy::BasePolicy;
 
 /// Reads a text file for the model, if the policy allows that.
 pub fn read(policy: &BasePolicy, path: &Path) -> Result<String> {
-    Ok(text::unix_newlines(&text::decode(&policy.read_for_model(path)?)))
+    Ok(text::unix_newlines(&text::decode(
+        &policy.read_for_model(path)?,
+    )))
 }
 
 /// The folders that may have an `.agents`, the nearest first: the workspace, those above it in its repository, and the
 /// home folder.
 pub(crate) fn places(policy: &BasePolicy) -> impl Iterator<Item = &Path> {
-    let project = policy.workspace.ancestors().take_while(|folder| folder.starts_with(policy.project()));
+    let project = policy
+        .workspace
+        .ancestors()
+        .take_while(|folder| folder.starts_with(policy.project()));
     project.chain(policy.user_home.as_deref())
 }
 
 /// Gives a file's YAML front matter, and the text after it. `needed` names its fields in errors.
-pub(crate) fn front_matter<T: DeserializeOwned>(contents: &str, needed: &str) -> Result<(T, String)> {
+pub(crate) fn front_matter<T: DeserializeOwned>(
+    contents: &str,
+    needed: &str,
+) -> Result<(T, String)> {
     let mut lines = contents.trim_start().lines();
     let is_fence = |line: &&str| line.trim_end() == "---";
-    let is_fenced = lines.next().as_ref().is_some_and(is_fence) && lines.clone().any(|line| is_fence(&line));
-    ensure!(is_fenced, "it must start with {needed} between two lines of ---");
+    let is_fenced =
+        lines.next().as_ref().is_some_and(is_fence) && lines.clone().any(|line| is_fence(&line));
+    ensure!(
+        is_fenced,
+        "it must start with {needed} between two lines of ---"
+    );
     let front: Vec<_> = lines.by_ref().take_while(|line| !is_fence(line)).collect();
     let parsed = serde_saphyr::from_str(&format!("\n{}", front.join("\n"))).or_else(|_| {
-        let quoted: Vec<_> = without_examples(&front).into_iter().map(with_quotes).collect();
-        serde_saphyr::from_str(&format!("\n{}", quoted.join("\n"))).map_err(|error| error.to_string())
+        let quoted: Vec<_> = without_examples(&front)
+            .into_iter()
+            .map(with_quotes)
+            .collect();
+        serde_saphyr::from_str(&format!("\n{}", quoted.join("\n")))
+            .map_err(|error| error.to_string())
     });
     let fields = parsed.map_err(|problem| {
         let problem = problem.lines().next().unwrap_or_default();
@@ -58,7 +74,10 @@ fn without_examples<'a>(lines: &[&'a str]) -> Vec<&'a str> {
 /// Other agents take `key: any text` for a string, even where YAML does not.
 fn with_quotes(line: &str) -> String {
     let is_yaml = serde_saphyr::from_str::<serde_json::Value>(line).is_ok();
-    match line.split_once(": ").filter(|_| !is_yaml && !line.starts_with([' ', '\t'])) {
+    match line
+        .split_once(": ")
+        .filter(|_| !is_yaml && !line.starts_with([' ', '\t']))
+    {
         Some((key, value)) => format!("{key}: {}", serde_json::Value::from(value.trim())),
         None => line.into(),
     }

@@ -35,7 +35,10 @@ impl Skill {
 
     /// How the `skill` tool finds it.
     pub(crate) fn variable(&self) -> (String, String) {
-        (format!("TIDECELL_SKILL_{}", self.name), self.folder.to_string_lossy().into())
+        (
+            format!("TIDECELL_SKILL_{}", self.name),
+            self.folder.to_string_lossy().into(),
+        )
     }
 }
 
@@ -43,9 +46,14 @@ impl Skill {
 pub(crate) fn find(policy: &BasePolicy, warnings: &mut Vec<String>) -> Vec<Skill> {
     let mut skills: Vec<Skill> = Vec::new();
     for base in notes::places(policy) {
-        let entries = std::fs::read_dir(base.join(FOLDER)).into_iter().flatten().flatten();
-        let mut files: Vec<_> =
-            entries.map(|entry| entry.path().join("SKILL.md")).filter(|file| file.exists()).collect();
+        let entries = std::fs::read_dir(base.join(FOLDER))
+            .into_iter()
+            .flatten()
+            .flatten();
+        let mut files: Vec<_> = entries
+            .map(|entry| entry.path().join("SKILL.md"))
+            .filter(|file| file.exists())
+            .collect();
         files.retain(|file| !policy.hidden.covers(file));
         files.sort();
         for file in files {
@@ -70,10 +78,27 @@ fn read(file: &Path, policy: &BasePolicy) -> Result<Skill> {
     // The folder becomes a grant.
     let is_allowed = policy.is_personal(file) || folder.starts_with(policy.project());
     ensure!(is_allowed, "a link leads it out of the workspace");
-    let (Skill { name, description, is_hidden, .. }, _) =
-        notes::front_matter(&contents, "a `name` and a `description`")?;
-    let is_name =
-        (1..=MAX_NAME_BYTES).contains(&name.len()) && name.chars().all(|c| c.is_alphanumeric() || "-_. ".contains(c));
-    ensure!(is_name, "its name must be 1 to {MAX_NAME_BYTES} letters, digits and hyphens");
-    Ok(Skill { name, description: text::one_line(&description, MAX_DESCRIPTION_BYTES), is_hidden, folder })
+    let (
+        Skill {
+            name,
+            description,
+            is_hidden,
+            ..
+        },
+        _,
+    ) = notes::front_matter(&contents, "a `name` and a `description`")?;
+    let is_name = (1..=MAX_NAME_BYTES).contains(&name.len())
+        && name
+            .chars()
+            .all(|c| c.is_alphanumeric() || "-_. ".contains(c));
+    ensure!(
+        is_name,
+        "its name must be 1 to {MAX_NAME_BYTES} letters, digits and hyphens"
+    );
+    Ok(Skill {
+        name,
+        description: text::one_line(&description, MAX_DESCRIPTION_BYTES),
+        is_hidden,
+        folder,
+    })
 }

@@ -24,11 +24,25 @@ const OTHER_NAMES: [(&str, &str); 9] = [
 
 #[derive(Deserialize)]
 pub(crate) struct WrittenRules {
-    #[serde(default, alias = "read-only", alias = "readonly", alias = "readOnly", alias = "read only")]
+    #[serde(
+        default,
+        alias = "read-only",
+        alias = "readonly",
+        alias = "readOnly",
+        alias = "read only"
+    )]
     read_only: bool,
-    #[serde(alias = "allowed-tools", alias = "allowed_tools", alias = "allowedTools")]
+    #[serde(
+        alias = "allowed-tools",
+        alias = "allowed_tools",
+        alias = "allowedTools"
+    )]
     tools: Option<ToolList>,
-    #[serde(alias = "disallowedTools", alias = "disallowed-tools", alias = "disallowed_tools")]
+    #[serde(
+        alias = "disallowedTools",
+        alias = "disallowed-tools",
+        alias = "disallowed_tools"
+    )]
     disabled_tools: Option<ToolList>,
     #[serde(rename = "permissionMode")]
     permission_mode: Option<String>,
@@ -38,7 +52,10 @@ pub(crate) struct WrittenRules {
 }
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "tools as a list, or as names with commas between them")]
+#[serde(
+    untagged,
+    expecting = "tools as a list, or as names with commas between them"
+)]
 enum ToolList {
     List(Vec<String>),
     Line(String),
@@ -59,26 +76,57 @@ pub(crate) struct ToolRules {
 impl ToolRules {
     pub fn new(written: WrittenRules) -> Result<Self> {
         let is_planning = written.permission_mode.as_deref() == Some("plan");
-        let denies_edits = written.permission.get("edit").is_some_and(|rule| rule != "allow");
-        let mut removed: Vec<_> =
-            written.permission.into_iter().filter(|(_, rule)| rule != "allow").map(|(tool, _)| tool).collect();
-        removed.extend(written.disabled_tools.map(ToolList::entries).unwrap_or_default());
+        let denies_edits = written
+            .permission
+            .get("edit")
+            .is_some_and(|rule| rule != "allow");
+        let mut removed: Vec<_> = written
+            .permission
+            .into_iter()
+            .filter(|(_, rule)| rule != "allow")
+            .map(|(tool, _)| tool)
+            .collect();
+        removed.extend(
+            written
+                .disabled_tools
+                .map(ToolList::entries)
+                .unwrap_or_default(),
+        );
 
         let (mut kept, mut partial) = (None, Vec::new());
         match written.tools {
             Some(ToolList::Switches(switches)) => {
-                removed.extend(switches.into_iter().filter(|(_, is_on)| !is_on).map(|(tool, _)| tool));
+                removed.extend(
+                    switches
+                        .into_iter()
+                        .filter(|(_, is_on)| !is_on)
+                        .map(|(tool, _)| tool),
+                );
             }
             Some(list) => {
                 let whole: Vec<_>;
-                (partial, whole) = list.entries().into_iter().partition(|entry| entry.contains('('));
-                let with_globs = |entry: String| Ok((entry.clone(), ToolGlobs::new(&[own_name(&entry)])?));
+                (partial, whole) = list
+                    .entries()
+                    .into_iter()
+                    .partition(|entry| entry.contains('('));
+                let with_globs =
+                    |entry: String| Ok((entry.clone(), ToolGlobs::new(&[own_name(&entry)])?));
                 kept = Some(whole.into_iter().map(with_globs).collect::<Result<_>>()?);
             }
             None => {}
         }
-        let removed = ToolGlobs::new(&removed.iter().map(|entry| own_name(entry)).collect::<Vec<_>>())?;
-        Ok(Self { read_only: written.read_only || is_planning || denies_edits, kept, removed, partial })
+        let removed = ToolGlobs::new(
+            &removed
+                .iter()
+                .map(|entry| own_name(entry))
+                .collect::<Vec<_>>(),
+        )?;
+        Ok(Self {
+            read_only: written.read_only || is_planning || denies_edits,
+            kept,
+            removed,
+            partial,
+        })
     }
 
     /// Whether it may have a tool that goes by these names.
@@ -88,7 +136,10 @@ impl ToolRules {
     }
 
     pub fn lists(&self, tool: &str) -> bool {
-        self.kept.iter().flatten().any(|(_, globs)| globs.covers(tool))
+        self.kept
+            .iter()
+            .flatten()
+            .any(|(_, globs)| globs.covers(tool))
     }
 
     pub fn caveats(&self, tools: &[&str]) -> Vec<String> {
@@ -98,10 +149,17 @@ impl ToolRules {
             caveats
                 .push(format!("{entries} gives no tool: list the whole tool, and limit it with `read_only` or a hook"));
         }
-        let unmatched = self.kept.iter().flatten().filter(|(_, globs)| !tools.iter().any(|tool| globs.covers(tool)));
+        let unmatched = self
+            .kept
+            .iter()
+            .flatten()
+            .filter(|(_, globs)| !tools.iter().any(|tool| globs.covers(tool)));
         let unmatched: Vec<_> = unmatched.map(|(entry, _)| &**entry).collect();
         if !unmatched.is_empty() {
-            caveats.push(format!("these match no tool of its parent: {}", unmatched.join(", ")));
+            caveats.push(format!(
+                "these match no tool of its parent: {}",
+                unmatched.join(", ")
+            ));
         }
         caveats
     }
@@ -119,14 +177,22 @@ impl ToolList {
             depth = (depth + u32::from(c == '(')).saturating_sub(u32::from(c == ')'));
             depth == 0 && (c == ',' || c.is_whitespace())
         };
-        line.split(is_between).filter(|entry| !entry.is_empty()).map(String::from).collect()
+        line.split(is_between)
+            .filter(|entry| !entry.is_empty())
+            .map(String::from)
+            .collect()
     }
 }
 
 /// The glob of the tool that an entry is about.
 fn own_name(entry: &str) -> String {
     let name = entry.split('(').next().unwrap_or(entry).trim();
-    match (OTHER_NAMES.iter().find(|(other, _)| name.eq_ignore_ascii_case(other)), name.strip_prefix("mcp__")) {
+    match (
+        OTHER_NAMES
+            .iter()
+            .find(|(other, _)| name.eq_ignore_ascii_case(other)),
+        name.strip_prefix("mcp__"),
+    ) {
         (Some((_, own)), _) => (*own).into(),
         (_, Some(rest)) if rest.contains("__") => rest.replacen("__", "_", 1),
         (_, Some(server)) => format!("{server}_*"),

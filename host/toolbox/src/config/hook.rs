@@ -45,16 +45,32 @@ struct Written {
 impl TryFrom<Written> for Hook {
     type Error = anyhow::Error;
 
-    fn try_from(Written { on, tools, tool, command, timeout_seconds }: Written) -> Result<Self> {
+    fn try_from(
+        Written {
+            on,
+            tools,
+            tool,
+            command,
+            timeout_seconds,
+        }: Written,
+    ) -> Result<Self> {
         let action = match (tool, command) {
             (Some(tool), None) => HookAction::Tool(tool),
             (None, Some(command)) => HookAction::Command(command),
             _ => bail!("give a hook either a `tool` or a `command`"),
         };
-        ensure!(on != HookPoint::Stop || tools.is_none(), "a `stop` hook follows no call, so it takes no `tools`");
+        ensure!(
+            on != HookPoint::Stop || tools.is_none(),
+            "a `stop` hook follows no call, so it takes no `tools`"
+        );
         let timeout = timeout_seconds.unwrap_or(if on == HookPoint::Stop { 600.0 } else { 60.0 });
         ensure!(timeout > 0.0, "a hook's `timeout_seconds` must be above 0");
-        Ok(Self { on, tools: tools.as_deref().map(ToolGlobs::new).transpose()?, action, timeout: seconds(timeout) })
+        Ok(Self {
+            on,
+            tools: tools.as_deref().map(ToolGlobs::new).transpose()?,
+            action,
+            timeout: seconds(timeout),
+        })
     }
 }
 

@@ -15,7 +15,8 @@ use tidecell_core::grant::Grant;
 use tidecell_core::home::{Home, create_private_dir};
 use tidecell_core::limit::{HostLimits, Limits};
 use tidecell_provider::{
-    self as provider, ChatGpt, Credentials, ModelSettings, Provider, VENDORS, Vendor, VendorSettings,
+    self as provider, ChatGpt, Credentials, ModelSettings, Provider, VENDORS, Vendor,
+    VendorSettings,
 };
 
 use crate::config::hook::Hook;
@@ -70,8 +71,12 @@ impl std::str::FromStr for Config {
     type Err = anyhow::Error;
 
     fn from_str(toml: &str) -> Result<Self> {
-        let config: Self = toml::from_str(toml).map_err(|error| anyhow!("{}", error.to_string().trim_end()))?;
-        config.providers.iter().try_for_each(|(name, settings)| check_provider(name, settings))?;
+        let config: Self =
+            toml::from_str(toml).map_err(|error| anyhow!("{}", error.to_string().trim_end()))?;
+        config
+            .providers
+            .iter()
+            .try_for_each(|(name, settings)| check_provider(name, settings))?;
         Ok(config)
     }
 }
@@ -87,7 +92,10 @@ fn check_provider(name: &str, settings: &VendorSettings) -> Result<()> {
         "unknown provider `{shown}`, expected one of {}. To define one, give [providers.{shown}] a `base_url` and an `api`",
         names.join(", ")
     );
-    let is_word = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
+    let is_word = !name.is_empty()
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
     ensure!(
         is_word && name != "script",
         "`{shown}` cannot name a provider: use another word of letters, digits, `-` and `_`"
@@ -112,23 +120,39 @@ fn edit(home: &Home, change: impl FnOnce(&mut toml_edit::DocumentMut) -> Result<
     change(&mut document)?;
     let after = document.to_string();
     // Many people keep the file itself in a repository, and a link to it here.
-    let path = home.config_file().canonicalize().unwrap_or(home.config_file());
-    if after == before { Ok(()) } else { tidecell_core::home::write_atomically(&path, after.as_bytes()) }
+    let path = home
+        .config_file()
+        .canonicalize()
+        .unwrap_or(home.config_file());
+    if after == before {
+        Ok(())
+    } else {
+        tidecell_core::home::write_atomically(&path, after.as_bytes())
+    }
 }
 
 impl Config {
     /// Reads the config file of `home`, if there is one.
     pub fn load(home: &Home) -> Result<Self> {
         let config = read(home).and_then(|toml| toml.parse());
-        let config: Self = config.with_context(|| format!("fix {}", home.config_file().display()))?;
-        Ok(Self { credentials: Some(Credentials::new(home)), ..config })
+        let config: Self =
+            config.with_context(|| format!("fix {}", home.config_file().display()))?;
+        Ok(Self {
+            credentials: Some(Credentials::new(home)),
+            ..config
+        })
     }
 
     /// Adds a grant for the built-in tools to the config file, keeping its comments and layout.
     pub fn save_grant(home: &Home, grant: &Grant) -> Result<()> {
         edit(home, |document| {
-            let allow = document.entry("allow").or_insert(toml_edit::value(toml_edit::Array::new()));
-            allow.as_array_mut().context("`allow` in the config file is not a list")?.push(grant.to_string());
+            let allow = document
+                .entry("allow")
+                .or_insert(toml_edit::value(toml_edit::Array::new()));
+            allow
+                .as_array_mut()
+                .context("`allow` in the config file is not a list")?
+                .push(grant.to_string());
             Ok(())
         })
     }
@@ -143,10 +167,19 @@ impl Config {
 
     pub(crate) fn remove_grant(home: &Home, plugin: Option<&str>, grant: &Grant) -> Result<()> {
         edit(home, |document| {
-            let path = plugin.into_iter().flat_map(|name| ["plugins", name]).chain(["allow"]);
-            let find = |item: Option<_>, key| toml_edit::Item::as_table_like_mut(item?)?.get_mut(key);
-            if let Some(allow) = path.fold(Some(document.as_item_mut()), find).and_then(|item| item.as_array_mut()) {
-                allow.retain(|own| own.as_str().and_then(|own| own.parse().ok()).as_ref() != Some(grant));
+            let path = plugin
+                .into_iter()
+                .flat_map(|name| ["plugins", name])
+                .chain(["allow"]);
+            let find =
+                |item: Option<_>, key| toml_edit::Item::as_table_like_mut(item?)?.get_mut(key);
+            if let Some(allow) = path
+                .fold(Some(document.as_item_mut()), find)
+                .and_then(|item| item.as_array_mut())
+            {
+                allow.retain(|own| {
+                    own.as_str().and_then(|own| own.parse().ok()).as_ref() != Some(grant)
+                });
             }
             Ok(())
         })
@@ -154,7 +187,10 @@ impl Config {
 
     /// The same without its `disabled_tools`, for calls that a program makes for itself.
     pub fn with_all_tools(self) -> Self {
-        Self { disabled_tools: Vec::new(), ..self }
+        Self {
+            disabled_tools: Vec::new(),
+            ..self
+        }
     }
 
     /// Whether the terminal UI rings for attention.
@@ -165,14 +201,21 @@ impl Config {
     /// The configured model, or else the default one of the first provider whose key is set or stored.
     pub fn default_model(&self) -> Option<String> {
         let of_key = |vendor: &Vendor| Some(format!("{}/{}", vendor.name, vendor.default_model?));
-        self.model.clone().or_else(|| VENDORS.iter().filter(|vendor| self.has_key(vendor)).find_map(of_key))
+        self.model.clone().or_else(|| {
+            VENDORS
+                .iter()
+                .filter(|vendor| self.has_key(vendor))
+                .find_map(of_key)
+        })
     }
 
     /// The models of the catalogue and of the config file.
     pub fn models(&self) -> Vec<String> {
         let listed = provider::listed_models().map(String::from);
-        let names: std::collections::BTreeSet<_> =
-            listed.chain(self.models.keys().cloned()).chain(self.model.clone()).collect();
+        let names: std::collections::BTreeSet<_> = listed
+            .chain(self.models.keys().cloned())
+            .chain(self.model.clone())
+            .collect();
         names.into_iter().collect()
     }
 
@@ -183,30 +226,47 @@ impl Config {
 
     /// The variable from which a provider's key is read.
     pub fn key_variable<'a>(&'a self, vendor: &'a Vendor) -> &'a str {
-        self.settings(vendor.name).and_then(|settings| settings.key_variable.as_deref()).unwrap_or(vendor.key_variable)
+        self.settings(vendor.name)
+            .and_then(|settings| settings.key_variable.as_deref())
+            .unwrap_or(vendor.key_variable)
     }
 
     /// Whether that variable holds a key, or `tidecell login` has stored one.
     pub fn has_key(&self, vendor: &Vendor) -> bool {
         std::env::var(self.key_variable(vendor)).is_ok_and(|key| !key.trim().is_empty())
-            || self.credentials.as_ref().is_some_and(|stored| stored.has(vendor.name).unwrap_or(false))
+            || self
+                .credentials
+                .as_ref()
+                .is_some_and(|stored| stored.has(vendor.name).unwrap_or(false))
     }
 
     /// The names of the built-in providers, and then of those that the config file defines.
     pub fn providers(&self) -> Vec<&str> {
-        let defined = self.providers.keys().map(String::as_str).filter(|name| Vendor::named(name).is_none());
+        let defined = self
+            .providers
+            .keys()
+            .map(String::as_str)
+            .filter(|name| Vendor::named(name).is_none());
         VENDORS.iter().map(Vendor::name).chain(defined).collect()
     }
 
     /// Every variable from which a provider's key is read.
     pub(crate) fn key_variables(&self) -> impl Iterator<Item = String> {
-        self.providers().into_iter().map(|name| self.settings(name).cloned().unwrap_or_default().key_variable(name))
+        self.providers().into_iter().map(|name| {
+            self.settings(name)
+                .cloned()
+                .unwrap_or_default()
+                .key_variable(name)
+        })
     }
 
     /// The providers' keys that are set or stored, each with a name.
     pub(crate) fn keys(&self) -> Vec<(String, String)> {
-        let set = self.key_variables().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
-        set.chain(self.credentials.iter().flat_map(Credentials::all_keys)).collect()
+        let set = self
+            .key_variables()
+            .filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
+        set.chain(self.credentials.iter().flat_map(Credentials::all_keys))
+            .collect()
     }
 
     fn settings(&self, provider: &str) -> Option<&VendorSettings> {
@@ -215,11 +275,21 @@ impl Config {
 
     /// The ChatGPT account whose sign-in is kept in `home`.
     pub fn chatgpt(&self, home: &Home) -> Result<ChatGpt> {
-        ChatGpt::new(&Credentials::new(home), self.settings("chatgpt").and_then(|settings| settings.issuer.as_deref()))
+        ChatGpt::new(
+            &Credentials::new(home),
+            self.settings("chatgpt")
+                .and_then(|settings| settings.issuer.as_deref()),
+        )
     }
 
     /// The provider for `model`, which is `PROVIDER/NAME`. It sends nothing yet.
     pub fn provider(&self, model: &str, base_url: Option<&str>) -> Result<Arc<dyn Provider>> {
-        provider::connect(model, base_url, &self.providers, &self.models, self.credentials.as_ref())
+        provider::connect(
+            model,
+            base_url,
+            &self.providers,
+            &self.models,
+            self.credentials.as_ref(),
+        )
     }
 }

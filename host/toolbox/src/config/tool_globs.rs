@@ -11,7 +11,11 @@ impl ToolGlobs {
     pub fn new(patterns: &[String]) -> Result<Self> {
         let mut set = GlobSet::builder();
         for pattern in patterns {
-            let pattern = if pattern.contains('[') { pattern.clone() } else { pattern.replace('-', "_") };
+            let pattern = if pattern.contains('[') {
+                pattern.clone()
+            } else {
+                pattern.replace('-', "_")
+            };
             set.add(GlobBuilder::new(&pattern).case_insensitive(true).build()?);
         }
         Ok(Self(set.build()?))

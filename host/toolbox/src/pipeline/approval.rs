@@ -70,7 +70,10 @@ pub(crate) struct CallQuestions {
 
 impl Need {
     fn of(question: &Question) -> Option<Self> {
-        Some(Self { plugin: question.plugin.clone(), grant: question.grant()?.into() })
+        Some(Self {
+            plugin: question.plugin.clone(),
+            grant: question.grant()?.into(),
+        })
     }
 }
 
@@ -82,18 +85,37 @@ impl State {
 
 impl Questions {
     pub fn new(options: &CallOptions) -> Self {
-        let &CallOptions { asks: has_user, holds, has_keyboard, .. } = options;
-        let state = State { has_user, holds, has_keyboard, open: HashMap::new(), refused: HashSet::new() };
-        Self { state: Arc::new(Mutex::new(state)), agent_call: None }
+        let &CallOptions {
+            asks: has_user,
+            holds,
+            has_keyboard,
+            ..
+        } = options;
+        let state = State {
+            has_user,
+            holds,
+            has_keyboard,
+            open: HashMap::new(),
+            refused: HashSet::new(),
+        };
+        Self {
+            state: Arc::new(Mutex::new(state)),
+            agent_call: None,
+        }
     }
 
     /// Those of the subagent that `call` starts.
     pub fn below(&self, call: &str) -> Self {
-        Self { state: self.state.clone(), agent_call: Some(self.whole_id(call)) }
+        Self {
+            state: self.state.clone(),
+            agent_call: Some(self.whole_id(call)),
+        }
     }
 
     fn whole_id(&self, call: &str) -> String {
-        self.agent_call.as_ref().map_or(call.into(), |parent| nested_id(parent, call))
+        self.agent_call
+            .as_ref()
+            .map_or(call.into(), |parent| nested_id(parent, call))
     }
 
     fn is_below_agent(&self) -> bool {
@@ -104,10 +126,16 @@ impl Questions {
     pub fn take(&self, call: &str, answer: Answer) -> Option<Asked> {
         let mut state = lock(&self.state);
         let Some(need) = state.open.get(call)?.need.clone() else {
-            let _ = state.open.remove(call)?.is_allowed.send(answer == Answer::Once);
+            let _ = state
+                .open
+                .remove(call)?
+                .is_allowed
+                .send(answer == Answer::Once);
             return None;
         };
-        let same = state.open.extract_if(|_, other| other.need.as_ref() == Some(&need));
+        let same = state
+            .open
+            .extract_if(|_, other| other.need.as_ref() == Some(&need));
         let calls = same.map(|(_, call)| call).collect();
         if answer == Answer::No {
             state.refused.insert(need.clone());
@@ -149,13 +177,19 @@ impl CallQuestions {
             return None;
         }
         let question = outcome.denials.iter().find_map(Question::to_lift)?;
-        lock(&self.questions.state).may_ask(&question).then_some(question)
+        lock(&self.questions.state)
+            .may_ask(&question)
+            .then_some(question)
     }
 
     /// Holds a call that has not ended. Whether the user allows it.
     pub async fn hold(&self, question: Question) -> bool {
         let grant = question.grant().map(String::from);
-        let answer = self.running.run_until_cancelled(self.put(question)).await.flatten();
+        let answer = self
+            .running
+            .run_until_cancelled(self.put(question))
+            .await
+            .flatten();
         if let (Some(false), Some(grant)) = (answer, grant) {
             self.operation.note(&prompt!("refused", grant = grant));
         }
@@ -165,7 +199,13 @@ impl CallQuestions {
     /// Holds a result for the answer, and tells the model of that. A cancelled call keeps its result as it is.
     pub async fn ask_afterwards(&self, question: Question, outcome: &mut Outcome) {
         let grant = question.grant().unwrap_or_default().to_owned();
-        match self.operation.cancelled.run_until_cancelled(self.put(question)).await.flatten() {
+        match self
+            .operation
+            .cancelled
+            .run_until_cancelled(self.put(question))
+            .await
+            .flatten()
+        {
             Some(true) => outcome.note(&prompt!("allowed", grant = grant)),
             Some(false) => outcome.note(&prompt!("refused", grant = grant)),
             None => {}
@@ -181,12 +221,24 @@ impl CallQuestions {
             if !state.may_ask(&question) {
                 return None;
             }
-            let call = WaitingCall { need: Need::of(&question), toolbox: self.toolbox.clone(), is_allowed: answer };
-            state.open.insert(self.questions.whole_id(&self.operation.id), call);
+            let call = WaitingCall {
+                need: Need::of(&question),
+                toolbox: self.toolbox.clone(),
+                is_allowed: answer,
+            };
+            state
+                .open
+                .insert(self.questions.whole_id(&self.operation.id), call);
         }
         let _pauses: Vec<_> = self.clocks_above.iter().map(CallClock::pause).collect();
-        self.operation.send(EventKind::CallAsking { call: self.operation.id.clone(), question });
-        let mut open = OpenQuestion { of: self, is_allowed: false };
+        self.operation.send(EventKind::CallAsking {
+            call: self.operation.id.clone(),
+            question,
+        });
+        let mut open = OpenQuestion {
+            of: self,
+            is_allowed: false,
+        };
         open.is_allowed = is_allowed.await.ok()?;
         Some(open.is_allowed)
     }
@@ -200,7 +252,10 @@ impl User for CallQuestions {
 
     fn has_keyboard(&self) -> bool {
         let state = lock(&self.questions.state);
-        state.has_user && state.has_keyboard && !self.operation.is_nested() && !self.questions.is_below_agent()
+        state.has_user
+            && state.has_keyboard
+            && !self.operation.is_nested()
+            && !self.questions.is_below_agent()
     }
 
     fn ask(&self, question: Question) -> BoxFuture<'_, bool> {
@@ -216,9 +271,18 @@ struct OpenQuestion<'a> {
 
 impl Drop for OpenQuestion<'_> {
     fn drop(&mut self) {
-        let CallQuestions { questions, operation, .. } = self.of;
-        lock(&questions.state).open.remove(&questions.whole_id(&operation.id));
-        operation.send(EventKind::CallAnswered { call: operation.id.clone(), allowed: self.is_allowed });
+        let CallQuestions {
+            questions,
+            operation,
+            ..
+        } = self.of;
+        lock(&questions.state)
+            .open
+            .remove(&questions.whole_id(&operation.id));
+        operation.send(EventKind::CallAnswered {
+            call: operation.id.clone(),
+            allowed: self.is_allowed,
+        });
     }
 }
 
@@ -236,7 +300,11 @@ impl Asked {
             let grant: Grant = grant.parse()?;
             toolbox.allow(plugin, &grant)?;
             for WaitingCall { toolbox, .. } in &self.calls {
-                if toolbox.registry.source_named(plugin).is_some_and(|source| !source.policy().has(&grant)) {
+                if toolbox
+                    .registry
+                    .source_named(plugin)
+                    .is_some_and(|source| !source.policy().has(&grant))
+                {
                     toolbox.allow(plugin, &grant)?;
                 }
             }
@@ -249,7 +317,9 @@ impl Asked {
         if answer == Answer::Always
             && let Err(error) = permissions::store(toolbox, plugin, &grant)
         {
-            report(error.context(format!("{grant} is allowed for this session only, as it cannot be stored")));
+            report(error.context(format!(
+                "{grant} is allowed for this session only, as it cannot be stored"
+            )));
         }
         self.tell(true);
     }

@@ -23,11 +23,18 @@ pub(crate) struct ArgumentChecker(OnceLock<Option<Validator>>);
 impl ArgumentChecker {
     /// Gives the arguments as they were meant, and whether that changed their keys.
     pub fn check(&self, tool: &Tool, json: &str) -> Result<(Value, bool)> {
-        let Tool { name, input_schema: schema, .. } = tool;
+        let Tool {
+            name,
+            input_schema: schema,
+            ..
+        } = tool;
         let usage = || format!("{name} takes a JSON object with {}.", tool.signature());
         let mut arguments: Value = serde_json::from_str(json)
             .map_err(|error| anyhow!("The arguments are not valid JSON: {error}. {}", usage()))?;
-        let Some(validator) = self.0.get_or_init(|| jsonschema::validator_for(schema).ok()) else {
+        let Some(validator) = self
+            .0
+            .get_or_init(|| jsonschema::validator_for(schema).ok())
+        else {
             bail!("The stored schema of {name} is not valid. Install its plugin again.");
         };
         let has_other_keys = forgive::correct_keys(&mut arguments, schema);
@@ -41,9 +48,16 @@ impl ArgumentChecker {
             return Ok((arguments, has_other_keys));
         }
         let error_bytes = steps.saturating_mul(json.len() + ERROR_OVERHEAD_BYTES);
-        ensure!(error_bytes <= MAX_ERROR_BYTES, "Invalid arguments. {}", usage());
-        let problems: Vec<_> =
-            validator.iter_errors(&arguments).take(MAX_PROBLEMS).map(|error| describe(&error)).collect();
+        ensure!(
+            error_bytes <= MAX_ERROR_BYTES,
+            "Invalid arguments. {}",
+            usage()
+        );
+        let problems: Vec<_> = validator
+            .iter_errors(&arguments)
+            .take(MAX_PROBLEMS)
+            .map(|error| describe(&error))
+            .collect();
         bail!("Invalid arguments: {}. {}", problems.join("; "), usage())
     }
 }
@@ -51,12 +65,28 @@ impl ArgumentChecker {
 fn describe(error: &ValidationError) -> String {
     // Of several alternatives, the one that got furthest is the one that was meant.
     if let ValidationErrorKind::AnyOf { context } = error.kind()
-        && let Some(inner) = context.iter().flatten().max_by_key(|inner| inner.instance_path().as_str().len())
+        && let Some(inner) = context
+            .iter()
+            .flatten()
+            .max_by_key(|inner| inner.instance_path().as_str().len())
         && inner.instance_path().as_str().len() > error.instance_path().as_str().len()
     {
         return describe(inner);
     }
-    let field = error.instance_path().as_str().trim_start_matches('/').replace('/', ".");
-    let problem = one_line(&error.masked_with(one_line(&error.instance().to_string(), 60)).to_string(), 300);
-    if field.is_empty() { problem } else { format!("`{field}`: {problem}") }
+    let field = error
+        .instance_path()
+        .as_str()
+        .trim_start_matches('/')
+        .replace('/', ".");
+    let problem = one_line(
+        &error
+            .masked_with(one_line(&error.instance().to_string(), 60))
+            .to_string(),
+        300,
+    );
+    if field.is_empty() {
+        problem
+    } else {
+        format!("`{field}`: {problem}")
+    }
 }

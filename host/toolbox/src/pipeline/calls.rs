@@ -63,9 +63,18 @@ impl Calls {
             running: closed_tracker(),
             span: tracing::Span::current(),
         });
-        let next =
-            Mutex::new(NextCall { toolbox: toolbox.clone(), response: toolbox.registry.workspace.new_response() });
-        (Self { caller, next, unanswered: closed_tracker() }, receiver)
+        let next = Mutex::new(NextCall {
+            toolbox: toolbox.clone(),
+            response: toolbox.registry.workspace.new_response(),
+        });
+        (
+            Self {
+                caller,
+                next,
+                unanswered: closed_tracker(),
+            },
+            receiver,
+        )
     }
 
     /// Gives the calls that are started from now on other tools. They keep their order with the earlier ones.
@@ -81,11 +90,23 @@ impl Calls {
         let stays = caller.options.starts_inline && toolbox.runs_on_workers(&call.tool);
         let callers_runtime = Handle::try_current().ok().filter(|_| stays);
         let runtime = callers_runtime.as_ref().unwrap_or(toolbox.runtime());
-        let recipient = Recipient::Caller { _unanswered: self.unanswered.token() };
+        let recipient = Recipient::Caller {
+            _unanswered: self.unanswered.token(),
+        };
         let inherited = Inheritance::from_caller(caller, response);
-        let pipeline = Pipeline::new(call, caller.clone(), toolbox, inherited, recipient, CancellationToken::new());
+        let pipeline = Pipeline::new(
+            call,
+            caller.clone(),
+            toolbox,
+            inherited,
+            recipient,
+            CancellationToken::new(),
+        );
         if !caller.table.insert(&pipeline.operation) {
-            return self.refuse(&pipeline.call, "An earlier call has this id. Give each call its own.");
+            return self.refuse(
+                &pipeline.call,
+                "An earlier call has this id. Give each call its own.",
+            );
         }
         let is_inline = caller.options.starts_inline && caller.running.is_empty();
         inline::spawn(runtime, is_inline, pipeline.enter(&caller.span));
@@ -97,15 +118,28 @@ impl Calls {
         let toolbox = lock(&self.next).toolbox.clone();
         let parent = format!("stop-{}", toolbox.registry.workspace.new_response());
         let ancestry = Ancestry::default().below(&parent);
-        let hooks = Hooks::new(&self.caller, &toolbox, ancestry, Ticket::default(), CancellationToken::new());
-        async move { hooks.first_failure(HookPoint::Stop, None, &serde_json::json!({})).await }
+        let hooks = Hooks::new(
+            &self.caller,
+            &toolbox,
+            ancestry,
+            Ticket::default(),
+            CancellationToken::new(),
+        );
+        async move {
+            hooks
+                .first_failure(HookPoint::Stop, None, &serde_json::json!({}))
+                .await
+        }
     }
 
     /// Reports a call as failed, without running it.
     pub fn refuse(&self, call: &Call, reason: &str) {
         let outcome = Outcome::saying(Status::Error, reason);
         self.caller.events.send(EventKind::started(call));
-        self.caller.events.send(EventKind::CallFinished { call: call.id.clone(), outcome });
+        self.caller.events.send(EventKind::CallFinished {
+            call: call.id.clone(),
+            outcome,
+        });
     }
 
     /// Begins another response. An edit waits for earlier reads only within its own.
@@ -138,14 +172,18 @@ impl Calls {
     /// goes on or fails, and a held result says what was decided.
     /// A grant that cannot be given or stored is reported as an `error` event.
     pub fn answer(&self, call: &str, answer: Answer) {
-        let Some(asked) = self.caller.lineage.questions.take(call, answer) else { return };
+        let Some(asked) = self.caller.lineage.questions.take(call, answer) else {
+            return;
+        };
         if !matches!(answer, Answer::Session | Answer::Always) {
             return asked.tell(false);
         }
         let (toolbox, events) = (lock(&self.next).toolbox.clone(), self.caller.events.clone());
         let runtime = toolbox.runtime();
         let report = move |error| events.send(EventKind::error(format!("{error:#}")));
-        self.caller.running.spawn_blocking_on(move || asked.allow(&toolbox, answer, report), runtime);
+        self.caller
+            .running
+            .spawn_blocking_on(move || asked.allow(&toolbox, answer, report), runtime);
     }
 
     /// Writes results to where `job` finds them after a resume. One that is there already is longer.

@@ -49,7 +49,11 @@ impl Capture {
     /// What an earlier process of the session left on disk.
     pub fn recover(call: &str, spool: &Arc<Spool>, budget: usize) -> Option<Self> {
         let on_disk = spool.path(call)?.metadata().ok()?.len();
-        Some(Self { total: on_disk, on_disk, ..Self::new(call, Some(spool.clone()), budget) })
+        Some(Self {
+            total: on_disk,
+            on_disk,
+            ..Self::new(call, Some(spool.clone()), budget)
+        })
     }
 
     pub fn clear(&mut self) {
@@ -69,7 +73,9 @@ impl Capture {
             match self.line.trim_end_matches('\r').rfind('\r') {
                 Some(at) => {
                     let drawn: String = self.line.drain(..=at).collect();
-                    self.keep(&(lean(&(drawn + "\n")).trim_end_matches('\n').to_owned() + RETURN_MARK));
+                    self.keep(
+                        &(lean(&(drawn + "\n")).trim_end_matches('\n').to_owned() + RETURN_MARK),
+                    );
                 }
                 None => self.end_line(),
             }
@@ -91,22 +97,31 @@ impl Capture {
         let mut fresh = text.len();
         if self.head.is_empty() {
             let most = self.tail.floor_char_boundary(self.budget / 3);
-            self.head =
-                self.tail[..self.tail[..most].rfind('\n').filter(|at| *at > most / 2).map_or(most, |at| at + 1)].into();
-            self.file = self.spool.as_ref().and_then(|spool| spool.create(&self.call));
+            self.head = self.tail[..self.tail[..most]
+                .rfind('\n')
+                .filter(|at| *at > most / 2)
+                .map_or(most, |at| at + 1)]
+                .into();
+            self.file = self
+                .spool
+                .as_ref()
+                .and_then(|spool| spool.create(&self.call));
             fresh = self.tail.len();
         }
         self.spill(fresh);
         if self.tail.len() > 2 * self.budget {
-            self.tail = self.tail[self.tail.ceil_char_boundary(self.tail.len() - self.budget)..].into();
+            self.tail =
+                self.tail[self.tail.ceil_char_boundary(self.tail.len() - self.budget)..].into();
         }
     }
 
     /// A full disk only costs the middle of the output.
     fn spill(&mut self, fresh: usize) {
-        let (Some(file), Some(spool)) = (&mut self.file, &self.spool) else { return };
-        let bytes =
-            &self.tail.as_bytes()[self.tail.len() - fresh..][..fresh.min((CALL_DISK_BYTES - self.on_disk) as usize)];
+        let (Some(file), Some(spool)) = (&mut self.file, &self.spool) else {
+            return;
+        };
+        let bytes = &self.tail.as_bytes()[self.tail.len() - fresh..]
+            [..fresh.min((CALL_DISK_BYTES - self.on_disk) as usize)];
         if !bytes.is_empty() && spool.append(file, bytes).is_some() {
             self.on_disk += bytes.len() as u64;
         } else if fresh > 0 {
@@ -125,13 +140,25 @@ impl Capture {
         if self.head.is_empty() {
             return (self.tail.clone() + &unfinished, None);
         }
-        let start = self.tail.ceil_char_boundary(self.tail.len().saturating_sub(self.budget - self.budget / 3));
+        let start = self.tail.ceil_char_boundary(
+            self.tail
+                .len()
+                .saturating_sub(self.budget - self.budget / 3),
+        );
         let tail = &self.tail[start..];
-        let tail = tail.find('\n').filter(|at| *at < tail.len() / 2).map_or(tail, |at| &tail[at + 1..]);
+        let tail = tail
+            .find('\n')
+            .filter(|at| *at < tail.len() / 2)
+            .map_or(tail, |at| &tail[at + 1..]);
         let omitted = self.total - (self.head.len() + tail.len()) as u64;
         let mut text = self.head.clone();
         let mark = match self.spool {
-            Some(_) => prompt!("omitted", bytes = omitted, call = self.call, offset = self.head.len()),
+            Some(_) => prompt!(
+                "omitted",
+                bytes = omitted,
+                call = self.call,
+                offset = self.head.len()
+            ),
             None => prompt!("dropped", bytes = omitted),
         };
         push_line(&mut text, &mark);
@@ -156,27 +183,43 @@ impl Capture {
         let mut text = String::new();
         let end = if offset < self.on_disk.min(tail_starts) {
             let mut bytes = vec![0; most.min((self.on_disk - offset) as usize)];
-            let file = self.spool.as_ref().and_then(|spool| File::open(spool.path(&self.call)?).ok());
+            let file = self
+                .spool
+                .as_ref()
+                .and_then(|spool| File::open(spool.path(&self.call)?).ok());
             if file.is_none_or(|file| file.read_exact_at(&mut bytes, offset).is_err()) {
                 return prompt!("dropped", bytes = self.on_disk - offset);
             }
             // A character that the page's end splits is left for the next page.
-            let split = bytes.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
-            bytes.truncate(if bytes.len() == most { most - split } else { bytes.len() });
+            let split = bytes
+                .utf8_chunks()
+                .last()
+                .map_or(0, |chunk| chunk.invalid().len());
+            bytes.truncate(if bytes.len() == most {
+                most - split
+            } else {
+                bytes.len()
+            });
             text += &String::from_utf8_lossy(&bytes);
             offset + bytes.len() as u64
         } else {
             if offset < tail_starts {
                 text = prompt!("dropped", bytes = tail_starts - offset) + "\n";
             }
-            let start =
-                self.tail.ceil_char_boundary(offset.saturating_sub(tail_starts).min(self.tail.len() as u64) as usize);
+            let start = self.tail.ceil_char_boundary(
+                offset
+                    .saturating_sub(tail_starts)
+                    .min(self.tail.len() as u64) as usize,
+            );
             let end = self.tail.floor_char_boundary(start + most);
             text += &self.tail[start..end];
             tail_starts + end as u64
         };
         if end < self.total {
-            push_line(&mut text, &prompt!("more", bytes = self.total - end, offset = end));
+            push_line(
+                &mut text,
+                &prompt!("more", bytes = self.total - end, offset = end),
+            );
         } else {
             text += &lean(&self.line);
         }

@@ -63,14 +63,19 @@ impl CallContext {
 
     /// Runs a task that must be over before the call has its result, even if that is cancelled.
     #[doc(hidden)]
-    pub fn spawn<T: Send + 'static>(&self, task: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
+    pub fn spawn<T: Send + 'static>(
+        &self,
+        task: impl Future<Output = T> + Send + 'static,
+    ) -> JoinHandle<T> {
         self.monitor.tasks.spawn(task)
     }
 
     /// The call's output and events, for such a task.
     #[doc(hidden)]
     pub fn reporter(&self) -> Reporter {
-        Reporter { operation: self.operation.clone() }
+        Reporter {
+            operation: self.operation.clone(),
+        }
     }
 
     /// Forgets what the call has streamed, as it is about to run again.
@@ -81,11 +86,15 @@ impl CallContext {
 
     /// What a subagent that this call starts shares with its caller.
     pub(crate) fn subagent_lineage(&self) -> Lineage {
-        self.caller.lineage.below(&self.operation.id, &self.nested.inheritance)
+        self.caller
+            .lineage
+            .below(&self.operation.id, &self.nested.inheritance)
     }
 
     /// As [`call`](Self::call), for a guest: each call lasts until this one ends.
-    pub(crate) fn guest_calls(&self) -> impl Fn(&str, &Value) -> BoxFuture<'static, Outcome> + Send + Sync + use<> {
+    pub(crate) fn guest_calls(
+        &self,
+    ) -> impl Fn(&str, &Value) -> BoxFuture<'static, Outcome> + Send + Sync + use<> {
         let nested = self.nested.clone();
         let scope = self.scope.clone();
         move |tool, arguments| {

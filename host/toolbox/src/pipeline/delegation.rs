@@ -20,7 +20,12 @@ use crate::sources::source::ResolvedCall;
 #[async_trait]
 pub trait Delegate: Send + Sync {
     /// The subagent's own calls must be made with `lineage`.
-    async fn run(&self, call: &ResolvedCall, context: &CallContext, lineage: Lineage) -> Result<Outcome>;
+    async fn run(
+        &self,
+        call: &ResolvedCall,
+        context: &CallContext,
+        lineage: Lineage,
+    ) -> Result<Outcome>;
 }
 
 /// What the calls that could change a file pass.

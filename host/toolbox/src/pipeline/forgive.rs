@@ -5,7 +5,16 @@ use tidecell_core::event::is_required;
 
 /// What other harnesses call an argument.
 const ALIASES: [(&str, &[&str]); 13] = [
-    ("path", &["file_path", "filename", "target_file", "absolute_path", "dir_path"]),
+    (
+        "path",
+        &[
+            "file_path",
+            "filename",
+            "target_file",
+            "absolute_path",
+            "dir_path",
+        ],
+    ),
     ("old", &["old_string", "old_str", "old_text"]),
     ("new", &["new_string", "new_str", "new_text"]),
     ("all", &["replace_all"]),
@@ -22,22 +31,34 @@ const ALIASES: [(&str, &[&str]); 13] = [
 /// Case tells these from grep's other flags.
 const FLAGS: [(&str, &str); 2] = [("context", "-C"), ("ignore_case", "-i")];
 /// Words about a call, which no tool acts on.
-const REMARKS: [&str; 5] = ["description", "explanation", "justification", "reason", "rationale"];
+const REMARKS: [&str; 5] = [
+    "description",
+    "explanation",
+    "justification",
+    "reason",
+    "rationale",
+];
 /// Beyond this, a float is no longer exact.
 const MAX_WHOLE: f64 = (1u64 << 53) as f64;
 
 /// Renames and drops keys that the schema would refuse, and says whether there were any.
 pub(crate) fn correct_keys(arguments: &mut Value, schema: &Value) -> bool {
-    let (Some(fields), Some(known)) = (arguments.as_object_mut(), schema["properties"].as_object()) else {
+    let (Some(fields), Some(known)) = (arguments.as_object_mut(), schema["properties"].as_object())
+    else {
         return false;
     };
     if schema["additionalProperties"] != false || schema.get("patternProperties").is_some() {
         return false;
     }
-    let unknown: Vec<_> = fields.keys().filter(|key| !known.contains_key(*key)).cloned().collect();
+    let unknown: Vec<_> = fields
+        .keys()
+        .filter(|key| !known.contains_key(*key))
+        .cloned()
+        .collect();
     let mut has_changed = false;
     for key in unknown {
-        let meant = meant_by(&key, known).filter(|meant| fields.get(*meant).is_none_or(|own| *own == fields[&key]));
+        let meant = meant_by(&key, known)
+            .filter(|meant| fields.get(*meant).is_none_or(|own| *own == fields[&key]));
         if meant.is_none() && !REMARKS.contains(&&*key) {
             continue;
         }
@@ -52,8 +73,14 @@ pub(crate) fn correct_keys(arguments: &mut Value, schema: &Value) -> bool {
 fn meant_by<'a>(key: &str, known: &'a Map<String, Value>) -> Option<&'a String> {
     let fold = |name: &str| name.replace('_', "").to_lowercase();
     let stands_for = |own: &&String| {
-        let aliases = ALIASES.iter().filter(|(name, _)| name == *own).flat_map(|(_, aliases)| aliases.iter().copied());
-        FLAGS.contains(&(own, key)) || aliases.chain([own.as_str()]).any(|name| fold(name) == fold(key))
+        let aliases = ALIASES
+            .iter()
+            .filter(|(name, _)| name == *own)
+            .flat_map(|(_, aliases)| aliases.iter().copied());
+        FLAGS.contains(&(own, key))
+            || aliases
+                .chain([own.as_str()])
+                .any(|name| fold(name) == fold(key))
     };
     let mut candidates = known.keys().filter(stands_for);
     candidates.next().filter(|_| candidates.next().is_none())
@@ -69,14 +96,25 @@ pub(crate) fn correct_values(value: &mut Value, schema: &Value) {
             let refuses_null = |key: &str| {
                 let own = &schema["properties"][key];
                 own["type"].as_str().is_some_and(|kind| kind != "null")
-                    || own["anyOf"].as_array().is_some_and(|cases| cases.iter().all(|case| case["type"] == "object"))
+                    || own["anyOf"]
+                        .as_array()
+                        .is_some_and(|cases| cases.iter().all(|case| case["type"] == "object"))
             };
-            fields.retain(|key, field| !field.is_null() || is_required(schema, key) || !refuses_null(key));
-            fields.iter_mut().for_each(|(key, field)| correct_values(field, &schema["properties"][key]));
+            fields.retain(|key, field| {
+                !field.is_null() || is_required(schema, key) || !refuses_null(key)
+            });
+            fields
+                .iter_mut()
+                .for_each(|(key, field)| correct_values(field, &schema["properties"][key]));
         }
-        Value::Array(items) => items.iter_mut().for_each(|item| correct_values(item, &schema["items"])),
+        Value::Array(items) => items
+            .iter_mut()
+            .for_each(|item| correct_values(item, &schema["items"])),
         Value::Number(number) if number.is_f64() && schema["type"] == "integer" => {
-            if let Some(whole) = number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() <= MAX_WHOLE) {
+            if let Some(whole) = number
+                .as_f64()
+                .filter(|float| float.fract() == 0.0 && float.abs() <= MAX_WHOLE)
+            {
                 *number = (whole as i64).into();
             }
         }
@@ -87,7 +125,10 @@ pub(crate) fn correct_values(value: &mut Value, schema: &Value) {
 /// The value that `text` spells, if the schema wants that kind and no string.
 fn unquoted(text: &str, schema: &Value) -> Option<Value> {
     let takes = |kind: &str| {
-        schema["type"] == kind || schema["type"].as_array().is_some_and(|kinds| kinds.contains(&kind.into()))
+        schema["type"] == kind
+            || schema["type"]
+                .as_array()
+                .is_some_and(|kinds| kinds.contains(&kind.into()))
     };
     if takes("string") || schema["type"].is_null() {
         return None;

@@ -44,9 +44,13 @@ pub(crate) fn hooks_for<'a>(
     tool: Option<&'a RegisteredTool>,
 ) -> impl Iterator<Item = (usize, &'a Hook)> {
     let covers = move |hook: &Hook| {
-        tool.is_none_or(|tool| hook.covers(tool.name()) || tool.replaces().is_some_and(|other| hook.covers(&other)))
+        tool.is_none_or(|tool| {
+            hook.covers(tool.name()) || tool.replaces().is_some_and(|other| hook.covers(&other))
+        })
     };
-    (1..).zip(&toolbox.config().hooks).filter(move |(_, hook)| hook.on == point && covers(hook))
+    (1..)
+        .zip(&toolbox.config().hooks)
+        .filter(move |(_, hook)| hook.on == point && covers(hook))
 }
 
 impl Hooks {
@@ -60,7 +64,12 @@ impl Hooks {
     ) -> Self {
         let response = toolbox.registry.workspace.new_response();
         Self {
-            inheritance: Inheritance { ancestry, place, is_hook: true, ..Inheritance::from_caller(caller, response) },
+            inheritance: Inheritance {
+                ancestry,
+                place,
+                is_hook: true,
+                ..Inheritance::from_caller(caller, response)
+            },
             caller: caller.clone(),
             toolbox: toolbox.clone(),
             cancel,
@@ -85,7 +94,12 @@ impl Hooks {
     }
 
     /// Runs all the `after` hooks, and gives their texts.
-    pub async fn follow_up(&self, tool: &RegisteredTool, arguments: Value, outcome: &Outcome) -> Vec<String> {
+    pub async fn follow_up(
+        &self,
+        tool: &RegisteredTool,
+        arguments: Value,
+        outcome: &Outcome,
+    ) -> Vec<String> {
         let input = json!({ "tool": tool.name(), "arguments": arguments, "outcome": outcome });
         let mut texts = Vec::new();
         for (number, hook) in hooks_for(&self.toolbox, HookPoint::After, Some(tool)) {
@@ -102,8 +116,14 @@ impl Hooks {
         let Some(outcome) = clock::timeout(hook.timeout, &mut receiver).await else {
             drop(cancel);
             let _ = receiver.await;
-            let text = format!("Hook {number} timed out after {} s.", hook.timeout.as_secs_f64());
-            return HookResult { has_passed: false, text };
+            let text = format!(
+                "Hook {number} timed out after {} s.",
+                hook.timeout.as_secs_f64()
+            );
+            return HookResult {
+                has_passed: false,
+                text,
+            };
         };
         let outcome = outcome.unwrap_or_else(|_| lost());
         HookResult {
@@ -146,7 +166,10 @@ impl Hooks {
     /// A hook's command has the grants, home and network of the model's commands.
     fn command_tool(&self, input: &Value) -> Option<RegisteredTool> {
         let commands = self.toolbox.registry.commands.as_ref()?;
-        let runner = HookCommand { confiner: commands.runner.confiner()?.clone(), input: format!("{input}\n") };
+        let runner = HookCommand {
+            confiner: commands.runner.confiner()?.clone(),
+            input: format!("{input}\n"),
+        };
         let tool = runner.tools().pop()?;
         let source = RegisteredSource::new(Arc::new(runner), commands.policy());
         Some(RegisteredTool::new(tool, source, false))

@@ -29,7 +29,12 @@ pub(crate) struct NestedCalls {
 
 impl NestedCalls {
     /// Puts a call into the pipeline, and gives its result to come.
-    pub fn start(&self, tool: &str, arguments: &Value, cancel: CancellationToken) -> oneshot::Receiver<Outcome> {
+    pub fn start(
+        &self,
+        tool: &str,
+        arguments: &Value,
+        cancel: CancellationToken,
+    ) -> oneshot::Receiver<Outcome> {
         self.parent.begin();
         let id = nested_id(&self.parent.id, self.count.fetch_add(1, Relaxed) + 1);
         let (result, receiver) = oneshot::channel();
@@ -41,7 +46,8 @@ impl NestedCalls {
             Recipient::Parent(result),
             cancel,
         );
-        self.tasks.spawn_on(pipeline.enter(&self.span), self.toolbox.runtime());
+        self.tasks
+            .spawn_on(pipeline.enter(&self.span), self.toolbox.runtime());
         receiver
     }
 }

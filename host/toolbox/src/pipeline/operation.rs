@@ -9,7 +9,8 @@ use anyhow::Result;
 use futures_util::FutureExt;
 use tidecell_core::event::text::{abridge, one_line, plain, push_line};
 use tidecell_core::event::{
-    Access, Ancestry, Call, Content, Denial, EventKind, EventSender, FileChange, Outcome, Status, Time,
+    Access, Ancestry, Call, Content, Denial, EventKind, EventSender, FileChange, Outcome, Status,
+    Time,
 };
 use tidecell_core::sync::lock;
 use tidecell_policy::{BasePolicy, Observer};
@@ -72,7 +73,10 @@ pub async fn always_an_outcome(work: impl Future<Output = Result<Outcome>>) -> O
     match AssertUnwindSafe(work).catch_unwind().await {
         Ok(Ok(outcome)) => outcome,
         Ok(Err(error)) => Outcome::saying(Status::Error, format!("{error:#}")),
-        Err(_) => Outcome::saying(Status::Error, "The host's own code failed in this call. Please report it."),
+        Err(_) => Outcome::saying(
+            Status::Error,
+            "The host's own code failed in this call. Please report it.",
+        ),
     }
 }
 
@@ -99,7 +103,15 @@ impl Operation {
             is_run_over: false,
             keyboard: None,
         });
-        Arc::new(Self { id, ancestry, cancelled, ended: CancellationToken::new(), state, base, events })
+        Arc::new(Self {
+            id,
+            ancestry,
+            cancelled,
+            ended: CancellationToken::new(),
+            state,
+            base,
+            events,
+        })
     }
 
     pub fn send(&self, event: EventKind) {
@@ -117,7 +129,9 @@ impl Operation {
     }
 
     fn begin_locked(&self, state: &mut State) {
-        let Some(call) = state.unstarted.take() else { return };
+        let Some(call) = state.unstarted.take() else {
+            return;
+        };
         state.started = Some(Time::now());
         tracing::debug!("started");
         self.send(EventKind::started(&call));
@@ -132,13 +146,15 @@ impl Operation {
         state.capture.close();
         let (streamed, omitted) = state.capture.excerpt();
 
-        let is_streamed = outcome.content.is_empty() || (outcome.status != Status::Ok && !streamed.is_empty());
+        let is_streamed =
+            outcome.content.is_empty() || (outcome.status != Status::Ok && !streamed.is_empty());
         if is_streamed {
             let mut text = self.base.scrubber().scrub(&streamed).into_owned();
             push_line(&mut text, &abridge(&outcome.text(), options.excerpt_bytes));
             (outcome.content, outcome.omitted_bytes) = (vec![Content::text(text)], omitted);
         } else if options.remembers {
-            let (images, texts): (Vec<_>, Vec<_>) = outcome.content.iter().cloned().partition(Content::is_image);
+            let (images, texts): (Vec<_>, Vec<_>) =
+                outcome.content.iter().cloned().partition(Content::is_image);
             state.capture.clear();
             state.capture.keep(&Content::join(&texts));
             state.capture.close();
@@ -170,13 +186,19 @@ impl Operation {
         if !text.is_empty() {
             self.begin_locked(state);
             state.capture.stream(text);
-            self.send(EventKind::CallOutput { call: self.id.clone(), text: text.into() });
+            self.send(EventKind::CallOutput {
+                call: self.id.clone(),
+                text: text.into(),
+            });
         }
     }
 
     fn send_log(&self, text: String) {
         if !text.is_empty() {
-            self.send(EventKind::CallLog { call: self.id.clone(), text });
+            self.send(EventKind::CallLog {
+                call: self.id.clone(),
+                text,
+            });
         }
     }
 
@@ -185,7 +207,10 @@ impl Operation {
         (state.status, state.keyboard) = (Some(outcome.status), None);
         match state.recipient.take() {
             Some(recipient) => self.answer(recipient, outcome),
-            None => self.send(EventKind::CallExited { call: self.id.clone(), outcome }),
+            None => self.send(EventKind::CallExited {
+                call: self.id.clone(),
+                outcome,
+            }),
         }
         self.ended.cancel();
     }
@@ -195,7 +220,10 @@ impl Operation {
         match recipient {
             Recipient::Caller { .. } => self.send(EventKind::CallFinished { call, outcome }),
             Recipient::Parent(result) => {
-                self.send(EventKind::CallFinished { call, outcome: outcome.clone() });
+                self.send(EventKind::CallFinished {
+                    call,
+                    outcome: outcome.clone(),
+                });
                 // The parent may have stopped waiting.
                 let _ = result.send(outcome);
             }
@@ -220,17 +248,27 @@ impl Observer for Operation {
     fn progress(&self, message: &str, fraction: Option<f32>) {
         self.begin();
         let message = one_line(&self.base.scrubber().scrub(&plain(message)), 300);
-        self.send(EventKind::CallProgress { call: self.id.clone(), message, fraction });
+        self.send(EventKind::CallProgress {
+            call: self.id.clone(),
+            message,
+            fraction,
+        });
     }
 
     fn edited(&self, change: FileChange) {
         self.begin();
-        self.send(EventKind::CallEdited { call: self.id.clone(), change });
+        self.send(EventKind::CallEdited {
+            call: self.id.clone(),
+            change,
+        });
     }
 
     fn accessed(&self, access: &Access) {
         self.begin();
-        self.send(EventKind::CallAccessed { call: self.id.clone(), access: access.clone() });
+        self.send(EventKind::CallAccessed {
+            call: self.id.clone(),
+            access: access.clone(),
+        });
     }
 
     fn takes_typing(&self, terminal: File) {
@@ -239,7 +277,10 @@ impl Observer for Operation {
 
     fn denied(&self, denial: &Denial) {
         tracing::debug!(grant = denial.grant, "denied");
-        self.send(EventKind::CallDenied { call: self.id.clone(), denial: denial.clone() });
+        self.send(EventKind::CallDenied {
+            call: self.id.clone(),
+            denial: denial.clone(),
+        });
     }
 
     fn warn(&self, message: &str) {
@@ -248,11 +289,20 @@ impl Observer for Operation {
 
     fn detach(&self, note: &str) {
         let mut state = lock(&self.state);
-        let Some(recipient) = state.recipient.take() else { return };
+        let Some(recipient) = state.recipient.take() else {
+            return;
+        };
         let (mut text, omitted_bytes) = state.capture.excerpt();
-        push_line(&mut text, &one_line(&self.base.scrubber().scrub(&plain(note)), 300));
+        push_line(
+            &mut text,
+            &one_line(&self.base.scrubber().scrub(&plain(note)), 300),
+        );
         let text = self.base.scrubber().scrub(&text).into_owned();
-        let mut outcome = Outcome { background: true, omitted_bytes, ..Outcome::saying(Status::Ok, text) };
+        let mut outcome = Outcome {
+            background: true,
+            omitted_bytes,
+            ..Outcome::saying(Status::Ok, text)
+        };
         add_notes(&mut state, &mut outcome);
         self.answer(recipient, outcome);
     }
@@ -281,6 +331,10 @@ impl Observer for Operation {
 fn add_notes(state: &mut State, outcome: &mut Outcome) {
     if !state.notes.is_empty() {
         let said = outcome.text();
-        state.notes.drain(..).filter(|note| !said.contains(note)).for_each(|note| outcome.note(&note));
+        state
+            .notes
+            .drain(..)
+            .filter(|note| !said.contains(note))
+            .for_each(|note| outcome.note(&note));
     }
 }

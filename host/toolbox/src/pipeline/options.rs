@@ -42,13 +42,20 @@ impl Default for CallOptions {
 impl CallOptions {
     /// For a caller that cannot use `job`: a result holds far more of a long output.
     pub fn for_programs() -> Self {
-        Self { excerpt_bytes: PROGRAM_BYTES, ..Self::default().remember(false) }
+        Self {
+            excerpt_bytes: PROGRAM_BYTES,
+            ..Self::default().remember(false)
+        }
     }
 
     /// For a model whose session keeps long output in `folder`. What a tool returns is cut like what it streams.
     #[doc(hidden)]
     pub fn for_session(folder: PathBuf) -> Self {
-        Self { cuts_returned_text: true, output_folder: Some(folder), ..Self::default() }
+        Self {
+            cuts_returned_text: true,
+            output_folder: Some(folder),
+            ..Self::default()
+        }
     }
 
     /// Whether a refused access waits for the user's answer, where they are [asked](Self::ask). By default it does.
@@ -64,7 +71,10 @@ impl CallOptions {
 
     /// Whether [`Calls::start`](crate::Calls::start) may spend a moment on the call itself, which answers a quick one sooner.
     pub fn start_inline(self, starts_inline: bool) -> Self {
-        Self { starts_inline, ..self }
+        Self {
+            starts_inline,
+            ..self
+        }
     }
 
     /// Whether a user is present. A denial that a grant could lift then becomes a `call.asking` event, and
@@ -76,7 +86,10 @@ impl CallOptions {
     /// Whether the built-in tools' commands read a terminal, which [`Calls::type_into`](crate::Calls::type_into)
     /// writes. Otherwise their input is empty.
     pub fn keyboard(self, has_keyboard: bool) -> Self {
-        Self { has_keyboard, ..self }
+        Self {
+            has_keyboard,
+            ..self
+        }
     }
 
     /// Whether the user makes these calls, so that [`Mode::Ask`](crate::Mode::Ask) does not hold them.

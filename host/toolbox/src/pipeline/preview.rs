@@ -24,37 +24,64 @@ pub(crate) async fn preview(tool: &RegisteredTool, arguments: &Value) -> Option<
     let call = Monitor::new(policy, scope, Arc::new(Nobody), Arc::new(Nobody));
     let show = tool.tool.traits.show.clone();
     let arguments = arguments.clone();
-    tokio::task::spawn_blocking(move || change_of(&call, &show, &arguments)).await.ok()?
+    tokio::task::spawn_blocking(move || change_of(&call, &show, &arguments))
+        .await
+        .ok()?
 }
 
 fn change_of(call: &Monitor, show: &Show, arguments: &Value) -> Option<FileChange> {
-    let (policy, Show::Diff { old, new }) = (&call.policy, show) else { return None };
-    let spelled = in_private_tmp(call, policy.base.spell_out(Path::new(arguments["path"].as_str()?)), true).ok()?;
+    let (policy, Show::Diff { old, new }) = (&call.policy, show) else {
+        return None;
+    };
+    let spelled = in_private_tmp(
+        call,
+        policy
+            .base
+            .spell_out(Path::new(arguments["path"].as_str()?)),
+        true,
+    )
+    .ok()?;
     let real = resolve(&spelled, true).ok()?;
-    let is_granted = call.granted_paths().iter().any(|granted| real.starts_with(&granted.path));
+    let is_granted = call
+        .granted_paths()
+        .iter()
+        .any(|granted| real.starts_with(&granted.path));
     if !is_granted || policy.base.hidden.covers_any_name(&spelled).ok()? {
         return None;
     }
     let mut bytes = Vec::new();
     if real.is_file() {
         policy.base.secrets.learn(&real);
-        open_real_file(&real).ok()?.take(MAX_BYTES + 1).read_to_end(&mut bytes).ok()?;
+        open_real_file(&real)
+            .ok()?
+            .take(MAX_BYTES + 1)
+            .read_to_end(&mut bytes)
+            .ok()?;
     }
     if bytes.len() as u64 > MAX_BYTES {
         return None;
     }
     // The tools keep a file's line endings, whichever the model writes.
-    let before = policy.base.scrubber().scrub(&String::from_utf8_lossy(&bytes)).replace("\r\n", "\n");
+    let before = policy
+        .base
+        .scrubber()
+        .scrub(&String::from_utf8_lossy(&bytes))
+        .replace("\r\n", "\n");
     let new = arguments[new].as_str()?;
     let after = match old {
         None => new.replace("\r\n", "\n"),
         Some(old) => {
             let old = arguments[old].as_str()?;
             let count = before.matches(old).count();
-            (count == 1 || (count > 1 && arguments["all"] == true)).then(|| before.replace(old, new))?
+            (count == 1 || (count > 1 && arguments["all"] == true))
+                .then(|| before.replace(old, new))?
         }
     };
-    let change = FileChange::new(&real, real.is_file().then_some(before.as_bytes()), Some(after.as_bytes()));
+    let change = FileChange::new(
+        &real,
+        real.is_file().then_some(before.as_bytes()),
+        Some(after.as_bytes()),
+    );
     // The lines of a binary file are not shown, and the user must see what they allow.
     change.note.is_none().then_some(change)
 }

@@ -27,5 +27,9 @@ pub async fn run_within_limits(
 }
 
 fn stopped(monitor: &Monitor) -> Outcome {
-    if monitor.is_left_running() { Outcome::saying(Status::Ok, "[left running]") } else { cancelled() }
+    if monitor.is_left_running() {
+        Outcome::saying(Status::Ok, "[left running]")
+    } else {
+        cancelled()
+    }
 }

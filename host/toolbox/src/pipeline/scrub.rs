@@ -20,8 +20,14 @@ impl StreamScrubber {
         let mut text = std::mem::take(&mut self.escape) + piece;
         self.escape = text.split_off(text.len() - unfinished_style(&text).len());
         // Carriage returns stay, as what follows them is not known yet.
-        let parts: Vec<_> = without_styles(&text).split('\r').map(|part| scrub_text(scrubber, part)).collect();
-        String::from_utf8_lossy(&scrubber.scrub_chunk(&mut self.secret, parts.join("\r").as_bytes())).into()
+        let parts: Vec<_> = without_styles(&text)
+            .split('\r')
+            .map(|part| scrub_text(scrubber, part))
+            .collect();
+        String::from_utf8_lossy(
+            &scrubber.scrub_chunk(&mut self.secret, parts.join("\r").as_bytes()),
+        )
+        .into()
     }
 
     /// What is still held when the output ends.
@@ -35,11 +41,16 @@ pub fn scrub_outcome(scrubber: &Scrubber, outcome: &mut Outcome) {
     for piece in &mut outcome.content {
         match piece {
             Content::Text { text } => *text = scrub_text(scrubber, text),
-            Content::Other(block) => *block = scrub_json(scrubber, block.take()).unwrap_or_default(),
+            Content::Other(block) => {
+                *block = scrub_json(scrubber, block.take()).unwrap_or_default()
+            }
             Content::Image { .. } => {}
         }
     }
-    outcome.structured = outcome.structured.take().and_then(|value| scrub_json(scrubber, value));
+    outcome.structured = outcome
+        .structured
+        .take()
+        .and_then(|value| scrub_json(scrubber, value));
 }
 
 fn scrub_text(scrubber: &Scrubber, text: &str) -> String {
@@ -51,11 +62,19 @@ fn scrub_text(scrubber: &Scrubber, text: &str) -> String {
         // An escape inside a secret, such as grep's highlighting, hides it from the scrubber alone.
         let bare = plain(line);
         let scrubbed = scrubber.scrub(&bare);
-        clean += &if scrubbed == bare { visible(line) } else { scrubbed };
+        clean += &if scrubbed == bare {
+            visible(line)
+        } else {
+            scrubbed
+        };
     }
     clean
 }
 
 fn scrub_json(scrubber: &Scrubber, value: Value) -> Option<Value> {
-    if scrubber.is_empty() { Some(value) } else { serde_json::from_str(&scrubber.scrub(&value.to_string())).ok() }
+    if scrubber.is_empty() {
+        Some(value)
+    } else {
+        serde_json::from_str(&scrubber.scrub(&value.to_string())).ok()
+    }
 }

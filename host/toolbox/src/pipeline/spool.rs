@@ -38,7 +38,12 @@ pub(crate) struct SpoolFile {
 
 impl Spool {
     pub fn new(folder: Option<PathBuf>) -> Self {
-        Self { folder, temporary: Mutex::default(), kept: Mutex::default(), max_bytes: MAX_BYTES }
+        Self {
+            folder,
+            temporary: Mutex::default(),
+            kept: Mutex::default(),
+            max_bytes: MAX_BYTES,
+        }
     }
 
     /// Where a call's output is, if it has any.
@@ -46,7 +51,13 @@ impl Spool {
         let name = format!("{:.16x}", Sha256::digest(call));
         match &self.folder {
             Some(folder) => Some(folder.join(name)),
-            None => Some(lock(&self.temporary).as_ref().filter(|folder| folder.exists())?.path().join(name)),
+            None => Some(
+                lock(&self.temporary)
+                    .as_ref()
+                    .filter(|folder| folder.exists())?
+                    .path()
+                    .join(name),
+            ),
         }
     }
 
@@ -59,7 +70,13 @@ impl Spool {
             let freed: u64 = replaced.map(|(_, (_, size))| size).sum();
             kept.bytes -= freed;
         }
-        let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&path).ok()?;
+        let file = File::options()
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(0o600)
+            .open(&path)
+            .ok()?;
         kept.created += 1;
         let number = kept.created;
         kept.files.insert(number, (path, 0));
@@ -99,11 +116,19 @@ mod tests {
 
     #[test]
     fn the_oldest_output_makes_room_for_the_newest() {
-        let spool = Spool { max_bytes: 25, ..Spool::new(None) };
+        let spool = Spool {
+            max_bytes: 25,
+            ..Spool::new(None)
+        };
         let calls = ["a", "b", "b", "c", "d"];
         for call in calls {
-            spool.append(&mut spool.create(call).unwrap(), &[0; 8]).unwrap();
+            spool
+                .append(&mut spool.create(call).unwrap(), &[0; 8])
+                .unwrap();
         }
-        assert_eq!(calls.map(|call| spool.path(call).unwrap().exists()), [false, true, true, true, true]);
+        assert_eq!(
+            calls.map(|call| spool.path(call).unwrap().exists()),
+            [false, true, true, true, true]
+        );
     }
 }

@@ -69,7 +69,11 @@ impl Pipeline {
         cancel: CancellationToken,
     ) -> Self {
         let call = Arc::new(call);
-        let options = if inherited.is_nested() { CallOptions::for_programs() } else { caller.options.clone() };
+        let options = if inherited.is_nested() {
+            CallOptions::for_programs()
+        } else {
+            caller.options.clone()
+        };
         let spool = options.remembers.then(|| caller.table.spool.clone());
         let operation = Operation::new(
             call.clone(),
@@ -86,7 +90,16 @@ impl Pipeline {
             toolbox.clone(),
             inherited.clocks.clone(),
         ));
-        Self { operation, call, unlisted_tool: None, caller, questions, toolbox, inherited, options }
+        Self {
+            operation,
+            call,
+            unlisted_tool: None,
+            caller,
+            questions,
+            toolbox,
+            inherited,
+            options,
+        }
     }
 
     /// Takes the call's place in line at once, and gives the rest of its way.
@@ -94,19 +107,27 @@ impl Pipeline {
         let turn = self.join_line();
         // A model chose the id and the tool, so they may hold anything.
         let shown = |text: &str| one_line(&self.toolbox.scrub(text), 80);
-        let span =
-            tracing::debug_span!(parent: parent, "call", id = shown(&self.call.id), tool = shown(&self.call.tool));
-        self.caller.running.clone().track_future(self.pass(turn).instrument(span))
+        let span = tracing::debug_span!(parent: parent, "call", id = shown(&self.call.id), tool = shown(&self.call.tool));
+        self.caller
+            .running
+            .clone()
+            .track_future(self.pass(turn).instrument(span))
     }
 
     fn tool(&self) -> Option<&RegisteredTool> {
-        self.unlisted_tool.as_ref().or_else(|| self.toolbox.tools.find(&self.call.tool))
+        self.unlisted_tool
+            .as_ref()
+            .or_else(|| self.toolbox.tools.find(&self.call.tool))
     }
 
     fn join_line(&self) -> Option<Turn> {
         let tool = self.tool().filter(|tool| !tool.tool.traits.skips_queue)?;
         let effect = tool.ordering(&tool.source.policy());
-        Some(self.toolbox.registry.workspace.join_line(effect, self.inherited.response, &self.inherited.place))
+        Some(self.toolbox.registry.workspace.join_line(
+            effect,
+            self.inherited.response,
+            &self.inherited.place,
+        ))
     }
 
     /// Any of the stages up to *run* may give the result, and those after it apply to every result.
@@ -140,7 +161,9 @@ impl Pipeline {
     ) -> Result<Outcome> {
         let tool = self.resolve()?;
         let arguments = self.check(tool)?;
-        let Some(place) = self.order(tool, turn).await else { return Ok(cancelled()) };
+        let Some(place) = self.order(tool, turn).await else {
+            return Ok(cancelled());
+        };
         if let Some(refusal) = self.before_hooks(tool, &arguments, &place).await {
             return Ok(refusal);
         }
@@ -148,15 +171,28 @@ impl Pipeline {
             return Ok(refusal);
         }
         if let Some(hooks) = self.hooks(HookPoint::After, tool, &place) {
-            *after_hooks = Some(AfterHooks { hooks, tool, arguments: arguments.clone() });
+            *after_hooks = Some(AfterHooks {
+                hooks,
+                tool,
+                arguments: arguments.clone(),
+            });
         }
         Ok(self.run(tool, arguments, place).await)
     }
 
     fn resolve(&self) -> Result<&RegisteredTool> {
         self.tool().ok_or_else(|| {
-            let names: Vec<_> = self.toolbox.tools.declared().map(RegisteredTool::name).collect();
-            anyhow!("There is no tool `{}`. The tools are: {}.", one_line(&self.call.tool, 80), names.join(", "))
+            let names: Vec<_> = self
+                .toolbox
+                .tools
+                .declared()
+                .map(RegisteredTool::name)
+                .collect();
+            anyhow!(
+                "There is no tool `{}`. The tools are: {}.",
+                one_line(&self.call.tool, 80),
+                names.join(", ")
+            )
         })
     }
 
@@ -165,12 +201,23 @@ impl Pipeline {
         let tool = registered.whole();
         let name = &tool.name;
         let widest = self.inherited.effect;
-        ensure!(self.inherited.ancestry.iter().count() <= MAX_DEPTH, "Calls may be nested at most {MAX_DEPTH} deep.");
-        ensure!(widest.covers(tool.effect), "A tool that only {widest} cannot call {name}, which {}.", tool.effect);
-        registered.source.runner.check(tool, &registered.source.policy())?;
+        ensure!(
+            self.inherited.ancestry.iter().count() <= MAX_DEPTH,
+            "Calls may be nested at most {MAX_DEPTH} deep."
+        );
+        ensure!(
+            widest.covers(tool.effect),
+            "A tool that only {widest} cannot call {name}, which {}.",
+            tool.effect
+        );
+        registered
+            .source
+            .runner
+            .check(tool, &registered.source.policy())?;
         let (arguments, has_other_keys) = registered.checker.check(tool, &self.call.arguments)?;
         if has_other_keys || !same_name(name, &self.call.tool) {
-            self.operation.correct(Call::new(&self.call.id, name, arguments.to_string()));
+            self.operation
+                .correct(Call::new(&self.call.id, name, arguments.to_string()));
         }
         Ok(arguments)
     }
@@ -178,13 +225,16 @@ impl Pipeline {
     /// Waits for the call's turn, and gives the place of its nested calls. `None` if it is cancelled first.
     async fn order(&self, tool: &RegisteredTool, turn: &mut Option<Turn>) -> Option<Ticket> {
         // A parent that may change a file has passed the gate already.
-        let needs_gate = tool.tool.effect != Effect::Reads && (!self.inherited.is_nested() || self.inherited.is_hook);
+        let needs_gate = tool.tool.effect != Effect::Reads
+            && (!self.inherited.is_nested() || self.inherited.is_hook);
         let wait = async {
             let gate = lock(&self.caller.lineage.gate).clone();
             if needs_gate && let Some(gate) = gate {
                 gate.opened.cancelled().await;
             }
-            let Some(turn) = turn else { return self.inherited.place.clone() };
+            let Some(turn) = turn else {
+                return self.inherited.place.clone();
+            };
             turn.wait().await;
             turn.ticket.clone()
         };
@@ -197,11 +247,22 @@ impl Pipeline {
             return None;
         }
         let ancestry = self.inherited.ancestry.below(&self.call.id);
-        Some(Hooks::new(&self.caller, &self.toolbox, ancestry, place.clone(), self.operation.cancelled.clone()))
+        Some(Hooks::new(
+            &self.caller,
+            &self.toolbox,
+            ancestry,
+            place.clone(),
+            self.operation.cancelled.clone(),
+        ))
     }
 
     /// Gives the call's result, if a hook refuses it.
-    async fn before_hooks(&self, tool: &RegisteredTool, arguments: &Value, place: &Ticket) -> Option<Outcome> {
+    async fn before_hooks(
+        &self,
+        tool: &RegisteredTool,
+        arguments: &Value,
+        place: &Ticket,
+    ) -> Option<Outcome> {
         let hooks = self.hooks(HookPoint::Before, tool, place)?;
         self.operation.begin();
         let input = json!({ "tool": tool.name(), "arguments": arguments });
@@ -219,7 +280,11 @@ impl Pipeline {
         self.operation.begin();
         let change = preview(tool, arguments).await.map(Box::new);
         let reason = format!("{} waits for your consent.", tool.name());
-        let question = Question::new(&tool.source.policy().plugin, reason, QuestionKind::Consent { change });
+        let question = Question::new(
+            &tool.source.policy().plugin,
+            reason,
+            QuestionKind::Consent { change },
+        );
         if self.questions.hold(question).await {
             return None;
         }
@@ -228,7 +293,11 @@ impl Pipeline {
 
     /// A hook or a question that is cancelled with its call fails too.
     fn refusal(&self, text: String) -> Outcome {
-        if self.operation.cancelled.is_cancelled() { cancelled() } else { Outcome::saying(Status::Denied, text) }
+        if self.operation.cancelled.is_cancelled() {
+            cancelled()
+        } else {
+            Outcome::saying(Status::Denied, text)
+        }
     }
 
     async fn run(&self, tool: &RegisteredTool, arguments: Value, place: Ticket) -> Outcome {
@@ -236,7 +305,9 @@ impl Pipeline {
         source.warn_once(|trouble| self.operation.warn(trouble));
         let monitor = self.monitor(tool);
         let journal = self.journal(tool);
-        monitor.recording().set_journal(journal.clone().map(|journal| journal as _));
+        monitor
+            .recording()
+            .set_journal(journal.clone().map(|journal| journal as _));
         let call = ResolvedCall {
             id: self.call.id.clone(),
             tool: tool.name().into(),
@@ -257,7 +328,8 @@ impl Pipeline {
         if !source.runner.queues() {
             context.start();
         }
-        let mut outcome = run_within_limits(&monitor, &context.scope, source.runner.run(&call, &context)).await;
+        let mut outcome =
+            run_within_limits(&monitor, &context.scope, source.runner.run(&call, &context)).await;
         if let Some(journal) = journal.filter(|journal| journal.is_used()) {
             let _ = tokio::task::spawn_blocking(move || journal.end()).await;
         }
@@ -266,7 +338,10 @@ impl Pipeline {
             outcome.denials.clear();
         }
         // A model must hear of a denial, and so must whoever runs a command, whose status says little.
-        monitor.explain_denials(&mut outcome, self.options.cuts_returned_text || monitor.may_spawn());
+        monitor.explain_denials(
+            &mut outcome,
+            self.options.cuts_returned_text || monitor.may_spawn(),
+        );
         // A source may have passed on a nested call's outcome, of which these were true.
         outcome.background = false;
         outcome.omitted_bytes = None;
@@ -291,7 +366,10 @@ impl Pipeline {
             return None;
         }
         let recorder = lock(&self.caller.lineage.gate).as_ref()?.recorder.clone();
-        Some(Arc::new(CallJournal::new(recorder, self.questions.running.clone())))
+        Some(Arc::new(CallJournal::new(
+            recorder,
+            self.questions.running.clone(),
+        )))
     }
 
     fn nested_calls(&self, monitor: &Monitor, place: Ticket) -> NestedCalls {
@@ -303,7 +381,11 @@ impl Pipeline {
             effect: monitor.scope.effect,
             response: self.toolbox.registry.workspace.new_response(),
             is_hook: self.inherited.is_hook,
-            root: self.inherited.root.clone().or_else(|| Some(self.operation.clone())),
+            root: self
+                .inherited
+                .root
+                .clone()
+                .or_else(|| Some(self.operation.clone())),
             clocks,
         };
         NestedCalls {
@@ -342,7 +424,9 @@ impl Pipeline {
 
     /// No answer of the user's could lift such a denial.
     fn is_withheld_by_worker(&self, question: &Question) -> bool {
-        let (Some(tool), Some(Ok(grant))) = (self.tool(), question.grant().map(str::parse)) else { return false };
+        let (Some(tool), Some(Ok(grant))) = (self.tool(), question.grant().map(str::parse)) else {
+            return false;
+        };
         let policy = tool.source.policy();
         tool.source.runner.runs_on_workers(&policy) && policy.has(&grant)
     }

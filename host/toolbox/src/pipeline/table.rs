@@ -36,7 +36,13 @@ impl CallTable {
     /// Adds a call, unless its id is taken.
     pub fn insert(&self, operation: &Arc<Operation>) -> bool {
         let mut calls = lock(&self.calls);
-        Arc::ptr_eq(calls.by_id.entry(operation.id.clone()).or_insert_with(|| operation.clone()), operation)
+        Arc::ptr_eq(
+            calls
+                .by_id
+                .entry(operation.id.clone())
+                .or_insert_with(|| operation.clone()),
+            operation,
+        )
     }
 
     pub fn find(&self, call: &str) -> Option<Arc<Operation>> {

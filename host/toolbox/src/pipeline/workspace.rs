@@ -59,7 +59,11 @@ impl Workspace {
         let mut scheduler = lock(&self.scheduler);
         let ticket = scheduler.add(wake, effect, response, parent);
         wake_those_due(&mut scheduler);
-        Turn { workspace: self.clone(), ticket, has_come }
+        Turn {
+            workspace: self.clone(),
+            ticket,
+            has_come,
+        }
     }
 }
 

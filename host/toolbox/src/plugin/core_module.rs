@@ -8,7 +8,9 @@ use wasi_preview1_component_adapter_provider::{
     WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME as WASI, WASI_SNAPSHOT_PREVIEW1_COMMAND_ADAPTER,
 };
 use wasm_encoder::reencode::{Reencode, RoundtripReencoder};
-use wasm_encoder::{CodeSection, ExportKind, ExportSection, Function, FunctionSection, Module, TypeSection};
+use wasm_encoder::{
+    CodeSection, ExportKind, ExportSection, Function, FunctionSection, Module, TypeSection,
+};
 use wasmparser::types::EntityType;
 use wasmparser::{FuncType, Parser, Validator, WasmFeatures};
 
@@ -34,7 +36,10 @@ impl CoreModule {
             match kind {
                 EntityType::Func(_) if module == WASI => takes_args |= name == "args_get",
                 EntityType::Func(id) => {
-                    unknown.entry(module.into()).or_default().insert(name.into(), types[id].unwrap_func().clone());
+                    unknown
+                        .entry(module.into())
+                        .or_default()
+                        .insert(name.into(), types[id].unwrap_func().clone());
                 }
                 _ => bail!(
                     "it imports `{}`, which is not part of WASI and no function. Build it for wasm32-wasip1 or wasm32-wasip2",
@@ -43,16 +48,27 @@ impl CoreModule {
             }
         }
         let exports = types.as_ref().core_exports().into_iter().flatten();
-        let functions: Vec<_> =
-            exports.filter(|(_, kind)| matches!(kind, EntityType::Func(_))).map(|(name, _)| name).collect();
-        ensure!(functions.contains(&"_start"), "it has no `_start`, so {IS_LIBRARY}");
-        Ok(Self { unknown, may_be_library: !takes_args && functions.iter().any(|name| !name.starts_with('_')) })
+        let functions: Vec<_> = exports
+            .filter(|(_, kind)| matches!(kind, EntityType::Func(_)))
+            .map(|(name, _)| name)
+            .collect();
+        ensure!(
+            functions.contains(&"_start"),
+            "it has no `_start`, so {IS_LIBRARY}"
+        );
+        Ok(Self {
+            unknown,
+            may_be_library: !takes_args && functions.iter().any(|name| !name.starts_with('_')),
+        })
     }
 
     /// As in `env.log`.
     pub fn unknown_imports(&self) -> Vec<String> {
         let spell = |(module, names): (&String, &BTreeMap<String, _>)| {
-            names.keys().map(|name| one_line(&format!("{module}.{name}"), 100)).collect::<Vec<_>>()
+            names
+                .keys()
+                .map(|name| one_line(&format!("{module}.{name}"), 100))
+                .collect::<Vec<_>>()
         };
         self.unknown.iter().flat_map(spell).collect()
     }
@@ -62,7 +78,11 @@ pub(super) fn as_component(bytes: &[u8]) -> Result<Vec<u8>> {
     if Parser::is_component(bytes) {
         return Ok(bytes.into());
     }
-    encode(bytes, WASI_SNAPSHOT_PREVIEW1_COMMAND_ADAPTER, &CoreModule::read(bytes)?.unknown)
+    encode(
+        bytes,
+        WASI_SNAPSHOT_PREVIEW1_COMMAND_ADAPTER,
+        &CoreModule::read(bytes)?.unknown,
+    )
 }
 
 pub(super) fn componentize(module: &[u8], adapter: &[u8]) -> Result<Vec<u8>> {
@@ -70,7 +90,9 @@ pub(super) fn componentize(module: &[u8], adapter: &[u8]) -> Result<Vec<u8>> {
 }
 
 fn encode(module: &[u8], adapter: &[u8], stubs: &Stubs) -> Result<Vec<u8>> {
-    let mut encoder = wit_component::ComponentEncoder::default().module(module)?.adapter(WASI, adapter)?;
+    let mut encoder = wit_component::ComponentEncoder::default()
+        .module(module)?
+        .adapter(WASI, adapter)?;
     for (name, functions) in stubs {
         encoder = encoder.adapter(name, &trapping(functions)?)?;
     }
@@ -85,7 +107,9 @@ fn trapping(functions: &BTreeMap<String, FuncType>) -> Result<Vec<u8>> {
     let (mut types, mut declared) = (TypeSection::new(), FunctionSection::new());
     let (mut exports, mut code) = (ExportSection::new(), CodeSection::new());
     for (index, (name, kind)) in (0..).zip(functions) {
-        types.ty().func_type(&RoundtripReencoder.func_type(kind.clone())?);
+        types
+            .ty()
+            .func_type(&RoundtripReencoder.func_type(kind.clone())?);
         declared.function(index);
         exports.export(name, ExportKind::Func, index);
         let mut body = Function::new([]);
@@ -93,6 +117,10 @@ fn trapping(functions: &BTreeMap<String, FuncType>) -> Result<Vec<u8>> {
         code.function(&body);
     }
     let mut module = Module::new();
-    module.section(&types).section(&declared).section(&exports).section(&code);
+    module
+        .section(&types)
+        .section(&declared)
+        .section(&exports)
+        .section(&code);
     Ok(module.finish())
 }

@@ -15,13 +15,22 @@ pub(super) const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 /// Told the bytes so far, and the total if it is known.
 pub(super) type Progress<'a> = &'a (dyn Fn(u64, Option<u64>) + Send + Sync);
 
-pub(super) async fn download(mut url: Url, limits: &HostLimits, progress: Progress<'_>) -> Result<Vec<u8>> {
+pub(super) async fn download(
+    mut url: Url,
+    limits: &HostLimits,
+    progress: Progress<'_>,
+) -> Result<Vec<u8>> {
     for _ in 0..MAX_REDIRECTS {
-        let request = tidecell_http::client_for(&url).read_timeout(STALL_TIMEOUT).build()?.get(url.clone());
-        let response = request
-            .send()
-            .await
-            .map_err(|error| anyhow!("{}. Check the URL and the network", tidecell_http::cause(&error)))?;
+        let request = tidecell_http::client_for(&url)
+            .read_timeout(STALL_TIMEOUT)
+            .build()?
+            .get(url.clone());
+        let response = request.send().await.map_err(|error| {
+            anyhow!(
+                "{}. Check the URL and the network",
+                tidecell_http::cause(&error)
+            )
+        })?;
         match response.headers().get(http::header::LOCATION) {
             Some(location) if response.status().is_redirection() => {
                 let next = url.join(location.to_str()?)?;
@@ -32,7 +41,13 @@ pub(super) async fn download(mut url: Url, limits: &HostLimits, progress: Progre
                 url = next;
             }
             _ if response.status().is_success() => {
-                return receive(response.content_length(), response.bytes_stream(), limits, progress).await;
+                return receive(
+                    response.content_length(),
+                    response.bytes_stream(),
+                    limits,
+                    progress,
+                )
+                .await;
             }
             _ => bail!("the server answered {}. Check the URL", response.status()),
         }
@@ -50,9 +65,12 @@ pub(super) async fn receive<E: std::error::Error + 'static>(
     let mut chunks = std::pin::pin!(chunks);
     let mut bytes = Vec::new();
     while let Some(chunk) = chunks.next().await {
-        bytes.extend_from_slice(
-            &chunk.map_err(|error| anyhow!("the download failed: {}. Try again", tidecell_http::cause(&error)))?,
-        );
+        bytes.extend_from_slice(&chunk.map_err(|error| {
+            anyhow!(
+                "the download failed: {}. Try again",
+                tidecell_http::cause(&error)
+            )
+        })?);
         limits.check_component_size(bytes.len() as u64)?;
         progress(bytes.len() as u64, total);
     }

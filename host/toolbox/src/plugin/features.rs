@@ -11,17 +11,45 @@ const REFUSED: [(WasmFeatures, &str, &str); 7] = [
         "legacy exception handling",
         "Convert it with `wasm-opt --all-features --translate-to-exnref`",
     ),
-    (WasmFeatures::CM_ASYNC, "the async components of WASI 0.3", "Build it for WASI 0.2 (wasm32-wasip2)"),
-    (WasmFeatures::THREADS, "threads", "Build it for wasm32-wasip1 or wasm32-wasip2, without threads"),
-    (WasmFeatures::MEMORY64, "64-bit memory", "Build it for wasm32"),
-    (WasmFeatures::STACK_SWITCHING, "stack switching", "Build it without that"),
-    (WasmFeatures::CUSTOM_PAGE_SIZES, "custom page sizes", "Build it without those"),
-    (WasmFeatures::WIDE_ARITHMETIC, "wide arithmetic", "Build it without that"),
+    (
+        WasmFeatures::CM_ASYNC,
+        "the async components of WASI 0.3",
+        "Build it for WASI 0.2 (wasm32-wasip2)",
+    ),
+    (
+        WasmFeatures::THREADS,
+        "threads",
+        "Build it for wasm32-wasip1 or wasm32-wasip2, without threads",
+    ),
+    (
+        WasmFeatures::MEMORY64,
+        "64-bit memory",
+        "Build it for wasm32",
+    ),
+    (
+        WasmFeatures::STACK_SWITCHING,
+        "stack switching",
+        "Build it without that",
+    ),
+    (
+        WasmFeatures::CUSTOM_PAGE_SIZES,
+        "custom page sizes",
+        "Build it without those",
+    ),
+    (
+        WasmFeatures::WIDE_ARITHMETIC,
+        "wide arithmetic",
+        "Build it without that",
+    ),
 ];
 
 /// The grants that it needs to run, or the feature that no grant allows. It blocks, and validates many times.
 pub(super) fn needs(code: &[u8]) -> Result<Vec<Grant>> {
-    let is_valid = |features| Validator::new_with_features(features).validate_all(code).is_ok();
+    let is_valid = |features| {
+        Validator::new_with_features(features)
+            .validate_all(code)
+            .is_ok()
+    };
     if !is_valid(WasmFeatures::all()) {
         return Ok(Vec::new());
     }
@@ -37,5 +65,8 @@ pub(super) fn needs(code: &[u8]) -> Result<Vec<Grant>> {
     if uses(WasmFeatures::GC) || (needs.is_empty() && uses(WasmFeatures::GC_TYPES)) {
         needs.push(WasmFeature::Gc);
     }
-    Ok(needs.into_iter().map(|feature| Grant(Permission::Wasm(feature))).collect())
+    Ok(needs
+        .into_iter()
+        .map(|feature| Grant(Permission::Wasm(feature)))
+        .collect())
 }

@@ -41,8 +41,15 @@ impl Plugins {
         digest: Option<&str>,
         progress: impl Fn(u64, Option<u64>) + Send + Sync,
     ) -> Result<Plugin> {
-        self.fetch_with(source, &FetchOptions { sha256: digest.map(Into::into), ..FetchOptions::default() }, progress)
-            .await
+        self.fetch_with(
+            source,
+            &FetchOptions {
+                sha256: digest.map(Into::into),
+                ..FetchOptions::default()
+            },
+            progress,
+        )
+        .await
     }
 
     /// As [`fetch`](Self::fetch), with more to check.
@@ -52,11 +59,20 @@ impl Plugins {
         options: &FetchOptions,
         progress: impl Fn(u64, Option<u64>) + Send + Sync,
     ) -> Result<Plugin> {
-        let digest = options.sha256.as_ref().map(|digest| digest.trim_start_matches("sha256:").to_ascii_lowercase());
+        let digest = options
+            .sha256
+            .as_ref()
+            .map(|digest| digest.trim_start_matches("sha256:").to_ascii_lowercase());
         if digest.as_ref().is_some_and(|digest| !is_digest(digest)) {
-            bail!(UsageError::new("--sha256 takes 64 hexadecimal digits, as sha256sum prints them"));
+            bail!(UsageError::new(
+                "--sha256 takes 64 hexadecimal digits, as sha256sum prints them"
+            ));
         }
-        let key = options.key.as_deref().map(signature::public_key).transpose()?;
+        let key = options
+            .key
+            .as_deref()
+            .map(signature::public_key)
+            .transpose()?;
         let fetch = async {
             let source = PluginSource::parse(source)?;
             let (bytes, name) = match &source {
@@ -66,7 +82,10 @@ impl Plugins {
                 PluginSource::File(path) if path.is_dir() => {
                     bail!(super::missing_feature("building a project", "authoring"))
                 }
-                _ => (source.fetch(&self.config.host, &progress).await?, source.file_name()),
+                _ => (
+                    source.fetch(&self.config.host, &progress).await?,
+                    source.file_name(),
+                ),
             };
             if let Some(wanted) = &digest {
                 let found = sha256(&bytes);
@@ -84,7 +103,12 @@ impl Plugins {
                 )?;
             }
             let plugin = self.inspect_file(bytes, name, &options.grants).await?;
-            Ok(Plugin { source: Some(source.canonical()), pinned: digest.is_some(), key, ..plugin })
+            Ok(Plugin {
+                source: Some(source.canonical()),
+                pinned: digest.is_some(),
+                key,
+                ..plugin
+            })
         };
         fetch.await.with_context(|| format!("cannot use {source}"))
     }
@@ -96,15 +120,38 @@ impl Plugins {
 
     /// As [`inspect`](Self::inspect), for a file that was installed elsewhere and may be a script.
     #[doc(hidden)]
-    pub async fn inspect_copy(&self, bytes: Vec<u8>, file_name: &str, grants: &[Grant]) -> Result<Plugin> {
+    pub async fn inspect_copy(
+        &self,
+        bytes: Vec<u8>,
+        file_name: &str,
+        grants: &[Grant],
+    ) -> Result<Plugin> {
         let plugin = self.inspect_file(bytes, "plugin.js".into(), grants).await?;
-        Ok(Plugin { source: Some(one_line(file_name, 200)), ..plugin })
+        Ok(Plugin {
+            source: Some(one_line(file_name, 200)),
+            ..plugin
+        })
     }
 
-    async fn inspect_file(&self, bytes: Vec<u8>, file_name: String, grants: &[Grant]) -> Result<Plugin> {
+    async fn inspect_file(
+        &self,
+        bytes: Vec<u8>,
+        file_name: String,
+        grants: &[Grant],
+    ) -> Result<Plugin> {
         let (compiler, sandbox) = (self.compiler()?, Sandbox::new(&self.config.host)?);
-        let (base, runtime) = (BasePolicy::new(Path::new("/"), &self.home)?, sandbox.runtime());
-        let inspector = Inspector { compiler, sandbox, base, grants: grants.into() };
-        runtime.spawn(async move { inspector.inspect(bytes.into(), &file_name).await }).await?
+        let (base, runtime) = (
+            BasePolicy::new(Path::new("/"), &self.home)?,
+            sandbox.runtime(),
+        );
+        let inspector = Inspector {
+            compiler,
+            sandbox,
+            base,
+            grants: grants.into(),
+        };
+        runtime
+            .spawn(async move { inspector.inspect(bytes.into(), &file_name).await })
+            .await?
     }
 }

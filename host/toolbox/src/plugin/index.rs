@@ -42,23 +42,40 @@ impl IndexEntry {
     /// How it is started, if it is an MCP server. `more` follows the entry's own arguments.
     pub fn server(&self, more: &[String]) -> Option<McpServer> {
         let server = McpServer::package(&self.source, [&self.args, more].concat()).ok()?;
-        Some(self.settings.iter().fold(server, |server, (name, value)| server.setting(name, value)))
+        Some(
+            self.settings
+                .iter()
+                .fold(server, |server, (name, value)| server.setting(name, value)),
+        )
     }
 
     /// Whether its name, description or source holds each of the words.
     pub fn matches(&self, words: &[String]) -> bool {
         let text = format!("{} {} {}", self.name, self.description, self.source).to_lowercase();
-        words.iter().flat_map(|word| word.split_whitespace()).all(|word| text.contains(&word.to_lowercase()))
+        words
+            .iter()
+            .flat_map(|word| word.split_whitespace())
+            .all(|word| text.contains(&word.to_lowercase()))
     }
 
     fn checked(self, name: String) -> Result<Self> {
         check_name(&name, "a plugin")?;
         let is_pinned = match self.server(&[]) {
             Some(server) => server.has_exact_version(),
-            None => self.sha256.is_some() || (self.source.starts_with("oci://") && self.source.contains("@sha256:")),
+            None => {
+                self.sha256.is_some()
+                    || (self.source.starts_with("oci://") && self.source.contains("@sha256:"))
+            }
         };
-        ensure!(is_pinned, "its entry `{name}` pins no exact version and no digest");
-        Ok(Self { name, description: one_line(&self.description, 200), ..self })
+        ensure!(
+            is_pinned,
+            "its entry `{name}` pins no exact version and no digest"
+        );
+        Ok(Self {
+            name,
+            description: one_line(&self.description, 200),
+            ..self
+        })
     }
 }
 
@@ -68,7 +85,11 @@ impl Plugins {
     pub async fn index(&self) -> (Vec<IndexEntry>, Vec<anyhow::Error>) {
         let mut indexes = Vec::new();
         for source in &self.config.indexes {
-            indexes.push(self.read_index(source).await.with_context(|| format!("cannot read the index {source}")));
+            indexes.push(
+                self.read_index(source)
+                    .await
+                    .with_context(|| format!("cannot read the index {source}")),
+            );
         }
         let (mut entries, mut errors) = (Vec::<IndexEntry>::new(), Vec::new());
         for index in indexes.into_iter().chain([parse(BUILT_IN)]) {
@@ -80,7 +101,10 @@ impl Plugins {
                 }
             };
             for entry in listed {
-                if !entries.iter().any(|known| same_name(&known.name, &entry.name)) {
+                if !entries
+                    .iter()
+                    .any(|known| same_name(&known.name, &entry.name))
+                {
                     entries.push(entry);
                 }
             }
@@ -91,12 +115,22 @@ impl Plugins {
 
     async fn read_index(&self, source: &str) -> Result<Vec<IndexEntry>> {
         // Or else the workspace would choose the file.
-        ensure!(source.starts_with('/') || source.contains("://"), "give an absolute path, or an https:// URL");
-        parse(&decode(&PluginSource::parse(source)?.fetch(&self.config.host, &|_, _| {}).await?))
+        ensure!(
+            source.starts_with('/') || source.contains("://"),
+            "give an absolute path, or an https:// URL"
+        );
+        parse(&decode(
+            &PluginSource::parse(source)?
+                .fetch(&self.config.host, &|_, _| {})
+                .await?,
+        ))
     }
 }
 
 fn parse(text: &str) -> Result<Vec<IndexEntry>> {
     let entries: BTreeMap<String, IndexEntry> = toml::from_str(text)?;
-    entries.into_iter().map(|(name, entry)| entry.checked(name)).collect()
+    entries
+        .into_iter()
+        .map(|(name, entry)| entry.checked(name))
+        .collect()
 }

@@ -27,7 +27,9 @@ pub(super) struct Inspector {
 impl Inspector {
     /// `file_name` tells JavaScript from a damaged file, and names a plugin that names itself nowhere.
     pub async fn inspect(self, file: Bytes, file_name: &str) -> Result<Plugin> {
-        self.compiler.limits.check_component_size(file.len() as u64)?;
+        self.compiler
+            .limits
+            .check_component_size(file.len() as u64)?;
         let (stem, extension) = file_name.rsplit_once('.').unwrap_or((file_name, ""));
         let is_wasm = script::is_wasm(&file);
         ensure!(
@@ -35,31 +37,58 @@ impl Inspector {
             "it is not a WebAssembly file. A plugin is a .wasm or a .js file, or a project's folder; see `tidecell plugin new`"
         );
         let (code, script) = script::split(file.clone());
-        ensure!(script.as_ref().is_none_or(|script| !script.is_empty()), "it is empty");
+        ensure!(
+            script.as_ref().is_none_or(|script| !script.is_empty()),
+            "it is empty"
+        );
         let docs = read_docs(&code)?;
         let digest = sha256(&file);
         let interpreter = script.as_ref().map(|_| sha256(&code));
-        let (compiled, features) = self.compile(interpreter.as_ref().unwrap_or(&digest), &code).await?;
+        let (compiled, features) = self
+            .compile(interpreter.as_ref().unwrap_or(&digest), &code)
+            .await?;
 
         let trial = Trial::new(&self.sandbox, self.base, &compiled);
-        let module = if Parser::is_component(&code) { None } else { Some(CoreModule::read(&code)?) };
-        let (name, mut manifest) = describe(&trial, &compiled, Invocation::of_script(script, file_name), &docs).await?;
+        let module = if Parser::is_component(&code) {
+            None
+        } else {
+            Some(CoreModule::read(&code)?)
+        };
+        let (name, mut manifest) = describe(
+            &trial,
+            &compiled,
+            Invocation::of_script(script, file_name),
+            &docs,
+        )
+        .await?;
         if let Some(module) = module {
-            ensure!(!(module.may_be_library && command::does_nothing(&trial, &manifest).await?), IS_LIBRARY);
+            ensure!(
+                !(module.may_be_library && command::does_nothing(&trial, &manifest).await?),
+                IS_LIBRARY
+            );
             manifest.stubbed = module.unknown_imports();
         }
         // A lone script runs on the QuickJS of whichever Tidecell loads it.
         (manifest.features, manifest.interpreter) = (features, interpreter.filter(|_| is_wasm));
-        let name =
-            name.unwrap_or_else(|| stem.replace(|c: char| !c.is_ascii_alphanumeric(), "_").trim_matches('_').into());
-        Ok(Plugin::new(name, digest, manifest.checked()?, Code::Fetched(file)))
+        let name = name.unwrap_or_else(|| {
+            stem.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+                .trim_matches('_')
+                .into()
+        });
+        Ok(Plugin::new(
+            name,
+            digest,
+            manifest.checked()?,
+            Code::Fetched(file),
+        ))
     }
 
     /// Gives the machine code, and the `wasm:` grants that it needs.
     async fn compile(&self, digest: &str, code: &Bytes) -> Result<(CompiledComponent, Vec<Grant>)> {
         let load = |is_extended| {
             let code = code.clone();
-            self.compiler.load(digest, is_extended, move || as_component(&code))
+            self.compiler
+                .load(digest, is_extended, move || as_component(&code))
         };
         let failure = match load(false).await {
             Ok(compiled) => return Ok((compiled, Vec::new())),
@@ -72,7 +101,11 @@ impl Inspector {
         }
         if let Some(need) = needs.iter().find(|need| !self.grants.contains(need)) {
             let flags: Vec<_> = needs.iter().map(|need| format!("--allow {need}")).collect();
-            bail!("it wants to {}. That is off by default; to accept it, add: {}", need.explain(), flags.join(" "));
+            bail!(
+                "it wants to {}. That is off by default; to accept it, add: {}",
+                need.explain(),
+                flags.join(" ")
+            );
         }
         Ok((load(true).await?, needs))
     }
@@ -81,7 +114,9 @@ impl Inspector {
 fn read_docs(code: &[u8]) -> Result<Docs> {
     let (mut docs, mut depth) = (Docs::default(), 0);
     for payload in Parser::new(0).parse_all(code) {
-        match payload.map_err(|error| anyhow!("it is cut short or damaged ({error}). Download or build it again"))? {
+        match payload.map_err(|error| {
+            anyhow!("it is cut short or damaged ({error}). Download or build it again")
+        })? {
             Payload::Version { .. } => depth += 1,
             Payload::End(_) => depth -= 1,
             Payload::CustomSection(section) if section.name() == Docs::SECTION && depth == 1 => {
@@ -99,18 +134,29 @@ async fn describe(
     invocation: Invocation,
     docs: &Docs,
 ) -> Result<(Option<String>, Manifest)> {
-    let (kind, engine) = (compiled.component.component_type(), compiled.component.engine());
-    let exports: Vec<_> = kind.exports(engine).map(|(name, export)| (name, export.ty)).collect();
-    let is_type = |(_, item): &(_, ComponentItem)| matches!(item, ComponentItem::Component(_) | ComponentItem::Type(_));
+    let (kind, engine) = (
+        compiled.component.component_type(),
+        compiled.component.engine(),
+    );
+    let exports: Vec<_> = kind
+        .exports(engine)
+        .map(|(name, export)| (name, export.ty))
+        .collect();
+    let is_type = |(_, item): &(_, ComponentItem)| {
+        matches!(item, ComponentItem::Component(_) | ComponentItem::Type(_))
+    };
     if !exports.is_empty() && exports.iter().all(is_type) {
         bail!(
             "it is a WIT package: it describes interfaces, and holds no code. Install a component that implements them"
         );
     }
-    match exports.iter().find_map(|(name, _)| name.strip_prefix("tidecell:tool/tools")) {
-        Some(version) if version.starts_with("@1.") => {
-            native::describe(trial, invocation).await.map(|(name, manifest)| (Some(name), manifest))
-        }
+    match exports
+        .iter()
+        .find_map(|(name, _)| name.strip_prefix("tidecell:tool/tools"))
+    {
+        Some(version) if version.starts_with("@1.") => native::describe(trial, invocation)
+            .await
+            .map(|(name, manifest)| (Some(name), manifest)),
         Some(version) => bail!(
             "it is built for the contract tidecell:tool{version}, and this Tidecell speaks version 1. Upgrade, or ask for a build against tidecell:tool@1.0.0"
         ),

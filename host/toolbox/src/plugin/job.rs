@@ -24,7 +24,12 @@ pub(super) struct JobFailed {
 
 /// It may run commands, and has no grant yet.
 pub(super) fn policy(name: &str, base: BasePolicy, limits: &Limits) -> Policy {
-    let mut policy = Policy::new(name, Arc::new(base), limits.clone(), Arc::new(LazyTempFolder::new()));
+    let mut policy = Policy::new(
+        name,
+        Arc::new(base),
+        limits.clone(),
+        Arc::new(LazyTempFolder::new()),
+    );
     policy.process = true;
     policy
 }
@@ -32,7 +37,12 @@ pub(super) fn policy(name: &str, base: BasePolicy, limits: &Limits) -> Policy {
 /// Of work that nobody watches. Its time is running.
 pub(super) fn monitor(policy: Policy) -> Arc<Monitor> {
     let limits = policy.limits_for(&Limits::default());
-    let scope = Scope { effect: Effect::Acts, uses_files: true, is_awaited: false, limits };
+    let scope = Scope {
+        effect: Effect::Acts,
+        uses_files: true,
+        is_awaited: false,
+        limits,
+    };
     let monitor = Monitor::new(Arc::new(policy), scope, Arc::new(Nobody), Arc::new(Nobody));
     monitor.clock.start();
     monitor
@@ -47,27 +57,46 @@ pub(super) async fn run(mut policy: Policy, args: &[&str]) -> Result<()> {
         expired = call.expired() => Err(anyhow!(expired.text())),
     };
     call.wind_down().await;
-    let refused: Vec<_> = call.refusals.denials().into_iter().filter_map(|denial| denial.grant).collect();
+    let refused: Vec<_> = call
+        .refusals
+        .denials()
+        .into_iter()
+        .filter_map(|denial| denial.grant)
+        .collect();
     if refused.is_empty() {
         return ran;
     }
-    ran.with_context(|| format!("it reaches only its folder and the registries, and wanted {}", refused.join(", ")))
+    ran.with_context(|| {
+        format!(
+            "it reaches only its folder and the registries, and wanted {}",
+            refused.join(", ")
+        )
+    })
 }
 
 async fn run_to_end(call: &Arc<Monitor>, args: &[&str]) -> Result<()> {
     let commands = ProcessAccess::new(
-        NetAccess { is_metered: false, ..NetAccess::new(Arc::default(), call.clone()) },
+        NetAccess {
+            is_metered: false,
+            ..NetAccess::new(Arc::default(), call.clone())
+        },
         LazyConfiner::default(),
     );
     let args = args.iter().map(|word| word.to_string()).collect();
-    let command = Command { program: "sh".into(), args, merge_stderr: true, ..Command::default() };
+    let command = Command {
+        program: "sh".into(),
+        args,
+        merge_stderr: true,
+        ..Command::default()
+    };
     let (mut child, mut said) = (commands.spawn(&command).await?, Vec::new());
     loop {
         match child.next().await {
             Update::Stdout(bytes) | Update::Stderr(bytes) => said.extend(bytes),
             Update::Exit(0) => return Ok(()),
             Update::Exit(status) => {
-                let output = abridge(plain(&String::from_utf8_lossy(&said)).trim(), SHOWN_BYTES).into();
+                let output =
+                    abridge(plain(&String::from_utf8_lossy(&said)).trim(), SHOWN_BYTES).into();
                 return Err(JobFailed { status, output }.into());
             }
         }

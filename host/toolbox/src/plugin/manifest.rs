@@ -51,7 +51,11 @@ pub struct Export {
 
 impl Export {
     pub fn new(tool: Tool, entry: Entry) -> Self {
-        Self { tool, entry, unread: None }
+        Self {
+            tool,
+            entry,
+            unread: None,
+        }
     }
 
     /// With its schema.
@@ -79,19 +83,49 @@ impl TryFrom<StoredExport<Box<RawValue>>> for Export {
     type Error = serde_json::Error;
 
     fn try_from(stored: StoredExport<Box<RawValue>>) -> Result<Self, Self::Error> {
-        let StoredExport { name, description, input_schema, effect, traits, entry } = stored;
+        let StoredExport {
+            name,
+            description,
+            input_schema,
+            effect,
+            traits,
+            entry,
+        } = stored;
         let (input_schema, unread) = match entry {
             Entry::Mcp { .. } => (Value::Null, Some(input_schema)),
             _ => (serde_json::from_str(input_schema.get())?, None),
         };
-        Ok(Self { tool: Tool { name, description, input_schema, effect, traits }, entry, unread })
+        Ok(Self {
+            tool: Tool {
+                name,
+                description,
+                input_schema,
+                effect,
+                traits,
+            },
+            entry,
+            unread,
+        })
     }
 }
 
 impl From<Export> for StoredExport<Value> {
     fn from(export: Export) -> Self {
-        let Tool { name, description, input_schema, effect, traits } = export.whole_tool();
-        Self { name, description, input_schema, effect, traits, entry: export.entry }
+        let Tool {
+            name,
+            description,
+            input_schema,
+            effect,
+            traits,
+        } = export.whole_tool();
+        Self {
+            name,
+            description,
+            input_schema,
+            effect,
+            traits,
+            entry: export.entry,
+        }
     }
 }
 
@@ -126,9 +160,14 @@ pub fn same_name(a: &str, b: &str) -> bool {
 pub(crate) fn check_name(name: &str, of: &str) -> Result<()> {
     let is_valid = name.starts_with(|c: char| c.is_ascii_alphanumeric())
         && name.len() < MAX_NAME_BYTES
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
     let shown = text::one_line(&name.escape_debug().to_string(), 80);
-    ensure!(is_valid, "`{shown}` cannot be the name of {of}: use under {MAX_NAME_BYTES} letters, digits, `_` and `-`");
+    ensure!(
+        is_valid,
+        "`{shown}` cannot be the name of {of}: use under {MAX_NAME_BYTES} letters, digits, `_` and `-`"
+    );
     Ok(())
 }
 
@@ -141,19 +180,35 @@ impl Manifest {
     pub(super) fn checked(mut self) -> Result<Self> {
         self.version = text::one_line(&self.version, 40);
         self.description = text::one_line(&self.description, 300);
-        let reasons: String = self.skipped.iter().take(5).map(|reason| format!("\n  {reason}")).collect();
+        let reasons: String = self
+            .skipped
+            .iter()
+            .take(5)
+            .map(|reason| format!("\n  {reason}"))
+            .collect();
         ensure!(
             !self.tools.is_empty(),
             "it exports no function that could be a tool. See `tidecell plugin new`{reasons}"
         );
-        ensure!(self.tools.len() <= MAX_TOOLS, "it has over {MAX_TOOLS} tools");
-        ensure!(self.needs.len() <= MAX_NEEDS, "it asks for over {MAX_NEEDS} grants");
+        ensure!(
+            self.tools.len() <= MAX_TOOLS,
+            "it has over {MAX_TOOLS} tools"
+        );
+        ensure!(
+            self.needs.len() <= MAX_NEEDS,
+            "it asks for over {MAX_NEEDS} grants"
+        );
         let mut names: Vec<String> = Vec::new();
         for Export { tool, .. } in &mut self.tools {
             check_name(&tool.name, "a tool")?;
-            ensure!(!names.iter().any(|name| same_name(name, &tool.name)), "it has two tools named `{}`", tool.name);
+            ensure!(
+                !names.iter().any(|name| same_name(name, &tool.name)),
+                "it has two tools named `{}`",
+                tool.name
+            );
             names.push(tool.name.clone());
-            tool.description = text::abridge(text::plain(&tool.description).trim(), MAX_DESCRIPTION_BYTES).into();
+            tool.description =
+                text::abridge(text::plain(&tool.description).trim(), MAX_DESCRIPTION_BYTES).into();
             check_schema(&tool.input_schema)
                 .with_context(|| format!("the input schema of `{}` is not valid", tool.name))?;
             for need in limit_needs(tool) {
@@ -169,15 +224,36 @@ impl Manifest {
 
 /// A limit above the default is the user's to give, so it is shown with the other needs.
 fn limit_needs(tool: &Tool) -> impl Iterator<Item = Grant> {
-    let raised = tool.traits.limits.iter().filter(|(limit, value)| *value > limit.default_value());
-    raised.map(|(limit, value)| Grant(Permission::Limit { limit, value: value.ceil() as u64 }))
+    let raised = tool
+        .traits
+        .limits
+        .iter()
+        .filter(|(limit, value)| *value > limit.default_value());
+    raised.map(|(limit, value)| {
+        Grant(Permission::Limit {
+            limit,
+            value: value.ceil() as u64,
+        })
+    })
 }
 
 pub(crate) fn check_schema(schema: &Value) -> Result<()> {
     let json = schema.to_string();
-    ensure!(schema["type"] == "object", r#"its root must have "type": "object""#);
-    ensure!(json.len() <= MAX_SCHEMA_BYTES, "it is over {MAX_SCHEMA_BYTES} bytes");
-    let references = ["\"$ref\"", "\"$dynamicRef\"", "\"$recursiveRef\""].map(|key| json.matches(key).count());
-    ensure!(references.iter().sum::<usize>() <= MAX_REFERENCES, "it has over {MAX_REFERENCES} references; inline them");
-    jsonschema::validator_for(schema).map(drop).map_err(|error| anyhow!(text::one_line(&error.to_string(), 300)))
+    ensure!(
+        schema["type"] == "object",
+        r#"its root must have "type": "object""#
+    );
+    ensure!(
+        json.len() <= MAX_SCHEMA_BYTES,
+        "it is over {MAX_SCHEMA_BYTES} bytes"
+    );
+    let references =
+        ["\"$ref\"", "\"$dynamicRef\"", "\"$recursiveRef\""].map(|key| json.matches(key).count());
+    ensure!(
+        references.iter().sum::<usize>() <= MAX_REFERENCES,
+        "it has over {MAX_REFERENCES} references; inline them"
+    );
+    jsonschema::validator_for(schema)
+        .map(drop)
+        .map_err(|error| anyhow!(text::one_line(&error.to_string(), 300)))
 }

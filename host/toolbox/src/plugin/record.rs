@@ -83,21 +83,37 @@ pub fn sha256(bytes: &[u8]) -> String {
 
 impl Plugin {
     pub(super) fn new(name: String, sha256: String, manifest: Manifest, code: Code) -> Self {
-        Self { name, source: None, sha256, pinned: false, key: None, grants: Vec::new(), server: None, manifest, code }
+        Self {
+            name,
+            source: None,
+            sha256,
+            pinned: false,
+            key: None,
+            grants: Vec::new(),
+            server: None,
+            manifest,
+            code,
+        }
     }
 
     /// Those that come with Tidecell, each with what it needs.
     pub(crate) fn builtins() -> Result<Vec<Self>> {
         let load = |(_, json, bytes): &(&str, &str, &'static [u8])| {
             let plugin = Self::from_record(json)?;
-            Ok(Self { code: Code::Builtin(bytes), grants: plugin.manifest.needs.clone(), ..plugin })
+            Ok(Self {
+                code: Code::Builtin(bytes),
+                grants: plugin.manifest.needs.clone(),
+                ..plugin
+            })
         };
         builtin::DIST.iter().map(load).collect()
     }
 
     /// It is without its file.
     pub(super) fn from_record(json: &str) -> Result<Self> {
-        Ok(Record::deserialize(&mut serde_json::Deserializer::from_str(json))?)
+        Ok(Record::deserialize(
+            &mut serde_json::Deserializer::from_str(json),
+        )?)
     }
 
     /// The name that its tools' names start with.
@@ -147,7 +163,11 @@ impl Plugin {
 
     /// Its tools, under the names that they are called by.
     pub fn tools(&self) -> Vec<Tool> {
-        self.manifest.tools.iter().map(|export| self.prefixed(export.whole_tool())).collect()
+        self.manifest
+            .tools
+            .iter()
+            .map(|export| self.prefixed(export.whole_tool()))
+            .collect()
     }
 
     /// The functions that did not become tools, each with the reason.
@@ -200,7 +220,9 @@ impl Plugin {
     /// What a lone script is called in its errors.
     #[doc(hidden)]
     pub fn file_name(&self) -> &str {
-        self.source().and_then(|source| source.rsplit('/').next()).unwrap_or("plugin.js")
+        self.source()
+            .and_then(|source| source.rsplit('/').next())
+            .unwrap_or("plugin.js")
     }
 
     /// Whether it comes with Tidecell.
@@ -211,14 +233,29 @@ impl Plugin {
     /// By the name that it is called by.
     #[doc(hidden)]
     pub fn export(&self, tool: &str) -> Result<&Export> {
-        let own = if self.is_builtin() { Some(tool) } else { tool.get(self.name.len() + 1..) };
-        let export = self.manifest.tools.iter().find(|export| Some(&*export.tool.name) == own);
+        let own = if self.is_builtin() {
+            Some(tool)
+        } else {
+            tool.get(self.name.len() + 1..)
+        };
+        let export = self
+            .manifest
+            .tools
+            .iter()
+            .find(|export| Some(&*export.tool.name) == own);
         export.context("The plugin has no such tool")
     }
 
     /// One of its tools, under the name that it is called by.
     pub(crate) fn prefixed(&self, tool: Tool) -> Tool {
-        if self.is_builtin() { tool } else { Tool { name: format!("{}_{}", self.name, tool.name), ..tool } }
+        if self.is_builtin() {
+            tool
+        } else {
+            Tool {
+                name: format!("{}_{}", self.name, tool.name),
+                ..tool
+            }
+        }
     }
 
     fn damage(&self) -> String {
@@ -254,18 +291,36 @@ impl Plugin {
     }
 
     /// Its machine code, and its script if it has one.
-    pub(crate) async fn load(&self, compiler: &Compiler) -> Result<(CompiledComponent, Option<Bytes>)> {
+    pub(crate) async fn load(
+        &self,
+        compiler: &Compiler,
+    ) -> Result<(CompiledComponent, Option<Bytes>)> {
         if let Code::Builtin(bytes) = self.code {
-            return Ok((compiler.load(&self.sha256, false, || Ok(bytes.into())).await?, None));
+            return Ok((
+                compiler
+                    .load(&self.sha256, false, || Ok(bytes.into()))
+                    .await?,
+                None,
+            ));
         }
         let plugin = self.clone();
         let read = move || {
             let (code, script) = script::split(plugin.bytes()?);
-            let digest = plugin.manifest.interpreter.or(script.as_ref().map(|_| sha256(&code)));
+            let digest = plugin
+                .manifest
+                .interpreter
+                .or(script.as_ref().map(|_| sha256(&code)));
             anyhow::Ok((code, script, digest.unwrap_or(plugin.sha256)))
         };
         let (code, script, digest) = tokio::task::spawn_blocking(read).await??;
         let is_extended = !self.manifest.features.is_empty();
-        Ok((compiler.load(&digest, is_extended, move || core_module::as_component(&code)).await?, script))
+        Ok((
+            compiler
+                .load(&digest, is_extended, move || {
+                    core_module::as_component(&code)
+                })
+                .await?,
+            script,
+        ))
     }
 }

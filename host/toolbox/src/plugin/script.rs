@@ -16,7 +16,11 @@ pub(super) fn split(file: Bytes) -> (Bytes, Option<Bytes>) {
     if !is_wasm(&file) {
         return (
             Bytes::from_static(builtin::quickjs()),
-            Some(tidecell_core::event::text::decode(&file).into_owned().into()),
+            Some(
+                tidecell_core::event::text::decode(&file)
+                    .into_owned()
+                    .into(),
+            ),
         );
     }
     let (mut depth, mut code_end) = (0, 0);
@@ -24,7 +28,9 @@ pub(super) fn split(file: Bytes) -> (Bytes, Option<Bytes>) {
         match &payload {
             Payload::Version { .. } => depth += 1,
             Payload::End(_) => depth -= 1,
-            Payload::CustomSection(own) if own.name() == SECTION && depth == 1 && own.range().end == file.len() => {
+            Payload::CustomSection(own)
+                if own.name() == SECTION && depth == 1 && own.range().end == file.len() =>
+            {
                 return (file.slice(..code_end), Some(file.slice_ref(own.data())));
             }
             _ => {}
@@ -38,7 +44,10 @@ pub(super) fn split(file: Bytes) -> (Bytes, Option<Bytes>) {
 
 pub(super) fn append(component: &mut Vec<u8>, script: Vec<u8>) {
     wasm_encoder::Section::append_to(
-        &wasm_encoder::CustomSection { name: SECTION.into(), data: script.into() },
+        &wasm_encoder::CustomSection {
+            name: SECTION.into(),
+            data: script.into(),
+        },
         component,
     );
 }

@@ -42,7 +42,11 @@ impl PluginSource {
     /// The form that is stored, and that means the same from any folder.
     pub fn canonical(&self) -> String {
         match self {
-            Self::File(path) => path.canonicalize().unwrap_or(path.clone()).display().to_string(),
+            Self::File(path) => path
+                .canonicalize()
+                .unwrap_or(path.clone())
+                .display()
+                .to_string(),
             Self::Url(url) => url.to_string(),
             #[cfg(feature = "oci")]
             Self::Oci(reference) => format!("oci://{reference}"),
@@ -56,7 +60,10 @@ impl PluginSource {
             #[cfg(feature = "oci")]
             Self::Oci(reference) => Path::new(reference.repository()),
         };
-        path.file_name().unwrap_or_default().to_string_lossy().into()
+        path.file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into()
     }
 
     pub async fn fetch(&self, limits: &HostLimits, progress: Progress<'_>) -> Result<Vec<u8>> {
@@ -92,8 +99,13 @@ impl PluginSource {
             }
         };
         let bytes = beside.fetch(limits, &|_, _| {}).await;
-        let bytes = bytes
-            .map_err(|error| anyhow!("there is no signature at {}: {}", beside.canonical(), error.root_cause()))?;
+        let bytes = bytes.map_err(|error| {
+            anyhow!(
+                "there is no signature at {}: {}",
+                beside.canonical(),
+                error.root_cause()
+            )
+        })?;
         Ok(tidecell_core::event::text::decode(&bytes).into())
     }
 }

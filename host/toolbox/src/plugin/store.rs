@@ -50,7 +50,10 @@ pub struct Plugins {
 impl Plugins {
     /// The plugins of `home`.
     pub fn new(home: &Home, config: &Config) -> Self {
-        Self { home: home.clone(), config: config.clone() }
+        Self {
+            home: home.clone(),
+            config: config.clone(),
+        }
     }
 
     #[doc(hidden)]
@@ -59,16 +62,29 @@ impl Plugins {
     }
 
     fn records(&self) -> Vec<PathBuf> {
-        let files = std::fs::read_dir(self.home.plugins()).into_iter().flatten().flatten().map(|entry| entry.path());
-        let mut records: Vec<_> =
-            files.filter(|path| path.extension().is_some_and(|extension| extension == "json")).collect();
+        let files = std::fs::read_dir(self.home.plugins())
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
+        let mut records: Vec<_> = files
+            .filter(|path| {
+                path.extension()
+                    .is_some_and(|extension| extension == "json")
+            })
+            .collect();
         records.sort();
         records
     }
 
     fn record(&self, name: &str) -> Result<PathBuf> {
-        let record = self.records().into_iter().find(|path| same_name(&stem(path), name));
-        record.with_context(|| format!("no plugin `{name}` is installed. `tidecell plugin list` shows those that are"))
+        let record = self
+            .records()
+            .into_iter()
+            .find(|path| same_name(&stem(path), name));
+        record.with_context(|| {
+            format!("no plugin `{name}` is installed. `tidecell plugin list` shows those that are")
+        })
     }
 
     fn read(&self, record: &Path) -> Result<Plugin> {
@@ -80,7 +96,10 @@ impl Plugins {
                 "it was installed by a newer Tidecell; upgrade"
             );
             let plugin = Plugin::from_record(&json)?;
-            ensure!(plugin.name == stem(record) && is_digest(&plugin.sha256), "its record is damaged");
+            ensure!(
+                plugin.name == stem(record) && is_digest(&plugin.sha256),
+                "its record is damaged"
+            );
             let code = match File::open(self.file(&plugin)) {
                 _ if let Some(server) = &plugin.server => {
                     if server.is_present() {
@@ -95,16 +114,26 @@ impl Plugins {
             Ok(Plugin { code, ..plugin })
         };
         read().with_context(|| {
-            format!("the plugin {0} cannot be used, and `tidecell plugin remove {0}` removes it", stem(record))
+            format!(
+                "the plugin {0} cannot be used, and `tidecell plugin remove {0}` removes it",
+                stem(record)
+            )
         })
     }
 
     fn write(&self, plugin: &Plugin) -> Result<()> {
         let record = serde_json::to_vec(&Stored {
-            format: if plugin.server.is_some() { SERVER_FORMAT } else { FORMAT },
+            format: if plugin.server.is_some() {
+                SERVER_FORMAT
+            } else {
+                FORMAT
+            },
             plugin,
         })?;
-        write_atomically(&self.home.plugins().join(format!("{}.json", plugin.name)), &record)?;
+        write_atomically(
+            &self.home.plugins().join(format!("{}.json", plugin.name)),
+            &record,
+        )?;
         // The folder's own time is too coarse to tell two changes apart.
         Ok(File::open(self.home.plugins())?.set_modified(SystemTime::now())?)
     }
@@ -115,7 +144,10 @@ impl Plugins {
 
     /// The installed plugins by name, or for each broken one the reason.
     pub fn list(&self) -> Vec<Result<Plugin>> {
-        self.records().iter().map(|record| self.read(record)).collect()
+        self.records()
+            .iter()
+            .map(|record| self.read(record))
+            .collect()
     }
 
     /// One installed plugin.
@@ -125,22 +157,42 @@ impl Plugins {
 
     /// What the calls of an installed or built-in plugin have lately touched, the oldest first.
     pub fn accesses(&self, name: &str) -> Result<Vec<LoggedAccess>> {
-        let name = if builtin::has(name) { name.into() } else { stem(&self.record(name)?) };
+        let name = if builtin::has(name) {
+            name.into()
+        } else {
+            stem(&self.record(name)?)
+        };
         AccessLog::new(&self.home).read(&name)
     }
 
     /// Changes whenever a plugin is installed, changed or removed.
     pub(crate) fn revision(&self) -> Option<SystemTime> {
-        self.home.plugins().metadata().and_then(|folder| folder.modified()).ok()
+        self.home
+            .plugins()
+            .metadata()
+            .and_then(|folder| folder.modified())
+            .ok()
     }
 
     /// Says why `plugin` could not be installed, if it could not. Gives the plugin that it would replace.
     pub fn check(&self, plugin: &Plugin) -> Result<Option<Plugin>> {
-        let rename = if plugin.server.is_some() { "Give it another name" } else { "Choose another with --name" };
-        check_name(&plugin.name, "a plugin").map_err(|error| anyhow::anyhow!("{error}. {rename}"))?;
-        ensure!(!builtin::has(&plugin.name), "`{}` is the name of a built-in plugin. {rename}", plugin.name);
-        let (same, others): (Vec<_>, Vec<_>) =
-            self.list().into_iter().flatten().partition(|other| same_name(&other.name, &plugin.name));
+        let rename = if plugin.server.is_some() {
+            "Give it another name"
+        } else {
+            "Choose another with --name"
+        };
+        check_name(&plugin.name, "a plugin")
+            .map_err(|error| anyhow::anyhow!("{error}. {rename}"))?;
+        ensure!(
+            !builtin::has(&plugin.name),
+            "`{}` is the name of a built-in plugin. {rename}",
+            plugin.name
+        );
+        let (same, others): (Vec<_>, Vec<_>) = self
+            .list()
+            .into_iter()
+            .flatten()
+            .partition(|other| same_name(&other.name, &plugin.name));
         let taken: Vec<_> = others.iter().flat_map(Plugin::tools).collect();
         for tool in plugin.tools() {
             ensure!(
@@ -155,17 +207,30 @@ impl Plugins {
             );
         }
         // Grants were given to what came from one source, and no other inherits them.
-        if let Some(old) = same.iter().find(|old| !plugin.has_origin_of(old) || old.name != plugin.name) {
+        if let Some(old) = same
+            .iter()
+            .find(|old| !plugin.has_origin_of(old) || old.name != plugin.name)
+        {
             bail!(
                 "the name `{}` is taken by a plugin from {}. {rename}, or remove that one first",
                 old.name,
                 old.source().unwrap_or("elsewhere")
             );
         }
-        if same.iter().any(|old| old.pinned && !plugin.pinned && old.sha256 != plugin.sha256) {
-            bail!("{} is pinned to another digest, and only a new --sha256 moves the pin", plugin.name);
+        if same
+            .iter()
+            .any(|old| old.pinned && !plugin.pinned && old.sha256 != plugin.sha256)
+        {
+            bail!(
+                "{} is pinned to another digest, and only a new --sha256 moves the pin",
+                plugin.name
+            );
         }
-        if let Some(key) = same.iter().filter_map(Plugin::key).find(|key| plugin.key() != Some(key)) {
+        if let Some(key) = same
+            .iter()
+            .filter_map(Plugin::key)
+            .find(|key| plugin.key() != Some(key))
+        {
             bail!(
                 "{} must be signed by the key {key}. Use `plugin update`, or remove it to trust another",
                 plugin.name
@@ -173,7 +238,11 @@ impl Plugins {
         }
         let base = BasePolicy::new(Path::new("/"), &self.home)?;
         let is_new = |grant: &&Grant| same.iter().all(|old| !old.grants.contains(grant));
-        plugin.grants.iter().filter(is_new).try_for_each(|grant| base.check_anywhere(grant))?;
+        plugin
+            .grants
+            .iter()
+            .filter(is_new)
+            .try_for_each(|grant| base.check_anywhere(grant))?;
         Ok(same.into_iter().next())
     }
 
@@ -182,7 +251,10 @@ impl Plugins {
         let _lock = self.lock()?;
         let old = self.check(plugin)?;
         let was_pinned = old.as_ref().is_some_and(|old| old.pinned);
-        let plugin = &Plugin { pinned: plugin.pinned || was_pinned, ..plugin.clone() };
+        let plugin = &Plugin {
+            pinned: plugin.pinned || was_pinned,
+            ..plugin.clone()
+        };
         if let Code::Builtin(_) | Code::Fetched(_) = plugin.code {
             write_atomically(&self.file(plugin), &plugin.bytes()?)?;
         }
@@ -197,11 +269,18 @@ impl Plugins {
     }
 
     /// Changes an installed plugin's grants, with no other change coming in between.
-    pub fn change(&self, name: &str, change: impl FnOnce(&mut Plugin) -> Result<()>) -> Result<Plugin> {
+    pub fn change(
+        &self,
+        name: &str,
+        change: impl FnOnce(&mut Plugin) -> Result<()>,
+    ) -> Result<Plugin> {
         let _lock = self.lock()?;
         let (record, mut plugin) = (self.record(name)?, self.get(name)?);
         change(&mut plugin)?;
-        ensure!(plugin.name == stem(&record), "a plugin is renamed by installing it again");
+        ensure!(
+            plugin.name == stem(&record),
+            "a plugin is renamed by installing it again"
+        );
         self.check(&plugin)?;
         self.write(&plugin)?;
         Ok(plugin)
@@ -216,7 +295,11 @@ impl Plugins {
             server.forget(&self.home, &stem(&record))?;
         }
         // Another plugin may come under the same name.
-        for home in PrivateHomes::new(&self.home).list().iter().filter(|home| same_name(&home.plugin, name)) {
+        for home in PrivateHomes::new(&self.home)
+            .list()
+            .iter()
+            .filter(|home| same_name(&home.plugin, name))
+        {
             home.remove()?;
         }
         AccessLog::new(&self.home).remove(&stem(&record))?;
@@ -236,19 +319,36 @@ impl Plugins {
 
     /// Deletes the files that no record names, and what an interrupted change left. `old` has just gone.
     fn sweep(&self, old: Option<Plugin>) -> Result<()> {
-        if let Some(folder) = old.as_ref().and_then(Plugin::server).and_then(McpServer::package_folder) {
+        if let Some(folder) = old
+            .as_ref()
+            .and_then(Plugin::server)
+            .and_then(McpServer::package_folder)
+        {
             // Its time unused starts now. If it is gone already, nothing needs it.
             let _ = File::open(folder).and_then(|folder| folder.set_modified(SystemTime::now()));
         }
         // A record that cannot be read may still name a file.
-        let Ok(plugins) = self.list().into_iter().collect::<Result<Vec<_>>>() else { return Ok(()) };
+        let Ok(plugins) = self.list().into_iter().collect::<Result<Vec<_>>>() else {
+            return Ok(());
+        };
         if let Some(digest) = old.and_then(|old| old.manifest.interpreter)
-            && !plugins.iter().any(|plugin| plugin.manifest.interpreter.as_ref() == Some(&digest))
+            && !plugins
+                .iter()
+                .any(|plugin| plugin.manifest.interpreter.as_ref() == Some(&digest))
         {
             self.compiler()?.forget(&digest);
         }
-        sweep_packages(&self.home, plugins.iter().filter_map(Plugin::server).filter_map(McpServer::package_folder));
-        for path in std::fs::read_dir(self.home.plugins())?.flatten().map(|entry| entry.path()) {
+        sweep_packages(
+            &self.home,
+            plugins
+                .iter()
+                .filter_map(Plugin::server)
+                .filter_map(McpServer::package_folder),
+        );
+        for path in std::fs::read_dir(self.home.plugins())?
+            .flatten()
+            .map(|entry| entry.path())
+        {
             let name = stem(&path);
             if name.starts_with(".tmp") {
                 std::fs::remove_file(&path)?;
@@ -262,7 +362,10 @@ impl Plugins {
 }
 
 fn stem(path: &Path) -> String {
-    path.file_stem().unwrap_or_default().to_string_lossy().into()
+    path.file_stem()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into()
 }
 
 pub(super) fn is_digest(text: &str) -> bool {

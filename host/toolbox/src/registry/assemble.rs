@@ -69,13 +69,17 @@ fn register_sources(options: &ToolboxOptions, older: Option<&Toolbox>) -> Result
     let installed = Plugins::new(&options.home, &options.config);
     let revision = installed.revision();
     let mut plugins = gather_plugins(options, &installed, &mut warnings)?;
-    let is_last_only_for_hooks = !options.config.hooks.is_empty() && !plugins.iter().any(runs_commands);
+    let is_last_only_for_hooks =
+        !options.config.hooks.is_empty() && !plugins.iter().any(runs_commands);
     if is_last_only_for_hooks {
         plugins.extend(Plugin::builtins()?.into_iter().find(runs_commands));
     }
     let embedded = gather_embedded_sources(options, &plugins)?;
 
-    let grantees = plugins.iter().map(Grantee::plugin).chain(embedded.iter().map(|(name, _)| Grantee::host(name)));
+    let grantees = plugins
+        .iter()
+        .map(Grantee::plugin)
+        .chain(embedded.iter().map(|(name, _)| Grantee::host(name)));
     let base = Arc::new(grants::base_policy(options, grantees)?);
     if !base.hidden.is_empty() {
         // A skill may be a hidden file's second name.
@@ -92,7 +96,10 @@ fn register_sources(options: &ToolboxOptions, older: Option<&Toolbox>) -> Result
     hosted.extend(embedded);
     let workspace = Workspace::open(&base.workspace, &options.config.host)?;
     if workspace.limits != options.config.host {
-        warnings.push("this process has the workspace open with other [host] limits, which stay in force".into());
+        warnings.push(
+            "this process has the workspace open with other [host] limits, which stay in force"
+                .into(),
+        );
     }
 
     let mut plugin_sources = PluginSources {
@@ -108,13 +115,23 @@ fn register_sources(options: &ToolboxOptions, older: Option<&Toolbox>) -> Result
     for plugin in plugins {
         sources.push(plugin_sources.make(plugin, &mut warnings)?);
     }
-    let commands = sources.iter().find(|source| source.plugin().is_some_and(runs_commands)).cloned();
+    let commands = sources
+        .iter()
+        .find(|source| source.plugin().is_some_and(runs_commands))
+        .cloned();
     if is_last_only_for_hooks {
         sources.pop();
     }
     for (name, runner) in hosted {
         let tmp = Arc::new(LazyTempFolder::new());
-        let mut policy = grants::policy(options, Grantee::host(&name), &base, tmp, &skills, &mut warnings)?;
+        let mut policy = grants::policy(
+            options,
+            Grantee::host(&name),
+            &base,
+            tmp,
+            &skills,
+            &mut warnings,
+        )?;
         if runner.starts_subagents() {
             // The config file's limits are meant for each of a subagent's calls.
             policy.user_limits = options.limits.clone();
@@ -148,8 +165,16 @@ fn runs_commands(plugin: &Plugin) -> bool {
     plugin.is_builtin() && plugin.needs().contains(&Grant(Permission::Process))
 }
 
-fn gather_plugins(options: &ToolboxOptions, installed: &Plugins, warnings: &mut Vec<String>) -> Result<Vec<Plugin>> {
-    let mut plugins = if options.has_builtins { Plugin::builtins()? } else { Vec::new() };
+fn gather_plugins(
+    options: &ToolboxOptions,
+    installed: &Plugins,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<Plugin>> {
+    let mut plugins = if options.has_builtins {
+        Plugin::builtins()?
+    } else {
+        Vec::new()
+    };
     if options.has_installed {
         for plugin in installed.list() {
             match plugin.and_then(|plugin| plugin.check_present().map(|()| plugin)) {
@@ -159,10 +184,18 @@ fn gather_plugins(options: &ToolboxOptions, installed: &Plugins, warnings: &mut 
         }
         for name in options.config.plugins.keys() {
             let is_known = builtin::has(name)
-                || plugins.iter().chain(&options.plugins).any(|plugin| same_name(plugin.name(), name))
-                || options.sources.iter().any(|(source, _)| same_name(source, name));
+                || plugins
+                    .iter()
+                    .chain(&options.plugins)
+                    .any(|plugin| same_name(plugin.name(), name))
+                || options
+                    .sources
+                    .iter()
+                    .any(|(source, _)| same_name(source, name));
             if !is_known {
-                warnings.push(format!("the config file has [plugins.{name}], and no such plugin is installed"));
+                warnings.push(format!(
+                    "the config file has [plugins.{name}], and no such plugin is installed"
+                ));
             }
         }
     }
@@ -173,15 +206,26 @@ fn gather_plugins(options: &ToolboxOptions, installed: &Plugins, warnings: &mut 
     }
     if cfg!(not(feature = "mcp")) {
         for server in plugins.extract_if(.., |plugin| plugin.server().is_some()) {
-            warnings.push(format!("{} is left out: {}", server.name(), missing_feature("an MCP server", "mcp")));
+            warnings.push(format!(
+                "{} is left out: {}",
+                server.name(),
+                missing_feature("an MCP server", "mcp")
+            ));
         }
     }
     Ok(plugins)
 }
 
-fn gather_embedded_sources(options: &ToolboxOptions, plugins: &[Plugin]) -> Result<Vec<HostSource>> {
+fn gather_embedded_sources(
+    options: &ToolboxOptions,
+    plugins: &[Plugin],
+) -> Result<Vec<HostSource>> {
     let mut sources: Vec<HostSource> = Vec::new();
-    for (name, source) in options.sources.iter().filter(|(name, _)| options.is_enabled(name)) {
+    for (name, source) in options
+        .sources
+        .iter()
+        .filter(|(name, _)| options.is_enabled(name))
+    {
         let earlier = sources.iter().map(|(name, _)| name.as_str());
         check_new_name(name, plugins.iter().map(Plugin::name).chain(earlier))?;
         sources.push((name.clone(), Arc::new(EmbeddedSource::new(source.clone())?)));
@@ -212,9 +256,14 @@ fn granted_roots(base: &BasePolicy, sources: &[Arc<RegisteredSource>]) -> Vec<Pa
 
 /// A tool that stands in for a disabled one goes too.
 fn remove_disabled(options: &ToolboxOptions, tools: &mut Vec<RegisteredTool>) {
-    for name in options.disabled.iter().chain(&options.config.disabled_tools) {
+    for name in options
+        .disabled
+        .iter()
+        .chain(&options.config.disabled_tools)
+    {
         tools.retain(|tool| {
-            !same_name(name, tool.name()) && tool.replaces().is_none_or(|other| !same_name(name, &other))
+            !same_name(name, tool.name())
+                && tool.replaces().is_none_or(|other| !same_name(name, &other))
         });
     }
 }

@@ -107,7 +107,9 @@ impl ToolboxBuilder {
             ));
         }
         if self.0.leaves_running && !self.0.unconfined {
-            bail!(UsageError::new("a sandbox ends with its run. Use --leave-running with --unconfined"));
+            bail!(UsageError::new(
+                "a sandbox ends with its run. Use --leave-running with --unconfined"
+            ));
         }
 
         assemble(self.0, None)

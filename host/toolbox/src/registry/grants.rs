@@ -23,7 +23,10 @@ pub(crate) struct Grantee<'a> {
 
 impl<'a> Grantee<'a> {
     pub fn plugin(plugin: &'a Plugin) -> Self {
-        Self { name: plugin.name(), plugin: Some(plugin) }
+        Self {
+            name: plugin.name(),
+            plugin: Some(plugin),
+        }
     }
 
     pub fn host(name: &'a str) -> Self {
@@ -56,7 +59,9 @@ impl<'a> Grantee<'a> {
 
     fn kept_secrets(self, options: &ToolboxOptions) -> BTreeMap<String, String> {
         let server = self.plugin.and_then(Plugin::server);
-        server.map(|server| server.secrets(&options.home, self.name)).unwrap_or_default()
+        server
+            .map(|server| server.secrets(&options.home, self.name))
+            .unwrap_or_default()
     }
 
     fn given_grants(self, options: &ToolboxOptions) -> impl Iterator<Item = &Grant> {
@@ -64,7 +69,10 @@ impl<'a> Grantee<'a> {
             Some(name) => same_name(name, self.name),
             None => self.is_builtin(),
         };
-        options.passing_grants().filter(move |(name, _)| applies(name)).map(|(_, grant)| grant)
+        options
+            .passing_grants()
+            .filter(move |(name, _)| applies(name))
+            .map(|(_, grant)| grant)
     }
 }
 
@@ -80,24 +88,42 @@ pub(crate) fn base_policy<'a>(
     let mut secrets = Vec::new();
     for grantee in grantees {
         let kept = grantee.kept_secrets(options);
-        secrets.extend(grantee.stored_grants(options).iter().filter_map(|grant| Secret::of(grant, &kept)));
-        secrets.extend(grantee.given_grants(options).filter_map(|grant| Secret::of(grant, &kept)));
+        secrets.extend(
+            grantee
+                .stored_grants(options)
+                .iter()
+                .filter_map(|grant| Secret::of(grant, &kept)),
+        );
+        secrets.extend(
+            grantee
+                .given_grants(options)
+                .filter_map(|grant| Secret::of(grant, &kept)),
+        );
     }
     let mut base = BasePolicy::new(&options.workspace, &options.home).map_err(usage)?;
     base.read_only = options.read_only || options.mode == Mode::Plan;
     base.leaves_running = options.leaves_running;
     let hidden = [&options.config.hide[..], &options.hidden].concat();
-    base.hidden = Hidden::new(&hidden, &base.workspace, base.user_home.as_deref()).map_err(usage)?;
+    base.hidden =
+        Hidden::new(&hidden, &base.workspace, base.user_home.as_deref()).map_err(usage)?;
     base.secrets = EnvSecrets::new(Scrubber::new(&secrets)?);
     base.secrets.add_keys(options.config.keys());
     let project = base.project().to_owned();
     if !options.config.show_env_secrets && project.parent().is_some() {
-        base.secrets.add_project(&project, &options.home, base.check_grantable(&project).is_ok());
+        base.secrets.add_project(
+            &project,
+            &options.home,
+            base.check_grantable(&project).is_ok(),
+        );
     }
-    base.hidden_variables =
-        options.config.key_variables().chain(secrets.into_iter().map(|secret| secret.name)).collect();
+    base.hidden_variables = options
+        .config
+        .key_variables()
+        .chain(secrets.into_iter().map(|secret| secret.name))
+        .collect();
     if let Some(workers) = &options.workers {
-        base.hidden_variables.extend(workers.secret_variables().iter().map(ToString::to_string));
+        base.hidden_variables
+            .extend(workers.secret_variables().iter().map(ToString::to_string));
     }
     Ok(base)
 }
@@ -114,7 +140,12 @@ pub(crate) fn policy(
     if let Some(settings) = options.settings(grantee.name) {
         limits = limits.overridden_by(&settings.limits);
     }
-    let mut policy = Policy::new(grantee.name, base.clone(), limits.overridden_by(&options.limits), tmp);
+    let mut policy = Policy::new(
+        grantee.name,
+        base.clone(),
+        limits.overridden_by(&options.limits),
+        tmp,
+    );
     let mut stored = grantee.stored_grants(options);
     policy.kept_secrets = grantee.kept_secrets(options);
     if let Some(plugin) = grantee.plugin.filter(|plugin| !plugin.is_builtin()) {
@@ -132,7 +163,11 @@ pub(crate) fn policy(
         } else {
             policy.add_builtin_paths();
         }
-        stored.extend(skills.iter().filter_map(|skill| skill.grant(&base.workspace)));
+        stored.extend(
+            skills
+                .iter()
+                .filter_map(|skill| skill.grant(&base.workspace)),
+        );
         if grantee.loads_skills() {
             policy.variables.extend(skills.iter().map(Skill::variable));
         }
@@ -142,28 +177,42 @@ pub(crate) fn policy(
         && !grantee.own_grants().contains(&Grant(Permission::Process))
         && let Some(home) = &base.user_home
     {
-        policy.variables.push(("TIDECELL_USER_HOME".into(), home.to_string_lossy().into()));
+        policy
+            .variables
+            .push(("TIDECELL_USER_HOME".into(), home.to_string_lossy().into()));
     }
     let mut given: Vec<_> = grantee.given_grants(options).cloned().collect();
-    if grantee.plugin.is_some_and(|plugin| options.workers_for(plugin).is_some())
+    if grantee
+        .plugin
+        .is_some_and(|plugin| options.workers_for(plugin).is_some())
         && !stored.iter().chain(&given).any(Grant::is_local)
     {
         // Their values are the worker's, and need not be set here.
         let is_unset = |grant: &mut Grant| {
-            matches!(grant.0, Permission::Secret { .. }) && Secret::of(grant, &BTreeMap::new()).is_none()
+            matches!(grant.0, Permission::Secret { .. })
+                && Secret::of(grant, &BTreeMap::new()).is_none()
         };
-        policy.grants.extend(stored.extract_if(.., is_unset).chain(given.extract_if(.., is_unset)));
+        policy.grants.extend(
+            stored
+                .extract_if(.., is_unset)
+                .chain(given.extract_if(.., is_unset)),
+        );
     }
     for grant in &given {
         policy.allow(grant).map_err(usage)?;
     }
     for grant in &stored {
         if !grantee.is_builtin() {
-            let trouble = policy.allow_stored(grant).err().map(|error| format!("{}: {error:#}", grantee.name));
+            let trouble = policy
+                .allow_stored(grant)
+                .err()
+                .map(|error| format!("{}: {error:#}", grantee.name));
             policy.troubles.extend(trouble);
             continue;
         }
-        let Err(error) = policy.allow(grant) else { continue };
+        let Err(error) = policy.allow(grant) else {
+            continue;
+        };
         warnings.push(if grantee.own_grants().contains(grant) {
             let why = error.root_cause();
             format!("the tools cannot use this folder, as {why}. Work in a project's folder, or name one with -C")

@@ -26,7 +26,11 @@ impl Narrowing {
     /// The result shares its parent's sources, and so its servers, its commands' `/tmp` and any later grant. It blocks.
     pub fn apply(&self, parent: &Toolbox) -> Result<Toolbox> {
         let needs_twin = self.read_only && !parent.policy().read_only;
-        let whole = if needs_twin { read_only_twin(parent)? } else { parent.clone() };
+        let whole = if needs_twin {
+            read_only_twin(parent)?
+        } else {
+            parent.clone()
+        };
         let mut tools = Vec::new();
         for registered in whole.tools.all() {
             if parent.tools.find(registered.name()).is_some() && self.keeps(registered) {
@@ -60,13 +64,17 @@ impl Narrowing {
         }
         let replaced = tool.replaces();
         let names = [tool.name(), replaced.as_deref().unwrap_or(tool.name())];
-        self.named.as_ref().is_none_or(|named| named.rules.keeps(&names))
+        self.named
+            .as_ref()
+            .is_none_or(|named| named.rules.keeps(&names))
     }
 
     /// What serves many tools is offered again only if many are left, or the agent's file asks for it.
     fn offers(&self, tool: &RegisteredTool) -> bool {
         if tool.is_offered_with(OfferedWith::ManyTools) {
-            self.named.as_ref().is_some_and(|named| named.rules.lists(tool.name()))
+            self.named
+                .as_ref()
+                .is_some_and(|named| named.rules.lists(tool.name()))
         } else {
             tool.is_offered
         }
@@ -80,7 +88,16 @@ fn read_only_twin(toolbox: &Toolbox) -> Result<Toolbox> {
         return Ok(twin.clone());
     }
     // The store may have changed since, and hold more than the parent has.
-    let plugins = toolbox.plugins().filter(|plugin| !plugin.is_builtin()).cloned().collect();
-    let options = ToolboxOptions { read_only: true, has_installed: false, plugins, ..toolbox.current_options() };
+    let plugins = toolbox
+        .plugins()
+        .filter(|plugin| !plugin.is_builtin())
+        .cloned()
+        .collect();
+    let options = ToolboxOptions {
+        read_only: true,
+        has_installed: false,
+        plugins,
+        ..toolbox.current_options()
+    };
     Ok(twin.insert(assemble(options, Some(toolbox))?).clone())
 }

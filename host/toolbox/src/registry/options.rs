@@ -69,20 +69,29 @@ impl ToolboxOptions {
 
     /// The config file's `[plugins.NAME]`.
     pub fn settings(&self, plugin: &str) -> Option<&PluginSettings> {
-        self.config.plugins.iter().find(|(name, _)| same_name(name, plugin)).map(|(_, settings)| settings)
+        self.config
+            .plugins
+            .iter()
+            .find(|(name, _)| same_name(name, plugin))
+            .map(|(_, settings)| settings)
     }
 
     /// Its `settings` there.
     pub fn variables(&self, plugin: &str) -> BTreeMap<String, String> {
-        self.settings(plugin).map(|own| own.settings.clone()).unwrap_or_default()
+        self.settings(plugin)
+            .map(|own| own.settings.clone())
+            .unwrap_or_default()
     }
 
     /// Those that run a plugin's calls, unless it has a grant that keeps it here.
     pub fn workers_for(&self, plugin: &Plugin) -> Option<&Arc<dyn RemoteRunner>> {
-        self.workers.as_ref().filter(|_| can_run_remotely(plugin, &self.variables(plugin.name())))
+        self.workers
+            .as_ref()
+            .filter(|_| can_run_remotely(plugin, &self.variables(plugin.name())))
     }
 
     pub fn is_enabled(&self, plugin: &str) -> bool {
-        self.settings(plugin).is_none_or(|settings| settings.enabled != Some(false))
+        self.settings(plugin)
+            .is_none_or(|settings| settings.enabled != Some(false))
     }
 }

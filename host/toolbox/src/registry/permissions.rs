@@ -22,8 +22,15 @@ pub struct GivenGrant {
 pub(super) fn given_grants(toolbox: &Toolbox) -> Vec<GivenGrant> {
     let mut given: Vec<GivenGrant> = Vec::new();
     let mut add = |plugin: Option<&str>, grant: &Grant, is_stored| {
-        if !given.iter().any(|other| other.plugin.as_deref() == plugin && other.grant == *grant) {
-            given.push(GivenGrant { plugin: plugin.map(String::from), grant: grant.clone(), is_stored });
+        if !given
+            .iter()
+            .any(|other| other.plugin.as_deref() == plugin && other.grant == *grant)
+        {
+            given.push(GivenGrant {
+                plugin: plugin.map(String::from),
+                grant: grant.clone(),
+                is_stored,
+            });
         }
     };
     // An answer may have been stored since the toolbox was built.
@@ -37,7 +44,11 @@ pub(super) fn given_grants(toolbox: &Toolbox) -> Vec<GivenGrant> {
         }
     }
     for plugin in toolbox.plugins().filter(|plugin| !plugin.is_builtin()) {
-        let stored = toolbox.registry.installed.get(plugin.name()).unwrap_or_else(|_| plugin.clone());
+        let stored = toolbox
+            .registry
+            .installed
+            .get(plugin.name())
+            .unwrap_or_else(|_| plugin.clone());
         for grant in stored.grants() {
             add(Some(plugin.name()), grant, true);
         }
@@ -50,7 +61,10 @@ pub(super) fn given_grants(toolbox: &Toolbox) -> Vec<GivenGrant> {
 
 /// Keeps a grant for later runs: in the config file for a built-in plugin, and else with the plugin.
 pub(crate) fn store(toolbox: &Toolbox, plugin: &str, grant: &Grant) -> Result<()> {
-    if toolbox.plugins().any(|known| known.name() == plugin && known.is_builtin()) {
+    if toolbox
+        .plugins()
+        .any(|known| known.name() == plugin && known.is_builtin())
+    {
         return Config::save_grant(toolbox.home(), grant);
     }
     toolbox.registry.installed.change(plugin, |plugin| {
@@ -61,9 +75,19 @@ pub(crate) fn store(toolbox: &Toolbox, plugin: &str, grant: &Grant) -> Result<()
 }
 
 /// Removes a grant from where it is stored, and gives the toolbox's options without it.
-pub(super) fn revoke(toolbox: &Toolbox, plugin: Option<&str>, grant: &Grant) -> Result<ToolboxOptions> {
-    let is_given = given_grants(toolbox).iter().any(|given| given.plugin.as_deref() == plugin && given.grant == *grant);
-    ensure!(is_given, "{grant} has not been given to {}", plugin.unwrap_or("the built-in tools"));
+pub(super) fn revoke(
+    toolbox: &Toolbox,
+    plugin: Option<&str>,
+    grant: &Grant,
+) -> Result<ToolboxOptions> {
+    let is_given = given_grants(toolbox)
+        .iter()
+        .any(|given| given.plugin.as_deref() == plugin && given.grant == *grant);
+    ensure!(
+        is_given,
+        "{grant} has not been given to {}",
+        plugin.unwrap_or("the built-in tools")
+    );
 
     Config::remove_grant(toolbox.home(), plugin, grant)?;
     let installed = &toolbox.registry.installed;
@@ -78,7 +102,11 @@ pub(super) fn revoke(toolbox: &Toolbox, plugin: Option<&str>, grant: &Grant) -> 
 
     let mut options = toolbox.current_options();
     let configured = match plugin {
-        Some(name) => options.config.plugins.get_mut(name).map(|settings| &mut settings.allow),
+        Some(name) => options
+            .config
+            .plugins
+            .get_mut(name)
+            .map(|settings| &mut settings.allow),
         None => Some(&mut options.config.allow),
     };
     if let Some(grants) = configured {

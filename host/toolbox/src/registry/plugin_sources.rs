@@ -32,36 +32,63 @@ pub(super) struct PluginSources<'a> {
 }
 
 impl PluginSources<'_> {
-    pub fn make(&mut self, plugin: Plugin, warnings: &mut Vec<String>) -> Result<Arc<RegisteredSource>> {
+    pub fn make(
+        &mut self,
+        plugin: Plugin,
+        warnings: &mut Vec<String>,
+    ) -> Result<Arc<RegisteredSource>> {
         let kept = self.kept_from_older(&plugin);
-        let (confiner, mut tmp) = kept.unwrap_or_else(|| (LazyConfiner::default(), Arc::new(LazyTempFolder::new())));
+        let (confiner, mut tmp) =
+            kept.unwrap_or_else(|| (LazyConfiner::default(), Arc::new(LazyTempFolder::new())));
         if plugin.is_builtin() {
             tmp = self.builtin_tmp.get_or_insert(tmp).clone();
         }
-        let policy = grants::policy(self.options, Grantee::plugin(&plugin), self.base, tmp, self.skills, warnings)?;
+        let policy = grants::policy(
+            self.options,
+            Grantee::plugin(&plugin),
+            self.base,
+            tmp,
+            self.skills,
+            warnings,
+        )?;
         if let Some(running) = self.unchanged_server(&plugin, &policy) {
             return Ok(running);
         }
         #[cfg(feature = "mcp")]
         if let Some(server) = plugin.server().cloned() {
-            let idle_seconds = self.options.settings(plugin.name()).and_then(|settings| settings.idle_seconds);
+            let idle_seconds = self
+                .options
+                .settings(plugin.name())
+                .and_then(|settings| settings.idle_seconds);
             let runner = Arc::new(ServerSource::new(plugin, server, &policy, idle_seconds));
             return Ok(RegisteredSource::new(runner, Arc::new(policy)));
         }
-        Ok(RegisteredSource::new(Arc::new(self.wasm_source(plugin, confiner)), Arc::new(policy)))
+        Ok(RegisteredSource::new(
+            Arc::new(self.wasm_source(plugin, confiner)),
+            Arc::new(policy),
+        ))
     }
 
     fn wasm_source(&self, plugin: Plugin, confiner: LazyConfiner) -> WasmSource {
-        let remote = self
-            .options
-            .workers_for(&plugin)
-            .map(|runner| Remote { runner: runner.clone(), settings: self.options.variables(plugin.name()) });
-        let source = WasmSource::new(plugin, confiner, self.compiler.clone(), self.workspace.clone());
+        let remote = self.options.workers_for(&plugin).map(|runner| Remote {
+            runner: runner.clone(),
+            settings: self.options.variables(plugin.name()),
+        });
+        let source = WasmSource::new(
+            plugin,
+            confiner,
+            self.compiler.clone(),
+            self.workspace.clone(),
+        );
         source.with_remote(remote)
     }
 
     fn older_source(&self, is_same: impl Fn(&Plugin) -> bool) -> Option<&Arc<RegisteredSource>> {
-        self.older?.registry.sources.iter().find(|source| source.plugin().is_some_and(&is_same))
+        self.older?
+            .registry
+            .sources
+            .iter()
+            .find(|source| source.plugin().is_some_and(&is_same))
     }
 
     /// An unchanged plugin's commands keep their home, `/tmp` and network.
@@ -71,9 +98,14 @@ impl PluginSources<'_> {
             return None;
         }
         let unchanged = self.older_source(|old| {
-            old.name() == plugin.name() && old.sha256() == plugin.sha256() && old.grants() == plugin.grants()
+            old.name() == plugin.name()
+                && old.sha256() == plugin.sha256()
+                && old.grants() == plugin.grants()
         })?;
-        Some((unchanged.runner.confiner()?.clone(), unchanged.policy().tmp.clone()))
+        Some((
+            unchanged.runner.confiner()?.clone(),
+            unchanged.policy().tmp.clone(),
+        ))
     }
 
     /// A server goes on running, with its state, unless it or what it may do has changed.
@@ -89,8 +121,9 @@ impl PluginSources<'_> {
         // One grant may cover another by its text and not on disk, where a link can lead elsewhere.
         let has_same_grants = old.grants.iter().all(|grant| policy.grants.contains(grant))
             && policy.grants.iter().all(|grant| old.grants.contains(grant));
-        let is_unchanged =
-            has_same_grants && old.base.read_only == policy.base.read_only && old.kept_secrets == policy.kept_secrets;
+        let is_unchanged = has_same_grants
+            && old.base.read_only == policy.base.read_only
+            && old.kept_secrets == policy.kept_secrets;
         is_unchanged.then(|| source.clone())
     }
 }

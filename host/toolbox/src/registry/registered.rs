@@ -20,7 +20,11 @@ pub(crate) struct RegisteredSource {
 
 impl RegisteredSource {
     pub fn new(runner: Arc<dyn Source>, policy: Arc<Policy>) -> Arc<Self> {
-        Arc::new(Self { runner, policy: Mutex::new(policy), has_warned: Once::new() })
+        Arc::new(Self {
+            runner,
+            policy: Mutex::new(policy),
+            has_warned: Once::new(),
+        })
     }
 
     pub fn policy(&self) -> Arc<Policy> {
@@ -40,7 +44,12 @@ impl RegisteredSource {
 
     /// Reports the stored grants that could not be applied, the first time only.
     pub fn warn_once(&self, warn: impl Fn(&str)) {
-        self.has_warned.call_once(|| self.policy().troubles.iter().for_each(|trouble| warn(trouble)));
+        self.has_warned.call_once(|| {
+            self.policy()
+                .troubles
+                .iter()
+                .for_each(|trouble| warn(trouble))
+        });
     }
 }
 
@@ -106,7 +115,11 @@ impl RegisteredTool {
 
     /// The effect by which its calls are ordered. Nothing waits for one that uses no files.
     pub fn ordering(&self, policy: &Policy) -> Effect {
-        if self.tool.traits.files { self.source.runner.ordering(&self.tool, policy) } else { Effect::Acts }
+        if self.tool.traits.files {
+            self.source.runner.ordering(&self.tool, policy)
+        } else {
+            Effect::Acts
+        }
     }
 
     pub fn scope(&self, policy: &Policy) -> Scope {

@@ -29,7 +29,10 @@ pub struct ToolList {
 
 impl ToolList {
     pub(crate) fn new(mut tools: Vec<RegisteredTool>, config: &Config) -> Self {
-        defer_if_many(&mut tools, config.declared_tool_tokens.unwrap_or(DECLARED_TOKENS));
+        defer_if_many(
+            &mut tools,
+            config.declared_tool_tokens.unwrap_or(DECLARED_TOKENS),
+        );
         let mut index = HashMap::new();
         for (position, tool) in tools.iter().enumerate() {
             index.entry(fold_name(tool.name())).or_insert(position);
@@ -55,7 +58,9 @@ impl ToolList {
         if let Some(&position) = self.index.get(&name) {
             return self.tools.get(position);
         }
-        let mut alike = self.all().filter(|tool| fold_name(tool.name()).eq_ignore_ascii_case(&name));
+        let mut alike = self
+            .all()
+            .filter(|tool| fold_name(tool.name()).eq_ignore_ascii_case(&name));
         alike.next().filter(|_| alike.next().is_none())
     }
 
@@ -68,7 +73,8 @@ impl ToolList {
     }
 
     pub(crate) fn can_load_skills(&self) -> bool {
-        self.offered().any(|tool| tool.is_offered_with(OfferedWith::Skills) && !tool.is_third_party())
+        self.offered()
+            .any(|tool| tool.is_offered_with(OfferedWith::Skills) && !tool.is_third_party())
     }
 
     /// The names of all tools, offered or not.
@@ -99,20 +105,26 @@ impl ToolList {
 
     fn stand_in_for(&self, usual: &RegisteredTool, model: &Model) -> Option<&RegisteredTool> {
         self.all().find(|other| {
-            let is_wanted = other.is_offered || (model.prefers_patches && other.is_offered_with(OfferedWith::Patches));
+            let is_wanted = other.is_offered
+                || (model.prefers_patches && other.is_offered_with(OfferedWith::Patches));
             is_wanted && other.replaces().as_deref() == Some(usual.name())
         })
     }
 
     /// Which tools' old results and arguments may give way to stubs.
     pub fn clearing_rules(&self) -> ClearingRules {
-        let mut rules = ClearingRules { has_job: self.all().any(|tool| tool.is_own(JOB)), ..ClearingRules::default() };
+        let mut rules = ClearingRules {
+            has_job: self.all().any(|tool| tool.is_own(JOB)),
+            ..ClearingRules::default()
+        };
         for RegisteredTool { tool, .. } in self.all() {
             let names = match tool.effect {
                 _ if tool.traits.offered_with == Some(OfferedWith::Skills) => &mut rules.kept,
                 Effect::Reads => &mut rules.repeatable,
                 // Only of these is it known that their text ends up in a file.
-                Effect::Edits if matches!(tool.traits.show, Show::Diff { .. } | Show::Patch(_)) => &mut rules.edits,
+                Effect::Edits if matches!(tool.traits.show, Show::Diff { .. } | Show::Patch(_)) => {
+                    &mut rules.edits
+                }
                 _ => continue,
             };
             names.insert(tool.name.clone());
@@ -122,7 +134,10 @@ impl ToolList {
 }
 
 /// A third party's tool takes its name from one of Tidecell's own, so that a new built-in tool never hides it.
-pub(crate) fn list_tools(sources: &[Arc<RegisteredSource>], skills: &[Skill]) -> Result<Vec<RegisteredTool>> {
+pub(crate) fn list_tools(
+    sources: &[Arc<RegisteredSource>],
+    skills: &[Skill],
+) -> Result<Vec<RegisteredTool>> {
     let mut tools = Vec::new();
     let mut third_party_names = HashSet::new();
     for source in sources {
@@ -133,7 +148,10 @@ pub(crate) fn list_tools(sources: &[Arc<RegisteredSource>], skills: &[Skill]) ->
                 // Two plugins' names were told apart when the second was installed.
                 ensure!(
                     is_new || source.plugin().is_some(),
-                    UsageError::new(format!("there are two tools named `{}`. Rename one", tool.name))
+                    UsageError::new(format!(
+                        "there are two tools named `{}`. Rename one",
+                        tool.name
+                    ))
                 );
             }
             let is_offered = match tool.traits.offered_with {
@@ -145,7 +163,9 @@ pub(crate) fn list_tools(sources: &[Arc<RegisteredSource>], skills: &[Skill]) ->
             tools.push(RegisteredTool::new(tool, source.clone(), is_offered));
         }
     }
-    tools.retain(|tool| tool.is_third_party() || !third_party_names.contains(&fold_name(tool.name())));
+    tools.retain(|tool| {
+        tool.is_third_party() || !third_party_names.contains(&fold_name(tool.name()))
+    });
     Ok(tools)
 }
 
@@ -155,7 +175,9 @@ pub(crate) fn has_tool(tools: &[RegisteredTool], name: &str) -> bool {
 
 /// Puts the installed plugins' tools behind `find_tools` if declaring them would take more than `most_tokens`.
 fn defer_if_many(tools: &mut [RegisteredTool], most_tokens: u64) {
-    let Some(finder_position) = tools.iter().position(|tool| tool.is_own(FIND_TOOLS)) else { return };
+    let Some(finder_position) = tools.iter().position(|tool| tool.is_own(FIND_TOOLS)) else {
+        return;
+    };
     // The finder knows only the tools that are left, so each list has its own.
     let mut finder = ToolFinder::default();
     if are_many(tools, most_tokens) {
@@ -182,9 +204,15 @@ fn deferrable_plugin(tool: &RegisteredTool) -> Option<&str> {
 /// It stops at the limit, as reading a server's schemas takes time.
 fn are_many(tools: &[RegisteredTool], most_tokens: u64) -> bool {
     let mut tokens = 0;
-    for registered in tools.iter().filter(|tool| deferrable_plugin(tool).is_some()) {
+    for registered in tools
+        .iter()
+        .filter(|tool| deferrable_plugin(tool).is_some())
+    {
         let tool = registered.whole();
-        tokens += text_tokens(&format!("{}{}{}", tool.name, tool.description, tool.input_schema));
+        tokens += text_tokens(&format!(
+            "{}{}{}",
+            tool.name, tool.description, tool.input_schema
+        ));
         if tokens > most_tokens {
             return true;
         }

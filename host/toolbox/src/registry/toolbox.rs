@@ -60,7 +60,9 @@ pub(crate) struct Registry {
 
 impl Registry {
     pub fn source_named(&self, plugin: &str) -> Option<&Arc<RegisteredSource>> {
-        self.sources.iter().find(|source| source.policy().plugin == plugin)
+        self.sources
+            .iter()
+            .find(|source| source.policy().plugin == plugin)
     }
 }
 
@@ -81,7 +83,12 @@ impl Toolbox {
         let (calls, mut events) = self.calls(CallOptions::for_programs());
         calls.start(Call::new("call", tool, arguments.to_string()));
         while let Some(event) = events.next().await {
-            if let Event { parent: None, kind: EventKind::CallFinished { outcome, .. }, .. } = event {
+            if let Event {
+                parent: None,
+                kind: EventKind::CallFinished { outcome, .. },
+                ..
+            } = event
+            {
                 return outcome;
             }
         }
@@ -95,7 +102,10 @@ impl Toolbox {
 
     /// The built-in tools that run commands. Each takes a `command`.
     pub fn command_tools(&self) -> Vec<&str> {
-        self.tools.command_tools().map(RegisteredTool::name).collect()
+        self.tools
+            .command_tools()
+            .map(RegisteredTool::name)
+            .collect()
     }
 
     /// The plugins behind the tools.
@@ -104,9 +114,15 @@ impl Toolbox {
         let are_many = self.tools.all().any(|tool| tool.is_deferred);
         let serves_many = |plugin: &Plugin| {
             let mut exports = plugin.manifest.tools.iter();
-            plugin.is_builtin() && exports.all(|export| export.tool.traits.offered_with == Some(OfferedWith::ManyTools))
+            plugin.is_builtin()
+                && exports
+                    .all(|export| export.tool.traits.offered_with == Some(OfferedWith::ManyTools))
         };
-        let plugins = self.registry.sources.iter().filter_map(|source| source.plugin());
+        let plugins = self
+            .registry
+            .sources
+            .iter()
+            .filter_map(|source| source.plugin());
         plugins.filter(move |plugin| are_many || !serves_many(plugin))
     }
 
@@ -117,7 +133,11 @@ impl Toolbox {
 
     /// Whether a tool's calls go to [workers](ToolboxBuilder::workers).
     pub fn runs_on_workers(&self, tool: &str) -> bool {
-        let tool = self.options.workers.as_ref().and_then(|_| self.tools.find(tool));
+        let tool = self
+            .options
+            .workers
+            .as_ref()
+            .and_then(|_| self.tools.find(tool));
         tool.is_some_and(|tool| tool.source.runner.runs_on_workers(&tool.source.policy()))
     }
 
@@ -139,7 +159,9 @@ impl Toolbox {
 
     /// The limits on each of the built-in tools' commands. Empty if none runs commands.
     pub fn command_limits(&self) -> Vec<CommandLimit> {
-        let Some(tool) = self.tools.command_tools().next() else { return Vec::new() };
+        let Some(tool) = self.tools.command_tools().next() else {
+            return Vec::new();
+        };
         CommandLimit::all(&tool.scope(&tool.source.policy()).limits)
     }
 
@@ -162,7 +184,13 @@ impl Toolbox {
 
     /// The same tools and grants, in another mode.
     pub fn with_mode(&self, mode: Mode) -> Result<Self> {
-        assemble(ToolboxOptions { mode, ..self.current_options() }, Some(self))
+        assemble(
+            ToolboxOptions {
+                mode,
+                ..self.current_options()
+            },
+            Some(self),
+        )
     }
 
     /// Whether a plugin has been installed, changed or removed since this was built.
@@ -173,17 +201,29 @@ impl Toolbox {
     /// Builds it again with the plugins that are installed now, and without what [`allow`](Self::allow) gave.
     /// The two share the host's limits. An option that names what is gone becomes a warning.
     pub fn reload(&self) -> Result<Self> {
-        assemble(ToolboxOptions { session_grants: Vec::new(), ..self.current_options() }, Some(self))
+        assemble(
+            ToolboxOptions {
+                session_grants: Vec::new(),
+                ..self.current_options()
+            },
+            Some(self),
+        )
     }
 
     /// Gives a plugin one more grant, at once. Nothing is stored.
     /// The built-in plugins share their grants. A secret that the plugin lacks can be granted only while building.
     pub fn allow(&self, plugin: &str, grant: &Grant) -> Result<()> {
         let registry = &self.registry;
-        let named = registry.source_named(plugin).with_context(|| format!("there is no plugin `{plugin}`"))?;
+        let named = registry
+            .source_named(plugin)
+            .with_context(|| format!("there is no plugin `{plugin}`"))?;
         if let Permission::Secret { name, .. } = &grant.0 {
             ensure!(
-                named.policy().secrets.iter().any(|known| known.name == *name),
+                named
+                    .policy()
+                    .secrets
+                    .iter()
+                    .any(|known| known.name == *name),
                 "{grant} must be granted from the start, so that no tool's output can show it"
             );
         }
@@ -214,7 +254,10 @@ impl Toolbox {
     /// Its options, with all that [`allow`](Self::allow) has given so far.
     pub(crate) fn current_options(&self) -> ToolboxOptions {
         let session_grants = lock(&self.registry.session_grants).clone();
-        ToolboxOptions { session_grants, ..ToolboxOptions::clone(&self.options) }
+        ToolboxOptions {
+            session_grants,
+            ..ToolboxOptions::clone(&self.options)
+        }
     }
 
     /// Where calls run.
@@ -248,16 +291,28 @@ impl Toolbox {
 
     /// The skills, if a built-in tool can load them.
     pub fn skills(&self) -> &[Skill] {
-        if self.tools.can_load_skills() { &self.registry.skills } else { &[] }
+        if self.tools.can_load_skills() {
+            &self.registry.skills
+        } else {
+            &[]
+        }
     }
 
     pub fn named_agent(&self, name: &str) -> Option<&NamedAgent> {
-        self.registry.named_agents.iter().find(|agent| agent.name == name)
+        self.registry
+            .named_agents
+            .iter()
+            .find(|agent| agent.name == name)
     }
 
     /// A model that can change nothing cannot mend what they find.
     pub fn has_stop_hooks(&self) -> bool {
-        !self.options.read_only && self.config().hooks.iter().any(|hook| hook.on == HookPoint::Stop)
+        !self.options.read_only
+            && self
+                .config()
+                .hooks
+                .iter()
+                .any(|hook| hook.on == HookPoint::Stop)
     }
 
     /// Whether changes to files are recorded for an undo.
@@ -270,7 +325,12 @@ impl Toolbox {
         let mut paths = Vec::new();
         for source in &self.registry.sources {
             let policy = source.policy();
-            paths.extend(policy.host_paths().filter(|granted| granted.writable).map(|granted| granted.path.clone()));
+            paths.extend(
+                policy
+                    .host_paths()
+                    .filter(|granted| granted.writable)
+                    .map(|granted| granted.path.clone()),
+            );
         }
         paths.retain(|path| path.to_str().is_some());
         paths.sort();
@@ -281,6 +341,9 @@ impl Toolbox {
 
 async fn confinement_of(source: Arc<RegisteredSource>) -> Option<Confinement> {
     let policy = source.policy();
-    let confiner = source.runner.confiner().filter(|_| policy.runs_confined_commands())?;
+    let confiner = source
+        .runner
+        .confiner()
+        .filter(|_| policy.runs_confined_commands())?;
     Some(confiner.confinement(&policy).await)
 }

@@ -19,13 +19,27 @@ pub(super) fn in_options(
     tools: &[RegisteredTool],
 ) -> Vec<String> {
     let mut problems = Vec::new();
-    for name in options.passing_grants().filter_map(|(name, _)| name.as_ref()) {
-        if !sources.iter().any(|source| same_name(&source.policy().plugin, name)) {
-            problems.push(format!("--allow names `{name}`, and no such plugin is enabled. See `tidecell plugin list`"));
+    for name in options
+        .passing_grants()
+        .filter_map(|(name, _)| name.as_ref())
+    {
+        if !sources
+            .iter()
+            .any(|source| same_name(&source.policy().plugin, name))
+        {
+            problems.push(format!(
+                "--allow names `{name}`, and no such plugin is enabled. See `tidecell plugin list`"
+            ));
         }
     }
-    for name in options.disabled.iter().filter(|name| !has_tool(tools, name)) {
-        problems.push(format!("there is no tool `{name}` to disable. `tidecell tools` lists them"));
+    for name in options
+        .disabled
+        .iter()
+        .filter(|name| !has_tool(tools, name))
+    {
+        problems.push(format!(
+            "there is no tool `{name}` to disable. `tidecell tools` lists them"
+        ));
     }
     problems
 }
@@ -40,21 +54,39 @@ pub(super) fn in_config(config: &Config, tools: &[RegisteredTool]) -> Vec<String
             ));
         }
     }
-    for name in config.disabled_tools.iter().filter(|name| !has_tool(tools, name)) {
-        problems.push(format!("disabled_tools in the config file names `{name}`, which is no tool"));
+    for name in config
+        .disabled_tools
+        .iter()
+        .filter(|name| !has_tool(tools, name))
+    {
+        problems.push(format!(
+            "disabled_tools in the config file names `{name}`, which is no tool"
+        ));
     }
     problems
 }
 
 /// The globs of `--hide` that match nothing. Those of the config file serve every project, and need not match in this one.
-pub(super) fn hidden_globs(options: &ToolboxOptions, base: &BasePolicy, roots: &[PathBuf]) -> Result<Vec<String>> {
-    let is_elsewhere = |stem: &PathBuf| stem.exists() && !roots.iter().any(|root| stem.starts_with(root));
+pub(super) fn hidden_globs(
+    options: &ToolboxOptions,
+    base: &BasePolicy,
+    roots: &[PathBuf],
+) -> Result<Vec<String>> {
+    let is_elsewhere =
+        |stem: &PathBuf| stem.exists() && !roots.iter().any(|root| stem.starts_with(root));
     let mut problems = Vec::new();
     for glob in &options.hidden {
-        let alone = Hidden::new(std::slice::from_ref(glob), &base.workspace, base.user_home.as_deref())?;
+        let alone = Hidden::new(
+            std::slice::from_ref(glob),
+            &base.workspace,
+            base.user_home.as_deref(),
+        )?;
         if !alone.stems().iter().any(is_elsewhere) && alone.find(roots).is_empty() {
             let rule = "A glob with a slash starts in the workspace, or at / or ~/";
-            problems.push(format!("--hide {} matches nothing yet. {rule}", glob.escape_debug()));
+            problems.push(format!(
+                "--hide {} matches nothing yet. {rule}",
+                glob.escape_debug()
+            ));
         }
     }
     Ok(problems)

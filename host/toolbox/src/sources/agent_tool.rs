@@ -23,7 +23,10 @@ impl AgentTool {
             "additionalProperties": false,
         });
         if !named.is_empty() {
-            let lines: Vec<_> = named.iter().map(|agent| format!("- {}: {}", agent.name, agent.description)).collect();
+            let lines: Vec<_> = named
+                .iter()
+                .map(|agent| format!("- {}: {}", agent.name, agent.description))
+                .collect();
             description += &format!(" {}", prompt!("named-agents", agents = lines.join("\n")));
             let names: Vec<_> = named.iter().map(|agent| &agent.name).collect();
             schema["properties"]["name"] = json!({ "type": "string", "enum": names });
@@ -43,9 +46,12 @@ impl ToolSource for AgentTool {
 
     async fn run(&self, call: &ResolvedCall, context: &CallContext) -> Result<Outcome> {
         let delegate = context.caller.delegate.as_ref();
-        let delegate =
-            delegate.context("Only an agent can start a subagent. To give a model a task, use `tidecell run`.")?;
-        delegate.run(call, context, context.subagent_lineage()).await
+        let delegate = delegate.context(
+            "Only an agent can start a subagent. To give a model a task, use `tidecell run`.",
+        )?;
+        delegate
+            .run(call, context, context.subagent_lineage())
+            .await
     }
 
     fn queues(&self) -> bool {

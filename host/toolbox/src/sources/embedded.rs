@@ -39,7 +39,11 @@ impl ToolSource for EmbeddedSource {
         // Host code announces no change, so all that it could change is recorded beforehand.
         if context.monitor.recording().journal().is_some() {
             let monitor = context.monitor.clone();
-            context.monitor.tasks.spawn_blocking(move || monitor.recording().record_all(&[], false)).await??;
+            context
+                .monitor
+                .tasks
+                .spawn_blocking(move || monitor.recording().record_all(&[], false))
+                .await??;
         }
         self.source.run(call, context).await
     }
@@ -56,7 +60,11 @@ impl Source for EmbeddedSource {
 
     fn check(&self, tool: &Tool, policy: &Policy) -> Result<()> {
         let is_forbidden = tool.effect == Effect::Edits && policy.base.read_only;
-        ensure!(!is_forbidden, "{} changes files, and this run is --read-only or planning.", tool.name);
+        ensure!(
+            !is_forbidden,
+            "{} changes files, and this run is --read-only or planning.",
+            tool.name
+        );
         Ok(())
     }
 }

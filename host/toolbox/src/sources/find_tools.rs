@@ -27,7 +27,10 @@ pub(crate) struct ToolFinder(BTreeMap<String, (Arc<dyn Source>, HashSet<String>)
 
 impl ToolFinder {
     pub fn add(&mut self, plugin: &str, source: &Arc<dyn Source>, tool: &str) {
-        let (_, names) = self.0.entry(plugin.into()).or_insert_with(|| (source.clone(), HashSet::new()));
+        let (_, names) = self
+            .0
+            .entry(plugin.into())
+            .or_insert_with(|| (source.clone(), HashSet::new()));
         names.insert(tool.into());
     }
 }
@@ -35,8 +38,15 @@ impl ToolFinder {
 #[async_trait]
 impl ToolSource for ToolFinder {
     fn tools(&self) -> Vec<Tool> {
-        let plugins: Vec<_> = self.0.iter().map(|(plugin, (_, names))| format!("{plugin} ({})", names.len())).collect();
-        let description = prompt!("find-tools", plugins = one_line(&plugins.join(", "), MAX_LIST_BYTES));
+        let plugins: Vec<_> = self
+            .0
+            .iter()
+            .map(|(plugin, (_, names))| format!("{plugin} ({})", names.len()))
+            .collect();
+        let description = prompt!(
+            "find-tools",
+            plugins = one_line(&plugins.join(", "), MAX_LIST_BYTES)
+        );
         let schema = json!({
             "type": "object",
             "properties": { "query": { "type": "string" } },
@@ -53,15 +63,34 @@ impl ToolSource for ToolFinder {
         let query = call.arguments["query"].as_str().unwrap_or_default();
         let mut tools = Vec::new();
         for (source, names) in self.0.values() {
-            tools.extend(source.tools().into_iter().filter(|tool| names.contains(&tool.name)));
+            tools.extend(
+                source
+                    .tools()
+                    .into_iter()
+                    .filter(|tool| names.contains(&tool.name)),
+            );
         }
         let found = rank(&tools, query);
         let mut lines = Vec::new();
-        for Tool { name, description, input_schema, .. } in found.iter().take(MAX_DESCRIBED) {
+        for Tool {
+            name,
+            description,
+            input_schema,
+            ..
+        } in found.iter().take(MAX_DESCRIBED)
+        {
             let schema = input_schema.to_string();
-            lines.push(format!("{name}: {description}\nArguments: {}\n", abridge(&schema, MAX_SCHEMA_BYTES)));
+            lines.push(format!(
+                "{name}: {description}\nArguments: {}\n",
+                abridge(&schema, MAX_SCHEMA_BYTES)
+            ));
         }
-        let others: Vec<_> = found.iter().skip(MAX_DESCRIBED).take(MAX_NAMED).map(|tool| &*tool.name).collect();
+        let others: Vec<_> = found
+            .iter()
+            .skip(MAX_DESCRIBED)
+            .take(MAX_NAMED)
+            .map(|tool| &*tool.name)
+            .collect();
         if !others.is_empty() {
             lines.push(format!("Also: {}", others.join(", ")));
         }
@@ -80,20 +109,37 @@ impl Source for ToolFinder {
 
 /// A word counts more in a name than in a description, and more the fewer tools have it.
 fn rank<'a>(tools: &'a [Tool], query: &str) -> Vec<&'a Tool> {
-    let texts: Vec<_> = tools.iter().map(|tool| (words(&tool.name), words(&tool.description))).collect();
+    let texts: Vec<_> = tools
+        .iter()
+        .map(|tool| (words(&tool.name), words(&tool.description)))
+        .collect();
     let is_named = |tool: &Tool| query.split([' ', ',']).any(|word| word == tool.name);
-    let mut scores: Vec<_> = tools.iter().map(|tool| if is_named(tool) { 1e6 } else { 0.0 }).collect();
+    let mut scores: Vec<_> = tools
+        .iter()
+        .map(|tool| if is_named(tool) { 1e6 } else { 0.0 })
+        .collect();
     let wanted = words(query);
     for word in &wanted {
-        let has = |text: &[String]| text.iter().any(|own| own == word || (word.len() > 3 && own.starts_with(word)));
-        let weights: Vec<_> =
-            texts.iter().map(|(name, about)| 3 * u8::from(has(name)) + u8::from(has(about))).collect();
+        let has = |text: &[String]| {
+            text.iter()
+                .any(|own| own == word || (word.len() > 3 && own.starts_with(word)))
+        };
+        let weights: Vec<_> = texts
+            .iter()
+            .map(|(name, about)| 3 * u8::from(has(name)) + u8::from(has(about)))
+            .collect();
         let matching = weights.iter().filter(|weight| **weight > 0).count();
         let rarity = (1.0 + tools.len() as f64 / (1 + matching) as f64).ln();
-        scores.iter_mut().zip(weights).for_each(|(score, weight)| *score += rarity * f64::from(weight));
+        scores
+            .iter_mut()
+            .zip(weights)
+            .for_each(|(score, weight)| *score += rarity * f64::from(weight));
     }
-    let mut found: Vec<_> =
-        scores.into_iter().zip(tools).filter(|(score, _)| *score > 0.0 || wanted.is_empty()).collect();
+    let mut found: Vec<_> = scores
+        .into_iter()
+        .zip(tools)
+        .filter(|(score, _)| *score > 0.0 || wanted.is_empty())
+        .collect();
     found.sort_by(|a, b| b.0.total_cmp(&a.0));
     found.into_iter().map(|(_, tool)| tool).collect()
 }
@@ -108,6 +154,10 @@ fn words(text: &str) -> Vec<String> {
         was_lower = letter.is_lowercase();
         spaced.extend(letter.to_lowercase());
     }
-    let words = spaced.split(|c: char| !c.is_alphanumeric()).filter(|word| word.len() > 1);
-    words.map(|word| word.strip_suffix('s').unwrap_or(word).into()).collect()
+    let words = spaced
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| word.len() > 1);
+    words
+        .map(|word| word.strip_suffix('s').unwrap_or(word).into())
+        .collect()
 }

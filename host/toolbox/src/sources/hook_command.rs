@@ -23,16 +23,30 @@ pub(crate) struct HookCommand {
 #[async_trait]
 impl ToolSource for HookCommand {
     fn tools(&self) -> Vec<Tool> {
-        vec![Tool::new("hook", "", json!({ "type": "object" }), Effect::Acts)]
+        vec![Tool::new(
+            "hook",
+            "",
+            json!({ "type": "object" }),
+            Effect::Acts,
+        )]
     }
 
     async fn run(&self, call: &ResolvedCall, context: &CallContext) -> Result<Outcome> {
-        let script = call.arguments["command"].as_str().context("it has no command")?;
+        let script = call.arguments["command"]
+            .as_str()
+            .context("it has no command")?;
         let args = vec!["-c".into(), script.into()];
-        let command =
-            Command { program: "bash".into(), args, has_input: true, merge_stderr: true, ..Command::default() };
+        let command = Command {
+            program: "bash".into(),
+            args,
+            has_input: true,
+            merge_stderr: true,
+            ..Command::default()
+        };
         let net = NetAccess::new(Arc::default(), context.monitor.clone());
-        let mut child = ProcessAccess::new(net, self.confiner.clone()).spawn(&command).await?;
+        let mut child = ProcessAccess::new(net, self.confiner.clone())
+            .spawn(&command)
+            .await?;
         if let Some(mut stdin) = child.stdin.take() {
             let input = self.input.clone();
             // It need not read that.
@@ -41,7 +55,9 @@ impl ToolSource for HookCommand {
         let mut decoder = Utf8Stream::default();
         loop {
             match child.next().await {
-                Update::Stdout(bytes) | Update::Stderr(bytes) => context.output(&decoder.push(&bytes))?,
+                Update::Stdout(bytes) | Update::Stderr(bytes) => {
+                    context.output(&decoder.push(&bytes))?
+                }
                 Update::Exit(status) => {
                     context.output(&decoder.finish())?;
                     ensure!(status == 0, "exit status {status}");

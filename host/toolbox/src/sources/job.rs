@@ -39,7 +39,11 @@ impl ToolSource for Jobs {
         vec![tool]
     }
 
-    async fn run(&self, ResolvedCall { arguments, .. }: &ResolvedCall, context: &CallContext) -> Result<Outcome> {
+    async fn run(
+        &self,
+        ResolvedCall { arguments, .. }: &ResolvedCall,
+        context: &CallContext,
+    ) -> Result<Outcome> {
         let call = arguments["call"].as_str().unwrap_or_default();
         let offset = arguments["offset"].as_f64().map(|offset| offset as u64);
         let cancels = arguments["cancel"] == true;
@@ -48,7 +52,10 @@ impl ToolSource for Jobs {
                 format!("This run has no call `{call}`. Give a call's id, as its placeholder shows it.")
             })?;
             let page = earlier.page(offset.unwrap_or(0), PAGE_BYTES);
-            return Ok(Outcome::saying(Status::Ok, format!("[{call}: ended]\n{page}")));
+            return Ok(Outcome::saying(
+                Status::Ok,
+                format!("[{call}: ended]\n{page}"),
+            ));
         };
         if cancels {
             operation.cancelled.cancel();
@@ -57,7 +64,9 @@ impl ToolSource for Jobs {
         let state = lock(&operation.state);
         let standing = match (state.status, state.started) {
             (Some(status), _) => status.to_string(),
-            (None, Some(started)) => format!("running for {} s", Time::now().since(started).as_secs()),
+            (None, Some(started)) => {
+                format!("running for {} s", Time::now().since(started).as_secs())
+            }
             (None, None) => "queued".into(),
         };
         let output = match offset {
@@ -66,7 +75,10 @@ impl ToolSource for Jobs {
             None if state.status.is_none() => state.capture.latest(PAGE_BYTES / 4),
             offset => state.capture.page(offset.unwrap_or(0), PAGE_BYTES),
         };
-        Ok(Outcome::saying(Status::Ok, format!("[{call}: {standing}]\n{output}")))
+        Ok(Outcome::saying(
+            Status::Ok,
+            format!("[{call}: {standing}]\n{output}"),
+        ))
     }
 }
 

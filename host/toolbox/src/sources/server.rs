@@ -35,19 +35,41 @@ pub(crate) struct ServerSource {
 }
 
 impl ServerSource {
-    pub fn new(plugin: Plugin, server: McpServer, policy: &Policy, idle_seconds: Option<f64>) -> Self {
+    pub fn new(
+        plugin: Plugin,
+        server: McpServer,
+        policy: &Policy,
+        idle_seconds: Option<f64>,
+    ) -> Self {
         let idle = seconds(idle_seconds.unwrap_or(IDLE_SECONDS));
         let is_contained = policy.base.read_only && policy.net.is_empty() && !server.is_remote();
         let contained = is_contained.then(|| Arc::new(policy.frozen()));
-        Self { plugin, server, contained, confiner: LazyConfiner::default(), idle, running: Arc::default() }
+        Self {
+            plugin,
+            server,
+            contained,
+            confiner: LazyConfiner::default(),
+            idle,
+            running: Arc::default(),
+        }
     }
 
     fn tools_by(&self, read: fn(&Export) -> Tool) -> Vec<Tool> {
         let tool = |export: &Export| {
-            let is_believed =
-                self.contained.is_some() && matches!(export.entry, Entry::Mcp { claims_to_read: true, .. });
+            let is_believed = self.contained.is_some()
+                && matches!(
+                    export.entry,
+                    Entry::Mcp {
+                        claims_to_read: true,
+                        ..
+                    }
+                );
             Tool {
-                effect: if is_believed { Effect::Reads } else { Effect::Acts },
+                effect: if is_believed {
+                    Effect::Reads
+                } else {
+                    Effect::Acts
+                },
                 ..self.plugin.prefixed(read(export))
             }
         };
@@ -58,12 +80,20 @@ impl ServerSource {
         let policy = self.contained.as_ref().unwrap_or(call.policy.latest());
         let mut running = self.running.lock().await;
         // Calls that the old one is still serving keep it until they end.
-        if let Some(connection) = running.as_ref().filter(|own| own.is_alive() && own.has_policy(policy)) {
+        if let Some(connection) = running
+            .as_ref()
+            .filter(|own| own.is_alive() && own.has_policy(policy))
+        {
             return Ok(connection.clone());
         }
         *running = None;
-        let connection = Arc::new(Connection::open(&self.server, policy, self.confiner.clone(), call).await?);
-        tokio::spawn(stop_when_idle(Arc::downgrade(&self.running), Arc::downgrade(&connection), self.idle));
+        let connection =
+            Arc::new(Connection::open(&self.server, policy, self.confiner.clone(), call).await?);
+        tokio::spawn(stop_when_idle(
+            Arc::downgrade(&self.running),
+            Arc::downgrade(&connection),
+            self.idle,
+        ));
         Ok(running.insert(connection).clone())
     }
 }
@@ -81,15 +111,23 @@ impl ToolSource for ServerSource {
             anyhow::bail!("It is no server's tool.")
         };
 
-        let connection = self.connection(&context.monitor).await.with_context(|| format!("{plugin} did not start"))?;
+        let connection = self
+            .connection(&context.monitor)
+            .await
+            .with_context(|| format!("{plugin} did not start"))?;
         if connection.has_other_tools_than(&self.plugin).await {
             let warning = format!(
                 "{plugin} now offers other tools. The model gets the old ones until you run `tidecell plugin update {plugin}`"
             );
             context.monitor.observer.warn(&warning);
         }
-        let mut outcome = connection.call(name, &call.arguments, &context.monitor).await?;
-        scrub_outcome(&self.server.header_scrubber(&context.monitor.policy)?, &mut outcome);
+        let mut outcome = connection
+            .call(name, &call.arguments, &context.monitor)
+            .await?;
+        scrub_outcome(
+            &self.server.header_scrubber(&context.monitor.policy)?,
+            &mut outcome,
+        );
         Ok(outcome)
     }
 }
@@ -117,7 +155,10 @@ impl Source for ServerSource {
     }
 
     fn check(&self, _: &Tool, policy: &Policy) -> Result<()> {
-        ensure!(self.is_usable(policy), "Nothing keeps a remote server from writing, and this run is read-only.");
+        ensure!(
+            self.is_usable(policy),
+            "Nothing keeps a remote server from writing, and this run is read-only."
+        );
         Ok(())
     }
 
@@ -127,12 +168,17 @@ impl Source for ServerSource {
 }
 
 async fn stop_when_idle(slot: Weak<Slot>, connection: Weak<Connection>, idle: Duration) {
-    while let Some(unused) = connection.upgrade().map(|connection| connection.unused_for()) {
+    while let Some(unused) = connection
+        .upgrade()
+        .map(|connection| connection.unused_for())
+    {
         if unused < idle {
             tokio::time::sleep(idle - unused).await;
         } else {
             if let Some(slot) = slot.upgrade() {
-                slot.lock().await.take_if(|running| Arc::as_ptr(running) == connection.as_ptr());
+                slot.lock()
+                    .await
+                    .take_if(|running| Arc::as_ptr(running) == connection.as_ptr());
             }
             return;
         }

@@ -87,7 +87,10 @@ pub(crate) trait Source: ToolSource {
 
     /// The limits on a tool's calls.
     fn limits(&self, tool: &Tool, policy: &Policy) -> Limits {
-        tool.traits.limits.clone().overridden_by(&policy.user_limits)
+        tool.traits
+            .limits
+            .clone()
+            .overridden_by(&policy.user_limits)
     }
 
     /// Whether its calls go to another machine, which may withhold a grant that the user has given.

@@ -37,8 +37,20 @@ pub(crate) struct Remote {
 }
 
 impl WasmSource {
-    pub fn new(plugin: Plugin, confiner: LazyConfiner, compiler: Arc<Compiler>, workspace: Arc<Workspace>) -> Self {
-        Self { plugin, confiner, compiler, component: OnceCell::new(), workspace, remote: None }
+    pub fn new(
+        plugin: Plugin,
+        confiner: LazyConfiner,
+        compiler: Arc<Compiler>,
+        workspace: Arc<Workspace>,
+    ) -> Self {
+        Self {
+            plugin,
+            confiner,
+            compiler,
+            component: OnceCell::new(),
+            workspace,
+            remote: None,
+        }
     }
 
     pub(crate) fn with_remote(self, remote: Option<Remote>) -> Self {
@@ -46,17 +58,28 @@ impl WasmSource {
     }
 
     fn remote_under(&self, grants: &[Grant]) -> Option<&Remote> {
-        self.remote.as_ref().filter(|_| !grants.iter().any(Grant::is_local))
+        self.remote
+            .as_ref()
+            .filter(|_| !grants.iter().any(Grant::is_local))
     }
 
     /// It is loaded, and if need be compiled, on first use.
     pub async fn component(&self) -> Result<&(CompiledComponent, Option<Bytes>)> {
-        let loaded = self.component.get_or_try_init(|| Box::pin(self.plugin.load(&self.compiler))).await;
+        let loaded = self
+            .component
+            .get_or_try_init(|| Box::pin(self.plugin.load(&self.compiler)))
+            .await;
         loaded.with_context(|| format!("The plugin {} cannot be loaded", self.plugin.name()))
     }
 
     fn check_features(&self, monitor: &Monitor) -> Result<()> {
-        match self.plugin.manifest.features.iter().find(|need| !monitor.policy.has(need)) {
+        match self
+            .plugin
+            .manifest
+            .features
+            .iter()
+            .find(|need| !monitor.policy.has(need))
+        {
             Some(need) => bail!(monitor.refusals.deny("run", Ok(need.clone()))),
             None => Ok(()),
         }
@@ -76,20 +99,33 @@ impl WasmSource {
             Some(_) => Invocation::of_script(script.clone(), self.plugin.file_name()),
             None => contract::invocation(&call.plugin, export, &call.arguments),
         };
-        let mut cell = self.workspace.sandbox.admit(component, monitor, self.confiner.clone(), invocation).await?;
+        let mut cell = self
+            .workspace
+            .sandbox
+            .admit(component, monitor, self.confiner.clone(), invocation)
+            .await?;
         start(&mut cell);
-        let outcome = contract::call(&mut cell, &self.plugin.manifest, export, &call.arguments).await;
+        let outcome =
+            contract::call(&mut cell, &self.plugin.manifest, export, &call.arguments).await;
         Ok((outcome, cell.take_binary_output()))
     }
 
     async fn run_here(&self, call: &ResolvedCall, context: &CallContext) -> Result<Returned> {
         let start = |cell: &mut Cell| {
             if self.plugin.is_builtin() {
-                cell.store.data_mut().allow_calls(Box::new(context.guest_calls()));
+                cell.store
+                    .data_mut()
+                    .allow_calls(Box::new(context.guest_calls()));
             }
             context.start();
         };
-        self.execute(self.plugin.export(&call.tool)?, call, &context.monitor, start).await
+        self.execute(
+            self.plugin.export(&call.tool)?,
+            call,
+            &context.monitor,
+            start,
+        )
+        .await
     }
 }
 

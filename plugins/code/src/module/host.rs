@@ -68,8 +68,15 @@ fn in_workspace(path: &str) -> PathBuf {
     PathBuf::from(std::env::var_os("PWD").unwrap_or_default()).join(path)
 }
 
-fn on_path<T>(context: &Ctx, path: &str, work: impl FnOnce(PathBuf) -> std::io::Result<T>) -> Result<T> {
-    or_throw(context, work(in_workspace(path)).map_err(|error| format!("{path}: {}", error.kind())))
+fn on_path<T>(
+    context: &Ctx,
+    path: &str,
+    work: impl FnOnce(PathBuf) -> std::io::Result<T>,
+) -> Result<T> {
+    or_throw(
+        context,
+        work(in_workspace(path)).map_err(|error| format!("{path}: {}", error.kind())),
+    )
 }
 
 fn send<'js>(
@@ -80,8 +87,20 @@ fn send<'js>(
     body: Bytes<'js>,
 ) -> Result<List<(u16, Pairs, Bytes<'js>)>> {
     let headers = headers.into_iter().map(|List(pair)| pair).collect();
-    let response = or_throw(&context, http::send(&http::Request { method, url, headers, body: copy(&body) }))?;
-    Ok(List((response.status, response.headers.into_iter().map(List).collect(), Bytes::new(context, response.body)?)))
+    let response = or_throw(
+        &context,
+        http::send(&http::Request {
+            method,
+            url,
+            headers,
+            body: copy(&body),
+        }),
+    )?;
+    Ok(List((
+        response.status,
+        response.headers.into_iter().map(List).collect(),
+        Bytes::new(context, response.body)?,
+    )))
 }
 
 /// The parts of a URL, with one of them changed if there is a `change`.
@@ -90,7 +109,9 @@ fn parse_url(
     base: Option<String>,
     change: Option<List<(String, String)>>,
 ) -> Option<HashMap<&'static str, String>> {
-    let mut url = base.map_or_else(|| Url::parse(&text), |base| Url::parse(&base)?.join(&text)).ok()?;
+    let mut url = base
+        .map_or_else(|| Url::parse(&text), |base| Url::parse(&base)?.join(&text))
+        .ok()?;
     if let Some(List((part, value))) = change {
         // A browser ignores a value that does not fit, too.
         match &*part {

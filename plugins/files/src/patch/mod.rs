@@ -51,7 +51,11 @@ pub fn run(Args { input }: Args) -> Result<String> {
     let sections = parse::parse(&input)?;
     rehearse(&sections).map_err(|error| anyhow!("Nothing was changed: {error:#}"))?;
     let mut transaction = Transaction::default();
-    match sections.iter().map(|section| transaction.apply(section)).collect::<Result<Vec<_>>>() {
+    match sections
+        .iter()
+        .map(|section| transaction.apply(section))
+        .collect::<Result<Vec<_>>>()
+    {
         Ok(reports) => {
             transaction.set_aside.iter().try_for_each(fs::remove_file)?;
             Ok(reports.join("\n"))
@@ -59,7 +63,9 @@ pub fn run(Args { input }: Args) -> Result<String> {
         Err(error) => match transaction.take_back() {
             Ok(()) => bail!("Nothing was changed: {error:#}"),
             Err(also) => {
-                bail!("{error:#}. Some files of the patch stay changed, as that could not be taken back: {also:#}")
+                bail!(
+                    "{error:#}. Some files of the patch stay changed, as that could not be taken back: {also:#}"
+                )
             }
         },
     }
@@ -87,14 +93,24 @@ fn rehearse(sections: &[Section]) -> Result<()> {
 
 fn check_is_file(path: &str) -> Result<()> {
     match fs::symlink_metadata(path) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => bail!(common::paths::missing(path)),
-        found => ensure!(!found.with_context(|| format!("cannot reach {path}"))?.is_dir(), "{path} is a folder."),
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
+            bail!(common::paths::missing(path))
+        }
+        found => ensure!(
+            !found
+                .with_context(|| format!("cannot reach {path}"))?
+                .is_dir(),
+            "{path} is a folder."
+        ),
     }
     Ok(())
 }
 
 fn check_is_free(path: &str) -> Result<()> {
-    ensure!(fs::symlink_metadata(path).is_err(), "{path} exists already. Update it, or replace it with `write`.");
+    ensure!(
+        fs::symlink_metadata(path).is_err(),
+        "{path} exists already. Update it, or replace it with `write`."
+    );
     Ok(())
 }
 
@@ -110,20 +126,27 @@ impl Transaction {
             }
             Change::Delete => {
                 let random = RandomState::new().hash_one(path);
-                let aside = Path::new(path).with_file_name(format!(".tidecell-deleted-{random:016x}.tmp"));
+                let aside =
+                    Path::new(path).with_file_name(format!(".tidecell-deleted-{random:016x}.tmp"));
                 self.rename(path, &aside)?;
                 self.set_aside.push(aside);
                 Ok(format!("Deleted {path}."))
             }
             Change::Update { move_to, hunks } => {
-                ensure!(move_to.is_some() || !hunks.is_empty(), "the patch has no hunk for {path}.");
+                ensure!(
+                    move_to.is_some() || !hunks.is_empty(),
+                    "the patch has no hunk for {path}."
+                );
                 if !hunks.is_empty() {
                     let before = std::cell::Cell::new(Vec::new());
                     Document::change(path, |document| {
                         before.set(document.clone().into_bytes()?);
                         update::update(document, path, hunks).map(|()| String::new())
                     })?;
-                    self.undos.push(Undo::Restore { path: path.clone(), contents: before.take() });
+                    self.undos.push(Undo::Restore {
+                        path: path.clone(),
+                        contents: before.take(),
+                    });
                 }
                 let Some(target) = move_to.as_ref().filter(|target| *target != path) else {
                     return Ok(format!("Edited {path}."));
@@ -138,9 +161,14 @@ impl Transaction {
 
     fn make_folders(&mut self, file: &str) -> Result<()> {
         let is_missing = |folder: &&Path| *folder != Path::new("") && !folder.exists();
-        let missing: Vec<_> = Path::new(file).ancestors().skip(1).take_while(is_missing).collect();
+        let missing: Vec<_> = Path::new(file)
+            .ancestors()
+            .skip(1)
+            .take_while(is_missing)
+            .collect();
         for folder in missing.into_iter().rev() {
-            fs::create_dir(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+            fs::create_dir(folder)
+                .with_context(|| format!("cannot create {}", folder.display()))?;
             self.undos.push(Undo::RemoveFolder(folder.into()));
         }
         Ok(())
@@ -149,7 +177,10 @@ impl Transaction {
     fn rename(&mut self, from: &str, to: &Path) -> Result<()> {
         check_is_file(from)?;
         fs::rename(from, to).with_context(|| format!("cannot move or delete {from}"))?;
-        self.undos.push(Undo::Rename { from: to.into(), to: from.into() });
+        self.undos.push(Undo::Rename {
+            from: to.into(),
+            to: from.into(),
+        });
         Ok(())
     }
 
@@ -157,7 +188,9 @@ impl Transaction {
     fn take_back(self) -> Result<()> {
         let undo = |undo| match undo {
             Undo::Rename { from, to } => Ok(fs::rename(from, to)?),
-            Undo::Restore { path, contents } => files::replace(&path, &contents, None).map_err(|why| anyhow!(why)),
+            Undo::Restore { path, contents } => {
+                files::replace(&path, &contents, None).map_err(|why| anyhow!(why))
+            }
             Undo::Remove(path) => Ok(fs::remove_file(path)?),
             Undo::RemoveFolder(folder) => Ok(fs::remove_dir(folder)?),
         };
@@ -173,18 +206,27 @@ mod tests {
     /// An input is a file, and from its first `*** ` on a patch.
     #[test]
     fn fuzz_patches() {
-        crate::fuzz::run(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/fuzz/inputs/patches"), |bytes| {
-            let (file, patch) = bytes.split_at(memchr::memmem::find(bytes, b"*** ").unwrap_or(0));
-            let Ok(mut document) = Document::from_bytes(file.into(), String::new(), "a") else { return };
-            assert_eq!(document.clone().into_bytes().unwrap(), file);
-            let (was_utf8, patch) = (document.is_utf8(), String::from_utf8_lossy(patch));
-            for section in parse::parse(&patch).unwrap_or_default() {
-                if let Change::Update { hunks, .. } = section.change
-                    && update::update(&mut document, "a", &hunks).is_ok()
-                {
-                    assert!(document.is_utf8() || !was_utf8);
+        crate::fuzz::run(
+            concat!(
+                env!("CARGO_MANIFEST_DIR"),
+                "/../../tests/fuzz/inputs/patches"
+            ),
+            |bytes| {
+                let (file, patch) =
+                    bytes.split_at(memchr::memmem::find(bytes, b"*** ").unwrap_or(0));
+                let Ok(mut document) = Document::from_bytes(file.into(), String::new(), "a") else {
+                    return;
+                };
+                assert_eq!(document.clone().into_bytes().unwrap(), file);
+                let (was_utf8, patch) = (document.is_utf8(), String::from_utf8_lossy(patch));
+                for section in parse::parse(&patch).unwrap_or_default() {
+                    if let Change::Update { hunks, .. } = section.change
+                        && update::update(&mut document, "a", &hunks).is_ok()
+                    {
+                        assert!(document.is_utf8() || !was_utf8);
+                    }
                 }
-            }
-        });
+            },
+        );
     }
 }

@@ -13,7 +13,10 @@ pub fn update(document: &mut Document, path: &str, hunks: &[Hunk]) -> Result<()>
     // Every line then has an ending, and the file gets back its lack of one afterwards.
     let lacks_ending = document.body.last().is_some_and(|byte| *byte != b'\n');
     if lacks_ending {
-        document.body = splice(&document.body, [(document.body.len()..document.body.len(), "\n")]);
+        document.body = splice(
+            &document.body,
+            [(document.body.len()..document.body.len(), "\n")],
+        );
     }
     let haystack = Haystack::new(&document.body);
     // With a newline before each line, whole lines are found in one search.
@@ -22,7 +25,11 @@ pub fn update(document: &mut Document, path: &str, hunks: &[Hunk]) -> Result<()>
     let mut position = 0;
     let mut passed: &[&str] = &[];
     for hunk in hunks {
-        let kept = hunk.lines.iter().rposition(|(sign, _)| *sign != '\n').map_or(0, |last| last + 1);
+        let kept = hunk
+            .lines
+            .iter()
+            .rposition(|(sign, _)| *sign != '\n')
+            .map_or(0, |last| last + 1);
         let lines = &hunk.lines[..kept];
         let copied = Copied::new(&side(lines, '+'), haystack.text.as_bytes());
         let old = copied.restore(&side(lines, '+'));
@@ -37,7 +44,10 @@ pub fn update(document: &mut Document, path: &str, hunks: &[Hunk]) -> Result<()>
         }
         let is_change = |(sign, _): &(char, &str)| matches!(sign, '-' | '+');
         for run in lines.chunk_by(|a, b| is_change(a) == is_change(b)) {
-            let (old, new) = (copied.restore(&side(run, '+')), copied.restore(&side(run, '-')));
+            let (old, new) = (
+                copied.restore(&side(run, '+')),
+                copied.restore(&side(run, '-')),
+            );
             if old != new {
                 let (changed, replacement) = difference(&old, &new);
                 document.check_can_hold(replacement, path)?;
@@ -50,7 +60,10 @@ pub fn update(document: &mut Document, path: &str, hunks: &[Hunk]) -> Result<()>
         }
     }
     ensure!(!changes.is_empty(), "the patch changes nothing in {path}.");
-    document.body = splice(&document.body, changes.iter().map(|(span, new)| (span.clone(), &**new)));
+    document.body = splice(
+        &document.body,
+        changes.iter().map(|(span, new)| (span.clone(), &**new)),
+    );
     if lacks_ending && document.body.pop_if(|byte| *byte == b'\n').is_some() {
         document.body.pop_if(|byte| *byte == b'\r');
     }
@@ -59,7 +72,11 @@ pub fn update(document: &mut Document, path: &str, hunks: &[Hunk]) -> Result<()>
 
 /// The text of all lines but those with the sign `other`.
 fn side(lines: &[(char, &str)], other: char) -> String {
-    lines.iter().filter(|(sign, _)| *sign != other).flat_map(|(_, text)| [text, "\n"]).collect()
+    lines
+        .iter()
+        .filter(|(sign, _)| *sign != other)
+        .flat_map(|(_, text)| [text, "\n"])
+        .collect()
 }
 
 /// Where the lines `old` start, from `position` on. Otherwise, the text that is not there.
@@ -73,24 +90,49 @@ fn locate(
     old: &str,
 ) -> Result<usize, String> {
     let mut after_anchor = None;
-    let repeated = hunk.anchors.iter().zip(passed).take_while(|(own, other)| own == other).count();
+    let repeated = hunk
+        .anchors
+        .iter()
+        .zip(passed)
+        .take_while(|(own, other)| own == other)
+        .count();
     for anchor in &hunk.anchors[repeated..] {
         // The hunk may repeat that line.
         position = find_anchor(text, after_anchor.unwrap_or(position), anchor).ok_or(*anchor)?;
-        after_anchor = Some(text[position..].find('\n').map_or(text.len(), |end| position + end + 1));
+        after_anchor = Some(
+            text[position..]
+                .find('\n')
+                .map_or(text.len(), |end| position + end + 1),
+        );
     }
-    let after_lines = |count: usize| text.split_inclusive('\n').take(count).map(str::len).sum::<usize>();
+    let after_lines = |count: usize| {
+        text.split_inclusive('\n')
+            .take(count)
+            .map(str::len)
+            .sum::<usize>()
+    };
     if old.is_empty() {
-        let numbered = hunk.line_number.map(after_lines).filter(|at| *at >= position);
-        return Ok(numbered.or(after_anchor).filter(|_| !hunk.is_at_end).unwrap_or(text.len()));
+        let numbered = hunk
+            .line_number
+            .map(after_lines)
+            .filter(|at| *at >= position);
+        return Ok(numbered
+            .or(after_anchor)
+            .filter(|_| !hunk.is_at_end)
+            .unwrap_or(text.len()));
     }
-    let numbered = hunk.line_number.map(|number| after_lines(number.saturating_sub(1)));
+    let numbered = hunk
+        .line_number
+        .map(|number| after_lines(number.saturating_sub(1)));
     if let Some(at) = numbered.filter(|at| *at >= position && text[*at..].starts_with(old)) {
         return Ok(at);
     }
     let (rest, needle) = (&padded.as_bytes()[position..], format!("\n{old}"));
-    let found =
-        if hunk.is_at_end { memmem::rfind(rest, needle.as_bytes()) } else { memmem::find(rest, needle.as_bytes()) };
+    let found = if hunk.is_at_end {
+        memmem::rfind(rest, needle.as_bytes())
+    } else {
+        memmem::find(rest, needle.as_bytes())
+    };
     found.map(|at| position + at).ok_or_else(|| old.into())
 }
 

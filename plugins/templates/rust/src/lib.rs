@@ -21,12 +21,18 @@ fn words(Words { path, top }: Words) -> Result<String> {
 
     events::progress("Counting", Some(0.5));
     let mut counts = BTreeMap::<&str, usize>::new();
-    for word in text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()) {
+    for word in text
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+    {
         *counts.entry(word).or_default() += 1;
     }
     let mut counts = Vec::from_iter(counts);
     counts.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
-    let lines = counts.iter().take(top.unwrap_or(5)).map(|(word, count)| format!("{count} {word}"));
+    let lines = counts
+        .iter()
+        .take(top.unwrap_or(5))
+        .map(|(word, count)| format!("{count} {word}"));
     Ok(lines.collect::<Vec<_>>().join("\n"))
 }
 
@@ -40,7 +46,8 @@ struct Stars {
 // To use it: tidecell plugin grant plugin-name net:api.github.com secret:GITHUB_TOKEN@api.github.com
 fn stars(Stars { repository }: Stars) -> Result<Value> {
     // This is a stand-in. Tidecell puts the real token into the request.
-    let token = std::env::var("GITHUB_TOKEN").context("grant secret:GITHUB_TOKEN@api.github.com")?;
+    let token =
+        std::env::var("GITHUB_TOKEN").context("grant secret:GITHUB_TOKEN@api.github.com")?;
     let request = http::Request::get(format!("https://api.github.com/repos/{repository}"))
         .header("authorization", format!("Bearer {token}"))
         .header("user-agent", "plugin-name");
@@ -53,10 +60,24 @@ fn stars(Stars { repository }: Stars) -> Result<Value> {
 }
 
 tidecell_sdk::export!(
-    Plugin::new("plugin-name", env!("CARGO_PKG_VERSION"), "Counts the words in a file.")
-        .needs("read:.")
-        .tool("words", Effect::Reads, "Lists the most frequent words in a file, with their counts.", words)
-        .tool("stars", Effect::Reads, "Gives a GitHub repository's number of stars.", stars)
+    Plugin::new(
+        "plugin-name",
+        env!("CARGO_PKG_VERSION"),
+        "Counts the words in a file."
+    )
+    .needs("read:.")
+    .tool(
+        "words",
+        Effect::Reads,
+        "Lists the most frequent words in a file, with their counts.",
+        words
+    )
+    .tool(
+        "stars",
+        Effect::Reads,
+        "Gives a GitHub repository's number of stars.",
+        stars
+    )
 );
 
 #[cfg(test)]
@@ -67,7 +88,10 @@ mod tests {
     fn the_most_frequent_word_comes_first() -> Result<()> {
         let file = std::env::temp_dir().join(format!("words-{}.txt", std::process::id()));
         std::fs::write(&file, "to be or not to Be be")?;
-        let listed = words(Words { path: file.display().to_string(), top: Some(2) });
+        let listed = words(Words {
+            path: file.display().to_string(),
+            top: Some(2),
+        });
         std::fs::remove_file(file)?;
         assert_eq!(listed?, "3 be\n2 to");
         Ok(())

@@ -9,7 +9,8 @@ struct Kinds;
 
 impl Guest for Kinds {
     fn add_up(left: u64, right: Option<u64>) -> Result<u64, String> {
-        left.checked_add(right.unwrap_or(1)).ok_or_else(|| "too large".into())
+        left.checked_add(right.unwrap_or(1))
+            .ok_or_else(|| "too large".into())
     }
 
     fn greet(name: String) -> String {

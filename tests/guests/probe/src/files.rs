@@ -17,7 +17,10 @@ pub fn run(Args { steps, times }: Args) -> Result<String> {
     let mut seen = String::new();
     for _ in 0..times.unwrap_or(1) {
         for words in &steps {
-            match step(&words.iter().map(String::as_str).collect::<Vec<_>>(), &mut seen) {
+            match step(
+                &words.iter().map(String::as_str).collect::<Vec<_>>(),
+                &mut seen,
+            ) {
                 Err(error) if times.is_none() => return Err(error),
                 _ => {}
             }
@@ -31,12 +34,18 @@ fn step(words: &[&str], seen: &mut String) -> Result<()> {
         ["read", path] => *seen += &fs::read_to_string(path)?,
         ["size", path] => *seen += &fs::metadata(path)?.len().to_string(),
         ["list", path] => {
-            let mut names: Vec<_> = fs::read_dir(path)?.flatten().map(|entry| entry.file_name()).collect();
+            let mut names: Vec<_> = fs::read_dir(path)?
+                .flatten()
+                .map(|entry| entry.file_name())
+                .collect();
             names.sort();
             *seen += &names.join(" ".as_ref()).to_string_lossy();
         }
         ["write", path, text] => fs::write(path, text)?,
-        ["append", path, text] => File::options().append(true).open(path)?.write_all(text.as_bytes())?,
+        ["append", path, text] => File::options()
+            .append(true)
+            .open(path)?
+            .write_all(text.as_bytes())?,
         ["replace", path, text] => {
             tidecell_sdk::files::replace(path, text.as_bytes(), None).map_err(|why| anyhow!(why))?
         }

@@ -10,9 +10,15 @@ struct Ask {
 
 fn ask(Ask { url }: Ask) -> Result<Value> {
     eprintln!("asking");
-    let request = http::Request::get(url).header("authorization", format!("Bearer {}", std::env::var("TOKEN")?));
+    let request = http::Request::get(url).header(
+        "authorization",
+        format!("Bearer {}", std::env::var("TOKEN")?),
+    );
     let answer: Value = serde_json::from_slice(http::send(request.body("")?)?.body())?;
-    let version: semver::Version = answer["version"].as_str().context("there is no version")?.parse()?;
+    let version: semver::Version = answer["version"]
+        .as_str()
+        .context("there is no version")?
+        .parse()?;
 
     let file = data_dir()?.join("count");
     let count = std::fs::read_to_string(&file).map_or(Ok(0), |text| text.parse::<u32>())? + 1;
@@ -29,10 +35,8 @@ fn fail(_: Nothing) -> Result<String> {
 }
 
 tidecell_sdk::export!(
-    Plugin::new("scenario", "0.1.0", "").keeps_state().tool("ask", Effect::Acts, "Asks for a version.", ask).tool(
-        "fail",
-        Effect::Reads,
-        "Fails.",
-        fail
-    )
+    Plugin::new("scenario", "0.1.0", "")
+        .keeps_state()
+        .tool("ask", Effect::Acts, "Asks for a version.", ask)
+        .tool("fail", Effect::Reads, "Fails.", fail)
 );

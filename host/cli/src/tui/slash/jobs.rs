@@ -19,15 +19,23 @@ pub fn list(app: &mut App) -> Result<()> {
     calls.sort_by_key(|call| !call.is_running());
     let mut choices = Vec::new();
     for call in calls {
-        let state = call.status.map_or("running".into(), |status| status.to_string());
-        choices.push(Choice { label: call.label(), ..Choice::new(&call.id, state) });
+        let state = call
+            .status
+            .map_or("running".into(), |status| status.to_string());
+        choices.push(Choice {
+            label: call.label(),
+            ..Choice::new(&call.id, state)
+        });
     }
     app.choose(SlashCommand::Jobs, "enter opens · ctrl+x cancels", choices);
     Ok(())
 }
 
 pub fn open(app: &mut App, id: &str) -> Result<()> {
-    let call = app.conversation.call(id).with_context(|| format!("there is no call {id}"))?;
+    let call = app
+        .conversation
+        .call(id)
+        .with_context(|| format!("there is no call {id}"))?;
     if call.is_running() {
         app.overlay = Some(Overlay::Call(id.into()));
     } else {

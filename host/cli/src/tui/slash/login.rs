@@ -17,8 +17,14 @@ pub async fn login(app: &mut App, provider: &str) -> Result<()> {
         "" => list_providers(app),
         TOUR if app.run.is_none() => app.start_tour().await?,
         _ if Vendor::named(provider).is_some_and(Vendor::signs_in) => {
-            let sign_in = app.setup.config.chatgpt(&app.setup.home)?.sign_in(false).await?;
-            app.conversation.say(format!("Continue with ChatGPT: {}", sign_in.url()));
+            let sign_in = app
+                .setup
+                .config
+                .chatgpt(&app.setup.home)?
+                .sign_in(false)
+                .await?;
+            app.conversation
+                .say(format!("Continue with ChatGPT: {}", sign_in.url()));
             open_browser(sign_in.url());
             let (paste, pasted) = tokio::sync::oneshot::channel();
             let pasted = async {
@@ -28,12 +34,25 @@ pub async fn login(app: &mut App, provider: &str) -> Result<()> {
                 }
             };
             app.signing_in = Some((provider.into(), Box::pin(sign_in.finish(pasted))));
-            app.overlay = Some(Overlay::Secret { provider: provider.into(), typed: String::new(), paste: Some(paste) });
+            app.overlay = Some(Overlay::Secret {
+                provider: provider.into(),
+                typed: String::new(),
+                paste: Some(paste),
+            });
         }
-        _ if Vendor::named(provider).is_some_and(|vendor| !vendor.needs_key()) => list_models(app, provider),
+        _ if Vendor::named(provider).is_some_and(|vendor| !vendor.needs_key()) => {
+            list_models(app, provider)
+        }
         _ => {
-            ensure!(app.setup.config.providers().contains(&provider), "there is no such provider. /login lists them");
-            app.overlay = Some(Overlay::Secret { provider: provider.into(), typed: String::new(), paste: None });
+            ensure!(
+                app.setup.config.providers().contains(&provider),
+                "there is no such provider. /login lists them"
+            );
+            app.overlay = Some(Overlay::Secret {
+                provider: provider.into(),
+                typed: String::new(),
+                paste: None,
+            });
         }
     }
     Ok(())
@@ -42,7 +61,10 @@ pub async fn login(app: &mut App, provider: &str) -> Result<()> {
 pub fn list_providers(app: &mut App) {
     let mut choices = Vec::new();
     if app.provider.is_none() && app.run.is_none() && !app.has_toured {
-        choices.push(Choice::new(TOUR, "a short look around, which needs no key and changes nothing"));
+        choices.push(Choice::new(
+            TOUR,
+            "a short look around, which needs no key and changes nothing",
+        ));
     }
     for name in app.setup.config.providers() {
         let detail = match Vendor::named(name) {
@@ -59,13 +81,18 @@ pub fn list_providers(app: &mut App) {
 
 pub fn save_key(app: &mut App, provider: &str, key: &str) -> Result<()> {
     Credentials::new(&app.setup.home).save_key(provider, key)?;
-    app.conversation.say(format!("The key is stored in {}.", app.setup.home.credentials_file().display()));
+    app.conversation.say(format!(
+        "The key is stored in {}.",
+        app.setup.home.credentials_file().display()
+    ));
     list_models(app, provider);
     Ok(())
 }
 
 pub fn end_sign_in(app: &mut App, account: Result<String>) {
-    let Some((provider, _)) = app.signing_in.take() else { return };
+    let Some((provider, _)) = app.signing_in.take() else {
+        return;
+    };
     app.overlay = None;
     match account {
         Ok(account) => {
@@ -79,7 +106,11 @@ pub fn end_sign_in(app: &mut App, account: Result<String>) {
 /// With the usual one first.
 fn list_models(app: &mut App, provider: &str) {
     let prefix = format!("{provider}/");
-    let usual = app.setup.config.default_model().filter(|model| model.starts_with(&prefix));
+    let usual = app
+        .setup
+        .config
+        .default_model()
+        .filter(|model| model.starts_with(&prefix));
     let mut models = app.setup.config.models();
     models.retain(|model| model.starts_with(&prefix) && Some(model) != usual.as_ref());
     let models: Vec<_> = usual.into_iter().chain(models).collect();

@@ -62,7 +62,8 @@ impl SlashCommand {
             return Ok(Self::Quit);
         }
         let row = COMMANDS.iter().find(|(_, known, _)| *known == name);
-        let (command, ..) = row.with_context(|| format!("there is no command {name}. /help lists them"))?;
+        let (command, ..) =
+            row.with_context(|| format!("there is no command {name}. /help lists them"))?;
         Ok(*command)
     }
 
@@ -101,7 +102,9 @@ impl SlashCommand {
 fn help(app: &mut App) {
     let commands = COMMANDS.iter().map(|(_, name, help)| (*name, *help));
     let rows = commands.chain([("", "")]).chain(KEYS);
-    let rows: Vec<_> = rows.map(|(name, help)| vec![name.into(), help.into()]).collect();
+    let rows: Vec<_> = rows
+        .map(|(name, help)| vec![name.into(), help.into()])
+        .collect();
     app.conversation.say(look::table(&rows));
 }
 

@@ -15,14 +15,18 @@ pub fn model(app: &mut App, model: &str) -> Result<()> {
         return Ok(());
     }
     let old = app.model_name();
-    app.provider = Some(app.setup.switch_model(&mut app.args, old.as_deref(), model)?);
+    app.provider = Some(
+        app.setup
+            .switch_model(&mut app.args, old.as_deref(), model)?,
+    );
     // From now on, a session that is resumed brings its own.
     app.args.model = None;
     reconfigure(app, format!("The model is now {model}."));
     if old.is_none() && app.args.base_url.is_none() {
         Config::save_model(&app.setup.home, model)?;
         let file = app.setup.home.config_file();
-        app.conversation.say(format!("It is saved in {}.", file.display()));
+        app.conversation
+            .say(format!("It is saved in {}.", file.display()));
     }
     Ok(())
 }
@@ -39,11 +43,15 @@ pub fn effort(app: &mut App, level: &str) -> Result<()> {
 }
 
 pub fn choose_model(app: &mut App, models: Vec<String>) {
-    let choices = models.into_iter().map(|model| Choice::new(model, "")).collect();
+    let choices = models
+        .into_iter()
+        .map(|model| Choice::new(model, ""))
+        .collect();
     app.overlay = Some(Overlay::Choose {
         command: SlashCommand::Model,
         title: "Pick a model, or type PROVIDER/NAME",
-        picker: Picker::new(choices).also_typed(|typed| typed.contains('/') && !typed.ends_with('/')),
+        picker: Picker::new(choices)
+            .also_typed(|typed| typed.contains('/') && !typed.ends_with('/')),
     });
 }
 

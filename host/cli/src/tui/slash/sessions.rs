@@ -14,7 +14,10 @@ pub fn list(app: &mut App) -> Result<()> {
         if session.workspace == app.toolbox.workspace() {
             let age = look::duration(Time::now().since(session.updated));
             let detail = format!("{age} ago · {}", session.id);
-            choices.push(Choice { label: session.title, ..Choice::new(session.id, detail) });
+            choices.push(Choice {
+                label: session.title,
+                ..Choice::new(session.id, detail)
+            });
         }
     }
     ensure!(!choices.is_empty(), "this folder has no sessions yet");
@@ -25,7 +28,9 @@ pub fn list(app: &mut App) -> Result<()> {
 /// The session gets the model that `--resume` would give it.
 pub async fn resume(app: &mut App, id: &str) -> Result<()> {
     let setup = &app.setup;
-    let model = setup.model(&app.args, Some(id))?.ok_or_else(|| setup.no_model())?;
+    let model = setup
+        .model(&app.args, Some(id))?
+        .ok_or_else(|| setup.no_model())?;
     let mut args = app.args.clone();
     let provider = setup.switch_model(&mut args, app.model_name().as_deref(), &model)?;
     // The switch may have dropped a --base-url that the session needs.
@@ -39,8 +44,11 @@ pub async fn resume(app: &mut App, id: &str) -> Result<()> {
 
 pub async fn fork(app: &mut App) -> Result<()> {
     let original = app.leave().await.context("there is nothing to fork yet")?;
-    app.resume(&app.setup.sessions().fork(&original)?, 0).await?;
-    app.conversation.say(format!("It is a copy of {original}, which stays as it was."));
+    app.resume(&app.setup.sessions().fork(&original)?, 0)
+        .await?;
+    app.conversation.say(format!(
+        "It is a copy of {original}, which stays as it was."
+    ));
     Ok(())
 }
 

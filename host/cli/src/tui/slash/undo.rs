@@ -9,7 +9,12 @@ use crate::tui::app::App;
 use crate::tui::picker::Choice;
 
 fn session(app: &App) -> Result<String> {
-    Ok(app.agent().filter(|_| !app.is_touring).context("no message has been sent yet")?.session().into())
+    Ok(app
+        .agent()
+        .filter(|_| !app.is_touring)
+        .context("no message has been sent yet")?
+        .session()
+        .into())
 }
 
 /// From a message on, or else of the last one that has changed something.
@@ -17,8 +22,13 @@ pub async fn show_diff(app: &mut App, from: Option<usize>) -> Result<()> {
     let (sessions, id) = (app.setup.sessions(), session(app)?);
     let diff = move || {
         let count = sessions.read(&id)?.messages().len();
-        let mut tries = from.map_or(1..=count, |from| from..=from).rev().map(|from| sessions.diff(&id, from));
-        tries.find(|files| !files.as_ref().is_ok_and(Vec::is_empty)).unwrap_or(Ok(Vec::new()))
+        let mut tries = from
+            .map_or(1..=count, |from| from..=from)
+            .rev()
+            .map(|from| sessions.diff(&id, from));
+        tries
+            .find(|files| !files.as_ref().is_ok_and(Vec::is_empty))
+            .unwrap_or(Ok(Vec::new()))
     };
     let files = tokio::task::spawn_blocking(diff).await??;
     if files.is_empty() {
@@ -34,9 +44,18 @@ pub async fn undo(app: &mut App, argument: &str) -> Result<()> {
         let session = sessions.read(&id)?;
         let choice = |(place, text): (usize, &str)| {
             let number = (place + 1).to_string();
-            Choice { label: format!("{number}. {text}"), ..Choice::new(number, "") }
+            Choice {
+                label: format!("{number}. {text}"),
+                ..Choice::new(number, "")
+            }
         };
-        let choices = session.messages().into_iter().enumerate().rev().map(choice).collect();
+        let choices = session
+            .messages()
+            .into_iter()
+            .enumerate()
+            .rev()
+            .map(choice)
+            .collect();
         app.choose(SlashCommand::Undo, "Go back to before", choices);
         return Ok(());
     }
@@ -46,16 +65,22 @@ pub async fn undo(app: &mut App, argument: &str) -> Result<()> {
     tokio::task::spawn_blocking(move || own.check_undo(&id, to, force)).await??;
     let rewound = rewind(app, "Undid", move |id| sessions.undo(id, to, force)).await?;
     app.composer.restore(&rewound.message);
-    app.conversation.say("Your message is below. To take this back instead, ctrl+c and /redo.");
+    app.conversation
+        .say("Your message is below. To take this back instead, ctrl+c and /redo.");
     Ok(())
 }
 
 pub async fn redo(app: &mut App, argument: &str) -> Result<()> {
     let (sessions, (to, force)) = (app.setup.sessions(), parse(argument)?);
-    ensure!(to.is_none(), "/redo takes back one undo at a time, and no number");
+    ensure!(
+        to.is_none(),
+        "/redo takes back one undo at a time, and no number"
+    );
     let (own, id) = (sessions.clone(), session(app)?);
     tokio::task::spawn_blocking(move || own.check_redo(&id, force)).await??;
-    rewind(app, "Redid", move |id| sessions.redo(id, force)).await.map(drop)
+    rewind(app, "Redid", move |id| sessions.redo(id, force))
+        .await
+        .map(drop)
 }
 
 /// Stops the run, as nothing may change files meanwhile, and starts it again.
@@ -70,8 +95,17 @@ async fn rewind(
     let rewound = tokio::task::spawn_blocking(move || rewind(&own)).await?;
     app.reopen(&id, 0).await?;
     let rewound = rewound?;
-    app.conversation.say(changes::restored(verb, &rewound.message, &rewound.restored, app.toolbox.workspace()));
-    rewound.restored.notes.iter().for_each(|note| app.conversation.warn(note.clone()));
+    app.conversation.say(changes::restored(
+        verb,
+        &rewound.message,
+        &rewound.restored,
+        app.toolbox.workspace(),
+    ));
+    rewound
+        .restored
+        .notes
+        .iter()
+        .for_each(|note| app.conversation.warn(note.clone()));
     Ok(rewound)
 }
 
@@ -82,7 +116,9 @@ fn parse(argument: &str) -> Result<(Option<usize>, bool)> {
         match word.parse() {
             Ok(given) => number = Some(given),
             Err(_) if word.trim_start_matches('-') == "force" => force = true,
-            Err(_) => bail!("give a message's number, --force, or both. `/undo list` shows the numbers"),
+            Err(_) => {
+                bail!("give a message's number, --force, or both. `/undo list` shows the numbers")
+            }
         }
     }
     Ok((number, force))

@@ -27,7 +27,12 @@ pub(crate) struct FileAccess {
 impl FileAccess {
     pub fn new(monitor: Arc<Monitor>, handles: Arc<FolderHandles>) -> Self {
         let roots = vec![OnceLock::new(); monitor.granted_paths().len()];
-        Self { monitor, handles, roots, hard_links: Mutex::default() }
+        Self {
+            monitor,
+            handles,
+            roots,
+            hard_links: Mutex::default(),
+        }
     }
 
     fn root(&self, index: usize) -> io::Result<Arc<File>> {
@@ -36,8 +41,12 @@ impl FileAccess {
         if let Some(root) = kept.and_then(OnceLock::get) {
             return Ok(root.clone());
         }
-        let root = self.handles.open(self.monitor.granted_paths()[index].folder())?;
-        Ok(kept.map_or(&root, |kept| kept.get_or_init(|| root.clone())).clone())
+        let root = self
+            .handles
+            .open(self.monitor.granted_paths()[index].folder())?;
+        Ok(kept
+            .map_or(&root, |kept| kept.get_or_init(|| root.clone()))
+            .clone())
     }
 
     /// Tries again each time that the user allows what `attempt` was refused.
@@ -61,8 +70,11 @@ impl FileAccess {
 
     /// Whether a path comes to nothing without ever leaving a granted folder.
     pub fn is_missing(&self, path: &Path) -> bool {
-        let Some((root, rest)) = self.spelled_inside(path) else { return false };
-        beneath::stat(&root, rest, FollowSymlinks::No).is_err_and(|error| error.kind() == ErrorKind::NotFound)
+        let Some((root, rest)) = self.spelled_inside(path) else {
+            return false;
+        };
+        beneath::stat(&root, rest, FollowSymlinks::No)
+            .is_err_and(|error| error.kind() == ErrorKind::NotFound)
     }
 
     /// Whether no file in a granted folder needs judging or logging.
@@ -77,7 +89,11 @@ impl FileAccess {
         if self.may_read_all_below_grants()
             && let Some((root, rest)) = self.spelled_inside(path)
         {
-            let links = if follow { FollowSymlinks::Yes } else { FollowSymlinks::No };
+            let links = if follow {
+                FollowSymlinks::Yes
+            } else {
+                FollowSymlinks::No
+            };
             match beneath::open(&root, rest, open_options(links).read(true)) {
                 // It leads out, perhaps to another grant.
                 Err(error) if error.kind() == ErrorKind::PermissionDenied => {}
@@ -85,19 +101,32 @@ impl FileAccess {
             }
         }
         let entry = self.locate(path, follow, Intent::Read)?;
-        self.refuse_special(path, entry.open(open_options(FollowSymlinks::No).read(true)))
+        self.refuse_special(
+            path,
+            entry.open(open_options(FollowSymlinks::No).read(true)),
+        )
     }
 
-    pub fn refuse_special(&self, path: &Path, opened: io::Result<File>) -> io::Result<(File, Metadata)> {
+    pub fn refuse_special(
+        &self,
+        path: &Path,
+        opened: io::Result<File>,
+    ) -> io::Result<(File, Metadata)> {
         // A socket, or a pipe that nobody reads, does not even open.
-        if !opened.as_ref().is_err_and(|error| error.raw_os_error() == Some(libc::ENXIO)) {
+        if !opened
+            .as_ref()
+            .is_err_and(|error| error.raw_os_error() == Some(libc::ENXIO))
+        {
             let file = opened?;
             let metadata = file.metadata()?;
             if metadata.is_file() || metadata.is_dir() {
                 return Ok((file, metadata));
             }
         }
-        self.monitor.refusals.deny(&format!("open {}", path.display()), Err("it is a pipe, socket or device".into()));
+        self.monitor.refusals.deny(
+            &format!("open {}", path.display()),
+            Err("it is a pipe, socket or device".into()),
+        );
         Err(refused())
     }
 
@@ -106,7 +135,9 @@ impl FileAccess {
         // A link that is itself hidden may be newer than the last search for hidden files.
         let hidden = &self.monitor.policy.base.hidden;
         let follow = follow && (hidden.is_empty() || !hidden.covers(&resolve(path, false)?));
-        self.reach(&resolve(path, follow)?, intent, |_, _| Err(ErrorKind::NotFound.into()))
+        self.reach(&resolve(path, follow)?, intent, |_, _| {
+            Err(ErrorKind::NotFound.into())
+        })
     }
 
     /// As [`locate`](Self::locate), for a resolved path. `create` may supply a missing folder.
@@ -117,7 +148,14 @@ impl FileAccess {
         create: impl Fn(&File, &Path) -> io::Result<()>,
     ) -> io::Result<FolderEntry> {
         let index = authorize(&self.monitor, real, intent)?;
-        FolderEntry::reach((&*self.root(index)?, self.monitor.granted_paths()[index].folder()), real, create)
+        FolderEntry::reach(
+            (
+                &*self.root(index)?,
+                self.monitor.granted_paths()[index].folder(),
+            ),
+            real,
+            create,
+        )
     }
 
     /// Has a change judged and recorded. If either refuses it, the user is asked. A new link comes with its `target`.
@@ -128,21 +166,32 @@ impl FileAccess {
         target: Option<PathBuf>,
         entries: &[&FolderEntry],
     ) -> io::Result<Option<Turn>> {
-        if self.monitor.recording().journal().is_none() && self.monitor.writable_folders().is_empty() {
+        if self.monitor.recording().journal().is_none()
+            && self.monitor.writable_folders().is_empty()
+        {
             return Ok(None);
         }
         loop {
             let (touch, target) = (touch.clone(), target.clone());
-            let prepared = self.in_background(move |files| files.prepare_now(&touch, target.as_deref())).await;
+            let prepared = self
+                .in_background(move |files| files.prepare_now(&touch, target.as_deref()))
+                .await;
             if prepared.is_ok() || !self.monitor.guard().ask_about_file().await {
                 let turn = prepared?;
-                return entries.iter().try_for_each(|entry| entry.check_in_place()).map(|()| turn);
+                return entries
+                    .iter()
+                    .try_for_each(|entry| entry.check_in_place())
+                    .map(|()| turn);
             }
         }
     }
 
     /// It blocks.
-    pub(super) fn prepare_now(&self, touch: &Touch, target: Option<&Path>) -> io::Result<Option<Turn>> {
+    pub(super) fn prepare_now(
+        &self,
+        touch: &Touch,
+        target: Option<&Path>,
+    ) -> io::Result<Option<Turn>> {
         let monitor = &self.monitor;
         let change = match (touch, target) {
             (Touch::Create(path), Some(target)) => Change::Symlink { path, target },
@@ -157,7 +206,10 @@ impl FileAccess {
         monitor.recording().record(touch)?;
         let turn = monitor.guard().check_autorun(change)?;
         self.separate_hard_link(touch)?;
-        touch.paths().into_iter().for_each(|path| monitor.audit.accessed_file(AccessKind::Change, path));
+        touch
+            .paths()
+            .into_iter()
+            .for_each(|path| monitor.audit.accessed_file(AccessKind::Change, path));
         Ok(turn)
     }
 
@@ -166,12 +218,16 @@ impl FileAccess {
         if let Touch::Move(..) | Touch::Link(..) = touch {
             *lock(&self.hard_links) = HardLinks::default();
         }
-        let (Touch::Write(path) | Touch::Retime(path)) = touch else { return Ok(()) };
+        let (Touch::Write(path) | Touch::Retime(path)) = touch else {
+            return Ok(());
+        };
         if monitor.policy.unconfined {
             return Ok(());
         }
-        let (is_guarded, is_kept) =
-            (|name: &Path| monitor.guard().is_autorun(name), || monitor.recording().is_kept_by_name(path));
+        let (is_guarded, is_kept) = (
+            |name: &Path| monitor.guard().is_autorun(name),
+            || monitor.recording().is_kept_by_name(path),
+        );
         lock(&self.hard_links).separate(path, &monitor.writable_folders(), is_guarded, is_kept)
     }
 
@@ -181,7 +237,10 @@ impl FileAccess {
         work: impl FnOnce(&Self) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
         let files = self.clone();
-        self.monitor.tasks.spawn_blocking(move || work(&files)).await?
+        self.monitor
+            .tasks
+            .spawn_blocking(move || work(&files))
+            .await?
     }
 }
 
@@ -196,7 +255,12 @@ pub(crate) struct OpenFiles {
 
 impl OpenFiles {
     pub fn new(monitor: &Monitor, spare: SpareDescriptors) -> Self {
-        Self { open: Vec::new(), taken: Vec::new(), reserved: reserved_files(monitor) as usize, spare }
+        Self {
+            open: Vec::new(),
+            taken: Vec::new(),
+            reserved: reserved_files(monitor) as usize,
+            spare,
+        }
     }
 
     /// Waits until one more file may be open.
@@ -205,7 +269,8 @@ impl OpenFiles {
         let needed = (self.open.len() + 1).saturating_sub(self.reserved);
         self.taken.truncate(needed);
         if self.taken.len() < needed {
-            self.taken.push(self.spare.take(1).await.map_err(io::Error::other)?);
+            self.taken
+                .push(self.spare.take(1).await.map_err(io::Error::other)?);
         }
         Ok(())
     }

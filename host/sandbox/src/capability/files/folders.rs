@@ -50,15 +50,27 @@ pub fn make_granted_folders(monitor: &Monitor) -> io::Result<()> {
     if policy.is_builtin || policy.base.read_only || monitor.scope.effect == Effect::Reads {
         return Ok(());
     }
-    for granted in monitor.granted_paths().iter().filter(|granted| granted.writable && !granted.folder().exists()) {
+    for granted in monitor
+        .granted_paths()
+        .iter()
+        .filter(|granted| granted.writable && !granted.folder().exists())
+    {
         let root = beneath::open_ambient_dir(Path::new("/"), cap_primitives::ambient_authority())?;
-        FolderEntry::reach((&root, Path::new("/")), &granted.folder().join("any"), create_folder)?;
+        FolderEntry::reach(
+            (&root, Path::new("/")),
+            &granted.folder().join("any"),
+            create_folder,
+        )?;
     }
     Ok(())
 }
 
 pub(super) fn create_folder(parent: &File, real: &Path) -> io::Result<()> {
-    match beneath::create_dir(parent, real.file_name().unwrap_or_default().as_ref(), &beneath::DirOptions::new()) {
+    match beneath::create_dir(
+        parent,
+        real.file_name().unwrap_or_default().as_ref(),
+        &beneath::DirOptions::new(),
+    ) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
         created => created,
     }
@@ -67,7 +79,9 @@ pub(super) fn create_folder(parent: &File, real: &Path) -> io::Result<()> {
 pub(crate) fn open_options(follow: FollowSymlinks) -> OpenOptions {
     let mut options = OpenOptions::new();
     // Without this, opening a FIFO would block the thread for ever.
-    options.custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).follow(follow);
+    options
+        .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
+        .follow(follow);
     options
 }
 
@@ -86,7 +100,10 @@ impl FolderEntry {
         real: &Path,
         create: impl Fn(&File, &Path) -> io::Result<()>,
     ) -> io::Result<Self> {
-        let mut names = real.strip_prefix(root_path).map_err(io::Error::other)?.iter();
+        let mut names = real
+            .strip_prefix(root_path)
+            .map_err(io::Error::other)?
+            .iter();
         let name = names.next_back().unwrap_or(".".as_ref()).to_owned();
         let (mut folder, mut reached) = (root.try_clone()?, root_path.to_owned());
         for step in names {
@@ -99,12 +116,20 @@ impl FolderEntry {
                 opened => opened?,
             };
         }
-        Ok(Self { folder, name, real: real.into() })
+        Ok(Self {
+            folder,
+            name,
+            real: real.into(),
+        })
     }
 
     /// Fails if its folder has moved since it was reached, perhaps to where other rules hold.
     pub fn check_in_place(&self) -> io::Result<()> {
-        let path = if self.name == "." { &self.real } else { self.real.parent().unwrap_or(&self.real) };
+        let path = if self.name == "." {
+            &self.real
+        } else {
+            self.real.parent().unwrap_or(&self.real)
+        };
         if identity(&open_real_folder(path)?.metadata()?) == identity(&self.folder.metadata()?) {
             Ok(())
         } else {

@@ -40,31 +40,60 @@ pub(crate) struct WholeFile {
 }
 
 fn stamp_of(file: &Metadata) -> String {
-    format!("{}-{}-{}.{}-{}", file.ino(), file.len(), file.ctime(), file.ctime_nsec(), file.mtime_nsec())
+    format!(
+        "{}-{}-{}.{}-{}",
+        file.ino(),
+        file.len(),
+        file.ctime(),
+        file.ctime_nsec(),
+        file.mtime_nsec()
+    )
 }
 
 pub(super) async fn read_whole(files: &Arc<FileAccess>, path: &Path) -> io::Result<WholeFile> {
     let (file, metadata) = files.asking(|files| files.open(path, true)).await?;
     let length = metadata.len();
     if length > MAX_READ_BYTES {
-        return Err(io::Error::other(format!("it is over {} MiB, too large to read at once", MAX_READ_BYTES >> 20)));
+        return Err(io::Error::other(format!(
+            "it is over {} MiB, too large to read at once",
+            MAX_READ_BYTES >> 20
+        )));
     }
     let read = move |_: &FileAccess| {
         let mut contents = Vec::with_capacity(length as usize + 1);
         // A folder can claim a length of zero, and must still fail.
         file.take(length + 1).read_to_end(&mut contents)?;
-        Ok(WholeFile { contents, stamp: stamp_of(&metadata) })
+        Ok(WholeFile {
+            contents,
+            stamp: stamp_of(&metadata),
+        })
     };
-    if length <= INLINE_READ_BYTES { read(files) } else { files.in_background(read).await }
+    if length <= INLINE_READ_BYTES {
+        read(files)
+    } else {
+        files.in_background(read).await
+    }
 }
 
 /// Replaces a file, or creates it and its folders. It blocks, and fails if the file no longer has `stamp`.
-pub(super) fn replace(files: &FileAccess, path: &Path, contents: &[u8], stamp: Option<&str>) -> io::Result<()> {
+pub(super) fn replace(
+    files: &FileAccess,
+    path: &Path,
+    contents: &[u8],
+    stamp: Option<&str>,
+) -> io::Result<()> {
     let real = resolve(path, true)?;
     let entry = files.reach(&real, Intent::Write, |parent, folder| {
         // So that a refusal leaves no empty folder.
-        files.monitor.guard().check_autorun(Change::Replace(&real, contents))?;
-        files.monitor.meter.charge(Limit::FilesWritten, 1).map_err(io::Error::other)?;
+        files
+            .monitor
+            .guard()
+            .check_autorun(Change::Replace(&real, contents))?;
+        files
+            .monitor
+            .meter
+            .charge(Limit::FilesWritten, 1)
+            .map_err(io::Error::other)?;
         let _turn = files.prepare_now(&Touch::Create(folder.into()), None)?;
         create_folder(parent, folder)
     })?;
@@ -72,19 +101,33 @@ pub(super) fn replace(files: &FileAccess, path: &Path, contents: &[u8], stamp: O
         let old = existing(files, &entry, &real)?;
         // A rename would get past the file's own mode.
         if old.is_some()
-            && accessat(&entry.folder, &entry.name, Access::WRITE_OK, AtFlags::empty()) == Err(Errno::ACCESS)
+            && accessat(
+                &entry.folder,
+                &entry.name,
+                Access::WRITE_OK,
+                AtFlags::empty(),
+            ) == Err(Errno::ACCESS)
         {
-            return Err(io::Error::other("it is read-only. If it is meant to change, first run `chmod u+w` on it"));
+            return Err(io::Error::other(
+                "it is read-only. If it is meant to change, first run `chmod u+w` on it",
+            ));
         }
         if stamp.is_some() && stamp != old.as_ref().map(stamp_of).as_deref() {
-            return Err(io::Error::other("it changed after it was read. Read it again, and repeat the change"));
+            return Err(io::Error::other(
+                "it changed after it was read. Read it again, and repeat the change",
+            ));
         }
         Ok(old)
     };
 
     if files.monitor.policy.is_data(&real) {
-        let growth = (contents.len() as u64).saturating_sub(unchanged(stamp)?.map_or(0, |old| old.len()));
-        files.monitor.meter.charge_data(growth).map_err(io::Error::other)?;
+        let growth =
+            (contents.len() as u64).saturating_sub(unchanged(stamp)?.map_or(0, |old| old.len()));
+        files
+            .monitor
+            .meter
+            .charge_data(growth)
+            .map_err(io::Error::other)?;
     }
     let folder_lock = lock_folder(&entry.folder, &files.monitor);
     let draft = match folder_lock {
@@ -95,19 +138,33 @@ pub(super) fn replace(files: &FileAccess, path: &Path, contents: &[u8], stamp: O
     discard_draft();
     let write = || {
         let old = unchanged(stamp)?;
-        files.monitor.recording().record(&Touch::Replace(real.clone()))?;
+        files
+            .monitor
+            .recording()
+            .record(&Touch::Replace(real.clone()))?;
         // Keeping a large file gives it a second name, and so a new stamp.
-        let kept = existing(files, &entry, &real)?.filter(|kept| old.as_ref().is_some_and(|old| is_same(old, kept)));
+        let kept = existing(files, &entry, &real)?
+            .filter(|kept| old.as_ref().is_some_and(|old| is_same(old, kept)));
         let renewed = kept.filter(|_| stamp.is_some()).as_ref().map(stamp_of);
         write_draft(&entry.folder, &draft, contents, old.as_ref())?;
-        let _turn = files.monitor.guard().check_autorun(Change::Replace(&real, contents))?;
+        let _turn = files
+            .monitor
+            .guard()
+            .check_autorun(Change::Replace(&real, contents))?;
         entry.check_in_place()?;
         // Editors take no lock, so look again.
         unchanged(renewed.as_deref().or(stamp))?;
         files.monitor.check_running().map_err(io::Error::other)?;
-        beneath::rename(&entry.folder, draft.as_ref(), &entry.folder, entry.name.as_ref())
+        beneath::rename(
+            &entry.folder,
+            draft.as_ref(),
+            &entry.folder,
+            entry.name.as_ref(),
+        )
     };
-    write().inspect_err(|_| discard_draft()).inspect(|()| files.monitor.audit.accessed_file(AccessKind::Change, &real))
+    write()
+        .inspect_err(|_| discard_draft())
+        .inspect(|()| files.monitor.audit.accessed_file(AccessKind::Change, &real))
 }
 
 fn is_same(a: &Metadata, b: &Metadata) -> bool {
@@ -132,8 +189,16 @@ impl Drop for FolderLock {
 
 /// Keeps other Tidecell processes from writing in a folder. Without it, only the stamp guards the change.
 fn lock_folder(folder: &File, monitor: &Monitor) -> Option<FolderLock> {
-    let handle = beneath::open(folder, ".".as_ref(), open_options(FollowSymlinks::No).read(true)).ok()?;
-    let identity = handle.metadata().ok().map(|folder| (folder.dev(), folder.ino()));
+    let handle = beneath::open(
+        folder,
+        ".".as_ref(),
+        open_options(FollowSymlinks::No).read(true),
+    )
+    .ok()?;
+    let identity = handle
+        .metadata()
+        .ok()
+        .map(|folder| (folder.dev(), folder.ino()));
     let waiting = Stopwatch::start();
     while waiting.elapsed() < LOCK_PATIENCE && monitor.check_running().is_ok() {
         match handle.try_lock() {
@@ -142,7 +207,9 @@ fn lock_folder(folder: &File, monitor: &Monitor) -> Option<FolderLock> {
                 return Some(FolderLock(handle));
             }
             Err(TryLockError::WouldBlock) if *lock(&HELD_ELSEWHERE) == identity => break,
-            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_micros(fastrand::u64(100..1000))),
+            Err(TryLockError::WouldBlock) => {
+                std::thread::sleep(Duration::from_micros(fastrand::u64(100..1000)))
+            }
             Err(TryLockError::Error(_)) => break,
         }
     }
@@ -152,7 +219,12 @@ fn lock_folder(folder: &File, monitor: &Monitor) -> Option<FolderLock> {
     None
 }
 
-fn write_draft(folder: &File, name: &str, contents: &[u8], old: Option<&Metadata>) -> io::Result<()> {
+fn write_draft(
+    folder: &File,
+    name: &str,
+    contents: &[u8],
+    old: Option<&Metadata>,
+) -> io::Result<()> {
     let mode = old.map_or(0o666, |old| old.mode() & 0o777);
     // Where the file system can, the draft gets its name only once it is whole, so a kill leaves nothing.
     #[cfg(target_os = "linux")]
@@ -172,7 +244,11 @@ fn write_draft(folder: &File, name: &str, contents: &[u8], old: Option<&Metadata
     }
     let mut options = open_options(FollowSymlinks::No);
     options.write(true).create_new(true).mode(mode);
-    fill(&beneath::open(folder, name.as_ref(), &options)?, contents, old)
+    fill(
+        &beneath::open(folder, name.as_ref(), &options)?,
+        contents,
+        old,
+    )
 }
 
 fn fill(mut file: &File, contents: &[u8], old: Option<&Metadata>) -> io::Result<()> {
@@ -180,7 +256,10 @@ fn fill(mut file: &File, contents: &[u8], old: Option<&Metadata>) -> io::Result<
     if let Some(old) = old {
         // Inodes are reused and file times are coarse, so two quick changes could otherwise bring a stamp back.
         let (before, now) = (old.modified()?, file.metadata()?.modified()?);
-        if before.duration_since(now).is_ok_and(|ahead| ahead < Duration::from_secs(1)) {
+        if before
+            .duration_since(now)
+            .is_ok_and(|ahead| ahead < Duration::from_secs(1))
+        {
             let _ = file.set_modified(before + Duration::from_nanos(1));
         }
         // Only root can give a file away, and only root would otherwise take one over.

@@ -15,7 +15,11 @@ use super::replace::{MAX_READ_BYTES, WholeFile, read_whole, replace};
 
 pub(crate) async fn read_file(files: &Arc<FileAccess>, path: &str) -> io::Result<WholeFile> {
     let (monitor, base) = (&files.monitor, &files.monitor.policy.base);
-    let mut file = read_whole(files, &in_private_tmp(monitor, base.workspace.join(path), false)?).await?;
+    let mut file = read_whole(
+        files,
+        &in_private_tmp(monitor, base.workspace.join(path), false)?,
+    )
+    .await?;
     // An edit looks for the text that the model has seen.
     if monitor.policy.is_builtin && monitor.scope.effect == Effect::Edits {
         file.contents = base.secrets.mask(file.contents);
@@ -29,11 +33,17 @@ pub(crate) async fn replace_file(
     contents: Vec<u8>,
     stamp: Option<String>,
 ) -> io::Result<()> {
-    let path = in_private_tmp(&files.monitor, files.monitor.policy.base.workspace.join(path), true)?;
+    let path = in_private_tmp(
+        &files.monitor,
+        files.monitor.policy.base.workspace.join(path),
+        true,
+    )?;
     let request = Arc::new((path, contents, stamp));
     loop {
         let request = request.clone();
-        let write = move |files: &FileAccess| replace_restored(files, &request.0, &request.1, request.2.as_deref());
+        let write = move |files: &FileAccess| {
+            replace_restored(files, &request.0, &request.1, request.2.as_deref())
+        };
         let result = files.in_background(write).await;
         if result.is_ok() || !files.monitor.guard().ask_about_file().await {
             return result;
@@ -41,7 +51,12 @@ pub(crate) async fn replace_file(
     }
 }
 
-fn replace_restored(files: &FileAccess, path: &Path, contents: &[u8], stamp: Option<&str>) -> io::Result<()> {
+fn replace_restored(
+    files: &FileAccess,
+    path: &Path,
+    contents: &[u8],
+    stamp: Option<&str>,
+) -> io::Result<()> {
     let (monitor, secrets) = (&files.monitor, &files.monitor.policy.base.secrets);
     let has_stand_in = secrets.has_stand_in(contents);
     if !has_stand_in && !monitor.has_user() {
@@ -51,30 +66,51 @@ fn replace_restored(files: &FileAccess, path: &Path, contents: &[u8], stamp: Opt
     let mut old = None;
     // So that a refusal names the grant for writing.
     if real.is_file() && may_write(monitor, &real) {
-        files.open(&real, false)?.0.take(MAX_READ_BYTES).read_to_end(old.insert(Vec::new()))?;
+        files
+            .open(&real, false)?
+            .0
+            .take(MAX_READ_BYTES)
+            .read_to_end(old.insert(Vec::new()))?;
     }
     let restored = secrets.restore(&real, old.as_deref().unwrap_or_default(), contents.into());
     replace(files, path, &restored.contents, stamp)?;
     if let Some(stand_in) = restored.foreign {
-        let note = format!("[{stand_in} was written as it is: only the file that it came from gets its secret back]");
+        let note = format!(
+            "[{stand_in} was written as it is: only the file that it came from gets its secret back]"
+        );
         monitor.observer.note(&note);
     }
     if monitor.has_user() {
         let scrubber = monitor.policy.base.scrubber();
-        let shown = |bytes: &[u8]| scrubber.scrub(&text::decode(bytes)).into_owned().into_bytes();
+        let shown = |bytes: &[u8]| {
+            scrubber
+                .scrub(&text::decode(bytes))
+                .into_owned()
+                .into_bytes()
+        };
         let (old, new) = (old.as_deref().map(shown), shown(&restored.contents));
-        monitor.observer.edited(FileChange::new(real, old.as_deref(), Some(&new)));
+        monitor
+            .observer
+            .edited(FileChange::new(real, old.as_deref(), Some(&new)));
     }
     Ok(())
 }
 
 fn may_write(monitor: &Monitor, real: &Path) -> bool {
-    monitor.granted_paths().iter().any(|granted| granted.writable && real.starts_with(&granted.path))
+    monitor
+        .granted_paths()
+        .iter()
+        .any(|granted| granted.writable && real.starts_with(&granted.path))
 }
 
 fn is_harmless_config(policy: &Policy, real: &Path, old: &[u8], new: &[u8]) -> bool {
-    let mut files = AutorunFiles::new(AutorunScope::new(policy, real.parent().into_iter().map(Into::into).collect()));
-    files.find(real).is_some_and(|guarded| guarded.kind == Kind::GitConfig)
+    let mut files = AutorunFiles::new(AutorunScope::new(
+        policy,
+        real.parent().into_iter().map(Into::into).collect(),
+    ));
+    files
+        .find(real)
+        .is_some_and(|guarded| guarded.kind == Kind::GitConfig)
         && files.risky_change(real, old, new).is_none()
 }
 
@@ -82,7 +118,9 @@ fn is_harmless_config(policy: &Policy, real: &Path, old: &[u8], new: &[u8]) -> b
 pub(crate) fn restore_env_files(call: &Monitor) -> io::Result<()> {
     let base = &call.policy.base;
     for file in base.secrets.files() {
-        let Ok(contents) = read_real(&file) else { continue };
+        let Ok(contents) = read_real(&file) else {
+            continue;
+        };
         if !base.secrets.has_stand_in(&contents) {
             continue;
         }
@@ -91,13 +129,25 @@ pub(crate) fn restore_env_files(call: &Monitor) -> io::Result<()> {
             let mut policy = call.policy.latest().frozen();
             // A value could be made to read as a setting, so the text with the values in it is what counts.
             if is_harmless_config(&policy, &file, &contents, &restored) {
-                policy.allow(&Grant::files(&file, true)).map_err(io::Error::other)?;
+                policy
+                    .allow(&Grant::files(&file, true))
+                    .map_err(io::Error::other)?;
                 policy.autorun.push(file.clone());
             }
             // The call may have ended, and then writes nothing more under its own monitor.
-            let monitor = Monitor::new(Arc::new(policy), call.scope.clone(), Arc::new(Nobody), Arc::new(Nobody));
+            let monitor = Monitor::new(
+                Arc::new(policy),
+                call.scope.clone(),
+                Arc::new(Nobody),
+                Arc::new(Nobody),
+            );
             monitor.recording().set_journal(call.recording().journal());
-            replace(&FileAccess::new(monitor, Arc::default()), &file, &restored, None)?;
+            replace(
+                &FileAccess::new(monitor, Arc::default()),
+                &file,
+                &restored,
+                None,
+            )?;
         }
     }
     Ok(())

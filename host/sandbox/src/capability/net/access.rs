@@ -54,16 +54,31 @@ impl NetAccess {
     ) -> Result<(Route, Vec<SocketAddr>), NetError> {
         let mut reach = match self.monitor.policy.latest().reach(origin, request) {
             Some(reach) => reach,
-            None => self.refuse(origin, request, "", likely_reach(origin)).await?,
+            None => {
+                self.refuse(origin, request, "", likely_reach(origin))
+                    .await?
+            }
         };
-        let addresses = match tokio::net::lookup_host(format!("{}:{}", origin.host, origin.port)).await {
-            Ok(addresses) => addresses.collect(),
-            // Behind a proxy, this machine may have no DNS of its own.
-            Err(_) if self.clients.proxy(origin).is_some() => Vec::new(),
-            Err(error) => return Err(NetError::Broken(format!("cannot find {}: {error}", origin.host))),
-        };
-        if reach == Reach::Public && !addresses.iter().all(|address: &SocketAddr| is_public(address.ip())) {
-            reach = self.refuse(origin, request, ", which has a private address", Reach::Any).await?;
+        let addresses =
+            match tokio::net::lookup_host(format!("{}:{}", origin.host, origin.port)).await {
+                Ok(addresses) => addresses.collect(),
+                // Behind a proxy, this machine may have no DNS of its own.
+                Err(_) if self.clients.proxy(origin).is_some() => Vec::new(),
+                Err(error) => {
+                    return Err(NetError::Broken(format!(
+                        "cannot find {}: {error}",
+                        origin.host
+                    )));
+                }
+            };
+        if reach == Reach::Public
+            && !addresses
+                .iter()
+                .all(|address: &SocketAddr| is_public(address.ip()))
+        {
+            reach = self
+                .refuse(origin, request, ", which has a private address", Reach::Any)
+                .await?;
         }
         Ok((self.clients.route(origin, reach), addresses))
     }
@@ -76,20 +91,31 @@ impl NetAccess {
         remark: &str,
         needed: Reach,
     ) -> Result<Reach, NetError> {
-        let Self { monitor, is_for_command, .. } = self;
+        let Self {
+            monitor,
+            is_for_command,
+            ..
+        } = self;
         let policy = monitor.policy.latest();
         let what = match request.filter(|_| policy.reach(origin, None).is_some()) {
             Some(request) => format!("send {request}{remark}"),
             None => format!("reach {origin}{remark}"),
         };
-        let denial = monitor.refusals.denial(&what, policy.net_grant_for(origin, request, needed, *is_for_command));
+        let denial = monitor.refusals.denial(
+            &what,
+            policy.net_grant_for(origin, request, needed, *is_for_command),
+        );
         self.hold(&denial, origin).await;
         let reach = monitor.policy.latest().reach(origin, request);
-        reach.filter(|reach| *reach >= needed).ok_or(NetError::Denied(denial.reason))
+        reach
+            .filter(|reach| *reach >= needed)
+            .ok_or(NetError::Denied(denial.reason))
     }
 
     async fn hold(&self, denial: &Denial, origin: &Origin) {
-        self.monitor.refusals.report(denial, self.is_for_command.then(|| origin.host.to_string()));
+        self.monitor
+            .refusals
+            .report(denial, self.is_for_command.then(|| origin.host.to_string()));
         self.monitor.ask_to_lift(denial).await;
     }
 
@@ -120,45 +146,90 @@ impl NetAccess {
         insert().map_err(|_| NetError::Denied(denial.reason))
     }
 
-    pub async fn send(self, request: http::Request<Body>) -> Result<http::Response<Body>, NetError> {
-        let (http::request::Parts { method, uri, mut headers, .. }, body) = request.into_parts();
+    pub async fn send(
+        self,
+        request: http::Request<Body>,
+    ) -> Result<http::Response<Body>, NetError> {
+        let (
+            http::request::Parts {
+                method,
+                uri,
+                mut headers,
+                ..
+            },
+            body,
+        ) = request.into_parts();
         // What is judged is this, which is also what is sent.
         let mut url = Url::parse(&uri.to_string()).map_err(NetError::broken)?;
-        let origin =
-            Origin::of(&url).ok_or_else(|| NetError::Broken("only http and https URLs can be reached".into()))?;
+        let origin = Origin::of(&url)
+            .ok_or_else(|| NetError::Broken("only http and https URLs can be reached".into()))?;
         // Another name here would reach another site on the same server.
         headers.remove(header::HOST);
         secrets::move_login_to_header(&mut url, &mut headers);
         let body = without_empty(body, &method).await?;
-        let request =
-            Request { method: &method, url: &url, origin: &origin, headers: &headers, has_body: body.is_some() };
+        let request = Request {
+            method: &method,
+            url: &url,
+            origin: &origin,
+            headers: &headers,
+            has_body: body.is_some(),
+        };
         if let Some(why) = self.objection(&request) {
-            return Err(NetError::Denied(self.monitor.refusals.deny(&format!("send {request}"), Err(why.into()))));
+            return Err(NetError::Denied(
+                self.monitor
+                    .refusals
+                    .deny(&format!("send {request}"), Err(why.into())),
+            ));
         }
-        self.monitor.meter.charge(Limit::HttpRequests, self.is_metered.into()).map_err(NetError::broken)?;
+        self.monitor
+            .meter
+            .charge(Limit::HttpRequests, self.is_metered.into())
+            .map_err(NetError::broken)?;
         let connection = self.spare.take(1).await.map_err(NetError::broken)?;
         let (route, _) = self.route(&origin, Some(&request)).await?;
-        let WithSecrets { headers, scrubber, used } = self.with_secrets(&request).await?;
-        self.monitor.audit.accessed(Access::request(method.as_str(), &origin, url.path(), used));
+        let WithSecrets {
+            headers,
+            scrubber,
+            used,
+        } = self.with_secrets(&request).await?;
+        self.monitor
+            .audit
+            .accessed(Access::request(method.as_str(), &origin, url.path(), used));
 
-        let mut request = self.clients.client(route)?.request(method, url).headers(headers);
+        let mut request = self
+            .clients
+            .client(route)?
+            .request(method, url)
+            .headers(headers);
         if let Some(body) = body {
             request = request.body(reqwest::Body::wrap_stream(self.metered(body)));
         }
         let response = http::Response::from(request.send().await.map_err(NetError::broken)?);
         let (mut head, body) = response.into_parts();
         if !scrubber.is_empty()
-            && head.headers.get_all(header::CONTENT_ENCODING).iter().any(|coding| coding != "identity")
+            && head
+                .headers
+                .get_all(header::CONTENT_ENCODING)
+                .iter()
+                .any(|coding| coding != "identity")
         {
-            return Err(NetError::Broken("the response is compressed, so it cannot be checked for secrets".into()));
+            return Err(NetError::Broken(
+                "the response is compressed, so it cannot be checked for secrets".into(),
+            ));
         }
         scrub_headers(&scrubber, &mut head.headers);
-        let chunks =
-            scrubbed(scrubber, self.metered(body.map_err(NetError::broken).boxed_unsync())).map_ok(move |chunk| {
-                let _held_until_the_body_is_dropped = &connection;
-                Frame::data(chunk)
-            });
-        Ok(http::Response::from_parts(head, BodyExt::boxed_unsync(StreamBody::new(chunks))))
+        let chunks = scrubbed(
+            scrubber,
+            self.metered(body.map_err(NetError::broken).boxed_unsync()),
+        )
+        .map_ok(move |chunk| {
+            let _held_until_the_body_is_dropped = &connection;
+            Frame::data(chunk)
+        });
+        Ok(http::Response::from_parts(
+            head,
+            BodyExt::boxed_unsync(StreamBody::new(chunks)),
+        ))
     }
 
     fn metered(&self, body: Body) -> Chunks {
@@ -166,11 +237,16 @@ impl NetAccess {
         let charge = move |chunk: Bytes| {
             monitor
                 .meter
-                .charge(Limit::HttpMb, if is_metered { chunk.len() as u64 } else { 0 })
+                .charge(
+                    Limit::HttpMb,
+                    if is_metered { chunk.len() as u64 } else { 0 },
+                )
                 .map(|()| chunk)
                 .map_err(NetError::broken)
         };
-        body.into_data_stream().map(move |chunk| chunk.and_then(&charge)).boxed()
+        body.into_data_stream()
+            .map(move |chunk| chunk.and_then(&charge))
+            .boxed()
     }
 }
 
@@ -207,6 +283,11 @@ fn scrubbed(scrubber: Scrubber, chunks: Chunks) -> Chunks {
         Some(chunk) => Bytes::from(scrubber.scrub_chunk_for_guest(&mut held, &chunk)),
         None => std::mem::take(&mut held).into(),
     };
-    let clean = chunks.map_ok(Some).chain(stream::iter([Ok(None)])).map_ok(scrub);
-    clean.try_filter(|chunk| std::future::ready(!chunk.is_empty())).boxed()
+    let clean = chunks
+        .map_ok(Some)
+        .chain(stream::iter([Ok(None)]))
+        .map_ok(scrub);
+    clean
+        .try_filter(|chunk| std::future::ready(!chunk.is_empty()))
+        .boxed()
 }

@@ -10,8 +10,8 @@ use tidecell_core::event::Time;
 use anyhow::{Result, anyhow};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
-    KeyUsagePurpose, date_time_ymd,
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
+    KeyPair, KeyUsagePurpose, date_time_ymd,
 };
 use rustls::ServerConfig;
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
@@ -44,7 +44,9 @@ impl Authority {
     /// The first use blocks, to read the system's certificates.
     pub fn shared() -> Result<&'static Self> {
         static SHARED: LazyLock<Result<Authority>> = LazyLock::new(Authority::new);
-        SHARED.as_ref().map_err(|error| anyhow!("cannot make a certificate authority: {error}"))
+        SHARED
+            .as_ref()
+            .map_err(|error| anyhow!("cannot make a certificate authority: {error}"))
     }
 
     fn new() -> Result<Self> {
@@ -59,14 +61,22 @@ impl Authority {
             let lines = textwrap::fill(&BASE64_STANDARD.encode(certificate), 64);
             bundle += &format!("-----BEGIN CERTIFICATE-----\n{lines}\n-----END CERTIFICATE-----\n");
         }
-        Ok(Self { issuer, bundle, java_store: java_store(&certificates)?, by_host: Mutex::default() })
+        Ok(Self {
+            issuer,
+            bundle,
+            java_store: java_store(&certificates)?,
+            by_host: Mutex::default(),
+        })
     }
 
     pub(super) fn server_for(&self, host: &str) -> Result<Arc<ServerConfig>> {
         if let Some(known) = lock(&self.by_host).get(host) {
             return Ok(known.clone());
         }
-        let mut leaf = parameters("Tidecell's proxy", vec![host.trim_matches(['[', ']']).into()])?;
+        let mut leaf = parameters(
+            "Tidecell's proxy",
+            vec![host.trim_matches(['[', ']']).into()],
+        )?;
         leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         // Python insists on it.
         leaf.use_authority_key_identifier_extension = true;
@@ -74,7 +84,9 @@ impl Authority {
         let chain = vec![leaf.signed_by(&key, &self.issuer)?.der().clone()];
         let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
         let builder = ServerConfig::builder_with_provider(Arc::new(tidecell_http::crypto()));
-        let server = builder.with_safe_default_protocol_versions()?.with_no_client_auth();
+        let server = builder
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth();
         let server = Arc::new(server.with_single_cert(chain, key)?);
         lock(&self.by_host).insert(host.into(), server.clone());
         Ok(server)
@@ -99,7 +111,10 @@ fn java_store(certificates: &[CertificateDer]) -> Result<Vec<u8>> {
         store.extend(u32::try_from(certificate.len())?.to_be_bytes());
         store.extend(&**certificate);
     }
-    let password: Vec<_> = "changeit".encode_utf16().flat_map(u16::to_be_bytes).collect();
+    let password: Vec<_> = "changeit"
+        .encode_utf16()
+        .flat_map(u16::to_be_bytes)
+        .collect();
     let sealed = [&password, &b"Mighty Aphrodite"[..], &store].concat();
     store.extend(ring::digest::digest(&ring::digest::SHA1_FOR_LEGACY_USE_ONLY, &sealed).as_ref());
     Ok(store)

@@ -26,7 +26,11 @@ pub struct HttpClients {
 
 impl HttpClients {
     pub(super) fn proxy(&self, origin: &Origin) -> Option<Intercept> {
-        let uri = origin.to_string().parse().ok().filter(|_| !origin.is_loopback())?;
+        let uri = origin
+            .to_string()
+            .parse()
+            .ok()
+            .filter(|_| !origin.is_loopback())?;
         self.proxies.get_or_init(Matcher::from_env).intercept(&uri)
     }
 

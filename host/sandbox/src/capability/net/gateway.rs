@@ -22,12 +22,19 @@ const GREETING_PATIENCE: Duration = Duration::from_secs(30);
 pub(crate) async fn resolve_names(socket: UdpSocket, address: Ipv4Addr) {
     let mut query = [0; 1_500];
     while let Ok((length, client)) = socket.recv_from(&mut query).await {
-        let Ok(query) = Packet::parse(&query[..length]) else { continue };
+        let Ok(query) = Packet::parse(&query[..length]) else {
+            continue;
+        };
         let mut reply = Packet::new_reply(query.id());
         reply.set_flags(PacketFlag::RECURSION_DESIRED | PacketFlag::RECURSION_AVAILABLE);
         for question in query.questions.into_iter().take(1) {
             if question.qtype == QTYPE::TYPE(TYPE::A) {
-                reply.answers.push(ResourceRecord::new(question.qname.clone(), CLASS::IN, 0, RData::A(address.into())));
+                reply.answers.push(ResourceRecord::new(
+                    question.qname.clone(),
+                    CLASS::IN,
+                    0,
+                    RData::A(address.into()),
+                ));
             }
             reply.questions.push(question);
         }
@@ -44,15 +51,28 @@ pub(crate) async fn serve(listener: TcpListener, net: NetAccess) {
 
 async fn carry(mut client: TcpStream, net: NetAccess) -> Option<()> {
     let mut first = [0];
-    tokio::time::timeout(GREETING_PATIENCE, client.peek(&mut first)).await.ok()?.ok()?;
+    tokio::time::timeout(GREETING_PATIENCE, client.peek(&mut first))
+        .await
+        .ok()?
+        .ok()?;
     if first != [TLS_HANDSHAKE] {
         serve_client(client, net).await;
         return Some(());
     }
-    let (name, greeting) = tokio::time::timeout(GREETING_PATIENCE, read_greeting(&mut client)).await.ok()??;
-    let origin = Origin::of(&format!("https://{name}:{}", client.local_addr().ok()?.port()).parse().ok()?)?;
+    let (name, greeting) = tokio::time::timeout(GREETING_PATIENCE, read_greeting(&mut client))
+        .await
+        .ok()??;
+    let origin = Origin::of(
+        &format!("https://{name}:{}", client.local_addr().ok()?.port())
+            .parse()
+            .ok()?,
+    )?;
     let (reader, writer) = client.into_split();
-    Tunnel::to(&net, &origin).await.ok()?.carry(tokio::io::join(Cursor::new(greeting).chain(reader), writer)).await
+    Tunnel::to(&net, &origin)
+        .await
+        .ok()?
+        .carry(tokio::io::join(Cursor::new(greeting).chain(reader), writer))
+        .await
 }
 
 /// The server's name in a TLS client's first message, and that message.
@@ -60,7 +80,11 @@ async fn read_greeting(client: &mut TcpStream) -> Option<(String, Vec<u8>)> {
     let (mut acceptor, mut greeting) = (rustls::server::Acceptor::default(), Vec::new());
     loop {
         let start = greeting.len();
-        client.read_buf(&mut greeting).await.ok().filter(|length| *length > 0)?;
+        client
+            .read_buf(&mut greeting)
+            .await
+            .ok()
+            .filter(|length| *length > 0)?;
         let mut fresh = &greeting[start..];
         while !fresh.is_empty() {
             acceptor.read_tls(&mut fresh).ok()?;
@@ -75,7 +99,9 @@ async fn read_greeting(client: &mut TcpStream) -> Option<(String, Vec<u8>)> {
 pub(crate) async fn forward(listener: TcpListener, net: NetAccess, origin: Origin) {
     loop {
         let client = accept(&listener).await;
-        let (Ok(room), net, origin) = (net.spare.take(2).await, net.clone(), origin.clone()) else { return };
+        let (Ok(room), net, origin) = (net.spare.take(2).await, net.clone(), origin.clone()) else {
+            return;
+        };
         // The client may belong to another command of the plugin, so this outlives the listener.
         tokio::spawn(async move {
             if let Ok(tunnel) = Tunnel::to(&net, &origin).await {

@@ -35,26 +35,37 @@ pub(super) async fn serve_client(client: TcpStream, net: NetAccess) {
         .await;
 }
 
-async fn answer(mut request: Request<Incoming>, net: NetAccess) -> Result<Response<Body>, Infallible> {
+async fn answer(
+    mut request: Request<Incoming>,
+    net: NetAccess,
+) -> Result<Response<Body>, Infallible> {
     let answer = if request.method() == Method::CONNECT {
         tunnel(request, net).await
     } else {
         // A client that knows of no proxy names the server in a header alone.
         if request.uri().host().is_none()
-            && let Some(Ok(host)) = request.headers().get(header::HOST).map(|host| host.to_str())
+            && let Some(Ok(host)) = request
+                .headers()
+                .get(header::HOST)
+                .map(|host| host.to_str())
             && let Ok(uri) = format!("http://{host}{}", request.uri()).parse()
         {
             *request.uri_mut() = uri;
         }
         request.headers_mut().remove("proxy-connection");
         request.headers_mut().remove(header::PROXY_AUTHORIZATION);
-        net.send(request.map(|body| body.map_err(NetError::broken).boxed_unsync())).await
+        net.send(request.map(|body| body.map_err(NetError::broken).boxed_unsync()))
+            .await
     };
     Ok(answer.unwrap_or_else(refusal))
 }
 
 fn refusal(failure: NetError) -> Response<Body> {
-    let status = if matches!(failure, NetError::Denied(_)) { StatusCode::FORBIDDEN } else { StatusCode::BAD_GATEWAY };
+    let status = if matches!(failure, NetError::Denied(_)) {
+        StatusCode::FORBIDDEN
+    } else {
+        StatusCode::BAD_GATEWAY
+    };
     reply(status, format!("{failure}\n"))
 }
 
@@ -72,16 +83,36 @@ impl Tunnel {
             net.monitor.audit.accessed(Access::connection(origin));
             return connect(net, origin, &addresses).await.map(Self::Raw);
         }
-        Ok(Self::Opened(NetAccess { is_metered: false, ..net.clone() }, origin.clone()))
+        Ok(Self::Opened(
+            NetAccess {
+                is_metered: false,
+                ..net.clone()
+            },
+            origin.clone(),
+        ))
     }
 
     /// Either side may hang up, which is their affair.
-    pub async fn carry(self, mut client: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> Option<()> {
+    pub async fn carry(
+        self,
+        mut client: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    ) -> Option<()> {
         match self {
-            Self::Raw(mut server) => copy_bidirectional(&mut client, &mut server).await.ok().map(drop),
+            Self::Raw(mut server) => copy_bidirectional(&mut client, &mut server)
+                .await
+                .ok()
+                .map(drop),
             Self::Opened(net, origin) if origin.https => {
-                let server = Authority::shared().ok()?.server_for(&origin.host.to_string()).ok()?;
-                serve_as(origin, TlsAcceptor::from(server).accept(client).await.ok()?, net).await
+                let server = Authority::shared()
+                    .ok()?
+                    .server_for(&origin.host.to_string())
+                    .ok()?;
+                serve_as(
+                    origin,
+                    TlsAcceptor::from(server).accept(client).await.ok()?,
+                    net,
+                )
+                .await
             }
             Self::Opened(net, origin) => serve_as(origin, client, net).await,
         }
@@ -95,12 +126,20 @@ async fn serve_as(
 ) -> Option<()> {
     let pass_on = |mut request: Request<Incoming>| {
         // Whatever host it names, it goes to the one that the tunnel was for.
-        let path = request.uri().path_and_query().map(|path| path.as_str()).filter(|path| path.starts_with('/'));
-        let (uri, net) = (format!("{origin}{}", path.unwrap_or("/")).parse(), net.clone());
+        let path = request
+            .uri()
+            .path_and_query()
+            .map(|path| path.as_str())
+            .filter(|path| path.starts_with('/'));
+        let (uri, net) = (
+            format!("{origin}{}", path.unwrap_or("/")).parse(),
+            net.clone(),
+        );
         async move {
             let sent = async {
                 *request.uri_mut() = uri.map_err(NetError::broken)?;
-                net.send(request.map(|body| body.map_err(NetError::broken).boxed_unsync())).await
+                net.send(request.map(|body| body.map_err(NetError::broken).boxed_unsync()))
+                    .await
             };
             let mut response = sent.await.unwrap_or_else(refusal);
             *response.version_mut() = http::Version::HTTP_11;
@@ -116,13 +155,21 @@ async fn serve_as(
 }
 
 async fn tunnel(request: Request<Incoming>, net: NetAccess) -> Result<Response<Body>, NetError> {
-    let url = format!("https://{}", request.uri()).parse().map_err(NetError::broken)?;
-    let secure = Origin::of(&url).ok_or_else(|| NetError::Broken("CONNECT needs a host and a port".into()))?;
+    let url = format!("https://{}", request.uri())
+        .parse()
+        .map_err(NetError::broken)?;
+    let secure = Origin::of(&url)
+        .ok_or_else(|| NetError::Broken("CONNECT needs a host and a port".into()))?;
     // Some clients tunnel plain HTTP too.
     let policy = net.monitor.policy.latest();
-    let is_known =
-        |plain: &Origin| policy.reach(plain, None).is_some() || policy.base.registries.origins.contains(plain);
-    let plain = Some(Origin { https: false, ..secure.clone() }).filter(is_known);
+    let is_known = |plain: &Origin| {
+        policy.reach(plain, None).is_some() || policy.base.registries.origins.contains(plain)
+    };
+    let plain = Some(Origin {
+        https: false,
+        ..secure.clone()
+    })
+    .filter(is_known);
     let room = net.spare.take(2).await.map_err(NetError::broken)?;
     let tunnel = Tunnel::to(&net, &plain.unwrap_or(secure)).await?;
     tokio::spawn(async move {
@@ -134,20 +181,36 @@ async fn tunnel(request: Request<Incoming>, net: NetAccess) -> Result<Response<B
     Ok(reply(StatusCode::OK, String::new()))
 }
 
-async fn connect(net: &NetAccess, origin: &Origin, addresses: &[SocketAddr]) -> Result<TcpStream, NetError> {
+async fn connect(
+    net: &NetAccess,
+    origin: &Origin,
+    addresses: &[SocketAddr],
+) -> Result<TcpStream, NetError> {
     let Some(proxy) = net.clients.proxy(origin) else {
-        return TcpStream::connect(addresses).await.map_err(NetError::broken);
+        return TcpStream::connect(addresses)
+            .await
+            .map_err(NetError::broken);
     };
     let mut tunnel = outer_proxy::Tunnel::new(proxy.uri().clone(), HttpConnector::new());
     if let Some(credentials) = proxy.basic_auth() {
         tunnel = tunnel.with_auth(credentials.clone());
     }
-    let destination = format!("https://{}:{}", origin.host, origin.port).parse().map_err(NetError::broken)?;
-    tunnel.call(destination).await.map(TokioIo::into_inner).map_err(NetError::broken)
+    let destination = format!("https://{}:{}", origin.host, origin.port)
+        .parse()
+        .map_err(NetError::broken)?;
+    tunnel
+        .call(destination)
+        .await
+        .map(TokioIo::into_inner)
+        .map_err(NetError::broken)
 }
 
 fn reply(status: StatusCode, text: String) -> Response<Body> {
-    let mut response = Response::new(Full::from(text).map_err(|never| match never {}).boxed_unsync());
+    let mut response = Response::new(
+        Full::from(text)
+            .map_err(|never| match never {})
+            .boxed_unsync(),
+    );
     *response.status_mut() = status;
     response
 }
@@ -156,13 +219,19 @@ fn reply(status: StatusCode, text: String) -> Response<Body> {
 /// there are `java_options` to add to.
 pub(crate) fn variables(port: u16, java_options: Option<&str>) -> Vec<(&'static str, String)> {
     let url = format!("http://127.0.0.1:{port}");
-    let mut variables: Vec<_> =
-        ["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name, url.clone())).into();
-    variables.extend(["no_proxy", "NO_PROXY"].map(|name| (name, "localhost,127.0.0.1,::1,0.0.0.0".into())));
+    let mut variables: Vec<_> = ["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"]
+        .map(|name| (name, url.clone()))
+        .into();
+    variables.extend(
+        ["no_proxy", "NO_PROXY"].map(|name| (name, "localhost,127.0.0.1,::1,0.0.0.0".into())),
+    );
     if let Some(others) = java_options {
-        let options =
-            ["http", "https"].map(|scheme| format!("-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={port}"));
-        variables.push(("JAVA_TOOL_OPTIONS", format!("{} {others}", options.join(" ")).trim_end().into()));
+        let options = ["http", "https"]
+            .map(|scheme| format!("-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={port}"));
+        variables.push((
+            "JAVA_TOOL_OPTIONS",
+            format!("{} {others}", options.join(" ")).trim_end().into(),
+        ));
     }
     variables
 }

@@ -11,8 +11,17 @@ const HIDDEN_LOGIN: &str = "[login]";
 /// How the log of accesses names a mirror's login.
 const MIRROR_LOGIN: &str = "(mirror login)";
 /// A header with one of these in its name says who sends the request.
-const CREDENTIAL_WORDS: [&str; 9] =
-    ["auth", "token", "key", "secret", "password", "credential", "session", "jwt", "bearer"];
+const CREDENTIAL_WORDS: [&str; 9] = [
+    "auth",
+    "token",
+    "key",
+    "secret",
+    "password",
+    "credential",
+    "session",
+    "jwt",
+    "bearer",
+];
 /// Unless it also has one of these.
 const OTHER_WORDS: [&str; 10] = [
     "idempotency",
@@ -26,7 +35,9 @@ const OTHER_WORDS: [&str; 10] = [
     "npm-session",
     "mcp",
 ];
-const SCHEMES: [&str; 9] = ["bearer", "token", "basic", "key", "apikey", "api-key", "bot", "oauth", "ssws"];
+const SCHEMES: [&str; 9] = [
+    "bearer", "token", "basic", "key", "apikey", "api-key", "bot", "oauth", "ssws",
+];
 /// What services want for a password where the token is the user's name.
 const FILLERS: [&str; 4] = ["", "x", "x-oauth-basic", "api_token"];
 
@@ -58,14 +69,30 @@ pub(super) fn move_login_to_header(url: &mut Url, headers: &mut HeaderMap) {
 }
 
 pub(super) fn insert(policy: &Policy, request: &Request) -> Result<WithSecrets, Box<Refusal>> {
-    let refusal = |what: &str, remedy| Box::new(Refusal { what: format!("send {what} in a {request}"), remedy });
+    let refusal = |what: &str, remedy| {
+        Box::new(Refusal {
+            what: format!("send {what} in a {request}"),
+            remedy,
+        })
+    };
     let failure = |error: anyhow::Error| refusal("a secret", Err(error.to_string()));
-    let secrets: Vec<_> = policy.secrets.iter().filter(|own| own.rule.receives(request.origin)).cloned().collect();
+    let secrets: Vec<_> = policy
+        .secrets
+        .iter()
+        .filter(|own| own.rule.receives(request.origin))
+        .cloned()
+        .collect();
     let mut headers = request.headers.clone();
     if !secrets.is_empty() {
         drop_foreign_cookies(&mut headers, &secrets);
-        if let Some((name, _)) = headers.iter().find(|(name, value)| is_foreign_credential(name, value, &secrets)) {
-            let why = format!("that host takes no other credential than ${}", secrets[0].name);
+        if let Some((name, _)) = headers
+            .iter()
+            .find(|(name, value)| is_foreign_credential(name, value, &secrets))
+        {
+            let why = format!(
+                "that host takes no other credential than ${}",
+                secrets[0].name
+            );
             return Err(refusal(&format!("its own `{name}` header"), Err(why)));
         }
     }
@@ -79,34 +106,69 @@ pub(super) fn insert(policy: &Policy, request: &Request) -> Result<WithSecrets, 
         }
     }
     if let Some(login) = policy.mirror_login_for(request).filter(|_| used.is_empty()) {
-        headers.insert(header::AUTHORIZATION, sensitive(&login.header).map_err(failure)?);
-        spellings.extend(login.spellings.iter().map(|spelling| (spelling.clone(), HIDDEN_LOGIN.into())));
+        headers.insert(
+            header::AUTHORIZATION,
+            sensitive(&login.header).map_err(failure)?,
+        );
+        spellings.extend(
+            login
+                .spellings
+                .iter()
+                .map(|spelling| (spelling.clone(), HIDDEN_LOGIN.into())),
+        );
         used.push(MIRROR_LOGIN.into());
     }
     if !secrets.is_empty() || !spellings.is_empty() {
         // An echo that came compressed, or in slices, would slip past the scrubber.
-        headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        headers.insert(
+            header::ACCEPT_ENCODING,
+            HeaderValue::from_static("identity"),
+        );
         headers.remove(header::RANGE);
     }
-    let scrubber = Scrubber::new(&secrets).and_then(|scrubber| scrubber.with(spellings)).map_err(failure)?;
-    Ok(WithSecrets { headers, scrubber, used })
+    let scrubber = Scrubber::new(&secrets)
+        .and_then(|scrubber| scrubber.with(spellings))
+        .map_err(failure)?;
+    Ok(WithSecrets {
+        headers,
+        scrubber,
+        used,
+    })
 }
 
 /// The error is the grant that would allow it, or why none can.
-fn check_use(policy: &Policy, secret: &Secret, request: &Request) -> Result<(), Result<Grant, String>> {
+fn check_use(
+    policy: &Policy,
+    secret: &Secret,
+    request: &Request,
+) -> Result<(), Result<Grant, String>> {
     if policy.base.read_only && !request.only_reads() {
         return Err(Err("this run is --read-only or planning".into()));
     }
-    let mut grants = policy.secrets.iter().filter(|own| own.name == secret.name && own.rule.receives(request.origin));
+    let mut grants = policy
+        .secrets
+        .iter()
+        .filter(|own| own.name == secret.name && own.rule.receives(request.origin));
     if grants.any(|own| request.is_among(&own.rule.requests)) {
         return Ok(());
     }
-    let rule = request.narrowest().map(|requests| secret.rule.with_requests(requests));
-    Err(rule.map(|rule| Grant(Permission::Secret { name: secret.name.clone(), rule })))
+    let rule = request
+        .narrowest()
+        .map(|requests| secret.rule.with_requests(requests));
+    Err(rule.map(|rule| {
+        Grant(Permission::Secret {
+            name: secret.name.clone(),
+            rule,
+        })
+    }))
 }
 
 /// Whether any header held the stand-in. `spellings` gains the encoded forms of the value.
-fn fill_in(headers: &mut HeaderMap, secret: &Secret, spellings: &mut Vec<(String, String)>) -> anyhow::Result<bool> {
+fn fill_in(
+    headers: &mut HeaderMap,
+    secret: &Secret,
+    spellings: &mut Vec<(String, String)>,
+) -> anyhow::Result<bool> {
     let mut is_used = false;
     for value in headers.values_mut() {
         let Ok(text) = value.to_str() else { continue };
@@ -116,7 +178,9 @@ fn fill_in(headers: &mut HeaderMap, secret: &Secret, spellings: &mut Vec<(String
                 spellings.push((real.clone(), given.to_owned()));
                 text.replace(given, &real)
             }
-            None if text.contains(&secret.stand_in) => text.replace(&secret.stand_in, &secret.value),
+            None if text.contains(&secret.stand_in) => {
+                text.replace(&secret.stand_in, &secret.value)
+            }
             None => continue,
         };
         *value = sensitive(&real)?;
@@ -127,10 +191,25 @@ fn fill_in(headers: &mut HeaderMap, secret: &Secret, spellings: &mut Vec<(String
 
 /// Clients send back whatever cookies a server sets, so a refusal would stop honest ones.
 fn drop_foreign_cookies(headers: &mut HeaderMap, secrets: &[Secret]) {
-    let all = headers.get_all(header::COOKIE).iter().filter_map(|value| value.to_str().ok());
-    let is_own = |cookie: &&str| cookie.split_once('=').is_some_and(|(_, value)| is_stand_in(value, secrets));
-    let own: Vec<_> = all.flat_map(|line| line.split(';')).map(str::trim).filter(is_own).collect();
-    let kept = own.join("; ").parse::<HeaderValue>().ok().filter(|kept| !kept.is_empty());
+    let all = headers
+        .get_all(header::COOKIE)
+        .iter()
+        .filter_map(|value| value.to_str().ok());
+    let is_own = |cookie: &&str| {
+        cookie
+            .split_once('=')
+            .is_some_and(|(_, value)| is_stand_in(value, secrets))
+    };
+    let own: Vec<_> = all
+        .flat_map(|line| line.split(';'))
+        .map(str::trim)
+        .filter(is_own)
+        .collect();
+    let kept = own
+        .join("; ")
+        .parse::<HeaderValue>()
+        .ok()
+        .filter(|kept| !kept.is_empty());
     headers.remove(header::COOKIE);
     headers.extend(kept.map(|kept| (header::COOKIE, kept)));
 }
@@ -141,16 +220,28 @@ fn is_foreign_credential(name: &HeaderName, value: &HeaderValue, secrets: &[Secr
     if !has_any(&CREDENTIAL_WORDS) || has_any(&OTHER_WORDS) {
         return false;
     }
-    let Ok(text) = value.to_str() else { return true };
+    let Ok(text) = value.to_str() else {
+        return true;
+    };
     if let Some((login, _)) = basic_login(text) {
         let (user, password) = login.split_once(':').unwrap_or((&login, ""));
         let is_own_password = is_stand_in(password, secrets) && !looks_generated(user);
-        let is_own_user = FILLERS.contains(&&*password.to_lowercase()) || is_stand_in(password, secrets);
+        let is_own_user =
+            FILLERS.contains(&&*password.to_lowercase()) || is_stand_in(password, secrets);
         return !(is_own_password || (is_own_user && is_stand_in(user, secrets)));
     }
-    let words: Vec<_> = text.split([' ', '=', '"']).filter(|word| !word.is_empty()).collect();
-    let Some((last, before)) = words.split_last() else { return false };
-    let is_scheme = |word: &str| SCHEMES.iter().any(|scheme| word.to_lowercase().ends_with(scheme) && word.len() < 20);
+    let words: Vec<_> = text
+        .split([' ', '=', '"'])
+        .filter(|word| !word.is_empty())
+        .collect();
+    let Some((last, before)) = words.split_last() else {
+        return false;
+    };
+    let is_scheme = |word: &str| {
+        SCHEMES
+            .iter()
+            .any(|scheme| word.to_lowercase().ends_with(scheme) && word.len() < 20)
+    };
     !is_stand_in(last, secrets) || !before.iter().all(|word| is_scheme(word))
 }
 
@@ -160,8 +251,13 @@ fn is_stand_in(text: &str, secrets: &[Secret]) -> bool {
 
 /// The `USER:PASSWORD` of a `Basic` header, and that as it was given.
 fn basic_login(header: &str) -> Option<(String, &str)> {
-    let (_, given) = header.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
-    Some((String::from_utf8(BASE64_STANDARD.decode(given).ok()?).ok()?, given))
+    let (_, given) = header
+        .split_once(' ')
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
+    Some((
+        String::from_utf8(BASE64_STANDARD.decode(given).ok()?).ok()?,
+        given,
+    ))
 }
 
 fn sensitive(text: &str) -> anyhow::Result<HeaderValue> {

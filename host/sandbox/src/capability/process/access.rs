@@ -39,7 +39,9 @@ pub struct LazyConfiner(Arc<OnceCell<Arc<Confiner>>>);
 impl LazyConfiner {
     /// A failure is not remembered, as its cause may pass.
     async fn get(&self, policy: &Arc<Policy>) -> Result<&Arc<Confiner>, Obstacle> {
-        self.0.get_or_try_init(async || Confiner::new(policy).await.map(Arc::new)).await
+        self.0
+            .get_or_try_init(async || Confiner::new(policy).await.map(Arc::new))
+            .await
     }
 
     pub async fn confinement(&self, policy: &Arc<Policy>) -> Confinement {
@@ -53,7 +55,13 @@ impl LazyConfiner {
 impl CommandLimit {
     #[doc(hidden)]
     pub fn all(limits: &Limits) -> Vec<Self> {
-        COMMAND_LIMITS.map(|limit| Self { limit, value: limits.get(limit), holds: platform::can_hold(limit) }).into()
+        COMMAND_LIMITS
+            .map(|limit| Self {
+                limit,
+                value: limits.get(limit),
+                holds: platform::can_hold(limit),
+            })
+            .into()
     }
 }
 
@@ -66,7 +74,14 @@ pub struct ProcessAccess {
 
 impl ProcessAccess {
     pub fn new(net: NetAccess, confiner: LazyConfiner) -> Self {
-        Self { net: NetAccess { is_for_command: true, ..net }, confiner, running: TaskTracker::new() }
+        Self {
+            net: NetAccess {
+                is_for_command: true,
+                ..net
+            },
+            confiner,
+            running: TaskTracker::new(),
+        }
     }
 
     pub async fn spawn(&self, command: &Command) -> Result<Child> {
@@ -76,7 +91,10 @@ impl ProcessAccess {
             return self.start(command, Some(self.confiner().await?)).await;
         }
         if !monitor.policy.base.hidden.is_empty() {
-            return Err(deny(monitor, Err("nothing hides files from an unconfined command. Drop `hide`".into())));
+            return Err(deny(
+                monitor,
+                Err("nothing hides files from an unconfined command. Drop `hide`".into()),
+            ));
         }
         self.start(command, None).await
     }
@@ -90,14 +108,34 @@ impl ProcessAccess {
         authorize(monitor)?;
         let shown = match &command.args[..] {
             [flag, script] if command.program == "bash" && flag == "-c" => script.clone(),
-            args => shlex::try_join([&command.program].into_iter().chain(args).map(String::as_str))?,
+            args => shlex::try_join(
+                [&command.program]
+                    .into_iter()
+                    .chain(args)
+                    .map(String::as_str),
+            )?,
         };
-        let refuse = |why: &str| anyhow!(monitor.refusals.deny("run a command outside the sandbox", Err(why.into())));
+        let refuse = |why: &str| {
+            anyhow!(
+                monitor
+                    .refusals
+                    .deny("run a command outside the sandbox", Err(why.into()))
+            )
+        };
         if let Some(why) = objection_to_outside(monitor, command, &shown) {
             return Err(refuse(why));
         }
-        let reason = monitor.policy.base.scrubber().scrub(&one_line(reason, 300)).into_owned();
-        let question = Question::new(&monitor.policy.plugin, reason, QuestionKind::Outside { command: shown });
+        let reason = monitor
+            .policy
+            .base
+            .scrubber()
+            .scrub(&one_line(reason, 300))
+            .into_owned();
+        let question = Question::new(
+            &monitor.policy.plugin,
+            reason,
+            QuestionKind::Outside { command: shown },
+        );
         if !monitor.ask(question).await {
             bail!(refuse("the user did not allow it. Do without it"));
         }
@@ -107,8 +145,14 @@ impl ProcessAccess {
     async fn confiner(&self) -> Result<Arc<Confiner>> {
         let monitor = &self.net.monitor;
         let confiner = self.confiner.get(monitor.policy.latest()).await;
-        let refuse =
-            |obstacle| deny(monitor, Err(format!("{obstacle}, or in a disposable container use --unconfined")));
+        let refuse = |obstacle| {
+            deny(
+                monitor,
+                Err(format!(
+                    "{obstacle}, or in a disposable container use --unconfined"
+                )),
+            )
+        };
         let confiner = confiner.map_err(refuse)?;
         warn_if_weak(confiner.confinement(), monitor);
         Ok(confiner.clone())
@@ -117,9 +161,16 @@ impl ProcessAccess {
     async fn start(&self, command: &Command, confiner: Option<Arc<Confiner>>) -> Result<Child> {
         let monitor = &self.net.monitor;
         let running = self.running.len();
-        ensure!(running < MAX_COMMANDS, "a call may run {MAX_COMMANDS} commands at once; wait for one to end");
+        ensure!(
+            running < MAX_COMMANDS,
+            "a call may run {MAX_COMMANDS} commands at once; wait for one to end"
+        );
         // The call has reserved descriptors for one.
-        let descriptors = if running == 0 { None } else { Some(self.net.spare.take(COMMAND_DESCRIPTORS).await?) };
+        let descriptors = if running == 0 {
+            None
+        } else {
+            Some(self.net.spare.take(COMMAND_DESCRIPTORS).await?)
+        };
         let held = (descriptors, self.running.token());
 
         let policy = monitor.policy.latest().clone();
@@ -142,17 +193,25 @@ impl ProcessAccess {
         };
         let prepared = tokio::task::spawn_blocking(prepare);
         // Where the system has none left, the command's input is empty.
-        let terminal = if monitor.has_keyboard() && !command.has_input { open_terminal().ok() } else { None };
+        let terminal = if monitor.has_keyboard() && !command.has_input {
+            open_terminal().ok()
+        } else {
+            None
+        };
         // The supervisor takes about as long to load.
         let (mut child, mut supervisor) = Child::spawn(command, leaves_running, terminal.as_ref())?;
         let (mut launch, profile, confined) = prepared.await??;
         launch.oversight.is_recorded = monitor.recording().journal().is_some();
-        let announcements = arrange_oversight(monitor, &launch.oversight, confined.is_some()).await?;
+        let announcements =
+            arrange_oversight(monitor, &launch.oversight, confined.is_some()).await?;
         supervisor.instruct(&launch, profile, announcements)?;
         if let Some((own, _)) = terminal {
             monitor.observer.takes_typing(own);
         }
-        child.hints = Some(Hints::new(monitor.clone(), confined.as_ref().map(|confined| confined.view.clone())));
+        child.hints = Some(Hints::new(
+            monitor.clone(),
+            confined.as_ref().map(|confined| confined.view.clone()),
+        ));
         let net = self.net.clone();
         monitor.tasks.spawn(async move {
             attend(supervisor, net, confined).await;
@@ -175,16 +234,29 @@ async fn arrange_oversight(
     if is_confined && let Some(socket) = platform::hear_announcements(monitor, oversight)? {
         return Ok(Some(socket));
     }
-    let folders = if is_confined { oversight.scope.writable.clone() } else { monitor.writable_folders() };
+    let folders = if is_confined {
+        oversight.scope.writable.clone()
+    } else {
+        monitor.writable_folders()
+    };
     let own = monitor.clone();
-    let recorded = monitor.tasks.spawn_blocking(move || own.recording().record_all(&folders, is_confined)).await?;
-    ensure!(recorded.is_ok(), "the command did not start, as it could not be undone");
+    let recorded = monitor
+        .tasks
+        .spawn_blocking(move || own.recording().record_all(&folders, is_confined))
+        .await?;
+    ensure!(
+        recorded.is_ok(),
+        "the command did not start, as it could not be undone"
+    );
     Ok(None)
 }
 
-fn variables_without_keys(policy: &Policy) -> impl Iterator<Item = (std::ffi::OsString, std::ffi::OsString)> {
+fn variables_without_keys(
+    policy: &Policy,
+) -> impl Iterator<Item = (std::ffi::OsString, std::ffi::OsString)> {
     let hidden = &policy.base.hidden_variables;
-    let is_key = |name: &str| name.ends_with("_API_KEY") || hidden.iter().any(|hidden| hidden == name);
+    let is_key =
+        |name: &str| name.ends_with("_API_KEY") || hidden.iter().any(|hidden| hidden == name);
     std::env::vars_os().filter(move |(name, _)| !name.to_str().is_some_and(is_key))
 }
 
@@ -212,7 +284,10 @@ fn authorize(monitor: &Monitor) -> Result<()> {
         return Ok(());
     }
     let remedy = if monitor.scope.effect != Effect::Acts {
-        Err(format!("the tool declares that it only {}", monitor.scope.effect))
+        Err(format!(
+            "the tool declares that it only {}",
+            monitor.scope.effect
+        ))
     } else if !monitor.scope.uses_files {
         Err("the tool declares that it uses no files".into())
     } else {
@@ -230,6 +305,10 @@ fn warn_if_weak(confinement: Confinement, monitor: &Monitor) {
 
     if let Confinement::Landlock { why, remedy } = confinement {
         let gaps = "they have no network, not even loopback";
-        WARNED.call_once(|| monitor.observer.warn(&format!("{why}, so Landlock confines commands: {gaps}. {remedy}")));
+        WARNED.call_once(|| {
+            monitor.observer.warn(&format!(
+                "{why}, so Landlock confines commands: {gaps}. {remedy}"
+            ))
+        });
     }
 }

@@ -25,13 +25,22 @@ const EPHEMERAL_PORTS: u16 = 32_768;
 const SETTLING_TIME: Duration = Duration::from_millis(300);
 const MAX_PORTS: usize = 256;
 
-pub(super) async fn attend(mut supervisor: Supervisor, net: NetAccess, mut confined: Option<Confined>) {
+pub(super) async fn attend(
+    mut supervisor: Supervisor,
+    net: NetAccess,
+    mut confined: Option<Confined>,
+) {
     let monitor = net.monitor.clone();
     let (mut services, mut offers, mut ports) = (JoinSet::new(), JoinSet::new(), HashSet::new());
     supervisor.begin().await;
-    if let Some(network) = confined.as_mut().and_then(|confined| confined.network.take()) {
+    if let Some(network) = confined
+        .as_mut()
+        .and_then(|confined| confined.network.take())
+    {
         // Without its listeners the command has no network, which is safe.
-        let _ = network.serve(supervisor.lifeline.as_ref(), &net, &mut services).await;
+        let _ = network
+            .serve(supervisor.lifeline.as_ref(), &net, &mut services)
+            .await;
     }
     let (abandoned, mut is_attended) = (supervisor.abandoned.clone(), true);
     loop {
@@ -56,9 +65,16 @@ pub(super) async fn attend(mut supervisor: Supervisor, net: NetAccess, mut confi
             }
             Some(Report::Listening(_)) => {}
             Some(Report::Refused { path, whole }) => {
-                monitor.refusals.report(&monitor.guard().autorun_denial(path.as_ref(), whole.as_ref(), None), None);
+                monitor.refusals.report(
+                    &monitor
+                        .guard()
+                        .autorun_denial(path.as_ref(), whole.as_ref(), None),
+                    None,
+                );
             }
-            Some(Report::Note(note)) => monitor.observer.note(&format!("[{}]", one_line(&note, 600))),
+            Some(Report::Note(note)) => monitor
+                .observer
+                .note(&format!("[{}]", one_line(&note, 600))),
             Some(Report::Warning(warning)) => warn(&monitor, &warning),
             Some(Report::Breach(limit)) => _ = monitor.meter.stop(monitor.meter.breach_of(limit)),
             None => break,
@@ -73,9 +89,13 @@ pub(super) async fn attend(mut supervisor: Supervisor, net: NetAccess, mut confi
 /// After the command, however it has ended. It blocks.
 fn look_over(monitor: &Monitor, confined: Option<Confined>) {
     let notes = confined.map(Confined::inspect).unwrap_or_default();
-    notes.iter().for_each(|note| monitor.observer.note(&format!("[{}]", one_line(note, 600))));
+    notes
+        .iter()
+        .for_each(|note| monitor.observer.note(&format!("[{}]", one_line(note, 600))));
     if let Err(error) = restore_env_files(monitor) {
-        monitor.observer.warn(&format!("a file such as .env holds a stand-in in place of its secret: {error}"));
+        monitor.observer.warn(&format!(
+            "a file such as .env holds a stand-in in place of its secret: {error}"
+        ));
     }
 }
 
@@ -92,9 +112,15 @@ async fn offer(port: u16, monitor: Arc<Monitor>) -> Option<u16> {
     if is_granted() {
         return Some(port);
     }
-    let denial = monitor.refusals.denial(&format!("serve port {port} outside the sandbox"), Ok(grant.clone()));
+    let denial = monitor.refusals.denial(
+        &format!("serve port {port} outside the sandbox"),
+        Ok(grant.clone()),
+    );
     if !monitor.has_user() {
-        monitor.note_if_background(format!("[Only commands reach this server: {}]", denial.reason));
+        monitor.note_if_background(format!(
+            "[Only commands reach this server: {}]",
+            denial.reason
+        ));
         return None;
     }
     tokio::time::sleep(SETTLING_TIME).await;
@@ -110,11 +136,17 @@ async fn offer(port: u16, monitor: Arc<Monitor>) -> Option<u16> {
 /// The supervisor relays the connections, as it is inside the command's network.
 fn open_port(port: u16, supervisor: &Supervisor, monitor: &Monitor) {
     let open = |address: IpAddr| {
-        fd_passing::send(supervisor.lifeline.as_ref(), &[TcpListener::bind((address, port))?.as_fd()])
+        fd_passing::send(
+            supervisor.lifeline.as_ref(),
+            &[TcpListener::bind((address, port))?.as_fd()],
+        )
     };
     match open(Ipv4Addr::LOCALHOST.into()) {
         // Some clients look for `localhost` there alone. Not every machine has it.
         Ok(()) => drop(open(Ipv6Addr::LOCALHOST.into())),
-        Err(error) => warn(monitor, &format!("port {port} cannot be opened outside the sandbox: {error}. Use another")),
+        Err(error) => warn(
+            monitor,
+            &format!("port {port} cannot be opened outside the sandbox: {error}. Use another"),
+        ),
     }
 }

@@ -92,14 +92,26 @@ impl Child {
             hints: None,
             stdout: Some(receiver(stdout)?),
             stderr: stderr.map(receiver).transpose()?,
-            echo: terminal.map(|(own, _)| pipe::Receiver::from_file_unchecked(own.try_clone()?)).transpose()?,
+            echo: terminal
+                .map(|(own, _)| pipe::Receiver::from_file_unchecked(own.try_clone()?))
+                .transpose()?,
             exit,
             status: None,
             leaves_running,
             _abandon: abandoned.clone().drop_guard(),
         };
         let reports = BufReader::new(reports).lines();
-        Ok((child, Supervisor { process, request: String::new(), reports, lifeline, abandoned, exit: report_exit }))
+        Ok((
+            child,
+            Supervisor {
+                process,
+                request: String::new(),
+                reports,
+                lifeline,
+                abandoned,
+                exit: report_exit,
+            },
+        ))
     }
 
     /// It is safe to cancel.
@@ -150,11 +162,21 @@ impl Drop for Child {
         if !self.leaves_running || tokio::runtime::Handle::try_current().is_err() {
             return;
         }
-        for pipe in [self.stdout.take(), self.stderr.take()].into_iter().flatten() {
+        for pipe in [self.stdout.take(), self.stderr.take()]
+            .into_iter()
+            .flatten()
+        {
             if let Ok(pipe) = pipe.into_blocking_fd() {
                 let mut reader = tokio::process::Command::new("/bin/sh");
-                reader.args(["-c", "exec cat"]).env("PATH", tidecell_core::programs::trusted_path());
-                reader.current_dir("/").process_group(0).stdin(pipe).stdout(Stdio::null()).stderr(Stdio::null());
+                reader
+                    .args(["-c", "exec cat"])
+                    .env("PATH", tidecell_core::programs::trusted_path());
+                reader
+                    .current_dir("/")
+                    .process_group(0)
+                    .stdin(pipe)
+                    .stdout(Stdio::null())
+                    .stderr(Stdio::null());
                 let _ = reader.spawn();
             }
         }
@@ -169,12 +191,18 @@ impl Supervisor {
         announcements: Option<OwnedFd>,
     ) -> Result<()> {
         self.request = serde_json::to_string(&(launch, profile))? + "\n";
-        Ok(fd_passing::send(self.lifeline.as_ref(), announcements.as_ref().map(AsFd::as_fd).as_slice())?)
+        Ok(fd_passing::send(
+            self.lifeline.as_ref(),
+            announcements.as_ref().map(AsFd::as_fd).as_slice(),
+        )?)
     }
 
     /// If this fails, the supervisor has stopped, and its output says why.
     pub async fn begin(&mut self) {
-        let _ = self.lifeline.write_all(std::mem::take(&mut self.request).as_bytes()).await;
+        let _ = self
+            .lifeline
+            .write_all(std::mem::take(&mut self.request).as_bytes())
+            .await;
     }
 
     /// `None` once the supervisor has ended. It is safe to cancel.
@@ -190,7 +218,9 @@ impl Supervisor {
     pub async fn wait(&mut self) -> i32 {
         let _ = self.lifeline.shutdown().await;
         let status = self.process.wait().await.ok();
-        status.and_then(|status| status.code().or(status.signal().map(|signal| 128 + signal))).unwrap_or(1)
+        status
+            .and_then(|status| status.code().or(status.signal().map(|signal| 128 + signal)))
+            .unwrap_or(1)
     }
 }
 

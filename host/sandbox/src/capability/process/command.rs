@@ -30,7 +30,11 @@ const UNATTENDED: [(&str, &str); 13] = [
     ("CHECKPOINT_DISABLE", "1"),
 ];
 
-pub(super) const COMMAND_LIMITS: [Limit; 3] = [Limit::CommandMemoryMb, Limit::CommandProcesses, Limit::CommandWriteMb];
+pub(super) const COMMAND_LIMITS: [Limit; 3] = [
+    Limit::CommandMemoryMb,
+    Limit::CommandProcesses,
+    Limit::CommandWriteMb,
+];
 
 #[derive(Default)]
 pub struct Command {
@@ -90,8 +94,13 @@ impl Oversight {
 
 impl Launch {
     pub fn new(command: &Command, policy: &Policy) -> Self {
-        let unattended = UNATTENDED.iter().map(|(name, value)| (name.into(), value.into()));
-        let granted = policy.variables.iter().map(|(name, value)| (name.into(), value.into()));
+        let unattended = UNATTENDED
+            .iter()
+            .map(|(name, value)| (name.into(), value.into()));
+        let granted = policy
+            .variables
+            .iter()
+            .map(|(name, value)| (name.into(), value.into()));
         Self {
             program: command.program.clone(),
             args: command.args.clone(),
@@ -107,11 +116,18 @@ impl Launch {
     /// An unconfined command has only the limits that the user has set.
     pub fn set_limits(&mut self, limits: &Limits, is_confined: bool) {
         let applies = |limit: &Limit| is_confined || limits.iter().any(|(set, _)| set == *limit);
-        self.limits = COMMAND_LIMITS.into_iter().filter(applies).map(|limit| (limit, limits.amount(limit))).collect();
+        self.limits = COMMAND_LIMITS
+            .into_iter()
+            .filter(applies)
+            .map(|limit| (limit, limits.amount(limit)))
+            .collect();
     }
 
     pub fn limit(&self, wanted: Limit) -> Option<u64> {
-        self.limits.iter().find(|(limit, _)| *limit == wanted).map(|(_, amount)| *amount)
+        self.limits
+            .iter()
+            .find(|(limit, _)| *limit == wanted)
+            .map(|(_, amount)| *amount)
     }
 
     /// Adds variables that those already set override.
@@ -122,13 +138,20 @@ impl Launch {
     /// Starts the command itself, under whatever restrictions this thread has.
     pub fn start(&self, stdin: Stdio) -> Result<std::process::Child> {
         let mut command = std::process::Command::new(&self.program);
-        command.args(&self.args).current_dir(&self.folder).stdin(stdin);
-        command.envs(self.environment.clone()).envs(self.guest_environment.clone());
+        command
+            .args(&self.args)
+            .current_dir(&self.folder)
+            .stdin(stdin);
+        command
+            .envs(self.environment.clone())
+            .envs(self.guest_environment.clone());
         start_in_own_group(&mut command)
     }
 }
 
-pub(super) fn start_in_own_group(command: &mut std::process::Command) -> Result<std::process::Child> {
+pub(super) fn start_in_own_group(
+    command: &mut std::process::Command,
+) -> Result<std::process::Child> {
     let started = command.process_group(0).spawn();
     started.with_context(|| format!("cannot run {}", command.get_program().display()))
 }

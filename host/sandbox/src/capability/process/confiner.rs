@@ -51,11 +51,21 @@ pub(super) struct Confined {
 impl Confiner {
     pub async fn new(policy: &Arc<Policy>) -> Result<Self, Obstacle> {
         let own = policy.clone();
-        let look_around = tokio::task::spawn_blocking(move || (Toolchains::find(&own), HomeSettings::read(&own.base)));
+        let look_around = tokio::task::spawn_blocking(move || {
+            (Toolchains::find(&own), HomeSettings::read(&own.base))
+        });
         let tier = platform::Tier::best(policy).await?;
-        let failed = |error| Obstacle { why: format!("{error}"), remedy: "Please report it".into() };
+        let failed = |error| Obstacle {
+            why: format!("{error}"),
+            remedy: "Please report it".into(),
+        };
         let (toolchains, settings) = look_around.await.map_err(failed)?;
-        let mut confiner = Self { tier, toolchains, settings, home: Mutex::new(None) };
+        let mut confiner = Self {
+            tier,
+            toolchains,
+            settings,
+            home: Mutex::new(None),
+        };
         while !confiner.tier.is_proven() {
             match confiner.try_out(policy).await {
                 Ok(()) => confiner.tier.remember(policy).await,
@@ -69,7 +79,12 @@ impl Confiner {
     async fn try_out(&self, policy: &Policy) -> Result<()> {
         let trial = platform::Trial::new()?;
         let args = vec!["-c".into(), trial.script.clone()];
-        let probe = Command { program: trial.shell.into(), args, merge_stderr: true, ..Command::default() };
+        let probe = Command {
+            program: trial.shell.into(),
+            args,
+            merge_stderr: true,
+            ..Command::default()
+        };
         let mut launch = Launch::new(&probe, policy);
         let view = View::new(policy, &self.toolchains, &GitGuard::default(), Vec::new());
         let mut home = HomeFolder::temporary()?;
@@ -99,20 +114,34 @@ impl Confiner {
     }
 
     /// Gives the command's profile, and adjusts `launch` to what the command will see. It blocks.
-    pub fn confine(self: Arc<Self>, launch: &mut Launch, policy: &Policy) -> Result<(platform::Profile, Confined)> {
+    pub fn confine(
+        self: Arc<Self>,
+        launch: &mut Launch,
+        policy: &Policy,
+    ) -> Result<(platform::Profile, Confined)> {
         for (folder, _) in policy.own_paths.iter().filter(|(_, writable)| *writable) {
             tidecell_core::home::create_private_dir(folder)?;
         }
         let mut kept = lock(&self.home);
         let home = match kept.take().filter(|home| home.suits(policy)) {
             Some(home) => kept.insert(home),
-            None => kept.insert(HomeFolder::open(policy, &self.settings).context("cannot make the private home")?),
+            None => kept.insert(
+                HomeFolder::open(policy, &self.settings).context("cannot make the private home")?,
+            ),
         };
         let guard = GitGuard::new(policy);
-        let view = View::new(policy, &self.toolchains, &guard, home.share_caches(policy)).hiding(policy)?;
-        let mut shown = view.granted.iter().map(|(path, _)| path).chain(&view.masked);
+        let view = View::new(policy, &self.toolchains, &guard, home.share_caches(policy))
+            .hiding(policy)?;
+        let mut shown = view
+            .granted
+            .iter()
+            .map(|(path, _)| path)
+            .chain(&view.masked);
         if let Some(path) = shown.find(|path| path.to_str().is_none()) {
-            bail!("the sandbox cannot guard {}, whose name is not UTF-8. Rename it", path.display());
+            bail!(
+                "the sandbox cannot guard {}, whose name is not UTF-8. Rename it",
+                path.display()
+            );
         }
         let judged_reads = policy.host_paths().filter(|_| policy.is_kept_from_tokens());
         launch.oversight = Oversight {
@@ -126,7 +155,17 @@ impl Confiner {
         let (profile, network) = self.profile(launch, policy, &view, home)?;
         let home = (home.path(), names_in(&home.path()));
         drop(kept);
-        Ok((profile, Confined { view: Arc::new(view), network, _confiner: self, guard, may_push, home }))
+        Ok((
+            profile,
+            Confined {
+                view: Arc::new(view),
+                network,
+                _confiner: self,
+                guard,
+                may_push,
+                home,
+            },
+        ))
     }
 
     fn profile(
@@ -136,11 +175,16 @@ impl Confiner {
         view: &View,
         home: &mut HomeFolder,
     ) -> Result<(platform::Profile, Option<platform::Network>)> {
-        const NO_TMP: &str = "cannot make the command's private /tmp; point TMPDIR at a folder that you can write";
+        const NO_TMP: &str =
+            "cannot make the command's private /tmp; point TMPDIR at a folder that you can write";
 
         policy.tmp.ensure().context(NO_TMP)?;
         let (seen_home, seen_tmp) = self.tier.places(policy, home);
-        if !policy.paths.iter().any(|granted| launch.folder.starts_with(&granted.path)) {
+        if !policy
+            .paths
+            .iter()
+            .any(|granted| launch.folder.starts_with(&granted.path))
+        {
             launch.folder = seen_home.clone();
         }
         // Java takes its home folder from the user database.
@@ -152,8 +196,18 @@ impl Confiner {
         launch.inherit([("GRADLE_USER_HOME".into(), seen_home.join(".gradle").into())]);
         launch.inherit([("PYENV_HOOK_PATH".into(), seen_home.join(PYENV_HOOKS).into())]);
         launch.inherit(secrets::variables(policy, &seen_tmp)?);
-        launch.inherit([("HOME".into(), seen_home.into()), ("TMPDIR".into(), seen_tmp.into())]);
-        launch.inherit(policy.base.registries.variables.iter().map(|(name, value)| (name.into(), value.into())));
+        launch.inherit([
+            ("HOME".into(), seen_home.into()),
+            ("TMPDIR".into(), seen_tmp.into()),
+        ]);
+        launch.inherit(
+            policy
+                .base
+                .registries
+                .variables
+                .iter()
+                .map(|(name, value)| (name.into(), value.into())),
+        );
         launch.inherit(self.toolchains.variables.clone());
         self.tier.profile(launch, policy, view, home)
     }
@@ -164,9 +218,15 @@ impl Confined {
     pub fn inspect(self) -> Vec<String> {
         let (home, before) = &self.home;
         let mut notes = Vec::new();
-        for name in names_in(home).difference(before).filter(|name| self.view.is_stray_in_home(name)).take(5) {
+        for name in names_in(home)
+            .difference(before)
+            .filter(|name| self.view.is_stray_in_home(name))
+            .take(5)
+        {
             let (name, home) = (name.display(), home.display());
-            notes.push(format!("~/{name} is in the commands' private home, {home}, and not in the user's"));
+            notes.push(format!(
+                "~/{name} is in the commands' private home, {home}, and not in the user's"
+            ));
         }
         if self.may_push && self.guard.lacks_lfs_hook() {
             notes.push(NO_LFS_HOOK.into());
@@ -176,5 +236,10 @@ impl Confined {
 }
 
 fn names_in(folder: &Path) -> BTreeSet<OsString> {
-    std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name()).collect()
+    std::fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.file_name())
+        .collect()
 }

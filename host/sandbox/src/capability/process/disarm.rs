@@ -26,7 +26,9 @@ pub(super) enum Contents {
 
 impl Contents {
     pub fn of(path: &Path) -> Self {
-        let Some(found) = path.symlink_metadata().ok().filter(|found| !found.is_dir()) else { return Self::Missing };
+        let Some(found) = path.symlink_metadata().ok().filter(|found| !found.is_dir()) else {
+            return Self::Missing;
+        };
         if let Ok(target) = path.read_link() {
             return Self::Link(target);
         }
@@ -37,7 +39,11 @@ impl Contents {
     }
 
     pub fn bytes(&self) -> &[u8] {
-        if let Self::File(bytes, _) = self { bytes } else { &[] }
+        if let Self::File(bytes, _) = self {
+            bytes
+        } else {
+            &[]
+        }
     }
 }
 
@@ -73,9 +79,12 @@ pub(super) fn put(scope: &AutorunScope, path: &Path, contents: &Contents) -> io:
     }
     match contents {
         Contents::Link(target) => folder.symlink_contents(target, name),
-        Contents::File(bytes, mode) => {
-            folder.open_with(name, OpenOptions::new().write(true).create_new(true).mode(*mode))?.write_all(bytes)
-        }
+        Contents::File(bytes, mode) => folder
+            .open_with(
+                name,
+                OpenOptions::new().write(true).create_new(true).mode(*mode),
+            )?
+            .write_all(bytes),
         Contents::Missing | Contents::Other(..) => Ok(()),
     }
 }
@@ -88,12 +97,27 @@ fn parent_of(scope: &AutorunScope, path: &Path) -> io::Result<Dir> {
 
 /// A command could close a folder, and a later one open it again.
 pub(super) fn open_folders_above(scope: &AutorunScope, path: &Path) {
-    let folders: Vec<_> = path.ancestors().skip(1).take_while(|folder| scope.covers(folder)).collect();
+    let folders: Vec<_> = path
+        .ancestors()
+        .skip(1)
+        .take_while(|folder| scope.covers(folder))
+        .collect();
     for folder in folders.into_iter().rev() {
-        let Ok(parent) = open_real_folder(folder.parent().unwrap_or(folder)).map(Dir::from_std_file) else { return };
-        let Some(found) = folder.symlink_metadata().ok().filter(|found| found.is_dir()) else { return };
+        let Ok(parent) =
+            open_real_folder(folder.parent().unwrap_or(folder)).map(Dir::from_std_file)
+        else {
+            return;
+        };
+        let Some(found) = folder
+            .symlink_metadata()
+            .ok()
+            .filter(|found| found.is_dir())
+        else {
+            return;
+        };
         if found.mode() & 0o700 != 0o700 {
-            let open = cap_std::fs::Permissions::from_std(Permissions::from_mode(found.mode() | 0o700));
+            let open =
+                cap_std::fs::Permissions::from_std(Permissions::from_mode(found.mode() | 0o700));
             let _ = parent.set_permissions(name_of(folder), open);
         }
     }
@@ -102,9 +126,13 @@ pub(super) fn open_folders_above(scope: &AutorunScope, path: &Path) {
 pub(super) fn warn(path: &Path, how: &str, done: io::Result<()>) {
     let path = path.display();
     let warning = match done {
-        Ok(()) => format!("{path} was {how}, as a command's change to it could make your own programs run code"),
+        Ok(()) => format!(
+            "{path} was {how}, as a command's change to it could make your own programs run code"
+        ),
         Err(error) => {
-            format!("a command changed {path}, which can make your own programs run code. Check it ({error})")
+            format!(
+                "a command changed {path}, which can make your own programs run code. Check it ({error})"
+            )
         }
     };
     Report::Warning(warning).send();

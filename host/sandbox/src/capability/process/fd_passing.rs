@@ -5,8 +5,8 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
-    recvmsg, sendmsg,
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
 };
 
 pub(super) const MAX_DESCRIPTORS: usize = 64;
@@ -24,7 +24,12 @@ pub(super) fn send(socket: impl AsFd, descriptors: &[BorrowedFd]) -> io::Result<
     if !descriptors.is_empty() {
         message.push(SendAncillaryMessage::ScmRights(descriptors));
     }
-    sendmsg(socket, &[IoSlice::new(&[0])], &mut message, SendFlags::empty())?;
+    sendmsg(
+        socket,
+        &[IoSlice::new(&[0])],
+        &mut message,
+        SendFlags::empty(),
+    )?;
     Ok(())
 }
 
@@ -32,7 +37,12 @@ pub(super) fn send(socket: impl AsFd, descriptors: &[BorrowedFd]) -> io::Result<
 pub(super) fn receive(socket: impl AsFd) -> io::Result<Option<Vec<OwnedFd>>> {
     let mut space = [MaybeUninit::uninit(); SPACE];
     let mut message = RecvAncillaryBuffer::new(&mut space);
-    let read = recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut message, RECEIVE)?;
+    let read = recvmsg(
+        socket,
+        &mut [IoSliceMut::new(&mut [0])],
+        &mut message,
+        RECEIVE,
+    )?;
     let mut descriptors = Vec::new();
     for part in message.drain() {
         if let RecvAncillaryMessage::ScmRights(received) = part {

@@ -22,9 +22,17 @@ pub(super) struct GitGuard {
 impl GitGuard {
     pub fn new(policy: &Policy) -> Self {
         let base = &policy.base;
-        let writable = policy.host_paths().filter(|granted| granted.writable && !base.read_only);
-        let mut guard = Self { writable: writable.map(|granted| granted.path.clone()).collect(), ..Self::default() };
-        let mut trees: Vec<_> = policy.host_paths().map(|own| (own.path.clone(), guard.can_write(&own.path))).collect();
+        let writable = policy
+            .host_paths()
+            .filter(|granted| granted.writable && !base.read_only);
+        let mut guard = Self {
+            writable: writable.map(|granted| granted.path.clone()).collect(),
+            ..Self::default()
+        };
+        let mut trees: Vec<_> = policy
+            .host_paths()
+            .map(|own| (own.path.clone(), guard.can_write(&own.path)))
+            .collect();
         if let Some(root) = base.repository.as_ref().filter(|_| policy.is_builtin) {
             trees.push((root.clone(), guard.can_write(&base.workspace)));
         }
@@ -36,13 +44,18 @@ impl GitGuard {
     }
 
     fn can_write(&self, path: &Path) -> bool {
-        self.writable.iter().chain(&self.folders).any(|folder| path.starts_with(folder))
+        self.writable
+            .iter()
+            .chain(&self.folders)
+            .any(|folder| path.starts_with(folder))
     }
 
     /// Git LFS installs it in passing, and says nothing if it cannot.
     pub fn lacks_lfs_hook(&self) -> bool {
         let has_objects = |git: &PathBuf| !subfolders(&git.join("lfs/objects")).is_empty();
-        self.folders.iter().any(|git| has_objects(git) && !git.join("hooks/pre-push").exists())
+        self.folders
+            .iter()
+            .any(|git| has_objects(git) && !git.join("hooks/pre-push").exists())
     }
 
     /// Takes in a work tree or a bare repository. `writable` is about its git folder.
@@ -50,7 +63,10 @@ impl GitGuard {
         let dot_git = tree.join(".git");
         let common = match dot_git.symlink_metadata() {
             Ok(kind) if kind.is_dir() => Some(dot_git),
-            Ok(kind) if kind.is_symlink() => dot_git.canonicalize().ok().filter(|real| self.can_write(real)),
+            Ok(kind) if kind.is_symlink() => dot_git
+                .canonicalize()
+                .ok()
+                .filter(|real| self.can_write(real)),
             Ok(_) => {
                 self.freeze(&dot_git, policy);
                 linked_folder(tree).filter(|common| policy.base.check_grantable(common).is_ok())
@@ -59,7 +75,9 @@ impl GitGuard {
         };
         match common {
             Some(common) if writable => self.add_folder(&common, policy),
-            Some(common) if !common.starts_with(tree) && !self.can_write(&common) => self.paths.push((common, false)),
+            Some(common) if !common.starts_with(tree) && !self.can_write(&common) => {
+                self.paths.push((common, false))
+            }
             _ => {}
         }
     }
@@ -80,8 +98,12 @@ impl GitGuard {
     }
 
     fn add_worktree(&mut self, own: &Path, policy: &Policy) {
-        let Some(pointer) = named_by(&own.join("gitdir"), "", own) else { return };
-        let Some(tree) = pointer.parent().filter(|_| pointer.ends_with(".git")) else { return };
+        let Some(pointer) = named_by(&own.join("gitdir"), "", own) else {
+            return;
+        };
+        let Some(tree) = pointer.parent().filter(|_| pointer.ends_with(".git")) else {
+            return;
+        };
         let is_inside = self.can_write(tree) && self.writable.iter().all(|granted| granted != tree);
         if !is_inside && named_by(&pointer, "gitdir: ", tree).as_deref() == Some(own) {
             self.freeze(&own.join("commondir"), policy);
@@ -91,8 +113,10 @@ impl GitGuard {
     }
 
     fn freeze(&mut self, path: &Path, policy: &Policy) {
-        let is_allowed = policy.may_change_autorun(path) || policy.autorun.iter().any(|own| own.starts_with(path));
-        if path.canonicalize().is_ok_and(|real| real == path) && self.can_write(path) && !is_allowed {
+        let is_allowed = policy.may_change_autorun(path)
+            || policy.autorun.iter().any(|own| own.starts_with(path));
+        if path.canonicalize().is_ok_and(|real| real == path) && self.can_write(path) && !is_allowed
+        {
             self.paths.push((path.into(), false));
         }
     }

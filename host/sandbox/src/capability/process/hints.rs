@@ -14,13 +14,27 @@ const TAIL_BYTES: usize = 16 << 10;
 const MAX_LINES: usize = 8;
 
 const READ_ONLY: [&str; 2] = ["read-only file system", "erofs"];
-const REFUSED: [&str; 4] = ["permission denied", "operation not permitted", "eacces", "eperm"];
-const MISSING: [&str; 3] = ["no such file or directory", "enoent", "directory nonexistent"];
+const REFUSED: [&str; 4] = [
+    "permission denied",
+    "operation not permitted",
+    "eacces",
+    "eperm",
+];
+const MISSING: [&str; 3] = [
+    "no such file or directory",
+    "enoent",
+    "directory nonexistent",
+];
 const NO_REMOTE: [&str; 1] = ["does not appear to be a git repository"];
 const STALE: [&str; 2] = ["would be overwritten by", "not uptodate"];
 const BUSY: [&str; 2] = ["device or resource busy", "ebusy"];
-const UNSIGNED: [&str; 5] =
-    ["failed to sign", "couldn't load public key", "cannot run gpg", "couldn't get agent socket", "unable to sign"];
+const UNSIGNED: [&str; 5] = [
+    "failed to sign",
+    "couldn't load public key",
+    "cannot run gpg",
+    "couldn't get agent socket",
+    "unable to sign",
+];
 
 const NO_KEY: &str = "[The user signs commits, and the sandbox has no signing key. Commit with `outside`, \
     or with --no-gpg-sign if the user agrees.]";
@@ -39,18 +53,27 @@ pub struct Hints {
 
 impl Hints {
     pub(super) fn new(monitor: Arc<Monitor>, view: Option<Arc<View>>) -> Self {
-        Self { monitor, view, tail: Vec::new() }
+        Self {
+            monitor,
+            view,
+            tail: Vec::new(),
+        }
     }
 
     pub fn read(&mut self, bytes: &[u8]) {
-        self.tail.extend(&bytes[bytes.len().saturating_sub(TAIL_BYTES)..]);
-        self.tail.drain(..self.tail.len().saturating_sub(TAIL_BYTES));
+        self.tail
+            .extend(&bytes[bytes.len().saturating_sub(TAIL_BYTES)..]);
+        self.tail
+            .drain(..self.tail.len().saturating_sub(TAIL_BYTES));
     }
 
     pub fn explain(self, status: i32) {
         // A command can also exit with that status of its own accord.
         if status == 128 + libc::SIGXFSZ {
-            self.note(&format!("[If a file grew too large: {}]", self.monitor.meter.breach_of(Limit::CommandWriteMb)));
+            self.note(&format!(
+                "[If a file grew too large: {}]",
+                self.monitor.meter.breach_of(Limit::CommandWriteMb)
+            ));
         }
         self.explain_text(&String::from_utf8_lossy(&self.tail), status);
     }
@@ -67,12 +90,24 @@ impl Hints {
             } else if says(&STALE) && !view.masked.is_empty() {
                 self.note(HIDDEN_IN_GIT);
             } else if says(&NO_REMOTE) {
-                let remote = self.paths_in(&plain(line)).into_iter().find(|path| path.is_dir() && !view.shows(path));
+                let remote = self
+                    .paths_in(&plain(line))
+                    .into_iter()
+                    .find(|path| path.is_dir() && !view.shows(path));
                 if let Some(remote) = remote {
                     self.explain_write(&remote, view);
                 }
-            } else if left > 0 && [&READ_ONLY[..], &REFUSED, &MISSING, &BUSY].into_iter().any(says) {
-                left -= usize::from(self.explain_line(&plain(line), says(&READ_ONLY), says(&MISSING), view));
+            } else if left > 0
+                && [&READ_ONLY[..], &REFUSED, &MISSING, &BUSY]
+                    .into_iter()
+                    .any(says)
+            {
+                left -= usize::from(self.explain_line(
+                    &plain(line),
+                    says(&READ_ONLY),
+                    says(&MISSING),
+                    view,
+                ));
             }
         }
     }
@@ -81,13 +116,16 @@ impl Hints {
     fn explain_line(&self, line: &str, is_read_only: bool, is_missing: bool, view: &View) -> bool {
         let policy = self.monitor.policy.latest();
         let paths = self.paths_in(line);
-        if !is_missing && let Some(path) = paths.iter().find(|path| policy.base.hidden.covers(path)) {
+        if !is_missing && let Some(path) = paths.iter().find(|path| policy.base.hidden.covers(path))
+        {
             self.note(&format!("[The user has hidden {}.]", path.display()));
             return true;
         }
         let is_busy = BUSY.iter().any(|sign| line.to_lowercase().contains(sign));
         let is_guarded = |path: &PathBuf| {
-            view.frozen().iter().any(|frozen| path.starts_with(frozen) || (is_busy && frozen.starts_with(path)))
+            view.frozen()
+                .iter()
+                .any(|frozen| path.starts_with(frozen) || (is_busy && frozen.starts_with(path)))
         };
         if (is_busy || is_read_only) && paths.iter().any(is_guarded) {
             self.note(GUARDED);
@@ -101,7 +139,9 @@ impl Hints {
             self.note("[This run is --read-only or planning.]");
             return true;
         }
-        let outside = paths.iter().find(|path| !view.can_write(path) && !is_kernels(path));
+        let outside = paths
+            .iter()
+            .find(|path| !view.can_write(path) && !is_kernels(path));
         match outside {
             Some(path) if is_read_only => self.explain_write(path, view),
             Some(path) if self.is_out_of_sight(path, is_missing, view) => self.explain_access(path),
@@ -116,20 +156,39 @@ impl Hints {
 
     fn paths_in(&self, line: &str) -> Vec<PathBuf> {
         let quoted = line.split(['\'', '"', '‘', '’', '`']).skip(1).step_by(2);
-        let bare = line.split(": ").chain(line.split([' ', '\'', '"', ':', ',', '(', ')'])).skip(1);
-        let words = quoted.chain(bare.filter(|word| word.contains(['/', '.']) && !word.contains(' ')));
-        words.filter_map(|word| resolve(&self.monitor.policy.base.spell_out(word.as_ref()), true).ok()).collect()
+        let bare = line
+            .split(": ")
+            .chain(line.split([' ', '\'', '"', ':', ',', '(', ')']))
+            .skip(1);
+        let words =
+            quoted.chain(bare.filter(|word| word.contains(['/', '.']) && !word.contains(' ')));
+        words
+            .filter_map(|word| {
+                resolve(&self.monitor.policy.base.spell_out(word.as_ref()), true).ok()
+            })
+            .collect()
     }
 
     fn is_out_of_sight(&self, path: &Path, is_missing: bool, view: &View) -> bool {
-        let in_home = view.user_home.as_ref().and_then(|home| path.strip_prefix(home).ok()?.iter().next());
-        let is_ordinary =
-            !in_home.is_some_and(is_for_programs) && !view.tools.iter().any(|tool| path.starts_with(tool));
-        let folder = path.parent().filter(|folder| *folder != Path::new(TMP) && folder.is_dir());
+        let in_home = view
+            .user_home
+            .as_ref()
+            .and_then(|home| path.strip_prefix(home).ok()?.iter().next());
+        let is_ordinary = !in_home.is_some_and(is_for_programs)
+            && !view.tools.iter().any(|tool| path.starts_with(tool));
+        let folder = path
+            .parent()
+            .filter(|folder| *folder != Path::new(TMP) && folder.is_dir());
         if is_missing {
-            is_ordinary && !view.shows(path) && (path.exists() || folder.is_some_and(|folder| !view.shows(folder)))
+            is_ordinary
+                && !view.shows(path)
+                && (path.exists() || folder.is_some_and(|folder| !view.shows(folder)))
         } else {
-            is_ordinary && path.ancestors().skip(1).any(|folder| folder.parent().is_some() && folder.is_dir())
+            is_ordinary
+                && path
+                    .ancestors()
+                    .skip(1)
+                    .any(|folder| folder.parent().is_some() && folder.is_dir())
         }
     }
 
@@ -137,13 +196,20 @@ impl Hints {
         let what = format!("change {}", path.display());
         let is_toolchain = view.tools.iter().any(|tool| path.starts_with(tool));
         let remedy = match grant_for(self.monitor.policy.latest(), path, Intent::Write, true) {
-            _ if is_toolchain => {
-                Err("the user's tools are read-only. Install into the project, or use `outside`".into())
-            }
+            _ if is_toolchain => Err(
+                "the user's tools are read-only. Install into the project, or use `outside`".into(),
+            ),
             remedy => remedy,
         };
         let denial = self.monitor.refusals.denial(&what, remedy);
-        if self.monitor.policy.base.repository.as_ref().is_some_and(|root| path.starts_with(root)) {
+        if self
+            .monitor
+            .policy
+            .base
+            .repository
+            .as_ref()
+            .is_some_and(|root| path.starts_with(root))
+        {
             self.note(HALFWAY);
         }
         match denial.grant {
@@ -154,12 +220,16 @@ impl Hints {
 
     /// Whether it meant to read or to write cannot be told.
     fn explain_access(&self, path: &Path) {
-        let grant = |writable| grant_for(self.monitor.policy.latest(), path, Intent::Write, writable);
+        let grant =
+            |writable| grant_for(self.monitor.policy.latest(), path, Intent::Write, writable);
         if let (Ok(read), Ok(write)) = (grant(false), grant(true)) {
             let what = format!("use {}", path.display());
             if self.monitor.has_user() {
                 let likely = if path.exists() { read } else { write };
-                return self.monitor.refusals.report(&self.monitor.refusals.denial(&what, Ok(likely)), None);
+                return self
+                    .monitor
+                    .refusals
+                    .report(&self.monitor.refusals.denial(&what, Ok(likely)), None);
             }
             let denial = self.monitor.refusals.denial(&what, Ok(write));
             self.note(&format!("[{} (or {read}, to read alone)]", denial.reason));
@@ -172,5 +242,8 @@ impl Hints {
 }
 
 fn is_kernels(path: &Path) -> bool {
-    path.parent().is_none() || ["/proc", "/sys", "/dev"].iter().any(|kernel| path.starts_with(kernel))
+    path.parent().is_none()
+        || ["/proc", "/sys", "/dev"]
+            .iter()
+            .any(|kernel| path.starts_with(kernel))
 }

@@ -30,7 +30,10 @@ pub(super) enum Report {
 
 impl Report {
     pub fn refused(guarded: &Guarded) -> Self {
-        Self::Refused { path: guarded.path.to_string_lossy().into(), whole: guarded.whole.to_string_lossy().into() }
+        Self::Refused {
+            path: guarded.path.to_string_lossy().into(),
+            whole: guarded.whole.to_string_lossy().into(),
+        }
     }
 
     /// A host that has gone needs no report.
@@ -38,7 +41,10 @@ impl Report {
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
 
         let _turn = lock(&ONE_AT_A_TIME);
-        if let (Ok(line), Ok(socket)) = (serde_json::to_string(self), std::io::stdin().as_fd().try_clone_to_owned()) {
+        if let (Ok(line), Ok(socket)) = (
+            serde_json::to_string(self),
+            std::io::stdin().as_fd().try_clone_to_owned(),
+        ) {
             let _ = std::fs::File::from(socket).write_all((line + "\n").as_bytes());
         }
     }

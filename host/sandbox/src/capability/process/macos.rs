@@ -43,10 +43,15 @@ pub(super) struct Trial {
 
 impl Trial {
     pub fn new() -> Result<Self> {
-        let (folder, server) = (TempFolder::new()?, TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?);
+        let (folder, server) = (
+            TempFolder::new()?,
+            TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?,
+        );
         std::fs::write(folder.path().join("secret"), "secret\n")?;
-        let (path, port) =
-            (shlex::try_quote(&folder.path().to_string_lossy())?.into_owned(), server.local_addr()?.port());
+        let (path, port) = (
+            shlex::try_quote(&folder.path().to_string_lossy())?.into_owned(),
+            server.local_addr()?.port(),
+        );
         let script = format!(
             r#"fail() {{ echo "$1"; exit 1; }}
             echo own >"$HOME/own" && read -r _ <"$HOME/own" || fail "an allowed write failed"
@@ -55,15 +60,27 @@ impl Trial {
             (exec 3<>/dev/tcp/127.0.0.1/{port}) 2>/dev/null && fail "a forbidden connection succeeded"
             exit 0"#
         );
-        Ok(Self { shell: "/bin/bash", script, _bait: (folder, server) })
+        Ok(Self {
+            shell: "/bin/bash",
+            script,
+            _bait: (folder, server),
+        })
     }
 }
 
 impl Tier {
     pub async fn best(policy: &Policy) -> Result<Self, Obstacle> {
-        let refuse = |why: &str, remedy: &str| Err(Obstacle { why: why.into(), remedy: remedy.into() });
+        let refuse = |why: &str, remedy: &str| {
+            Err(Obstacle {
+                why: why.into(),
+                remedy: remedy.into(),
+            })
+        };
         if !Path::new(SANDBOX_EXEC).exists() {
-            refuse("this system has no way to confine commands", "Use Linux or macOS")
+            refuse(
+                "this system has no way to confine commands",
+                "Use Linux or macOS",
+            )
         } else if !policy.base.hidden.is_empty() {
             refuse("only bubblewrap, on Linux, can hide files", "Drop `hide`")
         } else {
@@ -72,7 +89,10 @@ impl Tier {
     }
 
     pub fn fall_back(self, error: &anyhow::Error, _: &Policy) -> Result<Self, Obstacle> {
-        Err(Obstacle { why: format!("Seatbelt failed its test ({error:#})"), remedy: "Please report it".into() })
+        Err(Obstacle {
+            why: format!("Seatbelt failed its test ({error:#})"),
+            remedy: "Please report it".into(),
+        })
     }
 
     pub fn is_proven(&self) -> bool {
@@ -102,38 +122,67 @@ impl Tier {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         let port = listener.local_addr()?.port();
         let java_options = secrets::java_options(policy, policy.tmp.path());
-        let variables =
-            proxy::variables(port, java_options.as_deref()).into_iter().chain([("NODE_USE_ENV_PROXY", "1".into())]);
+        let variables = proxy::variables(port, java_options.as_deref())
+            .into_iter()
+            .chain([("NODE_USE_ENV_PROXY", "1".into())]);
         launch.inherit(variables.map(|(name, value)| (name.into(), value.into())));
 
         // Apple's git starts through `xcrun`, whose cache is otherwise in a folder of the user's.
         launch.inherit([("xcrun_db".into(), policy.tmp.path().join("xcrun_db").into())]);
 
-        let mut ports = Ports { connect: vec![port], ..Ports::default() };
+        let mut ports = Ports {
+            connect: vec![port],
+            ..Ports::default()
+        };
         for grant in &policy.grants {
             let origins = match &grant.0 {
-                Permission::Net(NetRule { servers: Servers::Origin(origin), .. }) => std::slice::from_ref(origin),
-                Permission::Net(NetRule { servers: Servers::Packages, .. }) => &policy.base.registries.origins,
+                Permission::Net(NetRule {
+                    servers: Servers::Origin(origin),
+                    ..
+                }) => std::slice::from_ref(origin),
+                Permission::Net(NetRule {
+                    servers: Servers::Packages,
+                    ..
+                }) => &policy.base.registries.origins,
                 Permission::Listen(port) => {
                     ports.listen.push(*port);
                     continue;
                 }
                 _ => continue,
             };
-            ports.connect.extend(origins.iter().filter(|origin| origin.is_loopback()).map(|origin| origin.port));
+            ports.connect.extend(
+                origins
+                    .iter()
+                    .filter(|origin| origin.is_loopback())
+                    .map(|origin| origin.port),
+            );
         }
         let mut caches = Vec::new();
         for (name, cache) in home.shared_caches() {
             home.point_cache(name, cache);
             caches.push(cache.clone());
         }
-        let mut profile = Profile::new(view, &caches, &[home.path(), policy.tmp.path().into()], &ports);
+        let mut profile = Profile::new(
+            view,
+            &caches,
+            &[home.path(), policy.tmp.path().into()],
+            &ports,
+        );
         let mut settings = AutorunFiles::new(launch.oversight.scope.clone()).settings_in_use();
         settings.retain(|place| !policy.may_change_autorun(place));
         // Husky writes its own folder again at each install, so that one is watched.
-        let is_husky = |place: &mut PathBuf| place.ends_with(".husky") || place.ends_with(".husky/_");
-        let husky: Vec<_> = settings.extract_if(.., is_husky).filter(|place| place.ends_with(".husky")).collect();
-        let scripts = husky.iter().flat_map(|folder| folder.read_dir()).flatten().flatten().map(|entry| entry.path());
+        let is_husky =
+            |place: &mut PathBuf| place.ends_with(".husky") || place.ends_with(".husky/_");
+        let husky: Vec<_> = settings
+            .extract_if(.., is_husky)
+            .filter(|place| place.ends_with(".husky"))
+            .collect();
+        let scripts = husky
+            .iter()
+            .flat_map(|folder| folder.read_dir())
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
         settings.extend(scripts.filter(|script| !script.ends_with("_")));
         profile.forbid(&settings, &policy.withheld_files().collect::<Vec<_>>());
         launch.oversight.frozen = [view.frozen(), settings].concat();
@@ -145,7 +194,12 @@ impl Tier {
 pub(super) struct Network(TcpListener);
 
 impl Network {
-    pub async fn serve(self, _: &UnixStream, net: &NetAccess, services: &mut JoinSet<()>) -> Result<()> {
+    pub async fn serve(
+        self,
+        _: &UnixStream,
+        net: &NetAccess,
+        services: &mut JoinSet<()>,
+    ) -> Result<()> {
         self.0.set_nonblocking(true)?;
         services.spawn(proxy::serve(self.0.try_into()?, net.clone()));
         Ok(())
@@ -153,7 +207,10 @@ impl Network {
 }
 
 /// An ordinary user cannot learn here what a command changes.
-pub(super) fn hear_announcements(_: &Arc<Monitor>, _: &Oversight) -> std::io::Result<Option<OwnedFd>> {
+pub(super) fn hear_announcements(
+    _: &Arc<Monitor>,
+    _: &Oversight,
+) -> std::io::Result<Option<OwnedFd>> {
     Ok(None)
 }
 
@@ -163,17 +220,32 @@ pub(super) struct Running {
 }
 
 impl Running {
-    pub fn start(launch: &Launch, profile: Option<&Profile>, stdin: Stdio, _: Option<OwnedFd>) -> Result<Self> {
+    pub fn start(
+        launch: &Launch,
+        profile: Option<&Profile>,
+        stdin: Stdio,
+        _: Option<OwnedFd>,
+    ) -> Result<Self> {
         let Some(profile) = profile else {
-            return Ok(Self { command: Pid::from_child(&launch.start(stdin)?), watch: None });
+            return Ok(Self {
+                command: Pid::from_child(&launch.start(stdin)?),
+                watch: None,
+            });
         };
         let watch = Watch::new(&launch.oversight);
         watch.watch_all();
         let mut command = Command::new(SANDBOX_EXEC);
-        command.args(["-p", &profile.rules]).current_dir(&launch.folder).stdin(stdin);
+        command
+            .args(["-p", &profile.rules])
+            .current_dir(&launch.folder)
+            .stdin(stdin);
         // A plugin's settings must not make the confining program load a library.
         command.envs(
-            launch.environment.iter().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"DYLD_")).cloned(),
+            launch
+                .environment
+                .iter()
+                .filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"DYLD_"))
+                .cloned(),
         );
         for (index, path) in profile.paths.iter().enumerate() {
             let mut definition = OsString::from(format!("P{index}="));
@@ -182,9 +254,17 @@ impl Running {
         }
         // A guest's variables take effect only inside.
         command.args(["--", "/usr/bin/env", "--"]);
-        command.args(launch.guest_environment.iter().map(|(name, value)| format!("{name}={value}")));
+        command.args(
+            launch
+                .guest_environment
+                .iter()
+                .map(|(name, value)| format!("{name}={value}")),
+        );
         let child = start_in_own_group(command.arg(&launch.program).args(&launch.args))?;
-        Ok(Self { command: Pid::from_child(&child), watch: Some(watch) })
+        Ok(Self {
+            command: Pid::from_child(&child),
+            watch: Some(watch),
+        })
     }
 
     /// Only the size of each file is limited here.

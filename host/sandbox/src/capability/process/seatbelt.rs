@@ -44,28 +44,45 @@ pub(crate) struct Profile {
 impl Profile {
     /// `private` holds the command's home and temporary folder.
     pub(super) fn new(view: &View, caches: &[PathBuf], private: &[PathBuf], ports: &Ports) -> Self {
-        let mut profile = Self { rules: BASE.into(), paths: Vec::new() };
+        let mut profile = Self {
+            rules: BASE.into(),
+            paths: Vec::new(),
+        };
         for path in view.tools.iter().chain(caches) {
             profile.add("allow file-read* file-map-executable", "subpath", path);
         }
         for path in &view.hidden {
             profile.add("deny file-read*", "subpath", path);
         }
-        let mut granted: Vec<_> =
-            view.granted.iter().cloned().chain(private.iter().map(|path| (path.clone(), true))).collect();
+        let mut granted: Vec<_> = view
+            .granted
+            .iter()
+            .cloned()
+            .chain(private.iter().map(|path| (path.clone(), true)))
+            .collect();
         granted.sort_by(|a, b| a.0.cmp(&b.0));
         for (path, writable) in &granted {
             profile.add("allow file-read* file-map-executable", "subpath", path);
-            profile.add(if *writable { "allow file-write*" } else { "deny file-write*" }, "subpath", path);
+            profile.add(
+                if *writable {
+                    "allow file-write*"
+                } else {
+                    "deny file-write*"
+                },
+                "subpath",
+                path,
+            );
             // As a mount point, it cannot be renamed.
             profile.add("deny file-write-unlink", "literal", path);
         }
         for port in ports.connect.iter().chain(ports.listen.iter().flatten()) {
-            profile.rules += &format!("(allow network-outbound (remote ip \"localhost:{port}\"))\n");
+            profile.rules +=
+                &format!("(allow network-outbound (remote ip \"localhost:{port}\"))\n");
         }
         for port in &ports.listen {
             let port = port.map_or("*".into(), |port| port.to_string());
-            profile.rules += &format!("(allow network-bind network-inbound (local ip \"localhost:{port}\"))\n");
+            profile.rules +=
+                &format!("(allow network-bind network-inbound (local ip \"localhost:{port}\"))\n");
         }
         profile
     }
@@ -103,14 +120,25 @@ mod tests {
         let verdict = |rule: &str| {
             let (head, tail) = rule.split_once("(param \"P")?;
             let named = &profile.paths[tail.split('"').next()?.parse::<usize>().ok()?];
-            let is_about = head
-                .split(' ')
-                .any(|own| own == operation || own.strip_suffix('*').is_some_and(|all| operation.starts_with(all)));
-            let is_there =
-                if head.contains("literal") { named == Path::new(path) } else { Path::new(path).starts_with(named) };
+            let is_about = head.split(' ').any(|own| {
+                own == operation
+                    || own
+                        .strip_suffix('*')
+                        .is_some_and(|all| operation.starts_with(all))
+            });
+            let is_there = if head.contains("literal") {
+                named == Path::new(path)
+            } else {
+                Path::new(path).starts_with(named)
+            };
             (is_about && is_there).then(|| head.starts_with("(allow"))
         };
-        profile.rules.lines().rev().find_map(verdict).unwrap_or(false)
+        profile
+            .rules
+            .lines()
+            .rev()
+            .find_map(verdict)
+            .unwrap_or(false)
     }
 
     fn view() -> View {
@@ -121,8 +149,15 @@ mod tests {
             ("/r/.git/hooks", false),
             ("/a \") (allow default", false),
         ];
-        let granted = granted.map(|(path, writable)| (path.into(), writable)).into();
-        View { tools: vec!["/opt".into()], hidden: vec!["/opt/state".into()], granted, ..View::default() }
+        let granted = granted
+            .map(|(path, writable)| (path.into(), writable))
+            .into();
+        View {
+            tools: vec!["/opt".into()],
+            hidden: vec!["/opt/state".into()],
+            granted,
+            ..View::default()
+        }
     }
 
     #[test]
@@ -140,38 +175,67 @@ mod tests {
         ];
         for (path, reads, writes) in expected {
             assert_eq!(
-                (allows(&profile, "file-read-data", path), allows(&profile, "file-write-data", path)),
+                (
+                    allows(&profile, "file-read-data", path),
+                    allows(&profile, "file-write-data", path)
+                ),
                 (reads, writes),
                 "{path}"
             );
         }
         assert!(
-            !allows(&profile, "file-write-unlink", "/r/.git") && allows(&profile, "file-write-unlink", "/r/.git/x")
+            !allows(&profile, "file-write-unlink", "/r/.git")
+                && allows(&profile, "file-write-unlink", "/r/.git/x")
         );
-        assert!(profile.rules.contains("(deny default)") && !profile.rules.contains("allow default"));
+        assert!(
+            profile.rules.contains("(deny default)") && !profile.rules.contains("allow default")
+        );
         assert!(!profile.rules.contains("network"));
-        assert_eq!(profile.rules.matches('(').count(), profile.rules.matches(')').count());
+        assert_eq!(
+            profile.rules.matches('(').count(),
+            profile.rules.matches(')').count()
+        );
     }
 
     #[test]
     fn settings_are_read_only_and_tokens_out_of_reach() {
         let mut profile = Profile::new(&view(), &[], &[], &Ports::default());
-        profile.forbid(&["/r/app/.vscode/tasks.json".into()], &["/r/app/web/.env".into()]);
-        assert!(allows(&profile, "file-read-data", "/r/app/.vscode/tasks.json"));
-        assert!(!allows(&profile, "file-write-data", "/r/app/.vscode/tasks.json"));
+        profile.forbid(
+            &["/r/app/.vscode/tasks.json".into()],
+            &["/r/app/web/.env".into()],
+        );
+        assert!(allows(
+            &profile,
+            "file-read-data",
+            "/r/app/.vscode/tasks.json"
+        ));
+        assert!(!allows(
+            &profile,
+            "file-write-data",
+            "/r/app/.vscode/tasks.json"
+        ));
         assert!(!allows(&profile, "file-read-data", "/r/app/web/.env"));
         assert!(
-            !allows(&profile, "file-write-unlink", "/r/app/web") && allows(&profile, "file-write-data", "/r/app/web/a")
+            !allows(&profile, "file-write-unlink", "/r/app/web")
+                && allows(&profile, "file-write-data", "/r/app/web/a")
         );
     }
 
     #[test]
     fn listening_anywhere_opens_no_way_to_the_users_servers() {
-        let ports = Ports { connect: vec![3128], listen: vec![Some(5173), None] };
+        let ports = Ports {
+            connect: vec![3128],
+            listen: vec![Some(5173), None],
+        };
         let rules = Profile::new(&view(), &[], &[], &ports).rules;
-        let outbound: Vec<_> = rules.lines().filter(|rule| rule.contains("outbound")).collect();
+        let outbound: Vec<_> = rules
+            .lines()
+            .filter(|rule| rule.contains("outbound"))
+            .collect();
         assert!(
-            outbound.len() == 2 && outbound[0].contains("localhost:3128") && outbound[1].contains("localhost:5173")
+            outbound.len() == 2
+                && outbound[0].contains("localhost:3128")
+                && outbound[1].contains("localhost:5173")
         );
         assert!(rules.contains("network-inbound (local ip \"localhost:*\")"));
     }

@@ -15,8 +15,19 @@ const JAVA_STORE: &str = ".tidecell-certificates.jks";
 
 /// `None` if Java needs none. `seen_tmp` is where the command sees its temporary folder.
 pub(super) fn java_options(policy: &Policy, seen_tmp: &Path) -> Option<String> {
-    let trust = || format!("-Djavax.net.ssl.trustStore=\"{}\"", seen_tmp.join(JAVA_STORE).display());
-    (!policy.net.is_empty()).then(|| if policy.may_read_requests() { trust() } else { String::new() })
+    let trust = || {
+        format!(
+            "-Djavax.net.ssl.trustStore=\"{}\"",
+            seen_tmp.join(JAVA_STORE).display()
+        )
+    };
+    (!policy.net.is_empty()).then(|| {
+        if policy.may_read_requests() {
+            trust()
+        } else {
+            String::new()
+        }
+    })
 }
 
 pub(super) fn variables(policy: &Policy, seen_tmp: &Path) -> Result<Vec<(OsString, OsString)>> {
@@ -25,15 +36,23 @@ pub(super) fn variables(policy: &Policy, seen_tmp: &Path) -> Result<Vec<(OsStrin
     }
     let authority = Authority::shared()?;
     let tmp = Dir::open_ambient_dir(policy.tmp.path(), cap_std::ambient_authority())?;
-    for (name, contents) in [(BUNDLE, authority.bundle.as_bytes()), (JAVA_STORE, &authority.java_store)] {
+    for (name, contents) in [
+        (BUNDLE, authority.bundle.as_bytes()),
+        (JAVA_STORE, &authority.java_store),
+    ] {
         // If it is there, it is this one, or else the commands' own affair.
         if let Ok(mut file) = tmp.open_with(name, OpenOptions::new().write(true).create_new(true)) {
             file.write_all(contents)?;
         }
     }
-    let mut variables: Vec<_> = VARIABLES.map(|name| (name.into(), seen_tmp.join(BUNDLE).into())).into();
+    let mut variables: Vec<_> = VARIABLES
+        .map(|name| (name.into(), seen_tmp.join(BUNDLE).into()))
+        .into();
     if !policy.secrets.is_empty() {
-        variables.push(("GIT_CONFIG_PARAMETERS".into(), format!("'credential.helper={}'", git_helper(policy)).into()));
+        variables.push((
+            "GIT_CONFIG_PARAMETERS".into(),
+            format!("'credential.helper={}'", git_helper(policy)).into(),
+        ));
     }
     Ok(variables)
 }

@@ -7,7 +7,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
 use anyhow::Result;
-use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, kill_process_group, setrlimit, setsid};
+use rustix::process::{
+    Pid, Resource, Rlimit, Signal, getrlimit, kill_process, kill_process_group, setrlimit, setsid,
+};
 use tidecell_core::limit::Limit;
 
 use super::command::Launch;
@@ -22,12 +24,23 @@ static IS_KILLED: AtomicBool = AtomicBool::new(false);
 pub(crate) fn supervise() -> Result<i32> {
     // Away from the user's terminal, which a command could otherwise read from or type into.
     setsid()?;
-    let input = fd_passing::receive(io::stdin())?.and_then(|mut sent| sent.pop()).map_or_else(Stdio::null, Stdio::from);
+    let input = fd_passing::receive(io::stdin())?
+        .and_then(|mut sent| sent.pop())
+        .map_or_else(Stdio::null, Stdio::from);
     let host = fd_passing::receive(io::stdin())?.and_then(|mut sent| sent.pop());
-    let (launch, profile): (Launch, Option<platform::Profile>) = serde_json::from_slice(&read_request()?)?;
+    let (launch, profile): (Launch, Option<platform::Profile>) =
+        serde_json::from_slice(&read_request()?)?;
     if let Some(bytes) = launch.limit(Limit::CommandWriteMb) {
-        let lowest = getrlimit(Resource::Fsize).current.map_or(bytes, |current| current.min(bytes));
-        setrlimit(Resource::Fsize, Rlimit { current: Some(lowest), maximum: Some(lowest) })?;
+        let lowest = getrlimit(Resource::Fsize)
+            .current
+            .map_or(bytes, |current| current.min(bytes));
+        setrlimit(
+            Resource::Fsize,
+            Rlimit {
+                current: Some(lowest),
+                maximum: Some(lowest),
+            },
+        )?;
     }
     let running = platform::Running::start(&launch, profile.as_ref(), input, host)?;
 
@@ -39,7 +52,10 @@ pub(crate) fn supervise() -> Result<i32> {
         let _ = kill_process_group(command, Signal::KILL);
         running.clean_up();
     }
-    Ok(status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal)).unwrap_or(1))
+    Ok(status
+        .exit_status()
+        .or(status.terminating_signal().map(|signal| 128 + signal))
+        .unwrap_or(1))
 }
 
 /// It must not read past the line, as a later byte would lose its descriptor. So it looks first.
@@ -69,5 +85,8 @@ fn obey_host(command: Pid) {
 fn kill(command: Pid) {
     IS_KILLED.store(true, SeqCst);
     // Either may be gone already.
-    let _ = (kill_process_group(command, Signal::KILL), kill_process(command, Signal::KILL));
+    let _ = (
+        kill_process_group(command, Signal::KILL),
+        kill_process(command, Signal::KILL),
+    );
 }

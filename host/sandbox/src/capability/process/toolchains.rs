@@ -9,8 +9,18 @@ use tidecell_policy::files::TMP;
 use tidecell_policy::{Policy, links_on};
 
 #[cfg(target_os = "linux")]
-const SYSTEM: &[&str] =
-    &["/usr", "/etc", "/opt", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix", "/sys/devices/system/cpu"];
+const SYSTEM: &[&str] = &[
+    "/usr",
+    "/etc",
+    "/opt",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/nix",
+    "/sys/devices/system/cpu",
+];
 #[cfg(not(target_os = "linux"))]
 const SYSTEM: &[&str] = &[
     "/usr",
@@ -46,7 +56,11 @@ const TOOLCHAINS: [(&str, &str); 9] = [
     ("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python"),
 ];
 /// Programs in `~/.local/bin` lead into these.
-const INSTALLED_TOOLS: [&str; 3] = [".local/share/uv/tools", ".local/share/pipx/venvs", ".local/pipx/venvs"];
+const INSTALLED_TOOLS: [&str; 3] = [
+    ".local/share/uv/tools",
+    ".local/share/pipx/venvs",
+    ".local/pipx/venvs",
+];
 /// Variables whose value is a path that the command must also be able to read.
 const PATH_VARIABLES: [&str; 11] = [
     "VIRTUAL_ENV",
@@ -61,8 +75,17 @@ const PATH_VARIABLES: [&str; 11] = [
     "NODE_EXTRA_CA_CERTS",
     "PIP_CERT",
 ];
-const PLAIN_VARIABLES: [&str; 9] =
-    ["PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME", "RUSTUP_TOOLCHAIN", "PYENV_VERSION"];
+const PLAIN_VARIABLES: [&str; 9] = [
+    "PATH",
+    "LANG",
+    "LC_ALL",
+    "LC_CTYPE",
+    "TZ",
+    "USER",
+    "LOGNAME",
+    "RUSTUP_TOOLCHAIN",
+    "PYENV_VERSION",
+];
 /// What the programs in a `bin` folder need beside it. `share` is left out, as `~/.local/share` holds keyrings.
 const BESIDE_BIN: [&str; 6] = ["lib", "lib64", "libexec", "include", "pkg", "pyvenv.cfg"];
 
@@ -78,11 +101,16 @@ pub(super) struct Toolchains {
 impl Toolchains {
     pub fn find(policy: &Policy) -> Self {
         let base = &policy.base;
-        let in_home = |path: &str| base.user_home.as_ref().map(|home| home.join(path)).filter(|path| path.exists());
+        let in_home = |path: &str| {
+            base.user_home
+                .as_ref()
+                .map(|home| home.join(path))
+                .filter(|path| path.exists())
+        };
         let set = |name: &&str| Some((OsString::from(name), std::env::var_os(name)?));
-        let homes = TOOLCHAINS
-            .iter()
-            .filter_map(|(name, path)| set(name).or_else(|| Some((name.into(), in_home(path)?.into()))));
+        let homes = TOOLCHAINS.iter().filter_map(|(name, path)| {
+            set(name).or_else(|| Some((name.into(), in_home(path)?.into())))
+        });
         let mut variables: Vec<_> = homes.chain(PATH_VARIABLES.iter().filter_map(set)).collect();
 
         let mut found = Self::default();
@@ -92,16 +120,27 @@ impl Toolchains {
         }
         let named = variables.iter().map(|(_, path)| PathBuf::from(path));
         let installed = INSTALLED_TOOLS.into_iter().filter_map(in_home);
-        for path in named.chain(installed).chain(base.registries.certificates.clone()) {
+        for path in named
+            .chain(installed)
+            .chain(base.registries.certificates.clone())
+        {
             found.add(&path, policy);
         }
-        let mut folders: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
+        let mut folders: Vec<_> =
+            std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
         // A server's interpreter need not be on the `PATH`.
-        let own = policy.server.as_deref().and_then(Path::parent).filter(|folder| folder.ends_with("bin"));
+        let own = policy
+            .server
+            .as_deref()
+            .and_then(Path::parent)
+            .filter(|folder| folder.ends_with("bin"));
         folders.extend(own.map(Into::into));
         let mut seen: BTreeSet<_> = SYSTEM_PROGRAMS.map(PathBuf::from).into();
         while let Some(folder) = folders.pop() {
-            if let Some(real) = found.add(&folder, policy).filter(|real| seen.insert(real.clone())) {
+            if let Some(real) = found
+                .add(&folder, policy)
+                .filter(|real| seen.insert(real.clone()))
+            {
                 found.add_beside(&folder, policy);
                 found.add_beside(&real, policy);
                 folders.extend(found.add_linked_programs(&real, policy));
@@ -121,7 +160,9 @@ impl Toolchains {
     }
 
     fn add_beside(&mut self, folder: &Path, policy: &Policy) {
-        let Some(prefix) = folder.parent().filter(|_| folder.ends_with("bin")) else { return };
+        let Some(prefix) = folder.parent().filter(|_| folder.ends_with("bin")) else {
+            return;
+        };
         // Go reads its standard library's source.
         if prefix.join("src/runtime").is_dir() && prefix.join("pkg/tool").is_dir() {
             self.add(prefix, policy);
@@ -136,14 +177,22 @@ impl Toolchains {
         let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
         let mut folders = Vec::new();
         for link in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
-            let is_program =
-                link.path().metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
-            let Some((real, links)) = trusted(&link.path(), policy).filter(|_| is_program) else { continue };
+            let is_program = link
+                .path()
+                .metadata()
+                .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
+            let Some((real, links)) = trusted(&link.path(), policy).filter(|_| is_program) else {
+                continue;
+            };
             self.links.extend(links);
             if real.ancestors().any(|shown| self.paths.contains(shown)) {
                 continue;
             }
-            let outermost = |name: &str| real.ancestors().filter(|folder| folder.ends_with(name)).last();
+            let outermost = |name: &str| {
+                real.ancestors()
+                    .filter(|folder| folder.ends_with(name))
+                    .last()
+            };
             if let Some(cellar) = outermost("Cellar") {
                 self.add(cellar, policy);
                 self.add(&cellar.with_file_name("opt"), policy);
@@ -151,7 +200,11 @@ impl Toolchains {
                 self.add(packages, policy);
             } else {
                 self.paths.insert(real.clone());
-                folders.extend(real.parent().filter(|folder| folder.ends_with("bin")).map(Into::into));
+                folders.extend(
+                    real.parent()
+                        .filter(|folder| folder.ends_with("bin"))
+                        .map(Into::into),
+                );
             }
         }
         folders
@@ -161,8 +214,14 @@ impl Toolchains {
 /// A real path and the links to it. A link that a plugin could have made must not choose what is shown.
 fn trusted(path: &Path, policy: &Policy) -> Option<(PathBuf, Vec<(PathBuf, PathBuf)>)> {
     let real = path.canonicalize().ok().filter(|_| path.is_absolute())?;
-    let links = if real == path { Vec::new() } else { links_on(path) };
-    let is_safe = |path: &Path| !policy.is_untrusted(path) && !path.starts_with(policy.base.project());
+    let links = if real == path {
+        Vec::new()
+    } else {
+        links_on(path)
+    };
+    let is_safe =
+        |path: &Path| !policy.is_untrusted(path) && !path.starts_with(policy.base.project());
     let may_show = policy.base.check_grantable(&real).is_ok() && real != Path::new(TMP);
-    (may_show && is_safe(&real) && links.iter().all(|(link, _)| is_safe(link))).then_some((real, links))
+    (may_show && is_safe(&real) && links.iter().all(|(link, _)| is_safe(link)))
+        .then_some((real, links))
 }

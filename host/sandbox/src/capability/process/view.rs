@@ -43,9 +43,17 @@ pub(super) struct View {
 
 impl View {
     /// `caches` are shown as tools are.
-    pub fn new(policy: &Policy, toolchains: &Toolchains, guard: &GitGuard, caches: Vec<PathBuf>) -> Self {
+    pub fn new(
+        policy: &Policy,
+        toolchains: &Toolchains,
+        guard: &GitGuard,
+        caches: Vec<PathBuf>,
+    ) -> Self {
         let base = &policy.base;
-        let mut view = Self { user_home: base.user_home.clone(), ..Self::default() };
+        let mut view = Self {
+            user_home: base.user_home.clone(),
+            ..Self::default()
+        };
         let mut paths: Vec<_> = policy
             .host_paths()
             .filter(|own| own.path.exists())
@@ -53,12 +61,19 @@ impl View {
             .collect();
         for (path, writable) in &policy.own_paths {
             // One that has become a link, in a folder that a tool can write, could lead anywhere.
-            let real = path.canonicalize().ok().filter(|real| real == path || *writable);
+            let real = path
+                .canonicalize()
+                .ok()
+                .filter(|real| real == path || *writable);
             paths.extend(real.map(|real| (real, *writable && !base.read_only)));
         }
         paths.sort_by(|a, b| (&a.0, !a.1).cmp(&(&b.0, !b.1)));
         for (path, writable) in paths {
-            if !view.granted.iter().any(|(outer, is_open)| path.starts_with(outer) && (*is_open || !writable)) {
+            if !view
+                .granted
+                .iter()
+                .any(|(outer, is_open)| path.starts_with(outer) && (*is_open || !writable))
+            {
                 view.granted.push((path, writable));
             }
         }
@@ -71,7 +86,8 @@ impl View {
                 private_file(&file.path()) == Some(PrivateFile::Variables)
                     || (name.starts_with(".env") && !name.ends_with("example"))
             };
-            let plain = files.filter(|file| is_env(file) && file.file_type().is_ok_and(|kind| kind.is_file()));
+            let plain = files
+                .filter(|file| is_env(file) && file.file_type().is_ok_and(|kind| kind.is_file()));
             view.masked.extend(plain.map(|file| file.path()));
         }
 
@@ -82,10 +98,22 @@ impl View {
         view.granted.extend(guard.paths.iter().cloned());
 
         let mut links = toolchains.links.clone();
-        links.extend(policy.spelled_paths().iter().flat_map(|path| links_on(path)));
-        view.links = links.into_iter().filter(|(link, _)| !view.shows(link)).collect();
+        links.extend(
+            policy
+                .spelled_paths()
+                .iter()
+                .flat_map(|path| links_on(path)),
+        );
+        view.links = links
+            .into_iter()
+            .filter(|(link, _)| !view.shows(link))
+            .collect();
 
-        let root_secrets = if rustix::process::geteuid().is_root() { &ROOT_SECRETS[..] } else { &[] };
+        let root_secrets = if rustix::process::geteuid().is_root() {
+            &ROOT_SECRETS[..]
+        } else {
+            &[]
+        };
         let cargo_keys = cargo_home(base)
             .into_iter()
             .flat_map(|home| ["credentials", "credentials.toml"].map(|name| home.join(name)));
@@ -95,8 +123,9 @@ impl View {
             .chain(cargo_keys)
             .chain(base.state.clone())
             .chain(base.user_home.clone());
-        view.hidden =
-            secrets.filter(|path| view.tools.iter().any(|tool| path.starts_with(tool)) && path.exists()).collect();
+        view.hidden = secrets
+            .filter(|path| view.tools.iter().any(|tool| path.starts_with(tool)) && path.exists())
+            .collect();
         keep_outermost(&mut view.hidden);
         view
     }
@@ -109,26 +138,38 @@ impl View {
         }
         let mut roots: Vec<_> = self.granted.iter().map(|(path, _)| path.clone()).collect();
         for stem in hidden.stems() {
-            roots.extend(self.tools.iter().filter(|tool| tool.starts_with(stem)).cloned());
+            roots.extend(
+                self.tools
+                    .iter()
+                    .filter(|tool| tool.starts_with(stem))
+                    .cloned(),
+            );
             if self.shows(stem) {
                 roots.push(stem.clone());
             }
         }
         keep_outermost(&mut roots);
         for path in hidden.find(&roots) {
-            self.granted.retain(|(granted, _)| !granted.starts_with(&path) || *granted == path);
-            self.tools.retain(|tool| !tool.starts_with(&path) || *tool == path);
+            self.granted
+                .retain(|(granted, _)| !granted.starts_with(&path) || *granted == path);
+            self.tools
+                .retain(|tool| !tool.starts_with(&path) || *tool == path);
             if self.shows(&path) {
                 self.masked.push(path);
             }
         }
         let count = self.masked.len();
-        ensure!(count <= MAX_MASKED, "`hide` matches {count} paths, and the most is {MAX_MASKED}. Hide their folders");
+        ensure!(
+            count <= MAX_MASKED,
+            "`hide` matches {count} paths, and the most is {MAX_MASKED}. Hide their folders"
+        );
         Ok(self)
     }
 
     fn all(&self) -> impl Iterator<Item = &PathBuf> {
-        self.tools.iter().chain(self.granted.iter().map(|(path, _)| path))
+        self.tools
+            .iter()
+            .chain(self.granted.iter().map(|(path, _)| path))
     }
 
     pub fn shows(&self, path: &Path) -> bool {
@@ -137,8 +178,17 @@ impl View {
 
     /// The outermost of the user's folders that the command can write.
     pub fn writable_of_user(&self, policy: &Policy) -> Vec<PathBuf> {
-        let is_own = |path: &Path| policy.base.state.iter().any(|state| path.starts_with(state));
-        let writable = self.granted.iter().filter(|(path, writable)| *writable && !is_own(path));
+        let is_own = |path: &Path| {
+            policy
+                .base
+                .state
+                .iter()
+                .any(|state| path.starts_with(state))
+        };
+        let writable = self
+            .granted
+            .iter()
+            .filter(|(path, writable)| *writable && !is_own(path));
         let mut folders: Vec<_> = writable.map(|(path, _)| path.clone()).collect();
         keep_outermost(&mut folders);
         folders
@@ -146,20 +196,35 @@ impl View {
 
     /// What is read-only inside the folders that the command can write.
     pub fn frozen(&self) -> Vec<PathBuf> {
-        let is_inside = |path: &Path| self.granted.iter().any(|(outer, writable)| *writable && path.starts_with(outer));
-        let frozen = self.granted.iter().filter(|(path, writable)| !writable && is_inside(path));
+        let is_inside = |path: &Path| {
+            self.granted
+                .iter()
+                .any(|(outer, writable)| *writable && path.starts_with(outer))
+        };
+        let frozen = self
+            .granted
+            .iter()
+            .filter(|(path, writable)| !writable && is_inside(path));
         frozen.map(|(path, _)| path.clone()).collect()
     }
 
     pub fn can_write(&self, path: &Path) -> bool {
-        let around = self.granted.iter().filter(|(granted, _)| path.starts_with(granted));
-        around.max_by_key(|(granted, _)| granted.as_os_str().len()).is_some_and(|(_, writable)| *writable)
+        let around = self
+            .granted
+            .iter()
+            .filter(|(granted, _)| path.starts_with(granted));
+        around
+            .max_by_key(|(granted, _)| granted.as_os_str().len())
+            .is_some_and(|(_, writable)| *writable)
     }
 
     /// Whether this name in the private home is likely to have been meant for the user's.
     pub fn is_stray_in_home(&self, name: &OsStr) -> bool {
         let path = self.user_home.clone().unwrap_or_default().join(name);
-        let is_mounted = self.all().chain(self.links.iter().map(|(link, _)| link)).any(|own| own.starts_with(&path));
+        let is_mounted = self
+            .all()
+            .chain(self.links.iter().map(|(link, _)| link))
+            .any(|own| own.starts_with(&path));
         !is_for_programs(name) && !is_mounted
     }
 }

@@ -72,7 +72,10 @@ impl Watch {
             has_disarmed_git: false,
             is_polled: true,
         };
-        Arc::new(Self { state: Mutex::new(state), polling: Once::new() })
+        Arc::new(Self {
+            state: Mutex::new(state),
+            polling: Once::new(),
+        })
     }
 
     /// Before changes that nobody will see.
@@ -82,7 +85,10 @@ impl Watch {
             state.watched.retain(|_, watched| !watched.is_settled);
             state.survey = Some(Survey::new(may_be_guarded, |folder| !is_git_store(folder)));
             for path in state.find_all() {
-                state.watched.entry(path.clone()).or_insert_with(|| Watched::new(&path));
+                state
+                    .watched
+                    .entry(path.clone())
+                    .or_insert_with(|| Watched::new(&path));
             }
         }
         drop(state);
@@ -102,7 +108,8 @@ impl Watch {
             }
         };
         // Without a thread, the last check is the only one.
-        self.polling.call_once(|| drop(std::thread::Builder::new().spawn(poll)));
+        self.polling
+            .call_once(|| drop(std::thread::Builder::new().spawn(poll)));
     }
 
     /// It waits for a look that is under way.
@@ -122,8 +129,17 @@ impl Watch {
     /// Before a change to this file.
     pub fn add(self: &Arc<Self>, path: &Path) {
         let mut state = lock(&self.state);
-        let unsettled = state.watched.remove(path).filter(|watched| !watched.is_settled);
-        state.watched.insert(path.into(), Watched { handle: None, ..unsettled.unwrap_or_else(|| Watched::new(path)) });
+        let unsettled = state
+            .watched
+            .remove(path)
+            .filter(|watched| !watched.is_settled);
+        state.watched.insert(
+            path.into(),
+            Watched {
+                handle: None,
+                ..unsettled.unwrap_or_else(|| Watched::new(path))
+            },
+        );
         drop(state);
         self.start_polling();
     }
@@ -133,14 +149,22 @@ impl Watch {
         use std::os::unix::fs::OpenOptionsExt;
 
         if let Some(watched) = lock(&self.state).watched.get_mut(path) {
-            watched.handle = File::options().read(true).custom_flags(libc::O_PATH | libc::O_NOFOLLOW).open(path).ok();
+            watched.handle = File::options()
+                .read(true)
+                .custom_flags(libc::O_PATH | libc::O_NOFOLLOW)
+                .open(path)
+                .ok();
         }
     }
 
     /// Whether the file is as the command has made it.
     pub fn has(&self, path: &Path) -> bool {
-        let is_own = |watched: &Watched| !watched.is_settled || watched.accepted == Contents::of(path);
-        lock(&self.state).watched.get(path).is_some_and(|watched| watched.handle.is_some() && is_own(watched))
+        let is_own =
+            |watched: &Watched| !watched.is_settled || watched.accepted == Contents::of(path);
+        lock(&self.state)
+            .watched
+            .get(path)
+            .is_some_and(|watched| watched.handle.is_some() && is_own(watched))
     }
 
     /// The user has allowed changes there.
@@ -156,12 +180,18 @@ impl Watch {
 
 impl Watched {
     fn new(path: &Path) -> Self {
-        Self { accepted: Contents::of(path), ..Self::default() }
+        Self {
+            accepted: Contents::of(path),
+            ..Self::default()
+        }
     }
 
     /// Where the file that the command opened is now, unless it has been removed.
     fn moved_to(&self) -> Option<PathBuf> {
-        let handle = self.handle.as_ref().filter(|handle| handle.metadata().is_ok_and(|file| file.nlink() > 0))?;
+        let handle = self
+            .handle
+            .as_ref()
+            .filter(|handle| handle.metadata().is_ok_and(|file| file.nlink() > 0))?;
         std::fs::read_link(format!("/proc/self/fd/{}", handle.as_raw_fd())).ok()
     }
 }
@@ -169,12 +199,17 @@ impl Watched {
 impl State {
     /// The guarded files and links of the whole project, if all are watched.
     fn find_all(&mut self) -> Vec<PathBuf> {
-        let Some(survey) = &mut self.survey else { return Vec::new() };
+        let Some(survey) = &mut self.survey else {
+            return Vec::new();
+        };
         let scope = &self.files.scope;
         let mut found = survey.look(&scope.writable);
         let mut tried = BTreeSet::new();
         while survey.closed.iter().any(|folder| !tried.contains(folder)) {
-            survey.closed.iter().for_each(|folder| open_folders_above(scope, &folder.join("any")));
+            survey
+                .closed
+                .iter()
+                .for_each(|folder| open_folders_above(scope, &folder.join("any")));
             tried.extend(survey.closed.clone());
             found = survey.look(&scope.writable);
         }
@@ -182,8 +217,17 @@ impl State {
         found.retain(|path| self.files.find_existing(path).is_some());
         for named in self.files.named() {
             // A link could take the place of any folder on the way.
-            found.extend(named.ancestors().filter(|part| part.is_symlink()).map(Into::into));
-            found.extend(walk(&named).map(ignore::DirEntry::into_path).filter(|path| path.starts_with(&named)));
+            found.extend(
+                named
+                    .ancestors()
+                    .filter(|part| part.is_symlink())
+                    .map(Into::into),
+            );
+            found.extend(
+                walk(&named)
+                    .map(ignore::DirEntry::into_path)
+                    .filter(|path| path.starts_with(&named)),
+            );
         }
         found
     }
@@ -208,9 +252,17 @@ impl State {
 
     /// Whether only the user can have changed it since the last look.
     fn is_mounted(&mut self, path: &Path) -> bool {
-        let Some(place) = self.mounted.iter().position(|(mount, _)| path.starts_with(mount)) else { return false };
+        let Some(place) = self
+            .mounted
+            .iter()
+            .position(|(mount, _)| path.starts_with(mount))
+        else {
+            return false;
+        };
         let (mount, file) = &self.mounted[place];
-        if mount.symlink_metadata().map(|now| now.ino()).ok() != file.metadata().map(|then| then.ino()).ok() {
+        if mount.symlink_metadata().map(|now| now.ino()).ok()
+            != file.metadata().map(|then| then.ino()).ok()
+        {
             self.mounted.remove(place);
         }
         true
@@ -220,7 +272,10 @@ impl State {
         if is_aside(path) || self.exempt.iter().any(|exempt| path.starts_with(exempt)) {
             return;
         }
-        if path.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied) {
+        if path
+            .symlink_metadata()
+            .is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
+        {
             open_folders_above(&self.files.scope, path);
         }
         // Before it is read, or a last write could come in between.
@@ -250,28 +305,54 @@ impl State {
         if guarded.kind != Kind::GitPlan || !matches!(now, Contents::File(..)) {
             self.has_disarmed_git |= guarded.kind != Kind::Other;
             let done = set_aside(scope, path).and_then(|()| put(scope, path, accepted));
-            warn(path, &format!("set aside as {}", aside(path).display()), done);
+            warn(
+                path,
+                &format!("set aside as {}", aside(path).display()),
+                done,
+            );
             Report::refused(guarded).send();
         } else if is_last {
             // Until now, the command's own rebase may have needed those lines.
             let lines = now.bytes().split_inclusive(|byte| *byte == b'\n');
-            let kept = lines.filter(|line| !is_planted(guarded, accepted, line)).flatten().copied().collect();
-            let cleared = if path.ends_with("strategy") { Contents::Missing } else { Contents::File(kept, 0o644) };
-            warn(path, "cleared of the programs that it names", put(scope, path, &cleared));
+            let kept = lines
+                .filter(|line| !is_planted(guarded, accepted, line))
+                .flatten()
+                .copied()
+                .collect();
+            let cleared = if path.ends_with("strategy") {
+                Contents::Missing
+            } else {
+                Contents::File(kept, 0o644)
+            };
+            warn(
+                path,
+                "cleared of the programs that it names",
+                put(scope, path, &cleared),
+            );
         }
     }
 
     fn is_harmless(&self, guarded: &Guarded, before: &Contents, now: &Contents) -> bool {
-        let Contents::File(bytes, mode) = now else { return false };
+        let Contents::File(bytes, mode) = now else {
+            return false;
+        };
         match guarded.kind {
-            Kind::GitConfig => self.files.risky_change(&guarded.path, before.bytes(), bytes).is_none(),
-            Kind::GitPlan => {
-                !bytes.split_inclusive(|byte| *byte == b'\n').any(|line| is_planted(guarded, before, line))
-            }
+            Kind::GitConfig => self
+                .files
+                .risky_change(&guarded.path, before.bytes(), bytes)
+                .is_none(),
+            Kind::GitPlan => !bytes
+                .split_inclusive(|byte| *byte == b'\n')
+                .any(|line| is_planted(guarded, before, line)),
             Kind::GitRef => {
-                let starts_with_id =
-                    |line: &[u8]| line.get(..40).is_some_and(|id| id.iter().all(u8::is_ascii_hexdigit));
-                mode & 0o111 == 0 && bytes.split_inclusive(|byte| *byte == b'\n').all(starts_with_id)
+                let starts_with_id = |line: &[u8]| {
+                    line.get(..40)
+                        .is_some_and(|id| id.iter().all(u8::is_ascii_hexdigit))
+                };
+                mode & 0o111 == 0
+                    && bytes
+                        .split_inclusive(|byte| *byte == b'\n')
+                        .all(starts_with_id)
             }
             _ => bytes.is_empty() || self.files.is_harmless(guarded, bytes),
         }
@@ -280,6 +361,12 @@ impl State {
 
 /// The lines of a plan that were there before are the user's own.
 fn is_planted(plan: &Guarded, before: &Contents, line: &[u8]) -> bool {
-    let (line, own) = (String::from_utf8_lossy(line), String::from_utf8_lossy(before.bytes()));
-    plan.is_program_in_plan(&line) && own.lines().all(|own| own != line.trim_end_matches(['\r', '\n']))
+    let (line, own) = (
+        String::from_utf8_lossy(line),
+        String::from_utf8_lossy(before.bytes()),
+    );
+    plan.is_program_in_plan(&line)
+        && own
+            .lines()
+            .all(|own| own != line.trim_end_matches(['\r', '\n']))
 }

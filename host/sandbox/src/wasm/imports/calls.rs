@@ -12,24 +12,34 @@ const MAX_RUNNING: usize = 1_000;
 
 impl wit::Host for State {
     fn start(&mut self, tool: String, arguments: String) -> wasmtime::Result<Result<u32, String>> {
-        let Some(calls) = &mut self.calls else { return Ok(Err("only a built-in tool can call others".into())) };
+        let Some(calls) = &mut self.calls else {
+            return Ok(Err("only a built-in tool can call others".into()));
+        };
         let Ok(arguments) = serde_json::from_str(&arguments) else {
             return Ok(Err("the arguments are no JSON".into()));
         };
         if calls.running.len() >= MAX_RUNNING {
-            return Ok(Err(format!("at most {MAX_RUNNING} calls can run at once. Await some first")));
+            return Ok(Err(format!(
+                "at most {MAX_RUNNING} calls can run at once. Await some first"
+            )));
         }
         // Or with few places to run in, it could wait for ever for the one that it holds itself.
         self.permits.foreground.clear();
         self.limiter.note_nested_call();
         calls.count = calls.count.wrapping_add(1);
         let number = calls.count;
-        calls.running.push((calls.start)(&tool, &arguments).map(move |outcome| (number, outcome)).boxed());
+        calls.running.push(
+            (calls.start)(&tool, &arguments)
+                .map(move |outcome| (number, outcome))
+                .boxed(),
+        );
         Ok(Ok(number))
     }
 
     async fn next(&mut self) -> wasmtime::Result<Option<wit::Finished>> {
-        let Some(calls) = &mut self.calls else { return Ok(None) };
+        let Some(calls) = &mut self.calls else {
+            return Ok(None);
+        };
         let _pause = self.ticking.pause();
         Ok(calls.running.next().await.map(|(call, outcome)| {
             let value = match (outcome.status, &outcome.structured) {

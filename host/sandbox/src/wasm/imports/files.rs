@@ -20,8 +20,12 @@ impl Host for State {
         contents: Vec<u8>,
         stamp: Option<String>,
     ) -> wasmtime::Result<Result<(), String>> {
-        self.monitor.meter.charge(Limit::WriteMb, contents.len() as u64)?;
+        self.monitor
+            .meter
+            .charge(Limit::WriteMb, contents.len() as u64)?;
         let replaced = replace_file(&self.files, &path, contents, stamp);
-        Ok(replaced.await.map_err(|error| format!("cannot write {path}: {error}")))
+        Ok(replaced
+            .await
+            .map_err(|error| format!("cannot write {path}: {error}")))
     }
 }

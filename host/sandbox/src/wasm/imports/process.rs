@@ -14,8 +14,20 @@ type Spawned = wasmtime::Result<Result<Resource<Child>, String>>;
 impl State {
     /// `outside` is the reason to run it unconfined.
     async fn start_command(&mut self, command: wit::Command, outside: Option<String>) -> Spawned {
-        let wit::Command { program, args, env, stdin, merge_stderr } = command;
-        let command = Command { program, args, env, has_input: !stdin.is_empty(), merge_stderr };
+        let wit::Command {
+            program,
+            args,
+            env,
+            stdin,
+            merge_stderr,
+        } = command;
+        let command = Command {
+            program,
+            args,
+            env,
+            has_input: !stdin.is_empty(),
+            merge_stderr,
+        };
         let spawned = match outside {
             Some(reason) => self.processes.spawn_outside(&command, &reason).await,
             None => self.processes.spawn(&command).await,
@@ -26,7 +38,9 @@ impl State {
         };
         if let Some(mut pipe) = child.stdin.take() {
             // A command need not read its input.
-            child.services.spawn(async move { drop(pipe.write_all(&stdin).await) });
+            child
+                .services
+                .spawn(async move { drop(pipe.write_all(&stdin).await) });
         }
         Ok(Ok(self.table.push(child)?))
     }
@@ -43,12 +57,18 @@ impl wit::Host for State {
 }
 
 impl wit::HostChild for State {
-    async fn next(&mut self, child: Resource<Child>, wait_ms: Option<u32>) -> wasmtime::Result<Option<wit::Update>> {
+    async fn next(
+        &mut self,
+        child: Resource<Child>,
+        wait_ms: Option<u32>,
+    ) -> wasmtime::Result<Option<wit::Update>> {
         // A build or a server may be waited for all day.
         let _pause = self.ticking.pause();
         let next = self.table.get_mut(&child)?.next();
         let update = match wait_ms {
-            Some(ms) => tokio::time::timeout(Duration::from_millis(ms.into()), next).await.ok(),
+            Some(ms) => tokio::time::timeout(Duration::from_millis(ms.into()), next)
+                .await
+                .ok(),
             None => Some(next.await),
         };
         Ok(update.map(|update| match update {

@@ -31,32 +31,57 @@ struct State {
 impl Stream {
     pub fn out(monitor: Arc<Monitor>, may_be_binary: bool) -> Self {
         let decoder = Utf8Stream::default();
-        let state = State { decoder, copy: may_be_binary.then(Vec::new), has_zero: false };
-        Self { monitor, is_log: false, state: Arc::new(Mutex::new(state)) }
+        let state = State {
+            decoder,
+            copy: may_be_binary.then(Vec::new),
+            has_zero: false,
+        };
+        Self {
+            monitor,
+            is_log: false,
+            state: Arc::new(Mutex::new(state)),
+        }
     }
 
     pub fn log(monitor: Arc<Monitor>) -> Self {
-        Self { is_log: true, ..Self::out(monitor, false) }
+        Self {
+            is_log: true,
+            ..Self::out(monitor, false)
+        }
     }
 
     /// All that was printed, unless it is text.
     pub fn take_binary(&self) -> Option<Vec<u8>> {
         let mut state = lock(&self.state);
         let has_zero = state.has_zero;
-        state.copy.take().filter(|bytes| has_zero || str::from_utf8(bytes).is_err())
+        state
+            .copy
+            .take()
+            .filter(|bytes| has_zero || str::from_utf8(bytes).is_err())
     }
 
     fn take(&self, bytes: &[u8]) -> Result<(), Stopped> {
-        let State { decoder, copy, has_zero } = &mut *lock(&self.state);
+        let State {
+            decoder,
+            copy,
+            has_zero,
+        } = &mut *lock(&self.state);
         if let Some(copy) = copy {
             copy.extend(bytes);
             *has_zero |= bytes.contains(&0);
         }
         if *has_zero {
-            return self.monitor.meter.charge(Limit::OutputMb, bytes.len() as u64);
+            return self
+                .monitor
+                .meter
+                .charge(Limit::OutputMb, bytes.len() as u64);
         }
         let text = decoder.push(bytes);
-        if self.is_log { self.monitor.log(&text) } else { self.monitor.output(&text) }
+        if self.is_log {
+            self.monitor.log(&text)
+        } else {
+            self.monitor.output(&text)
+        }
     }
 }
 
@@ -84,7 +109,8 @@ impl Pollable for Stream {
 
 impl OutputStream for Stream {
     fn write(&mut self, bytes: Bytes) -> Result<(), StreamError> {
-        self.take(&bytes).map_err(|stopped| StreamError::Trap(stopped.into()))
+        self.take(&bytes)
+            .map_err(|stopped| StreamError::Trap(stopped.into()))
     }
 
     fn flush(&mut self) -> Result<(), StreamError> {

@@ -8,8 +8,8 @@ use tidecell_policy::{Touch, resolve};
 use wasmtime::component::Resource;
 use wasmtime_wasi::filesystem::{self as real, Descriptor};
 use wasmtime_wasi::p2::bindings::filesystem::types::{
-    Advice, DescriptorFlags, DescriptorStat, DescriptorType, DirectoryEntryStream, ErrorCode, HostDescriptor,
-    MetadataHashValue, NewTimestamp, OpenFlags, PathFlags,
+    Advice, DescriptorFlags, DescriptorStat, DescriptorType, DirectoryEntryStream, ErrorCode,
+    HostDescriptor, MetadataHashValue, NewTimestamp, OpenFlags, PathFlags,
 };
 use wasmtime_wasi::p2::{DynInputStream, DynOutputStream, FsResult};
 use wasmtime_wasi::{FsPerms, OpenMode};
@@ -45,19 +45,33 @@ impl HostDescriptor for State {
     ) -> FsResult<Fd> {
         let path = self.absolute(&fd, &path)?;
         self.open_files.make_room().await?;
-        let writes = mode.contains(DescriptorFlags::WRITE) || how.intersects(OpenFlags::CREATE | OpenFlags::TRUNCATE);
+        let writes = mode.contains(DescriptorFlags::WRITE)
+            || how.intersects(OpenFlags::CREATE | OpenFlags::TRUNCATE);
         let reads = mode.contains(DescriptorFlags::READ) || !writes;
         let (file, metadata) = if writes {
             let exclusive = how.contains(OpenFlags::CREATE | OpenFlags::EXCLUSIVE);
             let mut options = open_options(FollowSymlinks::No);
-            options.read(reads).write(true).truncate(how.contains(OpenFlags::TRUNCATE));
-            options.create(how.contains(OpenFlags::CREATE)).create_new(exclusive);
+            options
+                .read(reads)
+                .write(true)
+                .truncate(how.contains(OpenFlags::TRUNCATE));
+            options
+                .create(how.contains(OpenFlags::CREATE))
+                .create_new(exclusive);
             let follow = follows(links) && !exclusive;
-            let entry = self.files.asking(|files| files.locate(&path, follow, Intent::Write)).await?;
-            let _turn = self.files.prepare(Touch::Write(entry.real.clone()), None, &[&entry]).await?;
+            let entry = self
+                .files
+                .asking(|files| files.locate(&path, follow, Intent::Write))
+                .await?;
+            let _turn = self
+                .files
+                .prepare(Touch::Write(entry.real.clone()), None, &[&entry])
+                .await?;
             self.files.refuse_special(&path, entry.open(&options))?
         } else {
-            self.files.asking(|files| files.open(&path, follows(links))).await?
+            self.files
+                .asking(|files| files.open(&path, follows(links)))
+                .await?
         };
         if metadata.is_dir() {
             return Ok(cast(&self.table.push(Folder(resolve(&path, true)?))?));
@@ -68,9 +82,21 @@ impl HostDescriptor for State {
         let mut mode = OpenMode::empty();
         mode.set(OpenMode::READ, reads);
         mode.set(OpenMode::WRITE, writes);
-        let file = real::File::new(file, if writes { FsPerms::ReadWrite } else { FsPerms::ReadOnly }, mode, true);
+        let file = real::File::new(
+            file,
+            if writes {
+                FsPerms::ReadWrite
+            } else {
+                FsPerms::ReadOnly
+            },
+            mode,
+            true,
+        );
         self.open_files.watch(&file.file);
-        if writes && !self.monitor.policy.is_builtin && self.monitor.policy.is_data(&resolve(&path, true)?) {
+        if writes
+            && !self.monitor.policy.is_builtin
+            && self.monitor.policy.is_data(&resolve(&path, true)?)
+        {
             self.data_files.retain(|open| open.strong_count() > 0);
             self.data_files.push(Arc::downgrade(&file.file));
         }
@@ -81,13 +107,25 @@ impl HostDescriptor for State {
         self.open_files.make_room().await?;
         let folder = Arc::new(self.files.open(&self.absolute(&fd, ".")?, true)?.0);
         self.open_files.watch(&folder);
-        Ok(cast(&self.table.push(Listing(cap_primitives::fs::read_base_dir(&folder)?, folder))?))
+        Ok(cast(&self.table.push(Listing(
+            cap_primitives::fs::read_base_dir(&folder)?,
+            folder,
+        ))?))
     }
 
-    async fn stat_at(&mut self, fd: Fd, links: PathFlags, path: String) -> FsResult<DescriptorStat> {
+    async fn stat_at(
+        &mut self,
+        fd: Fd,
+        links: PathFlags,
+        path: String,
+    ) -> FsResult<DescriptorStat> {
         let absolute = self.absolute(&fd, &path)?;
         if leads_to_grant(&self.monitor, &absolute)
-            && !self.monitor.granted_paths().iter().any(|granted| absolute.starts_with(&granted.path))
+            && !self
+                .monitor
+                .granted_paths()
+                .iter()
+                .any(|granted| absolute.starts_with(&granted.path))
         {
             return Ok(DescriptorStat {
                 type_: DescriptorType::Directory,
@@ -102,14 +140,23 @@ impl HostDescriptor for State {
         if self.files.is_missing(&absolute) {
             return Err(ErrorCode::NoEntry.into());
         }
-        at!(self, fd, path, follows(links), Intent::Stat, |at, name, _| self
-            .inner()
-            .stat_at(at, PathFlags::empty(), name)
-            .await)
+        at!(
+            self,
+            fd,
+            path,
+            follows(links),
+            Intent::Stat,
+            |at, name, _| self.inner().stat_at(at, PathFlags::empty(), name).await
+        )
     }
 
     /// A path identifies a file well enough, and needs no system call for each entry of a listing.
-    async fn metadata_hash_at(&mut self, fd: Fd, links: PathFlags, path: String) -> FsResult<MetadataHashValue> {
+    async fn metadata_hash_at(
+        &mut self,
+        fd: Fd,
+        links: PathFlags,
+        path: String,
+    ) -> FsResult<MetadataHashValue> {
         let absolute = self.absolute(&fd, &path)?;
         if follows(links) && !leads_to_grant(&self.monitor, &absolute) {
             return at!(self, fd, path, true, Intent::Stat, |at, name, _| self
@@ -128,65 +175,133 @@ impl HostDescriptor for State {
         if self.leads_to_grant(&fd, &path)? {
             return Err(ErrorCode::Invalid.into());
         }
-        at!(self, fd, path, false, Intent::Stat, |at, name, _| self.inner().readlink_at(at, name).await)
+        at!(self, fd, path, false, Intent::Stat, |at, name, _| self
+            .inner()
+            .readlink_at(at, name)
+            .await)
     }
 
     async fn create_directory_at(&mut self, fd: Fd, path: String) -> FsResult<()> {
         let real = resolve(&self.absolute(&fd, &path)?, false)?;
-        if self.leads_to_grant(&fd, &path)? || self.monitor.granted_paths().iter().any(|granted| granted.path == real) {
+        if self.leads_to_grant(&fd, &path)?
+            || self
+                .monitor
+                .granted_paths()
+                .iter()
+                .any(|granted| granted.path == real)
+        {
             return Err(ErrorCode::Exist.into());
         }
         at!(self, fd, path, false, Intent::Relink, |at, name, entry| {
-            let _turn = self.files.prepare(Touch::Create(entry.real.clone()), None, &[&entry]).await?;
+            let _turn = self
+                .files
+                .prepare(Touch::Create(entry.real.clone()), None, &[&entry])
+                .await?;
             self.inner().create_directory_at(at, name).await
         })
     }
 
     async fn remove_directory_at(&mut self, fd: Fd, path: String) -> FsResult<()> {
         at!(self, fd, path, false, Intent::Relink, |at, name, entry| {
-            let _turn = self.files.prepare(Touch::Remove(entry.real.clone()), None, &[&entry]).await?;
+            let _turn = self
+                .files
+                .prepare(Touch::Remove(entry.real.clone()), None, &[&entry])
+                .await?;
             self.inner().remove_directory_at(at, name).await
         })
     }
 
     async fn unlink_file_at(&mut self, fd: Fd, path: String) -> FsResult<()> {
         at!(self, fd, path, false, Intent::Relink, |at, name, entry| {
-            let _turn = self.files.prepare(Touch::Remove(entry.real.clone()), None, &[&entry]).await?;
+            let _turn = self
+                .files
+                .prepare(Touch::Remove(entry.real.clone()), None, &[&entry])
+                .await?;
             self.inner().unlink_file_at(at, name).await
         })
     }
 
     async fn symlink_at(&mut self, fd: Fd, target: String, path: String) -> FsResult<()> {
         at!(self, fd, path, false, Intent::Relink, |at, name, entry| {
-            let _turn =
-                self.files.prepare(Touch::Create(entry.real.clone()), Some(target.clone().into()), &[&entry]).await?;
+            let _turn = self
+                .files
+                .prepare(
+                    Touch::Create(entry.real.clone()),
+                    Some(target.clone().into()),
+                    &[&entry],
+                )
+                .await?;
             self.inner().symlink_at(at, target, name).await
         })
     }
 
-    async fn rename_at(&mut self, fd: Fd, path: String, to_fd: Fd, to_path: String) -> FsResult<()> {
+    async fn rename_at(
+        &mut self,
+        fd: Fd,
+        path: String,
+        to_fd: Fd,
+        to_path: String,
+    ) -> FsResult<()> {
         at!(self, fd, path, false, Intent::Relink, |at, name, entry| {
-            at!(self, to_fd, to_path, false, Intent::Relink, |to, new, new_entry| {
-                let _turn = self
-                    .files
-                    .prepare(Touch::Move(entry.real.clone(), new_entry.real.clone()), None, &[&entry, &new_entry])
-                    .await?;
-                self.inner().rename_at(at, name, to, new).await
-            })
+            at!(
+                self,
+                to_fd,
+                to_path,
+                false,
+                Intent::Relink,
+                |to, new, new_entry| {
+                    let _turn = self
+                        .files
+                        .prepare(
+                            Touch::Move(entry.real.clone(), new_entry.real.clone()),
+                            None,
+                            &[&entry, &new_entry],
+                        )
+                        .await?;
+                    self.inner().rename_at(at, name, to, new).await
+                }
+            )
         })
     }
 
     /// A second name for a file is a way to change it, so the first must be writable too.
-    async fn link_at(&mut self, fd: Fd, links: PathFlags, path: String, to_fd: Fd, to_path: String) -> FsResult<()> {
-        at!(self, fd, path, follows(links), Intent::Write, |at, name, entry| {
-            at!(self, to_fd, to_path, false, Intent::Relink, |to, new, new_entry| {
-                let _turn = self
-                    .files
-                    .prepare(Touch::Link(entry.real.clone(), new_entry.real.clone()), None, &[&entry, &new_entry])
-                    .await?;
-                self.inner().link_at(at, PathFlags::empty(), name, to, new).await
-            })
-        })
+    async fn link_at(
+        &mut self,
+        fd: Fd,
+        links: PathFlags,
+        path: String,
+        to_fd: Fd,
+        to_path: String,
+    ) -> FsResult<()> {
+        at!(
+            self,
+            fd,
+            path,
+            follows(links),
+            Intent::Write,
+            |at, name, entry| {
+                at!(
+                    self,
+                    to_fd,
+                    to_path,
+                    false,
+                    Intent::Relink,
+                    |to, new, new_entry| {
+                        let _turn = self
+                            .files
+                            .prepare(
+                                Touch::Link(entry.real.clone(), new_entry.real.clone()),
+                                None,
+                                &[&entry, &new_entry],
+                            )
+                            .await?;
+                        self.inner()
+                            .link_at(at, PathFlags::empty(), name, to, new)
+                            .await
+                    }
+                )
+            }
+        )
     }
 
     async fn set_times_at(
@@ -197,15 +312,35 @@ impl HostDescriptor for State {
         read: NewTimestamp,
         changed: NewTimestamp,
     ) -> FsResult<()> {
-        at!(self, fd, path, follows(links), Intent::Write, |at, name, entry| {
-            let _turn = self.files.prepare(Touch::Retime(entry.real.clone()), None, &[&entry]).await?;
-            self.inner().set_times_at(at, PathFlags::empty(), name, read, changed).await
-        })
+        at!(
+            self,
+            fd,
+            path,
+            follows(links),
+            Intent::Write,
+            |at, name, entry| {
+                let _turn = self
+                    .files
+                    .prepare(Touch::Retime(entry.real.clone()), None, &[&entry])
+                    .await?;
+                self.inner()
+                    .set_times_at(at, PathFlags::empty(), name, read, changed)
+                    .await
+            }
+        )
     }
 
-    async fn set_times(&mut self, fd: Fd, read: NewTimestamp, changed: NewTimestamp) -> FsResult<()> {
+    async fn set_times(
+        &mut self,
+        fd: Fd,
+        read: NewTimestamp,
+        changed: NewTimestamp,
+    ) -> FsResult<()> {
         match self.folder(&fd) {
-            Some(_) => self.set_times_at(fd, PathFlags::empty(), ".".into(), read, changed).await,
+            Some(_) => {
+                self.set_times_at(fd, PathFlags::empty(), ".".into(), read, changed)
+                    .await
+            }
             None => self.inner().set_times(fd, read, changed).await,
         }
     }
@@ -219,7 +354,10 @@ impl HostDescriptor for State {
 
     async fn metadata_hash(&mut self, fd: Fd) -> FsResult<MetadataHashValue> {
         match self.folder(&fd) {
-            Some(_) => self.metadata_hash_at(fd, PathFlags::SYMLINK_FOLLOW, ".".into()).await,
+            Some(_) => {
+                self.metadata_hash_at(fd, PathFlags::SYMLINK_FOLLOW, ".".into())
+                    .await
+            }
             None => self.inner().metadata_hash(fd).await,
         }
     }
@@ -232,7 +370,11 @@ impl HostDescriptor for State {
     }
 
     async fn get_type(&mut self, fd: Fd) -> FsResult<DescriptorType> {
-        Ok(if self.folder(&fd).is_some() { DescriptorType::Directory } else { DescriptorType::RegularFile })
+        Ok(if self.folder(&fd).is_some() {
+            DescriptorType::Directory
+        } else {
+            DescriptorType::RegularFile
+        })
     }
 
     async fn is_same_object(&mut self, a: Fd, b: Fd) -> wasmtime::Result<bool> {
@@ -277,17 +419,23 @@ impl HostDescriptor for State {
         if length <= CHUNK_BYTES {
             writer.put(&bytes)?;
         } else {
-            self.files.in_background(move |_| writer.put(&bytes)).await?;
+            self.files
+                .in_background(move |_| writer.put(&bytes))
+                .await?;
         }
         Ok(length as u64)
     }
 
     fn write_via_stream(&mut self, fd: Fd, offset: u64) -> FsResult<Resource<DynOutputStream>> {
-        Ok(self.table.push::<DynOutputStream>(Box::new(self.writer(&fd, Some(offset))?))?)
+        Ok(self
+            .table
+            .push::<DynOutputStream>(Box::new(self.writer(&fd, Some(offset))?))?)
     }
 
     fn append_via_stream(&mut self, fd: Fd) -> FsResult<Resource<DynOutputStream>> {
-        Ok(self.table.push::<DynOutputStream>(Box::new(self.writer(&fd, None)?))?)
+        Ok(self
+            .table
+            .push::<DynOutputStream>(Box::new(self.writer(&fd, None)?))?)
     }
 
     async fn set_size(&mut self, fd: Fd, size: u64) -> FsResult<()> {

@@ -42,22 +42,36 @@ pub(super) fn cast<A: 'static, B: 'static>(handle: &Resource<A>) -> Resource<B> 
 
 impl State {
     pub(super) fn inner(&mut self) -> WasiFilesystemCtxView<'_> {
-        WasiFilesystemCtxView { ctx: self.wasi.filesystem(), table: &mut self.table }
+        WasiFilesystemCtxView {
+            ctx: self.wasi.filesystem(),
+            table: &mut self.table,
+        }
     }
 
     pub(super) fn folder(&self, fd: &Fd) -> Option<&Path> {
-        self.table.get::<Folder>(&cast(fd)).ok().map(|folder| &*folder.0)
+        self.table
+            .get::<Folder>(&cast(fd))
+            .ok()
+            .map(|folder| &*folder.0)
     }
 
     pub(super) fn absolute(&self, fd: &Fd, path: &str) -> FsResult<PathBuf> {
         let folder = self.folder(fd).ok_or(ErrorCode::NotDirectory)?;
-        let is_granted = || self.monitor.granted_paths().iter().any(|own| folder.join(path).starts_with(&own.path));
+        let is_granted = || {
+            self.monitor
+                .granted_paths()
+                .iter()
+                .any(|own| folder.join(path).starts_with(&own.path))
+        };
         // A guest takes `/` for its current folder, unless it enters the workspace as the built-in tools do.
         if !self.monitor.policy.is_builtin && folder == Path::new("/") && !is_granted() {
             let workspace = &self.monitor.policy.base.workspace;
             let first = Path::new(path).iter().next().unwrap_or_default();
             let (inside, outside) = (workspace.join(first), folder.join(first));
-            if first == "." || (!folder.join(path).starts_with(workspace) && (inside.exists() || !outside.exists())) {
+            if first == "."
+                || (!folder.join(path).starts_with(workspace)
+                    && (inside.exists() || !outside.exists()))
+            {
                 return Ok(workspace.join(path));
             }
         }
@@ -73,21 +87,44 @@ impl State {
         intent: Intent,
     ) -> FsResult<(Fd, String, FolderEntry)> {
         let path = self.absolute(fd, path)?;
-        let entry = self.files.asking(|files| files.locate(&path, follow, intent)).await?;
-        let name = entry.name.clone().into_string().map_err(|_| ErrorCode::IllegalByteSequence)?;
-        let folder = real::Dir::new(entry.folder.try_clone()?, FsPerms::ReadWrite, OpenMode::READ, true);
+        let entry = self
+            .files
+            .asking(|files| files.locate(&path, follow, intent))
+            .await?;
+        let name = entry
+            .name
+            .clone()
+            .into_string()
+            .map_err(|_| ErrorCode::IllegalByteSequence)?;
+        let folder = real::Dir::new(
+            entry.folder.try_clone()?,
+            FsPerms::ReadWrite,
+            OpenMode::READ,
+            true,
+        );
         Ok((self.table.push(Descriptor::Dir(folder))?, name, entry))
     }
 
     pub(super) fn leads_to_grant(&self, fd: &Fd, path: &str) -> FsResult<bool> {
-        Ok(leads_to_grant(&self.monitor, &resolve(&self.absolute(fd, path)?, false)?))
+        Ok(leads_to_grant(
+            &self.monitor,
+            &resolve(&self.absolute(fd, path)?, false)?,
+        ))
     }
 
     pub(super) fn writer(&self, fd: &Fd, offset: Option<u64>) -> FsResult<Writer> {
         match self.table.get(fd) {
             Ok(Descriptor::File(open)) if open.open_mode.contains(OpenMode::WRITE) => {
-                let is_data = self.data_files.iter().any(|own| own.as_ptr() == Arc::as_ptr(&open.file));
-                Ok(Writer { monitor: self.monitor.clone(), file: open.file.clone(), offset, is_data })
+                let is_data = self
+                    .data_files
+                    .iter()
+                    .any(|own| own.as_ptr() == Arc::as_ptr(&open.file));
+                Ok(Writer {
+                    monitor: self.monitor.clone(),
+                    file: open.file.clone(),
+                    offset,
+                    is_data,
+                })
             }
             _ => Err(ErrorCode::BadDescriptor.into()),
         }
@@ -95,7 +132,11 @@ impl State {
 
     /// `fd`, if it is an open file.
     pub(super) fn file(&self, fd: Fd) -> FsResult<Fd> {
-        if self.folder(&fd).is_some() { Err(ErrorCode::IsDirectory.into()) } else { Ok(fd) }
+        if self.folder(&fd).is_some() {
+            Err(ErrorCode::IsDirectory.into())
+        } else {
+            Ok(fd)
+        }
     }
 }
 
@@ -103,11 +144,15 @@ impl preopens::Host for State {
     /// `/` gives no access. It makes the guest's library bring every other path here, to be judged.
     fn get_directories(&mut self) -> wasmtime::Result<Vec<(Fd, String)>> {
         let granted = self.monitor.granted_paths().iter();
-        let folders =
-            granted.filter(|granted| granted.is_folder && !granted.is_private && granted.path.parent().is_some());
+        let folders = granted.filter(|granted| {
+            granted.is_folder && !granted.is_private && granted.path.parent().is_some()
+        });
         let mut preopens = Vec::new();
         for path in folders.map(|folder| &*folder.path).chain([Path::new("/")]) {
-            preopens.push((cast(&self.table.push(Folder(path.into()))?), path.to_string_lossy().into()));
+            preopens.push((
+                cast(&self.table.push(Folder(path.into()))?),
+                path.to_string_lossy().into(),
+            ));
         }
         Ok(preopens)
     }
@@ -115,10 +160,17 @@ impl preopens::Host for State {
 
 impl types::Host for State {
     fn convert_error_code(&mut self, error: FsError) -> wasmtime::Result<ErrorCode> {
-        if self.monitor.meter.breach().is_some() { Err(Stopped.into()) } else { error.downcast() }
+        if self.monitor.meter.breach().is_some() {
+            Err(Stopped.into())
+        } else {
+            error.downcast()
+        }
     }
 
-    fn filesystem_error_code(&mut self, error: Resource<wasmtime::Error>) -> wasmtime::Result<Option<ErrorCode>> {
+    fn filesystem_error_code(
+        &mut self,
+        error: Resource<wasmtime::Error>,
+    ) -> wasmtime::Result<Option<ErrorCode>> {
         self.inner().filesystem_error_code(error)
     }
 }
@@ -131,7 +183,9 @@ impl types::HostDirectoryEntryStream for State {
         for entry in &mut self.table.get_mut::<Listing>(&cast(&stream))?.0 {
             let entry = entry?;
             // A guest could not name such a file, and an error would hide all the others.
-            let Ok(name) = entry.file_name().into_string() else { continue };
+            let Ok(name) = entry.file_name().into_string() else {
+                continue;
+            };
             let type_ = match entry.file_type()? {
                 kind if kind.is_file() => DescriptorType::RegularFile,
                 kind if kind.is_dir() => DescriptorType::Directory,

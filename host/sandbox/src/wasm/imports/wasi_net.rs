@@ -8,7 +8,9 @@ use wasmtime_wasi::p2::bindings::sockets::ip_name_lookup::ResolveAddressStream;
 use wasmtime_wasi::p2::bindings::sockets::network::{ErrorCode, IpAddressFamily, Network};
 use wasmtime_wasi::p2::bindings::sockets::tcp::TcpSocket;
 use wasmtime_wasi::p2::bindings::sockets::udp::UdpSocket;
-use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpCtxView, WasiHttpHooks, WasiHttpView};
+use wasmtime_wasi_http::{
+    Error, RequestOptions, WasiBody, WasiHttpCtxView, WasiHttpHooks, WasiHttpView,
+};
 
 use crate::capability::net::{NetAccess, NetError};
 use crate::wasm::state::State;
@@ -17,7 +19,11 @@ type Pending<T> = Box<dyn Future<Output = Result<T, Error>> + Send>;
 
 impl WasiHttpView for State {
     fn http(&mut self) -> WasiHttpCtxView<'_> {
-        WasiHttpCtxView { ctx: &mut self.http, hooks: &mut self.net, table: &mut self.table }
+        WasiHttpCtxView {
+            ctx: &mut self.http,
+            hooks: &mut self.net,
+            table: &mut self.table,
+        }
     }
 }
 
@@ -37,16 +43,23 @@ impl WasiHttpHooks for NetAccess {
         options: Option<RequestOptions>,
         _: Pending<()>,
     ) -> Pending<(http::Response<WasiBody>, Pending<()>)> {
-        let sent = self.clone().send(request.map(|body| body.map_err(NetError::broken).boxed_unsync()));
+        let sent = self
+            .clone()
+            .send(request.map(|body| body.map_err(NetError::broken).boxed_unsync()));
         let patience = options.and_then(|options| options.first_byte_timeout);
         Box::new(async move {
             let response = match patience {
-                Some(patience) => clock::timeout(patience, sent).await.ok_or(Error::ConnectionReadTimeout)??,
+                Some(patience) => clock::timeout(patience, sent)
+                    .await
+                    .ok_or(Error::ConnectionReadTimeout)??,
                 // The call's own deadline bounds it.
                 None => sent.await?,
             };
             let connection: Pending<()> = Box::new(async { Ok(()) });
-            Ok((response.map(|body| body.map_err(Error::from).boxed_unsync()), connection))
+            Ok((
+                response.map(|body| body.map_err(Error::from).boxed_unsync()),
+                connection,
+            ))
         })
     }
 }
@@ -59,17 +72,19 @@ pub(super) fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
     let mut udp = linker.instance("wasi:sockets/udp-create-socket@0.2.12")?;
     udp.func_wrap("create-udp-socket", refuse::<(IpAddressFamily,), UdpSocket>)?;
     let mut names = linker.instance("wasi:sockets/ip-name-lookup@0.2.12")?;
-    names.func_wrap("resolve-addresses", refuse::<(Resource<Network>, String), ResolveAddressStream>)
+    names.func_wrap(
+        "resolve-addresses",
+        refuse::<(Resource<Network>, String), ResolveAddressStream>,
+    )
 }
 
 fn refuse<Params, T: 'static>(
     store: StoreContextMut<State>,
     _: Params,
 ) -> wasmtime::Result<(Result<Resource<T>, ErrorCode>,)> {
-    store
-        .data()
-        .monitor
-        .refusals
-        .deny("open a socket", Err("raw sockets are never allowed; plugins use wasi:http".into()));
+    store.data().monitor.refusals.deny(
+        "open a socket",
+        Err("raw sockets are never allowed; plugins use wasi:http".into()),
+    );
     Ok((Err(ErrorCode::AccessDenied),))
 }

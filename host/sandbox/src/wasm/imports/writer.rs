@@ -26,16 +26,31 @@ impl Writer {
     /// Counts the hole that a far seek or a resize would leave.
     pub fn charge_up_to(&self, end: u64) -> io::Result<()> {
         let hole = end.saturating_sub(self.file.metadata()?.len());
-        self.monitor.meter.charge(Limit::WriteMb, hole).map_err(io::Error::other)?;
-        self.monitor.meter.charge_data(if self.is_data { hole } else { 0 }).map_err(io::Error::other)
+        self.monitor
+            .meter
+            .charge(Limit::WriteMb, hole)
+            .map_err(io::Error::other)?;
+        self.monitor
+            .meter
+            .charge_data(if self.is_data { hole } else { 0 })
+            .map_err(io::Error::other)
     }
 
     pub fn put(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.monitor.meter.charge(Limit::WriteMb, bytes.len() as u64).map_err(io::Error::other)?;
+        self.monitor
+            .meter
+            .charge(Limit::WriteMb, bytes.len() as u64)
+            .map_err(io::Error::other)?;
         if self.is_data {
             let length = self.file.metadata()?.len();
-            let end = self.offset.unwrap_or(length).saturating_add(bytes.len() as u64);
-            self.monitor.meter.charge_data(end.saturating_sub(length)).map_err(io::Error::other)?;
+            let end = self
+                .offset
+                .unwrap_or(length)
+                .saturating_add(bytes.len() as u64);
+            self.monitor
+                .meter
+                .charge_data(end.saturating_sub(length))
+                .map_err(io::Error::other)?;
         }
         let Some(offset) = self.offset else {
             // WASI chooses for each stream what Unix chooses for the whole descriptor.
@@ -58,7 +73,8 @@ impl Pollable for Writer {
 
 impl OutputStream for Writer {
     fn write(&mut self, bytes: Bytes) -> Result<(), StreamError> {
-        self.put(&bytes).map_err(|error| StreamError::LastOperationFailed(error.into()))
+        self.put(&bytes)
+            .map_err(|error| StreamError::LastOperationFailed(error.into()))
     }
 
     fn flush(&mut self) -> Result<(), StreamError> {

@@ -19,7 +19,11 @@ const MISSING: i32 = 127;
 
 macro_rules! script {
     ($file:literal) => {
-        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/assets/toolchains/", $file))
+        include_str!(concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/assets/toolchains/",
+            $file
+        ))
     };
 }
 
@@ -40,8 +44,12 @@ impl Language {
             Self::Rust => "rustup target add wasm32-wasip2",
             Self::Python => "apt install python3-venv (or any Python from 3.11 on)",
             Self::Js => "apt install npm",
-            Self::Go => "conda install -c conda-forge go-nocgo (or any Go from 1.26 on: https://go.dev/dl)",
-            Self::C => "apt install clang-19 lld-19 wasi-libc libclang-rt-19-dev-wasm32 (or set WASI_SDK_PATH)",
+            Self::Go => {
+                "conda install -c conda-forge go-nocgo (or any Go from 1.26 on: https://go.dev/dl)"
+            }
+            Self::C => {
+                "apt install clang-19 lld-19 wasi-libc libclang-rt-19-dev-wasm32 (or set WASI_SDK_PATH)"
+            }
         };
         anyhow!("the {self} toolchain is missing. Install it with: {remedy}")
     }
@@ -52,26 +60,42 @@ impl Language {
         // Not in `folder`, whose files could choose the program that runs.
         let names_a_file = |program: &Path, args: &[&str]| {
             let mut command = Command::new(program);
-            let output = command.args(args).env("PATH", trusted_path()).current_dir("/").stdin(Stdio::null()).output();
-            let path = output.map(|output| PathBuf::from(String::from_utf8_lossy(&output.stdout).trim()));
+            let output = command
+                .args(args)
+                .env("PATH", trusted_path())
+                .current_dir("/")
+                .stdin(Stdio::null())
+                .output();
+            let path =
+                output.map(|output| PathBuf::from(String::from_utf8_lossy(&output.stdout).trim()));
             path.is_ok_and(|path| path.is_absolute() && path.exists())
         };
         let found = match self {
             Self::Rust => {
-                let has_target =
-                    |rustc: PathBuf| names_a_file(&rustc, &["--print", "target-libdir", "--target", "wasm32-wasip2"]);
-                trusted_program("cargo").filter(|_| trusted_program("rustc").is_some_and(has_target))
+                let has_target = |rustc: PathBuf| {
+                    names_a_file(
+                        &rustc,
+                        &["--print", "target-libdir", "--target", "wasm32-wasip2"],
+                    )
+                };
+                trusted_program("cargo")
+                    .filter(|_| trusted_program("rustc").is_some_and(has_target))
             }
-            Self::Python => trusted_program("python3").or_else(|| which::which(folder.join(".venv/bin/python")).ok()),
+            Self::Python => trusted_program("python3")
+                .or_else(|| which::which(folder.join(".venv/bin/python")).ok()),
             Self::Js => trusted_program("npm"),
             Self::Go => trusted_program("go"),
             Self::C => {
-                let sdk = std::env::var_os("WASI_SDK_PATH").map(|sdk| Path::new(&sdk).join("bin/clang"));
-                let names =
-                    ["clang".into()].into_iter().chain((17..=24).rev().map(|version| format!("clang-{version}")));
+                let sdk =
+                    std::env::var_os("WASI_SDK_PATH").map(|sdk| Path::new(&sdk).join("bin/clang"));
+                let names = ["clang".into()]
+                    .into_iter()
+                    .chain((17..=24).rev().map(|version| format!("clang-{version}")));
                 let targets = ["--target=wasm32-wasip1", "--target=wasm32-wasi"];
                 let links = |clang: &PathBuf| {
-                    targets.iter().any(|target| names_a_file(clang, &[target, "-print-libgcc-file-name"]))
+                    targets
+                        .iter()
+                        .any(|target| names_a_file(clang, &[target, "-print-libgcc-file-name"]))
                 };
                 sdk.into_iter()
                     .filter(|clang| is_trusted(clang))
@@ -89,10 +113,17 @@ impl Language {
         distrust_project(folder);
         let mut command = Command::new("/bin/sh");
         command.env("PATH", trusted_path());
-        command.args(self.script()).current_dir(&project.path).stdin(Stdio::null()).stdout(std::io::stderr());
+        command
+            .args(self.script())
+            .current_dir(&project.path)
+            .stdin(Stdio::null())
+            .stdout(std::io::stderr());
         let status = command.status().context("cannot run sh")?;
         ensure!(status.code() != Some(MISSING), self.missing());
-        ensure!(status.success(), "the build failed. Fix what is reported above");
+        ensure!(
+            status.success(),
+            "the build failed. Fix what is reported above"
+        );
         let component = project.path.join(project.file_name());
         std::fs::write(&component, project.assemble()?)?;
         Ok(component)
@@ -101,21 +132,42 @@ impl Language {
 
 impl Plugins {
     /// Builds a project confined to its folder and the package registries. Gives the file, and a name for it.
-    pub(in crate::plugin) async fn build(&self, folder: &Path, options: &FetchOptions) -> Result<(Vec<u8>, String)> {
+    pub(in crate::plugin) async fn build(
+        &self,
+        folder: &Path,
+        options: &FetchOptions,
+    ) -> Result<(Vec<u8>, String)> {
         let language = Language::of(folder);
-        let language = language.context("it is a folder that holds no plugin project: give the .wasm file itself")?;
+        let language = language
+            .context("it is a folder that holds no plugin project: give the .wasm file itself")?;
         let project = Project::prepare(folder, language)?;
         let mut base = BasePolicy::new(&project.path, &self.home)?;
         base.repository = None;
-        let workspace = options.workspace.as_ref().unwrap_or(&project.path).canonicalize()?;
-        base.hidden =
-            Hidden::new(&[&self.config.hide[..], &options.hide].concat(), &workspace, base.user_home.as_deref())?;
+        let workspace = options
+            .workspace
+            .as_ref()
+            .unwrap_or(&project.path)
+            .canonicalize()?;
+        base.hidden = Hidden::new(
+            &[&self.config.hide[..], &options.hide].concat(),
+            &workspace,
+            base.user_home.as_deref(),
+        )?;
         // No plugin can have this name, and so none shares its private home.
         let mut policy = job::policy("_build", base, &self.config.limits);
         policy.code_folders.push(project.path.clone());
         policy.allow(&Grant::files(".", true))?;
         if let Err(error) = job::run(policy, language.script()).await {
-            ensure!(!matches!(error.downcast_ref(), Some(JobFailed { status: MISSING, .. })), language.missing());
+            ensure!(
+                !matches!(
+                    error.downcast_ref(),
+                    Some(JobFailed {
+                        status: MISSING,
+                        ..
+                    })
+                ),
+                language.missing()
+            );
             bail!("the build failed:\n{error:#}");
         }
         Ok((project.assemble()?, project.file_name()))

@@ -34,7 +34,11 @@ impl Language {
             Self::Go => &["go.mod"],
             Self::C => &["plugin.c"],
         };
-        Self::ALL.iter().copied().find(|language| markers(language).iter().any(|file| folder.join(file).exists()))
+        Self::ALL.iter().copied().find(|language| {
+            markers(language)
+                .iter()
+                .any(|file| folder.join(file).exists())
+        })
     }
 }
 
@@ -48,6 +52,7 @@ impl std::str::FromStr for Language {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> anyhow::Result<Self> {
-        serde_json::from_value(text.into()).map_err(|_| anyhow::anyhow!("use rust, python, js, go or c"))
+        serde_json::from_value(text.into())
+            .map_err(|_| anyhow::anyhow!("use rust, python, js, go or c"))
     }
 }

@@ -48,7 +48,9 @@ impl Language {
                 files!("go": "go.mod", "plugin.go", "plugin_test.go", "tidecell/abi.go", "tidecell/errors.go", "tidecell/http.go", "tidecell/native.go", "tidecell/schema.go", "tidecell/tidecell.go";
                 "wit/tool.wit" = "wit/tool.wit")
             }
-            Self::C => files!("c": "plugin.c", "wit/world.wit"; "wit/deps/tidecell-tool/tool.wit" = "wit/tool.wit"),
+            Self::C => {
+                files!("c": "plugin.c", "wit/world.wit"; "wit/deps/tidecell-tool/tool.wit" = "wit/tool.wit")
+            }
         }
     }
 
@@ -56,10 +58,22 @@ impl Language {
     pub fn scaffold(self, folder: &Path) -> Result<()> {
         let name = folder.file_name().unwrap_or_default().to_string_lossy();
         check_name(&name, "a plugin")?;
-        ensure!(name.starts_with(|c: char| c.is_ascii_alphabetic()), "a project's name must start with a letter");
-        ensure!(!builtin::has(&name), "`{name}` is the name of a built-in plugin. Choose another");
-        let is_free = folder.read_dir().map_or(!folder.exists(), |mut entries| entries.next().is_none());
-        ensure!(is_free, "{} exists already. Choose another name, or remove it", folder.display());
+        ensure!(
+            name.starts_with(|c: char| c.is_ascii_alphabetic()),
+            "a project's name must start with a letter"
+        );
+        ensure!(
+            !builtin::has(&name),
+            "`{name}` is the name of a built-in plugin. Choose another"
+        );
+        let is_free = folder
+            .read_dir()
+            .map_or(!folder.exists(), |mut entries| entries.next().is_none());
+        ensure!(
+            is_free,
+            "{} exists already. Choose another name, or remove it",
+            folder.display()
+        );
         for (path, contents) in self.files() {
             let path = folder.join(path);
             let written = std::fs::create_dir_all(path.parent().unwrap_or(folder))

@@ -16,11 +16,19 @@ impl Docs {
 
     /// A version byte, and then JSON. Docs that cannot be read are as good as none.
     pub fn parse(section: &[u8]) -> Self {
-        Self(section.get(1..).and_then(|json| serde_json::from_slice(json).ok()).unwrap_or_default())
+        Self(
+            section
+                .get(1..)
+                .and_then(|json| serde_json::from_slice(json).ok())
+                .unwrap_or_default(),
+        )
     }
 
     fn worlds(&self) -> impl Iterator<Item = &Value> {
-        self.0["worlds"].as_object().into_iter().flat_map(|worlds| worlds.values())
+        self.0["worlds"]
+            .as_object()
+            .into_iter()
+            .flat_map(|worlds| worlds.values())
     }
 
     pub(super) fn of_world(&self) -> Comment<'_> {
@@ -31,9 +39,12 @@ impl Docs {
         let owners: Vec<_> = match interface {
             None => self.worlds().collect(),
             Some(interface) => {
-                let inline = self
-                    .worlds()
-                    .flat_map(|world| [&world["interface_exports"][interface], &world["interfaces"][interface]]);
+                let inline = self.worlds().flat_map(|world| {
+                    [
+                        &world["interface_exports"][interface],
+                        &world["interfaces"][interface],
+                    ]
+                });
                 inline.chain([&self.0["interfaces"][interface]]).collect()
             }
         };
@@ -51,11 +62,24 @@ impl<'a> Comment<'a> {
     }
 
     pub fn tagged(&self, tag: &'static str) -> impl Iterator<Item = &'a str> + use<'a> {
-        self.0.lines().filter_map(move |line| Some(line.trim().strip_prefix(tag)?.strip_prefix(' ')?.trim()))
+        self.0
+            .lines()
+            .filter_map(move |line| Some(line.trim().strip_prefix(tag)?.strip_prefix(' ')?.trim()))
     }
 
     pub fn prose(&self) -> String {
-        let is_tag = |line: &&str| ["@needs ", "@effect "].iter().any(|tag| line.starts_with(tag));
-        self.0.lines().map(str::trim).filter(|line| !is_tag(line)).collect::<Vec<_>>().join("\n").trim().into()
+        let is_tag = |line: &&str| {
+            ["@needs ", "@effect "]
+                .iter()
+                .any(|tag| line.starts_with(tag))
+        };
+        self.0
+            .lines()
+            .map(str::trim)
+            .filter(|line| !is_tag(line))
+            .collect::<Vec<_>>()
+            .join("\n")
+            .trim()
+            .into()
     }
 }

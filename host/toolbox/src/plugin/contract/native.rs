@@ -15,13 +15,19 @@ const MAX_JSON_DEPTH: usize = 100;
 /// Under the 5 MB in base64 that providers take. One image that they refuse would fail every later request.
 const MAX_IMAGE_BYTES: usize = 3_700_000;
 
-pub(crate) async fn describe(trial: &Trial<'_>, invocation: Invocation) -> Result<(String, Manifest)> {
+pub(crate) async fn describe(
+    trial: &Trial<'_>,
+    invocation: Invocation,
+) -> Result<(String, Manifest)> {
     let (mut cell, monitor) = trial.start(invocation).await?;
     let describe = async {
         let instance = cell.instantiate().await?;
         let plugin = Plugin::new(&mut cell.store, &instance)
             .map_err(|_| wasmtime::format_err!("its exports do not match tidecell:tool@1.0.0"))?;
-        plugin.tidecell_tool_tools().call_describe(&mut cell.store).await
+        plugin
+            .tidecell_tool_tools()
+            .call_describe(&mut cell.store)
+            .await
     };
     let described = tokio::select! {
         described = describe => described,
@@ -38,34 +44,75 @@ pub(crate) async fn describe(trial: &Trial<'_>, invocation: Invocation) -> Resul
             types::Effect::Edits => Effect::Edits,
             types::Effect::Acts => Effect::Acts,
         };
-        let input_schema = parse(&tool.input_schema)
-            .with_context(|| format!("the input schema of `{}` is not JSON", tool.name.escape_debug()))?;
+        let input_schema = parse(&tool.input_schema).with_context(|| {
+            format!(
+                "the input schema of `{}` is not JSON",
+                tool.name.escape_debug()
+            )
+        })?;
         let traits = Traits::from_extra(&tool.extra.unwrap_or_default());
         Ok(Export::new(
-            Tool { name: tool.name, description: tool.description, input_schema, effect, traits },
+            Tool {
+                name: tool.name,
+                description: tool.description,
+                input_schema,
+                effect,
+                traits,
+            },
             Entry::Native,
         ))
     };
-    let tools = manifest.tools.into_iter().map(export).collect::<Result<_>>()?;
+    let tools = manifest
+        .tools
+        .into_iter()
+        .map(export)
+        .collect::<Result<_>>()?;
     let needs = parse_needs(manifest.needs.iter().map(String::as_str))?;
-    let state = parse(&manifest.extra.unwrap_or_default()).is_ok_and(|extra| extra["state"] == true);
-    let types::Manifest { name, version, description, .. } = manifest;
-    Ok((name, Manifest { version, description, needs, tools, state, ..Manifest::default() }))
+    let state =
+        parse(&manifest.extra.unwrap_or_default()).is_ok_and(|extra| extra["state"] == true);
+    let types::Manifest {
+        name,
+        version,
+        description,
+        ..
+    } = manifest;
+    Ok((
+        name,
+        Manifest {
+            version,
+            description,
+            needs,
+            tools,
+            state,
+            ..Manifest::default()
+        },
+    ))
 }
 
-pub(super) async fn call(cell: &mut Cell, name: &str, arguments: &Value) -> wasmtime::Result<Outcome> {
+pub(super) async fn call(
+    cell: &mut Cell,
+    name: &str,
+    arguments: &Value,
+) -> wasmtime::Result<Outcome> {
     let instance = cell.instantiate().await?;
     let plugin = Plugin::new(&mut cell.store, &instance)?;
-    let returned = plugin.tidecell_tool_tools().call_call(&mut cell.store, name, &arguments.to_string()).await?;
+    let returned = plugin
+        .tidecell_tool_tools()
+        .call_call(&mut cell.store, name, &arguments.to_string())
+        .await?;
     Ok(match returned {
-        Ok(pieces) => outcome(pieces)
-            .unwrap_or_else(|error| Outcome::saying(Status::Error, format!("The plugin returned {error:#}."))),
+        Ok(pieces) => outcome(pieces).unwrap_or_else(|error| {
+            Outcome::saying(Status::Error, format!("The plugin returned {error:#}."))
+        }),
         Err(message) => Outcome::saying(Status::Error, message),
     })
 }
 
 fn outcome(pieces: Vec<types::Content>) -> Result<Outcome> {
-    anyhow::ensure!(pieces.len() <= MAX_PIECES, "over {MAX_PIECES} pieces of content");
+    anyhow::ensure!(
+        pieces.len() <= MAX_PIECES,
+        "over {MAX_PIECES} pieces of content"
+    );
     let mut outcome = Outcome::new(Status::Ok, Vec::new());
     for piece in pieces {
         outcome.content.push(match piece {
@@ -84,8 +131,14 @@ fn outcome(pieces: Vec<types::Content>) -> Result<Outcome> {
 /// An MCP content block.
 pub(crate) fn block(json: Value) -> Result<Content> {
     match serde_json::from_value(shallow(json)?)? {
-        Content::Image { data, .. } => image(&BASE64_STANDARD.decode(data).context("an image that is not base64")?),
-        Content::Other(block) if !block["type"].is_string() => bail!("a content block without a type"),
+        Content::Image { data, .. } => image(
+            &BASE64_STANDARD
+                .decode(data)
+                .context("an image that is not base64")?,
+        ),
+        Content::Other(block) if !block["type"].is_string() => {
+            bail!("a content block without a type")
+        }
         block => Ok(block),
     }
 }
@@ -97,14 +150,18 @@ fn parse(json: &str) -> Result<Value> {
 
 pub(crate) fn shallow(value: Value) -> Result<Value> {
     fn depth(value: &Value) -> usize {
-        let inner = value
-            .as_array()
-            .into_iter()
-            .flatten()
-            .chain(value.as_object().into_iter().flat_map(|fields| fields.values()));
+        let inner = value.as_array().into_iter().flatten().chain(
+            value
+                .as_object()
+                .into_iter()
+                .flat_map(|fields| fields.values()),
+        );
         1 + inner.map(depth).max().unwrap_or(0)
     }
-    anyhow::ensure!(depth(&value) <= MAX_JSON_DEPTH, "JSON nested over {MAX_JSON_DEPTH} deep");
+    anyhow::ensure!(
+        depth(&value) <= MAX_JSON_DEPTH,
+        "JSON nested over {MAX_JSON_DEPTH} deep"
+    );
     Ok(value)
 }
 
@@ -115,8 +172,25 @@ pub(crate) fn image(bytes: &[u8]) -> Result<Content> {
         [0x89, b'P', b'N', b'G', ..] => "png",
         [0xff, 0xd8, 0xff, ..] => "jpeg",
         [b'G', b'I', b'F', b'8', ..] => "gif",
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "webp",
+        [
+            b'R',
+            b'I',
+            b'F',
+            b'F',
+            _,
+            _,
+            _,
+            _,
+            b'W',
+            b'E',
+            b'B',
+            b'P',
+            ..,
+        ] => "webp",
         _ => bail!("an image that is not PNG, JPEG, GIF or WebP"),
     };
-    Ok(Content::Image { data: BASE64_STANDARD.encode(bytes), media_type: format!("image/{kind}") })
+    Ok(Content::Image {
+        data: BASE64_STANDARD.encode(bytes),
+        media_type: format!("image/{kind}"),
+    })
 }

@@ -14,8 +14,13 @@ pub(super) fn key(name: &str) -> String {
 
 /// The schema of a function's arguments, or why it cannot be a tool.
 pub(super) fn of_function(function: &ComponentFunc) -> Result<Value> {
-    ensure!(!function.async_(), "it is asynchronous, which needs WASI 0.3");
-    function.results().try_for_each(|kind| of(&kind).map(drop))?;
+    ensure!(
+        !function.async_(),
+        "it is asynchronous, which needs WASI 0.3"
+    );
+    function
+        .results()
+        .try_for_each(|kind| of(&kind).map(drop))?;
     of_fields(function.params())
 }
 
@@ -32,12 +37,18 @@ fn of_fields<'a>(fields: impl Iterator<Item = (&'a str, Type)>) -> Result<Value>
         };
         properties.insert(key(name), schema);
     }
-    Ok(json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false }))
+    Ok(
+        json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false }),
+    )
 }
 
 /// Null cannot stand for two levels of `none`, so an option in an option is wrapped.
 fn of_some(inner: &Type) -> Result<Value> {
-    if matches!(inner, Type::Option(_)) { of_case("some", Some(inner.clone())) } else { of(inner) }
+    if matches!(inner, Type::Option(_)) {
+        of_case("some", Some(inner.clone()))
+    } else {
+        of(inner)
+    }
 }
 
 fn of_case(name: &str, payload: Option<Type>) -> Result<Value> {
@@ -52,8 +63,7 @@ fn integer(minimum: impl Into<Value>, maximum: impl Into<Value>) -> Value {
 }
 
 pub(super) fn of(kind: &Type) -> Result<Value> {
-    let one_of =
-        |names: &mut dyn Iterator<Item = &str>| json!({ "type": "string", "enum": names.map(key).collect::<Vec<_>>() });
+    let one_of = |names: &mut dyn Iterator<Item = &str>| json!({ "type": "string", "enum": names.map(key).collect::<Vec<_>>() });
     Ok(match kind {
         Type::Bool => json!({ "type": "boolean" }),
         Type::U8 => integer(u8::MIN, u8::MAX),
@@ -72,7 +82,10 @@ pub(super) fn of(kind: &Type) -> Result<Value> {
         }
         Type::List(list) => json!({ "type": "array", "items": of(&list.ty())? }),
         Type::Tuple(tuple) => {
-            let items = tuple.types().map(|kind| of(&kind)).collect::<Result<Vec<_>>>()?;
+            let items = tuple
+                .types()
+                .map(|kind| of(&kind))
+                .collect::<Result<Vec<_>>>()?;
             // Some providers refuse an array without `items`.
             json!({ "type": "array", "minItems": items.len(), "maxItems": items.len(), "prefixItems": items, "items": {} })
         }
@@ -80,12 +93,18 @@ pub(super) fn of(kind: &Type) -> Result<Value> {
         Type::Enum(cases) => one_of(&mut cases.names()),
         Type::Flags(flags) => json!({ "type": "array", "items": one_of(&mut flags.names()) }),
         Type::Option(option) => json!({ "anyOf": [of_some(&option.ty())?, { "type": "null" }] }),
-        Type::Result(result) => json!({ "anyOf": [of_case("ok", result.ok())?, of_case("err", result.err())?] }),
+        Type::Result(result) => {
+            json!({ "anyOf": [of_case("ok", result.ok())?, of_case("err", result.err())?] })
+        }
         Type::Variant(variant) => {
             json!({ "anyOf": variant.cases().map(|case| of_case(case.name, case.ty)).collect::<Result<Vec<_>>>()? })
         }
         Type::Own(_) | Type::Borrow(_) => bail!("it needs a resource, which cannot outlive a call"),
-        Type::Future(_) | Type::Stream(_) | Type::ErrorContext | Type::Map(_) | Type::FixedLengthList(_) => {
+        Type::Future(_)
+        | Type::Stream(_)
+        | Type::ErrorContext
+        | Type::Map(_)
+        | Type::FixedLengthList(_) => {
             bail!("it uses a type that WASI 0.2 lacks")
         }
     })

@@ -21,16 +21,38 @@ pub(crate) struct Trial<'a> {
 
 impl<'a> Trial<'a> {
     pub fn new(sandbox: &'a Sandbox, base: BasePolicy, compiled: &'a CompiledComponent) -> Self {
-        let policy = Policy::new("being installed", Arc::new(base), Limits::default(), Arc::new(LazyTempFolder::new()));
-        Self { sandbox, policy: Arc::new(policy), compiled }
+        let policy = Policy::new(
+            "being installed",
+            Arc::new(base),
+            Limits::default(),
+            Arc::new(LazyTempFolder::new()),
+        );
+        Self {
+            sandbox,
+            policy: Arc::new(policy),
+            compiled,
+        }
     }
 
     /// Its time is running.
     pub(super) async fn start(&self, invocation: Invocation) -> Result<(Cell, Arc<Monitor>)> {
         let limits = Limits::default().with(Limit::TimeoutSeconds, SECONDS);
-        let scope = Scope { effect: Effect::Reads, uses_files: true, is_awaited: false, limits };
-        let monitor = Monitor::new(self.policy.clone(), scope, Arc::new(Nobody), Arc::new(Nobody));
-        let cell = self.sandbox.admit(self.compiled, &monitor, LazyConfiner::default(), invocation).await?;
+        let scope = Scope {
+            effect: Effect::Reads,
+            uses_files: true,
+            is_awaited: false,
+            limits,
+        };
+        let monitor = Monitor::new(
+            self.policy.clone(),
+            scope,
+            Arc::new(Nobody),
+            Arc::new(Nobody),
+        );
+        let cell = self
+            .sandbox
+            .admit(self.compiled, &monitor, LazyConfiner::default(), invocation)
+            .await?;
         monitor.clock.start();
         Ok((cell, monitor))
     }

@@ -9,8 +9,10 @@ use wasmtime::component::{Type, Val};
 use super::schema::key;
 
 /// As lenient about the last character as the schema's pattern is.
-const BASE64: GeneralPurpose =
-    GeneralPurpose::new(&base64::alphabet::STANDARD, GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true));
+const BASE64: GeneralPurpose = GeneralPurpose::new(
+    &base64::alphabet::STANDARD,
+    GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true),
+);
 
 pub(super) fn from_fields<'a>(
     fields: impl Iterator<Item = (&'a str, Type)>,
@@ -18,16 +20,24 @@ pub(super) fn from_fields<'a>(
 ) -> Result<Vec<(String, Val)>> {
     let object = json.as_object().context("expected an object")?;
     let fields: Vec<_> = fields.collect();
-    if let Some(unknown) = object.keys().find(|given| !fields.iter().any(|(name, _)| key(name) == **given)) {
+    if let Some(unknown) = object
+        .keys()
+        .find(|given| !fields.iter().any(|(name, _)| key(name) == **given))
+    {
         bail!("there is no field `{unknown}`");
     }
     let convert = |(name, kind): (&str, Type)| {
         let value = match (&kind, object.get(&key(name))) {
             (Type::Option(_), None) => Ok(Val::Option(None)),
             (Type::Option(option), Some(json)) => from_some(&option.ty(), json),
-            (_, json) => json.context("it is missing").and_then(|json| from_json(&kind, json)),
+            (_, json) => json
+                .context("it is missing")
+                .and_then(|json| from_json(&kind, json)),
         };
-        Ok((name.to_owned(), value.with_context(|| format!("`{}`", key(name)))?))
+        Ok((
+            name.to_owned(),
+            value.with_context(|| format!("`{}`", key(name)))?,
+        ))
     };
     fields.into_iter().map(convert).collect()
 }
@@ -43,19 +53,34 @@ fn from_case<'a>(
     mut cases: impl Iterator<Item = (&'a str, Option<Type>)>,
     json: &Value,
 ) -> Result<(String, Option<Box<Val>>)> {
-    let only = json.as_object().filter(|object| object.len() == 1).and_then(|object| object.iter().next());
+    let only = json
+        .as_object()
+        .filter(|object| object.len() == 1)
+        .and_then(|object| object.iter().next());
     let (given, payload) = only.context("expected an object with one case")?;
-    let (name, kind) =
-        cases.find(|(name, _)| key(name) == *given).with_context(|| format!("there is no case `{given}`"))?;
-    ensure!(kind.is_some() || payload.is_null(), "the case `{given}` takes null");
-    Ok((name.into(), kind.map(|kind| from_json(&kind, payload).map(Box::new)).transpose()?))
+    let (name, kind) = cases
+        .find(|(name, _)| key(name) == *given)
+        .with_context(|| format!("there is no case `{given}`"))?;
+    ensure!(
+        kind.is_some() || payload.is_null(),
+        "the case `{given}` takes null"
+    );
+    Ok((
+        name.into(),
+        kind.map(|kind| from_json(&kind, payload).map(Box::new))
+            .transpose()?,
+    ))
 }
 
 /// JSON Schema counts `2.0` as an integer.
 fn integer<T: TryFrom<i128>>(json: &Value) -> Result<T> {
     let whole = |number: f64| (number.fract() == 0.0).then_some(number as i128);
-    let number = json.as_number().and_then(|number| number.as_i128().or_else(|| whole(number.as_f64()?)));
-    number.and_then(|number| number.try_into().ok()).context("expected an integer in range")
+    let number = json
+        .as_number()
+        .and_then(|number| number.as_i128().or_else(|| whole(number.as_f64()?)));
+    number
+        .and_then(|number| number.try_into().ok())
+        .context("expected an integer in range")
 }
 
 pub(super) fn from_json(kind: &Type, json: &Value) -> Result<Val> {
@@ -82,24 +107,53 @@ pub(super) fn from_json(kind: &Type, json: &Value) -> Result<Val> {
         Type::List(list) if list.ty() == Type::U8 => {
             Val::List(BASE64.decode(string()?)?.into_iter().map(Val::U8).collect())
         }
-        Type::List(list) => Val::List(array()?.iter().map(|item| from_json(&list.ty(), item)).collect::<Result<_>>()?),
+        Type::List(list) => Val::List(
+            array()?
+                .iter()
+                .map(|item| from_json(&list.ty(), item))
+                .collect::<Result<_>>()?,
+        ),
         Type::Tuple(tuple) => {
-            ensure!(array()?.len() == tuple.types().len(), "expected {} items", tuple.types().len());
-            Val::Tuple(tuple.types().zip(array()?).map(|(kind, item)| from_json(&kind, item)).collect::<Result<_>>()?)
+            ensure!(
+                array()?.len() == tuple.types().len(),
+                "expected {} items",
+                tuple.types().len()
+            );
+            Val::Tuple(
+                tuple
+                    .types()
+                    .zip(array()?)
+                    .map(|(kind, item)| from_json(&kind, item))
+                    .collect::<Result<_>>()?,
+            )
         }
-        Type::Record(record) => Val::Record(from_fields(record.fields().map(|field| (field.name, field.ty)), json)?),
+        Type::Record(record) => Val::Record(from_fields(
+            record.fields().map(|field| (field.name, field.ty)),
+            json,
+        )?),
         Type::Enum(cases) => Val::Enum(named(&mut cases.names(), json)?),
-        Type::Flags(flags) => {
-            Val::Flags(array()?.iter().map(|flag| named(&mut flags.names(), flag)).collect::<Result<_>>()?)
-        }
+        Type::Flags(flags) => Val::Flags(
+            array()?
+                .iter()
+                .map(|flag| named(&mut flags.names(), flag))
+                .collect::<Result<_>>()?,
+        ),
         Type::Option(_) if json.is_null() => Val::Option(None),
         Type::Option(option) => from_some(&option.ty(), json)?,
         Type::Result(result) => {
-            let (case, payload) = from_case([("ok", result.ok()), ("err", result.err())].into_iter(), json)?;
-            Val::Result(if case == "ok" { Ok(payload) } else { Err(payload) })
+            let (case, payload) = from_case(
+                [("ok", result.ok()), ("err", result.err())].into_iter(),
+                json,
+            )?;
+            Val::Result(if case == "ok" {
+                Ok(payload)
+            } else {
+                Err(payload)
+            })
         }
         Type::Variant(variant) => {
-            let (case, payload) = from_case(variant.cases().map(|case| (case.name, case.ty)), json)?;
+            let (case, payload) =
+                from_case(variant.cases().map(|case| (case.name, case.ty)), json)?;
             Val::Variant(case, payload)
         }
         _ => bail!("this type has no JSON form"),
@@ -127,17 +181,34 @@ pub(super) fn to_json(kind: &Type, value: &Val) -> Value {
         (_, Val::Enum(name)) => json!(key(name)),
         (_, Val::Flags(names)) => names.iter().map(|name| key(name)).collect(),
         (Type::List(list), Val::List(items)) if list.ty() == Type::U8 => {
-            let bytes: Vec<_> =
-                items.iter().filter_map(|item| if let Val::U8(byte) = item { Some(*byte) } else { None }).collect();
+            let bytes: Vec<_> = items
+                .iter()
+                .filter_map(|item| {
+                    if let Val::U8(byte) = item {
+                        Some(*byte)
+                    } else {
+                        None
+                    }
+                })
+                .collect();
             BASE64.encode(bytes).into()
         }
-        (Type::List(list), Val::List(items)) => items.iter().map(|item| to_json(&list.ty(), item)).collect(),
-        (Type::Tuple(tuple), Val::Tuple(items)) => {
-            tuple.types().zip(items).map(|(kind, item)| to_json(&kind, item)).collect()
+        (Type::List(list), Val::List(items)) => {
+            items.iter().map(|item| to_json(&list.ty(), item)).collect()
         }
+        (Type::Tuple(tuple), Val::Tuple(items)) => tuple
+            .types()
+            .zip(items)
+            .map(|(kind, item)| to_json(&kind, item))
+            .collect(),
         (Type::Record(record), Val::Record(fields)) => {
-            let present = record.fields().zip(fields).filter(|(_, (_, value))| *value != Val::Option(None));
-            present.map(|(field, (name, value))| (key(name), to_json(&field.ty, value))).collect()
+            let present = record
+                .fields()
+                .zip(fields)
+                .filter(|(_, (_, value))| *value != Val::Option(None));
+            present
+                .map(|(field, (name, value))| (key(name), to_json(&field.ty, value)))
+                .collect()
         }
         (Type::Option(option), Val::Option(inner @ Some(value))) => match option.ty() {
             nested @ Type::Option(_) => case("some", Some(nested), inner),
@@ -145,9 +216,14 @@ pub(super) fn to_json(kind: &Type, value: &Val) -> Value {
         },
         (Type::Result(result), Val::Result(Ok(payload))) => case("ok", result.ok(), payload),
         (Type::Result(result), Val::Result(Err(payload))) => case("err", result.err(), payload),
-        (Type::Variant(variant), Val::Variant(name, payload)) => {
-            case(name, variant.cases().find(|case| case.name == name).and_then(|case| case.ty), payload)
-        }
+        (Type::Variant(variant), Val::Variant(name, payload)) => case(
+            name,
+            variant
+                .cases()
+                .find(|case| case.name == name)
+                .and_then(|case| case.ty),
+            payload,
+        ),
         _ => Value::Null,
     }
 }

@@ -28,14 +28,23 @@ const HELPER: &str = "docker-credential-";
 const SIGNATURE: &str = "dev.tidecell.minisig";
 
 pub(super) fn reference(text: &str) -> Result<Reference> {
-    let reference = text.strip_prefix("oci://").and_then(|rest| rest.parse().ok());
-    reference.with_context(|| format!("`{text}` is not a reference like oci://ghcr.io/OWNER/NAME:TAG, in lower case"))
+    let reference = text
+        .strip_prefix("oci://")
+        .and_then(|rest| rest.parse().ok());
+    reference.with_context(|| {
+        format!("`{text}` is not a reference like oci://ghcr.io/OWNER/NAME:TAG, in lower case")
+    })
 }
 
 fn connect(reference: &Reference) -> Result<(Client, RegistryAuth)> {
     let registry = reference.resolve_registry();
-    let is_loopback = Origin::of(&format!("http://{registry}").parse()?).is_some_and(|origin| origin.is_loopback());
-    let protocol = if is_loopback { ClientProtocol::HttpsExcept(vec![registry.into()]) } else { ClientProtocol::Https };
+    let is_loopback = Origin::of(&format!("http://{registry}").parse()?)
+        .is_some_and(|origin| origin.is_loopback());
+    let protocol = if is_loopback {
+        ClientProtocol::HttpsExcept(vec![registry.into()])
+    } else {
+        ClientProtocol::Https
+    };
     tidecell_http::install_crypto();
     let timeout = Some(STALL_TIMEOUT);
     let client = Client::try_from(ClientConfig {
@@ -45,10 +54,16 @@ fn connect(reference: &Reference) -> Result<(Client, RegistryAuth)> {
         platform_resolver: Some(Box::new(wasm_entry)),
         ..ClientConfig::default()
     })?;
-    let server = if registry == "index.docker.io" { "https://index.docker.io/v1/" } else { registry };
+    let server = if registry == "index.docker.io" {
+        "https://index.docker.io/v1/"
+    } else {
+        registry
+    };
     check_credential_helpers()?;
     let credentials = match docker_credential::get_credential(server) {
-        Ok(DockerCredential::UsernamePassword(user, password)) => RegistryAuth::Basic(user, password),
+        Ok(DockerCredential::UsernamePassword(user, password)) => {
+            RegistryAuth::Basic(user, password)
+        }
         Ok(DockerCredential::IdentityToken(token)) => RegistryAuth::Basic("<token>".into(), token),
         Err(_) => RegistryAuth::Anonymous,
     };
@@ -58,11 +73,18 @@ fn connect(reference: &Reference) -> Result<(Client, RegistryAuth)> {
 /// Docker's settings can name a helper, which is then looked for on the whole `PATH`.
 fn check_credential_helpers() -> Result<()> {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let files = std::env::split_paths(&path).flat_map(|folder| Path::new(".").join(folder).read_dir());
-    let mut helpers = files.flatten().flatten().filter(|file| file.file_name().to_string_lossy().starts_with(HELPER));
+    let files =
+        std::env::split_paths(&path).flat_map(|folder| Path::new(".").join(folder).read_dir());
+    let mut helpers = files
+        .flatten()
+        .flatten()
+        .filter(|file| file.file_name().to_string_lossy().starts_with(HELPER));
     match helpers.find(|helper| !is_trusted(&helper.path())) {
         Some(helper) => {
-            bail!("a tool may have written {}. Remove it, or take it off the PATH", helper.path().display())
+            bail!(
+                "a tool may have written {}. Remove it, or take it off the PATH",
+                helper.path().display()
+            )
         }
         None => Ok(()),
     }
@@ -71,7 +93,9 @@ fn check_credential_helpers() -> Result<()> {
 /// Of an index, the entry for WASI 0.2, or else any for WebAssembly, or else one for no platform at all.
 fn wasm_entry(entries: &[ImageIndexEntry]) -> Option<String> {
     let rank = |entry: &ImageIndexEntry| match &entry.platform {
-        Some(own) if own.architecture.to_string().starts_with("wasm") => Some(u8::from(own.os.to_string() != "wasip2")),
+        Some(own) if own.architecture.to_string().starts_with("wasm") => {
+            Some(u8::from(own.os.to_string() != "wasip2"))
+        }
         Some(_) => None,
         None => Some(2),
     };
@@ -88,31 +112,61 @@ fn explain(error: impl Into<anyhow::Error>) -> anyhow::Error {
         Some(
             OciDistributionError::UnauthorizedError { .. }
             | OciDistributionError::AuthenticationFailure(_)
-            | OciDistributionError::ServerError { code: 401 | 403, .. },
+            | OciDistributionError::ServerError {
+                code: 401 | 403, ..
+            },
         ) => "Check the reference, and log in with `docker login` or `oras login`",
         Some(OciDistributionError::ImageManifestNotFoundError(_)) => {
-            return anyhow!("it is not there, or is an index with no entry for WebAssembly. Check the reference");
+            return anyhow!(
+                "it is not there, or is an index with no entry for WebAssembly. Check the reference"
+            );
         }
         _ => "Check the reference and the network",
     };
-    anyhow!("{}. {remedy}", tidecell_core::event::text::one_line(&error.root_cause().to_string(), 300))
+    anyhow!(
+        "{}. {remedy}",
+        tidecell_core::event::text::one_line(&error.root_cause().to_string(), 300)
+    )
 }
 
-pub(super) async fn pull(reference: &Reference, limits: &HostLimits, progress: Progress<'_>) -> Result<Vec<u8>> {
+pub(super) async fn pull(
+    reference: &Reference,
+    limits: &HostLimits,
+    progress: Progress<'_>,
+) -> Result<Vec<u8>> {
     let (client, credentials) = connect(reference)?;
-    let (manifest, _) = client.pull_image_manifest(reference, &credentials).await.map_err(explain)?;
+    let (manifest, _) = client
+        .pull_image_manifest(reference, &credentials)
+        .await
+        .map_err(explain)?;
     // `oras push` labels a file as a tar layer unless told otherwise, so a lone layer is taken for what it holds.
-    let labelled = manifest.layers.iter().find(|layer| layer.media_type == WASM_LAYER);
-    let layer = labelled.or(manifest.layers.first().filter(|_| manifest.layers.len() == 1));
+    let labelled = manifest
+        .layers
+        .iter()
+        .find(|layer| layer.media_type == WASM_LAYER);
+    let layer = labelled.or(manifest
+        .layers
+        .first()
+        .filter(|_| manifest.layers.len() == 1));
     let layer = layer.context("it has no application/wasm layer; is it a container image?")?;
     limits.check_component_size(layer.size.unsigned_abs())?;
-    let blob = client.pull_blob_stream(reference, layer).await.map_err(explain)?;
+    let blob = client
+        .pull_blob_stream(reference, layer)
+        .await
+        .map_err(explain)?;
     receive(Some(layer.size.unsigned_abs()), blob, limits, progress).await
 }
 
 pub(super) async fn signature(reference: &Reference) -> Result<String> {
     let (client, credentials) = connect(reference)?;
-    let (manifest, _) = client.pull_image_manifest(reference, &credentials).await.map_err(explain)?;
-    let encoded = manifest.annotations.unwrap_or_default().remove(SIGNATURE).context("it has no signature")?;
+    let (manifest, _) = client
+        .pull_image_manifest(reference, &credentials)
+        .await
+        .map_err(explain)?;
+    let encoded = manifest
+        .annotations
+        .unwrap_or_default()
+        .remove(SIGNATURE)
+        .context("it has no signature")?;
     Ok(String::from_utf8(BASE64_STANDARD.decode(encoded)?)?)
 }

@@ -21,7 +21,12 @@ impl SigningKey {
                 Err(_) => Ok(Self(stored()?.into_secret_key(Some(password()?))?)),
             }
         };
-        read().with_context(|| format!("cannot use {} as a secret key. `minisign -G` makes one", path.display()))
+        read().with_context(|| {
+            format!(
+                "cannot use {} as a secret key. `minisign -G` makes one",
+                path.display()
+            )
+        })
     }
 
     /// The text of a `.minisig` file.

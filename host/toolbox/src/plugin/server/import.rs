@@ -14,11 +14,24 @@ use crate::plugin::builtin;
 use crate::plugin::manifest::same_name;
 
 /// Where the agents keep their lists.
-const LISTS: [&str; 5] = ["mcpServers", "servers", "mcp_servers", "mcp", "context_servers"];
+const LISTS: [&str; 5] = [
+    "mcpServers",
+    "servers",
+    "mcp_servers",
+    "mcp",
+    "context_servers",
+];
 const URL_KEYS: [&str; 3] = ["url", "serverUrl", "httpUrl"];
 /// What a user would miss. Other keys, such as timeouts, are dropped quietly.
-const UNUSED_KEYS: [&str; 7] =
-    ["disabled_tools", "enabled_tools", "disabledTools", "excludeTools", "includeTools", "envFile", "cwd"];
+const UNUSED_KEYS: [&str; 7] = [
+    "disabled_tools",
+    "enabled_tools",
+    "disabledTools",
+    "excludeTools",
+    "includeTools",
+    "envFile",
+    "cwd",
+];
 
 /// One entry of such a list.
 #[derive(Clone)]
@@ -41,24 +54,39 @@ impl ListedServer {
     pub fn read_file(path: &Path, workspace: &Path) -> Result<Vec<(String, Result<Self>)>> {
         let file = parse(path)?;
         let project = &file["projects"][&*workspace.canonicalize()?.to_string_lossy()];
-        let lists = [project, &file["mcp"], &file].map(|part| LISTS.iter().find_map(|key| part[key].as_object()));
+        let lists = [project, &file["mcp"], &file]
+            .map(|part| LISTS.iter().find_map(|key| part[key].as_object()));
         let mut folder = std::path::absolute(path)?.with_file_name("");
-        if [".vscode", ".cursor", ".codex", ".gemini", ".zed"].iter().any(|own| folder.ends_with(own)) {
+        if [".vscode", ".cursor", ".codex", ".gemini", ".zed"]
+            .iter()
+            .any(|own| folder.ends_with(own))
+        {
             folder.pop();
         }
         let mut listed: Vec<(String, Result<Self>)> = Vec::new();
         for (name, entry) in lists.into_iter().flatten().flatten() {
-            let is_list =
-                LISTS.contains(&&**name) && URL_KEYS.iter().chain(&["command"]).all(|key| entry[key].is_null());
+            let is_list = LISTS.contains(&&**name)
+                && URL_KEYS
+                    .iter()
+                    .chain(&["command"])
+                    .all(|key| entry[key].is_null());
             if entry["disabled"] == true || entry["enabled"] == false || is_list {
                 continue;
             }
             let name = Self::plugin_name(name);
             let is_taken = listed.iter().any(|(other, _)| same_name(other, &name));
-            let server = if is_taken { Err(anyhow!("two entries have this name")) } else { Self::read(entry, &folder) };
+            let server = if is_taken {
+                Err(anyhow!("two entries have this name"))
+            } else {
+                Self::read(entry, &folder)
+            };
             listed.push((name, server));
         }
-        ensure!(!listed.is_empty(), "{} has no `mcpServers` that are turned on", path.display());
+        ensure!(
+            !listed.is_empty(),
+            "{} has no `mcpServers` that are turned on",
+            path.display()
+        );
         Ok(listed)
     }
 
@@ -66,37 +94,59 @@ impl ListedServer {
     pub fn plugin_name(name: &str) -> String {
         let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
         let name = name.trim_matches(['-', '_']);
-        if builtin::has(name) { format!("{name}-mcp") } else { name.into() }
+        if builtin::has(name) {
+            format!("{name}-mcp")
+        } else {
+            name.into()
+        }
     }
 
     /// One entry: `command`, `args` and `env`, or `url` and `headers`. Relative paths start in `folder`.
     pub fn read(entry: &Value, folder: &Path) -> Result<Self> {
         if entry["type"] == "sse" {
-            bail!("it uses the old SSE transport. Give the URL of its streamable HTTP, which often ends in /mcp");
+            bail!(
+                "it uses the old SSE transport. Give the URL of its streamable HTTP, which often ends in /mcp"
+            );
         }
         let mut listed = match URL_KEYS.iter().find_map(|key| entry[key].as_str()) {
             Some(url) => Self::remote(entry, &fill(url, folder)?)?,
             None => Self::local(entry, folder)?,
         };
         let unused = UNUSED_KEYS.iter().filter(|key| !entry[key].is_null());
-        listed.warnings.extend(unused.map(|key| format!("its `{key}` is not taken over")));
+        listed
+            .warnings
+            .extend(unused.map(|key| format!("its `{key}` is not taken over")));
         Ok(listed)
     }
 
     fn new(server: McpServer) -> Self {
-        Self { server, grants: Vec::new(), tokens: Vec::new(), warnings: Vec::new() }
+        Self {
+            server,
+            grants: Vec::new(),
+            tokens: Vec::new(),
+            warnings: Vec::new(),
+        }
     }
 
     fn remote(entry: &Value, url: &str) -> Result<Self> {
         let mut headers = [pairs(&entry["headers"]), pairs(&entry["http_headers"])].concat();
-        headers.extend(pairs(&entry["env_http_headers"]).into_iter().map(|(name, own)| (name, format!("${{{own}}}"))));
+        headers.extend(
+            pairs(&entry["env_http_headers"])
+                .into_iter()
+                .map(|(name, own)| (name, format!("${{{own}}}"))),
+        );
         let bearer = entry["bearer_token_env_var"].as_str();
         headers.extend(bearer.map(|own| ("authorization".into(), format!("Bearer ${{{own}}}"))));
         let mut listed = Self::new(McpServer::remote(url)?);
         for (name, value) in headers {
             let value = plain_placeholders(&value);
             substitute(&value, |variable| {
-                listed.grants.push(format!("env:{variable}").parse().ok().with_context(|| unknown(variable))?);
+                listed.grants.push(
+                    format!("env:{variable}")
+                        .parse()
+                        .ok()
+                        .with_context(|| unknown(variable))?,
+                );
                 Ok(String::new())
             })?;
             listed.server = listed.server.header(&name, &value)?;
@@ -106,8 +156,14 @@ impl ListedServer {
 
     fn local(entry: &Value, folder: &Path) -> Result<Self> {
         let words = [words(&entry["command"]), words(&entry["args"])].concat();
-        ensure!(!entry["command"].is_null(), "it has neither a `command` nor a `url`");
-        let mut words: Vec<_> = words.iter().map(|word| fill(word, folder)).collect::<Result<_>>()?;
+        ensure!(
+            !entry["command"].is_null(),
+            "it has neither a `command` nor a `url`"
+        );
+        let mut words: Vec<_> = words
+            .iter()
+            .map(|word| fill(word, folder))
+            .collect::<Result<_>>()?;
         if let Some(start) = entry["cwd"].as_str() {
             let start = folder.join(fill(start, folder)?);
             for word in words.iter_mut().filter(|word| start.join(word).is_file()) {
@@ -115,19 +171,32 @@ impl ListedServer {
             }
         }
         let mut listed = Self::new(McpServer::command(&words, folder)?);
-        if words.windows(2).any(|pair| pair[0].starts_with("--") && looks_secret(&pair[0][2..], &pair[1])) {
-            listed.warnings.push("one of its arguments looks like a token. The server gets that as it is".into());
+        if words
+            .windows(2)
+            .any(|pair| pair[0].starts_with("--") && looks_secret(&pair[0][2..], &pair[1]))
+        {
+            listed.warnings.push(
+                "one of its arguments looks like a token. The server gets that as it is".into(),
+            );
         }
-        let passed_on = self::words(&entry["env_vars"]).into_iter().map(|name| (name.clone(), format!("${{{name}}}")));
-        for (name, value) in [pairs(&entry["env"]), pairs(&entry["environment"])].concat().into_iter().chain(passed_on)
+        let passed_on = self::words(&entry["env_vars"])
+            .into_iter()
+            .map(|name| (name.clone(), format!("${{{name}}}")));
+        for (name, value) in [pairs(&entry["env"]), pairs(&entry["environment"])]
+            .concat()
+            .into_iter()
+            .chain(passed_on)
         {
             match fill(&value, folder) {
                 Ok(value) if looks_secret(&name, &value) => listed.tokens.push((name, Some(value))),
                 Ok(value) => listed.server = listed.server.setting(&name, &value),
-                Err(error) if !is_passed_on(&name, &value) => {
-                    listed.warnings.push(format!("its variable {} is not taken over: {error}", one_line(&name, 80)))
+                Err(error) if !is_passed_on(&name, &value) => listed.warnings.push(format!(
+                    "its variable {} is not taken over: {error}",
+                    one_line(&name, 80)
+                )),
+                Err(_) if looks_secret(&name, "a-value-of-the-user") => {
+                    listed.tokens.push((name, None))
                 }
-                Err(_) if looks_secret(&name, "a-value-of-the-user") => listed.tokens.push((name, None)),
                 Err(_) => listed.grants.push(format!("env:{name}").parse()?),
             }
         }
@@ -139,13 +208,28 @@ impl ListedServer {
 fn parse(path: &Path) -> Result<Value> {
     let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
     let text = text::decode(&bytes);
-    let (kind, parsed) = if path.extension().is_some_and(|own| own.eq_ignore_ascii_case("toml")) {
-        ("TOML", toml::from_str(&text).map_err(|error| error.span().unwrap_or_default().start))
+    let (kind, parsed) = if path
+        .extension()
+        .is_some_and(|own| own.eq_ignore_ascii_case("toml"))
+    {
+        (
+            "TOML",
+            toml::from_str(&text).map_err(|error| error.span().unwrap_or_default().start),
+        )
     } else {
-        ("JSON", jsonc_parser::parse_to_serde_value(&text, &Default::default()).map_err(|error| error.range().start))
+        (
+            "JSON",
+            jsonc_parser::parse_to_serde_value(&text, &Default::default())
+                .map_err(|error| error.range().start),
+        )
     };
     parsed.map_err(|offset| {
-        let line = text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
+        let line = text
+            .bytes()
+            .take(offset)
+            .filter(|byte| *byte == b'\n')
+            .count()
+            + 1;
         anyhow!("{} is not valid {kind} at line {line}", path.display())
     })
 }
@@ -163,7 +247,12 @@ fn words(value: &Value) -> Vec<String> {
 }
 
 fn pairs(value: &Value) -> Vec<(String, String)> {
-    value.as_object().into_iter().flatten().map(|(name, value)| (name.clone(), word(value))).collect()
+    value
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(name, value)| (name.clone(), word(value)))
+        .collect()
 }
 
 /// With each agent's spelling of a variable as `${NAME}`.
@@ -172,19 +261,32 @@ fn plain_placeholders(text: &str) -> String {
 }
 
 fn unknown(placeholder: &str) -> String {
-    format!("Tidecell cannot fill in ${{{}}}. Write its value into a copy of the file", one_line(placeholder, 80))
+    format!(
+        "Tidecell cannot fill in ${{{}}}. Write its value into a copy of the file",
+        one_line(placeholder, 80)
+    )
 }
 
 /// Fills in folders and defaults. The value of any other variable is the user's to grant.
 fn fill(text: &str, folder: &Path) -> Result<String> {
     substitute(&plain_placeholders(text), |name| match name {
-        "workspaceFolder" | "CLAUDE_PROJECT_DIR" => Ok(folder.to_string_lossy().trim_end_matches('/').into()),
-        "HOME" | "userHome" => Ok(std::env::home_dir().unwrap_or_default().to_string_lossy().into()),
-        _ => Ok(name.split_once(":-").with_context(|| unknown(name))?.1.into()),
+        "workspaceFolder" | "CLAUDE_PROJECT_DIR" => {
+            Ok(folder.to_string_lossy().trim_end_matches('/').into())
+        }
+        "HOME" | "userHome" => Ok(std::env::home_dir()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into()),
+        _ => Ok(name
+            .split_once(":-")
+            .with_context(|| unknown(name))?
+            .1
+            .into()),
     })
 }
 
 /// Whether `value` is only the user's own variable `name`, or what an editor would ask them for.
 fn is_passed_on(name: &str, value: &str) -> bool {
-    plain_placeholders(value) == format!("${{{name}}}") || (value.starts_with("${input:") && value.ends_with('}'))
+    plain_placeholders(value) == format!("${{{name}}}")
+        || (value.starts_with("${input:") && value.ends_with('}'))
 }

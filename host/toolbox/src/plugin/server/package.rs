@@ -51,9 +51,14 @@ pub(super) fn parse(package: &str) -> Result<(bool, &str, &str)> {
     let (name, version) = spelled.split_at(end.unwrap_or(spelled.len()));
     let is_word = |word: &str| {
         word.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+            && word
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
     };
-    let is_name = match name.strip_prefix('@').and_then(|scoped| scoped.split_once('/')) {
+    let is_name = match name
+        .strip_prefix('@')
+        .and_then(|scoped| scoped.split_once('/'))
+    {
         Some((scope, own)) => is_npm && is_word(scope) && is_word(own),
         None => is_word(name),
     };
@@ -75,7 +80,10 @@ pub(super) fn folder(home: &Home) -> Result<PathBuf> {
 impl Package {
     pub(super) fn new(home: &Home) -> Result<Self> {
         let path = folder(home)?.join(format!("{:016x}", fastrand::u64(..)));
-        create_private_dir(&path).map(|()| Self { path, is_kept: false.into() })
+        create_private_dir(&path).map(|()| Self {
+            path,
+            is_kept: false.into(),
+        })
     }
 
     pub fn keep(&self) {
@@ -83,16 +91,38 @@ impl Package {
     }
 
     /// `policy` gets this folder, and the registries.
-    pub(super) async fn fill(&self, package: &str, script: Option<&str>, mut policy: Policy) -> Result<Installed> {
+    pub(super) async fn fill(
+        &self,
+        package: &str,
+        script: Option<&str>,
+        mut policy: Policy,
+    ) -> Result<Installed> {
         let (is_npm, spelled, name) = parse(package)?;
-        let (tool, steps) = if is_npm { ("npm", NPM) } else { ("python3 and its pip", PYPI) };
+        let (tool, steps) = if is_npm {
+            ("npm", NPM)
+        } else {
+            ("python3 and its pip", PYPI)
+        };
         policy.own_paths.push((self.path.clone(), true));
-        let installed = job::run(policy, &["-c", steps, "install", &self.path.to_string_lossy(), spelled, name]).await;
+        let installed = job::run(
+            policy,
+            &[
+                "-c",
+                steps,
+                "install",
+                &self.path.to_string_lossy(),
+                spelled,
+                name,
+            ],
+        )
+        .await;
         installed.with_context(|| format!("{tool} could not install it"))?;
 
         let about: Value = serde_json::from_slice(&read_real(&self.path.join("about.json"))?)?;
         let text = |key: &str| about[key].as_str().unwrap_or_default().to_owned();
-        let programs = self.path.join(if is_npm { "node_modules/.bin" } else { "bin" });
+        let programs = self
+            .path
+            .join(if is_npm { "node_modules/.bin" } else { "bin" });
         Ok(Installed {
             program: programs.join(choose_script(&about["bin"], name, script)?),
             version: text("version"),
@@ -102,23 +132,38 @@ impl Package {
     }
 }
 
-fn choose_script<'a>(listed: &'a Value, package: &'a str, named: Option<&'a str>) -> Result<&'a str> {
+fn choose_script<'a>(
+    listed: &'a Value,
+    package: &'a str,
+    named: Option<&'a str>,
+) -> Result<&'a str> {
     let own = package.rsplit('/').next().unwrap_or(package);
-    let scripts: Vec<_> = listed.as_object().into_iter().flatten().map(|(name, _)| &**name).collect();
-    let is_own = |script: &&str| script.replace('_', "-").eq_ignore_ascii_case(&own.replace('_', "-"));
+    let scripts: Vec<_> = listed
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(name, _)| &**name)
+        .collect();
+    let is_own = |script: &&str| {
+        script
+            .replace('_', "-")
+            .eq_ignore_ascii_case(&own.replace('_', "-"))
+    };
     let chosen = match scripts[..] {
         _ if named.is_some() => named,
         [] => listed.is_string().then_some(own),
         [only] => Some(only),
         _ => scripts.iter().copied().find(is_own),
     };
-    chosen.filter(|name| !name.contains('/')).with_context(|| match &scripts[..] {
-        [] => "it has no program to run".into(),
-        all => format!(
-            "it has several programs: {}. Name one, as npx -p or uvx --from does",
-            one_line(&all.join(", "), 200)
-        ),
-    })
+    chosen
+        .filter(|name| !name.contains('/'))
+        .with_context(|| match &scripts[..] {
+            [] => "it has no program to run".into(),
+            all => format!(
+                "it has several programs: {}. Name one, as npx -p or uvx --from does",
+                one_line(&all.join(", "), 200)
+            ),
+        })
 }
 
 impl Drop for Package {
@@ -133,8 +178,16 @@ impl Drop for Package {
 /// Deletes the old packages that are not `used`.
 pub(crate) fn sweep_packages<'a>(home: &Home, used: impl Iterator<Item = &'a Path>) {
     let used: Vec<_> = used.filter_map(Path::file_name).collect();
-    for entry in std::fs::read_dir(home.plugins().join("packages")).into_iter().flatten().flatten() {
-        let age = entry.metadata().and_then(|folder| folder.modified()).ok().and_then(|time| time.elapsed().ok());
+    for entry in std::fs::read_dir(home.plugins().join("packages"))
+        .into_iter()
+        .flatten()
+        .flatten()
+    {
+        let age = entry
+            .metadata()
+            .and_then(|folder| folder.modified())
+            .ok()
+            .and_then(|time| time.elapsed().ok());
         if age.is_some_and(|age| age > KEPT_UNUSED) && !used.contains(&&*entry.file_name()) {
             let _ = remove_folder(&entry.path());
         }

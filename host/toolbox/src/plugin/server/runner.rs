@@ -21,19 +21,34 @@ const BEFORE_SCRIPTS: [&str; 9] = [
     "--enable-source-maps",
     "--experimental-strip-types",
 ];
-const SCRIPTS: [&str; 11] = ["js", "mjs", "cjs", "ts", "py", "rb", "pl", "php", "sh", "jar", "dll"];
+const SCRIPTS: [&str; 11] = [
+    "js", "mjs", "cjs", "ts", "py", "rb", "pl", "php", "sh", "jar", "dll",
+];
 
 impl McpServer {
     /// One on standard input and output. Relative paths start in `folder`.
     pub fn command(words: &[String], folder: &Path) -> Result<Self> {
-        let (program, args) = words.split_first().context("give the server's command after --")?;
-        let name = Path::new(program).file_name().unwrap_or_default().to_string_lossy();
-        match (&*name, args.first().map(String::as_str), args.get(1).map(String::as_str)) {
+        let (program, args) = words
+            .split_first()
+            .context("give the server's command after --")?;
+        let name = Path::new(program)
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy();
+        match (
+            &*name,
+            args.first().map(String::as_str),
+            args.get(1).map(String::as_str),
+        ) {
             ("docker" | "podman" | "nerdctl", ..) => {
-                bail!("{name} cannot run in the sandbox. Install the server's npm: or pypi: package, or give its --url")
+                bail!(
+                    "{name} cannot run in the sandbox. Install the server's npm: or pypi: package, or give its --url"
+                )
             }
             ("npx" | "bunx" | "pnpx", ..) => from_runner("npm", args),
-            ("pnpm" | "yarn", Some("dlx"), _) | ("npm", Some("exec" | "x"), _) => from_runner("npm", &args[1..]),
+            ("pnpm" | "yarn", Some("dlx"), _) | ("npm", Some("exec" | "x"), _) => {
+                from_runner("npm", &args[1..])
+            }
             ("uvx", ..) => from_runner("pypi", args),
             ("pipx", Some("run"), _) => from_runner("pypi", &args[1..]),
             ("uv", Some("tool"), Some("run")) => from_runner("pypi", &args[2..]),
@@ -46,12 +61,16 @@ fn from_runner(registry: &str, words: &[String]) -> Result<McpServer> {
     let (mut words, mut package) = (words.iter().map(String::as_str), None);
     let first = loop {
         let word = words.next().context("the command names no package")?;
-        let (option, value) = word.split_once('=').map_or((word, None), |(option, value)| (option, Some(value)));
+        let (option, value) = word
+            .split_once('=')
+            .map_or((word, None), |(option, value)| (option, Some(value)));
         match option {
             "-y" | "--yes" | "-q" | "--quiet" | "--silent" | "--" => {}
             "--package" | "--from" | "--spec" => package = value.or_else(|| words.next()),
             "-p" if registry == "npm" => package = value.or_else(|| words.next()),
-            _ if word.starts_with('-') => bail!("`{word}` is not understood. Install it as {registry}:PACKAGE -- ARG…"),
+            _ if word.starts_with('-') => {
+                bail!("`{word}` is not understood. Install it as {registry}:PACKAGE -- ARG…")
+            }
             _ => break word,
         }
     };
@@ -59,53 +78,107 @@ fn from_runner(registry: &str, words: &[String]) -> Result<McpServer> {
         named if registry == "pypi" => named.trim_end_matches("@latest").replace('@', "=="),
         named => named.into(),
     };
-    let server = McpServer::package(&format!("{registry}:{spelled}"), words.map(Into::into).collect())?;
-    Ok(McpServer { script: package.map(|_| first.into()), ..server })
+    let server = McpServer::package(
+        &format!("{registry}:{spelled}"),
+        words.map(Into::into).collect(),
+    )?;
+    Ok(McpServer {
+        script: package.map(|_| first.into()),
+        ..server
+    })
 }
 
 fn local(program: &str, args: &[String], folder: &Path) -> Result<McpServer> {
     let found = which::which_in(program, std::env::var_os("PATH"), folder);
     let found = found.with_context(|| format!("there is no program {program}"))?;
     // Not the file itself: a Python environment knows itself by the link through which it was started.
-    let program = found.parent().unwrap_or(folder).canonicalize()?.join(found.file_name().unwrap_or_default());
+    let program = found
+        .parent()
+        .unwrap_or(folder)
+        .canonicalize()?
+        .join(found.file_name().unwrap_or_default());
     let mut reads = Vec::new();
-    if let Some(environment) = program.ancestors().nth(2).filter(|folder| folder.join("pyvenv.cfg").is_file()) {
+    if let Some(environment) = program
+        .ancestors()
+        .nth(2)
+        .filter(|folder| folder.join("pyvenv.cfg").is_file())
+    {
         reads.push(environment.to_owned());
-    } else if !which::which_all_global(program.file_name().unwrap_or_default())?.any(|own| own == found) {
+    } else if !which::which_all_global(program.file_name().unwrap_or_default())?
+        .any(|own| own == found)
+    {
         reads.extend(package_of(&program.canonicalize()?, folder));
     }
-    let program = if reads.iter().any(|own| !program.starts_with(own)) { program.canonicalize()? } else { program };
+    let program = if reads.iter().any(|own| !program.starts_with(own)) {
+        program.canonicalize()?
+    } else {
+        program
+    };
 
     // An interpreter's first argument is its script. Any later file is data, and needs a grant.
     let mut args = args.to_vec();
-    if let Some(script) = args.iter_mut().find(|word| !BEFORE_SCRIPTS.contains(&&***word))
+    if let Some(script) = args
+        .iter_mut()
+        .find(|word| !BEFORE_SCRIPTS.contains(&&***word))
         && is_interpreter(&program)
-        && let Some(real) = folder.join(&*script).canonicalize().ok().filter(|real| is_script(real))
+        && let Some(real) = folder
+            .join(&*script)
+            .canonicalize()
+            .ok()
+            .filter(|real| is_script(real))
     {
-        *script = real.to_str().context("the script's path is not UTF-8")?.into();
+        *script = real
+            .to_str()
+            .context("the script's path is not UTF-8")?
+            .into();
         reads.extend(package_of(&real, folder));
     }
-    Ok(McpServer { program, args, reads, ..McpServer::default() })
+    Ok(McpServer {
+        program,
+        args,
+        reads,
+        ..McpServer::default()
+    })
 }
 
 fn is_interpreter(program: &Path) -> bool {
     let name = program.file_name().unwrap_or_default().to_string_lossy();
     let bare = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-    ["node", "python", "deno", "bun", "ruby", "perl", "php", "java", "sh", "bash", "tsx", "dotnet"].contains(&bare)
+    [
+        "node", "python", "deno", "bun", "ruby", "perl", "php", "java", "sh", "bash", "tsx",
+        "dotnet",
+    ]
+    .contains(&bare)
 }
 
 fn is_script(file: &Path) -> bool {
-    file.is_file() && file.extension().is_some_and(|own| SCRIPTS.iter().any(|known| own == *known))
+    file.is_file()
+        && file
+            .extension()
+            .is_some_and(|own| SCRIPTS.iter().any(|known| own == *known))
 }
 
 /// The folder that holds a program's modules, or else the program alone. The user's own project is never that.
 fn package_of(file: &Path, workspace: &Path) -> Vec<PathBuf> {
-    if let Some(modules) = file.ancestors().filter(|folder| folder.ends_with("node_modules")).last() {
+    if let Some(modules) = file
+        .ancestors()
+        .filter(|folder| folder.ends_with("node_modules"))
+        .last()
+    {
         return vec![modules.into()];
     }
     let is_project = |folder: &&Path| PROJECT_FILES.iter().any(|name| folder.join(name).is_file());
-    let Some(project) = file.ancestors().skip(1).take(3).find(is_project) else { return vec![file.into()] };
-    let is_users = std::env::home_dir().into_iter().chain(workspace.canonicalize()).any(|own| own.starts_with(project));
+    let Some(project) = file.ancestors().skip(1).take(3).find(is_project) else {
+        return vec![file.into()];
+    };
+    let is_users = std::env::home_dir()
+        .into_iter()
+        .chain(workspace.canonicalize())
+        .any(|own| own.starts_with(project));
     let modules = Some(project.join("node_modules")).filter(|modules| modules.is_dir());
-    if is_users { [file.into()].into_iter().chain(modules).collect() } else { vec![project.into()] }
+    if is_users {
+        [file.into()].into_iter().chain(modules).collect()
+    } else {
+        vec![project.into()]
+    }
 }

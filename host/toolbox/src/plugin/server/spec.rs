@@ -49,21 +49,37 @@ impl McpServer {
     /// One from a registry: `npm:PACKAGE[@VERSION]` or `pypi:PACKAGE[==VERSION]`.
     pub fn package(package: &str, args: Vec<String>) -> Result<Self> {
         package::parse(package)?;
-        Ok(Self { package: Some(package.into()), args, ..Self::default() })
+        Ok(Self {
+            package: Some(package.into()),
+            args,
+            ..Self::default()
+        })
     }
 
     /// One that speaks streamable HTTP.
     pub fn remote(url: &str) -> Result<Self> {
-        let url = Url::parse(url).context("give the server's whole URL, as in https://example.com/mcp")?;
-        ensure!(is_secure(&url), "a remote server needs https://, unless it is on this machine");
-        ensure!(url.username().is_empty() && url.password().is_none(), "give a login as a header, and not in the URL");
-        Ok(Self { url: Some(url), ..Self::default() })
+        let url = Url::parse(url)
+            .context("give the server's whole URL, as in https://example.com/mcp")?;
+        ensure!(
+            is_secure(&url),
+            "a remote server needs https://, unless it is on this machine"
+        );
+        ensure!(
+            url.username().is_empty() && url.password().is_none(),
+            "give a login as a header, and not in the URL"
+        );
+        Ok(Self {
+            url: Some(url),
+            ..Self::default()
+        })
     }
 
     /// Sends a header to a remote one. `${NAME}` in its value stands for that variable.
     pub fn header(mut self, name: &str, value: &str) -> Result<Self> {
         ensure!(self.is_remote(), "only a remote server takes headers");
-        let name = http::HeaderName::try_from(name.trim()).context("give a header as NAME: VALUE")?.to_string();
+        let name = http::HeaderName::try_from(name.trim())
+            .context("give a header as NAME: VALUE")?
+            .to_string();
         self.new_secrets.insert(name.clone(), value.trim().into());
         self.headers.push(name);
         Ok(self)
@@ -95,22 +111,45 @@ impl McpServer {
     pub fn source(&self) -> String {
         if let Some(url) = &self.url {
             // A query often holds a key.
-            return format!("{}{}", &url[..url::Position::AfterPath], if url.query().is_some() { "?…" } else { "" });
+            return format!(
+                "{}{}",
+                &url[..url::Position::AfterPath],
+                if url.query().is_some() { "?…" } else { "" }
+            );
         }
-        let program = self.package.clone().unwrap_or(self.program.to_string_lossy().into());
-        let words: Vec<_> = [&program].into_iter().chain(&self.args).map(String::as_str).collect();
-        let quote = |word: &&str| if word.contains(' ') { format!("'{word}'") } else { (*word).into() };
+        let program = self
+            .package
+            .clone()
+            .unwrap_or(self.program.to_string_lossy().into());
+        let words: Vec<_> = [&program]
+            .into_iter()
+            .chain(&self.args)
+            .map(String::as_str)
+            .collect();
+        let quote = |word: &&str| {
+            if word.contains(' ') {
+                format!("'{word}'")
+            } else {
+                (*word).into()
+            }
+        };
         words.iter().map(quote).collect::<Vec<_>>().join(" ")
     }
 
     pub(crate) fn secrets(&self, home: &Home, plugin: &str) -> BTreeMap<String, String> {
-        let stored: Option<BTreeMap<_, _>> = Credentials::new(home).of_server(plugin).unwrap_or_default();
-        stored.into_iter().flatten().chain(self.new_secrets.clone()).collect()
+        let stored: Option<BTreeMap<_, _>> =
+            Credentials::new(home).of_server(plugin).unwrap_or_default();
+        stored
+            .into_iter()
+            .flatten()
+            .chain(self.new_secrets.clone())
+            .collect()
     }
 
     pub(crate) fn store_secrets(&self, home: &Home, plugin: &str) -> Result<()> {
         if !self.new_secrets.is_empty() {
-            let add = |stored: &mut BTreeMap<String, String>| stored.extend(self.new_secrets.clone());
+            let add =
+                |stored: &mut BTreeMap<String, String>| stored.extend(self.new_secrets.clone());
             Credentials::new(home).change_for_server(plugin, add)?;
         }
         Ok(())
@@ -121,20 +160,25 @@ impl McpServer {
         (policy.process, policy.server) = (true, Some(self.program.clone()));
         policy.add_settings(&self.settings);
         policy.code_folders.extend_from_slice(&self.reads);
-        policy.own_paths.extend(self.reads.iter().map(|path| (path.clone(), false)));
+        policy
+            .own_paths
+            .extend(self.reads.iter().map(|path| (path.clone(), false)));
     }
 
     /// Whether both are one program, in whatever version and with whatever arguments.
     pub fn has_origin_of(&self, other: &Self) -> bool {
         fn bare(server: &McpServer) -> Option<(bool, &str)> {
-            package::parse(server.package.as_ref()?).ok().map(|(is_npm, _, name)| (is_npm, name))
+            package::parse(server.package.as_ref()?)
+                .ok()
+                .map(|(is_npm, _, name)| (is_npm, name))
         }
         if self.package.is_some() || other.package.is_some() {
             return bare(self) == bare(other);
         }
         // With no files of its own, as in `sh -c …`, its arguments are the program.
         self.source() == other.source()
-            || (!self.reads.is_empty() && (&self.program, &self.reads) == (&other.program, &other.reads))
+            || (!self.reads.is_empty()
+                && (&self.program, &self.reads) == (&other.program, &other.reads))
     }
 
     /// Whether nothing differs in how both are started.
@@ -150,15 +194,28 @@ impl McpServer {
     }
 
     pub(crate) fn has_exact_version(&self) -> bool {
-        let Some(Ok((is_npm, spelled, name))) = self.package.as_deref().map(package::parse) else { return false };
-        let version = spelled[name.len()..].split_once(if is_npm { "@" } else { "==" }).unwrap_or_default().1;
+        let Some(Ok((is_npm, spelled, name))) = self.package.as_deref().map(package::parse) else {
+            return false;
+        };
+        let version = spelled[name.len()..]
+            .split_once(if is_npm { "@" } else { "==" })
+            .unwrap_or_default()
+            .1;
         let is_number = |part: &str| part.starts_with(|c: char| c.is_ascii_digit());
-        version.split('.').take(3).filter(|part| is_number(part)).count() >= if is_npm { 3 } else { 1 }
+        version
+            .split('.')
+            .take(3)
+            .filter(|part| is_number(part))
+            .count()
+            >= if is_npm { 3 } else { 1 }
             && !version.contains(['*', ' ', ',', '|'])
     }
 
     pub(crate) fn package_folder(&self) -> Option<&Path> {
-        self.package.as_ref().and(self.reads.first()).map(PathBuf::as_path)
+        self.package
+            .as_ref()
+            .and(self.reads.first())
+            .map(PathBuf::as_path)
     }
 
     pub(crate) fn is_present(&self) -> bool {
@@ -172,8 +229,13 @@ impl McpServer {
         if let Some(url) = &self.url {
             credentials.remove_for_server(url.as_str())?;
         }
-        let is_ours = |folder: &&Path| package::folder(home).is_ok_and(|all| folder.parent() == Some(&all));
-        if let Some(folder) = self.package_folder().filter(is_ours).filter(|folder| folder.exists()) {
+        let is_ours =
+            |folder: &&Path| package::folder(home).is_ok_and(|all| folder.parent() == Some(&all));
+        if let Some(folder) = self
+            .package_folder()
+            .filter(is_ours)
+            .filter(|folder| folder.exists())
+        {
             tidecell_core::private_homes::remove_folder(folder)?;
         }
         Ok(())

@@ -27,14 +27,20 @@ impl IgnoreRules {
         let is_there = |name: &str| has(name.split('/').next().unwrap_or(name));
         let by_file = FILES.map(|name| is_there(name).then(|| read(files, folder, name)).flatten());
         let is_repository = has(".git");
-        (is_repository || by_file.iter().any(Option::is_some)).then_some(Self { by_file, is_repository })
+        (is_repository || by_file.iter().any(Option::is_some)).then_some(Self {
+            by_file,
+            is_repository,
+        })
     }
 
     /// `folders` has the rules of the folders that hold `real`, the outermost first.
     pub fn ignore(folders: &[Self], real: &Path, is_folder: bool) -> bool {
         for file in 0..FILES.len() {
             for rules in folders.iter().rev() {
-                match rules.by_file[file].as_ref().map(|rules| rules.matched(real, is_folder)) {
+                match rules.by_file[file]
+                    .as_ref()
+                    .map(|rules| rules.matched(real, is_folder))
+                {
                     Some(Match::Ignore(_)) => return true,
                     Some(Match::Whitelist(_)) => return false,
                     _ if file >= FIRST_OF_GIT && rules.is_repository => break,
@@ -52,7 +58,13 @@ fn read(files: &FileAccess, folder: &Path, name: &str) -> Option<Gitignore> {
     if files.monitor.policy.base.hidden.covers(&path) {
         return None;
     }
-    files.open(&path, true).ok()?.0.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok()?;
+    files
+        .open(&path, true)
+        .ok()?
+        .0
+        .take(MAX_FILE_BYTES)
+        .read_to_end(&mut bytes)
+        .ok()?;
     let mut rules = GitignoreBuilder::new(folder);
     for line in decode(&bytes).lines() {
         // Git passes over a malformed line too.

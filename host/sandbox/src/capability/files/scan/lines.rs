@@ -53,18 +53,27 @@ pub(super) struct LineFinder<'a> {
 impl<'a> LineFinder<'a> {
     /// Fails with what is wrong with the pattern.
     pub fn new(query: &'a LineQuery) -> Result<Self, String> {
-        let too_large = || format!("it has over {MAX_PATTERN_STEPS} steps, with its repeats spelled out");
+        let too_large =
+            || format!("it has over {MAX_PATTERN_STEPS} steps, with its repeats spelled out");
         if query.pattern.len() > MAX_PATTERN_BYTES {
             return Err(too_large());
         }
-        let parsed = regex_syntax::ParserBuilder::new().utf8(false).build().parse(&query.pattern);
+        let parsed = regex_syntax::ParserBuilder::new()
+            .utf8(false)
+            .build()
+            .parse(&query.pattern);
         let steps = steps(&parsed.map_err(|error| error.to_string())?).max(1);
         if steps > MAX_PATTERN_STEPS {
             return Err(too_large());
         }
         let mut regex = RegexMatcherBuilder::new();
-        regex.multi_line(true).crlf(true).case_insensitive(query.ignore_case);
-        regex.size_limit(MAX_REGEX_BYTES).dfa_size_limit(MAX_REGEX_BYTES);
+        regex
+            .multi_line(true)
+            .crlf(true)
+            .case_insensitive(query.ignore_case);
+        regex
+            .size_limit(MAX_REGEX_BYTES)
+            .dfa_size_limit(MAX_REGEX_BYTES);
         let searcher = SearcherBuilder::new()
             .binary_detection(BinaryDetection::quit(0))
             .line_terminator(grep_matcher::LineTerminator::crlf())
@@ -72,24 +81,53 @@ impl<'a> LineFinder<'a> {
             .before_context(query.context)
             .after_context(query.context)
             .build();
-        let matcher = regex.build(&query.pattern).map_err(|error| error.to_string())?;
-        Ok(Self { query, matcher, searcher, head: Vec::new() })
+        let matcher = regex
+            .build(&query.pattern)
+            .map_err(|error| error.to_string())?;
+        Ok(Self {
+            query,
+            matcher,
+            searcher,
+            head: Vec::new(),
+        })
     }
 
     /// It stops once the lines, each with `path`, take more than `room`.
-    pub fn find(&mut self, file: File, monitor: &Monitor, path: &str, room: usize) -> io::Result<Vec<Line>> {
+    pub fn find(
+        &mut self,
+        file: File,
+        monitor: &Monitor,
+        path: &str,
+        room: usize,
+    ) -> io::Result<Vec<Line>> {
         let metadata = file.metadata()?;
         if !metadata.is_file() {
             return Err(io::Error::other("it is no longer a file"));
         }
-        let Self { query, matcher, searcher, head } = self;
+        let Self {
+            query,
+            matcher,
+            searcher,
+            head,
+        } = self;
         // The kernel's own files claim to be empty.
         let is_short = (1..HEAD_BYTES as u64).contains(&metadata.len());
         head.clear();
         head.reserve(HEAD_BYTES);
-        (&file).take(if is_short { metadata.len() } else { HEAD_BYTES as u64 }).read_to_end(head)?;
+        (&file)
+            .take(if is_short {
+                metadata.len()
+            } else {
+                HEAD_BYTES as u64
+            })
+            .read_to_end(head)?;
 
-        let mut found = Found { query, lines: Vec::new(), path, room };
+        let mut found = Found {
+            query,
+            lines: Vec::new(),
+            path,
+            room,
+        };
         let is_utf16 = Encoding::for_bom(head).is_some_and(|(encoding, _)| encoding != UTF_8);
         // As `read` judges it, so that both number the lines alike.
         let ends_with_cr = memchr::memchr(b'\n', head).is_none() && head.contains(&b'\r');
@@ -97,9 +135,25 @@ impl<'a> LineFinder<'a> {
             searcher.search_slice(&*matcher, head, &mut found)?;
         } else if is_utf16 {
             let text = encoding_rs_io::DecodeReaderBytes::new(head.chain(file));
-            searcher.search_reader(&*matcher, Text { bytes: text, ends_with_cr, monitor }, &mut found)?;
+            searcher.search_reader(
+                &*matcher,
+                Text {
+                    bytes: text,
+                    ends_with_cr,
+                    monitor,
+                },
+                &mut found,
+            )?;
         } else {
-            searcher.search_reader(&*matcher, Text { bytes: head.chain(file), ends_with_cr, monitor }, &mut found)?;
+            searcher.search_reader(
+                &*matcher,
+                Text {
+                    bytes: head.chain(file),
+                    ends_with_cr,
+                    monitor,
+                },
+                &mut found,
+            )?;
         }
         Ok(found.lines)
     }
@@ -113,7 +167,9 @@ fn steps(regex: &Hir) -> usize {
         HirKind::Repetition(repeat) => {
             steps(&repeat.sub).saturating_mul(repeat.max.unwrap_or(repeat.min).max(1) as usize)
         }
-        HirKind::Concat(parts) | HirKind::Alternation(parts) => parts.iter().map(steps).fold(0, usize::saturating_add),
+        HirKind::Concat(parts) | HirKind::Alternation(parts) => {
+            parts.iter().map(steps).fold(0, usize::saturating_add)
+        }
     }
 }
 
@@ -129,7 +185,10 @@ impl<R: Read> Read for Text<'_, R> {
         self.monitor.check_running().map_err(io::Error::other)?;
         let length = self.bytes.read(buffer)?;
         if self.ends_with_cr {
-            buffer[..length].iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+            buffer[..length]
+                .iter_mut()
+                .filter(|byte| **byte == b'\r')
+                .for_each(|byte| *byte = b'\n');
         }
         Ok(length)
     }
@@ -145,9 +204,16 @@ struct Found<'a> {
 impl Found<'_> {
     /// Whether there is room for more.
     fn add(&mut self, number: Option<u64>, is_match: bool, bytes: &[u8]) -> bool {
-        let text = bytes.strip_suffix(b"\r\n").or(bytes.strip_suffix(b"\n")).unwrap_or(bytes);
+        let text = bytes
+            .strip_suffix(b"\r\n")
+            .or(bytes.strip_suffix(b"\n"))
+            .unwrap_or(bytes);
         let text = text[..text.len().min(self.query.line_bytes)].to_vec();
-        let line = Line { number: number.unwrap_or_default(), is_match, text };
+        let line = Line {
+            number: number.unwrap_or_default(),
+            is_match,
+            text,
+        };
         let left = self.room.checked_sub(line.size(self.path));
         self.room = left.unwrap_or_default();
         self.lines.push(line);

@@ -24,8 +24,14 @@ const MAX_THREADS: usize = 12;
 const MAX_GLOB_BYTES: usize = 16 << 10;
 
 /// For all scans together, beside the one thread that each has.
-static SPARE_THREADS: LazyLock<Semaphore> =
-    LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS) - 1));
+static SPARE_THREADS: LazyLock<Semaphore> = LazyLock::new(|| {
+    Semaphore::new(
+        std::thread::available_parallelism()
+            .map_or(1, usize::from)
+            .min(MAX_THREADS)
+            - 1,
+    )
+});
 
 pub(crate) struct Query {
     pub path: String,
@@ -53,11 +59,19 @@ type Findings = (Vec<(String, Finding)>, bool);
 pub(crate) async fn scan(files: &Arc<FileAccess>, query: Query) -> Result<Findings, ScanError> {
     let open = |files: &FileAccess| {
         let monitor = &files.monitor;
-        let real = resolve(&in_private_tmp(monitor, monitor.policy.base.workspace.join(&query.path), false)?, true)?;
+        let real = resolve(
+            &in_private_tmp(
+                monitor,
+                monitor.policy.base.workspace.join(&query.path),
+                false,
+            )?,
+            true,
+        )?;
         Ok((files.open(&real, false)?, real))
     };
     let ((root, metadata), real) = files.asking(open).await.map_err(ScanError::Path)?;
-    let work = move |files: &FileAccess| Ok(Scan::run(files, &query, root, metadata.is_dir(), real));
+    let work =
+        move |files: &FileAccess| Ok(Scan::run(files, &query, root, metadata.is_dir(), real));
     files.in_background(work).await.map_err(ScanError::Path)?
 }
 
@@ -77,16 +91,35 @@ impl Scan<'_> {
         is_folder: bool,
         real: PathBuf,
     ) -> Result<Findings, ScanError> {
-        let mut finder = query.lines.as_ref().map(LineFinder::new).transpose().map_err(ScanError::Pattern)?;
+        let mut finder = query
+            .lines
+            .as_ref()
+            .map(LineFinder::new)
+            .transpose()
+            .map_err(ScanError::Pattern)?;
         let globs = globs(&query.globs).map_err(ScanError::Glob)?;
-        let scan = Scan { files, query, globs, found_bytes: AtomicUsize::new(0) };
+        let scan = Scan {
+            files,
+            query,
+            globs,
+            found_bytes: AtomicUsize::new(0),
+        };
         if !is_folder {
-            let finding =
-                scan.is_wanted(query.path.as_ref()).then(|| scan.search(&mut finder, &query.path, || Ok(root)));
-            return Ok(scan.cut(finding.flatten().map(|finding| (query.path.clone(), finding))));
+            let finding = scan
+                .is_wanted(query.path.as_ref())
+                .then(|| scan.search(&mut finder, &query.path, || Ok(root)));
+            return Ok(scan.cut(
+                finding
+                    .flatten()
+                    .map(|finding| (query.path.clone(), finding)),
+            ));
         }
 
-        let walk = Mutex::new(Walk::new(files, root, &real).map_err(ScanError::Path)?.enumerate());
+        let walk = Mutex::new(
+            Walk::new(files, root, &real)
+                .map_err(ScanError::Path)?
+                .enumerate(),
+        );
         let mut found = std::thread::scope(|scope| {
             let mut helpers = Vec::new();
             // Listing is all walking, which one thread does at a time.
@@ -96,12 +129,18 @@ impl Scan<'_> {
             {
                 let (finder, scan, walk) = (finder.clone(), &scan, &walk);
                 let help = move || (scan.work(walk, finder), permit).0;
-                let Ok(helper) = std::thread::Builder::new().spawn_scoped(scope, help) else { break };
+                let Ok(helper) = std::thread::Builder::new().spawn_scoped(scope, help) else {
+                    break;
+                };
                 helpers.push(helper);
             }
             let mut found = scan.work(&walk, finder);
             for helper in helpers {
-                found.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+                found.extend(
+                    helper
+                        .join()
+                        .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+                );
             }
             found
         });
@@ -122,7 +161,8 @@ impl Scan<'_> {
             }
             let mut own_bytes = 0;
             for (place, entry) in share {
-                if own_bytes > self.query.total_bytes || self.files.monitor.check_running().is_err() {
+                if own_bytes > self.query.total_bytes || self.files.monitor.check_running().is_err()
+                {
                     return found;
                 }
                 if let Some((path, finding)) = self.look_at(entry, &mut finder) {
@@ -152,7 +192,12 @@ impl Scan<'_> {
             Kind::Link if finder.is_some() => return None,
             Kind::Link => Finding::Link(folder.link_target(&name).ok()?.to_string_lossy().into()),
             Kind::File => self.search(finder, &path, || {
-                self.files.monitor.policy.base.secrets.learn(&folder.real.join(&name));
+                self.files
+                    .monitor
+                    .policy
+                    .base
+                    .secrets
+                    .learn(&folder.real.join(&name));
                 folder.open(self.files, &name, OFlags::empty())
             })?,
         };
@@ -170,8 +215,12 @@ impl Scan<'_> {
         path: &str,
         open: impl FnOnce() -> io::Result<File>,
     ) -> Option<Finding> {
-        let Some(finder) = finder else { return Some(Finding::Lines(Vec::new())) };
-        match open().and_then(|file| finder.find(file, &self.files.monitor, path, self.query.total_bytes)) {
+        let Some(finder) = finder else {
+            return Some(Finding::Lines(Vec::new()));
+        };
+        match open()
+            .and_then(|file| finder.find(file, &self.files.monitor, path, self.query.total_bytes))
+        {
             Ok(lines) if lines.is_empty() => None,
             Ok(lines) => Some(Finding::Lines(lines)),
             Err(error) => Some(Finding::Skipped(error.to_string())),
@@ -194,7 +243,11 @@ impl Scan<'_> {
 
 fn size(path: &str, finding: &Finding) -> usize {
     match finding {
-        Finding::Lines(lines) => lines.iter().map(|line| line.size(path)).sum::<usize>().max(path.len()),
+        Finding::Lines(lines) => lines
+            .iter()
+            .map(|line| line.size(path))
+            .sum::<usize>()
+            .max(path.len()),
         Finding::Link(text) | Finding::Skipped(text) => path.len() + text.len(),
     }
 }

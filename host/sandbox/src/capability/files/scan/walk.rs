@@ -53,13 +53,20 @@ impl Folder {
         if !files.may_read_all_below_grants() {
             authorize(&files.monitor, &self.real.join(name), Intent::Read)?;
         }
-        let flags = flags | OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let flags = flags
+            | OFlags::RDONLY
+            | OFlags::NOFOLLOW
+            | OFlags::NONBLOCK
+            | OFlags::NOCTTY
+            | OFlags::CLOEXEC;
         Ok(rustix::fs::openat(&self.handle, name, flags, Mode::empty())?.into())
     }
 
     pub fn link_target(&self, name: &str) -> io::Result<OsString> {
         let target = rustix::fs::readlinkat(&self.handle, name, Vec::new())?;
-        Ok(std::os::unix::ffi::OsStringExt::from_vec(target.into_bytes()))
+        Ok(std::os::unix::ffi::OsStringExt::from_vec(
+            target.into_bytes(),
+        ))
     }
 
     fn names(&self) -> io::Result<Vec<(String, FileType)>> {
@@ -67,11 +74,17 @@ impl Folder {
         for entry in Dir::new(self.handle.try_clone()?)? {
             let entry = entry?;
             // A guest could not name a file that is not UTF-8.
-            let Ok(name) = entry.file_name().to_str() else { continue };
+            let Ok(name) = entry.file_name().to_str() else {
+                continue;
+            };
             let kind = match entry.file_type() {
                 _ if matches!(name, "." | "..") => continue,
-                FileType::Unknown => rustix::fs::statat(&self.handle, name, AtFlags::SYMLINK_NOFOLLOW)
-                    .map_or(FileType::Unknown, |stat| FileType::from_raw_mode(stat.st_mode)),
+                FileType::Unknown => {
+                    rustix::fs::statat(&self.handle, name, AtFlags::SYMLINK_NOFOLLOW)
+                        .map_or(FileType::Unknown, |stat| {
+                            FileType::from_raw_mode(stat.st_mode)
+                        })
+                }
                 known => known,
             };
             names.push((name.to_owned(), kind));
@@ -86,13 +99,30 @@ impl<'a> Walk<'a> {
         let monitor = &files.monitor;
         let is_readable = |folder: &&Path| {
             folder.starts_with(monitor.policy.base.project())
-                && monitor.granted_paths().iter().any(|granted| folder.starts_with(&granted.path))
+                && monitor
+                    .granted_paths()
+                    .iter()
+                    .any(|granted| folder.starts_with(&granted.path))
         };
-        let read = |folder: &Path| IgnoreRules::read(files, folder, |name| folder.join(name).exists());
-        let mut rules: Vec<_> = real.ancestors().skip(1).take_while(is_readable).filter_map(read).collect();
+        let read =
+            |folder: &Path| IgnoreRules::read(files, folder, |name| folder.join(name).exists());
+        let mut rules: Vec<_> = real
+            .ancestors()
+            .skip(1)
+            .take_while(is_readable)
+            .filter_map(read)
+            .collect();
         rules.reverse();
-        let mut walk = Self { files, levels: Vec::new(), rules };
-        walk.enter(Folder { handle, real: real.into(), relative: PathBuf::new() })?;
+        let mut walk = Self {
+            files,
+            levels: Vec::new(),
+            rules,
+        };
+        walk.enter(Folder {
+            handle,
+            real: real.into(),
+            relative: PathBuf::new(),
+        })?;
         Ok(walk)
     }
 
@@ -100,17 +130,27 @@ impl<'a> Walk<'a> {
         let names = folder.names()?;
         let has = |name: &str| names.binary_search_by(|(own, _)| name.cmp(own)).is_ok();
         let rules = IgnoreRules::read(self.files, &folder.real, has);
-        self.levels.push(Level { folder: Arc::new(folder), names, has_rules: rules.is_some() });
+        self.levels.push(Level {
+            folder: Arc::new(folder),
+            names,
+            has_rules: rules.is_some(),
+        });
         self.rules.extend(rules);
         Ok(())
     }
 
     fn descend(&mut self, parent: &Folder, name: &str) -> io::Result<()> {
         if self.levels.len() >= MAX_DEPTH {
-            return Err(io::Error::other(format!("it is over {MAX_DEPTH} folders deep. Give it as the path")));
+            return Err(io::Error::other(format!(
+                "it is over {MAX_DEPTH} folders deep. Give it as the path"
+            )));
         }
         let handle = parent.open(self.files, name, OFlags::DIRECTORY)?;
-        self.enter(Folder { handle, real: parent.real.join(name), relative: parent.relative.join(name) })
+        self.enter(Folder {
+            handle,
+            real: parent.real.join(name),
+            relative: parent.relative.join(name),
+        })
     }
 }
 
@@ -121,20 +161,24 @@ impl Iterator for Walk<'_> {
         loop {
             let level = self.levels.last_mut()?;
             let Some((name, kind)) = level.names.pop() else {
-                self.rules.truncate(self.rules.len() - usize::from(level.has_rules));
+                self.rules
+                    .truncate(self.rules.len() - usize::from(level.has_rules));
                 self.levels.pop();
                 self.files.monitor.check_running().ok()?;
                 continue;
             };
             let (folder, is_folder) = (level.folder.clone(), kind == FileType::Directory);
-            let is_ignored = || IgnoreRules::ignore(&self.rules, &folder.real.join(&name), is_folder);
+            let is_ignored =
+                || IgnoreRules::ignore(&self.rules, &folder.real.join(&name), is_folder);
             if name == ".git" || (!self.rules.is_empty() && is_ignored()) {
                 continue;
             }
             let kind = match kind {
                 FileType::RegularFile => Kind::File,
                 FileType::Symlink => Kind::Link,
-                FileType::Directory if let Err(error) = self.descend(&folder, &name) => Kind::Closed(error),
+                FileType::Directory if let Err(error) = self.descend(&folder, &name) => {
+                    Kind::Closed(error)
+                }
                 _ => continue,
             };
             return Some(Entry { folder, name, kind });

@@ -35,7 +35,10 @@ impl HomeFolder {
         let home = if !policy.keeps_home() {
             Self::temporary()?
         } else {
-            Self::within(PrivateHomes::new(&base.home).create(&base.workspace, &policy.plugin)?, None)?
+            Self::within(
+                PrivateHomes::new(&base.home).create(&base.workspace, &policy.plugin)?,
+                None,
+            )?
         };
         home.furnish(settings)?;
         Ok(home)
@@ -49,9 +52,18 @@ impl HomeFolder {
     fn within(outer: PathBuf, temporary: Option<TempFolder>) -> Result<Self> {
         let path = outer.join(HOME_FOLDER);
         std::fs::create_dir_all(&path)?;
-        let (handle, folder) = (Dir::open_ambient_dir(&path, cap_std::ambient_authority())?, path.metadata()?);
+        let (handle, folder) = (
+            Dir::open_ambient_dir(&path, cap_std::ambient_authority())?,
+            path.metadata()?,
+        );
         let identity = (folder.dev(), folder.ino());
-        Ok(Self { outer, handle, identity, caches: SharedCaches::default(), temporary })
+        Ok(Self {
+            outer,
+            handle,
+            identity,
+            caches: SharedCaches::default(),
+            temporary,
+        })
     }
 
     pub fn path(&self) -> PathBuf {
@@ -67,7 +79,10 @@ impl HomeFolder {
     /// Whether it still exists, and the run has not become read-only or ceased to be.
     pub fn suits(&self, policy: &Policy) -> bool {
         self.temporary.is_none() == policy.keeps_home()
-            && self.path().symlink_metadata().is_ok_and(|folder| (folder.dev(), folder.ino()) == self.identity)
+            && self
+                .path()
+                .symlink_metadata()
+                .is_ok_and(|folder| (folder.dev(), folder.ino()) == self.identity)
     }
 
     /// A file that commands have changed stays as it is, until the user changes their own.
@@ -77,14 +92,21 @@ impl HomeFolder {
         let before: BTreeMap<String, String> = serde_json::from_slice(&read).unwrap_or_default();
         let mut given = BTreeMap::new();
         for (path, contents) in settings.files() {
-            let digest = contents.as_ref().map(|contents| format!("{:.16x}", Sha256::digest(contents)));
+            let digest = contents
+                .as_ref()
+                .map(|contents| format!("{:.16x}", Sha256::digest(contents)));
             if digest.as_ref() != before.get(*path) {
                 let _ = self.handle.remove_file(path);
             }
             if let (Some(contents), Some(digest)) = (contents, digest) {
                 // Commands may have put something else in its place, which is their affair.
-                let _ = self.handle.create_dir_all(Path::new(path).parent().unwrap_or(Path::new("")));
-                if let Ok(mut file) = self.handle.open_with(path, OpenOptions::new().write(true).create_new(true)) {
+                let _ = self
+                    .handle
+                    .create_dir_all(Path::new(path).parent().unwrap_or(Path::new("")));
+                if let Ok(mut file) = self
+                    .handle
+                    .open_with(path, OpenOptions::new().write(true).create_new(true))
+                {
                     file.write_all(contents)?;
                 }
                 given.insert(path.to_string(), digest);

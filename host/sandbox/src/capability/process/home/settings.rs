@@ -21,7 +21,8 @@ const GIT_PREFIXES: [&str; 11] = [
 ];
 /// After an install, pyenv's `pip` rewrites the user's shims, and would fail although the install has worked.
 pub(crate) const PYENV_HOOKS: &str = ".config/pyenv.d";
-const NO_REHASH: &str = "if [[ \" $* \" == *install\\ * ]]; then pyenv-rehash() { :; }; export -f pyenv-rehash; fi\n";
+const NO_REHASH: &str =
+    "if [[ \" $* \" == *install\\ * ]]; then pyenv-rehash() { :; }; export -f pyenv-rehash; fi\n";
 const SECRET_WORDS: [&str; 5] = ["token", "password", "secret", "authorization", "bearer"];
 
 /// By path in the home. One that the user lacks is `None`.
@@ -29,25 +30,55 @@ pub(crate) struct HomeSettings(Vec<(&'static str, Option<Vec<u8>>)>);
 
 impl HomeSettings {
     pub fn read(base: &BasePolicy) -> Self {
-        let settings: Vec<_> = base.user_git().settings.iter().map(|(_, setting)| setting.clone()).collect();
+        let settings: Vec<_> = base
+            .user_git()
+            .settings
+            .iter()
+            .map(|(_, setting)| setting.clone())
+            .collect();
         let of_git = |key: &str, name: &str| {
-            let named = settings.iter().rfind(|setting| setting.key == key).and_then(|setting| setting.value.as_ref());
-            let config = std::env::var_os("XDG_CONFIG_HOME").map_or("~/.config".into(), std::path::PathBuf::from);
+            let named = settings
+                .iter()
+                .rfind(|setting| setting.key == key)
+                .and_then(|setting| setting.value.as_ref());
+            let config = std::env::var_os("XDG_CONFIG_HOME")
+                .map_or("~/.config".into(), std::path::PathBuf::from);
             let path = base.spell_out(&named.map_or(config.join("git").join(name), Into::into));
-            std::fs::read(path.canonicalize().ok().filter(|real| !real.starts_with(base.project()))?).ok()
+            std::fs::read(
+                path.canonicalize()
+                    .ok()
+                    .filter(|real| !real.starts_with(base.project()))?,
+            )
+            .ok()
         };
-        let git_config: String = settings.iter().filter(|setting| may_pass(setting)).map(Setting::spell).collect();
+        let git_config: String = settings
+            .iter()
+            .filter(|setting| may_pass(setting))
+            .map(Setting::spell)
+            .collect();
         let has_hooks = base.project().join(".pre-commit-config.yaml").exists();
-        let hook_list =
-            pre_commit_home(base).filter(|_| has_hooks).and_then(|home| std::fs::read(home.join("db.db")).ok());
+        let hook_list = pre_commit_home(base)
+            .filter(|_| has_hooks)
+            .and_then(|home| std::fs::read(home.join("db.db")).ok());
         let mut files = vec![
             (".gitconfig", Some(git_config.into_bytes())),
             (".config/git/ignore", of_git("core.excludesfile", "ignore")),
-            (".config/git/attributes", of_git("core.attributesfile", "attributes")),
-            (".config/pyenv.d/exec/no-rehash.bash", Some(NO_REHASH.into())),
+            (
+                ".config/git/attributes",
+                of_git("core.attributesfile", "attributes"),
+            ),
+            (
+                ".config/pyenv.d/exec/no-rehash.bash",
+                Some(NO_REHASH.into()),
+            ),
             (".cache/pre-commit/db.db", hook_list),
         ];
-        files.extend(base.registries.files.iter().map(|(path, text)| (*path, text.clone().map(String::into_bytes))));
+        files.extend(
+            base.registries
+                .files
+                .iter()
+                .map(|(path, text)| (*path, text.clone().map(String::into_bytes))),
+        );
         Self(files)
     }
 
@@ -57,12 +88,20 @@ impl HomeSettings {
 }
 
 fn may_pass(setting: &Setting) -> bool {
-    let whole = format!("{} {}", setting.key, setting.value.as_deref().unwrap_or_default());
-    let is_secret =
-        SECRET_WORDS.iter().any(|word| whole.to_lowercase().contains(word) && setting.key.starts_with("alias."));
+    let whole = format!(
+        "{} {}",
+        setting.key,
+        setting.value.as_deref().unwrap_or_default()
+    );
+    let is_secret = SECRET_WORDS
+        .iter()
+        .any(|word| whole.to_lowercase().contains(word) && setting.key.starts_with("alias."));
     // Commands have no SSH, so only a rewrite to HTTP is of use.
     let is_mirror = setting.key.starts_with("url.http") && setting.key.ends_with(".insteadof");
-    let is_wanted =
-        is_harmless(setting) || is_mirror || GIT_PREFIXES.iter().any(|prefix| setting.key.starts_with(prefix));
+    let is_wanted = is_harmless(setting)
+        || is_mirror
+        || GIT_PREFIXES
+            .iter()
+            .any(|prefix| setting.key.starts_with(prefix));
     is_wanted && !is_secret && without_credentials(&whole) == whole
 }

@@ -21,7 +21,11 @@ use crate::capability::process::hints::HALFWAY;
 #[derive(Serialize, Deserialize)]
 pub(super) enum Announcement {
     /// With whether the supervisor may take it back.
-    Touch { touch: Touch, call: SystemCall, is_watched: bool },
+    Touch {
+        touch: Touch,
+        call: SystemCall,
+        is_watched: bool,
+    },
     /// A third party's command opens a file to read.
     Read(#[serde(with = "tidecell_core::raw_path")] PathBuf),
     /// A third party's command has made this change.
@@ -63,28 +67,54 @@ struct Hearing {
 }
 
 /// Serves one command until it ends, and gives the supervisor's end of the socket.
-pub(crate) fn hear_announcements(monitor: &Arc<Monitor>, oversight: &Oversight) -> io::Result<Option<OwnedFd>> {
+pub(crate) fn hear_announcements(
+    monitor: &Arc<Monitor>,
+    oversight: &Oversight,
+) -> io::Result<Option<OwnedFd>> {
     let (socket, far_end) = UnixStream::pair()?;
     let writable = oversight.scope.writable.clone();
-    let hearing = Hearing { monitor: monitor.clone(), writable, runtime: Handle::current() };
+    let hearing = Hearing {
+        monitor: monitor.clone(),
+        writable,
+        runtime: Handle::current(),
+    };
     // Not on the pool for blocking work, which long commands would use up.
-    std::thread::Builder::new().name("announcements".into()).spawn(move || {
-        while receive(&socket).and_then(|announcement| send(&socket, &hearing.judge(announcement))).is_ok() {}
-    })?;
+    std::thread::Builder::new()
+        .name("announcements".into())
+        .spawn(move || {
+            while receive(&socket)
+                .and_then(|announcement| send(&socket, &hearing.judge(announcement)))
+                .is_ok()
+            {}
+        })?;
     Ok(Some(far_end.into()))
 }
 
 impl Hearing {
     fn judge(&self, announcement: Announcement) -> Verdict {
         match announcement {
-            Announcement::Touch { touch, call, is_watched } => self.judge_change(&touch, call, is_watched),
+            Announcement::Touch {
+                touch,
+                call,
+                is_watched,
+            } => self.judge_change(&touch, call, is_watched),
             Announcement::Read(path) => self.judge_read(&path),
-            Announcement::Autorun { path, whole, risk, can_wait } => self.judge_autorun(&path, &whole, risk, can_wait),
+            Announcement::Autorun {
+                path,
+                whole,
+                risk,
+                can_wait,
+            } => self.judge_autorun(&path, &whole, risk, can_wait),
             Announcement::Done(touch) => {
-                touch.paths().into_iter().for_each(|path| self.monitor.audit.accessed_file(AccessKind::Change, path));
+                touch
+                    .paths()
+                    .into_iter()
+                    .for_each(|path| self.monitor.audit.accessed_file(AccessKind::Change, path));
                 Verdict::Allowed
             }
-            Announcement::IsKept(path) if self.monitor.recording().is_kept_by_name(&path) => Verdict::Allowed,
+            Announcement::IsKept(path) if self.monitor.recording().is_kept_by_name(&path) => {
+                Verdict::Allowed
+            }
             Announcement::IsKept(_) => Verdict::Refused,
             Announcement::Unseen => self.judge_unseen(),
         }
@@ -92,14 +122,27 @@ impl Hearing {
 
     fn judge_change(&self, touch: &Touch, call: SystemCall, is_swept: bool) -> Verdict {
         let (monitor, policy) = (&self.monitor, self.monitor.policy.latest());
-        let mut withheld = touch.paths().into_iter().filter(|_| policy.is_kept_from_tokens());
+        let mut withheld = touch
+            .paths()
+            .into_iter()
+            .filter(|_| policy.is_kept_from_tokens());
         if let Some(file) = withheld.find_map(|path| policy.withheld_at(path)) {
-            monitor.refusals.report(&monitor.guard().tokens_denial(&file, true), None);
+            monitor
+                .refusals
+                .report(&monitor.guard().tokens_denial(&file, true), None);
             return Verdict::Withheld;
         }
-        let author = Author { is_swept, system_call: Some(call), ..monitor.recording().command_in(&self.writable) };
-        let Ok(cache) = monitor.recording().record_for_command(touch, author) else { return Verdict::Refused };
-        cache.filter(|_| policy.is_builtin).map_or(Verdict::Allowed, Verdict::InCache)
+        let author = Author {
+            is_swept,
+            system_call: Some(call),
+            ..monitor.recording().command_in(&self.writable)
+        };
+        let Ok(cache) = monitor.recording().record_for_command(touch, author) else {
+            return Verdict::Refused;
+        };
+        cache
+            .filter(|_| policy.is_builtin)
+            .map_or(Verdict::Allowed, Verdict::InCache)
     }
 
     /// Many programs read `.env` or git's config in passing, and would stop at an error.
@@ -111,10 +154,16 @@ impl Hearing {
             }
             return Verdict::Allowed;
         }
-        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let name = path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .to_lowercase();
         // Every run of git reads its config, and works without the tokens.
         if name != "config" {
-            monitor.refusals.report(&monitor.guard().tokens_denial(path, false), Some(name));
+            monitor
+                .refusals
+                .report(&monitor.guard().tokens_denial(path, false), Some(name));
         }
         if policy.base.secrets.kind_of(path) != Some(PrivateFile::Settings) {
             return Verdict::Substitute(Vec::new());
@@ -122,7 +171,13 @@ impl Hearing {
         Verdict::Substitute(without_logins(&read_real(path).unwrap_or_default()))
     }
 
-    fn judge_autorun(&self, path: &Path, whole: &Path, risk: Option<String>, can_wait: bool) -> Verdict {
+    fn judge_autorun(
+        &self,
+        path: &Path,
+        whole: &Path,
+        risk: Option<String>,
+        can_wait: bool,
+    ) -> Verdict {
         let monitor = &self.monitor;
         let is_allowed = || can_wait && monitor.policy.latest().may_change_autorun(path);
         if is_allowed() {
@@ -147,17 +202,26 @@ impl Hearing {
         let monitor = &self.monitor;
         // It could read that unnoticed.
         if let Some(file) = monitor.policy.latest().withheld_files().next() {
-            monitor.refusals.report(&monitor.guard().tokens_denial(&file, false), None);
+            monitor
+                .refusals
+                .report(&monitor.guard().tokens_denial(&file, false), None);
             return Verdict::Refused;
         }
-        let is_kept = self.writable.is_empty() || monitor.recording().record_all(&self.writable, true).is_ok();
-        if is_kept { Verdict::Allowed } else { Verdict::Refused }
+        let is_kept = self.writable.is_empty()
+            || monitor.recording().record_all(&self.writable, true).is_ok();
+        if is_kept {
+            Verdict::Allowed
+        } else {
+            Verdict::Refused
+        }
     }
 }
 
 /// A host that has gone keeps nothing, so it allows nothing.
 pub(super) fn announce(host: &UnixStream, announcement: &Announcement) -> Verdict {
-    send(host, announcement).and_then(|()| receive(host)).unwrap_or(Verdict::Refused)
+    send(host, announcement)
+        .and_then(|()| receive(host))
+        .unwrap_or(Verdict::Refused)
 }
 
 fn send(mut socket: &UnixStream, message: &impl Serialize) -> io::Result<()> {

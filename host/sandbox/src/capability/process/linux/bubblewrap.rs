@@ -75,15 +75,30 @@ impl Bubblewrap {
         let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok();
         let circumstances = format!(
             "{:?}",
-            (&program, changed, boot, rustix::process::getuid(), std::fs::read_link("/proc/self/ns/mnt").ok())
+            (
+                &program,
+                changed,
+                boot,
+                rustix::process::getuid(),
+                std::fs::read_link("/proc/self/ns/mnt").ok()
+            )
         );
         let proof = std::fs::read(policy.base.home.cache().join(PROOF_FILE))
             .ok()
             .and_then(|json| serde_json::from_slice::<Self>(&json).ok());
         if let Some(proof) = proof.filter(|proof| proof.circumstances == circumstances) {
-            return Some(Self { program, is_proven: true, ..proof });
+            return Some(Self {
+                program,
+                is_proven: true,
+                ..proof
+            });
         }
-        let help = tokio::process::Command::new(&program).arg("--help").stdin(Stdio::null()).output().await.ok()?;
+        let help = tokio::process::Command::new(&program)
+            .arg("--help")
+            .stdin(Stdio::null())
+            .output()
+            .await
+            .ok()?;
         Some(Self {
             program,
             binds_descriptors: String::from_utf8_lossy(&help.stdout).contains("--ro-bind-fd"),
@@ -96,13 +111,23 @@ impl Bubblewrap {
     pub async fn remember(&mut self, policy: &Policy) {
         self.is_proven = true;
         let (file, proof) = (policy.base.home.cache().join(PROOF_FILE), self.clone());
-        let write = move || tidecell_core::home::write_atomically(&file, &serde_json::to_vec(&proof)?);
+        let write =
+            move || tidecell_core::home::write_atomically(&file, &serde_json::to_vec(&proof)?);
         let _ = tokio::task::spawn_blocking(write).await;
     }
 
     pub async fn new_network(&self) -> Result<NetworkNamespace> {
         let mut holder = tokio::process::Command::new(&self.program)
-            .args(["--unshare-user", "--unshare-net", "--bind", "/", "/", "/bin/sh", "-c", "echo $$; read -r _"])
+            .args([
+                "--unshare-user",
+                "--unshare-net",
+                "--bind",
+                "/",
+                "/",
+                "/bin/sh",
+                "-c",
+                "echo $$; read -r _",
+            ])
             .env_clear()
             .current_dir("/")
             .process_group(0)
@@ -111,12 +136,24 @@ impl Bubblewrap {
             .stderr(Stdio::piped())
             .spawn()?;
         let mut line = String::new();
-        BufReader::new(holder.stdout.take().context("no pipe")?).read_line(&mut line).await?;
+        BufReader::new(holder.stdout.take().context("no pipe")?)
+            .read_line(&mut line)
+            .await?;
         if let Ok(pid) = line.trim().parse() {
-            return Ok(NetworkNamespace { pid, _holder: holder });
+            return Ok(NetworkNamespace {
+                pid,
+                _holder: holder,
+            });
         }
         let ended = holder.wait_with_output().await?;
-        bail!(one_line(&format!("{} {}", String::from_utf8_lossy(&ended.stderr), ended.status), 200))
+        bail!(one_line(
+            &format!(
+                "{} {}",
+                String::from_utf8_lossy(&ended.stderr),
+                ended.status
+            ),
+            200
+        ))
     }
 
     pub(super) fn profile(
@@ -143,8 +180,10 @@ impl Bubblewrap {
 impl Profile {
     /// Joins the plugin's network, and gives the variables that name its proxy. The supervisor must have one thread.
     pub(super) fn enter(&self) -> Result<Vec<(&'static str, String)>> {
-        let open =
-            |kind| File::open(format!("/proc/{}/ns/{kind}", self.network_pid)).context("the run's network is gone");
+        let open = |kind| {
+            File::open(format!("/proc/{}/ns/{kind}", self.network_pid))
+                .context("the run's network is gone")
+        };
         let (user, network) = (open("user")?, open("net")?);
         move_into_link_name_space(user.as_fd(), Some(LinkNameSpaceType::User))?;
         move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network))?;
@@ -160,12 +199,23 @@ impl Profile {
         finish: impl FnOnce(&mut Command),
     ) -> Result<std::process::Child> {
         let mut command = Command::new(&self.bubblewrap.program);
-        command.args(ISOLATION).args(["--dev", "/dev", "--proc", "/proc"]);
-        let _open_until_it_has_started = self.mounts.add_to(&mut command, self.bubblewrap.binds_descriptors)?;
-        let usual = launch.environment.iter().map(|(name, value)| (name.as_bytes(), value.as_bytes()));
-        let own = variables.iter().map(|(name, value)| (name.as_bytes(), value.as_bytes()));
+        command
+            .args(ISOLATION)
+            .args(["--dev", "/dev", "--proc", "/proc"]);
+        let _open_until_it_has_started = self
+            .mounts
+            .add_to(&mut command, self.bubblewrap.binds_descriptors)?;
+        let usual = launch
+            .environment
+            .iter()
+            .map(|(name, value)| (name.as_bytes(), value.as_bytes()));
+        let own = variables
+            .iter()
+            .map(|(name, value)| (name.as_bytes(), value.as_bytes()));
         let environment = environment_arguments(usual.chain(own))?;
-        command.arg("--args").arg(environment.as_raw_fd().to_string());
+        command
+            .arg("--args")
+            .arg(environment.as_raw_fd().to_string());
         finish(command.arg("--chdir").arg(&launch.folder).arg("--"));
         start_filtered(command, gate.cloned())
     }
@@ -177,8 +227,16 @@ impl Profile {
         proxy: Vec<(&str, String)>,
         stdin: Stdio,
     ) -> Result<std::process::Child> {
-        let mut variables: Vec<_> = proxy.iter().map(|(name, value)| (*name, &**value)).collect();
-        variables.extend(launch.guest_environment.iter().map(|(name, value)| (&**name, &**value)));
+        let mut variables: Vec<_> = proxy
+            .iter()
+            .map(|(name, value)| (*name, &**value))
+            .collect();
+        variables.extend(
+            launch
+                .guest_environment
+                .iter()
+                .map(|(name, value)| (&**name, &**value)),
+        );
         self.spawn(launch, gate, &variables, |command| {
             command.arg(&launch.program).args(&launch.args).stdin(stdin);
         })
@@ -199,7 +257,12 @@ fn start_filtered(mut command: Command, gate: Option<Arc<Gate>>) -> Result<std::
         let _ = report.send(child);
         // Bubblewrap dies with the thread that has started it.
         if let Some(id) = id {
-            let _ = retry_on_intr(|| waitid(WaitId::Pid(id), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT));
+            let _ = retry_on_intr(|| {
+                waitid(
+                    WaitId::Pid(id),
+                    WaitIdOptions::EXITED | WaitIdOptions::NOWAIT,
+                )
+            });
         }
     })?;
     started.recv()?
@@ -207,12 +270,18 @@ fn start_filtered(mut command: Command, gate: Option<Arc<Gate>>) -> Result<std::
 
 /// Bubblewrap starts unconfined, so it must not itself run under a variable such as `LD_PRELOAD`. Its command line is no
 /// place for them either, as every user can read that.
-fn environment_arguments<'a>(variables: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> Result<OwnedFd> {
+fn environment_arguments<'a>(
+    variables: impl Iterator<Item = (&'a [u8], &'a [u8])>,
+) -> Result<OwnedFd> {
     let mut arguments = Vec::new();
     for (name, value) in variables {
         for word in [b"--setenv", name, value] {
             // What followed it would be an option of bubblewrap's.
-            ensure!(!word.contains(&0), "the variable {} holds a zero byte. Remove that", name.escape_ascii());
+            ensure!(
+                !word.contains(&0),
+                "the variable {} holds a zero byte. Remove that",
+                name.escape_ascii()
+            );
             arguments.extend(word);
             arguments.push(0);
         }

@@ -29,7 +29,12 @@ struct State {
 impl Crew {
     /// The calling thread is its first. The others get its credentials and its Landlock rules.
     pub fn serve(serve_one: impl Fn() -> bool + Send + Sync + 'static) {
-        Arc::new(Self { serve_one: Box::new(serve_one), state: Mutex::default(), vacant: Condvar::new() }).work();
+        Arc::new(Self {
+            serve_one: Box::new(serve_one),
+            state: Mutex::default(),
+            vacant: Condvar::new(),
+        })
+        .work();
     }
 
     fn work(self: Arc<Self>) {
@@ -44,7 +49,10 @@ impl Crew {
                 return false;
             }
             state.has_standby = true;
-            state = self.vacant.wait_while(state, |state| state.has_leader).unwrap_or_else(PoisonError::into_inner);
+            state = self
+                .vacant
+                .wait_while(state, |state| state.has_leader)
+                .unwrap_or_else(PoisonError::into_inner);
             state.has_standby = false;
         }
         state.has_leader = true;

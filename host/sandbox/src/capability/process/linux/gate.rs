@@ -63,7 +63,9 @@ impl Gate {
             oversight: oversight.clone(),
             tracer: Tracer::new(host.into()),
             watch: Watch::new(oversight),
-            turns: (!scope.writable.is_empty()).then(|| scope.open_turns()).transpose()?,
+            turns: (!scope.writable.is_empty())
+                .then(|| scope.open_turns())
+                .transpose()?,
             state: Mutex::new(state),
             husky: HuskyDrafts::default(),
         })
@@ -77,7 +79,13 @@ impl Gate {
         call: SystemCall,
         may_perform: bool,
     ) -> Result<Reply, Obstacle> {
-        let carry_out = || if may_perform { perform(operation, thread) } else { Ok(Reply::GoOn) };
+        let carry_out = || {
+            if may_perform {
+                perform(operation, thread)
+            } else {
+                Ok(Reply::GoOn)
+            }
+        };
         let scope = &self.oversight.scope;
         if let Some(reply) = self.open_specially(operation, thread)? {
             return Ok(reply);
@@ -88,7 +96,11 @@ impl Gate {
         let Some(first) = touches.first() else {
             // Without mounts between them, what lies in the private folders can be moved into the user's.
             let needs_turn = is_change && !thread.has_own_mounts();
-            return if needs_turn { self.judge_and(&mut self.state(), operation, carry_out) } else { carry_out() };
+            return if needs_turn {
+                self.judge_and(&mut self.state(), operation, carry_out)
+            } else {
+                carry_out()
+            };
         };
         self.check_possible(operation, first, thread)?;
         let mut state = self.state();
@@ -104,7 +116,10 @@ impl Gate {
             self.watch.watch_all();
         }
         let reply = self.judge_and(&mut state, operation, carry_out)?;
-        for touch in touches.into_iter().filter(|_| self.oversight.is_third_party) {
+        for touch in touches
+            .into_iter()
+            .filter(|_| self.oversight.is_third_party)
+        {
             self.tracer.ask(&Announcement::Done(touch));
         }
         Ok(reply)
@@ -118,8 +133,14 @@ impl Gate {
     }
 
     /// For a pipe, and for a file that the command may not read.
-    fn open_specially(&self, operation: &Operation, thread: &Thread) -> Result<Option<Reply>, Obstacle> {
-        let Operation::Open { place, flags, .. } = operation else { return Ok(None) };
+    fn open_specially(
+        &self,
+        operation: &Operation,
+        thread: &Thread,
+    ) -> Result<Option<Reply>, Obstacle> {
+        let Operation::Open { place, flags, .. } = operation else {
+            return Ok(None);
+        };
         // The host hears of the others as changes.
         if (operation.only_reads() || !self.oversight.scope.covers(&place.real))
             && let Some(substitute) = self.substitute_for(&place.real, thread)?
@@ -130,30 +151,56 @@ impl Gate {
             return Ok(Some(Reply::opened(substitute.into(), *flags)));
         }
         // It holds nothing, and opening it waits for another process.
-        let is_pipe = thread.metadata(place).is_some_and(|found| found.file_type().is_fifo());
-        is_pipe.then(|| open_pipe(thread, place, *flags)).transpose()
+        let is_pipe = thread
+            .metadata(place)
+            .is_some_and(|found| found.file_type().is_fifo());
+        is_pipe
+            .then(|| open_pipe(thread, place, *flags))
+            .transpose()
     }
 
     /// Fails as the kernel would in any case, so that nobody is asked in vain.
-    fn check_possible(&self, operation: &Operation, touch: &Touch, thread: &Thread) -> Result<(), Obstacle> {
-        if operation.must_be_new().is_some_and(|place| thread.metadata(place).is_some()) {
+    fn check_possible(
+        &self,
+        operation: &Operation,
+        touch: &Touch,
+        thread: &Thread,
+    ) -> Result<(), Obstacle> {
+        if operation
+            .must_be_new()
+            .is_some_and(|place| thread.metadata(place).is_some())
+        {
             return Err(Errno::EXIST.into());
         }
         // The sandbox's `/tmp` is another mount, and not what that path means here.
         let is_pinned = matches!(operation, Operation::Link { from, .. } if from.pinned.is_some());
-        let crosses = !is_pinned && !touch.paths().into_iter().all(|path| self.oversight.scope.covers(path));
+        let crosses = !is_pinned
+            && !touch
+                .paths()
+                .into_iter()
+                .all(|path| self.oversight.scope.covers(path));
         if crosses && thread.has_own_mounts() {
             return Err(Errno::XDEV.into());
         }
-        let Operation::Rename { from, .. } = operation else { return Ok(()) };
+        let Operation::Rename { from, .. } = operation else {
+            return Ok(());
+        };
         let (folder, name) = thread.reach(from)?;
         Ok(check_unmounted(&folder, &name)?)
     }
 
     /// For what installs do as a matter of course, and what mostly changes nothing.
-    fn pretend(&self, state: &mut State, operation: &Operation, thread: &Thread) -> Result<Option<Reply>, Obstacle> {
+    fn pretend(
+        &self,
+        state: &mut State,
+        operation: &Operation,
+        thread: &Thread,
+    ) -> Result<Option<Reply>, Obstacle> {
         if let Some(path) = rewritten_by_husky(operation)
-            && let Some(guarded) = state.files.find(path).filter(|own| !state.is_allowed(own) && !self.watch.has(path))
+            && let Some(guarded) = state
+                .files
+                .find(path)
+                .filter(|own| !state.is_allowed(own) && !self.watch.has(path))
         {
             let is_drafted = match (path.exists(), guarded.is_in_use) {
                 (true, is_in_use) => is_in_use || matches!(operation, Operation::Open { .. }),
@@ -161,23 +208,37 @@ impl Gate {
                 (false, true) => self.ask(state, &guarded, None).is_err(),
                 (false, false) => false,
             };
-            return is_drafted.then(|| self.husky.pretend(operation, guarded)).transpose();
+            return is_drafted
+                .then(|| self.husky.pretend(operation, guarded))
+                .transpose();
         }
-        let Operation::Chmod { place, mode } = operation else { return Ok(None) };
-        let same = thread.metadata(place).filter(|file| file.is_file() && file.mode() & 0o7777 == mode & 0o7777);
-        let is_needless = same.is_some_and(|file| file.nlink() > 1 || state.files.find(&place.real).is_some());
+        let Operation::Chmod { place, mode } = operation else {
+            return Ok(None);
+        };
+        let same = thread
+            .metadata(place)
+            .filter(|file| file.is_file() && file.mode() & 0o7777 == mode & 0o7777);
+        let is_needless =
+            same.is_some_and(|file| file.nlink() > 1 || state.files.find(&place.real).is_some());
         Ok(is_needless.then_some(Reply::Done))
     }
 
     /// What the command reads in the place of a file that it may not have.
     fn substitute_for(&self, real: &Path, thread: &Thread) -> Result<Option<File>, Obstacle> {
-        if !self.oversight.judged_reads.iter().any(|folder| real.starts_with(folder)) {
+        if !self
+            .oversight
+            .judged_reads
+            .iter()
+            .any(|folder| real.starts_with(folder))
+        {
             return Ok(None);
         }
         match self.tracer.ask(&Announcement::Read(real.into())) {
             Verdict::Allowed => Ok(None),
             // Git would take it for the file's new contents, and could commit those.
-            Verdict::Substitute(_) if !real.ends_with("config") && thread.status("Name").as_deref() == Some("git") => {
+            Verdict::Substitute(_)
+                if !real.ends_with("config") && thread.status("Name").as_deref() == Some("git") =>
+            {
                 Err(Errno::ACCESS.into())
             }
             Verdict::Substitute(text) => Ok(Some(file_in_memory(&text)?)),
@@ -192,9 +253,17 @@ impl Gate {
         touches: &[Touch],
         call: SystemCall,
     ) -> Result<(), Obstacle> {
-        for touch in touches.iter().filter(|_| self.oversight.is_recorded || self.oversight.is_third_party) {
-            let guarded = state.files.find(touch.paths()[1]).filter(|guarded| self.may_watch(operation, guarded));
-            let aside = guarded.as_ref().map(|guarded| Touch::Create(aside(&guarded.path)));
+        for touch in touches
+            .iter()
+            .filter(|_| self.oversight.is_recorded || self.oversight.is_third_party)
+        {
+            let guarded = state
+                .files
+                .find(touch.paths()[1])
+                .filter(|guarded| self.may_watch(operation, guarded));
+            let aside = guarded
+                .as_ref()
+                .map(|guarded| Touch::Create(aside(&guarded.path)));
             for touch in [touch.clone()].into_iter().chain(aside) {
                 if !self.tracer.announce(touch, call, guarded.is_some()) {
                     return Err(Errno::PERM.into());
@@ -210,7 +279,8 @@ impl Gate {
         operation: &Operation,
         carry_out: impl FnOnce() -> Result<Reply, Obstacle>,
     ) -> Result<Reply, Obstacle> {
-        let (Some(change), Some(turns)) = (operation.changes().first().copied(), &self.turns) else {
+        let (Some(change), Some(turns)) = (operation.changes().first().copied(), &self.turns)
+        else {
             return carry_out();
         };
         // Git may be asked about the file, or a whole folder looked through.
@@ -244,7 +314,9 @@ impl Gate {
             let reply = carry_out();
             watched.iter().for_each(|path| self.watch.follow(path));
             if let Operation::Link { from, to } | Operation::Rename { from, to, .. } = operation {
-                let places = [from, to].into_iter().filter(|place| self.oversight.scope.covers(&place.real));
+                let places = [from, to]
+                    .into_iter()
+                    .filter(|place| self.oversight.scope.covers(&place.real));
                 places.for_each(|place| state.hard_links.add(&place.real));
             }
             return reply;
@@ -252,16 +324,31 @@ impl Gate {
     }
 
     fn separate(&self, state: &mut State, real: &Path) -> std::io::Result<()> {
-        let State { files, hard_links, .. } = state;
-        let is_kept = || matches!(self.tracer.ask(&Announcement::IsKept(real.into())), Verdict::Allowed);
-        hard_links.separate(real, &self.oversight.scope.writable, |name| files.find(name).is_some(), is_kept)
+        let State {
+            files, hard_links, ..
+        } = state;
+        let is_kept = || {
+            matches!(
+                self.tracer.ask(&Announcement::IsKept(real.into())),
+                Verdict::Allowed
+            )
+        };
+        hard_links.separate(
+            real,
+            &self.oversight.scope.writable,
+            |name| files.find(name).is_some(),
+            is_kept,
+        )
     }
 
     fn rule(&self, state: &mut State, operation: &Operation) -> Ruling {
         let mut watched = Vec::new();
         for change in operation.changes() {
             let changed = state.files.changed_by(change);
-            for guarded in changed.into_iter().filter(|guarded| !state.is_allowed(guarded)) {
+            for guarded in changed
+                .into_iter()
+                .filter(|guarded| !state.is_allowed(guarded))
+            {
                 // Git tries the mode of its config, and whatever copies a folder sets that of the copy.
                 if matches!(operation, Operation::Chmod { .. })
                     && (guarded.kind == Kind::GitConfig || is_real_folder(&guarded.path))
@@ -287,10 +374,17 @@ impl Gate {
 
     /// Copies, clones and worktrees come with such files, nearly always harmless ones, which are written in place.
     fn may_watch(&self, operation: &Operation, guarded: &Guarded) -> bool {
-        let Guarded { path, kind, is_in_use, .. } = guarded;
+        let Guarded {
+            path,
+            kind,
+            is_in_use,
+            ..
+        } = guarded;
         let is_written = match operation {
             Operation::Open { place, .. } | Operation::Chmod { place, .. } => place.real == *path,
-            Operation::Rename { .. } => matches!(kind, Kind::GitPlan | Kind::GitRef) && !path.is_symlink(),
+            Operation::Rename { .. } => {
+                matches!(kind, Kind::GitPlan | Kind::GitRef) && !path.is_symlink()
+            }
             _ => false,
         };
         let is_own = || path.symlink_metadata().is_err() || self.watch.has(path);
@@ -300,7 +394,9 @@ impl Gate {
                 Kind::GitRef => !self.watch.has_disarmed_git(),
                 Kind::GitHook => false,
                 // As for `cargo init`, whose library makes the config in place. It is judged again with the `HEAD`.
-                Kind::GitConfig if path.parent().is_some_and(lacks_head) => !self.watch.has_disarmed_git() && is_own(),
+                Kind::GitConfig if path.parent().is_some_and(lacks_head) => {
+                    !self.watch.has_disarmed_git() && is_own()
+                }
                 _ if *is_in_use => false,
                 Kind::GitPointer => !self.watch.has_disarmed_git(),
                 Kind::GitConfig => !self.watch.has_disarmed_git() && is_own(),
@@ -309,11 +405,29 @@ impl Gate {
     }
 
     /// Holds the call while the user is asked, unless a mount would refuse it whatever they say.
-    fn ask(&self, state: &mut State, guarded: &Guarded, config: Option<&ConfigChange>) -> Result<(), Obstacle> {
+    fn ask(
+        &self,
+        state: &mut State,
+        guarded: &Guarded,
+        config: Option<&ConfigChange>,
+    ) -> Result<(), Obstacle> {
         let Guarded { path, whole, .. } = guarded.clone();
-        let can_wait = config.is_some() || !self.oversight.frozen.iter().any(|frozen| path.starts_with(frozen));
+        let can_wait = config.is_some()
+            || !self
+                .oversight
+                .frozen
+                .iter()
+                .any(|frozen| path.starts_with(frozen));
         let risk = config.and_then(|config| config.risk.clone());
-        if !matches!(self.tracer.ask(&Announcement::Autorun { path, whole, risk, can_wait }), Verdict::Allowed) {
+        if !matches!(
+            self.tracer.ask(&Announcement::Autorun {
+                path,
+                whole,
+                risk,
+                can_wait
+            }),
+            Verdict::Allowed
+        ) {
             return Err(Errno::PERM.into());
         }
         self.watch.exempt(&guarded.whole);
@@ -330,7 +444,9 @@ impl Gate {
         let mut is_allowed = !matches!(self.tracer.ask(&Announcement::Unseen), Verdict::Refused);
         if is_allowed {
             let files = state.hard_links.all(&self.oversight.scope.writable);
-            is_allowed = files.iter().all(|file| self.separate(&mut state, file).is_ok());
+            is_allowed = files
+                .iter()
+                .all(|file| self.separate(&mut state, file).is_ok());
             self.watch.watch_all();
         }
         *state.may_go_unseen.insert(is_allowed)
@@ -345,7 +461,9 @@ impl Gate {
 
 impl State {
     fn is_allowed(&self, guarded: &Guarded) -> bool {
-        self.allowed.iter().any(|allowed| guarded.path.starts_with(allowed))
+        self.allowed
+            .iter()
+            .any(|allowed| guarded.path.starts_with(allowed))
     }
 }
 

@@ -25,32 +25,63 @@ pub(super) struct ConfigChange {
 
 impl ConfigChange {
     pub fn of(operation: &Operation, files: &mut AutorunFiles) -> Option<Self> {
-        let Operation::Rename { from, to, flags: 0 } = operation else { return None };
-        let draft = Some(to.real.with_added_extension("lock")).filter(|draft| *draft == from.real)?;
-        let guarded = files.find(&to.real).filter(|guarded| guarded.kind == Kind::GitConfig)?;
-        let old = if to.real.symlink_metadata().is_ok() { read_real(&to.real).ok()? } else { Vec::new() };
+        let Operation::Rename { from, to, flags: 0 } = operation else {
+            return None;
+        };
+        let draft =
+            Some(to.real.with_added_extension("lock")).filter(|draft| *draft == from.real)?;
+        let guarded = files
+            .find(&to.real)
+            .filter(|guarded| guarded.kind == Kind::GitConfig)?;
+        let old = if to.real.symlink_metadata().is_ok() {
+            read_real(&to.real).ok()?
+        } else {
+            Vec::new()
+        };
         let text = read_real(&draft).ok()?;
         let risk = files.risky_change(&to.real, &old, &text);
         // That runs what lies in `.husky` and nothing else, so one grant does for Husky's whole install.
         let with_husky = [&old, HUSKY_SETTING.as_bytes()].concat();
-        let only_sets_husky = risk.is_some() && files.risky_change(&to.real, &with_husky, &text).is_none();
-        let tree = to.real.parent().filter(|git| only_sets_husky && git.ends_with(".git")).and_then(Path::parent);
-        let guarded = tree.and_then(|tree| files.find(&tree.join(".husky"))).unwrap_or(guarded);
-        Some(Self { path: to.real.clone(), risk, guarded, draft, text })
+        let only_sets_husky =
+            risk.is_some() && files.risky_change(&to.real, &with_husky, &text).is_none();
+        let tree = to
+            .real
+            .parent()
+            .filter(|git| only_sets_husky && git.ends_with(".git"))
+            .and_then(Path::parent);
+        let guarded = tree
+            .and_then(|tree| files.find(&tree.join(".husky")))
+            .unwrap_or(guarded);
+        Some(Self {
+            path: to.real.clone(),
+            risk,
+            guarded,
+            draft,
+            text,
+        })
     }
 
     /// The file is rewritten in place. A new one would not be the one that is read-only for running commands.
     pub fn save(&self) -> io::Result<()> {
         let path = &self.path;
         let folder = open_real_folder(path.parent().unwrap_or(path))?;
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        let file =
-            File::from(openat(&folder, path.file_name().unwrap_or_default(), flags, Mode::from_raw_mode(0o666))?);
+        let flags =
+            OFlags::WRONLY | OFlags::CREATE | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let file = File::from(openat(
+            &folder,
+            path.file_name().unwrap_or_default(),
+            flags,
+            Mode::from_raw_mode(0o666),
+        )?);
         // One write covers all of the old text, so that a reader never sees the end of that after the new.
         let mut padded = self.text.clone();
         padded.resize(self.text.len().max(file.metadata()?.len() as usize), b'\n');
         file.write_all_at(&padded, 0)?;
         file.set_len(self.text.len() as u64)?;
-        Ok(unlinkat(folder, self.draft.file_name().unwrap_or_default(), AtFlags::empty())?)
+        Ok(unlinkat(
+            folder,
+            self.draft.file_name().unwrap_or_default(),
+            AtFlags::empty(),
+        )?)
     }
 }

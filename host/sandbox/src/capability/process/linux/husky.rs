@@ -23,22 +23,31 @@ pub(super) struct HuskyDrafts(Mutex<BTreeMap<PathBuf, (Guarded, Option<File>)>>)
 
 /// The file of Husky's own that an operation would change.
 pub(super) fn rewritten_by_husky(operation: &Operation) -> Option<&Path> {
-    let (Operation::Open { place, .. } | Operation::Remove { place, .. } | Operation::Chmod { place, .. }) = operation
+    let (Operation::Open { place, .. }
+    | Operation::Remove { place, .. }
+    | Operation::Chmod { place, .. }) = operation
     else {
         return None;
     };
     let is_made = matches!(operation, Operation::Open { flags, .. } if flags & libc::O_CREAT != 0);
-    (place.real.parent()?.ends_with(".husky/_") && (is_made || place.real.is_file())).then_some(&place.real)
+    (place.real.parent()?.ends_with(".husky/_") && (is_made || place.real.is_file()))
+        .then_some(&place.real)
 }
 
 impl HuskyDrafts {
     pub fn pretend(&self, operation: &Operation, guarded: Guarded) -> Result<Reply, Obstacle> {
         let (draft, reply) = match operation {
             Operation::Open { flags, .. } => {
-                let old =
-                    if flags & libc::O_TRUNC == 0 { read_real(&guarded.path).unwrap_or_default() } else { Vec::new() };
+                let old = if flags & libc::O_TRUNC == 0 {
+                    read_real(&guarded.path).unwrap_or_default()
+                } else {
+                    Vec::new()
+                };
                 let draft = file_in_memory(&old)?;
-                (Some(draft.try_clone()?), Reply::opened(draft.into(), *flags))
+                (
+                    Some(draft.try_clone()?),
+                    Reply::opened(draft.into(), *flags),
+                )
             }
             Operation::Remove { .. } => (None, Reply::Done),
             _ => return Ok(Reply::Done),
@@ -52,7 +61,9 @@ impl HuskyDrafts {
         for (guarded, draft) in lock(&self.0).values() {
             let kept = read_real(&guarded.path).unwrap_or_default();
             let mut written = vec![0; kept.len() + 1];
-            let length = draft.as_ref().and_then(|draft| draft.read_at(&mut written, 0).ok());
+            let length = draft
+                .as_ref()
+                .and_then(|draft| draft.read_at(&mut written, 0).ok());
             if length.is_none_or(|length| written[..length] != kept) {
                 Report::refused(guarded).send();
             }

@@ -55,7 +55,11 @@ impl Server {
 
     /// Binds the calling thread and its children.
     pub fn intercept(self, tier: Tier, gate: Option<Arc<Gate>>) -> Result<()> {
-        let mut calls = if tier == Tier::Bubblewrap { vec![libc::SYS_listen, libc::SYS_setsid] } else { Vec::new() };
+        let mut calls = if tier == Tier::Bubblewrap {
+            vec![libc::SYS_listen, libc::SYS_setsid]
+        } else {
+            Vec::new()
+        };
         let mut opening = &[][..];
         if let Some(gate) = &gate {
             calls.extend(syscalls::CHANGING.iter().chain(syscalls::OLDER));
@@ -67,18 +71,30 @@ impl Server {
         }
         let mounts = OnceLock::new();
         if tier == Tier::Landlock {
-            mounts.get_or_init(|| std::fs::read_link("/proc/thread-self/ns/mnt").unwrap_or_default());
+            mounts
+                .get_or_init(|| std::fs::read_link("/proc/thread-self/ns/mnt").unwrap_or_default());
         }
         // The kernel refuses if something else, such as another sandbox, intercepts calls already.
         let Ok(listener) = seccomp::intercept(&calls, opening, &syscalls::WRITING_FLAGS) else {
             let may_start = gate.is_none_or(|gate| gate.pass_unseen());
-            ensure!(may_start, "the command did not start, as its use of files cannot be followed here");
+            ensure!(
+                may_start,
+                "the command did not start, as its use of files cannot be followed here"
+            );
             return Ok(());
         };
         // SAFETY: this operation takes a number, and touches no memory.
         unsafe { libc::ioctl(listener.calls.as_raw_fd(), SET_FLAGS, SYNC_WAKE_UP) };
-        let interceptor = Interceptor { listener, gate, tier, mounts, root: OnceLock::new() };
-        self.0.send(interceptor).map_err(|_| anyhow!("the supervisor's thread has ended"))
+        let interceptor = Interceptor {
+            listener,
+            gate,
+            tier,
+            mounts,
+            root: OnceLock::new(),
+        };
+        self.0
+            .send(interceptor)
+            .map_err(|_| anyhow!("the supervisor's thread has ended"))
     }
 }
 
@@ -97,12 +113,16 @@ fn give_up_privileges() -> std::io::Result<()> {
 impl Interceptor {
     /// Says whether more calls can come.
     fn serve_one(&self) -> bool {
-        let Some(call) = self.next_call() else { return false };
+        let Some(call) = self.next_call() else {
+            return false;
+        };
         let reply = match self.answer(&call) {
             Ok(reply) => reply,
             Err(Obstacle::Failed(errno)) => Reply::Failed(errno),
             // A thread that has been killed is unreadable too.
-            Err(Obstacle::Unseen) if self.is_waiting(&call) && self.gate.iter().all(|gate| gate.pass_unseen()) => {
+            Err(Obstacle::Unseen)
+                if self.is_waiting(&call) && self.gate.iter().all(|gate| gate.pass_unseen()) =>
+            {
                 Reply::GoOn
             }
             Err(Obstacle::Unseen) => Reply::Failed(Errno::PERM),
@@ -114,31 +134,50 @@ impl Interceptor {
     fn answer(&self, call: &seccomp_notif) -> Result<Reply, Obstacle> {
         let (mut thread, number) = (Thread::new(call.pid), c_long::from(call.data.nr));
         if number == libc::SYS_listen {
-            port_of(&thread, call.data.args[0]).into_iter().for_each(|port| Report::Listening(port).send());
+            port_of(&thread, call.data.args[0])
+                .into_iter()
+                .for_each(|port| Report::Listening(port).send());
             return Ok(Reply::GoOn);
         }
         if number == libc::SYS_setsid {
             // If that cannot be read, no later call matches it.
-            self.mounts.get_or_init(|| thread.link("ns/mnt").unwrap_or_default());
+            self.mounts
+                .get_or_init(|| thread.link("ns/mnt").unwrap_or_default());
             return Ok(Reply::GoOn);
         }
-        let (Some(gate), Some(mounts)) = (&self.gate, self.mounts.get()) else { return Ok(Reply::GoOn) };
+        let (Some(gate), Some(mounts)) = (&self.gate, self.mounts.get()) else {
+            return Ok(Reply::GoOn);
+        };
         // A thread with mounts or a root of its own could know a file by any name.
         if thread.link("ns/mnt")? != *mounts || thread.link("root")? != Path::new("/") {
             return Err(Obstacle::Unseen);
         }
         if self.tier == Tier::Bubblewrap {
-            let root = self.root.get().cloned().map_or_else(|| thread.open_root().map(Arc::new), Ok)?;
+            let root = self
+                .root
+                .get()
+                .cloned()
+                .map_or_else(|| thread.open_root().map(Arc::new), Ok)?;
             thread.enter(self.root.get_or_init(|| root).clone());
         }
-        let Some(operation) = Operation::decode(&thread, number, call.data.args)? else { return Ok(Reply::GoOn) };
+        let Some(operation) = Operation::decode(&thread, number, call.data.args)? else {
+            return Ok(Reply::GoOn);
+        };
         // Otherwise its id could be another thread's by now.
         if !self.is_waiting(call) {
             return Err(Errno::INTR.into());
         }
         // Where a signal can break a call off, the command would make it again.
         let may_perform = self.listener.is_uninterrupted || operation.is_repeatable();
-        gate.pass(&operation, &thread, SystemCall { thread: call.pid, number: call.data.nr }, may_perform)
+        gate.pass(
+            &operation,
+            &thread,
+            SystemCall {
+                thread: call.pid,
+                number: call.data.nr,
+            },
+            may_perform,
+        )
     }
 
     fn next_call(&self) -> Option<seccomp_notif> {
@@ -146,11 +185,21 @@ impl Interceptor {
             // SAFETY: it is plain data, and the kernel wants it zeroed.
             let mut call: seccomp_notif = unsafe { std::mem::zeroed() };
             // SAFETY: this operation writes one `seccomp_notif`, which outlives the call.
-            if unsafe { libc::ioctl(self.listener.calls.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call) } >= 0 {
+            if unsafe {
+                libc::ioctl(
+                    self.listener.calls.as_raw_fd(),
+                    libc::SECCOMP_IOCTL_NOTIF_RECV,
+                    &mut call,
+                )
+            } >= 0
+            {
                 return Some(call);
             }
             // The caller was interrupted, or this thread was.
-            let is_passing = matches!(std::io::Error::last_os_error().raw_os_error(), Some(libc::ENOENT | libc::EINTR));
+            let is_passing = matches!(
+                std::io::Error::last_os_error().raw_os_error(),
+                Some(libc::ENOENT | libc::EINTR)
+            );
             if !is_passing || self.has_no_callers() {
                 return None;
             }
@@ -159,21 +208,36 @@ impl Interceptor {
 
     fn has_no_callers(&self) -> bool {
         let mut polled = [PollFd::new(&self.listener.calls, PollFlags::empty())];
-        poll(&mut polled, Some(&Timespec::default())).is_ok() && polled[0].revents().contains(PollFlags::HUP)
+        poll(&mut polled, Some(&Timespec::default())).is_ok()
+            && polled[0].revents().contains(PollFlags::HUP)
     }
 
     fn is_waiting(&self, call: &seccomp_notif) -> bool {
         // SAFETY: this operation only reads one number.
-        unsafe { libc::ioctl(self.listener.calls.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &call.id) >= 0 }
+        unsafe {
+            libc::ioctl(
+                self.listener.calls.as_raw_fd(),
+                libc::SECCOMP_IOCTL_NOTIF_ID_VALID,
+                &call.id,
+            ) >= 0
+        }
     }
 
     fn reply(&self, call: &seccomp_notif, reply: Reply) {
-        let mut answer = libc::seccomp_notif_resp { id: call.id, val: 0, error: 0, flags: 0 };
+        let mut answer = libc::seccomp_notif_resp {
+            id: call.id,
+            val: 0,
+            error: 0,
+            flags: 0,
+        };
         match reply {
             Reply::GoOn => answer.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
             Reply::Done => {}
             Reply::Failed(errno) => answer.error = -errno.raw_os_error(),
-            Reply::Opened { file, closes_on_exec } => {
+            Reply::Opened {
+                file,
+                closes_on_exec,
+            } => {
                 // A program cannot be run while it has a writer, so that is closed here before the command goes on.
                 // Any other file can become one only by a later call, which this thread takes.
                 let is_program = fstat(&file).is_ok_and(|found| found.st_mode & 0o111 != 0);
@@ -186,7 +250,13 @@ impl Interceptor {
             }
         }
         // SAFETY: this operation only reads one `seccomp_notif_resp`. It fails if the caller has gone.
-        unsafe { libc::ioctl(self.listener.calls.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &mut answer) };
+        unsafe {
+            libc::ioctl(
+                self.listener.calls.as_raw_fd(),
+                libc::SECCOMP_IOCTL_NOTIF_SEND,
+                &mut answer,
+            )
+        };
     }
 
     /// Gives the number under which the caller has the file. With `answers`, that also ends the call.
@@ -197,18 +267,46 @@ impl Interceptor {
         closes_on_exec: bool,
         answers: bool,
     ) -> std::io::Result<i32> {
-        let flags = if answers { libc::SECCOMP_ADDFD_FLAG_SEND as u32 } else { 0 };
-        let newfd_flags = if closes_on_exec { libc::O_CLOEXEC.cast_unsigned() } else { 0 };
+        let flags = if answers {
+            libc::SECCOMP_ADDFD_FLAG_SEND as u32
+        } else {
+            0
+        };
+        let newfd_flags = if closes_on_exec {
+            libc::O_CLOEXEC.cast_unsigned()
+        } else {
+            0
+        };
         let srcfd = file.as_raw_fd().cast_unsigned();
-        let request = libc::seccomp_notif_addfd { id: call.id, flags, srcfd, newfd: 0, newfd_flags };
+        let request = libc::seccomp_notif_addfd {
+            id: call.id,
+            flags,
+            srcfd,
+            newfd: 0,
+            newfd_flags,
+        };
         // SAFETY: this operation only reads one `seccomp_notif_addfd`, whose descriptor is open.
-        let number = unsafe { libc::ioctl(self.listener.calls.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &request) };
-        if number < 0 { Err(std::io::Error::last_os_error()) } else { Ok(number) }
+        let number = unsafe {
+            libc::ioctl(
+                self.listener.calls.as_raw_fd(),
+                libc::SECCOMP_IOCTL_NOTIF_ADDFD,
+                &request,
+            )
+        };
+        if number < 0 {
+            Err(std::io::Error::last_os_error())
+        } else {
+            Ok(number)
+        }
     }
 }
 
 fn port_of(thread: &Thread, descriptor: u64) -> Option<u16> {
-    let process = pidfd_open(Pid::from_raw(thread.status("Tgid")?.parse().ok()?)?, PidfdFlags::empty()).ok()?;
+    let process = pidfd_open(
+        Pid::from_raw(thread.status("Tgid")?.parse().ok()?)?,
+        PidfdFlags::empty(),
+    )
+    .ok()?;
     let socket = pidfd_getfd(process, descriptor as i32, PidfdGetfdFlags::empty()).ok()?;
     let address = SocketAddr::try_from(rustix::net::getsockname(socket).ok()?).ok()?;
     Some(address.port()).filter(|port| *port != 0)

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use landlock::{
-    ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope, path_beneath_rules,
+    ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr,
+    Scope, path_beneath_rules,
 };
 use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 use serde::{Deserialize, Serialize};
@@ -23,7 +24,13 @@ use crate::capability::process::view::View;
 const REQUIRED: ABI = ABI::V2;
 /// The first that can keep signals inside.
 const WANTED: ABI = ABI::V6;
-const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
+const DEVICES: [&str; 5] = [
+    "/dev/null",
+    "/dev/zero",
+    "/dev/full",
+    "/dev/random",
+    "/dev/urandom",
+];
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Profile {
@@ -50,14 +57,24 @@ impl Profile {
             .map(PathBuf::from)
             .chain([home.path(), policy.tmp.path().into()])
             .collect();
-        Self { readable, writable, granted: view.granted.clone() }
+        Self {
+            readable,
+            writable,
+            granted: view.granted.clone(),
+        }
     }
 
     /// Restrictions bind a thread and its children. One that ends here leaves the supervisor itself outside them.
-    pub(super) fn start(&self, launch: &Launch, stdin: Stdio, gate: Option<&Arc<Gate>>) -> Result<std::process::Child> {
+    pub(super) fn start(
+        &self,
+        launch: &Launch,
+        stdin: Stdio,
+        gate: Option<&Arc<Gate>>,
+    ) -> Result<std::process::Child> {
         set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
         let start = || {
-            self.restrict().context("this kernel lacks Landlock ABI 2 (Linux 5.19)")?;
+            self.restrict()
+                .context("this kernel lacks Landlock ABI 2 (Linux 5.19)")?;
             seccomp::drop_capabilities()?;
             // It acts for the command, and so has the same rules.
             let server = gate.map(|_| Server::start()).transpose()?;
@@ -70,14 +87,18 @@ impl Profile {
             }
             launch.start(stdin)
         };
-        std::thread::scope(|scope| scope.spawn(start).join()).map_err(|_| anyhow!("confinement failed"))?
+        std::thread::scope(|scope| scope.spawn(start).join())
+            .map_err(|_| anyhow!("confinement failed"))?
     }
 
     fn restrict(&self) -> Result<()> {
         let (read, all) = (AccessFs::from_read(WANTED), AccessFs::from_all(WANTED));
         let is_real = |path: &Path| path.canonicalize().is_ok_and(|real| real == path);
         let granted = |writable| {
-            self.granted.iter().filter(move |(path, own)| *own == writable && is_real(path)).map(|(path, _)| path)
+            self.granted
+                .iter()
+                .filter(move |(path, own)| *own == writable && is_real(path))
+                .map(|(path, _)| path)
         };
         Ruleset::default()
             .set_compatibility(CompatLevel::HardRequirement)
@@ -86,8 +107,14 @@ impl Profile {
             .handle_access(all)?
             .scope(Scope::from_all(WANTED))?
             .create()?
-            .add_rules(path_beneath_rules(self.readable.iter().chain(granted(false)), read))?
-            .add_rules(path_beneath_rules(self.writable.iter().chain(granted(true)), all))?
+            .add_rules(path_beneath_rules(
+                self.readable.iter().chain(granted(false)),
+                read,
+            ))?
+            .add_rules(path_beneath_rules(
+                self.writable.iter().chain(granted(true)),
+                all,
+            ))?
             .restrict_self()?;
         Ok(())
     }
@@ -109,7 +136,13 @@ fn all_but_hidden(path: &Path, hidden: &[PathBuf], allowed: &mut Vec<PathBuf>) {
     if !hidden.iter().any(|secret| secret.starts_with(path)) {
         allowed.push(path.into());
     } else if !hidden.iter().any(|secret| secret == path) {
-        let entries = std::fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
-        entries.filter(|entry| !entry.is_symlink()).for_each(|entry| all_but_hidden(&entry, hidden, allowed));
+        let entries = std::fs::read_dir(path)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
+        entries
+            .filter(|entry| !entry.is_symlink())
+            .for_each(|entry| all_but_hidden(&entry, hidden, allowed));
     }
 }

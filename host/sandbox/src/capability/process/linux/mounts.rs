@@ -43,35 +43,87 @@ pub(super) struct Mounts(Vec<(PathBuf, Mount)>);
 /// Where commands see their home and their temporary folder.
 pub(super) fn places(policy: &Policy) -> (PathBuf, PathBuf) {
     // At the real one's path, so that builds made inside and outside agree on where things are.
-    let home = policy.base.user_home.clone().filter(|home| home.parent().is_some() && home != Path::new(TMP));
-    let is_tmp_granted = policy.host_paths().any(|granted| granted.path == Path::new(TMP));
-    (home.unwrap_or("/home/tidecell".into()), if is_tmp_granted { policy.tmp.path().into() } else { TMP.into() })
+    let home = policy
+        .base
+        .user_home
+        .clone()
+        .filter(|home| home.parent().is_some() && home != Path::new(TMP));
+    let is_tmp_granted = policy
+        .host_paths()
+        .any(|granted| granted.path == Path::new(TMP));
+    (
+        home.unwrap_or("/home/tidecell".into()),
+        if is_tmp_granted {
+            policy.tmp.path().into()
+        } else {
+            TMP.into()
+        },
+    )
 }
 
 impl Mounts {
-    pub fn new(policy: &Policy, view: &View, home: &HomeFolder, files: Vec<(PathBuf, String)>) -> Result<Self> {
+    pub fn new(
+        policy: &Policy,
+        view: &View,
+        home: &HomeFolder,
+        files: Vec<(PathBuf, String)>,
+    ) -> Result<Self> {
         let (seen_home, seen_tmp) = places(policy);
         let blank = |path: &PathBuf| {
-            (path.clone(), if path.is_dir() { Mount::Empty } else { Mount::Fixed("/dev/null".into()) })
+            (
+                path.clone(),
+                if path.is_dir() {
+                    Mount::Empty
+                } else {
+                    Mount::Fixed("/dev/null".into())
+                },
+            )
         };
         let mut mounts = vec![
             (seen_tmp.clone(), Mount::Private(policy.tmp.path().into())),
             (seen_home.clone(), Mount::Private(home.path())),
         ];
-        mounts.extend(view.tools.iter().map(|path| (path.clone(), Mount::Fixed(path.clone()))));
-        mounts.extend(view.links.iter().map(|(link, target)| (link.clone(), Mount::Link(target.clone()))));
-        mounts.extend(view.hidden.iter().filter(|path| **path != seen_home).map(blank));
-        mounts
-            .extend(view.granted.iter().map(|(path, writable)| (path.clone(), Mount::Granted { writable: *writable })));
+        mounts.extend(
+            view.tools
+                .iter()
+                .map(|path| (path.clone(), Mount::Fixed(path.clone()))),
+        );
+        mounts.extend(
+            view.links
+                .iter()
+                .map(|(link, target)| (link.clone(), Mount::Link(target.clone()))),
+        );
+        mounts.extend(
+            view.hidden
+                .iter()
+                .filter(|path| **path != seen_home)
+                .map(blank),
+        );
+        mounts.extend(view.granted.iter().map(|(path, writable)| {
+            (
+                path.clone(),
+                Mount::Granted {
+                    writable: *writable,
+                },
+            )
+        }));
         for (name, cache) in home.shared_caches() {
             let seen_at = Path::new(CACHES).join(name);
             home.point_cache(name, &seen_at);
             mounts.push((seen_at, Mount::Fixed(cache.clone())));
         }
-        mounts.extend(files.into_iter().map(|(path, text)| (path, Mount::Text(text))));
+        mounts.extend(
+            files
+                .into_iter()
+                .map(|(path, text)| (path, Mount::Text(text))),
+        );
         for masked in &view.masked {
             // A folder that is a mount cannot be renamed, and so take the file out of its pattern's reach.
-            for folder in masked.ancestors().skip(1).take_while(|folder| view.can_write(folder)) {
+            for folder in masked
+                .ancestors()
+                .skip(1)
+                .take_while(|folder| view.can_write(folder))
+            {
                 if mounts.iter().all(|(path, _)| path != folder) {
                     mounts.push((folder.into(), Mount::Granted { writable: true }));
                 }
@@ -84,7 +136,11 @@ impl Mounts {
         mounts.sort_by(|a, b| a.0.cmp(&b.0));
 
         let tmp = Dir::open_ambient_dir(policy.tmp.path(), cap_std::ambient_authority())?;
-        pin(mounts, [(&home.path(), &home.handle), (policy.tmp.path(), &tmp)]).map(Self)
+        pin(
+            mounts,
+            [(&home.path(), &home.handle), (policy.tmp.path(), &tmp)],
+        )
+        .map(Self)
     }
 
     /// Gives the descriptors that bubblewrap must inherit.
@@ -98,7 +154,9 @@ impl Mounts {
                     continue;
                 }
                 Mount::Private(source) => (source, "--bind"),
-                Mount::Granted { writable } => (target, if *writable { "--bind" } else { "--ro-bind" }),
+                Mount::Granted { writable } => {
+                    (target, if *writable { "--bind" } else { "--ro-bind" })
+                }
                 Mount::Fixed(source) => {
                     command.arg("--ro-bind-try").args([source, target]);
                     continue;
@@ -113,22 +171,38 @@ impl Mounts {
                 }
                 Mount::Text(text) => {
                     let file = inheritable_file(text.as_bytes())?;
-                    command.arg("--ro-bind-data").arg(file.as_raw_fd().to_string()).arg(target);
+                    command
+                        .arg("--ro-bind-data")
+                        .arg(file.as_raw_fd().to_string())
+                        .arg(target);
                     inherited.push(file);
                     continue;
                 }
             };
-            let opened = openat2(CWD, source, OFlags::PATH, Mode::empty(), ResolveFlags::NO_SYMLINKS)
-                .with_context(|| format!("{} has gone, or become a link", source.display()))?;
+            let opened = openat2(
+                CWD,
+                source,
+                OFlags::PATH,
+                Mode::empty(),
+                ResolveFlags::NO_SYMLINKS,
+            )
+            .with_context(|| format!("{} has gone, or become a link", source.display()))?;
             if binds_descriptors {
-                command.arg(format!("{bind}-fd")).arg(opened.as_raw_fd().to_string()).arg(target);
+                command
+                    .arg(format!("{bind}-fd"))
+                    .arg(opened.as_raw_fd().to_string())
+                    .arg(target);
                 inherited.push(opened);
             } else {
                 command.arg(bind).args([source, target]);
             }
         }
         // Only now, as the mount points in them had to be made first.
-        for (target, _) in self.0.iter().filter(|(_, mount)| matches!(mount, Mount::Empty)) {
+        for (target, _) in self
+            .0
+            .iter()
+            .filter(|(_, mount)| matches!(mount, Mount::Empty))
+        {
             command.arg("--remount-ro").arg(target);
         }
         command.args(["--remount-ro", "/"]);
@@ -145,11 +219,19 @@ pub(super) fn inheritable_file(contents: &[u8]) -> Result<OwnedFd> {
 }
 
 /// The folders between the private home or `/tmp` and a grant look like the user's. A write there must fail, not vanish.
-fn seal_folders_above_grants(mounts: &mut Vec<(PathBuf, Mount)>, root: &Path, is_home: bool, home: &Path) {
+fn seal_folders_above_grants(
+    mounts: &mut Vec<(PathBuf, Mount)>,
+    root: &Path,
+    is_home: bool,
+    home: &Path,
+) {
     let mut sealed = Vec::new();
     for (path, mount) in mounts.iter() {
         if (matches!(mount, Mount::Granted { .. }) || path == home)
-            && let Some(name) = path.strip_prefix(root).ok().and_then(|rest| rest.iter().next())
+            && let Some(name) = path
+                .strip_prefix(root)
+                .ok()
+                .and_then(|rest| rest.iter().next())
             && !(is_home && is_for_programs(name))
         {
             sealed.push(root.join(name));
@@ -157,7 +239,10 @@ fn seal_folders_above_grants(mounts: &mut Vec<(PathBuf, Mount)>, root: &Path, is
     }
     for folder in sealed {
         let around = mounts.iter().filter(|(path, _)| folder.starts_with(path));
-        if around.max_by_key(|(path, _)| path.as_os_str().len()).is_some_and(|(path, _)| path == root) {
+        if around
+            .max_by_key(|(path, _)| path.as_os_str().len())
+            .is_some_and(|(path, _)| path == root)
+        {
             mounts.push((folder, Mount::Empty));
         }
     }
@@ -165,15 +250,22 @@ fn seal_folders_above_grants(mounts: &mut Vec<(PathBuf, Mount)>, root: &Path, is
 
 /// Makes each private folder on the way to a mount a mount itself. A command could otherwise swap it
 /// for a link, and have the next bubblewrap create its mount point elsewhere on the host.
-fn pin(mounts: Vec<(PathBuf, Mount)>, private: [(&Path, &Dir); 2]) -> Result<Vec<(PathBuf, Mount)>> {
+fn pin(
+    mounts: Vec<(PathBuf, Mount)>,
+    private: [(&Path, &Dir); 2],
+) -> Result<Vec<(PathBuf, Mount)>> {
     let mut pinned: Vec<(PathBuf, Mount)> = Vec::new();
     for (target, mount) in mounts {
-        let Some((outer, Mount::Private(source))) = pinned.iter().rfind(|(outer, _)| target.starts_with(outer)) else {
+        let Some((outer, Mount::Private(source))) =
+            pinned.iter().rfind(|(outer, _)| target.starts_with(outer))
+        else {
             pinned.push((target, mount));
             continue;
         };
-        let (root, handle) =
-            private.into_iter().find(|(root, _)| source.starts_with(root)).context("no such folder")?;
+        let (root, handle) = private
+            .into_iter()
+            .find(|(root, _)| source.starts_with(root))
+            .context("no such folder")?;
         let (mut seen, mut backing) = (outer.clone(), source.strip_prefix(root)?.to_owned());
         let names: Vec<_> = target.strip_prefix(&seen)?.iter().collect();
         let Some((last, folders)) = names.split_last() else {
@@ -183,7 +275,10 @@ fn pin(mounts: Vec<(PathBuf, Mount)>, private: [(&Path, &Dir); 2]) -> Result<Vec
         for name in folders {
             seen.push(name);
             backing.push(name);
-            if handle.symlink_metadata(&backing).is_ok_and(|kind| !kind.is_dir()) {
+            if handle
+                .symlink_metadata(&backing)
+                .is_ok_and(|kind| !kind.is_dir())
+            {
                 handle.remove_file(&backing)?;
             }
             handle.create_dir_all(&backing)?;
@@ -193,8 +288,11 @@ fn pin(mounts: Vec<(PathBuf, Mount)>, private: [(&Path, &Dir); 2]) -> Result<Vec
         if let Mount::Link(to) = &mount {
             // The home lasts, and bubblewrap refuses to make a link that is there.
             if handle.read_link_contents(&backing).ok().as_ref() != Some(to) {
-                let _ =
-                    (handle.remove_file(&backing), handle.remove_dir(&backing), handle.symlink_contents(to, &backing));
+                let _ = (
+                    handle.remove_file(&backing),
+                    handle.remove_dir(&backing),
+                    handle.symlink_contents(to, &backing),
+                );
             }
             continue;
         }
@@ -205,7 +303,9 @@ fn pin(mounts: Vec<(PathBuf, Mount)>, private: [(&Path, &Dir); 2]) -> Result<Vec
         };
         match handle.symlink_metadata(&backing) {
             Ok(kind) if kind.is_dir() && !is_folder => drop(handle.remove_dir(&backing)),
-            Ok(kind) if !kind.is_dir() && (is_folder || !kind.is_file()) => handle.remove_file(&backing)?,
+            Ok(kind) if !kind.is_dir() && (is_folder || !kind.is_file()) => {
+                handle.remove_file(&backing)?
+            }
             _ => {}
         }
         pinned.push((target, mount));

@@ -44,18 +44,30 @@ pub(super) struct Listeners {
 impl Network {
     pub(super) fn new(policy: &Policy, seen_tmp: &Path) -> Self {
         let mirrors = &policy.base.registries.origins;
-        let granted = policy
-            .net
-            .iter()
-            .filter_map(|rule| if let Servers::Origin(origin) = &rule.servers { Some(origin) } else { None });
+        let granted = policy.net.iter().filter_map(|rule| {
+            if let Servers::Origin(origin) = &rule.servers {
+                Some(origin)
+            } else {
+                None
+            }
+        });
         let gateway = gateway_address(policy);
         let java_options = secrets::java_options(policy, seen_tmp);
-        let mut listeners = Listeners { gateway, ports: vec![443, 80], forwarded: Vec::new(), java_options };
+        let mut listeners = Listeners {
+            gateway,
+            ports: vec![443, 80],
+            forwarded: Vec::new(),
+            java_options,
+        };
         let mut origins = Vec::new();
         // A mirror is there even without its grant, so that the refusal can name that.
         for origin in granted.chain(mirrors) {
-            let Some(address) = origin.address().or(origin.is_loopback().then_some(Ipv4Addr::LOCALHOST.into())) else {
-                if !listeners.ports.contains(&origin.port) && listeners.ports.len() < MAX_LISTENERS {
+            let Some(address) = origin
+                .address()
+                .or(origin.is_loopback().then_some(Ipv4Addr::LOCALHOST.into()))
+            else {
+                if !listeners.ports.contains(&origin.port) && listeners.ports.len() < MAX_LISTENERS
+                {
                     listeners.ports.push(origin.port);
                 }
                 continue;
@@ -63,7 +75,8 @@ impl Network {
             let address = SocketAddr::new(address, origin.port);
             // Where the user has no server, the command's own may want the port.
             let is_wanted = !origin.is_loopback() || mirrors.contains(origin) || is_taken(address);
-            if is_wanted && !listeners.forwarded.contains(&address) && origins.len() < MAX_LISTENERS {
+            if is_wanted && !listeners.forwarded.contains(&address) && origins.len() < MAX_LISTENERS
+            {
                 listeners.forwarded.push(address);
                 origins.push(origin.clone());
             }
@@ -73,32 +86,65 @@ impl Network {
 
     /// What takes the place of the system's files, so that names lead to the gateway.
     pub(super) fn name_files(&self) -> Vec<(PathBuf, String)> {
-        let mut files = vec![("/etc/resolv.conf", format!("nameserver {}\n", self.listeners.gateway))];
-        let (local, remote): (Vec<_>, Vec<_>) =
-            hosts_file().into_iter().partition(|(address, _)| address.is_loopback());
+        let mut files = vec![(
+            "/etc/resolv.conf",
+            format!("nameserver {}\n", self.listeners.gateway),
+        )];
+        let (local, remote): (Vec<_>, Vec<_>) = hosts_file()
+            .into_iter()
+            .partition(|(address, _)| address.is_loopback());
         if remote.iter().any(|(address, _)| address.is_ipv4()) {
-            files.push(("/etc/hosts", local.into_iter().map(|(_, line)| line + "\n").collect()));
+            files.push((
+                "/etc/hosts",
+                local.into_iter().map(|(_, line)| line + "\n").collect(),
+            ));
         }
         let in_place = |(path, text): (&str, String)| {
-            Some((resolve(Path::new(path), true).ok().filter(|real| real.is_file())?, text))
+            Some((
+                resolve(Path::new(path), true)
+                    .ok()
+                    .filter(|real| real.is_file())?,
+                text,
+            ))
         };
         files.into_iter().filter_map(in_place).collect()
     }
 
     /// Takes the listeners from the supervisor. If that has failed, there are none, and its output says why.
-    pub async fn serve(self, lifeline: &UnixStream, net: &NetAccess, services: &mut JoinSet<()>) -> Result<()> {
-        let sockets = lifeline.async_io(Interest::READABLE, || fd_passing::receive(lifeline)).await?;
+    pub async fn serve(
+        self,
+        lifeline: &UnixStream,
+        net: &NetAccess,
+        services: &mut JoinSet<()>,
+    ) -> Result<()> {
+        let sockets = lifeline
+            .async_io(Interest::READABLE, || fd_passing::receive(lifeline))
+            .await?;
         for socket in sockets.unwrap_or_default() {
             rustix::io::ioctl_fionbio(&socket, true)?;
             if sockopt::socket_type(&socket)? == SocketType::DGRAM {
-                services.spawn(gateway::resolve_names(UdpSocket::from(socket).try_into()?, self.listeners.gateway));
+                services.spawn(gateway::resolve_names(
+                    UdpSocket::from(socket).try_into()?,
+                    self.listeners.gateway,
+                ));
                 continue;
             }
             let listener = tokio::net::TcpListener::from_std(socket.into())?;
             let address = listener.local_addr()?;
-            match self.listeners.forwarded.iter().position(|forwarded| *forwarded == address) {
-                Some(index) => services.spawn(gateway::forward(listener, net.clone(), self.origins[index].clone())),
-                None if address.ip() == self.listeners.gateway => services.spawn(gateway::serve(listener, net.clone())),
+            match self
+                .listeners
+                .forwarded
+                .iter()
+                .position(|forwarded| *forwarded == address)
+            {
+                Some(index) => services.spawn(gateway::forward(
+                    listener,
+                    net.clone(),
+                    self.origins[index].clone(),
+                )),
+                None if address.ip() == self.listeners.gateway => {
+                    services.spawn(gateway::serve(listener, net.clone()))
+                }
                 None => services.spawn(proxy::serve(listener, net.clone())),
             };
         }
@@ -117,7 +163,12 @@ impl Listeners {
         }
         // If the plugin's own server has taken a port, that one answers.
         sockets.extend(UdpSocket::bind((self.gateway, DNS_PORT)).map(OwnedFd::from));
-        sockets.extend(self.ports.iter().flat_map(|port| TcpListener::bind((self.gateway, *port))).map(OwnedFd::from));
+        sockets.extend(
+            self.ports
+                .iter()
+                .flat_map(|port| TcpListener::bind((self.gateway, *port)))
+                .map(OwnedFd::from),
+        );
         for address in &self.forwarded {
             if let IpAddr::V4(remote) = address.ip()
                 && !remote.is_loopback()
@@ -126,7 +177,10 @@ impl Listeners {
             }
             sockets.extend(listen_shared(address));
         }
-        fd_passing::send(io::stdin(), &sockets.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
+        fd_passing::send(
+            io::stdin(),
+            &sockets.iter().map(AsFd::as_fd).collect::<Vec<_>>(),
+        )?;
         Ok(proxy::variables(port, self.java_options.as_deref()))
     }
 }
@@ -138,12 +192,24 @@ fn gateway_address(policy: &Policy) -> Ipv4Addr {
         // DNS queries (RFC 7535). The address exists in the sandbox's network alone.
         Ipv4Addr::new(192, 31, 196, STARTED.fetch_add(1, Relaxed) % 254 + 1)
     } else {
-        Ipv4Addr::new(127, fastrand::u8(100..=250), fastrand::u8(..), fastrand::u8(1..=254))
+        Ipv4Addr::new(
+            127,
+            fastrand::u8(100..=250),
+            fastrand::u8(..),
+            fastrand::u8(1..=254),
+        )
     }
 }
 
-fn bound_socket(address: &SocketAddr, prepare: fn(&OwnedFd, bool) -> rustix::io::Result<()>) -> io::Result<OwnedFd> {
-    let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
+fn bound_socket(
+    address: &SocketAddr,
+    prepare: fn(&OwnedFd, bool) -> rustix::io::Result<()>,
+) -> io::Result<OwnedFd> {
+    let family = if address.is_ipv4() {
+        AddressFamily::INET
+    } else {
+        AddressFamily::INET6
+    };
     let socket = rustix::net::socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
     prepare(&socket, true)?;
     rustix::net::bind(&socket, address)?;
@@ -152,32 +218,54 @@ fn bound_socket(address: &SocketAddr, prepare: fn(&OwnedFd, bool) -> rustix::io:
 
 /// Whether a server on the host listens there. Binding disturbs nobody, as connecting would.
 fn is_taken(address: SocketAddr) -> bool {
-    let in_both = [address, SocketAddr::new(std::net::Ipv6Addr::LOCALHOST.into(), address.port())];
+    let in_both = [
+        address,
+        SocketAddr::new(std::net::Ipv6Addr::LOCALHOST.into(), address.port()),
+    ];
     in_both.iter().any(|address| {
-        let bound = bound_socket(address, |socket, on| sockopt::set_socket_reuseaddr(socket, on));
-        bound.is_err_and(|error| matches!(error.kind(), io::ErrorKind::AddrInUse | io::ErrorKind::PermissionDenied))
+        let bound = bound_socket(address, |socket, on| {
+            sockopt::set_socket_reuseaddr(socket, on)
+        });
+        bound.is_err_and(|error| {
+            matches!(
+                error.kind(),
+                io::ErrorKind::AddrInUse | io::ErrorKind::PermissionDenied
+            )
+        })
     })
 }
 
 /// Every running command of the plugin listens on the same port, and any of them can carry a connection.
 fn listen_shared(address: &SocketAddr) -> io::Result<OwnedFd> {
-    let socket = bound_socket(address, |socket, on| sockopt::set_socket_reuseport(socket, on))?;
+    let socket = bound_socket(address, |socket, on| {
+        sockopt::set_socket_reuseport(socket, on)
+    })?;
     rustix::net::listen(&socket, 128)?;
     Ok(socket)
 }
 
 /// Gives the private network's loopback device one more address. `socket` is any in that network.
 fn add_to_loopback(address: Ipv4Addr, socket: &OwnedFd) -> io::Result<()> {
-    for (operation, value) in [(libc::SIOCSIFADDR, address), (libc::SIOCSIFNETMASK, Ipv4Addr::BROADCAST)] {
+    for (operation, value) in [
+        (libc::SIOCSIFADDR, address),
+        (libc::SIOCSIFNETMASK, Ipv4Addr::BROADCAST),
+    ] {
         // SAFETY: an `ifreq` is plain data, for which zeros are valid.
         let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
-        for (slot, byte) in request.ifr_name.iter_mut().zip(format!("lo:{:x}", address.to_bits()).bytes()) {
+        for (slot, byte) in request
+            .ifr_name
+            .iter_mut()
+            .zip(format!("lo:{:x}", address.to_bits()).bytes())
+        {
             *slot = byte as libc::c_char;
         }
         // Two bytes of port come first.
         let mut sa_data = [0; 14];
         sa_data[2..6].copy_from_slice(&value.octets().map(|byte| byte as libc::c_char));
-        request.ifr_ifru.ifru_addr = libc::sockaddr { sa_family: libc::AF_INET as libc::sa_family_t, sa_data };
+        request.ifr_ifru.ifru_addr = libc::sockaddr {
+            sa_family: libc::AF_INET as libc::sa_family_t,
+            sa_data,
+        };
         // SAFETY: both operations only read one `ifreq`, which outlives the call.
         if unsafe { libc::ioctl(socket.as_raw_fd(), operation as _, &request) } < 0 {
             return Err(io::Error::last_os_error());

@@ -39,7 +39,10 @@ pub(super) enum Reply {
 
 impl Reply {
     pub fn opened(file: OwnedFd, flags: i32) -> Self {
-        Self::Opened { file, closes_on_exec: flags & libc::O_CLOEXEC != 0 }
+        Self::Opened {
+            file,
+            closes_on_exec: flags & libc::O_CLOEXEC != 0,
+        }
     }
 }
 
@@ -56,19 +59,34 @@ pub(super) fn perform(operation: &Operation, thread: &Thread) -> Result<Reply, O
         }
         Operation::Chmod { place, mode } => {
             let file = thread.pin(place)?;
-            if thread.metadata(&file).is_some_and(|found| found.is_symlink()) {
+            if thread
+                .metadata(&file)
+                .is_some_and(|found| found.is_symlink())
+            {
                 return Err(Errno::OPNOTSUPP.into());
             }
             fs::chmod(&file.real, Mode::from_raw_mode(*mode))?;
         }
         Operation::MakeFolder { place, mode } => {
             let (folder, name) = thread.reach(place)?;
-            with_umask(thread, || fs::mkdirat(folder, name, Mode::from_raw_mode(*mode)))?;
+            with_umask(thread, || {
+                fs::mkdirat(folder, name, Mode::from_raw_mode(*mode))
+            })?;
         }
-        Operation::MakeNode { place, mode, device } => {
+        Operation::MakeNode {
+            place,
+            mode,
+            device,
+        } => {
             let (folder, name) = thread.reach(place)?;
-            let kind = if mode & libc::S_IFMT == 0 { FileType::RegularFile } else { FileType::from_raw_mode(*mode) };
-            with_umask(thread, || fs::mknodat(folder, name, kind, Mode::from_raw_mode(*mode), *device))?;
+            let kind = if mode & libc::S_IFMT == 0 {
+                FileType::RegularFile
+            } else {
+                FileType::from_raw_mode(*mode)
+            };
+            with_umask(thread, || {
+                fs::mknodat(folder, name, kind, Mode::from_raw_mode(*mode), *device)
+            })?;
         }
         Operation::Symlink { place, target } => {
             let (folder, name) = thread.reach(place)?;
@@ -77,14 +95,24 @@ pub(super) fn perform(operation: &Operation, thread: &Thread) -> Result<Reply, O
         Operation::Link { from, to } => {
             let (old_folder, old_name) = thread.reach(from)?;
             let (folder, name) = thread.reach(to)?;
-            let flags = if from.pinned.is_some() { AtFlags::SYMLINK_FOLLOW } else { AtFlags::empty() };
+            let flags = if from.pinned.is_some() {
+                AtFlags::SYMLINK_FOLLOW
+            } else {
+                AtFlags::empty()
+            };
             fs::linkat(old_folder, old_name, folder, name, flags)?;
         }
         Operation::Rename { from, to, flags } => {
             let (old_folder, old_name) = thread.reach(from)?;
             let (folder, name) = thread.reach(to)?;
             check_unmounted(&old_folder, &old_name).and(check_unmounted(&folder, &name))?;
-            fs::renameat_with(old_folder, old_name, folder, name, RenameFlags::from_bits_retain(*flags))?;
+            fs::renameat_with(
+                old_folder,
+                old_name,
+                folder,
+                name,
+                RenameFlags::from_bits_retain(*flags),
+            )?;
         }
         Operation::Remove { place, flags } => {
             let (folder, name) = thread.reach(place)?;
@@ -116,7 +144,9 @@ fn open(thread: &Thread, place: &Place, flags: i32, mode: u32) -> Result<OwnedFd
     let file = loop {
         match attempt() {
             // The host takes a lease for an instant, to learn whether a file has a writer.
-            Err(Obstacle::Failed(Errno::AGAIN)) if began.elapsed() < LEASE_PATIENCE => std::thread::sleep(PAUSE),
+            Err(Obstacle::Failed(Errno::AGAIN)) if began.elapsed() < LEASE_PATIENCE => {
+                std::thread::sleep(PAUSE)
+            }
             opened => break opened?,
         }
     };
@@ -130,7 +160,10 @@ fn open(thread: &Thread, place: &Place, flags: i32, mode: u32) -> Result<OwnedFd
 pub(super) fn open_pipe(thread: &Thread, place: &Place, flags: i32) -> Result<Reply, Obstacle> {
     let pipe = thread.pin(place)?;
     // By now a file may have taken its name.
-    if !thread.metadata(&pipe).is_some_and(|found| found.file_type().is_fifo()) {
+    if !thread
+        .metadata(&pipe)
+        .is_some_and(|found| found.file_type().is_fifo())
+    {
         return Err(Errno::AGAIN.into());
     }
     // Like the kernel's own, an open of a pipe that has no name waits for nobody.
@@ -141,7 +174,11 @@ pub(super) fn open_pipe(thread: &Thread, place: &Place, flags: i32) -> Result<Re
         std::thread::sleep(PAUSE);
         let has_signal = thread.has_signal()?;
         // Another thread would have taken it by now.
-        if std::mem::replace(&mut had_signal, has_signal) && has_signal { Err(RESTART) } else { Ok(()) }
+        if std::mem::replace(&mut had_signal, has_signal) && has_signal {
+            Err(RESTART)
+        } else {
+            Ok(())
+        }
     };
     let file = loop {
         match open(thread, &pipe, flags, 0) {
@@ -151,7 +188,11 @@ pub(super) fn open_pipe(thread: &Thread, place: &Place, flags: i32) -> Result<Re
     };
     // Of a writer, a reader can learn only that it has written or has left.
     if waits && flags & libc::O_ACCMODE == libc::O_RDONLY {
-        while poll(&mut [PollFd::new(&file, PollFlags::IN)], Some(&Timespec::default()))? == 0 {
+        while poll(
+            &mut [PollFd::new(&file, PollFlags::IN)],
+            Some(&Timespec::default()),
+        )? == 0
+        {
             pause()?;
         }
     }
@@ -166,18 +207,29 @@ pub(super) fn file_in_memory(contents: &[u8]) -> std::io::Result<File> {
 /// The kernel keeps a mount in its place only against those in its own namespace, and the supervisor is outside that.
 pub(super) fn check_unmounted(folder: &OwnedFd, name: &OsStr) -> Result<(), Errno> {
     let bare = Path::new(name).iter().next().unwrap_or_default();
-    match fs::statx(folder, bare, AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT, StatxFlags::empty()) {
+    match fs::statx(
+        folder,
+        bare,
+        AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT,
+        StatxFlags::empty(),
+    ) {
         Ok(found) if found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT) => Err(Errno::BUSY),
         Ok(_) | Err(Errno::NOENT) => Ok(()),
         Err(errno) => Err(errno),
     }
 }
 
-fn with_umask<T>(thread: &Thread, make: impl FnOnce() -> rustix::io::Result<T>) -> Result<T, Obstacle> {
+fn with_umask<T>(
+    thread: &Thread,
+    make: impl FnOnce() -> rustix::io::Result<T>,
+) -> Result<T, Obstacle> {
     /// The supervisor's threads share one.
     static UMASK: Mutex<()> = Mutex::new(());
 
-    let mask = thread.status("Umask").and_then(|mask| u32::from_str_radix(&mask, 8).ok()).ok_or(Obstacle::Unseen)?;
+    let mask = thread
+        .status("Umask")
+        .and_then(|mask| u32::from_str_radix(&mask, 8).ok())
+        .ok_or(Obstacle::Unseen)?;
     let _turn = lock(&UMASK);
     let own = rustix::process::umask(Mode::from_raw_mode(mask));
     let made = make();

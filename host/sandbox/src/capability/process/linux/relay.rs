@@ -20,10 +20,18 @@ pub(crate) fn relay(listener: TcpListener) {
 
 fn carry(client: &TcpStream) -> io::Result<()> {
     let port = client.local_addr()?.port();
-    let inside = [IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()].map(|ip| SocketAddr::new(ip, port));
+    let inside = [
+        IpAddr::from(Ipv4Addr::LOCALHOST),
+        Ipv6Addr::LOCALHOST.into(),
+    ]
+    .map(|ip| SocketAddr::new(ip, port));
     let server = TcpStream::connect(&inside[..])?;
     let copy = |mut from: &TcpStream, mut to: &TcpStream| {
-        let how = if to.set_nodelay(true).and_then(|()| io::copy(&mut from, &mut to)).is_ok() {
+        let how = if to
+            .set_nodelay(true)
+            .and_then(|()| io::copy(&mut from, &mut to))
+            .is_ok()
+        {
             Shutdown::Write
         } else {
             Shutdown::Both

@@ -10,7 +10,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use rustix::io::{Errno, retry_on_intr};
-use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, getpid, kill_process, test_kill_process, wait, waitpid};
+use rustix::process::{
+    Pid, Signal, WaitOptions, WaitStatus, getpid, kill_process, test_kill_process, wait, waitpid,
+};
 use serde::{Deserialize, Serialize};
 use tidecell_core::limit::Limit;
 
@@ -49,11 +51,22 @@ impl<'a> Running<'a> {
     ) -> Result<Self> {
         // Orphans then become this process's children, where they can be found.
         rustix::process::set_child_subreaper(Some(getpid()))?;
-        let gate = host.map(|host| Gate::new(&launch.oversight, host).map(Arc::new)).transpose()?;
-        let begin = || gate.iter().for_each(|gate| gate.tracer.set_command_running(true));
+        let gate = host
+            .map(|host| Gate::new(&launch.oversight, host).map(Arc::new))
+            .transpose()?;
+        let begin = || {
+            gate.iter()
+                .for_each(|gate| gate.tracer.set_command_running(true))
+        };
         let plain = |child| {
             let command = Pid::from_child(&child);
-            Self { command, launch, bubblewrap: None, skipped: None, gate: gate.clone() }
+            Self {
+                command,
+                launch,
+                bubblewrap: None,
+                skipped: None,
+                gate: gate.clone(),
+            }
         };
         let profile = match profile {
             Some(Profile::Bubblewrap(profile)) => profile,
@@ -67,10 +80,20 @@ impl<'a> Running<'a> {
         if let Some(most) = launch.limit(Limit::CommandProcesses) {
             usage::cap_processes(most);
         }
-        let git = |tree: &Path, args: &[&str], input: &[u8]| run_git(profile, launch, gate.as_ref(), tree, args, input);
-        let skipped = profile.masked.as_ref().map(|masked| masked.mark(&git)).transpose()?;
+        let git = |tree: &Path, args: &[&str], input: &[u8]| {
+            run_git(profile, launch, gate.as_ref(), tree, args, input)
+        };
+        let skipped = profile
+            .masked
+            .as_ref()
+            .map(|masked| masked.mark(&git))
+            .transpose()?;
         begin();
-        Ok(Self { bubblewrap: Some(profile), skipped, ..plain(profile.start(launch, gate.as_ref(), proxy, stdin)?) })
+        Ok(Self {
+            bubblewrap: Some(profile),
+            skipped,
+            ..plain(profile.start(launch, gate.as_ref(), proxy, stdin)?)
+        })
     }
 
     pub fn watch_limits(&self, kill: impl FnOnce() + Send + 'static) {
@@ -88,12 +111,16 @@ impl<'a> Running<'a> {
             // Bubblewrap reaps the orphans itself. Other threads here wait for children of their own.
             let reap = || match self.bubblewrap {
                 Some(_) => waitpid(Some(self.command), WaitOptions::empty()),
-                None => wait(WaitOptions::from_bits_retain(libc::__WNOTHREAD.cast_unsigned())),
+                None => wait(WaitOptions::from_bits_retain(
+                    libc::__WNOTHREAD.cast_unsigned(),
+                )),
             };
             match retry_on_intr(reap) {
                 Ok(Some((pid, status))) if pid == self.command => return Ok(status),
                 // The thread that started it is ending, and has yet to pass it on.
-                Err(Errno::CHILD) if test_kill_process(self.command).is_ok() => std::thread::yield_now(),
+                Err(Errno::CHILD) if test_kill_process(self.command).is_ok() => {
+                    std::thread::yield_now()
+                }
                 reaped => drop(reaped?),
             }
         }
@@ -108,7 +135,9 @@ impl<'a> Running<'a> {
         }
         if let Some((profile, record)) = self.bubblewrap.zip(self.skipped) {
             let (launch, gate) = (self.launch, self.gate.as_ref());
-            let git = |tree: &Path, args: &[&str], input: &[u8]| run_git(profile, launch, gate, tree, args, input);
+            let git = |tree: &Path, args: &[&str], input: &[u8]| {
+                run_git(profile, launch, gate, tree, args, input)
+            };
             if let Err(error) = MaskedInGit::unmark(record, &git) {
                 Report::Warning(format!("{error:#}")).send();
             }
@@ -131,12 +160,29 @@ fn run_git(
     input: &[u8],
 ) -> Option<Vec<u8>> {
     let started = profile.spawn(launch, gate, &[], |command| {
-        command.args(["git", "--literal-pathspecs", "-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"]);
-        command.arg("-C").arg(tree).args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        command.args([
+            "git",
+            "--literal-pathspecs",
+            "-c",
+            "core.fsmonitor=false",
+            "-c",
+            "core.hooksPath=/dev/null",
+        ]);
+        command
+            .arg("-C")
+            .arg(tree)
+            .args(args)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null());
     });
     let mut child = started.ok()?;
     let _ = child.stdin.take()?.write_all(input);
-    child.wait_with_output().ok().filter(|output| output.status.success()).map(|output| output.stdout)
+    child
+        .wait_with_output()
+        .ok()
+        .filter(|output| output.status.success())
+        .map(|output| output.stdout)
 }
 
 /// Kills the supervisor's children, and those that their deaths hand to it, until it has none.
@@ -163,5 +209,10 @@ fn children() -> Vec<Pid> {
         let after_name = stat.rsplit(|&byte| byte == b')').next()?;
         (after_name.split(|&byte| byte == b' ').nth(2)? == own.as_bytes()).then_some(pid)
     };
-    std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(child).collect()
+    std::fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(child)
+        .collect()
 }

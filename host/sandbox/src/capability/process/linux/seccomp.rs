@@ -7,7 +7,8 @@ use anyhow::Result;
 use libc::c_long;
 use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -17,7 +18,12 @@ pub(super) enum Tier {
 }
 
 /// The user's kernel keyring, and a second way to make any call.
-const ALWAYS: [c_long; 4] = [libc::SYS_keyctl, libc::SYS_add_key, libc::SYS_request_key, libc::SYS_io_uring_setup];
+const ALWAYS: [c_long; 4] = [
+    libc::SYS_keyctl,
+    libc::SYS_add_key,
+    libc::SYS_request_key,
+    libc::SYS_io_uring_setup,
+];
 /// Without namespaces, these reach the host's services and shared memory. Early Landlock misses the last two.
 const WITHOUT_NAMESPACES: [c_long; 12] = [
     libc::SYS_socket,
@@ -46,20 +52,34 @@ pub(super) fn apply(tier: Tier) -> Result<()> {
         refused.extend(WITHOUT_NAMESPACES.map(|call| (call, Vec::new())));
         // A datagram pair can still send to any address. The mask takes in SOCK_RAW, which means the same here.
         refused.insert(libc::SYS_socketpair, when(1, 0xe, libc::SOCK_DGRAM)?);
-        let truncates_read_only =
-            |argument| when(argument, libc::O_ACCMODE | libc::O_TRUNC, libc::O_RDONLY | libc::O_TRUNC);
+        let truncates_read_only = |argument| {
+            when(
+                argument,
+                libc::O_ACCMODE | libc::O_TRUNC,
+                libc::O_RDONLY | libc::O_TRUNC,
+            )
+        };
         refused.insert(libc::SYS_openat, truncates_read_only(2)?);
         #[cfg(target_arch = "x86_64")]
         refused.insert(libc::SYS_open, truncates_read_only(1)?);
     }
-    let twins: Vec<_> = refused.keys().map(|call| (call | X32, Vec::new())).collect();
+    let twins: Vec<_> = refused
+        .keys()
+        .map(|call| (call | X32, Vec::new()))
+        .collect();
     refused.extend(twins);
     // Programs expect a call to be missing, and fall back. A refusal would surprise them.
-    let (missing, refused) =
-        refused.into_iter().partition(|(call, _)| [libc::SYS_openat2, libc::SYS_io_uring_setup].contains(call));
+    let (missing, refused) = refused
+        .into_iter()
+        .partition(|(call, _)| [libc::SYS_openat2, libc::SYS_io_uring_setup].contains(call));
     for (calls, errno) in [(missing, libc::ENOSYS), (refused, libc::EPERM)] {
         let action = SeccompAction::Errno(errno.cast_unsigned());
-        let filter = SeccompFilter::new(calls, SeccompAction::Allow, action, std::env::consts::ARCH.try_into()?)?;
+        let filter = SeccompFilter::new(
+            calls,
+            SeccompAction::Allow,
+            action,
+            std::env::consts::ARCH.try_into()?,
+        )?;
         seccompiler::apply_filter(&BpfProgram::try_from(filter)?)?;
     }
     Ok(())
@@ -67,13 +87,25 @@ pub(super) fn apply(tier: Tier) -> Result<()> {
 
 fn when(argument: u8, mask: i32, value: i32) -> Result<SeccompRule> {
     let operation = SeccompCmpOp::MaskedEq(mask.cast_unsigned().into());
-    Ok(SeccompRule::new(vec![SeccompCondition::new(argument, SeccompCmpArgLen::Dword, operation, value as u64)?])?)
+    Ok(SeccompRule::new(vec![SeccompCondition::new(
+        argument,
+        SeccompCmpArgLen::Dword,
+        operation,
+        value as u64,
+    )?])?)
 }
 
 /// Binds the calling thread and its children.
 pub(super) fn drop_capabilities() -> std::io::Result<()> {
     let none = CapabilitySet::empty();
-    Ok(set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?)
+    Ok(set_capabilities(
+        None,
+        CapabilitySets {
+            effective: none,
+            permitted: none,
+            inheritable: none,
+        },
+    )?)
 }
 
 pub(super) struct Listener {
@@ -84,30 +116,60 @@ pub(super) struct Listener {
 
 /// Has these calls of this thread and its children wait for an answer.
 /// Those of `flagged` wait only if the argument in that place has any of `flags`.
-pub(super) fn intercept(calls: &[c_long], flagged: &[(c_long, u8)], flags: &[i32]) -> Result<Listener> {
+pub(super) fn intercept(
+    calls: &[c_long],
+    flagged: &[(c_long, u8)],
+    flags: &[i32],
+) -> Result<Listener> {
     let mut rules: BTreeMap<_, _> = calls.iter().map(|call| (*call, Vec::new())).collect();
     for (call, argument) in flagged {
-        rules.insert(*call, flags.iter().map(|flag| when(*argument, *flag, *flag)).collect::<Result<_>>()?);
+        rules.insert(
+            *call,
+            flags
+                .iter()
+                .map(|flag| when(*argument, *flag, *flag))
+                .collect::<Result<_>>()?,
+        );
     }
     let twins: Vec<_> = rules.keys().map(|call| (call | X32, Vec::new())).collect();
     rules.extend(twins);
     rustix::thread::set_no_new_privs(true)?;
     let arch = std::env::consts::ARCH.try_into()?;
-    let mut program =
-        BpfProgram::try_from(SeccompFilter::new(rules, SeccompAction::Allow, SeccompAction::Trace(0), arch)?)?;
+    let mut program = BpfProgram::try_from(SeccompFilter::new(
+        rules,
+        SeccompAction::Allow,
+        SeccompAction::Trace(0),
+        arch,
+    )?)?;
     // The compiler does not know this action, so another stands in for it until here.
-    for instruction in program.iter_mut().filter(|instruction| instruction.k == libc::SECCOMP_RET_TRACE) {
+    for instruction in program
+        .iter_mut()
+        .filter(|instruction| instruction.k == libc::SECCOMP_RET_TRACE)
+    {
         instruction.k = libc::SECCOMP_RET_USER_NOTIF;
     }
-    let program = libc::sock_fprog { len: program.len().try_into()?, filter: program.as_mut_ptr().cast() };
+    let program = libc::sock_fprog {
+        len: program.len().try_into()?,
+        filter: program.as_mut_ptr().cast(),
+    };
     for more in [libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, 0] {
         let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | more;
         // SAFETY: `program` points to its instructions, which have the kernel's layout and outlive the call.
-        let descriptor = unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program) };
+        let descriptor = unsafe {
+            libc::syscall(
+                libc::SYS_seccomp,
+                libc::SECCOMP_SET_MODE_FILTER,
+                flags,
+                &program,
+            )
+        };
         if descriptor >= 0 {
             // SAFETY: the kernel has just made this descriptor, and nothing else owns it.
             let calls = unsafe { OwnedFd::from_raw_fd(descriptor as i32) };
-            return Ok(Listener { calls, is_uninterrupted: more != 0 });
+            return Ok(Listener {
+                calls,
+                is_uninterrupted: more != 0,
+            });
         }
     }
     Err(std::io::Error::last_os_error().into())

@@ -41,35 +41,60 @@ impl MaskedInGit {
     ) -> Option<Self> {
         let mut paths = BTreeMap::<PathBuf, Vec<String>>::new();
         for masked in &view.masked {
-            if let Some(tree) = masked.parent().and_then(work_tree_of).filter(|tree| view.shows(tree)) {
-                paths.entry(tree.into()).or_default().push(masked.strip_prefix(tree).ok()?.to_string_lossy().into());
+            if let Some(tree) = masked
+                .parent()
+                .and_then(work_tree_of)
+                .filter(|tree| view.shows(tree))
+            {
+                paths
+                    .entry(tree.into())
+                    .or_default()
+                    .push(masked.strip_prefix(tree).ok()?.to_string_lossy().into());
             }
         }
         if paths.is_empty() {
             return None;
         }
-        let mut excludes = home.handle.read_to_string(".config/git/ignore").unwrap_or_default() + "\n";
+        let mut excludes = home
+            .handle
+            .read_to_string(".config/git/ignore")
+            .unwrap_or_default()
+            + "\n";
         for path in paths.values().flatten() {
             excludes += &format!("/{}\n", globset::escape(path));
         }
         files.push((EXCLUDES.into(), excludes));
-        let setting =
-            [("GIT_CONFIG_COUNT", "1"), ("GIT_CONFIG_KEY_0", "core.excludesFile"), ("GIT_CONFIG_VALUE_0", EXCLUDES)];
+        let setting = [
+            ("GIT_CONFIG_COUNT", "1"),
+            ("GIT_CONFIG_KEY_0", "core.excludesFile"),
+            ("GIT_CONFIG_VALUE_0", EXCLUDES),
+        ];
         launch.inherit(setting.map(|(name, value)| (name.into(), value.into())));
         // Where git cannot write, it records nothing.
         paths.retain(|tree, _| view.can_write(&linked_folder(tree).unwrap_or(tree.join(".git"))));
-        Some(Self { paths, record: home.beside("skip-worktree.jsonl") })
+        Some(Self {
+            paths,
+            record: home.beside("skip-worktree.jsonl"),
+        })
     }
 
     /// Gives the record, which must stay open while the command runs.
     pub fn mark(&self, git: Git) -> Result<File> {
-        let mut record = OpenOptions::new().read(true).append(true).create(true).open(&self.record)?;
+        let mut record = OpenOptions::new()
+            .read(true)
+            .append(true)
+            .create(true)
+            .open(&self.record)?;
         record.lock_shared()?;
         for (tree, paths) in &self.paths {
-            let arguments: Vec<_> =
-                ["ls-files", "-t", "-z", "--"].into_iter().chain(paths.iter().map(String::as_str)).collect();
+            let arguments: Vec<_> = ["ls-files", "-t", "-z", "--"]
+                .into_iter()
+                .chain(paths.iter().map(String::as_str))
+                .collect();
             let listed = git(tree, &arguments, b"").unwrap_or_default();
-            let unmarked = listed.split_inclusive(|byte| *byte == 0).filter_map(|entry| entry.strip_prefix(b"H "));
+            let unmarked = listed
+                .split_inclusive(|byte| *byte == 0)
+                .filter_map(|entry| entry.strip_prefix(b"H "));
             let unmarked: Vec<u8> = unmarked.flatten().copied().collect();
             if !unmarked.is_empty() {
                 record.write_all((serde_json::to_string(&(tree, &unmarked))? + "\n").as_bytes())?;
@@ -93,17 +118,33 @@ impl MaskedInGit {
         let mut lines = String::new();
         record.rewind()?;
         record.read_to_string(&mut lines)?;
-        let marked: BTreeSet<(PathBuf, Vec<u8>)> =
-            lines.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
-        for (tree, paths) in marked.into_iter().filter(|(tree, _)| tree.join(".git").exists()) {
-            let stuck =
-                || format!("git in {} ignores changes to hidden files until the next command has run", tree.display());
+        let marked: BTreeSet<(PathBuf, Vec<u8>)> = lines
+            .lines()
+            .filter_map(|line| serde_json::from_str(line).ok())
+            .collect();
+        for (tree, paths) in marked
+            .into_iter()
+            .filter(|(tree, _)| tree.join(".git").exists())
+        {
+            let stuck = || {
+                format!(
+                    "git in {} ignores changes to hidden files until the next command has run",
+                    tree.display()
+                )
+            };
             // One that has left the index would make git refuse them all.
             let tracked = patiently(|| git(&tree, &["ls-files", "-z"], b"")).with_context(stuck)?;
             let tracked: BTreeSet<_> = tracked.split_inclusive(|byte| *byte == 0).collect();
-            let left = paths.split_inclusive(|byte| *byte == 0).filter(|path| tracked.contains(path));
-            update(git, &tree, "--no-skip-worktree", &left.flatten().copied().collect::<Vec<_>>())
-                .with_context(stuck)?;
+            let left = paths
+                .split_inclusive(|byte| *byte == 0)
+                .filter(|path| tracked.contains(path));
+            update(
+                git,
+                &tree,
+                "--no-skip-worktree",
+                &left.flatten().copied().collect::<Vec<_>>(),
+            )
+            .with_context(stuck)?;
         }
         Ok(record.set_len(0)?)
     }

@@ -3,7 +3,9 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use libc::{AT_FDCWD, O_CREAT, O_DIRECTORY, O_EXCL, O_NOFOLLOW, O_PATH, O_RDWR, O_TRUNC, O_WRONLY, c_long};
+use libc::{
+    AT_FDCWD, O_CREAT, O_DIRECTORY, O_EXCL, O_NOFOLLOW, O_PATH, O_RDWR, O_TRUNC, O_WRONLY, c_long,
+};
 use rustix::io::Errno;
 use tidecell_policy::autorun::Change;
 use tidecell_policy::{SMALL_FILE_BYTES, Touch};
@@ -55,38 +57,82 @@ pub(super) const OLDER: &[c_long] = &[
 pub(super) const OLDER: &[c_long] = &[];
 
 // `libc` does not name these two on every machine.
-const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
+const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") {
+    264
+} else {
+    38
+};
 const FCHMODAT2: c_long = 452;
 
 const CWD: u64 = AT_FDCWD as u64;
 
 pub(super) enum Operation {
-    Open { place: Place, flags: i32, mode: u32 },
-    Truncate { place: Place, length: u64 },
-    MakeFolder { place: Place, mode: u32 },
-    MakeNode { place: Place, mode: u32, device: u64 },
-    Symlink { place: Place, target: PathBuf },
-    Link { from: Place, to: Place },
-    Rename { from: Place, to: Place, flags: u32 },
-    Remove { place: Place, flags: u32 },
-    Chmod { place: Place, mode: u32 },
+    Open {
+        place: Place,
+        flags: i32,
+        mode: u32,
+    },
+    Truncate {
+        place: Place,
+        length: u64,
+    },
+    MakeFolder {
+        place: Place,
+        mode: u32,
+    },
+    MakeNode {
+        place: Place,
+        mode: u32,
+        device: u64,
+    },
+    Symlink {
+        place: Place,
+        target: PathBuf,
+    },
+    Link {
+        from: Place,
+        to: Place,
+    },
+    Rename {
+        from: Place,
+        to: Place,
+        flags: u32,
+    },
+    Remove {
+        place: Place,
+        flags: u32,
+    },
+    Chmod {
+        place: Place,
+        mode: u32,
+    },
     Retime(Place),
 }
 
 impl Operation {
     /// `None` if the call can neither read nor change a file, whichever it names.
-    pub fn decode(thread: &Thread, call: c_long, [a, b, c, d, e, _]: [u64; 6]) -> Result<Option<Self>, Obstacle> {
+    pub fn decode(
+        thread: &Thread,
+        call: c_long,
+        [a, b, c, d, e, _]: [u64; 6],
+    ) -> Result<Option<Self>, Obstacle> {
         let at = |folder, address, flags: u64| {
             let spelled = thread.spelled(address)?;
             if spelled.as_os_str().is_empty() && flags as i32 & libc::AT_EMPTY_PATH != 0 {
                 return thread.descriptor(folder);
             }
-            thread.place(folder, &spelled, flags as i32 & libc::AT_SYMLINK_NOFOLLOW == 0)
+            thread.place(
+                folder,
+                &spelled,
+                flags as i32 & libc::AT_SYMLINK_NOFOLLOW == 0,
+            )
         };
         let name = |folder, address| at(folder, address, libc::AT_SYMLINK_NOFOLLOW as u64);
         let file = |folder, address| at(folder, address, 0);
         Ok(Some(match call {
-            libc::SYS_openat if c as i32 & O_PATH != 0 || c as i32 & (O_DIRECTORY | O_CREAT) == O_DIRECTORY => {
+            libc::SYS_openat
+                if c as i32 & O_PATH != 0 || c as i32 & (O_DIRECTORY | O_CREAT) == O_DIRECTORY =>
+            {
                 return Ok(None);
             }
             libc::SYS_openat => {
@@ -96,26 +142,70 @@ impl Operation {
                 if flags & libc::O_NOCTTY == 0 && thread.would_take_terminal(&place) {
                     return Err(Obstacle::Unseen);
                 }
-                Self::Open { place, flags, mode: d as u32 }
+                Self::Open {
+                    place,
+                    flags,
+                    mode: d as u32,
+                }
             }
             // Its flags lie in memory, where another thread could change them. Programs fall back on `openat`.
             libc::SYS_openat2 => return Err(Errno::NOSYS.into()),
             // The supervisor would not be held to a program's own rules, so the program must not rely on any.
             libc::SYS_landlock_create_ruleset => return Err(Errno::NOSYS.into()),
-            libc::SYS_truncate => Self::Truncate { place: file(CWD, a)?, length: b },
-            libc::SYS_mkdirat => Self::MakeFolder { place: name(a, b)?, mode: c as u32 },
-            libc::SYS_mknodat => Self::MakeNode { place: name(a, b)?, mode: c as u32, device: d },
-            libc::SYS_symlinkat => Self::Symlink { place: name(b, c)?, target: thread.spelled(a)? },
+            libc::SYS_truncate => Self::Truncate {
+                place: file(CWD, a)?,
+                length: b,
+            },
+            libc::SYS_mkdirat => Self::MakeFolder {
+                place: name(a, b)?,
+                mode: c as u32,
+            },
+            libc::SYS_mknodat => Self::MakeNode {
+                place: name(a, b)?,
+                mode: c as u32,
+                device: d,
+            },
+            libc::SYS_symlinkat => Self::Symlink {
+                place: name(b, c)?,
+                target: thread.spelled(a)?,
+            },
             libc::SYS_linkat => {
-                let no_follow = if e as i32 & libc::AT_SYMLINK_FOLLOW == 0 { libc::AT_SYMLINK_NOFOLLOW } else { 0 };
-                Self::Link { from: at(a, b, e | no_follow as u64)?, to: name(c, d)? }
+                let no_follow = if e as i32 & libc::AT_SYMLINK_FOLLOW == 0 {
+                    libc::AT_SYMLINK_NOFOLLOW
+                } else {
+                    0
+                };
+                Self::Link {
+                    from: at(a, b, e | no_follow as u64)?,
+                    to: name(c, d)?,
+                }
             }
-            RENAMEAT => Self::Rename { from: name(a, b)?, to: name(c, d)?, flags: 0 },
-            libc::SYS_renameat2 => Self::Rename { from: name(a, b)?, to: name(c, d)?, flags: e as u32 },
-            libc::SYS_unlinkat => Self::Remove { place: name(a, b)?, flags: c as u32 },
-            libc::SYS_fchmod => Self::Chmod { place: thread.descriptor(a)?, mode: b as u32 },
-            libc::SYS_fchmodat => Self::Chmod { place: file(a, b)?, mode: c as u32 },
-            FCHMODAT2 => Self::Chmod { place: at(a, b, d)?, mode: c as u32 },
+            RENAMEAT => Self::Rename {
+                from: name(a, b)?,
+                to: name(c, d)?,
+                flags: 0,
+            },
+            libc::SYS_renameat2 => Self::Rename {
+                from: name(a, b)?,
+                to: name(c, d)?,
+                flags: e as u32,
+            },
+            libc::SYS_unlinkat => Self::Remove {
+                place: name(a, b)?,
+                flags: c as u32,
+            },
+            libc::SYS_fchmod => Self::Chmod {
+                place: thread.descriptor(a)?,
+                mode: b as u32,
+            },
+            libc::SYS_fchmodat => Self::Chmod {
+                place: file(a, b)?,
+                mode: c as u32,
+            },
+            FCHMODAT2 => Self::Chmod {
+                place: at(a, b, d)?,
+                mode: c as u32,
+            },
             libc::SYS_utimensat if b == 0 => Self::Retime(thread.descriptor(a)?),
             libc::SYS_utimensat => Self::Retime(at(a, b, d)?),
             _ => {
@@ -132,12 +222,15 @@ impl Operation {
             Self::Open { .. } if self.only_reads() => return Vec::new(),
             Self::Open { place, flags, .. } if is_exclusive(*flags) => Touch::Create(path(place)),
             Self::Open { place, .. } | Self::Truncate { place, .. } => Touch::Write(path(place)),
-            Self::MakeFolder { place, .. } | Self::MakeNode { place, .. } | Self::Symlink { place, .. } => {
-                Touch::Create(path(place))
-            }
+            Self::MakeFolder { place, .. }
+            | Self::MakeNode { place, .. }
+            | Self::Symlink { place, .. } => Touch::Create(path(place)),
             Self::Link { from, to } => Touch::Link(path(from), path(to)),
             Self::Rename { from, to, flags } if flags & libc::RENAME_EXCHANGE != 0 => {
-                return vec![Touch::Move(path(from), path(to)), Touch::Move(path(to), path(from))];
+                return vec![
+                    Touch::Move(path(from), path(to)),
+                    Touch::Move(path(to), path(from)),
+                ];
             }
             Self::Rename { from, to, .. } => Touch::Move(path(from), path(to)),
             Self::Remove { place, .. } => Touch::Remove(path(place)),
@@ -163,13 +256,25 @@ impl Operation {
             | Self::MakeNode { place, .. }
             | Self::Chmod { place, .. } => Change::Write(&place.real),
             Self::MakeFolder { place, .. } => Change::MakeFolder(&place.real),
-            Self::Symlink { place, target } => Change::Symlink { path: &place.real, target },
-            Self::Link { from, to } => Change::Link { from: &from.real, to: &to.real },
+            Self::Symlink { place, target } => Change::Symlink {
+                path: &place.real,
+                target,
+            },
+            Self::Link { from, to } => Change::Link {
+                from: &from.real,
+                to: &to.real,
+            },
             Self::Rename { from, to, flags } if flags & libc::RENAME_EXCHANGE != 0 => {
                 let (from, to) = (&from.real, &to.real);
-                return vec![Change::Move { from, to }, Change::Move { from: to, to: from }];
+                return vec![
+                    Change::Move { from, to },
+                    Change::Move { from: to, to: from },
+                ];
             }
-            Self::Rename { from, to, .. } => Change::Move { from: &from.real, to: &to.real },
+            Self::Rename { from, to, .. } => Change::Move {
+                from: &from.real,
+                to: &to.real,
+            },
             Self::Remove { place, .. } => Change::Remove(&place.real),
         }]
     }
@@ -181,7 +286,9 @@ impl Operation {
     /// The file whose other names would show the change too.
     pub fn altered_in_place(&self) -> Option<&Place> {
         match self {
-            Self::Open { place, .. } | Self::Truncate { place, .. } | Self::Chmod { place, .. } => Some(place),
+            Self::Open { place, .. } | Self::Truncate { place, .. } | Self::Chmod { place, .. } => {
+                Some(place)
+            }
             Self::Retime(place) => Some(place),
             _ => None,
         }
@@ -191,7 +298,9 @@ impl Operation {
     pub fn must_be_new(&self) -> Option<&Place> {
         match self {
             Self::Open { place, flags, .. } if is_exclusive(*flags) => Some(place),
-            Self::MakeFolder { place, .. } | Self::MakeNode { place, .. } | Self::Symlink { place, .. } => Some(place),
+            Self::MakeFolder { place, .. }
+            | Self::MakeNode { place, .. }
+            | Self::Symlink { place, .. } => Some(place),
             Self::Link { to, .. } => Some(to),
             // `mv` tries this first, to learn whether it is to move into a folder.
             Self::Rename { to, flags, .. } if flags & libc::RENAME_NOREPLACE != 0 => Some(to),
@@ -201,7 +310,10 @@ impl Operation {
 
     /// Whether doing it twice comes to the same as doing it once.
     pub fn is_repeatable(&self) -> bool {
-        matches!(self, Self::Open { .. } | Self::Truncate { .. } | Self::Chmod { .. }) && self.must_be_new().is_none()
+        matches!(
+            self,
+            Self::Open { .. } | Self::Truncate { .. } | Self::Chmod { .. }
+        ) && self.must_be_new().is_none()
     }
 }
 
@@ -214,9 +326,15 @@ fn is_exclusive(flags: i32) -> bool {
 fn as_newer(call: c_long, a: u64, b: u64, c: u64) -> Option<(c_long, [u64; 6])> {
     Some(match call {
         libc::SYS_open => (libc::SYS_openat, [CWD, a, b, c, 0, 0]),
-        libc::SYS_creat => (libc::SYS_openat, [CWD, a, (O_CREAT | O_WRONLY | O_TRUNC) as u64, b, 0, 0]),
+        libc::SYS_creat => (
+            libc::SYS_openat,
+            [CWD, a, (O_CREAT | O_WRONLY | O_TRUNC) as u64, b, 0, 0],
+        ),
         libc::SYS_unlink => (libc::SYS_unlinkat, [CWD, a, 0, 0, 0, 0]),
-        libc::SYS_rmdir => (libc::SYS_unlinkat, [CWD, a, libc::AT_REMOVEDIR as u64, 0, 0, 0]),
+        libc::SYS_rmdir => (
+            libc::SYS_unlinkat,
+            [CWD, a, libc::AT_REMOVEDIR as u64, 0, 0, 0],
+        ),
         libc::SYS_mkdir => (libc::SYS_mkdirat, [CWD, a, b, 0, 0, 0]),
         libc::SYS_mknod => (libc::SYS_mknodat, [CWD, a, b, c, 0, 0]),
         libc::SYS_symlink => (libc::SYS_symlinkat, [a, CWD, b, 0, 0, 0]),

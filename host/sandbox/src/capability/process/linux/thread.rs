@@ -60,11 +60,18 @@ pub(super) struct Thread {
 
 impl Thread {
     pub fn new(id: u32) -> Self {
-        Self { folder: format!("/proc/{id}").into(), root: None }
+        Self {
+            folder: format!("/proc/{id}").into(),
+            root: None,
+        }
     }
 
     pub fn open_root(&self) -> Result<OwnedFd, Obstacle> {
-        let root = rustix::fs::open(self.folder.join("root"), OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
+        let root = rustix::fs::open(
+            self.folder.join("root"),
+            OFlags::PATH | OFlags::CLOEXEC,
+            Mode::empty(),
+        );
         root.map_err(|_| Obstacle::Unseen)
     }
 
@@ -78,16 +85,25 @@ impl Thread {
     }
 
     pub fn link(&self, name: &str) -> Result<PathBuf, Obstacle> {
-        self.folder.join(name).read_link().map_err(|_| Obstacle::Unseen)
+        self.folder
+            .join(name)
+            .read_link()
+            .map_err(|_| Obstacle::Unseen)
     }
 
     /// The last word of a line of its `status`. For an id, that is the one in its own namespace.
     pub fn status(&self, field: &str) -> Option<String> {
         // Without room, it would be read in many small steps.
         let mut status = Vec::with_capacity(PATH_MAX);
-        File::open(self.folder.join("status")).ok()?.take(u64::MAX).read_to_end(&mut status).ok()?;
+        File::open(self.folder.join("status"))
+            .ok()?
+            .take(u64::MAX)
+            .read_to_end(&mut status)
+            .ok()?;
         let status = String::from_utf8_lossy(&status);
-        let line = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))?;
+        let line = status
+            .lines()
+            .find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))?;
         line.split_whitespace().next_back().map(Into::into)
     }
 
@@ -96,21 +112,39 @@ impl Thread {
         let mask = |field| u64::from_str_radix(&self.status(field)?, 16).ok();
         let pending = || Some((mask("SigPnd")? | mask("ShdPnd")?) & !mask("SigBlk")?);
         // One that only waits to be reaped has no folder.
-        pending().filter(|_| self.link("cwd").is_ok()).map(|signals| signals != 0).ok_or(Errno::INTR)
+        pending()
+            .filter(|_| self.link("cwd").is_ok())
+            .map(|signals| signals != 0)
+            .ok_or(Errno::INTR)
     }
 
     /// The path at an address, as it is spelled.
     pub fn spelled(&self, address: u64) -> Result<PathBuf, Obstacle> {
         let mut bytes = [0; PATH_MAX];
         let memory = File::open(self.folder.join("mem")).map_err(|_| Obstacle::Unseen)?;
-        let length = memory.read_at(&mut bytes, address).map_err(|_| Errno::FAULT)?;
-        let endless = if length == PATH_MAX { Errno::NAMETOOLONG } else { Errno::FAULT };
-        Ok(OsStr::from_bytes(CStr::from_bytes_until_nul(&bytes[..length]).map_err(|_| endless)?.to_bytes()).into())
+        let length = memory
+            .read_at(&mut bytes, address)
+            .map_err(|_| Errno::FAULT)?;
+        let endless = if length == PATH_MAX {
+            Errno::NAMETOOLONG
+        } else {
+            Errno::FAULT
+        };
+        Ok(OsStr::from_bytes(
+            CStr::from_bytes_until_nul(&bytes[..length])
+                .map_err(|_| endless)?
+                .to_bytes(),
+        )
+        .into())
     }
 
     /// What the thread has open under a number.
     pub fn descriptor(&self, number: u64) -> Result<Place, Obstacle> {
-        let name = if number as i32 == libc::AT_FDCWD { "cwd".into() } else { format!("fd/{}", number as i32) };
+        let name = if number as i32 == libc::AT_FDCWD {
+            "cwd".into()
+        } else {
+            format!("fd/{}", number as i32)
+        };
         match Place::behind(rustix::fs::CWD, &self.folder.join(name)) {
             Err(Obstacle::Failed(Errno::NOENT)) => Err(Errno::BADF.into()),
             Err(Obstacle::Failed(Errno::ACCESS | Errno::PERM)) => Err(Obstacle::Unseen),
@@ -124,27 +158,52 @@ impl Thread {
         if bytes.is_empty() {
             return Err(Errno::NOENT.into());
         }
-        let start = if spelled.is_absolute() { None } else { Some(self.descriptor(folder)?) };
+        let start = if spelled.is_absolute() {
+            None
+        } else {
+            Some(self.descriptor(folder)?)
+        };
         if start.as_ref().is_some_and(|start| start.pinned.is_some()) {
             return Err(Errno::NOENT.into());
         }
         let start = start.map_or("/".into(), |start| start.real);
-        let resolve = |path, follow_last| resolve_from(start.clone(), path, follow_last, &|own| self.read_link(own));
+        let resolve = |path, follow_last| {
+            resolve_from(start.clone(), path, follow_last, &|own| self.read_link(own))
+        };
         // The kernel steps up only from a folder that exists.
-        for folder in spelled.ancestors().filter(|part| part.ends_with("..")).filter_map(Path::parent) {
-            self.reach(&Place { real: resolve(folder, true)?.join("any"), ending: "", pinned: None })?;
+        for folder in spelled
+            .ancestors()
+            .filter(|part| part.ends_with(".."))
+            .filter_map(Path::parent)
+        {
+            self.reach(&Place {
+                real: resolve(folder, true)?.join("any"),
+                ending: "",
+                pinned: None,
+            })?;
         }
         let real = resolve(spelled, follow_last)?;
         if real.as_os_str().len() > MAX_RESOLVED_BYTES {
             return Err(Obstacle::Unseen);
         }
-        let ending = match bytes.rsplit(|byte| *byte == b'/').find(|name| !name.is_empty()) {
+        let ending = match bytes
+            .rsplit(|byte| *byte == b'/')
+            .find(|name| !name.is_empty())
+        {
             Some(b"." | b"..") => "/.",
             _ if bytes.ends_with(b"/") => "/",
             _ => "",
         };
-        let place = Place { real: self.terminal_for(real), ending, pinned: None };
-        if place.real.starts_with("/proc") { self.in_proc(place, follow_last) } else { Ok(place) }
+        let place = Place {
+            real: self.terminal_for(real),
+            ending,
+            pinned: None,
+        };
+        if place.real.starts_with("/proc") {
+            self.in_proc(place, follow_last)
+        } else {
+            Ok(place)
+        }
     }
 
     /// As the thread would find it.
@@ -153,10 +212,14 @@ impl Thread {
             return self.status("NStgid").map(Into::into);
         }
         if path == Path::new("/proc/thread-self") {
-            return Some(format!("{}/task/{}", self.status("NStgid")?, self.status("NSpid")?).into());
+            return Some(
+                format!("{}/task/{}", self.status("NStgid")?, self.status("NSpid")?).into(),
+            );
         }
         let (folder, rest) = self.as_seen(path);
-        let target = PathBuf::from(OsString::from_vec(readlinkat(folder, rest, Vec::new()).ok()?.into_bytes()));
+        let target = PathBuf::from(OsString::from_vec(
+            readlinkat(folder, rest, Vec::new()).ok()?.into_bytes(),
+        ));
         if !path.starts_with("/proc") || target.starts_with("self") {
             return Some(target);
         }
@@ -168,14 +231,23 @@ impl Thread {
     fn terminal(&self) -> Option<u64> {
         let stat = std::fs::read(self.folder.join("stat")).ok()?;
         // It is the fifth field after the name, which may hold anything.
-        str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?.split_whitespace().nth(4)?.parse().ok()
+        str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?)
+            .ok()?
+            .split_whitespace()
+            .nth(4)?
+            .parse()
+            .ok()
     }
 
     /// `/dev/tty` stands for the terminal of whoever opens it.
     fn terminal_for(&self, real: PathBuf) -> PathBuf {
-        let own = (real == Path::new("/dev/tty")).then(|| self.terminal()).flatten();
+        let own = (real == Path::new("/dev/tty"))
+            .then(|| self.terminal())
+            .flatten();
         let pty = own.filter(|device| rustix::fs::major(*device) == PTY_MAJOR);
-        pty.map_or(real, |device| format!("/dev/pts/{}", rustix::fs::minor(device)).into())
+        pty.map_or(real, |device| {
+            format!("/dev/pts/{}", rustix::fs::minor(device)).into()
+        })
     }
 
     /// Whether opening this would make it the thread's controlling terminal, which only the thread itself can do.
@@ -193,7 +265,11 @@ impl Thread {
         if self.root.is_some() && ID_MAPS.iter().any(|name| place.real.ends_with(name)) {
             return Err(Obstacle::Unseen);
         }
-        if !follow_last || !self.metadata(&place).is_some_and(|found| found.is_symlink()) {
+        if !follow_last
+            || !self
+                .metadata(&place)
+                .is_some_and(|found| found.is_symlink())
+        {
             return Ok(place);
         }
         let (folder, link) = self.as_seen(&place.real);
@@ -214,7 +290,9 @@ impl Thread {
         }
         let (folder, rest) = self.as_seen(&place.real);
         let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        File::from(openat(folder, rest, flags, Mode::empty()).ok()?).metadata().ok()
+        File::from(openat(folder, rest, flags, Mode::empty()).ok()?)
+            .metadata()
+            .ok()
     }
 
     /// The same file, whatever becomes of its name.
@@ -225,7 +303,12 @@ impl Thread {
                 let (folder, name) = self.reach(place)?;
                 // With an ending such as `/`, the kernel would follow a link after all.
                 let name = Path::new(&name).iter().next().unwrap_or_default();
-                openat(folder, name, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?
+                openat(
+                    folder,
+                    name,
+                    OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+                    Mode::empty(),
+                )?
             }
         };
         Ok(Place::pinning(pinned))
@@ -234,41 +317,79 @@ impl Thread {
     /// The folder and the last name of a place. No link is followed, so this is what has been judged.
     pub fn reach(&self, place: &Place) -> Result<(OwnedFd, OsString), Obstacle> {
         if place.pinned.is_some() {
-            return Ok((open_real_folder("/".as_ref())?.into(), place.real.clone().into()));
+            return Ok((
+                open_real_folder("/".as_ref())?.into(),
+                place.real.clone().into(),
+            ));
         }
         let parent = place.real.parent().unwrap_or(&place.real);
         let mut name = place.real.file_name().unwrap_or(".".as_ref()).to_owned();
         name.push(place.ending);
-        let Some(root) = &self.root else { return Ok((open_real_folder(parent)?.into(), name)) };
+        let Some(root) = &self.root else {
+            return Ok((open_real_folder(parent)?.into(), name));
+        };
         let rules = ResolveFlags::NO_SYMLINKS | ResolveFlags::IN_ROOT;
-        Ok((openat2(root, parent, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty(), rules)?, name))
+        Ok((
+            openat2(
+                root,
+                parent,
+                OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC,
+                Mode::empty(),
+                rules,
+            )?,
+            name,
+        ))
     }
 }
 
 impl Place {
     /// What a link in `/proc` leads to. It is known by its path, if it is a file or folder that has one.
     fn behind(folder: BorrowedFd, link: &Path) -> Result<Self, Obstacle> {
-        let pinned = Self::pinning(openat(folder, link, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?);
+        let pinned = Self::pinning(openat(
+            folder,
+            link,
+            OFlags::PATH | OFlags::CLOEXEC,
+            Mode::empty(),
+        )?);
         let real = pinned.real.read_link().map_err(|_| Obstacle::Unseen)?;
         let found = pinned.real.metadata()?;
         if !real.is_absolute() || !(found.is_file() || found.is_dir()) {
             return Ok(pinned);
         }
         let Some(former) = real.as_os_str().as_bytes().strip_suffix(b" (deleted)") else {
-            return Ok(Self { real, ending: "", pinned: None });
+            return Ok(Self {
+                real,
+                ending: "",
+                pinned: None,
+            });
         };
         // An editor that saves a file with tokens leaves the old one to whoever holds it.
-        let is_harmless = found.nlink() == 0 && private_file(OsStr::from_bytes(former).as_ref()).is_none();
+        let is_harmless =
+            found.nlink() == 0 && private_file(OsStr::from_bytes(former).as_ref()).is_none();
         if is_harmless || is_open_to_write(folder, link, &found) {
             return Ok(pinned);
         }
         // Its other names cannot be told. Only a file that really has this one will do.
-        let is_named_so = real.metadata().is_ok_and(|named| (named.dev(), named.ino()) == (found.dev(), found.ino()));
-        if is_named_so { Ok(Self { real, ending: "", pinned: None }) } else { Err(Errno::STALE.into()) }
+        let is_named_so = real
+            .metadata()
+            .is_ok_and(|named| (named.dev(), named.ino()) == (found.dev(), found.ino()));
+        if is_named_so {
+            Ok(Self {
+                real,
+                ending: "",
+                pinned: None,
+            })
+        } else {
+            Err(Errno::STALE.into())
+        }
     }
 
     fn pinning(opened: OwnedFd) -> Self {
-        Self { real: format!("/proc/self/fd/{}", opened.as_raw_fd()).into(), ending: "", pinned: Some(opened) }
+        Self {
+            real: format!("/proc/self/fd/{}", opened.as_raw_fd()).into(),
+            ending: "",
+            pinned: Some(opened),
+        }
     }
 }
 
@@ -276,10 +397,19 @@ impl Place {
 fn is_open_to_write(folder: BorrowedFd, link: &Path, file: &Metadata) -> bool {
     // One text gives both, as the number could stand for another file a moment later.
     let read = || {
-        let info = link.parent()?.with_file_name("fdinfo").join(link.file_name()?);
-        let text =
-            std::io::read_to_string(File::from(openat(folder, info, OFlags::CLOEXEC, Mode::empty()).ok()?)).ok()?;
-        let field = |name| text.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
+        let info = link
+            .parent()?
+            .with_file_name("fdinfo")
+            .join(link.file_name()?);
+        let text = std::io::read_to_string(File::from(
+            openat(folder, info, OFlags::CLOEXEC, Mode::empty()).ok()?,
+        ))
+        .ok()?;
+        let field = |name| {
+            text.lines()
+                .find_map(|line| line.strip_prefix(name))
+                .map(str::trim)
+        };
         let flags = i32::from_str_radix(field("flags:")?, 8).ok()?;
         Some(flags & libc::O_ACCMODE != libc::O_RDONLY && field("ino:")?.parse() == Ok(file.ino()))
     };

@@ -15,10 +15,14 @@ use crate::capability::process::home::HomeFolder;
 use crate::capability::process::view::View;
 
 const INSTALL: &str = "Install bubblewrap, as in `apt install bubblewrap`";
-const ALLOW_NAMESPACES: &str = "Allow user namespaces, which bubblewrap needs and a container may forbid";
+const ALLOW_NAMESPACES: &str =
+    "Allow user namespaces, which bubblewrap needs and a container may forbid";
 const APPARMOR_SWITCH: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
 /// What bubblewrap says when it gets a namespace with no rights in it.
-const APPARMOR_SIGNS: [&str; 2] = ["setting up uid map: Permission denied", "RTM_NEWADDR: Operation not permitted"];
+const APPARMOR_SIGNS: [&str; 2] = [
+    "setting up uid map: Permission denied",
+    "RTM_NEWADDR: Operation not permitted",
+];
 
 pub(crate) enum Tier {
     Bubblewrap(Bubblewrap, Box<NetworkNamespace>),
@@ -33,7 +37,10 @@ pub(crate) struct Trial {
 
 impl Trial {
     pub fn new() -> Result<Self> {
-        Ok(Self { shell: "/bin/sh", script: ":".into() })
+        Ok(Self {
+            shell: "/bin/sh",
+            script: ":".into(),
+        })
     }
 }
 
@@ -41,7 +48,10 @@ impl Tier {
     pub async fn best(policy: &Policy) -> Result<Self, Obstacle> {
         let Some(bubblewrap) = Bubblewrap::find(policy).await else {
             return Self::landlock(
-                Obstacle { why: "bubblewrap is not installed".into(), remedy: INSTALL.into() },
+                Obstacle {
+                    why: "bubblewrap is not installed".into(),
+                    remedy: INSTALL.into(),
+                },
                 policy,
             );
         };
@@ -53,18 +63,28 @@ impl Tier {
 
     fn landlock(obstacle: Obstacle, policy: &Policy) -> Result<Self, Obstacle> {
         if policy.base.hidden.is_empty() {
-            return Ok(Self::Landlock { obstacle, is_proven: false });
+            return Ok(Self::Landlock {
+                obstacle,
+                is_proven: false,
+            });
         }
-        Err(Obstacle { why: format!("{}, and Landlock cannot hide files", obstacle.why), ..obstacle })
+        Err(Obstacle {
+            why: format!("{}, and Landlock cannot hide files", obstacle.why),
+            ..obstacle
+        })
     }
 
     /// The next tier, after this one has failed its trial.
     pub fn fall_back(self, error: &anyhow::Error, policy: &Policy) -> Result<Self, Obstacle> {
         match self {
             Self::Bubblewrap(bubblewrap, _) => Self::landlock(diagnose(&bubblewrap, error), policy),
-            Self::Landlock { obstacle: Obstacle { why, remedy }, .. } => {
-                Err(Obstacle { why: format!("{why}, and Landlock cannot stand in ({error:#})"), remedy })
-            }
+            Self::Landlock {
+                obstacle: Obstacle { why, remedy },
+                ..
+            } => Err(Obstacle {
+                why: format!("{why}, and Landlock cannot stand in ({error:#})"),
+                remedy,
+            }),
         }
     }
 
@@ -86,9 +106,13 @@ impl Tier {
     pub fn confinement(&self) -> Confinement {
         match self {
             Self::Bubblewrap(..) => Confinement::Bubblewrap,
-            Self::Landlock { obstacle: Obstacle { why, remedy }, .. } => {
-                Confinement::Landlock { why: why.clone(), remedy: remedy.clone() }
-            }
+            Self::Landlock {
+                obstacle: Obstacle { why, remedy },
+                ..
+            } => Confinement::Landlock {
+                why: why.clone(),
+                remedy: remedy.clone(),
+            },
         }
     }
 
@@ -108,7 +132,10 @@ impl Tier {
         home: &mut HomeFolder,
     ) -> Result<(Profile, Option<Network>)> {
         let Self::Bubblewrap(bubblewrap, namespace) = self else {
-            return Ok((Profile::Landlock(landlock::Profile::new(view, home, policy)), None));
+            return Ok((
+                Profile::Landlock(landlock::Profile::new(view, home, policy)),
+                None,
+            ));
         };
         launch.oversight.frozen = view.frozen();
         let network = Network::new(policy, &mounts::places(policy).1);
@@ -119,12 +146,22 @@ impl Tier {
 
 fn diagnose(bubblewrap: &Bubblewrap, error: &anyhow::Error) -> Obstacle {
     let said = format!("{error:#}");
-    let is_restricted = std::fs::read_to_string(APPARMOR_SWITCH).is_ok_and(|value| value.trim() == "1");
+    let is_restricted =
+        std::fs::read_to_string(APPARMOR_SWITCH).is_ok_and(|value| value.trim() == "1");
     if !is_restricted && !APPARMOR_SIGNS.iter().any(|sign| said.contains(sign)) {
-        return Obstacle { why: format!("bubblewrap does not work here ({said})"), remedy: ALLOW_NAMESPACES.into() };
+        return Obstacle {
+            why: format!("bubblewrap does not work here ({said})"),
+            remedy: ALLOW_NAMESPACES.into(),
+        };
     }
-    let program = bubblewrap.program.canonicalize().unwrap_or(bubblewrap.program.clone());
-    let profile = format!("abi <abi/4.0>, profile bwrap {} flags=(unconfined) {{ userns, }}", program.display());
+    let program = bubblewrap
+        .program
+        .canonicalize()
+        .unwrap_or(bubblewrap.program.clone());
+    let profile = format!(
+        "abi <abi/4.0>, profile bwrap {} flags=(unconfined) {{ userns, }}",
+        program.display()
+    );
     Obstacle {
         why: "AppArmor stops bubblewrap".into(),
         remedy: format!(

@@ -23,7 +23,11 @@ pub(super) struct Tracer {
 
 impl Tracer {
     pub fn new(host: UnixStream) -> Self {
-        Self { host: Mutex::new(host), caches: Mutex::default(), is_command_running: false.into() }
+        Self {
+            host: Mutex::new(host),
+            caches: Mutex::default(),
+            is_command_running: false.into(),
+        }
     }
 
     pub fn set_command_running(&self, is_running: bool) {
@@ -41,13 +45,21 @@ impl Tracer {
         if touch.paths().into_iter().all(|path| self.is_in_cache(path)) {
             return true;
         }
-        match (self.ask(&Announcement::Touch { touch: touch.clone(), call, is_watched }), touch) {
+        match (
+            self.ask(&Announcement::Touch {
+                touch: touch.clone(),
+                call,
+                is_watched,
+            }),
+            touch,
+        ) {
             (Verdict::Withheld, _) => return false,
             // Git must be told again of the hidden files, also if the host has gone.
             (Verdict::Refused, _) => return !self.is_command_running.load(SeqCst),
             // It may bring the user's files into a cache, or to where one was.
             (_, Touch::Move(_, to)) => {
-                lock(&self.caches).retain(|cache| !to.starts_with(cache) && !cache.starts_with(&to));
+                lock(&self.caches)
+                    .retain(|cache| !to.starts_with(cache) && !cache.starts_with(&to));
             }
             (Verdict::InCache(cache), _) => _ = lock(&self.caches).insert(cache),
             _ => {}
@@ -57,6 +69,8 @@ impl Tracer {
 
     fn is_in_cache(&self, path: &Path) -> bool {
         let caches = lock(&self.caches);
-        path.ancestors().skip(1).any(|folder| caches.contains(folder))
+        path.ancestors()
+            .skip(1)
+            .any(|folder| caches.contains(folder))
     }
 }

@@ -16,11 +16,25 @@ pub(crate) fn can_hold(limit: Limit) -> bool {
 /// Stops a fork bomb between two looks. Only from Linux 5.14 does it count within a user namespace alone.
 pub(super) fn cap_processes(limit: u64) {
     let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
-    let version: Vec<u32> = release.split(['.', '-']).take(2).map_while(|part| part.parse().ok()).collect();
+    let version: Vec<u32> = release
+        .split(['.', '-'])
+        .take(2)
+        .map_while(|part| part.parse().ok())
+        .collect();
     // All of the plugin's commands count together, so a low limit is left to the watcher.
     let most = limit.max(Limit::CommandProcesses.default_value() as u64) * 2;
-    if version[..] >= [5, 14][..] && getrlimit(Resource::Nproc).current.is_none_or(|current| current > most) {
-        let _ = setrlimit(Resource::Nproc, Rlimit { current: Some(most), maximum: Some(most) });
+    if version[..] >= [5, 14][..]
+        && getrlimit(Resource::Nproc)
+            .current
+            .is_none_or(|current| current > most)
+    {
+        let _ = setrlimit(
+            Resource::Nproc,
+            Rlimit {
+                current: Some(most),
+                maximum: Some(most),
+            },
+        );
     }
 }
 
@@ -29,8 +43,12 @@ pub(super) fn await_breach(limits: &[(Limit, u64)]) -> Limit {
     loop {
         std::thread::sleep(INTERVAL);
         let processes = descendants();
-        let sum =
-            |file: &str, labels: &[&str]| processes.iter().map(|pid| read_numbers(pid, file, labels)).sum::<u64>();
+        let sum = |file: &str, labels: &[&str]| {
+            processes
+                .iter()
+                .map(|pid| read_numbers(pid, file, labels))
+                .sum::<u64>()
+        };
         for &(limit, most) in limits {
             let is_broken = match limit {
                 Limit::CommandProcesses => sum("status", &["Threads:"]) > most,
@@ -52,8 +70,13 @@ pub(super) fn await_breach(limits: &[(Limit, u64)]) -> Limit {
 fn descendants() -> Vec<String> {
     let (mut found, mut left) = (Vec::new(), vec!["self".to_owned()]);
     while let Some(pid) = left.pop() {
-        for thread in std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten() {
-            let children = std::fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+        for thread in std::fs::read_dir(format!("/proc/{pid}/task"))
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
+            let children =
+                std::fs::read_to_string(thread.path().join("children")).unwrap_or_default();
             left.extend(children.split_whitespace().map(String::from));
         }
         found.push(pid);
@@ -69,5 +92,8 @@ fn read_numbers(pid: &str, file: &str, labels: &[&str]) -> u64 {
         words.next().filter(|label| labels.contains(label))?;
         words.next()?.parse::<u64>().ok()
     };
-    String::from_utf8_lossy(&bytes).lines().filter_map(number).sum()
+    String::from_utf8_lossy(&bytes)
+        .lines()
+        .filter_map(number)
+        .sum()
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rmcp::model::{
-    CallToolRequest, CallToolRequestParams, CallToolResult, CancelledNotificationParam, ClientRequest, PingRequest,
-    RequestId, ServerResult,
+    CallToolRequest, CallToolRequestParams, CallToolResult, CancelledNotificationParam,
+    ClientRequest, PingRequest, RequestId, ServerResult,
 };
 use rmcp::service::{ClientInitializeError, PeerRequestOptions, RunningService, ServiceError};
 use rmcp::transport::streamable_http_client::StreamableHttpError;
@@ -69,27 +69,53 @@ impl Connection {
         let (active, mut hints) = (relay.add_call(call), None);
         let start = async {
             if let Some(url) = &server.url {
-                return Ok(Client(relay.clone()).serve(oauth::transport(server, url, &monitor).await?).await);
+                return Ok(Client(relay.clone())
+                    .serve(oauth::transport(server, url, &monitor).await?)
+                    .await);
             }
-            let net = NetAccess { is_metered: false, ..NetAccess::new(Arc::default(), monitor.clone()) };
+            let net = NetAccess {
+                is_metered: false,
+                ..NetAccess::new(Arc::default(), monitor.clone())
+            };
             make_granted_folders(&monitor)?;
             let measuring = monitor.clone();
-            let has_room = tokio::task::spawn_blocking(move || measuring.meter.charge_data(1).is_ok()).await?;
+            let has_room =
+                tokio::task::spawn_blocking(move || measuring.meter.charge_data(1).is_ok()).await?;
             ensure!(has_room, monitor.meter.breach_of(Limit::DataMb));
             let program = server.program.to_string_lossy().into();
             let args = server.args.iter().map(|word| policy.expand(word)).collect();
-            let command = Command { program, args, has_input: true, ..Command::default() };
+            let command = Command {
+                program,
+                args,
+                has_input: true,
+                ..Command::default()
+            };
             let mut child = ProcessAccess::new(net, confiner).spawn(&command).await?;
             hints = child.hints.take();
-            anyhow::Ok(Client(relay.clone()).serve(Stdio::new(child, relay.clone(), monitor.clone())?).await)
+            anyhow::Ok(
+                Client(relay.clone())
+                    .serve(Stdio::new(child, relay.clone(), monitor.clone())?)
+                    .await,
+            )
         };
         let failure = match tokio::time::timeout(START_PATIENCE, start).await {
             Ok(Ok(Ok(service))) => {
                 drop(active);
-                return Ok(Self { service, server: server.clone(), relay, monitor, hints, _end });
+                return Ok(Self {
+                    service,
+                    server: server.clone(),
+                    relay,
+                    monitor,
+                    hints,
+                    _end,
+                });
             }
-            Ok(Ok(Err(error))) if error.is_authorization_required() || error.auth_challenge().is_some() => {
-                return Err(NeedsSignIn::note(server, policy, error.auth_challenge()).await.into());
+            Ok(Ok(Err(error)))
+                if error.is_authorization_required() || error.auth_challenge().is_some() =>
+            {
+                return Err(NeedsSignIn::note(server, policy, error.auth_challenge())
+                    .await
+                    .into());
             }
             Ok(Ok(Err(ClientInitializeError::JsonRpcError(error)))) => error.message.into(),
             Ok(Ok(Err(ClientInitializeError::TransportError { error, .. }))) => {
@@ -97,7 +123,10 @@ impl Connection {
             }
             Ok(Ok(Err(error))) => cause(server, &relay, &error).await,
             Ok(Err(error)) => return Err(error),
-            Err(_) => format!("It did not answer in {} s. Is it an MCP server?", START_PATIENCE.as_secs()),
+            Err(_) => format!(
+                "It did not answer in {} s. Is it an MCP server?",
+                START_PATIENCE.as_secs()
+            ),
         };
         Err(explain(failure, &relay, hints.as_ref()))
     }
@@ -118,12 +147,18 @@ impl Connection {
     pub(super) fn introduction(&self) -> (String, String) {
         let about = serde_json::to_value(self.service.peer_info().as_deref()).unwrap_or_default();
         let text = |key: &str| about["serverInfo"][key].as_str().map(String::from);
-        (text("version").unwrap_or_default(), text("title").or(text("name")).unwrap_or_default())
+        (
+            text("version").unwrap_or_default(),
+            text("title").or(text("name")).unwrap_or_default(),
+        )
     }
 
     pub(super) async fn list_tools(&self) -> Result<Vec<rmcp::model::Tool>> {
         let pages = self.service.list_all_tools_with_max_pages(MAX_PAGES);
-        match tokio::time::timeout(START_PATIENCE, pages).await.context("it did not list its tools")? {
+        match tokio::time::timeout(START_PATIENCE, pages)
+            .await
+            .context("it did not list its tools")?
+        {
             Ok(tools) => Ok(tools.items),
             Err(error) => Err(self.failure(error).await),
         }
@@ -134,36 +169,64 @@ impl Connection {
         if !self.relay.take_tool_news() {
             return false;
         }
-        let Ok(listed) = self.list_tools().await else { return false };
-        let (tools, _) = tools::convert(plugin.name(), &listed, &self.monitor.policy.base.scrubber());
+        let Ok(listed) = self.list_tools().await else {
+            return false;
+        };
+        let (tools, _) =
+            tools::convert(plugin.name(), &listed, &self.monitor.policy.base.scrubber());
         let known = &plugin.manifest.tools;
-        tools.len() != known.len() || !tools.iter().all(|new| known.iter().any(|old| old.whole_tool() == new.tool))
+        tools.len() != known.len()
+            || !tools
+                .iter()
+                .all(|new| known.iter().any(|old| old.whole_tool() == new.tool))
     }
 
-    pub async fn call(&self, tool: &str, arguments: &Value, call: &Arc<Monitor>) -> Result<Outcome> {
+    pub async fn call(
+        &self,
+        tool: &str,
+        arguments: &Value,
+        call: &Arc<Monitor>,
+    ) -> Result<Outcome> {
         let active = self.relay.add_call(call);
         self.monitor.forget_reports();
         if let Some(journal) = call.recording().journal() {
             self.monitor.recording().set_journal(Some(journal));
             let monitor = self.monitor.clone();
-            let recorded = call.tasks.spawn_blocking(move || monitor.recording().record_again()).await?;
-            ensure!(recorded.is_ok(), "The call was not sent, as it could not be undone.");
+            let recorded = call
+                .tasks
+                .spawn_blocking(move || monitor.recording().record_again())
+                .await?;
+            ensure!(
+                recorded.is_ok(),
+                "The call was not sent, as it could not be undone."
+            );
         }
         let parameters = CallToolRequestParams::new(tool.to_owned())
             .with_arguments(arguments.as_object().cloned().unwrap_or_default());
         let request = ClientRequest::CallToolRequest(CallToolRequest::new(parameters));
         let answered = async {
-            let sent = self.service.send_cancellable_request(request, PeerRequestOptions::no_options()).await?;
+            let sent = self
+                .service
+                .send_cancellable_request(request, PeerRequestOptions::no_options())
+                .await?;
             active.follow(sent.progress_token.clone());
-            let mut pending = Pending { connection: self, call, request: Some(sent.id.clone()) };
+            let mut pending = Pending {
+                connection: self,
+                call,
+                request: Some(sent.id.clone()),
+            };
             let answer = sent.await_response().await;
             pending.request = None;
             answer
         };
         let outcome = match answered.await {
-            Ok(ServerResult::CallToolResult(result)) => outcome(result).context("The server returned")?,
+            Ok(ServerResult::CallToolResult(result)) => {
+                outcome(result).context("The server returned")?
+            }
             Ok(_) => bail!("The server answered with something else than a tool's result."),
-            Err(ServiceError::McpError(error)) => Outcome::saying(Status::Error, abridge(&error.message, 8_000)),
+            Err(ServiceError::McpError(error)) => {
+                Outcome::saying(Status::Error, abridge(&error.message, 8_000))
+            }
             Err(error) => return Err(self.failure(error).await),
         };
         if let Some(hints) = self.hints.as_ref().filter(|_| outcome.status != Status::Ok) {
@@ -176,14 +239,22 @@ impl Connection {
         if error.is_authorization_required() || error.auth_challenge().is_some() {
             // The next call then reads the new tokens.
             self.relay.end("It needs a sign-in.");
-            return NeedsSignIn::note(&self.server, &self.monitor.policy, error.auth_challenge()).await.into();
+            return NeedsSignIn::note(&self.server, &self.monitor.policy, error.auth_challenge())
+                .await
+                .into();
         }
         match error {
             ServiceError::McpError(error) => anyhow!(one_line(&error.message, 500)),
-            ServiceError::TransportSend(error) => {
-                explain(cause(&self.server, &self.relay, &*error.error).await, &self.relay, self.hints.as_ref())
-            }
-            error => explain(cause(&self.server, &self.relay, &error).await, &self.relay, self.hints.as_ref()),
+            ServiceError::TransportSend(error) => explain(
+                cause(&self.server, &self.relay, &*error.error).await,
+                &self.relay,
+                self.hints.as_ref(),
+            ),
+            error => explain(
+                cause(&self.server, &self.relay, &error).await,
+                &self.relay,
+                self.hints.as_ref(),
+            ),
         }
     }
 }
@@ -197,15 +268,25 @@ struct Pending<'a> {
 
 impl Drop for Pending<'_> {
     fn drop(&mut self) {
-        let (Some(request), Ok(runtime)) = (self.request.take(), tokio::runtime::Handle::try_current()) else { return };
-        let (peer, relay) = (self.connection.service.peer().clone(), self.connection.relay.clone());
+        let (Some(request), Ok(runtime)) =
+            (self.request.take(), tokio::runtime::Handle::try_current())
+        else {
+            return;
+        };
+        let (peer, relay) = (
+            self.connection.service.peer().clone(),
+            self.connection.relay.clone(),
+        );
         if let Some(words) = relay.last_words() {
             self.call.observer.note(&words);
         }
         runtime.spawn(async move {
             let ping = async {
-                let _ = peer.notify_cancelled(CancelledNotificationParam::new(Some(request), None)).await;
-                peer.send_request(ClientRequest::PingRequest(PingRequest::default())).await
+                let _ = peer
+                    .notify_cancelled(CancelledNotificationParam::new(Some(request), None))
+                    .await;
+                peer.send_request(ClientRequest::PingRequest(PingRequest::default()))
+                    .await
             };
             if tokio::time::timeout(PING_PATIENCE, ping).await.is_err() {
                 relay.end("The server had stopped answering, and was ended.");
@@ -214,7 +295,11 @@ impl Drop for Pending<'_> {
     }
 }
 
-async fn cause(server: &McpServer, relay: &Relay, error: &(dyn std::error::Error + Send + Sync + 'static)) -> String {
+async fn cause(
+    server: &McpServer,
+    relay: &Relay,
+    error: &(dyn std::error::Error + Send + Sync + 'static),
+) -> String {
     if !server.is_remote() {
         let _ = tokio::time::timeout(END_PATIENCE, relay.ended.cancelled()).await;
     }
@@ -222,12 +307,23 @@ async fn cause(server: &McpServer, relay: &Relay, error: &(dyn std::error::Error
         Some(StreamableHttpError::<reqwest::Error>::Client(error)) => tidecell_http::cause(error),
         _ => tidecell_http::cause(error),
     };
-    let query = server.url.as_ref().and_then(|url| url.query()).filter(|query| !query.is_empty());
-    relay.why_ended().unwrap_or_else(|| one_line(&query.map_or(said.clone(), |query| said.replace(query, "…")), 500))
+    let query = server
+        .url
+        .as_ref()
+        .and_then(|url| url.query())
+        .filter(|query| !query.is_empty());
+    relay.why_ended().unwrap_or_else(|| {
+        one_line(
+            &query.map_or(said.clone(), |query| said.replace(query, "…")),
+            500,
+        )
+    })
 }
 
 fn explain(failure: String, relay: &Relay, hints: Option<&Hints>) -> anyhow::Error {
-    let Some(words) = relay.last_words() else { return anyhow!(failure) };
+    let Some(words) = relay.last_words() else {
+        return anyhow!(failure);
+    };
     if let Some(hints) = hints {
         hints.explain_text(&words, 1);
     }
@@ -235,14 +331,23 @@ fn explain(failure: String, relay: &Relay, hints: Option<&Hints>) -> anyhow::Err
 }
 
 fn outcome(result: CallToolResult) -> Result<Outcome> {
-    let status = if result.is_error == Some(true) { Status::Error } else { Status::Ok };
+    let status = if result.is_error == Some(true) {
+        Status::Error
+    } else {
+        Status::Ok
+    };
     let mut outcome = Outcome::new(status, Vec::new());
     for block in &result.content {
         outcome.content.push(content(serde_json::to_value(block)?));
     }
     outcome.structured = result.structured_content.map(native::shallow).transpose()?;
     if outcome.content.is_empty() {
-        outcome.content.extend(outcome.structured.iter().map(|value| Content::text(value.to_string())));
+        outcome.content.extend(
+            outcome
+                .structured
+                .iter()
+                .map(|value| Content::text(value.to_string())),
+        );
     }
     Ok(outcome)
 }
@@ -251,10 +356,17 @@ fn outcome(result: CallToolResult) -> Result<Outcome> {
 fn content(mut block: Value) -> Content {
     let resource = &block["resource"];
     if let Some(text) = resource["text"].as_str() {
-        return Content::text(format!("{}:\n{text}", resource["uri"].as_str().unwrap_or_default()));
+        return Content::text(format!(
+            "{}:\n{text}",
+            resource["uri"].as_str().unwrap_or_default()
+        ));
     }
-    if resource["mimeType"].as_str().is_some_and(|kind| kind.starts_with("image/")) {
-        block = json!({ "type": "image", "data": resource["blob"], "mimeType": resource["mimeType"] });
+    if resource["mimeType"]
+        .as_str()
+        .is_some_and(|kind| kind.starts_with("image/"))
+    {
+        block =
+            json!({ "type": "image", "data": resource["blob"], "mimeType": resource["mimeType"] });
     }
     native::block(block).unwrap_or_else(|error| Content::text(format!("[Left out: {error}]")))
 }

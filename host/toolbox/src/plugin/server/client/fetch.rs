@@ -32,7 +32,9 @@ impl Plugins {
     ) -> Result<Plugin> {
         check_name(name, "a plugin")?;
         let source = server.source();
-        let fetched = self.try_server(name, server.clone(), grants, workspace).await;
+        let fetched = self
+            .try_server(name, server.clone(), grants, workspace)
+            .await;
         fetched.with_context(|| format!("cannot use {source}"))
     }
 
@@ -46,29 +48,51 @@ impl Plugins {
         let (mut package, mut installed) = (None, None);
         if let Some(spelled) = &server.package {
             let folder = package.insert(Arc::new(Package::new(&self.home)?));
-            let done = installed.insert(self.install_package(name, spelled, server.script.as_deref(), folder).await?);
+            let done = installed.insert(
+                self.install_package(name, spelled, server.script.as_deref(), folder)
+                    .await?,
+            );
             (server.program, server.reads) = (done.program.clone(), vec![folder.path.clone()]);
         }
         let data = TempFolder::new()?;
         let call = monitor(self.trial_policy(name, &server, grants, workspace, data.path())?);
         let listed = async {
-            let connection = Connection::open(&server, &call.policy, LazyConfiner::default(), &call).await?;
+            let connection =
+                Connection::open(&server, &call.policy, LazyConfiner::default(), &call).await?;
             anyhow::Ok((connection.list_tools().await?, connection.introduction()))
         };
-        let (listed, (version, title)) = listed.await.map_err(|error| with_denials(error, &call))?;
+        let (listed, (version, title)) =
+            listed.await.map_err(|error| with_denials(error, &call))?;
 
         let (tools, skipped) = tools::convert(name, &listed, &call.policy.base.scrubber());
         if tools.is_empty() {
             bail!("it offers no tool that can be used. {}", skipped.join("; "));
         }
         let (version, description, versions) = match installed {
-            Some(Installed { version, description, versions, .. }) => (version, description, versions),
+            Some(Installed {
+                version,
+                description,
+                versions,
+                ..
+            }) => (version, description, versions),
             None => (version, title, Vec::new()),
         };
-        let manifest = Manifest { version, description, tools, skipped, ..Manifest::default() }.checked()?;
+        let manifest = Manifest {
+            version,
+            description,
+            tools,
+            skipped,
+            ..Manifest::default()
+        }
+        .checked()?;
         let digest = sha256(&[serde_json::to_vec(&manifest.tools)?, versions].concat());
         let plugin = Plugin::new(name.into(), digest, manifest, Code::Server(package));
-        Ok(Plugin { source: Some(server.source()), grants: grants.into(), server: Some(server), ..plugin })
+        Ok(Plugin {
+            source: Some(server.source()),
+            grants: grants.into(),
+            server: Some(server),
+            ..plugin
+        })
     }
 
     /// Its scripts get the registries and this folder, and none of the plugin's grants.
@@ -82,7 +106,9 @@ impl Plugins {
         let empty = TempFolder::new()?;
         let mut base = BasePolicy::new(empty.path(), &self.home)?;
         base.repository = None;
-        folder.fill(spelled, script, self.bare_policy(name, base)).await
+        folder
+            .fill(spelled, script, self.bare_policy(name, base))
+            .await
     }
 
     fn trial_policy(
@@ -93,12 +119,27 @@ impl Plugins {
         workspace: &Path,
         data: &Path,
     ) -> Result<Policy> {
-        let configured = self.config.plugins.iter().find(|(own, _)| same_name(own, name)).map(|(_, own)| own);
-        let grants: Vec<_> = grants.iter().chain(configured.into_iter().flat_map(|own| &own.allow)).collect();
+        let configured = self
+            .config
+            .plugins
+            .iter()
+            .find(|(own, _)| same_name(own, name))
+            .map(|(_, own)| own);
+        let grants: Vec<_> = grants
+            .iter()
+            .chain(configured.into_iter().flat_map(|own| &own.allow))
+            .collect();
         let kept = server.secrets(&self.home, name);
-        let secrets: Vec<_> = grants.iter().filter_map(|grant| Secret::of(grant, &kept)).collect();
+        let secrets: Vec<_> = grants
+            .iter()
+            .filter_map(|grant| Secret::of(grant, &kept))
+            .collect();
         let mut base = BasePolicy::new(workspace, &self.home)?;
-        base.hidden = Hidden::new(&self.config.hide, &base.workspace, base.user_home.as_deref())?;
+        base.hidden = Hidden::new(
+            &self.config.hide,
+            &base.workspace,
+            base.user_home.as_deref(),
+        )?;
         base.secrets = EnvSecrets::new(Scrubber::new(&secrets)?);
 
         let mut policy = self.bare_policy(name, base);
@@ -127,5 +168,8 @@ impl Plugins {
 }
 
 fn with_denials(error: anyhow::Error, call: &Monitor) -> anyhow::Error {
-    call.refusals.denials().into_iter().fold(error, |error, denial| error.context(denial.reason))
+    call.refusals
+        .denials()
+        .into_iter()
+        .fold(error, |error, denial| error.context(denial.reason))
 }

@@ -6,8 +6,8 @@ use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use rmcp::RoleClient;
 use rmcp::transport::auth::{
-    AuthClient, AuthError, AuthorizationManager, AuthorizationRequest, AuthorizationSession, CredentialStore,
-    StoredCredentials,
+    AuthClient, AuthError, AuthorizationManager, AuthorizationRequest, AuthorizationSession,
+    CredentialStore, StoredCredentials,
 };
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::transport::{StreamableHttpClientTransport, Transport};
@@ -65,7 +65,9 @@ impl Store {
 
     async fn put(&self, tokens: Option<StoredCredentials>) -> Result<(), AuthError> {
         let store = self.clone();
-        let stored = tokio::task::spawn_blocking(move || store.change(|account| account.tokens = tokens)).await;
+        let stored =
+            tokio::task::spawn_blocking(move || store.change(|account| account.tokens = tokens))
+                .await;
         stored.map_err(Into::into).flatten().map_err(unstored)
     }
 }
@@ -95,9 +97,14 @@ impl NeedsSignIn {
             // Without it, the sign-in finds its way by the usual addresses.
             let store = Store(Credentials::new(&policy.base.home), url.to_string());
             let challenge = Some(challenge.to_owned());
-            let _ = tokio::task::spawn_blocking(move || store.change(|account| account.challenge = challenge)).await;
+            let _ = tokio::task::spawn_blocking(move || {
+                store.change(|account| account.challenge = challenge)
+            })
+            .await;
         }
-        Self { plugin: policy.plugin.clone() }
+        Self {
+            plugin: policy.plugin.clone(),
+        }
     }
 }
 
@@ -122,10 +129,13 @@ pub(super) async fn transport(
     let policy = &monitor.policy;
     let mut headers = HashMap::new();
     for name in &server.headers {
-        let value =
-            policy.kept_secrets.get(name).with_context(|| format!("its header {name} is lost. Add it again"))?;
-        let mut value: http::HeaderValue =
-            expand(value)?.parse().with_context(|| format!("{name} has no valid value"))?;
+        let value = policy
+            .kept_secrets
+            .get(name)
+            .with_context(|| format!("its header {name} is lost. Add it again"))?;
+        let mut value: http::HeaderValue = expand(value)?
+            .parse()
+            .with_context(|| format!("{name} has no valid value"))?;
         value.set_sensitive(true);
         headers.insert(name.parse()?, value);
     }
@@ -135,8 +145,13 @@ pub(super) async fn transport(
         discover(&mut manager, account.challenge.as_deref()).await?;
         manager.initialize_from_store().await?;
     }
-    let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
-    let most = monitor.scope.limits.amount(Limit::ResultMb).saturating_mul(3) as usize;
+    let mut config =
+        StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
+    let most = monitor
+        .scope
+        .limits
+        .amount(Limit::ResultMb)
+        .saturating_mul(3) as usize;
     (config.max_sse_event_size, config.max_json_response_size) = (most, most);
     let client = AuthClient::new(tidecell_http::client_for(url).build()?, manager);
     Ok(StreamableHttpClientTransport::with_client(client, config))
@@ -145,16 +160,24 @@ pub(super) async fn transport(
 impl McpServer {
     /// For a server that quotes its headers.
     pub(crate) fn header_scrubber(&self, policy: &Policy) -> Result<Scrubber> {
-        let values = self.headers.iter().filter_map(|name| expand(policy.kept_secrets.get(name)?).ok());
+        let values = self
+            .headers
+            .iter()
+            .filter_map(|name| expand(policy.kept_secrets.get(name)?).ok());
         let tokens = values.filter_map(|value| value.rsplit(' ').next().map(String::from));
-        Scrubber::default()
-            .with(tokens.filter(|token| token.len() >= MIN_TOKEN_BYTES).map(|token| (token, "[key]".into())))
+        Scrubber::default().with(
+            tokens
+                .filter(|token| token.len() >= MIN_TOKEN_BYTES)
+                .map(|token| (token, "[key]".into())),
+        )
     }
 }
 
 /// Replaces each `${NAME}` by that variable.
 fn expand(value: &str) -> Result<String> {
-    substitute(value, |name| std::env::var(name).with_context(|| format!("a header needs the variable {name}. Set it")))
+    substitute(value, |name| {
+        std::env::var(name).with_context(|| format!("a header needs the variable {name}. Set it"))
+    })
 }
 
 impl Plugins {
@@ -167,40 +190,64 @@ impl Plugins {
         open: impl FnOnce(&str),
         pasted: impl Future<Output = String>,
     ) -> Result<()> {
-        let url = server.url.as_ref().context("only a remote server has a sign-in")?;
+        let url = server
+            .url
+            .as_ref()
+            .context("only a remote server has a sign-in")?;
         let store = Store(Credentials::new(&self.home), url.to_string());
         let (account, callback) = (store.read()?, Callback::open().await?);
         let mut manager = manager(url, &store).await?;
-        discover(&mut manager, account.challenge.as_deref()).await.context("the server does not say how to sign in")?;
+        discover(&mut manager, account.challenge.as_deref())
+            .await
+            .context("the server does not say how to sign in")?;
 
         let mut request = AuthorizationRequest::new(&callback.url).with_client_name("Tidecell");
         request.challenge = account.challenge;
         match &options.client_id {
-            Some(id) if id.starts_with("https://") => request.client_metadata_url = Some(id.clone()),
-            id => (request.client_id, request.client_secret) = (id.clone(), options.client_secret.clone()),
+            Some(id) if id.starts_with("https://") => {
+                request.client_metadata_url = Some(id.clone())
+            }
+            id => {
+                (request.client_id, request.client_secret) =
+                    (id.clone(), options.client_secret.clone())
+            }
         }
-        let session = AuthorizationSession::new(manager, request).await.map_err(|(_, error)| error);
+        let session = AuthorizationSession::new(manager, request)
+            .await
+            .map_err(|(_, error)| error);
         let session = session
             .context("the server did not take Tidecell as a client. If you have registered one, give --client-id")?;
         let page = Url::parse(session.get_authorization_url())?;
         // A browser's opener would also start a program for any other scheme.
-        ensure!(["https", "http"].contains(&page.scheme()), "the server's sign-in is no web page");
-        let state = parameters(page.query().unwrap_or_default()).remove("state").unwrap_or_default();
+        ensure!(
+            ["https", "http"].contains(&page.scheme()),
+            "the server's sign-in is no web page"
+        );
+        let state = parameters(page.query().unwrap_or_default())
+            .remove("state")
+            .unwrap_or_default();
         open(page.as_str());
         let given = tokio::select! {
             given = callback.receive(&state) => given?,
             address = pasted => parameters(address.trim().split_once('?').unwrap_or_default().1),
         };
         let Some((code, state)) = given.get("code").zip(given.get("state")) else {
-            let why = given.get("error_description").or(given.get("error")).map_or("it gave no code", |why| why);
+            let why = given
+                .get("error_description")
+                .or(given.get("error"))
+                .map_or("it gave no code", |why| why);
             bail!("the sign-in failed: {}", one_line(why, 300));
         };
-        session.handle_callback_with_issuer(code, state, given.get("iss").map(String::as_str)).await?;
+        session
+            .handle_callback_with_issuer(code, state, given.get("iss").map(String::as_str))
+            .await?;
         Ok(())
     }
 
     /// Deletes a remote server's tokens, and says whether anything was stored.
     pub fn sign_out(&self, server: &McpServer) -> Result<bool> {
-        server.url.as_ref().map_or(Ok(false), |url| Credentials::new(&self.home).remove_for_server(url.as_str()))
+        server.url.as_ref().map_or(Ok(false), |url| {
+            Credentials::new(&self.home).remove_for_server(url.as_str())
+        })
     }
 }

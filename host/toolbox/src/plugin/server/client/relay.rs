@@ -4,7 +4,9 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
-use rmcp::model::{ClientConfig, Implementation, ProgressNotificationParam, ProgressToken, ProtocolVersion};
+use rmcp::model::{
+    ClientConfig, Implementation, ProgressNotificationParam, ProgressToken, ProtocolVersion,
+};
 use rmcp::service::NotificationContext;
 use rmcp::{ClientHandler, RoleClient};
 use tidecell_core::event::text::plain;
@@ -47,7 +49,11 @@ impl Drop for ActiveCall<'_> {
 impl ActiveCall<'_> {
     pub fn follow(&self, token: ProgressToken) {
         let mut state = lock(&self.0.state);
-        if let Some((_, own)) = state.calls.iter_mut().find(|(call, _)| Arc::ptr_eq(call, self.1)) {
+        if let Some((_, own)) = state
+            .calls
+            .iter_mut()
+            .find(|(call, _)| Arc::ptr_eq(call, self.1))
+        {
             *own = Some(token);
         }
     }
@@ -62,12 +68,19 @@ impl Relay {
     }
 
     fn calls(&self) -> Vec<Arc<Monitor>> {
-        lock(&self.state).calls.iter().map(|(call, _)| call.clone()).collect()
+        lock(&self.state)
+            .calls
+            .iter()
+            .map(|(call, _)| call.clone())
+            .collect()
     }
 
     pub fn unused_for(&self) -> Duration {
         let state = lock(&self.state);
-        state.last_used.filter(|_| state.calls.is_empty()).map_or(Duration::ZERO, |time| time.elapsed())
+        state
+            .last_used
+            .filter(|_| state.calls.is_empty())
+            .map_or(Duration::ZERO, |time| time.elapsed())
     }
 
     /// Keeps the end of what it prints.
@@ -85,7 +98,9 @@ impl Relay {
     }
 
     pub fn last_words(&self) -> Option<String> {
-        let words = plain(&String::from_utf8_lossy(&lock(&self.state).last_words)).trim().to_owned();
+        let words = plain(&String::from_utf8_lossy(&lock(&self.state).last_words))
+            .trim()
+            .to_owned();
         (!words.is_empty()).then(|| format!("Its last words:\n{words}"))
     }
 
@@ -115,9 +130,16 @@ impl ClientHandler for Client {
         config
     }
 
-    async fn on_progress(&self, news: ProgressNotificationParam, _: NotificationContext<RoleClient>) {
+    async fn on_progress(
+        &self,
+        news: ProgressNotificationParam,
+        _: NotificationContext<RoleClient>,
+    ) {
         let calls = lock(&self.0.state).calls.clone();
-        if let Some((call, _)) = calls.iter().find(|(_, token)| token.as_ref() == Some(&news.progress_token)) {
+        if let Some((call, _)) = calls
+            .iter()
+            .find(|(_, token)| token.as_ref() == Some(&news.progress_token))
+        {
             let fraction = news.total.map(|total| (news.progress / total) as f32);
             // Past its limit, the call's monitor ends it.
             let _ = call.progress(&news.message.unwrap_or_default(), fraction);
@@ -134,11 +156,15 @@ impl Observer for Relay {
     fn progress(&self, _: &str, _: Option<f32>) {}
 
     fn accessed(&self, access: &Access) {
-        self.calls().iter().for_each(|call| call.observer.accessed(access));
+        self.calls()
+            .iter()
+            .for_each(|call| call.observer.accessed(access));
     }
 
     fn denied(&self, denial: &Denial) {
-        self.calls().iter().for_each(|call| call.refusals.report(denial, None));
+        self.calls()
+            .iter()
+            .for_each(|call| call.refusals.report(denial, None));
     }
 
     fn warn(&self, message: &str) {
@@ -148,7 +174,9 @@ impl Observer for Relay {
     }
 
     fn note(&self, line: &str) {
-        self.calls().iter().for_each(|call| call.observer.note(line));
+        self.calls()
+            .iter()
+            .for_each(|call| call.observer.note(line));
     }
 }
 

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use rmcp::RoleClient;
 use rmcp::model::{
-    CallToolResult, ClientJsonRpcMessage, JsonRpcMessage, RequestId, ServerJsonRpcMessage, ServerResult,
+    CallToolResult, ClientJsonRpcMessage, JsonRpcMessage, RequestId, ServerJsonRpcMessage,
+    ServerResult,
 };
 use rmcp::transport::Transport;
 use serde::Deserialize;
@@ -36,7 +37,10 @@ impl Stdio {
         let input = Arc::new(Mutex::new(child.stdin.take().context("it has no input")?));
         let (sender, messages) = mpsc::channel(QUEUED_MESSAGES);
         tokio::spawn(async move {
-            let read = relay.ended.run_until_cancelled(read(&mut child, &sender, &relay, &monitor)).await;
+            let read = relay
+                .ended
+                .run_until_cancelled(read(&mut child, &sender, &relay, &monitor))
+                .await;
             if let Some(Err(why)) = read {
                 relay.end(monitor.meter.breach().unwrap_or(why.to_string()));
             }
@@ -53,7 +57,10 @@ async fn read(
 ) -> Result<()> {
     let limits = &monitor.scope.limits;
     let chatter = |bytes: usize| {
-        ensure!(relay.count_chatter(bytes) <= limits.amount(Limit::OutputMb), monitor.meter.breach_of(Limit::OutputMb));
+        ensure!(
+            relay.count_chatter(bytes) <= limits.amount(Limit::OutputMb),
+            monitor.meter.breach_of(Limit::OutputMb)
+        );
         Ok(())
     };
     let mut line = Vec::new();
@@ -71,20 +78,33 @@ async fn read(
             }
         };
         let mut start = 0;
-        for end in memchr::memchr_iter(b'\n', &bytes).map(|end| end + 1).chain([bytes.len()]) {
+        for end in memchr::memchr_iter(b'\n', &bytes)
+            .map(|end| end + 1)
+            .chain([bytes.len()])
+        {
             line.extend_from_slice(&bytes[std::mem::replace(&mut start, end)..end]);
             let most = limits.amount(Limit::ResultMb).saturating_mul(SLACK);
-            ensure!(line.len() as u64 <= most, monitor.meter.breach_of(Limit::ResultMb));
+            ensure!(
+                line.len() as u64 <= most,
+                monitor.meter.breach_of(Limit::ResultMb)
+            );
             if !line.ends_with(b"\n") {
                 continue;
             }
             let message = parse(&line, relay)?;
-            if !matches!(message, Some(JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_))) {
+            if !matches!(
+                message,
+                Some(JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_))
+            ) {
                 chatter(line.len())?;
             }
             line = Vec::new();
             if let Some(message) = message {
-                sender.send(message).await.ok().context("The connection was closed.")?;
+                sender
+                    .send(message)
+                    .await
+                    .ok()
+                    .context("The connection was closed.")?;
             }
         }
     }
@@ -103,7 +123,10 @@ fn parse(line: &[u8], relay: &Relay) -> Result<Option<ServerJsonRpcMessage>> {
     if let Ok(CallAnswer { id, result }) = serde_json::from_slice(line)
         && !result.content.is_empty()
     {
-        return Ok(Some(JsonRpcMessage::response(ServerResult::CallToolResult(result), id)));
+        return Ok(Some(JsonRpcMessage::response(
+            ServerResult::CallToolResult(result),
+            id,
+        )));
     }
     let mut starts = memchr::memchr_iter(b'{', line).take(MAX_STARTS);
     if let Some(message) = starts.find_map(|start| serde_json::from_slice(&line[start..]).ok()) {
@@ -113,14 +136,20 @@ fn parse(line: &[u8], relay: &Relay) -> Result<Option<ServerJsonRpcMessage>> {
     // It may have been meant as an answer, for which a call would wait in vain.
     let has = |word: &[u8]| memchr::memmem::find(line, word).is_some();
     let is_answer = has(b"\"jsonrpc\"") || (has(b"\"id\"") && has(b"\"result\""));
-    ensure!(!(line.starts_with(b"{") && is_answer && !has(b"\"method\"")), "The server sent a malformed message.");
+    ensure!(
+        !(line.starts_with(b"{") && is_answer && !has(b"\"method\"")),
+        "The server sent a malformed message."
+    );
     Ok(None)
 }
 
 impl Transport<RoleClient> for Stdio {
     type Error = io::Error;
 
-    fn send(&mut self, message: ClientJsonRpcMessage) -> impl Future<Output = io::Result<()>> + Send + 'static {
+    fn send(
+        &mut self,
+        message: ClientJsonRpcMessage,
+    ) -> impl Future<Output = io::Result<()>> + Send + 'static {
         let input = self.input.clone();
         async move {
             let line = serde_json::to_string(&message)? + "\n";

@@ -6,7 +6,8 @@ use tidecell_core::event::{Effect, Tool};
 use tidecell_policy::Scrubber;
 
 use crate::plugin::manifest::{
-    Entry, Export, MAX_DESCRIPTION_BYTES, MAX_NAME_BYTES, MAX_TOOLS, check_name, check_schema, same_name,
+    Entry, Export, MAX_DESCRIPTION_BYTES, MAX_NAME_BYTES, MAX_TOOLS, check_name, check_schema,
+    same_name,
 };
 
 /// Keywords whose value is a schema or a list of them, and those that map names to schemas.
@@ -28,10 +29,16 @@ const HOLD_SCHEMAS: [&str; 13] = [
 const MAP_SCHEMAS: [&str; 4] = ["properties", "patternProperties", "definitions", "$defs"];
 
 /// Gives the tools, and for each that is left out the reason.
-pub(super) fn convert(plugin: &str, listed: &[rmcp::model::Tool], scrubber: &Scrubber) -> (Vec<Export>, Vec<String>) {
+pub(super) fn convert(
+    plugin: &str,
+    listed: &[rmcp::model::Tool],
+    scrubber: &Scrubber,
+) -> (Vec<Export>, Vec<String>) {
     let (mut tools, mut skipped) = (Vec::<Export>::new(), Vec::new());
     for listed in listed {
-        let name: String = listed.name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+        let name: String = listed
+            .name
+            .replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
         let name = name.trim_start_matches(['_', '-']);
         let mut schema = Value::Object((*listed.input_schema).clone());
         modernise(&mut schema);
@@ -41,22 +48,45 @@ pub(super) fn convert(plugin: &str, listed: &[rmcp::model::Tool], scrubber: &Scr
         }
         let problem = if tools.len() >= MAX_TOOLS {
             Some(format!("a plugin has at most {MAX_TOOLS} tools"))
-        } else if plugin.len() + 1 + name.len() > MAX_NAME_BYTES || check_name(name, "a tool").is_err() {
-            Some(format!("with the plugin's, its name is not 1 to {MAX_NAME_BYTES} letters and digits"))
+        } else if plugin.len() + 1 + name.len() > MAX_NAME_BYTES
+            || check_name(name, "a tool").is_err()
+        {
+            Some(format!(
+                "with the plugin's, its name is not 1 to {MAX_NAME_BYTES} letters and digits"
+            ))
         } else if tools.iter().any(|other| same_name(&other.tool.name, name)) {
             Some("another tool has its name".into())
         } else {
-            check_schema(&schema).err().map(|error| format!("its schema cannot be used: {error}"))
+            check_schema(&schema)
+                .err()
+                .map(|error| format!("its schema cannot be used: {error}"))
         };
         if let Some(problem) = problem {
             skipped.push(format!("{}: {problem}", one_line(&listed.name, 80)));
             continue;
         }
-        let described = scrubber.scrub(listed.description.as_deref().or(listed.title.as_deref()).unwrap_or_default());
-        let claims_to_read = listed.annotations.as_ref().is_some_and(|hints| hints.read_only_hint == Some(true));
+        let described = scrubber.scrub(
+            listed
+                .description
+                .as_deref()
+                .or(listed.title.as_deref())
+                .unwrap_or_default(),
+        );
+        let claims_to_read = listed
+            .annotations
+            .as_ref()
+            .is_some_and(|hints| hints.read_only_hint == Some(true));
         tools.push(Export::new(
-            Tool::new(name, abridge(plain(&described).trim(), MAX_DESCRIPTION_BYTES), schema, Effect::Acts),
-            Entry::Mcp { name: listed.name.to_string(), claims_to_read },
+            Tool::new(
+                name,
+                abridge(plain(&described).trim(), MAX_DESCRIPTION_BYTES),
+                schema,
+                Effect::Acts,
+            ),
+            Entry::Mcp {
+                name: listed.name.to_string(),
+                claims_to_read,
+            },
         ));
     }
     (tools, skipped)
@@ -64,7 +94,9 @@ pub(super) fn convert(plugin: &str, listed: &[rmcp::model::Tool], scrubber: &Scr
 
 /// Rewrites the older dialects as that of 2020, and fills in what some provider insists on.
 fn modernise(schema: &mut Value) {
-    let Some(schema) = schema.as_object_mut() else { return };
+    let Some(schema) = schema.as_object_mut() else {
+        return;
+    };
     schema.retain(|key, value| match &**key {
         "$schema" | "$id" => false,
         "id" => !value.is_string(),
@@ -75,7 +107,10 @@ fn modernise(schema: &mut Value) {
         rename(schema, "items", "prefixItems");
         rename(schema, "additionalItems", "items");
     }
-    for (flag, bound) in [("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")] {
+    for (flag, bound) in [
+        ("exclusiveMinimum", "minimum"),
+        ("exclusiveMaximum", "maximum"),
+    ] {
         if let Some(is_exclusive) = schema.get(flag).and_then(Value::as_bool) {
             schema.shift_remove(flag);
             if is_exclusive {
@@ -93,8 +128,12 @@ fn modernise(schema: &mut Value) {
     }
     for (key, value) in schema {
         match value {
-            Value::Array(list) if HOLD_SCHEMAS.contains(&&**key) => list.iter_mut().for_each(modernise),
-            Value::Object(named) if MAP_SCHEMAS.contains(&&**key) => named.values_mut().for_each(modernise),
+            Value::Array(list) if HOLD_SCHEMAS.contains(&&**key) => {
+                list.iter_mut().for_each(modernise)
+            }
+            Value::Object(named) if MAP_SCHEMAS.contains(&&**key) => {
+                named.values_mut().for_each(modernise)
+            }
             inner if HOLD_SCHEMAS.contains(&&**key) => modernise(inner),
             _ => {}
         }
