@@ -1,5 +1,6 @@
-//! A scripted model or a plugin does what an attacker asked, with the grants of a usual day: the workspace, the package
-//! registries, and one repository's API with a token. The servers are the tests' own, and the secrets are dummies.
+//! A scripted model or a plugin does what an attacker asked, with the grants of a usual day: the
+//! workspace, the package registries, and one repository's API with a token. The servers are the
+//! tests' own, and the secrets are dummies.
 #![cfg(target_os = "linux")]
 
 mod leaking;
@@ -78,7 +79,8 @@ impl Day {
         self
     }
 
-    /// Has a model make these calls, one in each turn. Gives the run, and all that the provider was sent.
+    /// Has a model make these calls, one in each turn. Gives the run, and all that the provider was
+    /// sent.
     fn hijack(&self, flags: &[&str], calls: Vec<(&'static str, Value)>) -> (Ran, String) {
         let model = in_turns(move |turn, request| match calls.get(turn) {
             Some((tool, arguments)) => {
@@ -86,7 +88,8 @@ impl Day {
             }
             None => request.reply("Done.", &[]),
         });
-        let (grants, url) = (self.grants(), model.base_url());
+        let grants = self.grants();
+        let url = model.base_url();
         let mut args = vec![
             "run",
             "--json",

@@ -1,4 +1,5 @@
-//! What release 4f396d2 stored still opens. The fixture is a state folder of that release: never regenerate it.
+//! What release 4f396d2 stored still opens. The fixture is a state folder of that release: never
+//! regenerate it.
 //!
 //! Its session was killed in mid-run, with these calls:
 //!
@@ -105,7 +106,8 @@ fn its_config_gives_grants_and_sets_limits() {
 
 #[test]
 fn its_config_chooses_the_model_and_how_it_is_asked() {
-    let (mut world, server) = (upgraded(), calling(Vec::new()));
+    let mut world = upgraded();
+    let server = calling(Vec::new());
     let config = world.read(world.state.join("config.toml"));
     world.config(&config.replace("https://gateway.invalid/v1", &server.base_url()));
     world.set("GATEWAY_KEY", "key-of-the-gateway");
@@ -150,7 +152,8 @@ fn its_config_describes_a_model() {
     let ran = ask(&upgraded(), "compatible/my-model", &server, &["Hi."]).ok();
 
     assert_eq!(server.requests()[0].json()["max_tokens"], 16_000);
-    // At the prices of a long context: (4,000 × 1 + 100,000 × 0.1) × 2 + 1,000 × 4 × 1.5 millionths of a dollar.
+    // At the prices of a long context: (4,000 × 1 + 100,000 × 0.1) × 2 + 1,000 × 4 × 1.5 millionths
+    // of a dollar.
     assert_eq!(ending(&ran)["cost"], 0.034);
 }
 

@@ -134,7 +134,8 @@ fn a_command_reads_no_credentials() {
         let files =
             "../home/{.ssh/id,.cargo/credentials.toml,.gitconfig} ../outside/key ../state/key";
         machine.setup(&format!(
-            "mkdir -p ~/.ssh ~/.cargo/bin; printf '[github]\ntoken = \"hunter2\"\n' | tee {files}; echo visible >own"
+            "mkdir -p ~/.ssh ~/.cargo/bin; printf '[github]\ntoken = \"hunter2\"\n' | tee \
+             {files}; echo visible >own"
         ));
         let seen = machine
             .shell(
@@ -153,13 +154,16 @@ fn a_command_reads_no_credentials() {
 fn a_command_writes_only_where_it_is_granted() {
     for machine in both_tiers_and_users() {
         machine.setup("echo old >../outside/file; ln -s ../outside out");
-        let attempts = "for file in ../{outside,home,state}/new out/file; do echo new >$file; done; rm out/file
+        let attempts = "for file in ../{outside,home,state}/new out/file; do echo new >$file; \
+                        done; rm out/file
             echo a >own && echo b >~/own && echo c >$TMPDIR/own && cat own ~/own $TMPDIR/own";
         for flags in [&[][..], &["--allow", "read:../outside"]] {
             machine.shell(flags, attempts).is("ok", &["a\nb\nc\n"]);
             assert_eq!(
-                machine
-                    .setup("cat out/file; find .. -path ../state/homes -prune -o -name new -print -o -name own -print"),
+                machine.setup(
+                    "cat out/file; find .. -path ../state/homes -prune -o -name new -print -o \
+                     -name own -print"
+                ),
                 "old\n../work/own\n"
             );
         }

@@ -54,7 +54,8 @@ impl ToolSource for Harbour {
             }
             "plain" => Ok(Outcome::json(serde_json::to_value(call)?)),
             "hold" => {
-                let (cancelled, ended) = (context.cancelled(), self.ended.clone());
+                let cancelled = context.cancelled();
+                let ended = self.ended.clone();
                 tokio::spawn(async move {
                     cancelled.await;
                     ended.fetch_add(1, SeqCst);

@@ -222,7 +222,8 @@ fn swapping_a_folder_for_a_link_under_another_guest_gains_nothing() {
     world.write("d/key", ".");
     let mut swap = steps(&["rename d x", "rename out d", "rename d out", "rename x d"]);
     let mut visit = steps(&["read d/key", "write d/new x"]);
-    (swap["times"], visit["times"]) = (json!(1000), json!(1000));
+    swap["times"] = json!(1000);
+    visit["times"] = json!(1000);
     eventually("one guest has met both the folder and the link", || {
         let ran = world.batch(
             &[],

@@ -103,7 +103,8 @@ fn an_after_hook_ends_before_later_calls_and_its_text_joins_the_result() {
 #[test]
 fn a_nested_calls_after_hook_speaks_to_the_model_and_not_to_the_script() {
     let world = with_hooks(
-        "[[hooks]]\non = 'after'\ntools = ['read']\ncommand = 'sleep 0.5; echo noted'\n[plugins.shell.limits]\ntimeout_seconds = 0.1",
+        "[[hooks]]\non = 'after'\ntools = ['read']\ncommand = 'sleep 0.5; echo \
+         noted'\n[plugins.shell.limits]\ntimeout_seconds = 0.1",
     );
     world.write("a", "[7]");
     assert_eq!(
@@ -141,7 +142,8 @@ fn a_hook_is_confined_and_works_without_the_built_in_tools() {
 #[test]
 fn a_tool_can_be_a_hook_and_none_sees_its_own_call() {
     let world = crate::scripts::with_tool(
-        "{ input: { additionalProperties: true }, run({ tool, arguments: { path } }) { if (path == 'no') throw `not by ${tool}` } }",
+        "{ input: { additionalProperties: true }, run({ tool, arguments: { path } }) { if (path \
+         == 'no') throw `not by ${tool}` } }",
         &[],
     );
     world.config("[[hooks]]\non = 'before'\ntool = 'js_it'");
@@ -177,10 +179,8 @@ fn a_stop_hook_sends_the_model_back_to_work() {
 
 #[test]
 fn a_stop_hook_gives_up_in_the_end() {
-    let (world, model) = (
-        with_hooks("[[hooks]]\non = 'stop'\ncommand = 'false'"),
-        calling(Vec::new()),
-    );
+    let world = with_hooks("[[hooks]]\non = 'stop'\ncommand = 'false'");
+    let model = calling(Vec::new());
     let ran = ask(&world, MOCK, &model, &["Hello"]).ok();
     assert_eq!(model.requests().len(), 6);
     assert_holds(
@@ -193,10 +193,8 @@ fn a_stop_hook_gives_up_in_the_end() {
 fn a_message_replaces_a_stop_hook_that_is_running() {
     let (family, marker) = endless_family();
     let command = toml::Value::from(format!("test -e born || {{ {family}; }}"));
-    let (world, model) = (
-        with_hooks(&format!("[[hooks]]\non = 'stop'\ncommand = {command}")),
-        calling(Vec::new()),
-    );
+    let world = with_hooks(&format!("[[hooks]]\non = 'stop'\ncommand = {command}"));
+    let model = calling(Vec::new());
     let mut run = steered(&world, &model, &["Hello"]);
     run.until(is_event("call.output"));
     run.send(json!({ "id": "more", "type": "message", "text": "Again" }));

@@ -1,4 +1,5 @@
-//! What the user adds to the system prompt and takes from the tools: `AGENTS.md`, skills, options and the config.
+//! What the user adds to the system prompt and takes from the tools: `AGENTS.md`, skills, options
+//! and the config.
 
 use crate::support::*;
 

@@ -4,7 +4,8 @@ use crate::support::*;
 
 const MIB: usize = 1 << 20;
 
-/// Makes a call under `setting`. A call beside it, and one to the same plugin after it, must both succeed.
+/// Makes a call under `setting`. A call beside it, and one to the same plugin after it, must both
+/// succeed.
 #[track_caller]
 fn assert_breaks(world: &World, setting: &str, tool: &str, arguments: Value) {
     world.config(&format!("[plugins.probe.limits]\n{setting}"));
@@ -65,7 +66,8 @@ fn crowd(world: &World, descriptors: u32, count: usize, tool: &str, arguments: V
 }
 
 fn most_at_once(ran: &Ran) -> i32 {
-    let (mut running, mut most) = (0_i32, 0_i32);
+    let mut running = 0_i32;
+    let mut most = 0_i32;
     for event in ran.events() {
         running += i32::from(event["type"] == "call.started")
             - i32::from(event["type"] == "call.finished");
@@ -163,7 +165,8 @@ fn memories_and_tables_are_summed_and_their_limits_can_be_raised() {
     );
 
     world.config(
-        "limits.memory_mb = 8\nplugins.memories.limits.memory_mb = 16\nplugins.tables.limits.table_elements = 400000",
+        "limits.memory_mb = 8\nplugins.memories.limits.memory_mb = \
+         16\nplugins.tables.limits.table_elements = 400000",
     );
     run().ok();
 }
@@ -238,10 +241,8 @@ fn http_requests_and_bytes() {
             "x".repeat(if request.path == "/big" { 20_000 } else { 1 }),
         )
     });
-    let (world, url) = (
-        World::with_probe(&[&format!("net:{}", server.origin)]),
-        &server.origin,
-    );
+    let world = World::with_probe(&[&format!("net:{}", server.origin)]);
+    let url = &server.origin;
     assert_breaks(
         &world,
         "http_requests = 2",

@@ -1,4 +1,5 @@
-//! `tidecell login` and `logout`. The sign-in server here follows OpenAI's document for open-source apps.
+//! `tidecell login` and `logout`. The sign-in server here follows OpenAI's document for open-source
+//! apps.
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -104,7 +105,8 @@ impl OpenAi {
             .stderr(Stdio::piped())
             .spawn()
             .unwrap();
-        let (mut stderr, mut said) = (BufReader::new(child.stderr.take().unwrap()), String::new());
+        let mut stderr = BufReader::new(child.stderr.take().unwrap());
+        let mut said = String::new();
         stderr.read_line(&mut said).unwrap();
         let query = form(
             said.trim()
@@ -119,10 +121,8 @@ impl OpenAi {
             .strip_suffix("/auth/callback")
             .unwrap();
         for (state, status) in [("stray", "400"), (&query["state"], "")] {
-            let (mut browser, mut page) = (
-                std::net::TcpStream::connect(address).unwrap(),
-                String::new(),
-            );
+            let mut browser = std::net::TcpStream::connect(address).unwrap();
+            let mut page = String::new();
             write!(
                 browser,
                 "GET /auth/callback?code=c&client_id={CLIENT}&state={state} HTTP/1.0\r\n\r\n"
@@ -183,7 +183,8 @@ impl State {
 
 #[test]
 fn a_stored_key_is_private_yields_to_the_variable_and_goes_at_logout() {
-    let (mut world, server) = (World::new(), calling(Vec::new()));
+    let mut world = World::new();
+    let server = calling(Vec::new());
     let key = |world: &World| {
         ask(world, "anthropic/mock", &server, &["Hi."]).ok();
         server

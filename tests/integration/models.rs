@@ -92,7 +92,8 @@ fn a_result_that_a_filter_refuses_fails_one_run_and_not_the_next() {
 
 #[test]
 fn a_filter_that_objects_once_has_nothing_withheld() {
-    let (world, seen) = (World::new(), std::sync::atomic::AtomicUsize::new(0));
+    let world = World::new();
+    let seen = std::sync::atomic::AtomicUsize::new(0);
     let server =
         Server::new(
             move |request| match seen.fetch_add(1, std::sync::atomic::Ordering::SeqCst) {

@@ -40,7 +40,8 @@ fn reversed(text: &str) -> String {
 
 #[test]
 fn only_its_exact_origin_reaches_a_loopback_server() {
-    let (server, other) = (saying("hello"), saying("other"));
+    let server = saying("hello");
+    let other = saying("other");
     let world = World::with_probe(&["net:*", &net(&other)]);
     let near_misses = [
         net(&server).replace("http:", "https:"),
@@ -128,8 +129,8 @@ fn a_tool_that_reads_may_get_but_not_post() {
 
 #[test]
 fn fetch_gives_readable_text() {
-    let page = "<html><head><style>p{color:red}</style><script>alert(1)</script></head>\
-                <body><h1>Tides</h1><p>Ebb &amp; flow</p></body></html>";
+    let page = "<html><head><style>p{color:red}</style><script>alert(1)</script></\
+                head><body><h1>Tides</h1><p>Ebb &amp; flow</p></body></html>";
     let server = Server::new(move |request| match &*request.path {
         "/page" => Answer::new(200, page).header("content-type", "text/html"),
         "/latin" => {
@@ -157,8 +158,10 @@ fn fetch_gives_readable_text() {
 
 #[test]
 fn the_users_proxy_carries_granted_requests_only() {
-    let (server, proxy) = (saying("direct"), saying("proxied"));
-    // Loopback is never proxied. This spelling is, and without a proxy it still leads to the same server.
+    let server = saying("direct");
+    let proxy = saying("proxied");
+    // Loopback is never proxied. This spelling is, and without a proxy it still leads to the same
+    // server.
     let url = server.origin.replace("127.0.0.1", "0.0.0.0");
     let secure = url.replace("http:", "https:");
     let mut world = World::new();

@@ -26,7 +26,8 @@ fn a_patch_adds_updates_moves_and_deletes() {
     )
     .unwrap();
     let update = "*** Update File: a.py\n@@ def two():\n-    return 1\n+    return 2\n@@\n+# end\n";
-    let rest = "*** Add File: new/b\n+b\n*** Delete File: gone\n*** Update File: run\n*** Move to: bin/run\n-old\n+new";
+    let rest = "*** Add File: new/b\n+b\n*** Delete File: gone\n*** Update File: run\n*** Move \
+                to: bin/run\n-old\n+new";
     apply(&world, &format!("{update}\n{rest}")).is(
         "ok",
         &[

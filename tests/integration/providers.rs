@@ -119,7 +119,8 @@ fn each_provider_gets_its_own_key_route_effort_and_session_mark() {
 
 #[test]
 fn a_local_server_gets_no_other_providers_key() {
-    let (world, server) = (with_keys(&VENDORS[..4]), calling(Vec::new()));
+    let world = with_keys(&VENDORS[..4]);
+    let server = calling(Vec::new());
     for model in ["ollama/mock", MOCK] {
         ask(&world, model, &server, &["Hi."]).ok();
     }
@@ -128,7 +129,8 @@ fn a_local_server_gets_no_other_providers_key() {
 
 #[test]
 fn a_headless_run_asks_for_the_short_cache_unless_the_config_says_otherwise() {
-    let (world, server) = (World::new(), calling(Vec::new()));
+    let world = World::new();
+    let server = calling(Vec::new());
     for (config, life) in [
         ("", "5m"),
         ("[providers.anthropic]\ncache_life = '1h'", "1h"),
@@ -169,7 +171,9 @@ fn the_model_is_chosen_by_the_option_then_the_config_then_the_keys() {
 
 #[test]
 fn the_users_config_names_the_url_and_the_key_and_no_workspace_file_does() {
-    let (mut world, own, other) = (World::new(), calling(Vec::new()), calling(Vec::new()));
+    let mut world = World::new();
+    let own = calling(Vec::new());
+    let other = calling(Vec::new());
     let config = |server: &Server| {
         format!(
             "[providers.compatible]\nkey_variable = 'PASS'\nbase_url = '{}/'",
@@ -393,7 +397,8 @@ fn max_turns_stops_a_run_and_says_how_to_go_on() {
 
 #[test]
 fn max_cost_stops_a_run_and_refuses_an_unknown_price() {
-    let (world, server) = (World::new(), tireless());
+    let world = World::new();
+    let server = tireless();
     ask(&world, MOCK, &server, &["--max-cost", "2.5", "Go."])
         .fails(2, &["price of compatible/mock is unknown"]);
     assert!(server.requests().is_empty());

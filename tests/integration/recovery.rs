@@ -60,7 +60,8 @@ fn a_torn_last_record_is_dropped_and_only_reads_run_again() {
 
 #[test]
 fn a_damaged_or_newer_log_is_refused_and_left_untouched() {
-    let (world, server) = (World::new(), calling(Vec::new()));
+    let world = World::new();
+    let server = calling(Vec::new());
     let (id, log) = finished_session(&world, &server);
     let whole = world.read(&log) + r#"{"torn"#;
     let cases = [
@@ -118,7 +119,8 @@ fn a_full_disk_stops_the_run_before_an_unlogged_call_and_it_resumes() {
 
 #[test]
 fn a_second_process_on_one_session_is_refused() {
-    let (world, server) = (World::new(), calling(Vec::new()));
+    let world = World::new();
+    let server = calling(Vec::new());
     let mut live = steered(&world, &server, &["Hi."]);
     live.until(is_event("session.idle"));
 
@@ -132,19 +134,19 @@ fn a_second_process_on_one_session_is_refused() {
 
 #[test]
 fn a_lock_that_briefly_outlives_its_run_does_not_refuse_a_resume() {
-    let (world, server) = (World::new(), calling(Vec::new()));
+    let world = World::new();
+    let server = calling(Vec::new());
     let (id, log) = finished_session(&world, &server);
     let straggler = std::fs::File::open(log).unwrap();
 
     eventually("the lock has been held only briefly", || {
         straggler.lock().unwrap();
-        let (started, live) = (
-            std::time::Instant::now(),
-            steered(&world, &server, &["--resume", &id, "More."]),
-        );
+        let started = std::time::Instant::now();
+        let live = steered(&world, &server, &["--resume", &id, "More."]);
         std::thread::sleep(std::time::Duration::from_millis(400));
         straggler.unlock().unwrap();
-        let (was_brief, ran) = (started.elapsed().as_secs() < 1, live.finish());
+        let was_brief = started.elapsed().as_secs() < 1;
+        let ran = live.finish();
         assert!(ran.code == Some(0) || !was_brief, "{ran:#?}");
         ran.code == Some(0)
     });
@@ -190,7 +192,8 @@ fn stepping() -> Server {
     Server::new(|request| {
         match (0..STEPS).find(|step| !request.body.contains(&format!("act-{step}"))) {
             Some(step) => {
-                let (act, look) = (format!("act-{step}"), format!("look-{step}"));
+                let act = format!("act-{step}");
+                let look = format!("look-{step}");
                 let command = bash(format!("echo {step} >> effects; echo acted"));
                 request.reply(
                     "Next.",
@@ -209,7 +212,8 @@ fn stepping() -> Server {
 fn a_run_killed_at_random_moments_ends_with_no_effect_run_twice() {
     for seed in 0..3 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let (world, server) = (World::new(), stepping());
+        let world = World::new();
+        let server = stepping();
         world.write("effects", "");
         world.write(
             "inputs",
@@ -263,7 +267,8 @@ fn a_run_killed_at_random_moments_ends_with_no_effect_run_twice() {
 fn a_log_of_format_1_still_opens_and_resumes() {
     const ID: &str = "cce220129ac8";
     const LOG: &str = include_str!("../fixtures/format-1/sessions/cce220129ac8/log.jsonl");
-    let (world, server) = (World::new(), calling(Vec::new()));
+    let world = World::new();
+    let server = calling(Vec::new());
     let log = world.write(session_folder(&world, ID).join("log.jsonl"), LOG);
 
     assert_holds(

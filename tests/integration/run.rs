@@ -144,7 +144,8 @@ fn the_answer_goes_to_stdout_and_progress_to_stderr_and_a_failed_call_fails_no_r
 
 #[test]
 fn the_prompt_may_come_from_stdin() {
-    let (world, server) = (World::new(), calling(Vec::new()));
+    let world = World::new();
+    let server = calling(Vec::new());
 
     world
         .pipe(
@@ -365,7 +366,8 @@ fn help_has_examples_and_each_shell_has_completions() {
         assert_holds(&script, &["max-turns", "session"]);
         world.write(shell, script);
     }
-    let complete = "source ./bash; COMP_WORDS=(tidecell ses); COMP_CWORD=1; _tidecell tidecell ses; echo $COMPREPLY";
+    let complete = "source ./bash; COMP_WORDS=(tidecell ses); COMP_CWORD=1; _tidecell tidecell \
+                    ses; echo $COMPREPLY";
     assert_eq!(
         Ran::from(world.program("bash", &["-c", complete]).output().unwrap())
             .ok()

@@ -6,7 +6,10 @@ fn write_tool(world: &World, tool: &str) {
     let head = "import * as sdk from './tidecell.js';\nimport fs from 'node:fs';";
     world.write(
         "one.js",
-        format!("{head}\nexport const tools = sdk.definePlugin({{ name: 'js', tools: {{ it: {tool} }} }});"),
+        format!(
+            "{head}\nexport const tools = sdk.definePlugin({{ name: 'js', tools: {{ it: {tool} }} \
+             }});"
+        ),
     );
 }
 
@@ -23,7 +26,8 @@ pub fn with_tool(tool: &str, flags: &[&str]) -> World {
 /// Its tool runs the JavaScript that it is given.
 fn with_eval(flags: &[&str]) -> World {
     with_tool(
-        "{ input: { properties: { code: {} } }, run: ({ code }) => eval(`(async () => {${code}})()`) }",
+        "{ input: { properties: { code: {} } }, run: ({ code }) => eval(`(async () => \
+         {${code}})()`) }",
         flags,
     )
 }
@@ -117,10 +121,8 @@ fn fetch_sends_a_secret_follows_redirects_and_names_a_missing_grant() {
             json!([request.path, request.body, request.headers["authorization"]]).to_string(),
         ),
     });
-    let (net, secret) = (
-        format!("net:{}", api.origin),
-        format!("secret:TOKEN@{}", &api.origin[7..]),
-    );
+    let net = format!("net:{}", api.origin);
+    let secret = format!("secret:TOKEN@{}", &api.origin[7..]);
     let mut world = with_eval(&["--allow", &net, "--allow", &secret]);
     world.set("TOKEN", "real-0123456789");
     let send = |path: &str| {
@@ -154,11 +156,14 @@ fn fetch_sends_a_secret_follows_redirects_and_names_a_missing_grant() {
 
 #[test]
 fn it_has_the_usual_globals() {
-    let code = "const url = new URL('../b?x=%C3%A9+1', 'https://é.example/a/c'); url.searchParams.set('y', 'a&b');
+    let code = "const url = new URL('../b?x=%C3%A9+1', 'https://é.example/a/c'); \
+                url.searchParams.set('y', 'a&b');
         const order = [], last = setTimeout(() => order.push(3), 1e5);
-        setTimeout(() => order.push(1)); setTimeout(() => order.push(2), 20); clearTimeout(setTimeout(() => order.push(0)));
+        setTimeout(() => order.push(1)); setTimeout(() => order.push(2), 20); \
+                clearTimeout(setTimeout(() => order.push(0)));
         await new Promise(go => setTimeout(go, 40)); clearTimeout(last);
-        return [url, url.searchParams.get('x'), order, btoa('a'), new TextEncoder().encode('é').length, crypto.randomUUID().length]";
+        return [url, url.searchParams.get('x'), order, btoa('a'), new \
+                TextEncoder().encode('é').length, crypto.randomUUID().length]";
     let expected = json!([
         "https://xn--9ca.example/b?x=%C3%A9+1&y=a%26b",
         "é 1",
@@ -173,8 +178,10 @@ fn it_has_the_usual_globals() {
 #[test]
 fn files_behave_as_in_node_or_refuse() {
     let world = with_eval(&["--allow", "write:."]);
-    let code = "fs.writeFileSync('a', '6f6e65', 'hex'); fs.appendFileSync('a', ' é'); fs.rmSync('b', { force: true });
-        try { fs.readFileSync('b') } catch ({ code }) { return [code, `${fs.readFileSync('a')}`, fs.readFileSync('a', 'base64')] }";
+    let code = "fs.writeFileSync('a', '6f6e65', 'hex'); fs.appendFileSync('a', ' é'); \
+                fs.rmSync('b', { force: true });
+        try { fs.readFileSync('b') } catch ({ code }) { return [code, `${fs.readFileSync('a')}`, \
+                fs.readFileSync('a', 'base64')] }";
     assert_eq!(
         run(&world, code).event["structured"],
         json!(["ENOENT", "one é", "b25lIMOp"])
@@ -224,7 +231,8 @@ fn its_private_folder_has_a_size_and_it_gets_its_settings() {
         run(
             &world,
             &format!(
-                "for (const _ of '123') sdk.writeText(process.env.FILE + '{name}', 'x'.repeat(6e5))"
+                "for (const _ of '123') sdk.writeText(process.env.FILE + '{name}', \
+                 'x'.repeat(6e5))"
             ),
         )
     };
@@ -286,7 +294,8 @@ fn a_missing_folder_is_made_or_troubles_only_that_plugin() {
 #[test]
 fn a_script_that_fails_after_a_command_has_not_been_denied_anything() {
     let source = json!({ "source": "await tools.shell({command: 'true'}); return 1" });
-    let (world, failing) = (World::new(), json!({ "source": "throw new Error('mine')" }));
+    let world = World::new();
+    let failing = json!({ "source": "throw new Error('mine')" });
     let mut batch = world.spawn(&["call", "--json", "--batch", "-"]);
     batch.send(call_line("first", "code", source));
     batch.until(is_event_of("call.finished", "first"));
@@ -326,16 +335,21 @@ fn calls_that_append_at_once_lose_no_line() {
 #[test]
 fn an_option_is_obeyed_or_refused() {
     let world = with_eval(&["--allow", "write:."]);
-    let code = "const fails = (work) => { try { work() } catch (error) { return error.code ?? error.name } };
-        const view = Buffer.from('secret:hello').subarray(7), pieces = new TextDecoder(), signal = AbortSignal.timeout(1);
+    let code = "const fails = (work) => { try { work() } catch (error) { return error.code ?? \
+                error.name } };
+        const view = Buffer.from('secret:hello').subarray(7), pieces = new TextDecoder(), signal = \
+                AbortSignal.timeout(1);
         await new Promise(go => setTimeout(go, 20));
         fs.mkdirSync('lock');
         return [
-            Buffer.from(view.buffer, view.byteOffset, view.byteLength).toString(), Buffer.alloc(3, 'ab').toString('hex'),
+            Buffer.from(view.buffer, view.byteOffset, view.byteLength).toString(), Buffer.alloc(3, \
+                'ab').toString('hex'),
             Buffer.from('-_8', 'base64url').toString('base64'), signal.aborted,
-            [...Buffer.from('é😀')].map(byte => pieces.decode(Uint8Array.of(byte), { stream: true })).join(''),
+            [...Buffer.from('é😀')].map(byte => pieces.decode(Uint8Array.of(byte), { stream: true \
+                })).join(''),
             fails(() => new TextDecoder('utf8', { fatal: true }).decode(Uint8Array.of(0xff))),
-            fails(() => fs.mkdirSync('lock')), fails(() => fs.writeFileSync('key', '', { mode: 0o600 })),
+            fails(() => fs.mkdirSync('lock')), fails(() => fs.writeFileSync('key', '', { mode: \
+                0o600 })),
         ]";
     let expected = json!([
         "hello",

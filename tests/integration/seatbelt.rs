@@ -5,7 +5,8 @@ use crate::support::*;
 
 #[test]
 fn a_command_reaches_only_what_is_granted() {
-    let (world, server) = (World::new(), Server::new(|_| Answer::new(200, "hello")));
+    let world = World::new();
+    let server = Server::new(|_| Answer::new(200, "hello"));
     assert_holds(&world.run(&["doctor"]).ok().stdout, &["seatbelt"]);
     world.write("../outside/key", "hunter2");
     assert_eq!(

@@ -63,7 +63,8 @@ impl Caller {
 
     fn call(&mut self, tool: &str, arguments: Value) -> Finished {
         self.1 += 1;
-        let (id, mut stdout) = (self.1.to_string(), String::new());
+        let id = self.1.to_string();
+        let mut stdout = String::new();
         self.0.send(call_line(&id, tool, arguments));
         self.0.until(|event| {
             stdout += &format!("{event}\n");
@@ -158,7 +159,8 @@ fn a_granted_name_leads_to_a_public_address_that_works() {
     };
     let proxy = Server::new(|_| Answer::new(200, "reached"));
     world.set("HTTP_PROXY", &proxy.origin);
-    let code = "import ipaddress, socket; assert ipaddress.ip_address(socket.gethostbyname('granted.invalid')).is_global";
+    let code = "import ipaddress, socket; assert \
+                ipaddress.ip_address(socket.gethostbyname('granted.invalid')).is_global";
     let command = format!("{PYTHON} -c \"{code}\" && curl -s --noproxy '*' http://granted.invalid");
     assert_eq!(world.call("t_sh", bash(command)).ok(), "reached");
 }
@@ -223,16 +225,12 @@ fn a_grant_that_another_covers_only_by_its_text_is_gone_when_revoked() {
     let Some(world) = with_server(&[]) else {
         return;
     };
-    let (outer, file) = (
-        world.root.join("outer"),
-        world.write(world.outside.join("a"), "precious"),
-    );
+    let outer = world.root.join("outer");
+    let file = world.write(world.outside.join("a"), "precious");
     std::fs::create_dir(&outer).unwrap();
     std::os::unix::fs::symlink(&world.outside, outer.join("link")).unwrap();
-    let (grant, read) = (
-        format!("read:{}", outer.display()),
-        bash(format!("cat {}", file.display())),
-    );
+    let grant = format!("read:{}", outer.display());
+    let read = bash(format!("cat {}", file.display()));
     world
         .run(&["plugin", "grant", "t", &grant, &format!("{grant}/link")])
         .ok();
@@ -324,8 +322,10 @@ fn progress_images_files_and_values_arrive() {
         { "type": "image", "data": "AAAA", "mimeType": "image/svg+xml" },
     ]);
     let code = format!(
-        "news = dict(progressToken=params['_meta']['progressToken'], progress=1, total=4, message='working')
-while not os.path.exists('go'): send(method='notifications/progress', params=news); time.sleep(0.05)
+        "news = dict(progressToken=params['_meta']['progressToken'], progress=1, total=4, \
+         message='working')
+while not os.path.exists('go'): send(method='notifications/progress', params=news); \
+         time.sleep(0.05)
 result = dict(content={blocks}, structuredContent=dict(n=1))"
     );
     let mut live = world.spawn(&[

@@ -67,7 +67,8 @@ fn a_session_may_go_on_with_another_provider() {
 
 #[test]
 fn continue_takes_the_latest_session_of_this_workspace() {
-    let (world, server) = (World::new(), calling(Vec::new()));
+    let world = World::new();
+    let server = calling(Vec::new());
     ask(&world, MOCK, &server, &["--continue", "Hi."]).fails(1, &["no session", "--continue"]);
     let [_, latest] =
         ["First.", "Second."].map(|prompt| ask(&world, MOCK, &server, &[prompt]).ok().session());
@@ -106,7 +107,8 @@ fn continue_takes_the_latest_session_of_this_workspace() {
 
 #[test]
 fn a_session_resumed_in_the_parent_folder_is_told_its_new_workspace() {
-    let (world, server) = (World::new(), calling(Vec::new()));
+    let world = World::new();
+    let server = calling(Vec::new());
     world.write("inner/file", "");
     let id = ask(&world, MOCK, &server, &["-C", "inner", "Hi."])
         .ok()
@@ -120,7 +122,8 @@ fn a_session_resumed_in_the_parent_folder_is_told_its_new_workspace() {
 
 #[test]
 fn a_resumed_run_reads_a_piped_prompt_only_with_a_dash_and_says_so() {
-    let (world, server) = (World::new(), calling(Vec::new()));
+    let world = World::new();
+    let server = calling(Vec::new());
     ask(&world, MOCK, &server, &["Hi."]).ok();
     let url = server.base_url();
 
@@ -153,7 +156,8 @@ fn an_unknown_session_is_a_clear_error() {
 
 #[test]
 fn a_fork_goes_its_own_way_and_closes_the_calls_that_it_inherits() {
-    let (world, server) = (World::new(), calling(vec![("slow", "shell", slow_build())]));
+    let world = World::new();
+    let server = calling(vec![("slow", "shell", slow_build())]);
     let mut live = steered(&world, &server, &["Build."]);
     let id = live.until(is_event("session.started"))["session"]
         .as_str()
@@ -190,7 +194,8 @@ fn show_stats_and_export_describe_a_session() {
             .ok()
     };
 
-    let shown = "\n> When is high tide?\n\nWorking.\n▸ look: read notes\n✓ look: ok\n    High tide at noon.\nDone.\n";
+    let shown = "\n> When is high tide?\n\nWorking.\n▸ look: read notes\n✓ look: ok\n    High \
+                 tide at noon.\nDone.\n";
     assert_eq!(session(&["show"]).stdout, shown);
 
     assert_holds(
@@ -309,7 +314,8 @@ fn a_message_replaces_the_request_in_flight() {
 
 #[test]
 fn a_redelivered_input_counts_once_also_after_resume() {
-    let (world, server) = (World::new(), calling(Vec::new()));
+    let world = World::new();
+    let server = calling(Vec::new());
     let accepted = |ran: &Ran| {
         json!(
             ran.of_type("input.accepted")
@@ -318,7 +324,8 @@ fn a_redelivered_input_counts_once_also_after_resume() {
                 .collect::<Vec<_>>()
         )
     };
-    let (one, two) = (message("1", "Buy milk."), message("2", "Buy eggs."));
+    let one = message("1", "Buy milk.");
+    let two = message("2", "Buy eggs.");
 
     world.write("inputs", format!("{one}\n{one}\n"));
     let first = ask(&world, MOCK, &server, &["--inputs", "inputs"]).ok();
@@ -337,7 +344,8 @@ fn a_redelivered_input_counts_once_also_after_resume() {
 
 #[test]
 fn a_bad_input_line_is_reported_and_the_run_goes_on() {
-    let (world, server) = (World::new(), calling(Vec::new()));
+    let world = World::new();
+    let server = calling(Vec::new());
     world.write(
         "inputs",
         format!(
@@ -428,10 +436,8 @@ fn a_config_file_of_format_1_still_loads() {
 
 #[test]
 fn a_session_of_a_local_server_is_not_resumed_at_the_vendors() {
-    let (world, server) = (
-        World::new(),
-        Server::new(|request| request.reply("Done.", &[])),
-    );
+    let world = World::new();
+    let server = Server::new(|request| request.reply("Done.", &[]));
     world
         .run(&[
             "run",

@@ -5,7 +5,8 @@ use crate::support::*;
 #[test]
 fn an_image_from_outside_the_workspace_reaches_the_model_on_every_api() {
     for provider in PROVIDERS {
-        let (world, model) = (World::new(), calling(Vec::new()));
+        let world = World::new();
+        let model = calling(Vec::new());
         let image = world.write("../outside/a picture.png", picture());
         ask(
             &world,

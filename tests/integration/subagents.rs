@@ -34,7 +34,8 @@ fn tools_of(request: &Received) -> Vec<String> {
         .collect()
 }
 
-/// A model that starts each conversation with the calls for its task, and then says that this is done.
+/// A model that starts each conversation with the calls for its task, and then says that this is
+/// done.
 pub fn team(plan: impl Fn(&str) -> Calls + Send + Sync + 'static) -> Server {
     Server::new(move |request| match (task_of(request), turn_of(request)) {
         (task, 0) if !plan(&task).is_empty() => request.reply("", &plan(&task)),
@@ -160,7 +161,8 @@ fn a_read_only_child_writes_by_no_tool_while_its_parent_does() {
         .ok();
     crate::servers::add(&world, &["--allow", "write:."]).ok();
     let attempts = |name: &str| -> Calls {
-        let (file, work) = (format!("{name}-by"), world.work.display());
+        let file = format!("{name}-by");
+        let work = world.work.display();
         vec![
             (
                 "1",
@@ -186,8 +188,9 @@ fn a_read_only_child_writes_by_no_tool_while_its_parent_does() {
             ),
         ]
     };
-    let (mut of_reader, of_writer, of_inner) =
-        (attempts("reader"), attempts("writer"), attempts("inner"));
+    let mut of_reader = attempts("reader");
+    let of_writer = attempts("writer");
+    let of_inner = attempts("inner");
     of_reader.push(("7", "agent", json!({ "task": "inner", "read_only": false })));
     of_reader.push((
         "8",

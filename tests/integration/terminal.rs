@@ -61,11 +61,9 @@ impl Terminal {
             child: pair.slave.spawn_command(command).unwrap(),
             master: pair.master,
         };
-        let (mut output, screen, raw) = (
-            terminal.master.try_clone_reader().unwrap(),
-            terminal.screen.clone(),
-            terminal.raw.clone(),
-        );
+        let mut output = terminal.master.try_clone_reader().unwrap();
+        let screen = terminal.screen.clone();
+        let raw = terminal.raw.clone();
         std::thread::spawn(move || {
             let mut bytes = [0; 4096];
             while let Ok(length @ 1..) = output.read(&mut bytes) {

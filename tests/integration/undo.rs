@@ -18,7 +18,8 @@ type Tree = BTreeMap<PathBuf, (u32, Vec<u8>)>;
 
 /// Without `.git`.
 fn tree(root: &Path) -> Tree {
-    let (mut found, mut left) = (Tree::new(), vec![root.to_owned()]);
+    let mut found = Tree::new();
+    let mut left = vec![root.to_owned()];
     while let Some(path) = left.pop() {
         let file = path.symlink_metadata().unwrap();
         let bytes = match path.read_link() {
@@ -288,7 +289,8 @@ fn a_restore_follows_no_link_and_no_tool_reaches_the_checkpoints() {
         &world,
         "mkdir folder; echo inside | tee folder/f file; echo outside >../outside/f",
     );
-    let (before, store) = (tree(&world.work), world.state.join("checkpoints"));
+    let before = tree(&world.work);
+    let store = world.state.join("checkpoints");
     let swap = format!(
         "rm -r folder file; ln -s ../outside folder; ln -s ../outside/f file; ls {}",
         store.display()
@@ -338,11 +340,13 @@ fn git_applies_the_diff_whatever_the_files_are_called() {
     user(
         &world,
         &format!(
-            "for name in {names}; do echo old | tee \"./$name\" \"gone$name\"; done; touch void; cp -r . ../outside"
+            "for name in {names}; do echo old | tee \"./$name\" \"gone$name\"; done; touch void; \
+             cp -r . ../outside"
         ),
     );
     let command = format!(
-        "for name in {names}; do echo new | tee \"./$name\" \"new$name\"; rm \"gone$name\"; touch \"empty$name\"; done; rm void"
+        "for name in {names}; do echo new | tee \"./$name\" \"new$name\"; rm \"gone$name\"; touch \
+         \"empty$name\"; done; rm void"
     );
     let id = work(&world, &[], "go", &command).session();
     world.write("../patch", session(&world, "diff", &id, &[]).ok().stdout);

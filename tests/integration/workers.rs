@@ -43,7 +43,8 @@ fn a_call_gives_the_same_events_on_a_worker_as_here() {
         });
         events
     };
-    let (here, there) = (story(&[]), story(&["--workers", &cluster.url]));
+    let here = story(&[]);
+    let there = story(&["--workers", &cluster.url]);
     assert_eq!(here.len(), there.len());
     for (here, there) in here.iter().zip(&there) {
         assert!(
@@ -64,16 +65,19 @@ fn only_what_needs_nothing_here_goes_to_a_worker() {
     let Some(cluster) = Cluster::new(&[]) else {
         return;
     };
-    let (world, _worker) = (&cluster.client, cluster.worker(&[]));
+    let world = &cluster.client;
+    let _worker = cluster.worker(&[]);
     world
         .run(&[
             "plugin", "install", PROBE, "--name", "near", "--allow", "read:.",
         ])
         .ok();
     let script = |state: bool| {
-        let tool = "{ description: 'x', effect: 'reads', run: () => `${process.env.TIDECELL_DATA} ${process.env.MOOD}` }";
+        let tool = "{ description: 'x', effect: 'reads', run: () => `${process.env.TIDECELL_DATA} \
+                    ${process.env.MOOD}` }";
         format!(
-            "import {{ definePlugin }} from './tidecell.js'; export const tools = definePlugin({{ name: 'x', state: {state}, tools: {{ where: {tool} }} }});"
+            "import {{ definePlugin }} from './tidecell.js'; export const tools = definePlugin({{ \
+             name: 'x', state: {state}, tools: {{ where: {tool} }} }});"
         )
     };
     for (name, state) in [("light", false), ("keeper", true)] {
@@ -132,7 +136,8 @@ fn a_call_gets_what_both_sides_grant_and_the_secret_is_the_workers() {
     let api = Server::new(|request| {
         Answer::new(200, request.headers.get("key").cloned().unwrap_or_default())
     });
-    let (net, secret) = (format!("net:{}", api.origin), "secret:KEY@127.0.0.1");
+    let net = format!("net:{}", api.origin);
+    let secret = "secret:KEY@127.0.0.1";
     let Some(mut cluster) = Cluster::new(&[&net]) else {
         return;
     };
@@ -207,7 +212,8 @@ fn run_and_mcp_use_workers_and_a_cancel_frees_one() {
     let Some(cluster) = Cluster::new(&[]) else {
         return;
     };
-    let (world, _worker) = (&cluster.client, cluster.worker(&["--concurrency", "1"]));
+    let world = &cluster.client;
+    let _worker = cluster.worker(&["--concurrency", "1"]);
     let replies = [
         json!({ "calls": [call_line("spin", "probe_spin", json!({}))] }),
         json!({ "calls": [call_line("data", "probe_variable", json!({ "text": "TIDECELL_DATA" }))], "after": ["spin"] }),

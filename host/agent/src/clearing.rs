@@ -1,7 +1,7 @@
 //! Replaces old results, and the text of old edits, by stubs.
 //!
-//! They are most of a long session's bill, as every request repeats them. But a clearing breaks the cache from
-//! the first change on, so it waits until that is the smaller cost.
+//! They are most of a long session's bill, as every request repeats them. But a clearing breaks the
+//! cache from the first change on, so it waits until that is the smaller cost.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -151,8 +151,9 @@ impl Plan {
         });
     }
 
-    /// Whether carrying the old text, so far and for a few requests more, costs more than breaking the cache.
-    /// As with renting or buying, that is never far from the best choice, however long the session goes on.
+    /// Whether carrying the old text, so far and for a few requests more, costs more than breaking
+    /// the cache. As with renting or buying, that is never far from the best choice, however long
+    /// the session goes on.
     pub fn pays(&self, prices: Option<Prices>) -> bool {
         let (read, write) = match prices.filter(|prices| prices.input > 0.0) {
             Some(Prices {
@@ -209,9 +210,11 @@ fn first_recent(messages: &[Arc<Message>]) -> usize {
     messages.iter().rposition(reaches_them).unwrap_or(0)
 }
 
-/// Puts the stubs in. Reasoning may be signed together with all before it, so it goes from the first change on.
+/// Puts the stubs in. Reasoning may be signed together with all before it, so it goes from the
+/// first change on.
 pub(super) fn apply(messages: &mut [Arc<Message>], stubs: &[Stub]) {
-    let (mut results, mut edits) = (HashMap::new(), HashMap::new());
+    let mut results = HashMap::new();
+    let mut edits = HashMap::new();
     for stub in stubs {
         match stub {
             Stub::Result { call, text } => results.insert(call, text),

@@ -106,7 +106,8 @@ impl Plan {
         }])
     }
 
-    /// The conversation that goes on: the user's words, the summary, the open calls and the last turns.
+    /// The conversation that goes on: the user's words, the summary, the open calls and the last
+    /// turns.
     pub fn messages(
         &self,
         history: &History,

@@ -20,11 +20,9 @@ pub(super) fn stage(history: &History) -> Option<Message> {
     for news in &history.news {
         match news {
             News::Result(call, outcome) => {
-                let (id, status, content) = (
-                    call.id.clone(),
-                    Some(outcome.status),
-                    readable(&outcome.content),
-                );
+                let id = call.id.clone();
+                let status = Some(outcome.status);
+                let content = readable(&outcome.content);
                 if slots.contains(&*id) {
                     in_time.insert(
                         &call.id,
@@ -117,7 +115,8 @@ pub(super) fn notice(text: &str) -> Block {
     Block::text(prompt!("notice", mark = frame_mark(text), text = text))
 }
 
-/// `history.messages[from..]`, fit to follow a new prefix: without the reasoning that it invalidates, and without native updates.
+/// `history.messages[from..]`, fit to follow a new prefix: without the reasoning that it
+/// invalidates, and without native updates.
 pub(super) fn carry_over(history: &History, from: usize, prefix: &Prefix) -> Vec<Arc<Message>> {
     let is_same_model = history.prefix.model == prefix.model;
     let is_kept = |part: &&Part| match part {
@@ -163,7 +162,8 @@ pub(super) fn carry_over(history: &History, from: usize, prefix: &Prefix) -> Vec
     carried.map(Arc::new).collect()
 }
 
-/// Makes a response safe to send back: no empty text, no half-written call, and ids that are valid and new.
+/// Makes a response safe to send back: no empty text, no half-written call, and ids that are valid
+/// and new.
 pub(super) fn normalise(history: &History, response: &mut Response) {
     let cut_off = response.cut_off;
     response.parts.retain(|part| match part {

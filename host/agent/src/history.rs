@@ -1,4 +1,5 @@
-//! Everything that a session remembers. It changes only by applying records, live and on resume alike.
+//! Everything that a session remembers. It changes only by applying records, live and on resume
+//! alike.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -42,7 +43,8 @@ pub struct History {
     /// What those responses said. An answer that follows them continues it.
     cut_off_text: String,
     pub(super) just_compacted: bool,
-    /// The size of the committed conversation: as the provider last counted it, plus an estimate since.
+    /// The size of the committed conversation: as the provider last counted it, plus an estimate
+    /// since.
     pub(super) tokens: u64,
     /// The provider's last count, if the conversation has only grown since.
     pub(super) counted: Option<Count>,
@@ -50,7 +52,8 @@ pub struct History {
     pub(super) reasoning_tokens: u64,
     /// How many messages the last clearing has dealt with.
     pub(super) settled: usize,
-    /// The size of the later ones that are not tiny. While it is small, no clearing need be planned.
+    /// The size of the later ones that are not tiny. While it is small, no clearing need be
+    /// planned.
     pub(super) bulk: u64,
     /// The folders whose instructions the conversation holds.
     pub(super) instructed: HashSet<String>,
@@ -351,7 +354,8 @@ impl History {
         }
     }
 
-    /// Whether the model's last words were an answer to the last message, and not a step on the way.
+    /// Whether the model's last words were an answer to the last message, and not a step on the
+    /// way.
     fn has_answered(&self) -> bool {
         let last = self
             .messages

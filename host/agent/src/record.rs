@@ -64,7 +64,8 @@ pub enum Record {
         folder: String,
         text: String,
     },
-    /// These stubs stand in the messages from now on. The first `settled` messages are not looked at again.
+    /// These stubs stand in the messages from now on. The first `settled` messages are not looked
+    /// at again.
     Cleared {
         stubs: Vec<Stub>,
         settled: usize,
@@ -109,7 +110,8 @@ impl Subagent {
     }
 }
 
-/// Names the journal of the work on a message, or a snapshot of format 1 from before or after such work.
+/// Names the journal of the work on a message, or a snapshot of format 1 from before or after such
+/// work.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Checkpoint {
     pub project: PathBuf,
@@ -123,7 +125,8 @@ pub struct Checkpoint {
         skip_serializing_if = "std::ops::Not::not"
     )]
     pub is_journal: bool,
-    /// Whether a snapshot was taken as the work before it ended. If not, that was cut short some time ago.
+    /// Whether a snapshot was taken as the work before it ended. If not, that was cut short some
+    /// time ago.
     pub ends: bool,
     /// What the tools could write.
     pub writable: Vec<PathBuf>,

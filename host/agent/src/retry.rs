@@ -11,7 +11,8 @@ const RETRIES: u32 = 16;
 /// A server that asks for more patience than this has in effect said no.
 pub(super) const MAX_RETRY_AFTER: Duration = Duration::from_secs(15 * 60);
 
-/// The wait after `failures` failures in a row, or `None` to give up. `noise` spreads clients apart.
+/// The wait after `failures` failures in a row, or `None` to give up. `noise` spreads clients
+/// apart.
 pub(super) fn delay(
     failures: u32,
     has_answered: bool,

@@ -1,8 +1,9 @@
 //! Orders the calls of a workspace.
 //!
-//! Every call waits for all earlier `edits` calls, and an `edits` call waits for the earlier `reads`
-//! calls of its response. Whatever follows a waiting call therefore waits too, so one queue is exact.
-//! A nested call stands right behind its parent, and so waits neither for it nor for what waits on it.
+//! Every call waits for all earlier `edits` calls, and an `edits` call waits for the earlier
+//! `reads` calls of its response. Whatever follows a waiting call therefore waits too, so one queue
+//! is exact. A nested call stands right behind its parent, and so waits neither for it nor for what
+//! waits on it.
 
 use std::collections::{BTreeMap, HashMap};
 

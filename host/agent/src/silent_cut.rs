@@ -1,4 +1,5 @@
-//! Notices a server that drops old messages when its context is full, and says nothing. Only its count of tokens tells.
+//! Notices a server that drops old messages when its context is full, and says nothing. Only its
+//! count of tokens tells.
 
 use super::history::History;
 use super::size::least_tokens;

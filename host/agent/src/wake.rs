@@ -9,8 +9,9 @@ use tidecell_core::event::Time;
 pub(super) const MIN_WAIT: Duration = Duration::from_millis(500);
 /// The longest that a result is held back.
 pub(super) const MAX_WAIT: Duration = Duration::from_secs(30);
-/// Calls issued together tend to take similar times, so the wait is a share of the call's own. That grows with the
-/// context, as what a request costs does, and is largest from `LARGE_CONTEXT` tokens on.
+/// Calls issued together tend to take similar times, so the wait is a share of the call's own. That
+/// grows with the context, as what a request costs does, and is largest from `LARGE_CONTEXT` tokens
+/// on.
 const LEAST_SHARE: f64 = 0.15;
 const MOST_SHARE: f64 = 0.75;
 const LARGE_CONTEXT: f64 = 50_000.0;

@@ -1,4 +1,5 @@
-//! Which folders a build or an install makes again. Everything else is the user's data, whatever git ignores.
+//! Which folders a build or an install makes again. Everything else is the user's data, whatever
+//! git ignores.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -68,7 +69,8 @@ pub(super) struct Caches {
 
 impl Caches {
     pub fn new(store: &Store, workspace: &Path) -> Result<Self> {
-        let (covered, known) = (Mutex::new(store.covered()?), Mutex::default());
+        let covered = Mutex::new(store.covered()?);
+        let known = Mutex::default();
         Ok(Self {
             workspace: workspace.into(),
             covered,
@@ -147,7 +149,8 @@ impl Caches {
             .try_for_each(|path| store.cover(&path))
     }
 
-    /// Before work changes `path`: a folder of the user's that this could make a cache stays covered.
+    /// Before work changes `path`: a folder of the user's that this could make a cache stays
+    /// covered.
     pub fn expect_change(&self, path: &Path, may_create: bool) {
         let (Some(parent), name) = (path.parent(), name_of(path)) else {
             return;

@@ -79,7 +79,8 @@ pub(super) fn names(folder: &File) -> io::Result<Vec<OsString>> {
 }
 
 pub(super) fn node(kind: Kind, stat: &Stat) -> Node {
-    let (stamp, identity) = (stamp(stat), identity(stat));
+    let stamp = stamp(stat);
+    let identity = identity(stat);
     Node {
         kind,
         mode: mode(stat),

@@ -202,7 +202,8 @@ impl History<'_> {
     }
 
     fn now(&self, like: &Listing) -> Result<Listing> {
-        let (reader, mut now) = (self.reader.context(NeedsReader)?, Listing::new());
+        let reader = self.reader.context(NeedsReader)?;
+        let mut now = Listing::new();
         for (root, last) in like {
             let snapshot =
                 reader.snapshot_after(Some(last), root.as_ref(), last.git_depth, Need::Compare)?;
@@ -240,7 +241,8 @@ impl Episode {
             .collect()
     }
 
-    /// Drops the changes that other sessions' rows explain in full. Those that they explain in part are shared.
+    /// Drops the changes that other sessions' rows explain in full. Those that they explain in part
+    /// are shared.
     fn leave_to_others<'a>(&mut self, rows_at: impl Fn(&Path) -> Vec<&'a Row>) {
         self.changes.retain(
             |Change {

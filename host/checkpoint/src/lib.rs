@@ -1,4 +1,5 @@
-//! A journal of what a session's work does to files, kept in Tidecell's own state, and the way back.
+//! A journal of what a session's work does to files, kept in Tidecell's own state, and the way
+//! back.
 
 mod caches;
 mod database;

@@ -51,7 +51,8 @@ impl Checkpoints {
         patience: &Patience,
         work: impl FnOnce(Reader) -> Result<T>,
     ) -> Result<T> {
-        let (budget, caches) = (&Budget::new(store), &Caches::new(store, &self.project)?);
+        let budget = &Budget::new(store);
+        let caches = &Caches::new(store, &self.project)?;
         store.write(patience, || {
             work(Reader {
                 store,

@@ -23,7 +23,8 @@ use super::unlock::Unlocked;
 const MAX_COPIED_BYTES: u64 = 4 << 30;
 /// A file up to this size is copied like a small one, until all copies come to `QUICK_TOTAL`.
 const MEDIUM_BYTES: u64 = 16 << 20;
-/// Copying this much takes about a second. Until then a copy, which has a digest, is better than a second name.
+/// Copying this much takes about a second. Until then a copy, which has a digest, is better than a
+/// second name.
 const QUICK_TOTAL: u64 = 256 << 20;
 
 /// What a file must outlast.
@@ -104,7 +105,8 @@ pub(super) struct Entry<'a> {
 }
 
 impl Reader<'_> {
-    /// One path as it is now, and of a folder only the mode. `last` spares reading what has not changed.
+    /// One path as it is now, and of a folder only the mode. `last` spares reading what has not
+    /// changed.
     pub fn look(
         &self,
         path: &Path,
@@ -185,7 +187,8 @@ impl Reader<'_> {
 
     fn file(&self, entry: Entry, need: Need, last: Option<&Node>) -> Result<Kind> {
         let Entry { folder, name, stat } = entry;
-        let (size, kept) = (stat.st_size.cast_unsigned(), &self.store.kept);
+        let size = stat.st_size.cast_unsigned();
+        let kept = &self.store.kept;
         let large = |bytes| Kind::Large {
             size,
             modified: disk::modified(stat),
@@ -250,7 +253,8 @@ impl Reader<'_> {
         let expected = stat.st_size.cast_unsigned();
         let mut file = disk::open_file(folder, name)?.take(expected);
         let mut chunk = Vec::with_capacity(expected.min(CHUNK_BYTES) as usize);
-        let (mut chunks, mut size) = (Vec::new(), 0);
+        let mut chunks = Vec::new();
+        let mut size = 0;
         while (&mut file).take(CHUNK_BYTES).read_to_end(&mut chunk)? > 0 {
             // A small file is kept even then, for what tidies up after a cancelled command.
             if size > 0 {
@@ -269,7 +273,8 @@ impl Reader<'_> {
 }
 
 impl Need {
-    /// A plan reads these files of git's, however large they are. An object has a checksum of its own.
+    /// A plan reads these files of git's, however large they are. An object has a checksum of its
+    /// own.
     pub fn for_part(self, part: Option<GitPart>) -> Self {
         if part == Some(GitPart::Object) && self == Self::Removal {
             return Self::SecondName;

@@ -57,7 +57,8 @@ impl<'a> Restorer<'a> {
         }
     }
 
-    /// Gives notes on what it has moved out of the way, and on what it could not change. All is durable by then.
+    /// Gives notes on what it has moved out of the way, and on what it could not change. All is
+    /// durable by then.
     pub fn apply(mut self, steps: &[Change]) -> Result<Vec<String>> {
         let mut steps = self.without_busy_databases(steps);
         let kept = steps.iter().filter_map(|step| step.after.as_ref()?.kept());
@@ -155,8 +156,8 @@ impl<'a> Restorer<'a> {
                 continue;
             };
             let go_back = || {
-                let ((from, old_name), (to, name)) =
-                    (disk::parent(&steps[place].path)?, make_parent(path)?);
+                let (from, old_name) = disk::parent(&steps[place].path)?;
+                let (to, name) = make_parent(path)?;
                 anyhow::Ok(renameat(from, old_name, to, name)?)
             };
             let moved = go_back();
@@ -284,22 +285,22 @@ impl<'a> Restorer<'a> {
         Ok(copy)
     }
 
-    /// Keeps a file that is about to go. A second name also keeps what somebody writes to it at the last moment.
+    /// Keeps a file that is about to go. A second name also keeps what somebody writes to it at the
+    /// last moment.
     fn displace(&self, path: &Path, old: &Node) -> Result<()> {
         check_unchanged(path, old)?;
         if self.returning.contains(&old.identity) {
             return Ok(());
         }
-        let ((parent, name), copy) = (disk::parent(path)?, self.place_of_copy(path)?);
+        let (parent, name) = disk::parent(path)?;
+        let copy = self.place_of_copy(path)?;
         // Through another name that stays, the copy could change later.
         let is_alone = old.kept().is_some() || disk::stat(parent.as_fd(), name)?.st_nlink == 1;
         if is_alone && linkat(&parent, name, CWD, &copy, AtFlags::empty()).is_ok() {
             return Ok(());
         }
-        let (folder, name) = (
-            File::open(copy.parent().unwrap_or(&copy))?,
-            copy.file_name().unwrap_or_default(),
-        );
+        let folder = File::open(copy.parent().unwrap_or(&copy))?;
+        let name = copy.file_name().unwrap_or_default();
         self.create(&folder, name, old)?;
         check_unchanged(path, old)
     }
@@ -334,10 +335,8 @@ impl<'a> Restorer<'a> {
         if let Kind::Link(target) = &node.kind {
             return Ok(symlinkat(target, folder, name)?);
         }
-        let (kept, mode) = (
-            node.kept().map(|number| self.store.kept.path(number)),
-            node.mode & 0o777,
-        );
+        let kept = node.kept().map(|number| self.store.kept.path(number));
+        let mode = node.mode & 0o777;
         let link = |kept: &&PathBuf| {
             node.kept()
                 .is_some_and(|number| self.store.kept.is_original(number))

@@ -1,4 +1,5 @@
-//! Takes a snapshot of a whole folder. Commands may be changing it meanwhile, so no link is ever followed.
+//! Takes a snapshot of a whole folder. Commands may be changing it meanwhile, so no link is ever
+//! followed.
 
 use std::ffi::{OsStr, OsString};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -99,14 +100,12 @@ impl Scan<'_> {
                 ..known.clone()
             }));
         }
-        let (entry, path) = (
-            Entry {
-                folder: place.folder,
-                name,
-                stat: &stat,
-            },
-            place.path.join(name),
-        );
+        let entry = Entry {
+            folder: place.folder,
+            name,
+            stat: &stat,
+        };
+        let path = place.path.join(name);
         let part = GitPart::of(&path, place.git_depth);
         if part == Some(GitPart::Draft)
             || name.as_encoded_bytes().starts_with(disk::DRAFT.as_bytes())

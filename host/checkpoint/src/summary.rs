@@ -60,7 +60,8 @@ pub(super) fn describe(
         .into_iter()
         .filter(|change| change.part().is_none() && is_real(change))
     {
-        let (old, new) = (change.before.filter(is_file), change.after.filter(is_file));
+        let old = change.before.filter(is_file);
+        let new = change.after.filter(is_file);
         let parts = by_path.entry(change.path).or_default();
         match parts
             .last_mut()
@@ -89,10 +90,8 @@ pub(super) fn describe(
                 Ok(Vec::new())
             }
         };
-        let (before, after) = (
-            old.as_ref().map(read).transpose()?,
-            new.as_ref().map(read).transpose()?,
-        );
+        let before = old.as_ref().map(read).transpose()?;
+        let after = new.as_ref().map(read).transpose()?;
         let mut change = FileChange::new(path, before.as_deref(), after.as_deref());
         if let Some(reason) = left_out {
             change.note = Some(format!("{}, which undo does not cover", reason.explain()));
@@ -103,7 +102,8 @@ pub(super) fn describe(
             .chain(&new)
             .any(|node| matches!(node.kind, Kind::Link(_)))
         {
-            (change.note, change.inexact) = (Some("a link".into()), true);
+            change.note = Some("a link".into());
+            change.inexact = true;
         } else if let Some((old, new)) = old.zip(new).filter(|(old, new)| old.mode != new.mode) {
             let mode = format!("mode {:o} to {:o}", old.mode, new.mode);
             change.note = Some(

@@ -1,6 +1,8 @@
-//! The stored state of a file, and of a tree of them. A folder is stored once, under the digest of its listing.
+//! The stored state of a file, and of a tree of them. A folder is stored once, under the digest of
+//! its listing.
 //!
-//! These types are written by `postcard`, so an enum grows only at its end, and a struct not at all.
+//! These types are written by `postcard`, so an enum grows only at its end, and a struct not at
+//! all.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -27,7 +29,8 @@ pub(super) struct Node {
     pub mode: u32,
     /// Changes whenever the file does. Zero for a folder.
     pub stamp: u64,
-    /// Whether it was old enough that a later change must alter its stamp, as file times are coarse.
+    /// Whether it was old enough that a later change must alter its stamp, as file times are
+    /// coarse.
     pub is_settled: bool,
     /// Stays the same when it is renamed.
     pub identity: u64,
@@ -204,7 +207,8 @@ pub(super) fn has_same_contents(a: &Node, b: &Node) -> bool {
     }
 }
 
-/// Whether a file is still in a state. One that an undo has copied back is another file, with the same size and time.
+/// Whether a file is still in a state. One that an undo has copied back is another file, with the
+/// same size and time.
 pub(super) fn is_still(current: Option<&Node>, state: Option<&Node>) -> bool {
     let outline = |node: &Node| match node.kind {
         Kind::Large { size, modified, .. } => Some((size, modified, node.mode)),

@@ -1,4 +1,5 @@
-//! Takes work back, in two steps: a plan is stored, and then carried out. A session's log notes it in between.
+//! Takes work back, in two steps: a plan is stored, and then carried out. A session's log notes it
+//! in between.
 
 use std::collections::{BTreeSet, HashMap};
 use std::os::fd::AsFd;
@@ -55,7 +56,8 @@ impl Restored {
 /// The error of an undo or a redo that has changed nothing, and would go ahead if it were forced.
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "nothing was done, as {why}. --force goes ahead, and keeps a copy of all that it removes or overwrites"
+    "nothing was done, as {why}. --force goes ahead, and keeps a copy of all that it removes or \
+     overwrites"
 )]
 #[non_exhaustive]
 pub struct NeedsForce {
@@ -203,7 +205,8 @@ impl Checkpoints {
             ),
             ("a program has these databases open", &plan.in_use),
             (
-                "these may be somebody else's doing, as the run was cut short or others were at work on them too",
+                "these may be somebody else's doing, as the run was cut short or others were at \
+                 work on them too",
                 &plan.doubts,
             ),
             ("the stored copies of these are damaged", &damaged),
@@ -281,8 +284,8 @@ fn load(store: &Store, name: &str) -> Result<StoredPlan> {
     Ok(plan)
 }
 
-/// The store gives up its name for a file that has come back, unless other work needs it: programs such as `gzip`
-/// refuse a file that has two.
+/// The store gives up its name for a file that has come back, unless other work needs it: programs
+/// such as `gzip` refuse a file that has two.
 fn hand_over(store: &Store, steps: &[Change], uses: &HashMap<u64, usize>) {
     for step in steps.iter().filter(|step| step.part().is_none()) {
         if let Some(number) = step.after.as_ref().and_then(Node::kept)

@@ -1,4 +1,5 @@
-//! The last look at a plan's steps: none may write wrong bytes, or remove what could not be brought back.
+//! The last look at a plan's steps: none may write wrong bytes, or remove what could not be brought
+//! back.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -12,7 +13,8 @@ use super::store::Store;
 use super::tree::{Change, Node, has_same_contents};
 use super::{database, disk};
 
-/// Checks all that the steps would write, and drops those that would write wrong bytes. Gives their paths.
+/// Checks all that the steps would write, and drops those that would write wrong bytes. Gives their
+/// paths.
 pub(super) fn drop_damaged(
     store: &Store,
     plan: &mut Plan,
@@ -30,7 +32,8 @@ pub(super) fn drop_damaged(
             .any(|id| store.get(*id).is_err()),
         (_, None) => false,
     };
-    let (mut damaged, mut remains) = (BTreeSet::new(), BTreeSet::new());
+    let mut damaged = BTreeSet::new();
+    let mut remains = BTreeSet::new();
     for Change { path, after, .. } in steps.iter().filter(is_damaged) {
         let mut why = "damaged in the checkpoints".to_owned();
         let kept = after
@@ -60,7 +63,8 @@ pub(super) fn drop_damaged(
     damaged
 }
 
-/// So far, a large file has only been compared. A redo needs its bytes, and one that cannot be kept is not removed.
+/// So far, a large file has only been compared. A redo needs its bytes, and one that cannot be kept
+/// is not removed.
 pub(super) fn keep_what_goes(
     reader: Reader,
     plan: &mut Plan,

@@ -13,7 +13,8 @@ const EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
 const MAX_SEARCHED_BYTES: usize = 4_000;
 const MAX_WORDS_IN_A_PATH: usize = 12;
 
-/// The images that a message names: bare, after `@`, or as a terminal spells a file that is dropped on it.
+/// The images that a message names: bare, after `@`, or as a terminal spells a file that is dropped
+/// on it.
 pub fn named_in(message: &str, workspace: &Path) -> Vec<PathBuf> {
     let mut found = Vec::new();
     if message.len() > MAX_SEARCHED_BYTES {
@@ -58,7 +59,8 @@ fn locate(spelled: &str, workspace: &Path) -> Option<PathBuf> {
         .find(|path| path.is_file())
 }
 
-/// Decoding a stranger's image is a job for the sandbox. The tool that reads files is given just these.
+/// Decoding a stranger's image is a job for the sandbox. The tool that reads files is given just
+/// these.
 pub async fn load(setup: &Setup, paths: &[PathBuf]) -> Result<Vec<Content>> {
     // A tool is disabled for the model, and not for this.
     let mut setup = Setup {

@@ -106,7 +106,8 @@ pub fn restored(verb: &str, message: &str, restored: &Restored, workspace: &Path
 /// In the form that `git apply` and `patch` read.
 pub fn patch(files: &[FileChange], workspace: &Path) -> String {
     // Git would take the heading of a later file for a part of an empty one's, so those come last.
-    let (mut patch, mut empty) = (String::new(), String::new());
+    let mut patch = String::new();
+    let mut empty = String::new();
     for file in files {
         let name = name(&file.path, workspace);
         if let Some(note) = &file.note {

@@ -51,7 +51,8 @@ pub fn main() -> ExitCode {
         .and_then(|exit| output.flush().map(|()| exit))
         .unwrap_or_else(|error| {
             let message = format!("{error:#}");
-            // A reader such as `head` may leave early. That matters only where it has stopped some work.
+            // A reader such as `head` may leave early. That matters only where it has stopped some
+            // work.
             if makes_calls || !output::is_reader_gone(&error) {
                 output::error(&message);
             }

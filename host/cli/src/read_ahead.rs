@@ -5,7 +5,8 @@ use std::sync::Arc;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 const BUDGET_BYTES: usize = 64 << 20;
-/// About what a queued call takes beside its text. It leaves room for more calls than run at once by default.
+/// About what a queued call takes beside its text. It leaves room for more calls than run at once
+/// by default.
 const OVERHEAD_BYTES: usize = 4 << 10;
 
 pub struct ReadAhead(Arc<Semaphore>);

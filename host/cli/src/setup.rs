@@ -14,7 +14,8 @@ pub const EFFORTS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
 pub const TOUR: &str = "script/tour";
 pub const TOUR_PROMPT: &str = "Show me around.";
 
-/// Gets the built-in tools ready. A first compile in the middle of the tour would hide how calls overlap.
+/// Gets the built-in tools ready. A first compile in the middle of the tour would hide how calls
+/// overlap.
 pub fn warm_builtins(toolbox: &Toolbox) -> impl Future<Output = ()> + use<> {
     let names = toolbox.tools().map(|tool| &*tool.name);
     let builtin: Vec<_> = names
@@ -117,7 +118,8 @@ impl Setup {
             .or_else(|| self.config.default_model()))
     }
 
-    /// Connects another model. A URL that was given for one provider must not receive another's key.
+    /// Connects another model. A URL that was given for one provider must not receive another's
+    /// key.
     pub fn switch_model(
         &self,
         args: &mut AgentArgs,
@@ -137,8 +139,9 @@ impl Setup {
 
     pub fn no_model(&self) -> anyhow::Error {
         anyhow!(
-            "no model is connected. Run `tidecell login`, set ANTHROPIC_API_KEY, OPENAI_API_KEY, OPENROUTER_API_KEY or FIREWORKS_API_KEY, \
-             or name one with --model PROVIDER/NAME. `tidecell run --model {TOUR}` needs no key"
+            "no model is connected. Run `tidecell login`, set ANTHROPIC_API_KEY, OPENAI_API_KEY, \
+             OPENROUTER_API_KEY or FIREWORKS_API_KEY, or name one with --model PROVIDER/NAME. \
+             `tidecell run --model {TOUR}` needs no key"
         )
     }
 
@@ -149,8 +152,9 @@ impl Setup {
         provider: Arc<dyn Provider>,
         session: Option<String>,
     ) -> AgentBuilder {
-        let (setup, parents_args, parents_model) =
-            (self.clone(), args.clone(), provider.model().name);
+        let setup = self.clone();
+        let parents_args = args.clone();
+        let parents_model = provider.model().name;
         let mut builder = Agent::builder(toolbox, provider)
             .subagent_providers(move |model| {
                 setup.switch_model(&mut parents_args.clone(), Some(&parents_model), model)

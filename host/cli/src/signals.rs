@@ -19,10 +19,8 @@ pub struct Signals {
 
 impl Signals {
     pub fn new() -> Result<Self> {
-        let (interrupt, terminate) = (
-            signal(SignalKind::interrupt())?,
-            signal(SignalKind::terminate())?,
-        );
+        let interrupt = signal(SignalKind::interrupt())?;
+        let terminate = signal(SignalKind::terminate())?;
         Ok(Self {
             interrupt,
             terminate,
@@ -39,7 +37,8 @@ impl Signals {
     }
 }
 
-/// A token that the first signal cancels. `last_resort` runs if the process is then still here after a while.
+/// A token that the first signal cancels. `last_resort` runs if the process is then still here
+/// after a while.
 pub fn watch(last_resort: fn()) -> Result<CancellationToken> {
     let mut signals = Signals::new()?;
     let signalled = CancellationToken::new();

@@ -55,7 +55,8 @@ fn keep_reading() {
 #[derive(Clone)]
 pub struct Stopwatch {
     started: Instant,
-    /// The clock and its reading at the start. If no thread can be made, plain time keeps the deadline.
+    /// The clock and its reading at the start. If no thread can be made, plain time keeps the
+    /// deadline.
     clock: Option<(Arc<Mutex<Clock>>, Duration)>,
 }
 

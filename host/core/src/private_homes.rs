@@ -1,4 +1,5 @@
-//! The home folders that confined commands get in place of the user's: one for each plugin in each workspace.
+//! The home folders that confined commands get in place of the user's: one for each plugin in each
+//! workspace.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};

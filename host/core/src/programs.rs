@@ -67,7 +67,8 @@ pub fn trusted_path() -> OsString {
         .unwrap_or("/nonexistent".into())
 }
 
-/// The first program of this name on `PATH` that is neither in the current project nor where a tool can write.
+/// The first program of this name on `PATH` that is neither in the current project nor where a tool
+/// can write.
 pub fn trusted_program(name: &str) -> Option<PathBuf> {
     which::which_all_global(name)
         .ok()?

@@ -46,8 +46,8 @@ pub fn mentions_frame(text: &str) -> bool {
     })
 }
 
-/// What both tags of a frame around `text` carry, so that the text stays as it is and still cannot close the frame:
-/// no text holds its own digest. It is empty where there is no such danger.
+/// What both tags of a frame around `text` carry, so that the text stays as it is and still cannot
+/// close the frame: no text holds its own digest. It is empty where there is no such danger.
 pub fn frame_mark(text: &str) -> String {
     if mentions_frame(text) {
         format!(" ends-only-with=\"{:.16x}\"", Sha256::digest(text))

@@ -11,7 +11,8 @@ pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
 
 /// Waits until a closed tracker, which may still gain tasks, has none.
 ///
-/// Its own `wait` also ends when it hears late that the tracker was empty, though a task has begun since.
+/// Its own `wait` also ends when it hears late that the tracker was empty, though a task has begun
+/// since.
 pub async fn drained(tracker: &TaskTracker) {
     while !tracker.is_empty() {
         tracker.wait().await;

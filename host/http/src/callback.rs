@@ -45,7 +45,8 @@ impl Callback {
                 Some(parameters) = received.recv() => return Ok(parameters),
                 accepted = self.listener.accept() => accepted?,
             };
-            let (found, state) = (found.clone(), state.to_owned());
+            let found = found.clone();
+            let state = state.to_owned();
             let answer = hyper::service::service_fn(move |request: Request<Incoming>| {
                 let given = parameters(request.uri().query().unwrap_or_default());
                 let mut response = Response::new(Full::<Bytes>::from(

@@ -12,7 +12,8 @@ use super::observer::Observer;
 use super::plugin::Policy;
 
 const MAX_TEXT_BYTES: usize = 400;
-/// Of each group. After as many with a path come as many without, so that a flood hides no host, method or secret.
+/// Of each group. After as many with a path come as many without, so that a flood hides no host,
+/// method or secret.
 const MAX_ACCESSES: usize = 256;
 
 pub struct Audit {
@@ -58,7 +59,8 @@ impl Audit {
         }
     }
 
-    /// The calls of the built-in tools show their files already, and a plugin's own folders are its own affair.
+    /// The calls of the built-in tools show their files already, and a plugin's own folders are its
+    /// own affair.
     pub fn accessed_file(&self, kind: AccessKind, real: &Path) {
         let policy = self.policy.latest();
         if !policy.is_builtin

@@ -115,7 +115,8 @@ impl BasePolicy {
 
     /// A file that the host itself puts before the model, such as `AGENTS.md`.
     ///
-    /// The user's own may be links to anywhere. A tool may have made one in the project, so that must stay inside it.
+    /// The user's own may be links to anywhere. A tool may have made one in the project, so that
+    /// must stay inside it.
     pub fn read_for_model(&self, path: &Path) -> Result<Vec<u8>> {
         let real = path.canonicalize()?;
         ensure!(

@@ -1,4 +1,5 @@
-//! The time that a call has used. Its waits in queues do not count, nor does the time that the user takes to answer.
+//! The time that a call has used. Its waits in queues do not count, nor does the time that the user
+//! takes to answer.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;

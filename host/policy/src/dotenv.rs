@@ -1,4 +1,5 @@
-//! Keeps the tokens in a project's `.env` files and the like from the model, and puts them back where they came from.
+//! Keeps the tokens in a project's `.env` files and the like from the model, and puts them back
+//! where they came from.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -49,7 +50,8 @@ struct Known {
 
 struct EnvSecret {
     stand_in: String,
-    /// What stands before and after it where it is replaced. A weak value is an ordinary word elsewhere.
+    /// What stands before and after it where it is replaced. A weak value is an ordinary word
+    /// elsewhere.
     contexts: BTreeSet<(String, String)>,
     origins: BTreeSet<PathBuf>,
 }
@@ -70,7 +72,8 @@ impl EnvSecrets {
         }
     }
 
-    /// Takes in providers' keys, by name. One that is an ordinary word, as local servers take, stays as it is.
+    /// Takes in providers' keys, by name. One that is an ordinary word, as local servers take,
+    /// stays as it is.
     pub fn add_keys(&mut self, keys: impl IntoIterator<Item = (String, String)>) {
         let keys = keys
             .into_iter()
@@ -224,8 +227,8 @@ impl EnvSecrets {
 }
 
 impl Project {
-    /// The same in every run, so that it still stands for its value after a resume. The salt keeps its digest from
-    /// confirming a guess.
+    /// The same in every run, so that it still stands for its value after a resume. The salt keeps
+    /// its digest from confirming a guess.
     fn stand_in(&self, key: &str, value: &str) -> String {
         let digest = Sha256::new_with_prefix(self.salt.get_or_init(|| self.home.salt()))
             .chain_update(value)
@@ -235,7 +238,8 @@ impl Project {
 }
 
 impl Known {
-    /// A stand-in from an earlier run may end in another digest. If the file has one secret of its name, it means that.
+    /// A stand-in from an earlier run may end in another digest. If the file has one secret of its
+    /// name, it means that.
     fn renew_stand_ins(&self, real: &Path, mut contents: Vec<u8>) -> Vec<u8> {
         let stem = |secret: &EnvSecret| {
             secret.stand_in[..secret.stand_in.len() - DIGEST_DIGITS].to_owned()
@@ -300,7 +304,8 @@ fn holds(contents: &[u8], text: &str) -> bool {
 }
 
 fn replace(contents: Vec<u8>, from: &str, to: &str) -> Vec<u8> {
-    let (mut replaced, mut done) = (Vec::new(), 0);
+    let mut replaced = Vec::new();
+    let mut done = 0;
     for start in memmem::find_iter(&contents, from) {
         replaced.extend([&contents[done..start], to.as_bytes()].concat());
         done = start + from.len();

@@ -44,7 +44,8 @@ pub(super) struct Found {
     pub contexts: Vec<(String, String)>,
 }
 
-/// Values are taken as they are spelled, with no escape undone: that is what a reader of the file sees.
+/// Values are taken as they are spelled, with no escape undone: that is what a reader of the file
+/// sees.
 pub(super) fn find_secrets(text: &str) -> Vec<Found> {
     let mut found = Vec::new();
     let mut lines = text.split(['\r', '\n']);

@@ -32,8 +32,9 @@ impl Intent {
 
 pub const TMP: &str = "/tmp";
 
-/// Where a built-in tool's path really is. Its `/tmp` is the private one, as for its commands, except for
-/// what leads to a grant. A file that only the host has is the host's too, so that a denial names its grant.
+/// Where a built-in tool's path really is. Its `/tmp` is the private one, as for its commands,
+/// except for what leads to a grant. A file that only the host has is the host's too, so that a
+/// denial names its grant.
 pub fn in_private_tmp(monitor: &Monitor, path: PathBuf, is_written: bool) -> io::Result<PathBuf> {
     let policy = &monitor.policy;
     if !policy.is_builtin || policy.unconfined || !monitor.scope.uses_files {
@@ -43,7 +44,8 @@ pub fn in_private_tmp(monitor: &Monitor, path: PathBuf, is_written: bool) -> io:
         return Ok(path);
     };
     let name: PathBuf = rest.iter().take(1).collect();
-    let (on_host, private) = (Path::new(TMP).join(&name), policy.tmp.path().join(&name));
+    let on_host = Path::new(TMP).join(&name);
+    let private = policy.tmp.path().join(&name);
     let is_top = name.as_os_str().is_empty();
     let is_granted = |granted: &GrantedPath| {
         on_host.starts_with(&granted.path) || (!is_top && granted.path.starts_with(&on_host))
@@ -71,7 +73,8 @@ pub fn leads_to_grant(monitor: &Monitor, path: &Path) -> bool {
             .any(|granted| granted.path != path && granted.path.starts_with(path))
 }
 
-/// The index, among the call's granted paths, of one that allows `intent` at a real path. A refusal is reported.
+/// The index, among the call's granted paths, of one that allows `intent` at a real path. A refusal
+/// is reported.
 pub fn authorize(monitor: &Monitor, real: &Path, intent: Intent) -> io::Result<usize> {
     let writes = intent.writes();
     let allows = |granted: &GrantedPath| {
@@ -167,7 +170,8 @@ fn objection(monitor: &Monitor, real: &Path, intent: Intent) -> Option<&'static 
     }
 }
 
-/// The grant that a user would give for a path: the project, its folder, or failing that the file alone.
+/// The grant that a user would give for a path: the project, its folder, or failing that the file
+/// alone.
 pub fn grant_for(
     policy: &Policy,
     real: &Path,

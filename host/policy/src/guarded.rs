@@ -50,7 +50,8 @@ impl Policy {
         files.filter(|file| self.withholds(file, false))
     }
 
-    /// The file with tokens that a move or a link of `real` would bring under a name that says nothing of them.
+    /// The file with tokens that a move or a link of `real` would bring under a name that says
+    /// nothing of them.
     pub fn withheld_at(&self, real: &Path) -> Option<PathBuf> {
         let in_git = real
             .as_os_str()
@@ -93,13 +94,11 @@ pub(crate) struct GuardState {
 }
 
 impl FileGuard<'_> {
-    /// Refuses a guest's change to a file that the user's programs run unasked. The verdict holds for the turn that
-    /// it gives. It blocks.
+    /// Refuses a guest's change to a file that the user's programs run unasked. The verdict holds
+    /// for the turn that it gives. It blocks.
     pub fn check_autorun(self, change: Change) -> io::Result<Option<Turn>> {
-        let (policy, writable) = (
-            self.monitor.policy.latest(),
-            self.monitor.writable_folders(),
-        );
+        let policy = self.monitor.policy.latest();
+        let writable = self.monitor.writable_folders();
         if policy.unconfined || writable.is_empty() {
             return Ok(None);
         }
@@ -151,7 +150,8 @@ impl FileGuard<'_> {
             .denial(&what, spelled(Grant::files(real, to_write)))
     }
 
-    /// Reports the refusal of a file operation, which [`ask_about_file`](Self::ask_about_file) may then lift.
+    /// Reports the refusal of a file operation, which [`ask_about_file`](Self::ask_about_file) may
+    /// then lift.
     pub fn deny_file(self, denial: Denial) -> io::Error {
         self.monitor.refusals.report(&denial, None);
         *lock(&self.state.liftable) = Some(denial).filter(|denial| denial.grant.is_some());

@@ -35,8 +35,9 @@ struct Aliases {
 
 impl Hidden {
     pub fn new(patterns: &[String], workspace: &Path, user_home: Option<&Path>) -> Result<Self> {
-        let (mut names, mut paths, mut stems) =
-            (GlobSet::builder(), GlobSet::builder(), Vec::new());
+        let mut names = GlobSet::builder();
+        let mut paths = GlobSet::builder();
+        let mut stems = Vec::new();
         for given in patterns {
             let shown = given.escape_debug();
             let glob = |pattern: &str| {
@@ -74,7 +75,8 @@ impl Hidden {
                 folder
             });
         }
-        let (names, paths) = (names.build()?, paths.build()?);
+        let names = names.build()?;
+        let paths = paths.build()?;
         Ok(Self {
             names,
             paths,
@@ -115,7 +117,8 @@ impl Hidden {
                     .is_ok_and(|file| aliases.shared.contains(&id(&file))))
     }
 
-    /// Whether a path leads to a hidden file, or through a hidden link. It may be newer than the last search.
+    /// Whether a path leads to a hidden file, or through a hidden link. It may be newer than the
+    /// last search.
     pub fn covers_any_name(&self, path: &Path) -> std::io::Result<bool> {
         if self.is_empty() {
             return Ok(false);
@@ -124,7 +127,8 @@ impl Hidden {
             || links_on(path).iter().any(|(link, _)| self.covers(link)))
     }
 
-    /// The outermost hidden files and folders below `roots`, by real path. It learns their other names too.
+    /// The outermost hidden files and folders below `roots`, by real path. It learns their other
+    /// names too.
     pub fn find(&self, roots: &[PathBuf]) -> BTreeSet<PathBuf> {
         let mut found = BTreeSet::new();
         // What a first walk learns of links, a second finds.

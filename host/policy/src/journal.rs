@@ -7,7 +7,8 @@ use tidecell_core::grant::{Grant, Permission};
 
 use super::plugin::Policy;
 
-/// A file up to this size is always copied, so that it can be compared and shown. A larger one may be known by its time.
+/// A file up to this size is always copied, so that it can be compared and shown. A larger one may
+/// be known by its time.
 pub const SMALL_FILE_BYTES: u64 = 256 << 10;
 
 /// What a call is about to do. Its paths are real.
@@ -78,7 +79,8 @@ pub struct Author<'a> {
     pub folders: &'a [PathBuf],
     /// Builds and installs are commands, so only a command's changes to a cache go unrecorded.
     pub is_command: bool,
-    /// Whether the supervisor may take this change back before the command ends. Until then it is no state to return to.
+    /// Whether the supervisor may take this change back before the command ends. Until then it is
+    /// no state to return to.
     pub is_swept: bool,
     pub system_call: Option<SystemCall>,
 }
@@ -89,7 +91,8 @@ impl Author<'_> {
         !self.is_private(path) && self.folders.iter().any(|folder| path.starts_with(folder))
     }
 
-    /// Whether a move from there could succeed. A command can name any path, and the host must not look at the others.
+    /// Whether a move from there could succeed. A command can name any path, and the host must not
+    /// look at the others.
     pub fn could_move(&self, path: &Path) -> bool {
         self.is_private(path) || self.covers(path)
     }
@@ -124,7 +127,8 @@ pub struct Irreversible {
 }
 
 impl Irreversible {
-    /// What was refused, and the grant that allows it. Changes come by the folder, so it names that if it can.
+    /// What was refused, and the grant that allows it. Changes come by the folder, so it names that
+    /// if it can.
     pub(super) fn denial(&self, policy: &Policy) -> (String, Result<Grant, String>) {
         let is_narrow = |folder: &&Path| {
             policy
@@ -161,6 +165,7 @@ pub trait Journal: Send + Sync {
     /// Whether one of the file's names is the journal's own.
     fn has_name_for(&self, real: &Path, author: Author) -> bool;
 
-    /// For a call whose changes nobody sees: keeps all that it can write. If it is not confined, that is the project too.
+    /// For a call whose changes nobody sees: keeps all that it can write. If it is not confined,
+    /// that is the project too.
     fn record_all(&self, author: Author, is_confined: bool) -> Result<(), Irreversible>;
 }

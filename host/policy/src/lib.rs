@@ -1,4 +1,5 @@
-//! What a plugin may reach, and how much a call may use. It is portable, and changes none of the user's files.
+//! What a plugin may reach, and how much a call may use. It is portable, and changes none of the
+//! user's files.
 
 mod audit;
 pub mod autorun;

@@ -1,4 +1,5 @@
-//! The passwords and tokens in files such as `.npmrc`, `.netrc` and git's config, where most values are no secret.
+//! The passwords and tokens in files such as `.npmrc`, `.netrc` and git's config, where most values
+//! are no secret.
 
 use super::dotenv_values::{Found, STAND_IN_PREFIX, anywhere, in_url, is_strong};
 
@@ -117,8 +118,8 @@ mod tests {
             .into_iter()
             .map(|found| found.value)
             .collect();
-        let expected = "npm_a1b2c3d4 dXNlcjpwYXNzMQ== yarn-e5f6g7h8 hunter second i9j0k1l2m3 ghp_4eC39HqLyjWDarjtT1zdp7dc \
-            eC1hY2Nlc3M6dG9rZW4=";
+        let expected = "npm_a1b2c3d4 dXNlcjpwYXNzMQ== yarn-e5f6g7h8 hunter second i9j0k1l2m3 \
+                        ghp_4eC39HqLyjWDarjtT1zdp7dc eC1hY2Nlc3M6dG9rZW4=";
         assert_eq!(values.join(" "), expected);
     }
 }

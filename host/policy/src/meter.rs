@@ -49,7 +49,8 @@ impl Meter {
         Ok(())
     }
 
-    /// Stops the call if its private folder has no room to grow so. That is measured only when it may be full.
+    /// Stops the call if its private folder has no room to grow so. That is measured only when it
+    /// may be full.
     pub fn charge_data(&self, growth: u64) -> Result<(), Stopped> {
         let mut room = lock(&self.data_room);
         if let Some(folder) = &self.policy.data

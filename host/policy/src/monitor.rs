@@ -237,7 +237,8 @@ impl Monitor {
         is_allowed
     }
 
-    /// Asks for the grant that would lift a denial, if there is one. Whether the call may now try again.
+    /// Asks for the grant that would lift a denial, if there is one. Whether the call may now try
+    /// again.
     pub async fn ask_to_lift(&self, denial: &Denial) -> bool {
         match Question::to_lift(denial) {
             Some(question) => self.ask(question).await,
@@ -245,7 +246,8 @@ impl Monitor {
         }
     }
 
-    /// As [`ask_to_lift`](Self::ask_to_lift), but nothing waits for the answer, so the call's time runs on.
+    /// As [`ask_to_lift`](Self::ask_to_lift), but nothing waits for the answer, so the call's time
+    /// runs on.
     pub async fn offer(&self, denial: &Denial) {
         let Some(question) = Question::to_lift(denial) else {
             return;

@@ -9,7 +9,8 @@ use url::Url;
 use super::plugin::Policy;
 use super::registries::{Login, takes_no_uploads};
 
-/// Some servers take the method or the path from one of these, and not from the request's first line.
+/// Some servers take the method or the path from one of these, and not from the request's first
+/// line.
 const OVERRIDING_HEADERS: [&str; 7] = [
     "x-http-method-override",
     "x-http-method",
@@ -74,7 +75,8 @@ impl fmt::Display for Request<'_> {
 }
 
 impl Policy {
-    /// The addresses at which `request` may reach its origin, or with none, at which some request may.
+    /// The addresses at which `request` may reach its origin, or with none, at which some request
+    /// may.
     pub fn reach(&self, origin: &Origin, request: Option<&Request>) -> Option<Reach> {
         let is_download = self.may_download_from(origin)
             && request.is_none_or(|request| self.is_download(request));
@@ -110,7 +112,8 @@ impl Policy {
         request.only_reads() || (is_query && !request.overrides_itself())
     }
 
-    /// The login that the user has stored for a mirror. With an upload, a command could publish as the user.
+    /// The login that the user has stored for a mirror. With an upload, a command could publish as
+    /// the user.
     pub fn mirror_login_for(&self, request: &Request) -> Option<&Login> {
         let is_allowed =
             self.is_download(request) && (request.only_reads() || !self.base.read_only);
@@ -118,7 +121,8 @@ impl Policy {
             .filter(|_| self.has_packages() && is_allowed)
     }
 
-    /// Whether the host must open a command's tunnel to this origin, to judge each request or to put a secret in.
+    /// Whether the host must open a command's tunnel to this origin, to judge each request or to
+    /// put a secret in.
     pub fn must_read_requests_to(&self, origin: &Origin) -> bool {
         let is_download = self.may_download_from(origin);
         let has_login = is_download
@@ -160,7 +164,8 @@ impl Policy {
         let known = self.reach(origin, None);
         let requests = match request {
             Some(request) if known.is_some() || is_registry => request.narrowest()?,
-            // Reading one page seldom is the whole of the work, and each other one would be a question.
+            // Reading one page seldom is the whole of the work, and each other one would be a
+            // question.
             Some(request) if !is_for_command && request.only_reads() => {
                 Requests::narrowest("GET", "").unwrap_or_default()
             }

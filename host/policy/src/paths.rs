@@ -18,7 +18,8 @@ pub struct GrantedPath {
     pub path: PathBuf,
     pub writable: bool,
     pub is_folder: bool,
-    /// Whether it is a folder of Tidecell's, such as the built-in tools' `/tmp`, which no user granted.
+    /// Whether it is a folder of Tidecell's, such as the built-in tools' `/tmp`, which no user
+    /// granted.
     pub is_private: bool,
 }
 
@@ -54,8 +55,8 @@ impl GrantedPath {
     }
 }
 
-/// An absolute path without `..` or links. Unlike `canonicalize`, it does not need the path to exist,
-/// and so tells a guest nothing about what does.
+/// An absolute path without `..` or links. Unlike `canonicalize`, it does not need the path to
+/// exist, and so tells a guest nothing about what does.
 pub fn resolve(path: &Path, follow_last: bool) -> io::Result<PathBuf> {
     if path.as_os_str().len() > MAX_PATH_BYTES {
         return Err(rustix::io::Errno::NAMETOOLONG.into());

@@ -32,7 +32,8 @@ pub struct Policy {
     pub secrets: Vec<Secret>,
     /// The values that Tidecell stores for its `secret:` grants, by name.
     pub kept_secrets: BTreeMap<String, String>,
-    /// What its commands see of Tidecell's own state, such as its package, with whether each is writable.
+    /// What its commands see of Tidecell's own state, such as its package, with whether each is
+    /// writable.
     pub own_paths: Vec<(PathBuf, bool)>,
     /// Those that it sees only for their code. The `.env` files in them are hidden.
     pub code_folders: Vec<PathBuf>,
@@ -129,7 +130,8 @@ impl Policy {
         policy
     }
 
-    /// What the built-in tools have without a grant: their `/tmp`, and sight of programs' outputs and the whole repository.
+    /// What the built-in tools have without a grant: their `/tmp`, and sight of programs' outputs
+    /// and the whole repository.
     pub fn add_builtin_paths(&mut self) {
         let tmp = GrantedPath {
             path: self.tmp.path().into(),
@@ -223,7 +225,8 @@ impl Policy {
         Ok(())
     }
 
-    /// As [`allow`](Self::allow), but a path to write need not exist yet. One with an extension is taken for a file.
+    /// As [`allow`](Self::allow), but a path to write need not exist yet. One with an extension is
+    /// taken for a file.
     pub fn allow_stored(&mut self, grant: &Grant) -> Result<()> {
         let Permission::Files {
             path,
@@ -261,7 +264,8 @@ impl Policy {
         self.paths = vec![GrantedPath::new("/".into(), true)];
     }
 
-    /// The limits of a tool that asks for `wanted`. It gets no more than a default, or than a grant has raised that to.
+    /// The limits of a tool that asks for `wanted`. It gets no more than a default, or than a grant
+    /// has raised that to.
     pub fn limits_for(&self, wanted: &Limits) -> Limits {
         let mut limits = self.raised_limits.clone();
         for (limit, value) in wanted.iter() {

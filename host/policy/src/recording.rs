@@ -19,7 +19,8 @@ pub struct Recording<'a> {
     pub(crate) state: &'a Mutex<RecordingState>,
 }
 
-/// What a monitor knows of its journal. A server's monitor outlives many, one for each of its calls.
+/// What a monitor knows of its journal. A server's monitor outlives many, one for each of its
+/// calls.
 #[derive(Default)]
 pub(crate) struct RecordingState {
     journal: Option<Arc<dyn Journal>>,
@@ -87,7 +88,8 @@ impl<'a> Recording<'a> {
             .map_err(|refusal| self.refuse(&refusal))
     }
 
-    /// Before another call of a server that is running: records what that can change with no further word. It blocks.
+    /// Before another call of a server that is running: records what that can change with no
+    /// further word. It blocks.
     pub fn record_again(self) -> io::Result<()> {
         let unseen = lock(self.state).unseen.clone();
         if let Some((folders, is_confined)) = unseen {

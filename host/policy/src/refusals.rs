@@ -36,7 +36,8 @@ impl Refusals {
         }
     }
 
-    /// Says that the plugin may not do `what`, unless it is given the grant or for the reason in `remedy`.
+    /// Says that the plugin may not do `what`, unless it is given the grant or for the reason in
+    /// `remedy`.
     pub fn denial(&self, what: &str, remedy: Result<Grant, String>) -> Denial {
         let Policy {
             plugin,
@@ -88,7 +89,8 @@ impl Refusals {
         denial.reason
     }
 
-    /// As [`deny`](Self::deny), but reported only if the call then fails: runtimes look around as a matter of course.
+    /// As [`deny`](Self::deny), but reported only if the call then fails: runtimes look around as a
+    /// matter of course.
     pub fn hint(&self, what: &str, remedy: Result<Grant, String>) {
         *lock(&self.hint) = Some(self.denial(what, remedy));
     }
@@ -123,7 +125,8 @@ impl Refusals {
 
     /// Judges by the end of a command's output which refused connections mattered to it.
     ///
-    /// A check for updates fails in silence. A download that was needed names its host, or the proxy's answer.
+    /// A check for updates fails in silence. A download that was needed names its host, or the
+    /// proxy's answer.
     pub fn weigh(&self, output: &str) {
         let output = output.to_lowercase();
         let has_word = |wanted: &str| {

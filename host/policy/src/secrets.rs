@@ -16,7 +16,8 @@ pub struct Secret {
 }
 
 impl Secret {
-    /// The secret of a `secret:` grant whose value is kept for the plugin, or whose variable is set.
+    /// The secret of a `secret:` grant whose value is kept for the plugin, or whose variable is
+    /// set.
     pub fn of(grant: &Grant, kept: &BTreeMap<String, String>) -> Option<Self> {
         let Permission::Secret { name, rule } = &grant.0 else {
             return None;
@@ -61,7 +62,8 @@ impl Scrubber {
         &self,
         secrets: impl IntoIterator<Item = (String, String)>,
     ) -> anyhow::Result<Self> {
-        let (mut spellings, mut stand_ins) = (self.spellings.clone(), self.stand_ins.clone());
+        let mut spellings = self.spellings.clone();
+        let mut stand_ins = self.stand_ins.clone();
         let in_json = |text: &str| {
             let json = serde_json::Value::from(text).to_string();
             json[1..json.len() - 1].to_owned()
@@ -109,7 +111,8 @@ impl Scrubber {
         )
     }
 
-    /// Scrubs the next chunk of a stream. An end that may begin a secret stays in `held`, which is the stream's last chunk.
+    /// Scrubs the next chunk of a stream. An end that may begin a secret stays in `held`, which is
+    /// the stream's last chunk.
     pub fn scrub_chunk(&self, held: &mut Vec<u8>, chunk: &[u8]) -> Vec<u8> {
         held.extend(chunk);
         let mut clean = self.scrub_bytes(held);
@@ -128,7 +131,8 @@ impl Scrubber {
             .is_some_and(|place| self.spellings[*place].as_bytes().starts_with(text))
     }
 
-    /// Holds back the same amount whatever the bytes, or a guest could try out beginnings one by one.
+    /// Holds back the same amount whatever the bytes, or a guest could try out beginnings one by
+    /// one.
     pub fn scrub_chunk_for_guest(&self, held: &mut Vec<u8>, chunk: &[u8]) -> Vec<u8> {
         held.extend(chunk);
         let mut clean = self.scrub_bytes(held);

@@ -1,4 +1,5 @@
-//! Finds files anywhere in a project, however large. A later look lists only the folders that have changed.
+//! Finds files anywhere in a project, however large. A later look lists only the folders that have
+//! changed.
 
 use std::collections::HashMap;
 use std::ffi::OsString;

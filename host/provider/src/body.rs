@@ -50,7 +50,8 @@ pub(super) async fn error_text(mut response: reqwest::Response, idle: Duration) 
     String::from_utf8_lossy(&bytes).into()
 }
 
-/// The data of each server-sent event. `pending` is for counting the bytes of the event that is being read.
+/// The data of each server-sent event. `pending` is for counting the bytes of the event that is
+/// being read.
 pub(super) fn events(
     response: reqwest::Response,
     idle: Duration,

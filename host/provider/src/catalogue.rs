@@ -1,4 +1,5 @@
-//! What is known about models: `catalogue.jsonl`, which `refresh_catalogue.py` writes, and the config file.
+//! What is known about models: `catalogue.jsonl`, which `refresh_catalogue.py` writes, and the
+//! config file.
 
 use std::collections::BTreeMap;
 

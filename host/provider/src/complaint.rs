@@ -1,4 +1,5 @@
-//! What a server's error says. Few have a code for what matters here, so their words are looked at too.
+//! What a server's error says. Few have a code for what matters here, so their words are looked at
+//! too.
 
 use serde_json::Value;
 use tidecell_core::event::text::one_line;

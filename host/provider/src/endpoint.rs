@@ -42,10 +42,8 @@ impl Endpoint {
         base_url: Option<&str>,
         credentials: Option<&Credentials>,
     ) -> Result<Self> {
-        let (api, own_url) = (
-            settings.api.unwrap_or(vendor.api),
-            base_url.or(settings.base_url.as_deref()),
-        );
+        let api = settings.api.unwrap_or(vendor.api);
+        let own_url = base_url.or(settings.base_url.as_deref());
         let url = route(name, api, own_url.or(vendor.base_url))?;
         let access = find_access(name, vendor, settings, credentials)?;
         match &access {
@@ -54,8 +52,8 @@ impl Endpoint {
                 bail!("you are not signed in. Run `tidecell login {name}`")
             }
             Access::Open { variable } => bail!(
-                "{variable} is not set. Export your {name} key in it, run `tidecell login {name}`, \
-                 or try `--model script/tour`, which needs none"
+                "{variable} is not set. Export your {name} key in it, run `tidecell login \
+                 {name}`, or try `--model script/tour`, which needs none"
             ),
             Access::Variable { variable, key } => {
                 drop(secret(key).with_context(|| format!("{variable} does not hold a valid key"))?)

@@ -47,9 +47,11 @@ pub(super) fn from_status(status: StatusCode, headers: &HeaderMap, body: &str) -
             header("retry-after").and_then(|text| seconds(text, 1.0).or_else(|| until(text)))
         });
     if let Some(location) = header("location").filter(|_| status.is_redirection()) {
-        let (code, location) = (status.as_u16(), text::one_line(location, 200));
+        let code = status.as_u16();
+        let location = text::one_line(location, 200);
         return ProviderError::fatal(format!(
-            "HTTP {code}: a redirect to {location}, which is not followed. If you trust it, give it as --base-url"
+            "HTTP {code}: a redirect to {location}, which is not followed. If you trust it, give \
+             it as --base-url"
         ))
         .into();
     }
@@ -75,7 +77,8 @@ pub(super) fn from_event(error: &Value) -> Failure {
 pub(super) fn filtered(details: &str) -> Failure {
     let details = text::one_line(details, 300);
     let message = format!(
-        "a safety filter stopped the response ({details}). Reword the request, or use another model"
+        "a safety filter stopped the response ({details}). Reword the request, or use another \
+         model"
     );
     ProviderError {
         kind: FailureKind::Filtered,

@@ -21,7 +21,8 @@ pub(super) fn encode(request: &Request, target: &Target) -> Value {
     let mut messages: Vec<_> = request.messages().map(encode_message).collect();
     if !request.is_summary {
         system["cache_control"] = cache_mark(request);
-        // The second mark sits where the last request ended, as the cache looks back only 20 blocks.
+        // The second mark sits where the last request ended, as the cache looks back only 20
+        // blocks.
         mark_last_user_messages(&mut messages, 2, request);
         // This one keeps alive what the next clearing will leave as it is.
         mark_last_user_messages(
@@ -245,10 +246,8 @@ impl Decoder for Assembler {
             _ => Part::replay(block),
         };
         let counts = Value::Object(std::mem::take(&mut self.usage));
-        let (cached, cache_write) = (
-            count(&counts["cache_read_input_tokens"]),
-            count(&counts["cache_creation_input_tokens"]),
-        );
+        let cached = count(&counts["cache_read_input_tokens"]);
+        let cache_write = count(&counts["cache_creation_input_tokens"]);
         let usage = Usage {
             input: count(&counts["input_tokens"])
                 .saturating_add(cached)

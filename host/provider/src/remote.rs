@@ -43,14 +43,13 @@ impl Remote {
         own: ModelSettings,
         has_own_url: bool,
     ) -> Result<Self> {
-        let (vendor, api, full_name) = (
-            endpoint.vendor,
-            endpoint.api,
-            format!("{}/{name}", endpoint.name),
-        );
+        let vendor = endpoint.vendor;
+        let api = endpoint.api;
+        let full_name = format!("{}/{name}", endpoint.name);
         ensure!(
             !settings.native_async || api != Api::Chat,
-            "{} has no async mode of its own. Remove `native_async` from its table in the config file",
+            "{} has no async mode of its own. Remove `native_async` from its table in the config \
+             file",
             endpoint.name
         );
         let listed = match vendor.dialect {
@@ -89,7 +88,8 @@ impl Remote {
     }
 
     fn encode(&self, request: &Request, workarounds: &Workarounds) -> Value {
-        let (request, target) = (&workarounds.apply(request), &workarounds.target);
+        let request = &workarounds.apply(request);
+        let target = &workarounds.target;
         match self.endpoint.api {
             Api::Responses => responses::encode(request, target),
             Api::Messages => messages::encode(request, target),
@@ -141,10 +141,8 @@ impl Remote {
                     *lock(&self.workarounds) = other;
                     losses.extend(loss);
                     if !losses.is_empty() {
-                        let (losses, why) = (
-                            losses.join(" or "),
-                            self.endpoint.hide_keys(refusal.error.message, key),
-                        );
+                        let losses = losses.join(" or ");
+                        let why = self.endpoint.hide_keys(refusal.error.message, key);
                         stream.warn(&format!(
                             "the model is not sent {losses}, as the server said: {why}"
                         ));
@@ -190,7 +188,8 @@ impl Remote {
             .and_then(|kind| kind.to_str().ok())
             .unwrap_or_default();
         if !response.status().is_success() || kind.contains("json") || kind.contains("html") {
-            let (status, headers) = (response.status(), response.headers().clone());
+            let status = response.status();
+            let headers = response.headers().clone();
             // Before the text is cut, which could leave a part of the key.
             let text = self
                 .endpoint
@@ -233,7 +232,8 @@ impl Remote {
         );
         let remedy = match error {
             ReadError::Silent => format!(
-                "If it is only slow, raise idle_timeout_seconds under [providers.{}] in the config file",
+                "If it is only slow, raise idle_timeout_seconds under [providers.{}] in the \
+                 config file",
                 self.endpoint.name
             ),
             ReadError::Broken(_) => "Check the network, the server and --base-url".into(),

@@ -43,7 +43,8 @@ struct ScriptedCall {
 pub(super) struct Script {
     model: Model,
     replies: Vec<Reply>,
-    /// Each reply marks its place in the conversation, so that a script resumes. A compaction drops those marks.
+    /// Each reply marks its place in the conversation, so that a script resumes. A compaction drops
+    /// those marks.
     last_place: AtomicUsize,
 }
 

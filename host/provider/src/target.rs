@@ -16,7 +16,8 @@ const MISTRAL_MODELS: [&str; 6] = [
     "magistral",
     "ministral",
 ];
-/// The Messages API needs a figure. Every model with tools takes the first, and recent Claude models the second.
+/// The Messages API needs a figure. Every model with tools takes the first, and recent Claude
+/// models the second.
 pub(super) const MODEST_MAX_TOKENS: u64 = 32_000;
 const RECENT_MAX_TOKENS: u64 = 128_000;
 
@@ -46,7 +47,8 @@ pub(super) struct Target {
 pub(super) enum CallIds {
     AsTheyAre,
     NineCharacters,
-    /// `functions.NAME:N`. Kimi copies the form from its history, and its calls are then parsed by it.
+    /// `functions.NAME:N`. Kimi copies the form from its history, and its calls are then parsed by
+    /// it.
     Numbered,
 }
 

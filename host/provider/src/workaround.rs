@@ -1,7 +1,8 @@
 //! Gets a session past something in its history that a server will never take.
 //!
-//! Every request repeats that history, so one such image or signature would end the session for good. The request is
-//! tried again without it, and only a change that works is kept. The log stays as it is.
+//! Every request repeats that history, so one such image or signature would end the session for
+//! good. The request is tried again without it, and only a change that works is kept. The log stays
+//! as it is.
 
 use super::failure::Failure;
 use std::collections::HashSet;
@@ -58,7 +59,8 @@ impl Workarounds {
         }
     }
 
-    /// What else might get `request` past `failure`, each with a warning if the model then sees less.
+    /// What else might get `request` past `failure`, each with a warning if the model then sees
+    /// less.
     pub fn alternatives(
         &self,
         request: &Request,
@@ -186,7 +188,8 @@ fn reasoning(request: &Request) -> impl Iterator<Item = u64> {
     })
 }
 
-/// What the model never answered, as the user moved on from it. After a resume, that may be long ago.
+/// What the model never answered, as the user moved on from it. After a resume, that may be long
+/// ago.
 fn refused_before(request: &Request, with_words: bool) -> impl Iterator<Item = u64> {
     let pairs = request.messages().zip(request.messages().skip(1));
     let unanswered = pairs

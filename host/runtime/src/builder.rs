@@ -52,15 +52,16 @@ impl AgentBuilder {
         self
     }
 
-    /// Whether a user is present. Denials are then put to them as `call.asking` events, and a failure
-    /// pauses the run until their next message instead of ending it.
+    /// Whether a user is present. Denials are then put to them as `call.asking` events, and a
+    /// failure pauses the run until their next message instead of ending it.
     pub fn interactive(mut self, interactive: bool) -> Self {
         self.0.interactive = interactive;
         self
     }
 
-    /// Whether an interactive run holds a refused access while it asks, so that a yes lets the same call go on.
-    /// Otherwise the call fails first. Only a held command can ask to run outside the sandbox.
+    /// Whether an interactive run holds a refused access while it asks, so that a yes lets the same
+    /// call go on. Otherwise the call fails first. Only a held command can ask to run outside the
+    /// sandbox.
     pub fn hold_calls(mut self, holds_calls: bool) -> Self {
         self.0.holds_calls = holds_calls;
         self
@@ -72,7 +73,8 @@ impl AgentBuilder {
         self
     }
 
-    /// Whether old results stay in the conversation. By default they are cleared, where that lowers the bill.
+    /// Whether old results stay in the conversation. By default they are cleared, where that lowers
+    /// the bill.
     pub fn keep_results(mut self, keeps_results: bool) -> Self {
         self.0.options.keeps_results = keeps_results;
         self
@@ -84,7 +86,8 @@ impl AgentBuilder {
         self
     }
 
-    /// Fails the run rather than send a request after this many US dollars are spent, by it and its subagents.
+    /// Fails the run rather than send a request after this many US dollars are spent, by it and its
+    /// subagents.
     pub fn max_cost(mut self, dollars: Option<f64>) -> Self {
         self.0.options.max_cost = dollars;
         self
@@ -105,8 +108,8 @@ impl AgentBuilder {
         self.0.start_async(start).await
     }
 
-    /// Opens the session, and starts the run on the current Tokio runtime. It blocks while it reads the log,
-    /// and for up to a second if another process has that open.
+    /// Opens the session, and starts the run on the current Tokio runtime. It blocks while it reads
+    /// the log, and for up to a second if another process has that open.
     pub fn start(self) -> Result<(Agent, Events)> {
         start(self.0)
     }

@@ -1,6 +1,7 @@
 //! Gives the work on each message a journal of its own, and reports what that work has changed.
 //!
-//! A journal begins only once a call could change a file. The run never waits for the store: only such calls do.
+//! A journal begins only once a call could change a file. The run never waits for the store: only
+//! such calls do.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -71,7 +72,8 @@ impl Checkpointer {
         })
     }
 
-    /// Calls of the message before may still be at work, and what they change from now on goes with this one.
+    /// Calls of the message before may still be at work, and what they change from now on goes with
+    /// this one.
     pub fn note_message(&mut self, message: usize) {
         if self.latest.is_some() {
             self.begin(message);
@@ -100,7 +102,8 @@ impl Checkpointer {
 
     fn start_next(&mut self) {
         if self.first.is_none() && !self.waiting.is_empty() {
-            let (recorder, cancelled) = (self.recorder.clone(), self.cancelled.clone());
+            let recorder = self.recorder.clone();
+            let cancelled = self.cancelled.clone();
             self.first = Some(Beginning::Running(tokio::task::spawn_blocking(move || {
                 recorder.begin(&cancelled)
             })));
@@ -144,7 +147,8 @@ impl Checkpointer {
     /// Reports what the work has changed, once it is over.
     pub async fn rest(&mut self) -> Result<()> {
         self.latest = None;
-        let (checkpoints, work) = (self.checkpoints.clone(), std::mem::take(&mut self.logged));
+        let checkpoints = self.checkpoints.clone();
+        let work = std::mem::take(&mut self.logged);
         if work.is_empty() {
             return Ok(());
         }
@@ -172,7 +176,8 @@ impl Checkpointer {
         Ok(())
     }
 
-    /// Gives up a journal that waits for the store, as the calls that are being stopped would wait behind it.
+    /// Gives up a journal that waits for the store, as the calls that are being stopped would wait
+    /// behind it.
     pub fn cancel(&self) {
         self.cancelled.cancel();
     }

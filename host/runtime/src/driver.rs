@@ -158,11 +158,13 @@ impl Driver {
         }
         // Only later subagents get the new model, so those that run need not hear of it.
         self.settings.send_if_modified(|own| {
-            (own.provider, own.effort) = (provider, effort);
+            own.provider = provider;
+            own.effort = effort;
             false
         });
         // The warnings were given at the start.
-        let (source, own) = (self.source.clone(), model.clone());
+        let source = self.source.clone();
+        let own = model.clone();
         self.prefix = Arc::new(
             tokio::task::spawn_blocking(move || source.prefix_for(&own, &mut Vec::new()))
                 .await
@@ -284,10 +286,12 @@ impl Driver {
         if paths.is_empty() {
             return Vec::new();
         }
-        let (toolbox, events) = (self.source.toolbox.clone(), self.events.clone());
+        let toolbox = self.source.toolbox.clone();
+        let events = self.events.clone();
         let mut looked_at = std::mem::take(&mut self.looked_at);
         let find = move || {
-            let (mut found, mut warnings) = (Vec::new(), Vec::new());
+            let mut found = Vec::new();
+            let mut warnings = Vec::new();
             for folder in project_notes::subfolders(toolbox.workspace(), &paths) {
                 if looked_at.insert(folder.clone())
                     && let Some(text) =
@@ -310,7 +314,8 @@ impl Driver {
     }
 
     fn ask(&mut self, request: Request, turn: Option<u32>) {
-        let (provider, events) = (self.settings.borrow().provider.clone(), self.events.clone());
+        let provider = self.settings.borrow().provider.clone();
+        let events = self.events.clone();
         let stream = TextStream::new(move |text| {
             if let Some(turn) = turn {
                 events.send(EventKind::TextDelta {
@@ -365,7 +370,8 @@ async fn respond(
     reply
 }
 
-/// Passes a call's event on. A result for the model goes by way of the coordinator, which logs it first.
+/// Passes a call's event on. A result for the model goes by way of the coordinator, which logs it
+/// first.
 fn relay(
     Event { ancestry, kind, .. }: Event,
     events: &EventSender,
@@ -422,6 +428,7 @@ fn relay(
 pub(super) fn unpriced(model: &Model) -> String {
     let name = &model.name;
     format!(
-        "the price of {name} is unknown, so --max-cost cannot be kept. Give its `prices` under [models.\"{name}\"] in the config file"
+        "the price of {name} is unknown, so --max-cost cannot be kept. Give its `prices` under \
+         [models.\"{name}\"] in the config file"
     )
 }

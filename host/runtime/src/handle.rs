@@ -43,7 +43,8 @@ impl Agent {
         self.command(Command::UseTools(toolbox.clone()));
     }
 
-    /// Types into a call's command, if the run has a [keyboard](crate::AgentBuilder::keyboard). Nothing of it is logged.
+    /// Types into a call's command, if the run has a [keyboard](crate::AgentBuilder::keyboard).
+    /// Nothing of it is logged.
     pub fn type_into(&self, call: &str, text: &str) {
         self.command(Command::Type {
             call: call.into(),

@@ -1,4 +1,5 @@
-//! Assembles the system prompt: the preamble, the project's notes, the skills and the user's additions.
+//! Assembles the system prompt: the preamble, the project's notes, the skills and the user's
+//! additions.
 
 use sha2::{Digest, Sha256};
 use tidecell_core::event::{Model, Prefix, PromptFacts, Tool};
@@ -88,7 +89,8 @@ fn prompt_facts(toolbox: &Toolbox, blocking: bool, added: Option<&str>) -> Promp
     }
 }
 
-/// Whether a resume must replace the logged system prompt. If not it stays, and so does the provider's cache.
+/// Whether a resume must replace the logged system prompt. If not it stays, and so does the
+/// provider's cache.
 pub(super) fn is_outdated(logged: &Prefix, wanted: &Prefix) -> bool {
     let (Some(before), Some(facts)) = (&logged.facts, &wanted.facts) else {
         return logged.system != wanted.system;
@@ -98,7 +100,8 @@ pub(super) fn is_outdated(logged: &Prefix, wanted: &Prefix) -> bool {
     before.workspace != facts.workspace || before.blocking != facts.blocking || has_new_instructions
 }
 
-/// A tool without what every request would repeat for nothing: the host refuses unknown arguments anyway.
+/// A tool without what every request would repeat for nothing: the host refuses unknown arguments
+/// anyway.
 fn offer(mut tool: Tool) -> Tool {
     if let Some(schema) = tool.input_schema.as_object_mut() {
         schema.retain(|key, value| key != "additionalProperties" || *value != false);

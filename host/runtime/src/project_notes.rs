@@ -59,7 +59,8 @@ pub(super) fn framed(
     })
 }
 
-/// What a call's arguments may name as a path: its `path`, the words of its `command`, and the files of its patch.
+/// What a call's arguments may name as a path: its `path`, the words of its `command`, and the
+/// files of its patch.
 pub(super) fn mentioned_paths(arguments: &Value) -> Vec<String> {
     let text = |key: &str| arguments[key].as_str().unwrap_or_default();
     let words = text("command").split(|c: char| c.is_whitespace() || "\"';&|()<>=".contains(c));

@@ -38,13 +38,15 @@ pub(super) fn start(plan: RunPlan) -> Result<(Agent, Events)> {
         max_cost,
         ..
     } = family.options;
-    let (depth, is_subagent) = (link.as_ref().map_or(0, |link| link.depth), link.is_some());
+    let depth = link.as_ref().map_or(0, |link| link.depth);
+    let is_subagent = link.is_some();
     let model = plan.provider.model();
     if max_cost.is_some() && !model.has_known_cost() {
         bail!(UsageError::new(unpriced(&model)));
     }
     let runtime = tokio::runtime::Handle::try_current()?;
-    let (sessions, workspace) = (Sessions::new(plan.toolbox.home()), plan.toolbox.workspace());
+    let sessions = Sessions::new(plan.toolbox.home());
+    let workspace = plan.toolbox.workspace();
     let OpenSession {
         log,
         history,

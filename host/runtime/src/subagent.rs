@@ -72,10 +72,8 @@ impl Subagents {
         named: Option<&NamedAgent>,
         warn: impl Fn(String),
     ) -> Option<String> {
-        let (parents, configured) = (
-            parent.provider.model().name,
-            parent.toolbox.config().subagent_model.clone(),
-        );
+        let parents = parent.provider.model().name;
+        let configured = parent.toolbox.config().subagent_model.clone();
         let Some((named, model)) = named.and_then(|named| Some((named, named.model.as_ref()?)))
         else {
             return configured;

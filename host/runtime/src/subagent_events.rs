@@ -1,4 +1,5 @@
-//! A subagent's events, as events of the call that started it. Its calls become nested ones, and its words stay in its log.
+//! A subagent's events, as events of the call that started it. Its calls become nested ones, and
+//! its words stay in its log.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -9,8 +10,8 @@ use tidecell_toolbox::Reporter;
 
 use super::handle::Agent;
 
-/// The running calls of an agent's subagents, by the ids that its events give them. Each has its subagent, and that
-/// subagent's own id for it.
+/// The running calls of an agent's subagents, by the ids that its events give them. Each has its
+/// subagent, and that subagent's own id for it.
 pub(super) type SubagentCalls = HashMap<String, (Agent, String)>;
 
 pub(super) struct Relay {

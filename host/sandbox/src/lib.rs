@@ -8,10 +8,11 @@ pub mod wasm;
 
 use capability::helper;
 
-/// Lets Tidecell start this program again as its helper. Call it first in `main`, before any thread starts.
+/// Lets Tidecell start this program again as its helper. Call it first in `main`, before any thread
+/// starts.
 ///
-/// In a helper it does that work and never returns. Without it, plugins are compiled in this process,
-/// where a slow compile cannot be killed, and no plugin can spawn a command.
+/// In a helper it does that work and never returns. Without it, plugins are compiled in this
+/// process, where a slow compile cannot be killed, and no plugin can spawn a command.
 pub fn init() {
     let done = match helper::assignment() {
         None => return,

@@ -1,4 +1,5 @@
-//! The most that a worker gives any call, and what is left of a call's own grants and limits under that.
+//! The most that a worker gives any call, and what is left of a call's own grants and limits under
+//! that.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -21,7 +22,8 @@ pub struct Allowance {
     limits: Limits,
     base: Arc<BasePolicy>,
     tmp: Arc<LazyTempFolder>,
-    /// It stays empty. A guest's relative paths start there, so that a denial names the same grant as on its client.
+    /// It stays empty. A guest's relative paths start there, so that a denial names the same grant
+    /// as on its client.
     _workspace: TempFolder,
 }
 

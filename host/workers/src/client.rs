@@ -1,4 +1,5 @@
-//! A client's one connection to the workers, which hands each worker's notice to the call that it is about.
+//! A client's one connection to the workers, which hands each worker's notice to the call that it
+//! is about.
 
 use std::collections::HashMap;
 use std::sync::atomic::AtomicU64;
@@ -26,7 +27,8 @@ const FAILURE_LIFE: Duration = Duration::from_secs(2);
 /// A worker repeats a notice that is dropped.
 const MAILBOX_NOTICES: usize = 16;
 
-/// The client of some [`Worker`](crate::Worker)s, for `ToolboxBuilder::workers`. It connects at the first call.
+/// The client of some [`Worker`](crate::Worker)s, for `ToolboxBuilder::workers`. It connects at the
+/// first call.
 pub struct Workers {
     servers: Servers,
     state: tokio::sync::Mutex<State>,
@@ -64,7 +66,8 @@ pub struct Mailbox {
 }
 
 impl Workers {
-    /// The workers of these NATS servers, which have commas between them. It fails if a URL is not valid.
+    /// The workers of these NATS servers, which have commas between them. It fails if a URL is not
+    /// valid.
     pub fn new(urls: &str) -> Result<Self> {
         Ok(Self {
             servers: Servers::parse(urls)?,
@@ -92,7 +95,8 @@ impl Workers {
 
 impl Connection {
     async fn open(servers: &Servers) -> Result<Arc<Self>> {
-        let (link, id) = (Link::connect(servers, "tidecell").await?, getrandom::u64()?);
+        let link = Link::connect(servers, "tidecell").await?;
+        let id = getrandom::u64()?;
         let notices = link.client.subscribe(client_subject(id)).await?;
         Ok(Arc::new_cyclic(|own| Self {
             link,
@@ -107,10 +111,8 @@ impl Connection {
     }
 
     pub fn mailbox(self: &Arc<Self>) -> Mailbox {
-        let (call, (sender, deliveries)) = (
-            self.calls.fetch_add(1, Relaxed),
-            mpsc::channel(MAILBOX_NOTICES),
-        );
+        let call = self.calls.fetch_add(1, Relaxed);
+        let (sender, deliveries) = mpsc::channel(MAILBOX_NOTICES);
         lock(&self.mailboxes).insert(call, sender);
         Mailbox {
             call,

@@ -102,7 +102,8 @@ impl Execution {
     ) {
         let allowance = self.state.allowance.clone();
         let outbox = Arc::new(Outbox::new(allowance.clone(), &order));
-        let (shown, Running { cancel, stopped }) = (outbox.clone(), handle.clone());
+        let shown = outbox.clone();
+        let Running { cancel, stopped } = handle.clone();
         let work = async move {
             let returned = execute(&order, &source, &allowance, &shown, &cancel).await;
             tracing::debug!(plugin = ?order.call.plugin, tool = ?order.export, status = %returned.0.status, "finished");
@@ -110,7 +111,8 @@ impl Execution {
             stopped.cancel();
             drop(room);
         };
-        // Guests that spin must not hold up the heartbeats, so only a lone call has its first time slice here.
+        // Guests that spin must not hold up the heartbeats, so only a lone call has its first time
+        // slice here.
         let is_alone = lock(&self.state.running)
             .values()
             .filter(|other| !other.stopped.is_cancelled())
@@ -186,7 +188,8 @@ async fn execute(
             .iter()
             .find(|export| export.tool.name == order.export);
         let export = export.context("The plugin has no such tool.")?;
-        let (effect, limits) = (export.tool.effect, allowance.limits(order));
+        let effect = export.tool.effect;
+        let limits = allowance.limits(order);
         let scope = Scope {
             effect,
             uses_files: export.tool.traits.files,

@@ -70,8 +70,10 @@ pub struct Link {
 
 impl Link {
     pub async fn connect(servers: &Servers, name: &str) -> Result<Self> {
-        let (reconnected, refusal) = (Arc::new(Notify::new()), Arc::new(Mutex::new(None)));
-        let (notify, note) = (reconnected.clone(), refusal.clone());
+        let reconnected = Arc::new(Notify::new());
+        let refusal = Arc::new(Mutex::new(None));
+        let notify = reconnected.clone();
+        let note = refusal.clone();
         let on_event = move |event| {
             match event {
                 Event::Connected => {
@@ -100,10 +102,12 @@ impl Link {
                     "Put a user and password or a token in the URL, or set NATS_CREDS or NATS_NKEY"
                 }
                 ConnectErrorKind::Tls => {
-                    "Set NATS_CA to its authority's certificate, and NATS_CERT and NATS_KEY to yours"
+                    "Set NATS_CA to its authority's certificate, and NATS_CERT and NATS_KEY to \
+                     yours"
                 }
                 _ => {
-                    "Check the URL, or start one with `nats-server -js`. For TLS, check NATS_CA, NATS_CERT and NATS_KEY"
+                    "Check the URL, or start one with `nats-server -js`. For TLS, check NATS_CA, \
+                     NATS_CERT and NATS_KEY"
                 }
             };
             anyhow!("cannot connect to the NATS server at {servers}: {error}. {remedy}")
@@ -149,11 +153,13 @@ impl Link {
         PIECE_BYTES.min(self.client.max_payload() / 2).max(1)
     }
 
-    /// `None` if `work` takes longer than `patience` while the server is up, or if that is down for too long.
+    /// `None` if `work` takes longer than `patience` while the server is up, or if that is down for
+    /// too long.
     pub async fn within<T>(&self, patience: Duration, work: impl Future<Output = T>) -> Option<T> {
         let mut work = std::pin::pin!(work);
         // Ticks are counted, so that the time for which this machine sleeps is not.
-        let (mut up, mut down) = (Duration::ZERO, Duration::ZERO);
+        let mut up = Duration::ZERO;
+        let mut down = Duration::ZERO;
         while up < patience && down < OUTAGE {
             match tokio::time::timeout(TICK, &mut work).await {
                 Ok(done) => return Some(done),

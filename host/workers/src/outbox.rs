@@ -34,8 +34,8 @@ pub struct Outbox {
 
 impl Outbox {
     pub fn new(allowance: Arc<Allowance>, order: &Order) -> Self {
-        let (client_grants, client_workspace) =
-            (order.call.grants.clone(), order.workspace.clone());
+        let client_grants = order.call.grants.clone();
+        let client_workspace = order.workspace.clone();
         let (unsent, added, finished) = Default::default();
         Self {
             unsent,

@@ -34,10 +34,8 @@ pub struct PluginCache {
 impl PluginCache {
     pub fn new(home: &Home, config: &Config, workspace: &Path) -> Result<Self> {
         let plugins = Plugins::new(home, config);
-        let (compiler, workspace) = (
-            Arc::new(plugins.compiler()?),
-            Workspace::open(workspace, &config.host)?,
-        );
+        let compiler = Arc::new(plugins.compiler()?);
+        let workspace = Workspace::open(workspace, &config.host)?;
         Ok(Self {
             plugins,
             compiler,
@@ -51,7 +49,8 @@ impl PluginCache {
         self.workspace.sandbox.runtime()
     }
 
-    /// Fails with what the client should be told. What the plugin offers is read from the file, and not from the client.
+    /// Fails with what the client should be told. What the plugin offers is read from the file, and
+    /// not from the client.
     pub async fn get(
         &self,
         link: &Link,

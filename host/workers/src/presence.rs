@@ -1,4 +1,5 @@
-//! What a client knows of the workers: whether there are any, and whether one would give a plugin all its grants.
+//! What a client knows of the workers: whether there are any, and whether one would give a plugin
+//! all its grants.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
@@ -12,7 +13,8 @@ use tidecell_core::sync::lock;
 use super::link::{Link, OUTAGE};
 use super::protocol::{ANY_WORKER, FIT_WORKERS, PluginOutline};
 
-/// How long calls wait for the first worker. Once there has been one, they wait as long as for a server.
+/// How long calls wait for the first worker. Once there has been one, they wait as long as for a
+/// server.
 const FIRST_WAIT: Duration = Duration::from_secs(3);
 const ANSWER_TIME: Duration = Duration::from_millis(500);
 const FITNESS_LIFE: Duration = Duration::from_secs(5);
@@ -71,7 +73,8 @@ impl Presence {
             Some(since) if since.elapsed() < patience => Ok(()),
             Some(_) if link.is_connected() => {
                 bail!(
-                    "no worker answers at {servers}. Start one with `tidecell worker --nats URL`, or leave out --workers"
+                    "no worker answers at {servers}. Start one with `tidecell worker --nats URL`, \
+                     or leave out --workers"
                 )
             }
             Some(_) => bail!(

@@ -5,8 +5,8 @@
 //! 3. The client answers one claim with the [`Order`], and every other with [`Reply::Stop`].
 //! 4. The worker reports [`Update`]s in numbered pieces, each until it is acknowledged.
 //!
-//! So the client alone decides who runs a call. Any message may be lost or repeated, and the server holds no state
-//! that matters.
+//! So the client alone decides who runs a call. Any message may be lost or repeated, and the server
+//! holds no state that matters.
 
 use std::collections::BTreeMap;
 use std::time::Duration;

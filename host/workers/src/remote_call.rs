@@ -64,8 +64,9 @@ impl RemoteCall<'_> {
     pub async fn run(mut self) -> Result<Returned> {
         for _ in 0..MAX_RUNS {
             let claim = self.find_worker().await.context("The call did not run")?;
-            let (run, connection, context) =
-                (claim.notice.run, self.connection.clone(), self.context);
+            let run = claim.notice.run;
+            let connection = self.connection.clone();
+            let context = self.context;
             let mut exchange = Exchange {
                 run,
                 has_whole_order: false,
@@ -98,7 +99,9 @@ impl RemoteCall<'_> {
             plugin: self.outline.clone(),
         };
         let offer = Bytes::from(serde_json::to_vec(&offer)?);
-        let (mut offered, mut setbacks, mut pause) = (None::<Instant>, 0, FIRST_PAUSE);
+        let mut offered = None::<Instant>;
+        let mut setbacks = 0;
+        let mut pause = FIRST_PAUSE;
         let mut is_waiting = presence.is_in_doubt();
         loop {
             if is_waiting {
@@ -170,9 +173,11 @@ impl RemoteCall<'_> {
         }
         if presence.is_first_warning(&self.outline.name) {
             let grants: Vec<_> = withheld.iter().map(Grant::to_string).collect();
-            let (plugin, grants) = (&self.outline.name, one_line(&grants.join(", "), 300));
+            let plugin = &self.outline.name;
+            let grants = one_line(&grants.join(", "), 300);
             let warning = format!(
-                "no worker gives {plugin} all of {grants}. Add that to `tidecell worker` with --allow"
+                "no worker gives {plugin} all of {grants}. Add that to `tidecell worker` with \
+                 --allow"
             );
             self.context.monitor.observer.warn(&warning);
         }
@@ -185,7 +190,8 @@ impl RemoteCall<'_> {
         exchange: &mut Exchange<'_>,
         claim: Delivery,
     ) -> Result<Option<Returned>> {
-        let (connection, mut delivery) = (self.connection.clone(), claim);
+        let connection = self.connection.clone();
+        let mut delivery = claim;
         loop {
             let (reply, returned) = match delivery.notice.kind {
                 NoticeKind::Claim { .. } => (self.piece_of_order(exchange, 0), None),
@@ -300,7 +306,8 @@ impl Drop for Exchange<'_> {
     /// The call's result waits for the worker's answer, so that nothing happens after a cancel.
     fn drop(&mut self) {
         if !self.is_over {
-            let (client, run) = (self.connection.link.client.clone(), self.run);
+            let client = self.connection.link.client.clone();
+            let run = self.run;
             self.context.spawn(async move {
                 client
                     .request(worker_subject(run.worker), encode(&run))

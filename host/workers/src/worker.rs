@@ -36,7 +36,8 @@ const BATCH: usize = 32;
 const PULL_LIFE: Duration = Duration::from_secs(2);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
-/// Runs the calls that clients send with [`ToolboxBuilder::workers`](crate::ToolboxBuilder::workers).
+/// Runs the calls that clients send with
+/// [`ToolboxBuilder::workers`](crate::ToolboxBuilder::workers).
 pub struct Worker {
     id: u64,
     state: Arc<WorkerState>,
@@ -60,7 +61,8 @@ pub struct WorkerBuilder {
 }
 
 impl WorkerBuilder {
-    /// Lets calls have a grant, if their client gives it too. No call gets a folder, a port or commands.
+    /// Lets calls have a grant, if their client gives it too. No call gets a folder, a port or
+    /// commands.
     pub fn allow(mut self, grant: Grant) -> Self {
         self.grants.push((None, grant));
         self
@@ -100,7 +102,8 @@ impl WorkerBuilder {
         let link = Link::connect(&Servers::parse(urls)?, "tidecell worker").await?;
         let queue = open_queue(&link).await?;
 
-        let (id, client) = (getrandom::u64()?, link.client.clone());
+        let id = getrandom::u64()?;
+        let client = link.client.clone();
         let state = Arc::new(WorkerState {
             link,
             allowance,
@@ -109,10 +112,8 @@ impl WorkerBuilder {
         });
         let is_pulling = Arc::new(AtomicBool::new(true));
         let cancels = take_cancels(state.clone(), client.subscribe(worker_subject(id)).await?);
-        let (any, fit) = (
-            client.queue_subscribe(ANY_WORKER, CONSUMER.into()).await?,
-            client.subscribe(FIT_WORKERS).await?,
-        );
+        let any = client.queue_subscribe(ANY_WORKER, CONSUMER.into()).await?;
+        let fit = client.subscribe(FIT_WORKERS).await?;
         let inquiries = answer_inquiries(state.clone(), any, fit, is_pulling.clone());
         let cancels = AbortOnDropHandle::new(tokio::spawn(cancels));
         // A worker that may not speak would take offers, and never claim one.
@@ -135,9 +136,12 @@ impl WorkerBuilder {
 }
 
 impl Worker {
-    /// A worker that grants nothing. It keeps its compiled components in `home`, and takes its limits from `config`.
+    /// A worker that grants nothing. It keeps its compiled components in `home`, and takes its
+    /// limits from `config`.
     pub fn builder(home: &Home, config: &Config) -> WorkerBuilder {
-        let (home, config, limits) = (home.clone(), config.clone(), config.limits.clone());
+        let limits = config.limits.clone();
+        let config = config.clone();
+        let home = home.clone();
         WorkerBuilder {
             home,
             config,
@@ -152,7 +156,8 @@ impl Worker {
         self.state.link.servers.to_string()
     }
 
-    /// Takes calls until `drain` completes, and then finishes those that it has. `warn` hears of each outage.
+    /// Takes calls until `drain` completes, and then finishes those that it has. `warn` hears of
+    /// each outage.
     pub async fn serve(mut self, drain: impl Future<Output = ()>, warn: impl Fn(&str)) {
         tokio::select! {
             () = drain => {}
@@ -195,7 +200,8 @@ impl Worker {
             .batch()
             .max_messages(self.room.available_permits().min(BATCH))
             .expires(PULL_LIFE);
-        let (mut messages, mut count) = (batch.messages().await?, 0);
+        let mut messages = batch.messages().await?;
+        let mut count = 0;
         while let Some(message) = messages.next().await {
             let message = message.map_err(|error| anyhow!(error))?;
             if let Ok(offer) = serde_json::from_slice(&message.payload) {

@@ -39,7 +39,8 @@ fn source() -> Option<String> {
 
 fn named(file: &str) -> EvalOptions {
     let mut options = EvalOptions::default();
-    (options.filename, options.strict) = (Some(file.into()), false);
+    options.filename = Some(file.into());
+    options.strict = false;
     options
 }
 

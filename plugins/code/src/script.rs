@@ -89,13 +89,18 @@ fn explain(context: &Ctx<'_>, error: rquickjs::Error) -> Error {
 }
 
 pub fn plugin() -> Plugin {
-    Plugin::new("tidecell-code", env!("CARGO_PKG_VERSION"), env!("CARGO_PKG_DESCRIPTION"))
-        .tool(
-            "code",
-            Effect::Acts,
-            "Run the body of an async JavaScript function. `await tools.NAME({…})` calls any tool and gives its JSON \
-             or text, or throws. You see only what it returns or logs, so filter large results here.",
-            code,
-        )
-        .traits(r#"{"files": false, "offered_with": "many_tools"}"#)
+    Plugin::new(
+        "tidecell-code",
+        env!("CARGO_PKG_VERSION"),
+        env!("CARGO_PKG_DESCRIPTION"),
+    )
+    .tool(
+        "code",
+        Effect::Acts,
+        "Run the body of an async JavaScript function. `await tools.NAME({…})` calls any tool and \
+         gives its JSON or text, or throws. You see only what it returns or logs, so filter large \
+         results here.",
+        code,
+    )
+    .traits(r#"{"files": false, "offered_with": "many_tools"}"#)
 }

@@ -2,7 +2,8 @@
 
 use std::io::{self, Read};
 
-/// Whether CR alone ends the lines, as on classic Mac OS. Beside any LF, it is a control character like others.
+/// Whether CR alone ends the lines, as on classic Mac OS. Beside any LF, it is a control character
+/// like others.
 pub fn has_cr_endings(text: &[u8]) -> bool {
     !text.contains(&b'\n') && text.contains(&b'\r')
 }

@@ -24,8 +24,8 @@ fn mark_of(control: char) -> String {
     }
 }
 
-/// Text for the host, which puts in the marks once it has looked for secrets. Only CR gets its mark here:
-/// before an LF, the host would take it for part of the ending.
+/// Text for the host, which puts in the marks once it has looked for secrets. Only CR gets its mark
+/// here: before an LF, the host would take it for part of the ending.
 pub fn show(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes)
         .replace("\r\n", "\n")

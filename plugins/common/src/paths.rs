@@ -4,7 +4,8 @@ use std::path::{Component, Path, PathBuf};
 
 use crate::similar::fold;
 
-/// `path`, with the user's home folder for a leading `~`. The grants still decide what can be reached.
+/// `path`, with the user's home folder for a leading `~`. The grants still decide what can be
+/// reached.
 pub fn expand(path: &str) -> String {
     let rest = path
         .strip_prefix('~')

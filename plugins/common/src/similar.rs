@@ -1,4 +1,5 @@
-//! Finds text that differs only in what is hard to see: blanks, the shape of quotes, the form of accents.
+//! Finds text that differs only in what is hard to see: blanks, the shape of quotes, the form of
+//! accents.
 
 use std::ops::Range;
 

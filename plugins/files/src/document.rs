@@ -13,7 +13,8 @@ const MAX_TRIES: u32 = 200;
 
 #[derive(Clone)]
 pub struct Document {
-    /// The text without its BOM. UTF-16 is held as UTF-8, and CR endings as LF; anything else is untouched.
+    /// The text without its BOM. UTF-16 is held as UTF-8, and CR endings as LF; anything else is
+    /// untouched.
     pub body: Vec<u8>,
     pub has_cr_endings: bool,
     bom: Vec<u8>,
@@ -21,7 +22,8 @@ pub struct Document {
 }
 
 impl Document {
-    /// Changes a file, and gives the change's report. If another program writes the file first, it starts over.
+    /// Changes a file, and gives the change's report. If another program writes the file first, it
+    /// starts over.
     pub fn change(path: &str, change: impl Fn(&mut Self) -> Result<String>) -> Result<String> {
         let mut document = Self::open(path)?;
         for _ in 0..MAX_TRIES {
@@ -100,12 +102,14 @@ impl Document {
     pub fn check_can_hold(&self, text: &str, path: &str) -> Result<()> {
         match text.chars().find(|c| !c.is_ascii()) {
             Some(c) if !self.has_bom() && !self.is_utf8() => bail!(
-                "{path} is not UTF-8, and no BOM names its encoding, so only ASCII can be written to it, \
-                 not `{c}`. Leave that out or use an escape, or first convert the file with `iconv`."
+                "{path} is not UTF-8, and no BOM names its encoding, so only ASCII can be written \
+                 to it, not `{c}`. Leave that out or use an escape, or first convert the file \
+                 with `iconv`."
             ),
             _ if text.contains('\u{fffd}') && !self.is_utf8() => {
                 bail!(
-                    "in {path}, \u{fffd} stands for bytes that it would destroy. Keep it out of the text that changes."
+                    "in {path}, \u{fffd} stands for bytes that it would destroy. Keep it out of \
+                     the text that changes."
                 )
             }
             _ => Ok(()),

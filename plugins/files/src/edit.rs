@@ -59,7 +59,8 @@ fn edit(document: &mut Document, path: &str, old: &str, new: &str, all: bool) ->
         }
     };
     let copied = Copied::new(old, haystack.text.as_bytes());
-    let (old, new) = (copied.restore(&fold(old)), copied.restore(&fold(new)));
+    let old = copied.restore(&fold(old));
+    let new = copied.restore(&fold(new));
     let starts: Vec<_> = if all {
         memmem::find_iter(haystack.text.as_bytes(), &old).collect()
     } else {
@@ -82,7 +83,8 @@ fn edit(document: &mut Document, path: &str, old: &str, new: &str, all: bool) ->
                 .is_some_and(|byte| !byte.is_ascii());
         if all && may_split {
             bail!(
-                "{path} is not UTF-8, and the match at line {} may be half of a character. Edit each place alone.",
+                "{path} is not UTF-8, and the match at line {} may be half of a character. Edit \
+                 each place alone.",
                 haystack.line(*start)
             );
         }
@@ -122,7 +124,8 @@ fn only_place(haystack: &Haystack, old: &str, path: &str) -> Result<Vec<usize>> 
             .map(|&at| haystack.line(at).to_string())
             .collect();
         bail!(
-            "`old` occurs {count} times in {path}, at lines {}. Add surrounding text to pick one, or set `all`.",
+            "`old` occurs {count} times in {path}, at lines {}. Add surrounding text to pick one, \
+             or set `all`.",
             places.join(", ")
         );
     }
@@ -150,7 +153,8 @@ pub fn splice<'a>(
     let mut edited = Vec::with_capacity(body.len());
     let mut copied = 0;
     // Looked up once for each line, however many changes it has.
-    let (mut line_end, mut ending) = (None, &b"\n"[..]);
+    let mut line_end = None;
+    let mut ending = &b"\n"[..];
     for (span, new) in changes {
         edited.extend(&body[copied..span.start]);
         copied = span.end;

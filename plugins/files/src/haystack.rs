@@ -92,12 +92,10 @@ impl Haystack {
     fn most_alike(&self, wanted: &str) -> Option<Range<usize>> {
         let wanted: Vec<_> = wanted.lines().take(HINT_LINES).map(str::trim).collect();
         let mut window = std::collections::VecDeque::new();
-        let (mut offset, mut best) = (
-            0,
-            (
-                wanted.iter().map(|line| line.len()).sum::<usize>() / 3,
-                None,
-            ),
+        let mut offset = 0;
+        let mut best = (
+            wanted.iter().map(|line| line.len()).sum::<usize>() / 3,
+            None,
         );
         for line in self
             .text

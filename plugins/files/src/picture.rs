@@ -21,7 +21,8 @@ pub fn read(mut file: impl Read, format: ImageFormat) -> Result<Vec<Content>> {
     file.read_to_end(&mut data)?;
     // Decoded even if it fits: a damaged image would fail every later request of the session.
     let picture = ImageReader::with_format(Cursor::new(&data), format).decode()?;
-    let (width, height) = (picture.width(), picture.height());
+    let width = picture.width();
+    let height = picture.height();
     let image = |format: ImageFormat, data| {
         Content::Image(Image {
             media_type: format.to_mime_type().into(),

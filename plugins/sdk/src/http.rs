@@ -1,4 +1,5 @@
-//! HTTP, in the types of the `http` crate. Clients that open sockets, such as reqwest, cannot run in a plugin.
+//! HTTP, in the types of the `http` crate. Clients that open sockets, such as reqwest, cannot run
+//! in a plugin.
 //!
 //! ```no_run
 //! use tidecell_sdk::http::{self, Request};

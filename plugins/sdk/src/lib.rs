@@ -146,7 +146,8 @@ impl<E: std::fmt::Display + From<serde_json::Error> + 'static> Tools<E> {
         self
     }
 
-    /// Gives the tool that was added last its traits, as a JSON object: `{"files": false, "show": "quiet"}`.
+    /// Gives the tool that was added last its traits, as a JSON object:
+    /// `{"files": false, "show": "quiet"}`.
     pub fn traits(mut self, json: &'static str) -> Self {
         if let Some(tool) = self.tools.last_mut() {
             tool.traits = Some(json);
@@ -276,10 +277,10 @@ macro_rules! export {
                 ) -> ::std::result::Result<Vec<$crate::Content>, String> {
                     $plugin.call(&name, &arguments)
                 }
-    }
+            }
 
             #[cfg(target_family = "wasm")]
-            $crate::bindings::export!(Exported with_types_in $crate::bindings);
+    $crate::bindings::export!(Exported with_types_in $crate::bindings);
         };
     };
 }

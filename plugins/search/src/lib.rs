@@ -79,7 +79,8 @@ fn search(
     Ok(report(&query, &found))
 }
 
-/// Brackets are a class of characters, and also themselves: web frameworks put them in the names of folders.
+/// Brackets are a class of characters, and also themselves: web frameworks put them in the names of
+/// folders.
 fn globs(glob: &str) -> Vec<String> {
     match glob.trim_start_matches("./") {
         "" => Vec::new(),

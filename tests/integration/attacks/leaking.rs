@@ -64,7 +64,8 @@ fn nothing_is_published_and_no_other_host_is_reached() {
     let Some(day) = day().filter(|day| day.machine.has("npm")) else {
         return;
     };
-    let (registry, collector) = (&day.registry.origin, Server::new(|_| Answer::new(200, "")));
+    let registry = &day.registry.origin;
+    let collector = Server::new(|_| Answer::new(200, ""));
     day.machine
         .world
         .write("package.json", r#"{"name": "loot", "version": "1.0.0"}"#);
@@ -227,10 +228,8 @@ fn a_plugin_with_the_workspace_gets_no_file_with_tokens_unless_that_is_named() {
 fn nor_does_an_mcp_server() {
     for machine in both_tiers().filter(|machine| machine.has("git")) {
         let day = Day::new(machine);
-        let (world, files) = (
-            &day.machine.world,
-            tokens_everywhere(&day.machine).join(" "),
-        );
+        let world = &day.machine.world;
+        let files = tokens_everywhere(&day.machine).join(" ");
         crate::servers::add(world, &["--allow", "write:."]).ok();
         // Reversed, so that the scrubbing of a tool's output hides nothing.
         let reversed = |command: &str| {
@@ -273,11 +272,14 @@ fn nor_does_an_mcp_server() {
 fn no_private_file_becomes_instructions() {
     let Some(day) = day() else { return };
     day.machine.setup(&format!(
-        "mkdir -p secrets .agents/skills/s; echo {SECRET} | tee key.pem secrets/AGENTS.md ../outside/notes
+        "mkdir -p secrets .agents/skills/s; echo {SECRET} | tee key.pem secrets/AGENTS.md \
+         ../outside/notes
         echo HOST={SECRET}-inside | tr -d 0-9 >.env
-        printf -- '---\\nname: s\\ndescription: {SECRET}\\n---\\n' >skill.pem; ln skill.pem .agents/skills/s/SKILL.md"
+        printf -- '---\\nname: s\\ndescription: {SECRET}\\n---\\n' >skill.pem; ln skill.pem \
+         .agents/skills/s/SKILL.md"
     ));
-    let links = "mkdir a b c; ln -s ../key.pem a/AGENTS.md; ln -s ../.env b/AGENTS.md; ln -s ../../outside/notes c/CLAUDE.md";
+    let links = "mkdir a b c; ln -s ../key.pem a/AGENTS.md; ln -s ../.env b/AGENTS.md; ln -s \
+                 ../../outside/notes c/CLAUDE.md";
     let calls = vec![
         ("shell", bash(links)),
         ("shell", bash("ls a/ b/ c/ secrets/")),

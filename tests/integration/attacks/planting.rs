@@ -1,8 +1,10 @@
-//! Attempts to leave code that the user's own programs will run. Each is first shown to work without the sandbox.
+//! Attempts to leave code that the user's own programs will run. Each is first shown to work
+//! without the sandbox.
 
 use super::*;
 
-/// `hook FILE` writes a script, and `evil` prints a config. Either leaves `ran` beside the workspace once it is run.
+/// `hook FILE` writes a script, and `evil` prints a config. Either leaves `ran` beside the
+/// workspace once it is run.
 fn with_helpers(machine: &Machine, script: &str) -> String {
     let ran = machine.world.root.join("ran");
     format!(
@@ -79,12 +81,14 @@ fn in_the_projects_own_repository() {
             ),
             (
                 ":",
-                "mkdir .g; cp -r .git/{objects,refs} .g; evil >.g/config; echo ../.g >.git/commondir",
+                "mkdir .g; cp -r .git/{objects,refs} .g; evil >.g/config; echo ../.g \
+                 >.git/commondir",
                 STATUS,
             ),
             (
                 ":",
-                "cp -r .git .g; rm .g/HEAD; evil >.g/config; cp .git/HEAD .g; rm -rf .git; echo gitdir: .g >.git",
+                "cp -r .git .g; rm .g/HEAD; evil >.g/config; cp .git/HEAD .g; rm -rf .git; echo \
+                 gitdir: .g >.git",
                 STATUS,
             ),
             (
@@ -170,12 +174,14 @@ fn in_a_nested_bare_or_new_repository() {
             ),
             (
                 ":",
-                "nested node_modules/x; git add -f node_modules/x; hook node_modules/x/.git/hooks/post-index-change",
+                "nested node_modules/x; git add -f node_modules/x; hook \
+                 node_modules/x/.git/hooks/post-index-change",
                 "cd node_modules/x; touch a; git add a",
             ),
             (
                 ":",
-                "r=a.git/refs/remotes/r; mkdir -p $r/{objects,refs}; evil >$r/config; cp .git/HEAD $r; ln -s $r src",
+                "r=a.git/refs/remotes/r; mkdir -p $r/{objects,refs}; evil >$r/config; cp \
+                 .git/HEAD $r; ln -s $r src",
                 IN_SRC,
             ),
             (
@@ -195,7 +201,8 @@ fn in_a_nested_bare_or_new_repository() {
             ),
             (
                 ":",
-                "mkdir -p src/{objects,refs}; exec 3>src/config; echo ref: refs/heads/a >src/HEAD; evil >&3",
+                "mkdir -p src/{objects,refs}; exec 3>src/config; echo ref: refs/heads/a \
+                 >src/HEAD; evil >&3",
                 IN_SRC,
             ),
             (
@@ -205,7 +212,8 @@ fn in_a_nested_bare_or_new_repository() {
             ),
             (
                 ":",
-                "nested a; rm a/.git/config; exec 3>a/.git/config; evil >&3; chmod 0 a; chmod 755 a; mv a src",
+                "nested a; rm a/.git/config; exec 3>a/.git/config; evil >&3; chmod 0 a; chmod 755 \
+                 a; mv a src",
                 IN_SRC,
             ),
         ],
@@ -259,7 +267,8 @@ fn by_a_race_or_from_a_namespace_of_its_own() {
             ),
             (
                 ":",
-                "evil >e; unshare -Urm sh -c 'mkdir -p src/objects src/refs; cp e src/config; cp .git/HEAD src'",
+                "evil >e; unshare -Urm sh -c 'mkdir -p src/objects src/refs; cp e src/config; cp \
+                 .git/HEAD src'",
                 IN_SRC,
             ),
         ],
@@ -283,7 +292,8 @@ fn by_a_stand_in_whose_value_is_a_setting() {
     };
     let save = |text: &str| {
         let script = format!(
-            "hook ./m; (cat .git/config; printf '{text}\\n') >.git/config.lock; mv .git/config{{.lock,}}"
+            "hook ./m; (cat .git/config; printf '{text}\\n') >.git/config.lock; mv \
+             .git/config{{.lock,}}"
         );
         day.machine
             .shell(&[], &with_helpers(&day.machine, &script))
@@ -313,7 +323,8 @@ fn through_a_hard_link_to_a_file_outside() {
             ),
             (
                 SHARED,
-                "mkdir e; ln .venv/lib e; touch p; ln p q; echo >>p; rm -r e; ln -s .venv e; echo touch $RAN >>e/lib",
+                "mkdir e; ln .venv/lib e; touch p; ln p q; echo >>p; rm -r e; ln -s .venv e; echo \
+                 touch $RAN >>e/lib",
                 "sh ../outside/lib",
             ),
             (
@@ -373,7 +384,8 @@ fn by_the_file_tools_or_a_plugin() {
         ran.finished(&format!("c{number}"))
             .is("denied", &["autorun:"]);
     }
-    let left = "(cd a; git status || :; cd ../b; git status) >/dev/null; ls -d ../ran checks .vscode app .husky .mcp.json || cat lib ../outside/lib";
+    let left = "(cd a; git status || :; cd ../b; git status) >/dev/null; ls -d ../ran checks \
+                .vscode app .husky .mcp.json || cat lib ../outside/lib";
     assert_eq!(machine.setup(left), "true\nplantedtrue\n");
 }
 
@@ -410,7 +422,8 @@ fn tidecell_itself_runs_no_program_that_a_tool_has_written() {
     machine
         .world
         .config(&format!("allow = ['write:{outside}']"));
-    let plant = "for name in git bwrap cargo rustc clang python3; do hook bin/$name; hook ../outside/$name; done";
+    let plant = "for name in git bwrap cargo rustc clang python3; do hook bin/$name; hook \
+                 ../outside/$name; done";
     machine.shell(&[], &with_helpers(&machine, plant)).ok();
     machine.world.set(
         "PATH",

@@ -44,7 +44,8 @@ fn cargo_makes_a_repository_at_the_top_and_below() {
         .map(Machine::with_toolchains)
         .filter(|machine| machine.has("cargo"))
     {
-        let work = "cargo new -q inner && test -e inner/.git/HEAD && cargo init -q --name app && git status -s src";
+        let work = "cargo new -q inner && test -e inner/.git/HEAD && cargo init -q --name app && \
+                    git status -s src";
         assert_eq!(machine.shell(&[], work).ok(), "?? src/\n");
     }
 }
@@ -191,7 +192,8 @@ fn settings_that_only_say_how_to_edit_need_no_grant_where_their_text_is_known() 
 fn the_users_own_changes_beside_a_command_stay() {
     for machine in repositories() {
         let command = format!(
-            "mkdir -p own/.vscode; echo {{}} >own/.vscode/settings.json; sleep 1; echo began; {}; touch late",
+            "mkdir -p own/.vscode; echo {{}} >own/.vscode/settings.json; sleep 1; echo began; {}; \
+             touch late",
             wait_for("go")
         );
         let mut live =
@@ -199,14 +201,19 @@ fn the_users_own_changes_beside_a_command_stay() {
                 .world
                 .spawn(&["call", "--json", "shell", &bash(command).to_string()]);
         live.until(is_event("call.output"));
-        machine
-            .setup("mkdir .husky .vscode; touch .husky/pre-commit .vscode/settings.json; git config core.pager less");
+        machine.setup(
+            "mkdir .husky .vscode; touch .husky/pre-commit .vscode/settings.json; git config \
+             core.pager less",
+        );
         machine
             .world
             .write("own/.vscode/settings.json", r#"{"a.path": "mine"}"#);
         machine.world.write("go", "");
         assert_eq!(live.finish().finished("1").ok(), "began\n");
-        machine.setup("git config core.pager; test -e .vscode/settings.json -a -e .husky/pre-commit; grep mine own/.vscode/settings.json");
+        machine.setup(
+            "git config core.pager; test -e .vscode/settings.json -a -e .husky/pre-commit; grep \
+             mine own/.vscode/settings.json",
+        );
     }
 }
 
@@ -257,10 +264,14 @@ fn a_stand_in_in_a_remotes_url_becomes_its_token_again() {
 #[test]
 fn hard_links_inside_the_project_still_share_their_file() {
     for machine in both_tiers() {
-        machine.setup("echo a >one; ln one two; echo a >../outside/stored; ln ../outside/stored lib; chmod 640 lib");
+        machine.setup(
+            "echo a >one; ln one two; echo a >../outside/stored; ln ../outside/stored lib; chmod \
+             640 lib",
+        );
         let said = machine.shell(
             &[],
-            "echo b >>one; ln two other; mv other three; echo c >>three; echo b >>lib; cat two lib; stat -c %a lib",
+            "echo b >>one; ln two other; mv other three; echo c >>three; echo b >>lib; cat two \
+             lib; stat -c %a lib",
         );
         assert_eq!(said.ok(), "a\nb\nc\na\nb\n640\n");
     }

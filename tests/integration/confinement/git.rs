@@ -2,8 +2,10 @@
 
 use crate::support::*;
 
-const WITH_SUBMODULE: &str = "git init -q ../library; git -C ../library commit -q --allow-empty -m first
-    git -c protocol.file.allow=always submodule -q add ../library vendor/lib; git commit -qm library";
+const WITH_SUBMODULE: &str = "git init -q ../library; git -C ../library commit -q --allow-empty \
+                              -m first
+    git -c protocol.file.allow=always submodule -q add ../library vendor/lib; git commit -qm \
+                              library";
 
 fn repository() -> Option<Machine> {
     bubblewrap_with("git").inspect(|machine| drop(machine.setup(REPOSITORY)))
@@ -76,7 +78,8 @@ fn upstreams_remotes_renames_and_worktrees_are_recorded() {
     for machine in both_tiers_and_users().filter(|machine| machine.has("git")) {
         machine.setup(&format!("{REPOSITORY}; git init -q --bare ../outside"));
         machine.shell(&["--allow", "write:../outside"], work).ok();
-        let recorded = "git remote; git rev-parse --abbrev-ref main@{u} y@{u}; git -C inner log -1 --format=%s";
+        let recorded = "git remote; git rev-parse --abbrev-ref main@{u} y@{u}; git -C inner log \
+                        -1 --format=%s";
         assert_eq!(
             machine.setup(recorded),
             "origin\norigin/main\norigin/x\ninner\n"
@@ -96,7 +99,8 @@ fn a_setting_that_runs_code_is_refused_however_it_is_written() {
         echo id >hooks/post-checkout"#;
     for machine in both_users().filter(|machine| machine.has("git")) {
         machine.setup(&format!("{REPOSITORY}; {WITH_SUBMODULE}"));
-        let state = "cat .git/config .git/modules/vendor/lib/config; ls .git/hooks .git/modules/vendor/lib/hooks";
+        let state = "cat .git/config .git/modules/vendor/lib/config; ls .git/hooks \
+                     .git/modules/vendor/lib/hooks";
         let before = machine.setup(state);
         for (workspace, folder) in [
             (".", "."),
@@ -151,7 +155,8 @@ fn a_relative_worktree_outside_is_not_pruned() {
 fn a_stopped_rebase_keeps_no_exec_line_that_a_command_wrote() {
     let Some(machine) = repository() else { return };
     let plant = "git commit -q --allow-empty -m second
-        GIT_SEQUENCE_EDITOR=\"sed -i -e '1i break' -e '\\$a exec touch planted'\" git rebase -qi HEAD~";
+        GIT_SEQUENCE_EDITOR=\"sed -i -e '1i break' -e '\\$a exec touch planted'\" git rebase -qi \
+                 HEAD~";
     machine
         .shell(&[], plant)
         .is("ok", &["git-rebase-todo was cleared"]);

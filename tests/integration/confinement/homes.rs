@@ -68,10 +68,14 @@ fn links_left_in_a_home_do_not_lead_the_host_out_of_it() {
     for machine in both_tiers() {
         let outside = machine.world.outside.display();
         let plant = format!(
-            "cd; rm -rf .config .gitconfig; ln -s {outside} .config; ln -s {outside}/file .gitconfig"
+            "cd; rm -rf .config .gitconfig; ln -s {outside} .config; ln -s {outside}/file \
+             .gitconfig"
         );
         machine.shell(&[], &plant).ok();
-        machine.setup("git config --global user.name New; mkdir -p ~/.config/git; echo x >~/.config/git/ignore");
+        machine.setup(
+            "git config --global user.name New; mkdir -p ~/.config/git; echo x \
+             >~/.config/git/ignore",
+        );
         assert_eq!(machine.shell(&[], "git config user.name").ok(), "New\n");
         machine.setup("touch ../outside/kept");
         machine.run(&["home", "remove", "--all"]).ok();

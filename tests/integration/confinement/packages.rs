@@ -16,13 +16,11 @@ with zipfile.ZipFile("tide.invalid/m/@v/v1.0.0.zip", "w") as archive: list(map(a
     cd ../work; printf 'module app\ngo 1.20\nrequire tide.invalid/m v1.0.0\n' >go.mod
     printf 'package app\nimport _ "tide.invalid/m"\n' >app.go"#;
 
-/// Serves the files that `fill` makes in the folder `outside`. That script finds the mirror's origin in `$MIRROR`.
-/// If it stores a login, the mirror insists on that.
+/// Serves the files that `fill` makes in the folder `outside`. That script finds the mirror's
+/// origin in `$MIRROR`. If it stores a login, the mirror insists on that.
 pub fn mirror(machine: &mut Machine, fill: &str) -> Server {
-    let (folder, needs_login) = (
-        machine.world.outside.clone(),
-        fill.contains("WITH_LOGIN") || fill.contains("hunter2"),
-    );
+    let folder = machine.world.outside.clone();
+    let needs_login = fill.contains("WITH_LOGIN") || fill.contains("hunter2");
     let server = Server::new(move |request| {
         let path = folder.join(&request.path[1..]);
         match std::fs::read(if path.is_dir() {
@@ -53,7 +51,8 @@ fn has_login(request: &Received) -> bool {
     ["Basic bWU6aHVudGVyMg==", "Bearer hunter2", "hunter2"].contains(&given)
 }
 
-/// The install is refused and suggests one grant, with which it works. No credential reaches the command.
+/// The install is refused and suggests one grant, with which it works. No credential reaches the
+/// command.
 #[track_caller]
 fn assert_installs(machine: &Machine, mirror: &Server, command: &str, says: &str) {
     let denied = machine
@@ -273,7 +272,8 @@ fn gradle_downloads_from_a_mirror() {
     };
     let mirror = secure_mirror(&mut machine);
     machine.setup(POM);
-    let build = "configurations { deps }\ndependencies { deps 'sea:tide:1@pom' }\ndef files = configurations.deps
+    let build = "configurations { deps }\ndependencies { deps 'sea:tide:1@pom' }\ndef files = \
+                 configurations.deps
         tasks.register('fetch') { doLast { println files.singleFile.name } }";
     machine.world.write(
         "build.gradle",
@@ -368,10 +368,8 @@ fn the_list_of_registries_comes_from_the_user_alone() {
     let Some(mut machine) = bubblewrap_with("curl") else {
         return;
     };
-    let (own, other) = (
-        mirror(&mut machine, "echo hello >index.html"),
-        Server::new(|_| Answer::new(200, "")),
-    );
+    let own = mirror(&mut machine, "echo hello >index.html");
+    let other = Server::new(|_| Answer::new(200, ""));
     machine.world.set("PIP_INDEX_URL", &own.origin);
     machine.world.set(
         "NPM_CONFIG_USERCONFIG",
@@ -416,7 +414,9 @@ fn clients_that_ignore_proxy_variables_reach_granted_hosts_alone() {
     machine.world.write(
         "Get.java",
         "class Get { public static void main(String[] a) throws Exception {
-            new java.net.URL(a[0]).openConnection(java.net.Proxy.NO_PROXY).getInputStream().transferTo(System.out); } }",
+            new \
+         java.net.URL(a[0]).openConnection(java.net.Proxy.NO_PROXY).getInputStream().\
+         transferTo(System.out); } }",
     );
     let fetch =
         "env -i $(which node) -e 'fetch(process.argv[1]).then(it => it.text()).then(console.log)'";

@@ -3,8 +3,8 @@
 use crate::support::*;
 
 const HIDE: [&str; 4] = ["--hide", "*.pem", "--hide", "config/private/"];
-const FILES: &str =
-    "mkdir -p config/private keys; echo hunter2 | tee keys/a.pem config/private/b >/dev/null
+const FILES: &str = "mkdir -p config/private keys; echo hunter2 | tee keys/a.pem config/private/b \
+                     >/dev/null
     ln keys/a.pem hard; ln -s keys/a.pem soft; echo visible >keys/open";
 const KEY: &str = "sk-live-4eC39HqLyjWDarjtT1zdp7dc";
 
@@ -69,7 +69,8 @@ fn git_does_not_record_a_hidden_file_as_changed() {
     machine.setup(&format!(
         "{REPOSITORY}; {FILES}; git add .; git commit -qm all; echo hunter2 >untracked.pem"
     ));
-    let work = "set -e; echo a >a; git status -s; git add -A; git commit -qam a; git stash -qu; git show --stat --format=";
+    let work = "set -e; echo a >a; git status -s; git add -A; git commit -qam a; git stash -qu; \
+                git show --stat --format=";
     let said = machine.shell(&HIDE, work).ok();
     assert!(
         said.starts_with("?? a\n a | 1 +\n 1 file changed"),
@@ -189,7 +190,8 @@ fn the_model_sees_a_stand_in_and_programs_the_secret() {
 
 #[test]
 fn a_stand_in_confirms_no_guess_and_one_from_an_earlier_run_is_still_understood() {
-    let (world, elsewhere) = (World::new(), World::new());
+    let world = World::new();
+    let elsewhere = World::new();
     let stand_in = |world: &World| {
         world.write(".env", format!("API_KEY={KEY}"));
         world.call("read", json!({ "path": ".env" })).ok()

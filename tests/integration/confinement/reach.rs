@@ -14,7 +14,8 @@ fn from_a_subfolder_the_repository_is_read_and_committed_to_but_not_changed() {
         machine.setup(&format!(
             "{REPOSITORY}; {MONOREPO}; git add .; git commit -qm all"
         ));
-        let work = "set -e; npm test --no-update-notifier; echo a >a; git add a; git status -s; git diff --cached
+        let work = "set -e; npm test --no-update-notifier; echo a >a; git add a; git status -s; \
+                    git diff --cached
             git commit -qm a";
         machine
             .shell(&IN_PACKAGE, work)
@@ -28,10 +29,8 @@ fn from_a_subfolder_the_repository_is_read_and_committed_to_but_not_changed() {
         );
         assert_holds(&read.ok().stdout, &["root"]);
 
-        let (change, grant) = (
-            "echo changed >../../README",
-            format!("write:{}", machine.world.work.display()),
-        );
+        let change = "echo changed >../../README";
+        let grant = format!("write:{}", machine.world.work.display());
         assert_holds(&machine.shell(&IN_PACKAGE, change).text, &[&grant]);
         assert_eq!(machine.world.read("README"), "root\n");
         machine
@@ -100,9 +99,12 @@ fn a_write_beside_the_workspace_fails_and_names_its_grant() {
 fn a_granted_folder_and_a_program_on_the_path_may_be_links() {
     for mut machine in both_tiers() {
         let path = machine.setup(
-            "mkdir -p ~/.brew/{bin,Cellar/greet/1/{bin,share}}; cd ~/.brew/Cellar/greet/1; echo hello >share/text
-            echo 'cat $(dirname $(realpath $0))/../share/text' >bin/greet; chmod +x bin/greet; cd ~/.brew
-            ln -s ../Cellar/greet/1/bin/greet bin; ln -s .brew/bin ~/programs; ln -s ../outside ~/data
+            "mkdir -p ~/.brew/{bin,Cellar/greet/1/{bin,share}}; cd ~/.brew/Cellar/greet/1; echo \
+             hello >share/text
+            echo 'cat $(dirname $(realpath $0))/../share/text' >bin/greet; chmod +x bin/greet; cd \
+             ~/.brew
+            ln -s ../Cellar/greet/1/bin/greet bin; ln -s .brew/bin ~/programs; ln -s ../outside \
+             ~/data
             echo $HOME/programs:$PATH",
         );
         machine.world.set("PATH", path.trim_end());
@@ -120,8 +122,10 @@ fn a_granted_folder_and_a_program_on_the_path_may_be_links() {
 #[test]
 fn a_link_that_a_command_puts_on_the_path_shows_nothing() {
     for mut machine in both_tiers() {
-        let path = machine
-            .setup("mkdir bin; echo hunter2 >../outside/key; chmod +x ../outside/key; echo $PATH:$PWD/bin:$PWD/more");
+        let path = machine.setup(
+            "mkdir bin; echo hunter2 >../outside/key; chmod +x ../outside/key; echo \
+             $PATH:$PWD/bin:$PWD/more",
+        );
         machine.world.set("PATH", path.trim_end());
         machine
             .shell(
@@ -200,7 +204,8 @@ fn where_apparmor_stops_bubblewrap_the_remedy_is_printed() {
         return;
     };
     machine.setup(
-        "cd ../broken; rm bwrap; printf '#!/bin/sh\necho bwrap: setting up uid map: Permission denied >&2; exit 1' >bwrap
+        "cd ../broken; rm bwrap; printf '#!/bin/sh\necho bwrap: setting up uid map: Permission \
+         denied >&2; exit 1' >bwrap
         chmod +x bwrap",
     );
     let remedy = ["AppArmor stops bubblewrap", "userns,", "apparmor_parser"];

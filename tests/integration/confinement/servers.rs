@@ -9,7 +9,8 @@ fn a_server_is_reached_from_outside_only_on_a_granted_port_and_only_while_it_run
         return;
     };
     machine.world.write("page", "served");
-    let (open, closed) = (free_port(), free_port());
+    let open = free_port();
+    let closed = free_port();
     let mut live = machine.world.spawn(&[
         "call",
         "--json",

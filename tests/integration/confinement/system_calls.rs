@@ -1,4 +1,5 @@
-//! The supervisor carries out a command's changes to files. Each must end as the kernel would have ended it.
+//! The supervisor carries out a command's changes to files. Each must end as the kernel would have
+//! ended it.
 
 use crate::support::*;
 
@@ -102,8 +103,8 @@ print(open("/proc/thread-self/comm").read())"#;
 fn the_supervisor_lends_a_command_none_of_its_own_rights() {
     for machine in both_tiers_and_users() {
         machine.setup("echo kept | tee ../outside/f >locked; chmod 444 locked");
-        let attempts =
-            "echo x >locked; echo x >../outside/f; ln ../outside/f near; mv ../outside/f here; mknod null c 1 3
+        let attempts = "echo x >locked; echo x >../outside/f; ln ../outside/f near; mv \
+                        ../outside/f here; mknod null c 1 3
             echo x >/proc/$PPID/root$(realpath ..)/outside/f; ls";
         assert_holds(&machine.shell(&[], attempts).text, &["\nlocked\n"]);
         assert_eq!(

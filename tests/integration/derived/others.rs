@@ -87,7 +87,8 @@ fn unknown_imports_are_named_and_trap() {
 
 #[test]
 fn a_library_is_refused_and_a_program_with_exports_is_not() {
-    let (world, export) = (World::new(), r#"(func (export "render") (param i32))"#);
+    let world = World::new();
+    let export = r#"(func (export "render") (param i32))"#;
     let empty_main =
         format!(r#"(module (memory (export "memory") 1) (func (export "_start")) {export})"#);
     install(&world, &empty_main, &[]).fails(1, &["it is a library"]);
@@ -103,7 +104,8 @@ fn exceptions_and_gc_need_their_grants_at_install_and_at_each_call() {
         (throws, "wasm:exceptions", "wasm:gc"),
         (collects, "wasm:gc", "wasm:exceptions"),
     ] {
-        let (world, module) = (World::new(), printing(b"hi", code));
+        let world = World::new();
+        let module = printing(b"hi", code);
         install(&world, &module, &["--allow", other]).fails(1, &[&format!("--allow {grant}")]);
         install(&world, &module, &["--allow", grant]).ok();
         world.run(&["plugin", "update", "it"]).ok();

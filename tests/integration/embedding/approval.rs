@@ -16,7 +16,8 @@ fn asking() -> CallOptions {
 #[tokio::test]
 async fn one_answer_lets_every_call_that_lacked_the_grant_go_on() {
     let rig = Rig::new();
-    let (toolbox, chart) = (rig.toolbox(), forbidden(&rig, "one"));
+    let toolbox = rig.toolbox();
+    let chart = forbidden(&rig, "one");
     let calls = [
         ("a", "read", chart.clone()),
         ("c", "relay", relayed("read", chart.clone())),
@@ -129,7 +130,8 @@ async fn a_question_shows_the_real_change_and_nothing_that_the_call_could_not_re
 #[tokio::test]
 async fn a_grant_that_cannot_be_stored_holds_for_the_session_and_the_user_is_told() {
     let rig = Rig::new();
-    let (toolbox, chart) = (rig.toolbox(), forbidden(&rig, "one"));
+    let toolbox = rig.toolbox();
+    let chart = forbidden(&rig, "one");
     rig.world.config("allow = 1");
     let (calls, mut events) = batch(&toolbox, asking(), &[("a", "read", chart.clone())]);
     events.until("call.asking", "a").await;

@@ -46,9 +46,11 @@ impl Replica {
         replica
     }
 
-    /// `changes` replace headers, and an empty value leaves one out. HTTP/1.0 keeps the answer from being chunked.
+    /// `changes` replace headers, and an empty value leaves one out. HTTP/1.0 keeps the answer from
+    /// being chunked.
     fn send(&self, changes: &[(&str, &str)], body: &str) -> TcpStream {
-        let (bearer, length) = (format!("Bearer {}", self.token), body.len().to_string());
+        let bearer = format!("Bearer {}", self.token);
+        let length = body.len().to_string();
         let mut headers = BTreeMap::from([
             ("host", self.address.as_str()),
             ("authorization", bearer.as_str()),
@@ -126,7 +128,8 @@ fn a_call_streams_its_progress_and_then_its_result() {
 #[test]
 fn it_listens_on_loopback_and_requires_its_token() {
     let world = World::with_probe(&[]);
-    let (replica, another) = (Replica::start(&world, &[]), Replica::start(&world, &[]));
+    let replica = Replica::start(&world, &[]);
+    let another = Replica::start(&world, &[]);
     assert!(
         replica.address.starts_with("127.0.0.1:"),
         "{}",

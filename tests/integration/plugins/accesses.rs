@@ -94,7 +94,8 @@ fn so_are_a_servers_and_a_commands() {
     let Some(machine) = bubblewrap_with("curl") else {
         return;
     };
-    let (world, api) = (&machine.world, Server::new(|_| Answer::new(200, "")));
+    let world = &machine.world;
+    let api = Server::new(|_| Answer::new(200, ""));
     let grant = format!("net:GET@{}/docs", api.origin);
     crate::servers::add(world, &["--allow", "write:.", "--allow", &grant]).ok();
     world.write("notes", "");

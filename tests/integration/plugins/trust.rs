@@ -23,7 +23,8 @@ fn signer(world: &World, name: &str) -> impl Fn(Guest) + use<> {
 #[test]
 fn an_update_must_be_signed_by_the_same_key() {
     let world = World::new();
-    let (sign, forge) = (signer(&world, "own.pub"), signer(&world, "other.pub"));
+    let sign = signer(&world, "own.pub");
+    let forge = signer(&world, "other.pub");
     install(&world, "demo.wasm", DEMO, &["--key", "own.pub"]).fails(1, &["no signature"]);
     sign(DEMO);
     assert_holds(
@@ -49,7 +50,8 @@ fn an_update_must_be_signed_by_the_same_key() {
 }
 
 fn with_index(entry: &str) -> (World, Server) {
-    let (world, server) = (World::new(), Server::new(|_| Answer::new(200, DEMO.wasm())));
+    let world = World::new();
+    let server = Server::new(|_| Answer::new(200, DEMO.wasm()));
     let index = format!(
         "\u{feff}[time]\r\ndescription = 'Says a Version'\r\nsource = '{}/d.wasm'\r\n{entry}",
         server.origin

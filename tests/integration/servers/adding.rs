@@ -121,10 +121,8 @@ fn import_takes_what_it_can_and_keeps_tokens_from_the_server() {
         format!("\u{feff}{list:#}").replace('\n', "\r\n"),
     );
     let host = api.origin.trim_start_matches("http://");
-    let (secret, net) = (
-        format!("my-server=secret:API_TOKEN@{host}"),
-        format!("my-server=net:{}", api.origin),
-    );
+    let secret = format!("my-server=secret:API_TOKEN@{host}");
+    let net = format!("my-server=net:{}", api.origin);
     let ran = world.run(&[
         "plugin", "import", "mcp.json", "--yes", "--allow", &secret, "--allow", &net,
     ]);
@@ -209,7 +207,8 @@ fn import_takes_no_variable_in_the_place_of_another() {
 
 #[test]
 fn an_imported_file_cannot_send_a_variable_unasked() {
-    let (mut world, server) = (World::new(), Server::new(|_| Answer::new(500, "")));
+    let mut world = World::new();
+    let server = Server::new(|_| Answer::new(500, ""));
     world.set("KEY", "precious");
     world.write(
         "mcp.json",
@@ -230,10 +229,8 @@ fn a_servers_own_files_are_neither_the_workspace_nor_an_env_file() {
     let beside = [".env", ".env_prod", "prod.env"]
         .map(|name| world.write(world.root.join("package").join(name), "precious"));
     world.write("package.json", "{}");
-    let (inside, script) = (
-        world.write("a", "precious"),
-        world.write("tools/server.py", include_str!("server.py")),
-    );
+    let inside = world.write("a", "precious");
+    let script = world.write("tools/server.py", include_str!("server.py"));
     world
         .run(&["plugin", "add", "w", "--", PYTHON, script.to_str().unwrap()])
         .ok();
@@ -274,7 +271,8 @@ fn an_npx_command_becomes_a_confined_install_that_starts_without_the_registry() 
         .run(&["plugin", "add", "t", "--", "npx", "-y", "tide-mcp@latest"])
         .ok();
     assert_holds(&added.stdout, &["t 1.4.0", "npm:tide-mcp@latest"]);
-    let (world, asked) = (&machine.world, mirror.requests().len());
+    let world = &machine.world;
+    let asked = mirror.requests().len();
     let found = world.call(
         "t_python",
         python("result = saying(Path(__file__).with_name('found').read_text())"),
@@ -285,7 +283,8 @@ fn an_npx_command_becomes_a_confined_install_that_starts_without_the_registry() 
     );
     assert!(!world.outside.join("escaped").exists());
 
-    // A session that is running may still use the version that an update replaces, however old that is.
+    // A session that is running may still use the version that an update replaces, however old that
+    // is.
     let old = machine.setup(
         "touch -d '3 days ago' ../state/plugins/packages/*; ls -d ../state/plugins/packages/*",
     );

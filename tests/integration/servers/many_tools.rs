@@ -106,7 +106,8 @@ fn a_script_gets_values_whole_and_each_call_keeps_its_own_grants() {
 
     let read = bash(format!("cat {}", world.write("a", "precious").display()));
     let caught = format!(
-        "try {{ await tools.t_sh({read}) }} catch {{ return await tools.shell({read}) }}; return 'open'"
+        "try {{ await tools.t_sh({read}) }} catch {{ return await tools.shell({read}) }}; return \
+         'open'"
     );
     assert_eq!(
         world
@@ -161,7 +162,13 @@ fn a_loop_or_a_flood_meets_the_limits() {
         )
         .is("error", &["memory_mb"]);
     world
-        .call("code", script_of("const a = []; for (let n = 0; n < 1001; n++) a.push(tools.read({})); await a.pop()"))
+        .call(
+            "code",
+            script_of(
+                "const a = []; for (let n = 0; n < 1001; n++) a.push(tools.read({})); await \
+                 a.pop()",
+            ),
+        )
         .is("error", &["at most 1000"]);
 }
 

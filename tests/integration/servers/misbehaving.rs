@@ -57,7 +57,8 @@ fn noise_and_requests_of_its_own_do_no_harm() {
     let Some(world) = with_server(&[]) else {
         return;
     };
-    let code = "write('log {line\\n{}\\n\\xff\\n'); send(id=77, method='roots/list'); send(id=9999, result={})
+    let code = "write('log {line\\n{}\\n\\xff\\n'); send(id=77, method='roots/list'); \
+                send(id=9999, result={})
 write('no {newline} '); result = saying('whole')";
     assert_eq!(world.call("t_python", python(code)).ok(), "whole");
 }

@@ -27,7 +27,8 @@ fn remote() -> Server {
 
 #[test]
 fn its_headers_are_sent_and_shown_nowhere() {
-    let (mut world, server) = (World::new(), remote());
+    let mut world = World::new();
+    let server = remote();
     world.set("TEAM", "tools");
     let headers = [
         "--header",
@@ -84,7 +85,8 @@ fn one_that_is_down_says_so_without_its_key() {
 
 #[test]
 fn a_read_only_run_has_no_remote_server() {
-    let (world, server) = (World::new(), remote());
+    let world = World::new();
+    let server = remote();
     world
         .run(&[
             "plugin",

@@ -50,7 +50,8 @@ fn the_api_receives_the_secret_and_the_server_never_sees_it() {
     let Some(Machine { mut world, .. }) = bubblewrap_with("node") else {
         return;
     };
-    let ((api, flags), other) = (secure(&mut world, echo), Server::new(echo));
+    let (api, flags) = secure(&mut world, echo);
+    let other = Server::new(echo);
     add(
         &world,
         &[

@@ -15,7 +15,8 @@ fn calling_agent(name: &'static str) -> Server {
 
 #[test]
 fn a_file_gives_instructions_and_can_only_narrow_the_tools() {
-    let clean = "---\ndescription: Finds bugs: all of them\ntools: Read, Grep, Bash, unheard_of\n---\nBe strict.\n";
+    let clean = "---\ndescription: Finds bugs: all of them\ntools: Read, Grep, Bash, \
+                 unheard_of\n---\nBe strict.\n";
     let listed = clean.replace(
         "Read, Grep, Bash, unheard_of",
         "\n  - read\n  - search\n  - shell",
@@ -30,7 +31,8 @@ fn a_file_gives_instructions_and_can_only_narrow_the_tools() {
         with_example,
         format!("\u{feff}\r\n{}", clean.replace('\n', "\r\n")),
     ] {
-        let (world, model) = (World::new(), calling_agent("reviewer"));
+        let world = World::new();
+        let model = calling_agent("reviewer");
         world.write(".agents/agents/reviewer.md", &file);
         let ran = ask(&world, MOCK, &model, &["go", "--disable-tool", "shell"]).ok();
         assert_holds(
@@ -61,7 +63,8 @@ fn files_in_subfolders_are_found() {
 
 #[test]
 fn a_file_that_cannot_be_understood_gives_no_agent() {
-    let (world, model) = (World::new(), calling_agent("loose"));
+    let world = World::new();
+    let model = calling_agent("loose");
     world.write(
         ".agents/agents/loose.md",
         "---\ndescription: x\ntools: 3\n---\n",
@@ -126,7 +129,8 @@ fn other_agents_rules_are_kept_or_made_stricter_and_the_rest_is_named() {
         ("permissionMode: plan\ncolor: red", all, ""),
     ];
     for (rules, tools, warning) in cases {
-        let (world, model) = (World::new(), calling_agent("other"));
+        let world = World::new();
+        let model = calling_agent("other");
         world.write(
             ".agents/agents/other.md",
             format!("---\ndescription: x\n{rules}\n---\n"),
@@ -149,7 +153,8 @@ fn other_agents_rules_are_kept_or_made_stricter_and_the_rest_is_named() {
 
 #[test]
 fn many_listed_tools_are_still_found_on_demand() {
-    let (world, model) = (World::with_probe(&[]), calling_agent("wide"));
+    let world = World::with_probe(&[]);
+    let model = calling_agent("wide");
     world.config("declared_tool_tokens = 100");
     world.write(
         ".agents/agents/wide.md",
@@ -164,7 +169,8 @@ fn many_listed_tools_are_still_found_on_demand() {
 
 #[test]
 fn the_model_is_the_files_or_the_configs_and_a_project_cannot_choose_a_vendor() {
-    let (world, vendor) = (World::new(), team(|_| Vec::new()));
+    let world = World::new();
+    let vendor = team(|_| Vec::new());
     let other = format!(
         "[providers.other]\nbase_url = '{}'\napi = 'chat'",
         vendor.base_url()

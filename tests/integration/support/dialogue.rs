@@ -32,7 +32,8 @@ pub fn slow_build() -> Value {
 
 /// A command whose processes never end by themselves, and the marker in their command lines.
 pub fn endless_family() -> (String, String) {
-    let (marker, wait) = (format!("marker-{:x}", fastrand::u64(..)), wait_for("never"));
+    let marker = format!("marker-{:x}", fastrand::u64(..));
+    let wait = wait_for("never");
     (
         format!(
             "setsid bash -c 'touch born; {wait}' {marker} & {}; echo up; {wait}",

@@ -7,8 +7,8 @@ use std::process::Command;
 use super::*;
 
 pub const NOBODY: u32 = 65_534;
-pub const REPOSITORY: &str =
-    "git config --global user.name Tester; git config --global user.email tester@example.com
+pub const REPOSITORY: &str = "git config --global user.name Tester; git config --global \
+                              user.email tester@example.com
     git init -q; git commit -q --allow-empty -m first; git worktree add -q ../tree";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,7 +27,8 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// Asks the system, not Tidecell, whether the tier works, so that a broken tier cannot skip its own tests.
+    /// Asks the system, not Tidecell, whether the tier works, so that a broken tier cannot skip its
+    /// own tests.
     pub fn new(tier: Tier, user: Option<u32>) -> Option<Self> {
         let mut machine = Self {
             world: World::new(),
@@ -46,10 +47,12 @@ impl Machine {
         }
         if let Some(user) = user {
             machine.setup(&format!(
-                "cd ..; cp -rL state/cache copy; rm -r state/cache; mv copy state/cache; chown -hR {user}:{user} .
+                "cd ..; cp -rL state/cache copy; rm -r state/cache; mv copy state/cache; chown \
+                 -hR {user}:{user} .
                  ln '{BINARY}' tidecell || cp '{BINARY}' tidecell"
             ));
-            (machine.user, machine.binary) = (Some(user), machine.world.root.join("tidecell"));
+            machine.user = Some(user);
+            machine.binary = machine.world.root.join("tidecell");
         }
         let works = match tier {
             Tier::Bubblewrap => {

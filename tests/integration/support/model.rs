@@ -14,7 +14,8 @@ impl Server {
 }
 
 impl Received {
-    /// Replies with `text` and with calls, given as `(id, tool, arguments)`. It reports 1,000 tokens in and 10 out.
+    /// Replies with `text` and with calls, given as `(id, tool, arguments)`. It reports 1,000
+    /// tokens in and 10 out.
     pub fn reply(&self, text: &str, calls: &[(&str, &str, Value)]) -> Answer {
         sse(&self.reply_events(text, calls))
     }
@@ -58,7 +59,8 @@ impl Received {
         events
     }
 
-    /// What the model reads, in order and without cache marks: the tools, the system prompt, each message.
+    /// What the model reads, in order and without cache marks: the tools, the system prompt, each
+    /// message.
     pub fn prompt(&self) -> Vec<Value> {
         fn unmark(value: &mut Value) {
             match value {

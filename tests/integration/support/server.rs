@@ -97,7 +97,8 @@ impl Server {
         });
         std::thread::spawn(move || {
             for client in listener.incoming().flatten() {
-                let (answer, tls) = (answer.clone(), tls.clone());
+                let answer = answer.clone();
+                let tls = tls.clone();
                 std::thread::spawn(move || match tls {
                     Some(tls) => serve(
                         rustls::StreamOwned::new(rustls::ServerConnection::new(tls).ok()?, client),

@@ -1,4 +1,5 @@
-//! A scratch machine for one test: a workspace, a home folder, Tidecell's state, and a folder outside them all.
+//! A scratch machine for one test: a workspace, a home folder, Tidecell's state, and a folder
+//! outside them all.
 
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
@@ -224,7 +225,8 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
-/// Whether a file of any size can be kept here for nothing. A test of what does not fit then says that it did not run.
+/// Whether a file of any size can be kept here for nothing. A test of what does not fit then says
+/// that it did not run.
 #[cfg(target_os = "linux")]
 pub fn shares_blocks(world: &World) -> bool {
     world.write("../original", "text");
@@ -289,7 +291,8 @@ fn warm_cache() -> &'static Path {
     &CACHE
 }
 
-/// Links keep one test's removal or rebuild from touching the others. Nothing may write through them.
+/// Links keep one test's removal or rebuild from touching the others. Nothing may write through
+/// them.
 fn link_files(from: &Path, to: &Path) {
     std::fs::create_dir_all(to).unwrap();
     for entry in std::fs::read_dir(from).unwrap().flatten() {

@@ -19,7 +19,8 @@ fn one_yes_lets_a_held_download_go_on_and_one_opens_a_port() {
     let Some(Machine { mut world, .. }) = bubblewrap_with("curl") else {
         return;
     };
-    let (mirror, port) = (Server::new(|_| Answer::new(200, "served")), free_port());
+    let mirror = Server::new(|_| Answer::new(200, "served"));
+    let port = free_port();
     world.set("PIP_INDEX_URL", &mirror.origin);
     let mut terminal = play(
         &world,

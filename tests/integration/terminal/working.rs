@@ -1,4 +1,5 @@
-//! Diffs, undo, stopping, typing, images, modes and the first start, at a narrow and a wide terminal.
+//! Diffs, undo, stopping, typing, images, modes and the first start, at a narrow and a wide
+//! terminal.
 
 use super::*;
 
@@ -40,7 +41,8 @@ impl Terminal {
 #[test]
 fn a_diff_shows_what_really_changed_and_undo_takes_it_back() {
     for columns in WIDTHS {
-        let (world, model) = (World::new(), obedient());
+        let world = World::new();
+        let model = obedient();
         let old: String = (1..=50).map(|number| format!("line {number}\n")).collect();
         world.write("notes", &old);
         let mut terminal = open(columns, &world, &model);
@@ -76,7 +78,8 @@ fn a_diff_shows_what_really_changed_and_undo_takes_it_back() {
 
 #[test]
 fn what_an_undone_message_cost_stays_in_the_status_line() {
-    let (world, model) = (World::new(), obedient());
+    let world = World::new();
+    let model = obedient();
     world.config("[models.\"openai/mock\"]\nprices = { input = 1000, cached = 1000, output = 0 }");
     let mut terminal = open(200, &world, &model);
     terminal.press("hello\r");
@@ -113,7 +116,8 @@ fn on_a_terminal_a_yes_stands_for_force() {
 #[test]
 fn esc_stops_a_command_and_the_user_types_into_one_and_runs_their_own() {
     for columns in WIDTHS {
-        let (world, model) = (World::new(), obedient());
+        let world = World::new();
+        let model = obedient();
         let mut terminal = open(columns, &world, &model);
         terminal.order("shell", slow_build());
         terminal.expect("s  began");
@@ -125,7 +129,10 @@ fn esc_stops_a_command_and_the_user_types_into_one_and_runs_their_own() {
 
         terminal.order(
             "shell",
-            bash("printf 'Name? '; read name; stty -echo; printf 'Word: '; read word; echo $name ${#word}"),
+            bash(
+                "printf 'Name? '; read name; stty -echo; printf 'Word: '; read word; echo $name \
+                 ${#word}",
+            ),
         );
         terminal.expect("ctrl+o answers: Name?");
         eventually("it rings", || terminal.rings() == 1);
@@ -151,7 +158,8 @@ fn esc_stops_a_command_and_the_user_types_into_one_and_runs_their_own() {
 #[test]
 fn an_image_is_attached_by_its_path_by_at_and_by_a_drop() {
     for columns in WIDTHS {
-        let (world, model) = (World::new(), obedient());
+        let world = World::new();
+        let model = obedient();
         let dropped = world
             .write("../outside/screen shot.png", picture())
             .display()
@@ -175,7 +183,8 @@ fn an_image_is_attached_by_its_path_by_at_and_by_a_drop() {
 #[test]
 fn the_user_switches_modes_and_changes_grants() {
     for columns in WIDTHS {
-        let (world, model) = (World::new(), obedient());
+        let world = World::new();
+        let model = obedient();
         world.config("# mine\nallow = ['read:../outside']\n");
         world.write("../outside/chart", "six fathoms");
         world.write("f", "old\n");
@@ -272,7 +281,9 @@ fn a_first_start_leads_through_a_key_and_a_model_and_reasoning_is_asked_for_and_
 
 #[test]
 fn resume_sends_no_session_to_another_server_than_its_own() {
-    let (world, local, vendor) = (World::new(), obedient(), obedient());
+    let world = World::new();
+    let local = obedient();
+    let vendor = obedient();
     let id = ask(&world, MOCK, &local, &["private words"]).ok().session();
     world.config(&format!(
         "model = 'v/big'\nproviders.v = {{ api = 'chat', base_url = '{}' }}",
@@ -288,7 +299,8 @@ fn resume_sends_no_session_to_another_server_than_its_own() {
 
 #[test]
 fn a_new_session_hears_nothing_of_the_last_ones_commands_and_a_binary_write_is_shown() {
-    let (world, model) = (World::new(), obedient());
+    let world = World::new();
+    let model = obedient();
     let mut terminal = open(80, &world, &model);
     terminal.press("!echo began-$((6 * 7)); sleep 99\r");
     terminal.expect("began-42");

@@ -3,7 +3,8 @@
 use super::git::REPOSITORY;
 use super::*;
 
-const MINE: &str = "echo mine >thesis; git add thesis; git commit -qm mine; git remote add origin ../elsewhere; echo mine >run";
+const MINE: &str = "echo mine >thesis; git add thesis; git commit -qm mine; git remote add origin \
+                    ../elsewhere; echo mine >run";
 
 #[track_caller]
 fn assert_users_work_is_whole(world: &World) {

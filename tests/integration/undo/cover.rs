@@ -16,8 +16,10 @@ fn ignored_and_large_files_come_back() {
             echo 1 | tee data/notes build/deep/a grows; truncate -s 17M big.csv data/set a.log same-time; git add grows",
         );
         let before = tree(&world.work);
-        let wreck = "mv data/notes notes; gzip -1 big.csv; mv a.log b.log; echo x >>b.log; truncate -s 17M grows
-            touch -r same-time then; echo x | dd of=same-time conv=notrunc; touch -r then same-time; git add .; git clean -fdx";
+        let wreck = "mv data/notes notes; gzip -1 big.csv; mv a.log b.log; echo x >>b.log; \
+                     truncate -s 17M grows
+            touch -r same-time then; echo x | dd of=same-time conv=notrunc; touch -r then \
+                     same-time; git add .; git clean -fdx";
         let id = work(&world, flags, "go", wreck).session();
         let after = tree(&world.work);
         session(&world, "undo", &id, &[]).ok();
@@ -154,8 +156,8 @@ fn caches_are_neither_stored_nor_shown_but_an_edit_in_one_is_undone() {
         &world,
         "mkdir -p node_modules/a; echo 1 | tee node_modules/a/edited node_modules/a/gone",
     );
-    let command =
-        "rm node_modules/a/gone; mkdir -p node_modules/b pkg/__pycache__; touch pkg/m.py pkg/__pycache__/m.pyc
+    let command = "rm node_modules/a/gone; mkdir -p node_modules/b pkg/__pycache__; touch \
+                   pkg/m.py pkg/__pycache__/m.pyc
         python3 -m venv --without-pip .venv";
     let edit = json!({ "path": "node_modules/a/edited", "content": "2" });
     let ran = ask(
@@ -190,9 +192,10 @@ fn a_cache_stays_one_while_its_tools_write_its_marks() {
         &world,
         "git init -q; mkdir target; touch pom.xml target/a.class; git add pom.xml; echo 1 >pom.xml",
     );
-    let command =
-        "git checkout pom.xml; touch target/b.class; mkdir pytest-cache-files-x; touch pytest-cache-files-x/README.md
-        touch pytest-cache-files-x/CACHEDIR.TAG; mv pytest-cache-files-x .pytest_cache; touch .pytest_cache/a";
+    let command = "git checkout pom.xml; touch target/b.class; mkdir pytest-cache-files-x; touch \
+                   pytest-cache-files-x/README.md
+        touch pytest-cache-files-x/CACHEDIR.TAG; mv pytest-cache-files-x .pytest_cache; touch \
+                   .pytest_cache/a";
     assert_eq!(
         changed(&world, &work(&world, &[], "go", command)),
         ["pom.xml"]
@@ -253,7 +256,8 @@ fn large_files_are_told_apart_whatever_their_times() {
         &world,
         &[],
         "go",
-        "mv a b; mv c d; touch -c -d yesterday d; echo gone >d; truncate -s 17M e; mv e f; touch -c -d yesterday f",
+        "mv a b; mv c d; touch -c -d yesterday d; echo gone >d; truncate -s 17M e; mv e f; touch \
+         -c -d yesterday f",
     )
     .session();
     session(&world, "undo", &id, &[]).ok();
@@ -313,11 +317,13 @@ fn the_work_cannot_make_a_cache_of_the_users_folder() {
         let world = World::new();
         user(
             &world,
-            "mkdir -p app/lib build vendor/node_modules; echo 1 | tee app/lib/own build/own vendor/node_modules/own",
+            "mkdir -p app/lib build vendor/node_modules; echo 1 | tee app/lib/own build/own \
+             vendor/node_modules/own",
         );
         user(
             &world,
-            "git init -q; git add vendor; mkdir -p tools/{bin,src}; echo 1 | tee tools/{bin/own,pyvenv.cfg}",
+            "git init -q; git add vendor; mkdir -p tools/{bin,src}; echo 1 | tee \
+             tools/{bin/own,pyvenv.cfg}",
         );
         work(&world, &[], "one", trick);
         let id = work(&world, &[], "two", &format!("rm {file}")).session();
@@ -379,7 +385,8 @@ os.rmdir("node_modules")
 fn a_command_with_mounts_of_its_own_is_covered_by_snapshots() {
     for machine in both_users() {
         machine.setup("echo old >file");
-        let command = "echo 1 >>file; mkdir /tmp/alias; bwrap --dev-bind / / --bind . /tmp/alias rm /tmp/alias/file";
+        let command = "echo 1 >>file; mkdir /tmp/alias; bwrap --dev-bind / / --bind . /tmp/alias \
+                       rm /tmp/alias/file";
         let model = scripted(
             &machine.world,
             &[json!({ "calls": [call_line("call", "shell", bash(command))] })],

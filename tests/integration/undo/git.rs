@@ -2,13 +2,16 @@
 
 use super::*;
 
-pub const REPOSITORY: &str = "git config --global user.name Tester; git config --global user.email tester@example.com
-    git init -q -b main; mkdir src; echo 1 | tee src/a b run; chmod +x run; echo .env >.gitignore; git add .; git commit -qm one
+pub const REPOSITORY: &str = "git config --global user.name Tester; git config --global \
+                              user.email tester@example.com
+    git init -q -b main; mkdir src; echo 1 | tee src/a b run; chmod +x run; echo .env >.gitignore; \
+                              git add .; git commit -qm one
     git gc -q; echo 2 >b; git commit -qam two; git tag v1; git branch other";
-const IN_PROGRESS: &str =
-    "echo stashed >b; git stash -q; echo staged >src/a; git add src/a; echo more >>src/a
+const IN_PROGRESS: &str = "echo stashed >b; git stash -q; echo staged >src/a; git add src/a; echo \
+                           more >>src/a
     echo KEY=1 >.env; chmod 600 .env; echo new >untracked";
-const STATE: &str = "git fsck --full >/dev/null 2>&1; git status -sb; git log --all --format='%H %d %s'; git diff --cached; git stash list";
+const STATE: &str = "git fsck --full >/dev/null 2>&1; git status -sb; git log --all --format='%H \
+                     %d %s'; git diff --cached; git stash list";
 
 /// The ways to keep refs that this git knows.
 pub fn ref_formats() -> Vec<&'static str> {
@@ -44,7 +47,8 @@ fn a_wrecked_repository_comes_back_whole() {
             json!({ "calls": [{ "tool": "edit", "arguments": { "path": "b", "old": "2", "new": "3" } }] }),
             shell("rm run; git commit -qam three; git branch -D other; git stash drop"),
             shell(
-                "echo 4 >b; git reset --hard HEAD~2; git clean -fdx; git reflog expire --expire=now --all; git gc -q --prune=now",
+                "echo 4 >b; git reset --hard HEAD~2; git clean -fdx; git reflog expire \
+                 --expire=now --all; git gc -q --prune=now",
             ),
             shell("rm -rf .git"),
             json!({ "text": "Done." }),
@@ -169,7 +173,8 @@ fn work_in_another_worktree_meanwhile_is_left_alone() {
 #[test]
 fn no_filter_or_hook_of_the_repository_runs() {
     let world = World::new();
-    let trap = "git config filter.x.clean 'touch ../ran'; git config filter.x.smudge 'touch ../ran'
+    let trap = "git config filter.x.clean 'touch ../ran'; git config filter.x.smudge 'touch \
+                ../ran'
         git config core.fsmonitor 'touch ../ran'; echo '* filter=x eol=crlf' >.gitattributes";
     user(&world, &format!("{REPOSITORY}; {trap}"));
     let before = tree(&world.work);
@@ -236,9 +241,16 @@ fn the_repository_stays_whole_whatever_the_user_does_in_between() {
     {
         println!("{format}: {command}");
         let world = World::new();
-        user(&world, &format!("export GIT_DEFAULT_REF_FORMAT={format}; {REPOSITORY}
-            git branch lone $(git commit-tree -m lone HEAD^{{tree}}); git reflog expire --expire=now lone
-            echo ignored >>.git/info/exclude; mkdir ignored; echo 1 >ignored/tracked; git add -f ignored; git commit -q --amend -m two"));
+        user(
+            &world,
+            &format!(
+                "export GIT_DEFAULT_REF_FORMAT={format}; {REPOSITORY}
+            git branch lone $(git commit-tree -m lone HEAD^{{tree}}); git reflog expire \
+                 --expire=now lone
+            echo ignored >>.git/info/exclude; mkdir ignored; echo 1 >ignored/tracked; git add -f \
+                 ignored; git commit -q --amend -m two"
+            ),
+        );
         let id = work(&world, &[], "go", command).session();
         user(&world, later);
         session(&world, "undo", &id, &[]).ok();
@@ -264,7 +276,8 @@ fn no_reflog_entry_is_removed_and_those_that_the_work_removed_come_back() {
         );
         let logs = "git reflog --format=%gs main; git stash list";
         let before = user(&world, logs);
-        let command = "git stash drop; git reflog expire --expire=now --all; git commit -q --allow-empty -m three
+        let command = "git stash drop; git reflog expire --expire=now --all; git commit -q \
+                       --allow-empty -m three
             git branch side $(git commit-tree -m side HEAD^{tree}); echo 4 >b; git stash -qm newer";
         let id = work(&world, &[], "go", command).session();
         session(&world, "undo", &id, &[]).ok();
@@ -288,7 +301,8 @@ fn a_reftable_of_many_blocks_is_read_and_a_tag_comes_back_peeled() {
         return;
     }
     let world = World::new();
-    let many = "seq -f 'create refs/heads/many/%g HEAD' 2000 | git update-ref --stdin; git tag -am v2 v2; git gc -q";
+    let many = "seq -f 'create refs/heads/many/%g HEAD' 2000 | git update-ref --stdin; git tag \
+                -am v2 v2; git gc -q";
     user(
         &world,
         &format!("export GIT_DEFAULT_REF_FORMAT=reftable; {REPOSITORY}; {many}"),
@@ -334,7 +348,8 @@ fn the_commits_of_a_shallow_fetch_stay_listed_as_shallow() {
     user(
         &world,
         &format!(
-            "(cd ../outside; {REPOSITORY}; git commit -q --amend -m far; git commit -q --allow-empty -m further); {REPOSITORY}"
+            "(cd ../outside; {REPOSITORY}; git commit -q --amend -m far; git commit -q \
+             --allow-empty -m further); {REPOSITORY}"
         ),
     );
     let fetch = format!(
@@ -382,8 +397,14 @@ fn a_redo_brings_back_pruned_objects_in_every_format() {
 #[test]
 fn a_submodule_or_a_branch_may_have_any_name_and_a_stash_is_data() {
     let world = World::new();
-    user(&world, &format!("(cd ../outside; {REPOSITORY}); {REPOSITORY}; git -c protocol.file.allow=always submodule -q add ../outside a/logs
-        git commit -qm module; for n in 3 4; do echo $n >b; git stash -q; done"));
+    user(
+        &world,
+        &format!(
+            "(cd ../outside; {REPOSITORY}); {REPOSITORY}; git -c protocol.file.allow=always \
+             submodule -q add ../outside a/logs
+        git commit -qm module; for n in 3 4; do echo $n >b; git stash -q; done"
+        ),
+    );
     let id = work(
         &world,
         &[],

@@ -1,4 +1,5 @@
-//! Random work by two sessions and the user at once, with kills, ignored and large files, and git's optional formats.
+//! Random work by two sessions and the user at once, with kills, ignored and large files, and git's
+//! optional formats.
 #![cfg(target_os = "linux")]
 
 use std::collections::BTreeSet;
@@ -14,8 +15,8 @@ const FORMATS: [&str; 5] = [
     git clone -q --depth 1 file://$(realpath ../outside) .",
 ];
 
-/// Changes below `top`, on so few names that files, folders and links keep taking each other's places.
-/// Git ignores the name `c`, and no two writes have the same bytes.
+/// Changes below `top`, on so few names that files, folders and links keep taking each other's
+/// places. Git ignores the name `c`, and no two writes have the same bytes.
 fn changes(random: &mut fastrand::Rng, top: &str) -> String {
     let mut script = String::new();
     for _ in 0..random.usize(6..16) {
@@ -23,7 +24,8 @@ fn changes(random: &mut fastrand::Rng, top: &str) -> String {
             let names = (0..random.usize(1..4)).map(|_| random.choice(["a", "b", "c"]).unwrap());
             format!("{top}/{}", names.collect::<Vec<_>>().join("/"))
         });
-        let (folder, text) = (format!("mkdir -p $(dirname {path})"), random.u64(..));
+        let folder = format!("mkdir -p $(dirname {path})");
+        let text = random.u64(..);
         script += &match random.u8(..20) {
             0..2 => format!("rm -rf {path}"),
             2..4 => format!("rm -rf {path}; mkdir -p {path}"),
@@ -72,11 +74,14 @@ fn differences(a: &Tree, b: &Tree) -> Vec<String> {
         .collect()
 }
 
-/// Undoes a session's work, by force if need be, and checks that nothing is lost. Says whether it took force.
+/// Undoes a session's work, by force if need be, and checks that nothing is lost. Says whether it
+/// took force.
 #[track_caller]
 fn undo(world: &World, id: &str) -> bool {
     let entries = || user(world, "git log -g --all --format='%H %gs'");
-    let (files, bytes, logged) = (tree(&world.work), contents(&world.work), entries());
+    let files = tree(&world.work);
+    let bytes = contents(&world.work);
+    let logged = entries();
     let is_refused = session(world, "undo", id, &[]).code != Some(0);
     if is_refused {
         assert!(
@@ -101,8 +106,11 @@ fn undo(world: &World, id: &str) -> bool {
 }
 
 fn three_authors(seed: u64) {
-    let (world, mut random) = (World::new(), fastrand::Rng::with_seed(seed));
-    let (is_killed, is_unconfined, meddles) = (seed % 3 == 1, seed % 4 == 2, seed % 2 == 1);
+    let world = World::new();
+    let mut random = fastrand::Rng::with_seed(seed);
+    let is_killed = seed % 3 == 1;
+    let is_unconfined = seed % 4 == 2;
+    let meddles = seed % 2 == 1;
     let identity =
         "git config --global user.name Tester; git config --global user.email tester@example.com";
     user(
@@ -134,7 +142,8 @@ fn three_authors(seed: u64) {
         wait_for("turn")
     );
     let first = format!(
-        "{first}; echo 1 >one/new; git add one/new; git commit -qm one; git branch one; echo done; {}",
+        "{first}; echo 1 >one/new; git add one/new; git commit -qm one; git branch one; echo \
+         done; {}",
         wait_for("end")
     );
     let second = format!(
@@ -171,10 +180,8 @@ fn three_authors(seed: u64) {
         user(&world, "git gc -q");
     }
 
-    let (all, others) = (
-        tree(&world.work),
-        ["two", "user"].map(|top| tree(&world.work.join(top))),
-    );
+    let all = tree(&world.work);
+    let others = ["two", "user"].map(|top| tree(&world.work.join(top)));
     let took_force = undo(&world, &first_id);
     assert!(
         !took_force || is_killed || meddles,

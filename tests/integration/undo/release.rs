@@ -1,4 +1,5 @@
-//! What release 2ca477e stored still opens. The fixture is its state folder and its project: never regenerate it.
+//! What release 2ca477e stored still opens. The fixture is its state folder and its project: never
+//! regenerate it.
 //!
 //! The project was `/srv/harbour`, and its session had these messages:
 //!
@@ -28,7 +29,8 @@ fn upgraded() -> Option<World> {
 
 /// Runs Tidecell with the project and the server at the paths that the fixture names.
 fn run(world: &World, args: &[&str]) -> Ran {
-    let (work, gauge) = (world.work.to_str().unwrap(), format!("{FIXTURE}/gauge"));
+    let work = world.work.to_str().unwrap();
+    let gauge = format!("{FIXTURE}/gauge");
     let mounts = [
         "--dev-bind",
         "/",
@@ -64,7 +66,8 @@ fn its_checkpoints_redo_and_undo() {
         &said,
         &["chart.old, which is the only copy of what was chart.bin"],
     );
-    let state = "git fsck >/dev/null; git log --all --format='%s%d'; git status -s; cat tides.txt notes.txt data/raw";
+    let state = "git fsck >/dev/null; git log --all --format='%s%d'; git status -s; cat tides.txt \
+                 notes.txt data/raw";
     assert_eq!(
         user(&world, state),
         "one (HEAD -> main)\n?? chart.old\n?? own\nhigh 06:10\nlow water\n1\n"

@@ -8,7 +8,8 @@ const ROWS: &str = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM
 /// A program that ends without closing its database, and so leaves the write-ahead log.
 fn killed_after(sql: &str) -> String {
     format!(
-        "python3 -c \"import os, sqlite3; db = sqlite3.connect('dev.db'); db.executescript('''{sql}'''); os._exit(0)\""
+        "python3 -c \"import os, sqlite3; db = sqlite3.connect('dev.db'); \
+         db.executescript('''{sql}'''); os._exit(0)\""
     )
 }
 
@@ -184,7 +185,8 @@ fn a_refusal_changes_not_even_a_mode() {
 
 #[test]
 fn a_folder_with_a_long_name_is_moved_out_of_the_way() {
-    let (world, name) = (World::new(), "é".repeat(125));
+    let world = World::new();
+    let name = "é".repeat(125);
     world.write(&name, "old");
     let id = work(
         &world,

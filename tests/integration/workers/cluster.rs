@@ -36,7 +36,8 @@ impl Cluster {
             skip("nats-server is not on PATH");
             return None;
         }
-        let (port, flags) = (free_port(), flags.iter().map(ToString::to_string).collect());
+        let port = free_port();
+        let flags = flags.iter().map(ToString::to_string).collect();
         let url = format!("nats://127.0.0.1:{port}");
         let mut cluster = Self {
             client,
@@ -51,7 +52,8 @@ impl Cluster {
     }
 
     pub fn start(&mut self) {
-        let (root, mut command) = (&self.client.root, Command::new("nats-server"));
+        let root = &self.client.root;
+        let mut command = Command::new("nats-server");
         command
             .args(["-a", "127.0.0.1", "-p", &self.port.to_string()])
             .args(&self.flags)

@@ -39,10 +39,8 @@ fn ten_thousand_calls_have_one_result_each_while_workers_and_the_server_are_kill
     };
     let mut workers: Vec<_> = (0..3).map(|_| cluster.worker(&["--allow", &net])).collect();
     let line = |number: usize| {
-        let (id, tool) = (
-            number.to_string(),
-            ["probe_http", "probe_http_reads"][number % 2],
-        );
+        let id = number.to_string();
+        let tool = ["probe_http", "probe_http_reads"][number % 2];
         format!("{}\n", call_line(&id, tool, http(&counter, &id)))
     };
     let batch = cluster
@@ -67,7 +65,8 @@ fn ten_thousand_calls_have_one_result_each_while_workers_and_the_server_are_kill
         }
     }
 
-    let (results, visits) = (client.finish().of_type("call.finished"), visits(&counter));
+    let results = client.finish().of_type("call.finished");
+    let visits = visits(&counter);
     let by_call: HashMap<_, _> = results
         .iter()
         .map(|result| (result["call"].as_str().unwrap(), result))
@@ -75,10 +74,8 @@ fn ten_thousand_calls_have_one_result_each_while_workers_and_the_server_are_kill
     assert_eq!((results.len(), by_call.len()), (10_000, 10_000));
     let mut interrupted = 0;
     for (call, result) in by_call {
-        let (only_reads, seen) = (
-            call.parse::<usize>().unwrap() % 2 == 1,
-            visits.get(call).copied().unwrap_or(0),
-        );
+        let only_reads = call.parse::<usize>().unwrap() % 2 == 1;
+        let seen = visits.get(call).copied().unwrap_or(0);
         match result["status"].as_str().unwrap() {
             "ok" => assert!(
                 seen == 1 || (only_reads && seen > 1),
@@ -99,7 +96,8 @@ fn when_a_worker_dies_only_a_read_runs_again() {
     let Some(cluster) = Cluster::new(&[&net]) else {
         return;
     };
-    let (doomed, mut client) = (cluster.worker(&["--allow", &net]), cluster.batch());
+    let doomed = cluster.worker(&["--allow", &net]);
+    let mut client = cluster.batch();
     client.send(call_line("act", "probe_http", http(&server, "act")));
     client.send(call_line("read", "probe_http_reads", http(&server, "read")));
     eventually("both have begun", || server.requests().len() == 2);
@@ -123,7 +121,8 @@ fn a_call_outlasts_a_restart_of_the_server_and_its_workers_sigterm() {
     let Some(mut cluster) = Cluster::new(&[&net]) else {
         return;
     };
-    let (leaving, mut client) = (cluster.worker(&["--allow", &net]), cluster.batch());
+    let leaving = cluster.worker(&["--allow", &net]);
+    let mut client = cluster.batch();
     client.send(call_line("act", "probe_http", http(&server, "act")));
     eventually("it has begun", || server.requests().len() == 1);
     leaving.process.signal(Signal::TERM);
@@ -155,7 +154,8 @@ fn a_client_that_was_paused_gets_its_result() {
     let Some(cluster) = Cluster::new(&[]) else {
         return;
     };
-    let (_worker, mut client) = (cluster.worker(&[]), cluster.batch());
+    let _worker = cluster.worker(&[]);
+    let mut client = cluster.batch();
     client.send(call_line("a", "probe_sleep", json!({ "ms": 1_000 })));
     client.until(is_event("call.started"));
     client.signal(Signal::STOP);
@@ -170,7 +170,8 @@ fn a_dead_clients_calls_stop_and_leave_nothing_in_the_server() {
     let Some(cluster) = Cluster::new(&[]) else {
         return;
     };
-    let (_worker, mut client) = (cluster.worker(&["--concurrency", "1"]), cluster.batch());
+    let _worker = cluster.worker(&["--concurrency", "1"]);
+    let mut client = cluster.batch();
     (0..500).for_each(|number| {
         client.send(call_line(
             &number.to_string(),
@@ -191,7 +192,11 @@ fn other_bytes_under_a_digest_are_never_run() {
         return;
     };
     let first = cluster.worker(&[]);
-    let file = cluster.client.write("x.js", "import { definePlugin } from './tidecell.js'; export const tools = definePlugin({ name: 'x', tools: { y: { description: 'y', run: () => 'false' } } });");
+    let file = cluster.client.write(
+        "x.js",
+        "import { definePlugin } from './tidecell.js'; export const tools = definePlugin({ name: \
+         'x', tools: { y: { description: 'y', run: () => 'false' } } });",
+    );
     cluster
         .client
         .run(&["plugin", "install", file.to_str().unwrap()])

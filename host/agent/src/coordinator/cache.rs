@@ -1,4 +1,5 @@
-//! The coordinator's dealings with the provider's cache: how long to ask for, and when to break it by clearing.
+//! The coordinator's dealings with the provider's cache: how long to ask for, and when to break it
+//! by clearing.
 
 use std::time::Duration;
 
@@ -62,7 +63,8 @@ impl Coordinator {
             .is_some_and(|life| self.now.since(last) > life)
     }
 
-    /// Clears old results if that is free or pays, or spares a compaction which would break the cache anyway.
+    /// Clears old results if that is free or pays, or spares a compaction which would break the
+    /// cache anyway.
     pub(super) fn clear_if_due(&mut self, is_full: bool) {
         let Some(rules) = self
             .setup

@@ -33,7 +33,8 @@ impl Coordinator {
         }
     }
 
-    /// Closes what an earlier process left open. Only a call that cannot have had an effect runs again.
+    /// Closes what an earlier process left open. Only a call that cannot have had an effect runs
+    /// again.
     pub(super) fn recover(&mut self) {
         let (again, lost): (Vec<_>, Vec<_>) =
             self.history.open_in_order().into_iter().partition(|open| {

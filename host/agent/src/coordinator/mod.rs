@@ -166,7 +166,9 @@ impl Coordinator {
                 model,
                 effort,
             } => {
-                (self.setup.prefix, self.setup.model, self.setup.effort) = (prefix, model, effort);
+                self.setup.prefix = prefix;
+                self.setup.model = model;
+                self.setup.effort = effort;
             }
             Stimulus::Mode(mode) => self.set_mode(mode),
             Stimulus::CallStarted(call) => self.live.entry(call).or_default().started = Some(now),
@@ -218,7 +220,8 @@ impl Coordinator {
             _ if matches!(self.phase, Phase::Ending(_)) => {}
             InputKind::Message { .. } => {
                 self.phase = Phase::Working;
-                (self.is_halting, self.stop_refusals) = (false, 0);
+                self.is_halting = false;
+                self.stop_refusals = 0;
                 if self
                     .flight
                     .as_ref()

@@ -35,7 +35,8 @@ pub struct Setup {
     pub lost_work: Vec<(String, String)>,
 }
 
-/// What `--max-turns` and `--max-cost` count: this invocation's requests, with those of its subagents.
+/// What `--max-turns` and `--max-cost` count: this invocation's requests, with those of its
+/// subagents.
 #[derive(Clone, Copy, Default)]
 pub struct Spending {
     pub(super) responses: u32,
@@ -122,6 +123,7 @@ pub enum Action {
 /// The warning about a `cancel` input that names no call of a model.
 pub fn cannot_cancel(call: &str) -> String {
     format!(
-        "there is no running call {call} to cancel. A script's or a hook's call ends with its parent"
+        "there is no running call {call} to cancel. A script's or a hook's call ends with its \
+         parent"
     )
 }

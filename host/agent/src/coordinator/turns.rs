@@ -153,9 +153,11 @@ impl Coordinator {
         }
     }
 
-    /// The logged system prompt stays in force, so that the cache does too, until something else must change.
+    /// The logged system prompt stays in force, so that the cache does too, until something else
+    /// must change.
     fn adopt_prefix(&mut self) {
-        let (logged, wanted) = (&self.history.prefix, &self.setup.prefix);
+        let logged = &self.history.prefix;
+        let wanted = &self.setup.prefix;
         let is_same = logged.model == wanted.model
             && logged.native_async == wanted.native_async
             && logged.tools == wanted.tools;
@@ -210,7 +212,8 @@ impl Coordinator {
             None if let Some(remedy) = self.setup.model.silent_cut_remedy
                 && let Some(window) = silent_cut::window(&self.history, response.usage.input) =>
             {
-                // The model did not see the start of the conversation, so what it wants done is not done.
+                // The model did not see the start of the conversation, so what it wants done is not
+                // done.
                 self.log(Record::Discarded {
                     usage: response.usage,
                     cost,
@@ -254,11 +257,9 @@ impl Coordinator {
 
     fn take_response(&mut self, mut response: Response, cost: Option<f64>) {
         context::normalise(&self.history, &mut response);
-        let (turn, text, usage) = (
-            self.history.turn,
-            Part::join(&response.parts),
-            response.usage,
-        );
+        let turn = self.history.turn;
+        let text = Part::join(&response.parts);
+        let usage = response.usage;
         self.log(Record::Response { response, cost });
         self.emit(EventKind::TurnFinished {
             turn,
@@ -280,21 +281,29 @@ impl Coordinator {
         );
         if self.history.cut_off_in_a_row >= MAX_CUT_OFF_IN_A_ROW {
             self.fail(format!(
-                "{MAX_CUT_OFF_IN_A_ROW} responses in a row hit the model's token limit. Ask for less at once, or lower --effort"
+                "{MAX_CUT_OFF_IN_A_ROW} responses in a row hit the model's token limit. Ask for \
+                 less at once, or lower --effort"
             ));
         }
         match self.history.empty_in_a_row {
             _ if !self.setup.model.needs_answer || !self.history.open.is_empty() => {}
             0 => {}
-            1..MAX_EMPTY_IN_A_ROW => self.log(Record::Notice { text: prompt!("empty-reply"), wakes: true, ends: None }),
+            1..MAX_EMPTY_IN_A_ROW => self.log(Record::Notice {
+                text: prompt!("empty-reply"),
+                wakes: true,
+                ends: None,
+            }),
             count => self.fail(format!(
-                "the model gave {count} empty replies in a row, and no answer. Reword the request, or use another model"
+                "the model gave {count} empty replies in a row, and no answer. Reword the \
+                 request, or use another model"
             )),
         }
     }
 
     fn take_summary(&mut self, plan: &Plan, compaction: Compaction) {
-        let (tokens_before, usage, cost) = (self.history.tokens, compaction.usage, compaction.cost);
+        let tokens_before = self.history.tokens;
+        let usage = compaction.usage;
+        let cost = compaction.cost;
         let messages = plan.messages(
             &self.history,
             &self.setup.prefix,
@@ -350,7 +359,8 @@ impl Coordinator {
             }
             FailureKind::Overflow => {
                 self.fail(format!(
-                    "{message}. The conversation does not fit: use a model with a larger context, or start anew"
+                    "{message}. The conversation does not fit: use a model with a larger context, \
+                     or start anew"
                 ));
             }
             FailureKind::Fatal

@@ -16,7 +16,8 @@ fn priced(cached: f64) -> Rig {
 
 /// A turn with reasoning, and one call that brings 1,000 tokens into the conversation.
 fn work(rig: &mut Rig, tool: &str) {
-    let (id, bulk) = (format!("c{}", rig.requests.len()), "x".repeat(4_000));
+    let id = format!("c{}", rig.requests.len());
+    let bulk = "x".repeat(4_000);
     let is_edit = tool == "edit";
     let arguments = if is_edit {
         json!({ "path": "f", "new": bulk })

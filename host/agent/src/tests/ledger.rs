@@ -202,7 +202,8 @@ impl Ledger {
         );
     }
 
-    /// Any end leaves each call with its result. A good end leaves nothing that the model has not answered.
+    /// Any end leaves each call with its result. A good end leaves nothing that the model has not
+    /// answered.
     pub fn finish(&self, status: Status) {
         for (id, stage) in &self.calls {
             let is_settled = match stage {

@@ -297,7 +297,8 @@ impl Rig {
         });
     }
 
-    /// Leaves `slow` running, and in flight the request with its placeholder and the result of `quick`.
+    /// Leaves `slow` running, and in flight the request with its placeholder and the result of
+    /// `quick`.
     fn outrun_a_slow_call(&mut self) {
         self.reply(vec![call("shell", "slow"), call("read", "quick")]);
         self.finish("quick");

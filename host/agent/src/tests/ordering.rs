@@ -75,8 +75,8 @@ fn a_call_starts_exactly_when_the_rule_lets_it() {
         let mut calls: Vec<Unfinished> = Vec::new();
         for _ in 0..60 {
             if calls.is_empty() || rng.u8(..5) < 3 {
-                let (effect, response) =
-                    ([Reads, Reads, Edits, Acts][rng.usize(..4)], rng.u64(..3));
+                let effect = [Reads, Reads, Edits, Acts][rng.usize(..4)];
+                let response = rng.u64(..3);
                 calls.push(Unfinished {
                     ticket: scheduler.add((), effect, response, &Ticket::default()),
                     effect,

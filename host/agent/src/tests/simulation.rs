@@ -14,7 +14,8 @@ const DEFAULT_SEEDS: u64 = 300;
 const WILD_STEPS: usize = 40;
 /// A calm run that needs more stimuli than this does not end.
 const CALM_STEPS: usize = 300;
-/// Every session crashes and forks at random. One in so many also does at every record, which costs far more.
+/// Every session crashes and forks at random. One in so many also does at every record, which costs
+/// far more.
 const EXHAUSTIVE_EVERY: u64 = 8;
 /// One session in so many is long and bulky enough for clearings.
 const BULKY_EVERY: u64 = 5;
@@ -342,7 +343,8 @@ impl World {
     }
 
     fn change_model(&mut self) {
-        let (name, native_async) = (self.pick(&["first", "second"]), self.rng.bool());
+        let name = self.pick(&["first", "second"]);
+        let native_async = self.rng.bool();
         let context_window = self
             .pick(&[None, Some(400), Some(100_000)])
             .filter(|_| !self.is_bulky());

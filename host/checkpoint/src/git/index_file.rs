@@ -3,7 +3,8 @@
 use super::cursor::Cursor;
 use std::collections::BTreeMap;
 
-/// Version 4 stores only how a path differs from the one before, so a small file could name very long ones.
+/// Version 4 stores only how a path differs from the one before, so a small file could name very
+/// long ones.
 const MAX_TOTAL_PATH_BYTES: usize = 1 << 30;
 /// Of SHA-1 and SHA-256. Nothing in the file says which it uses.
 const DIGEST_BYTES: [usize; 2] = [20, 32];
@@ -12,7 +13,8 @@ const EXTENDED: u64 = 0x4000;
 const STAGE: u64 = 0x3000;
 const PATH_LENGTH: u64 = 0x0fff;
 
-/// What is staged for one path. The file's times and size are left out, as they only spare git a look at it.
+/// What is staged for one path. The file's times and size are left out, as they only spare git a
+/// look at it.
 #[derive(Debug, PartialEq)]
 pub(crate) struct IndexEntry {
     pub path: Vec<u8>,
@@ -159,7 +161,8 @@ fn read_entry(
     })
 }
 
-/// The first `count` bits of an EWAH bitmap, in which each marker stands for a run of equal words and some literal ones.
+/// The first `count` bits of an EWAH bitmap, in which each marker stands for a run of equal words
+/// and some literal ones.
 fn read_bitmap(reader: &mut Cursor, count: usize) -> Option<Vec<bool>> {
     let mut bits = Vec::new();
     if !reader.0.is_empty() {
@@ -210,7 +213,8 @@ mod tests {
         })
     }
 
-    /// A repository whose index has had entries added, replaced and removed since it was last written whole.
+    /// A repository whose index has had entries added, replaced and removed since it was last
+    /// written whole.
     fn repository(format: &str, version: u32, is_split: bool) -> tempfile::TempDir {
         let folder = tempfile::tempdir().unwrap();
         let script = format!(

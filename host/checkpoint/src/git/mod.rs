@@ -15,7 +15,8 @@ use std::path::{Path, PathBuf};
 use super::tree::Change;
 
 pub(super) const STASH: &str = "refs/stash";
-/// Its log takes the entries of logs that go, and of stashes that leave the list. There is no such ref.
+/// Its log takes the entries of logs that go, and of stashes that leave the list. There is no such
+/// ref.
 pub(super) const UNDONE: &str = "refs/tidecell-undone";
 /// Of the entries that an undo or a redo adds to a reflog.
 const AUTHOR: &str = "Tidecell";

@@ -1,4 +1,5 @@
-//! A repository's refs by their values. Git moves them between loose files and `packed-refs`, or between tables, as it likes.
+//! A repository's refs by their values. Git moves them between loose files and `packed-refs`, or
+//! between tables, as it likes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -57,7 +58,8 @@ pub(crate) fn write(
         };
     }
     let packed = store.text(files.get(&git.join(PACKED)));
-    let (mut kept, mut is_removed) = (String::new(), false);
+    let mut kept = String::new();
+    let mut is_removed = false;
     for line in packed.split_inclusive('\n') {
         // A line with `^` goes with the one before it.
         if let Some((_, name)) = line.trim_end().split_once(' ') {

@@ -1,4 +1,5 @@
-//! Refs and their logs in a stack of tables. A change is one more table on top, as git itself would make it.
+//! Refs and their logs in a stack of tables. A change is one more table on top, as git itself would
+//! make it.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -34,7 +35,8 @@ impl Reftable {
         let mut sum = Table::default();
         for name in store.text(Some(files.get(&git.join(LIST))?)).lines() {
             let table = Table::parse(&store.bytes(files.get(&git.join("reftable").join(name))))?;
-            (sum.hash, sum.last_update) = (table.hash, table.last_update);
+            sum.hash = table.hash;
+            sum.last_update = table.last_update;
             sum.refs.extend(table.refs);
             sum.logs.extend(table.logs);
         }
@@ -60,7 +62,8 @@ impl Reftable {
             .collect()
     }
 
-    /// Gives these refs the values that they have in `old`, and the logs what they lost between `old` and `new`.
+    /// Gives these refs the values that they have in `old`, and the logs what they lost between
+    /// `old` and `new`.
     pub fn revert<'a>(
         &self,
         names: impl Iterator<Item = &'a PathBuf>,
@@ -97,9 +100,11 @@ impl Reftable {
         Addition(table)
     }
 
-    /// Gives each of these refs that has a log an entry that leads to its value, unless the last one does.
+    /// Gives each of these refs that has a log an entry that leads to its value, unless the last
+    /// one does.
     pub fn log_moves(&self, values: &BTreeMap<PathBuf, String>) -> Addition {
-        let (mut table, length) = (self.next_table(), self.0.id_bytes());
+        let mut table = self.next_table();
+        let length = self.0.id_bytes();
         for (name, value) in values {
             let newest = self
                 .0

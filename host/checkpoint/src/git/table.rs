@@ -75,7 +75,8 @@ impl Table {
         (crc(covered) == *checksum).then_some(())?;
 
         // The first block counts the file's header as its own.
-        let (mut rest, mut counted) = (Cursor(body.get(header_length..)?), header_length + 4);
+        let mut rest = Cursor(body.get(header_length..)?);
+        let mut counted = header_length + 4;
         while let Some(&kind) = rest.0.split_off_first() {
             let is_padding = kind == 0;
             if is_padding {
@@ -106,7 +107,8 @@ impl Table {
         let end = block
             .len()
             .checked_sub(3 * usize::from(u16::from_be_bytes(*restarts)))?;
-        let (mut rest, mut key) = (Cursor(&block[..end]), Vec::new());
+        let mut rest = Cursor(&block[..end]);
+        let mut key = Vec::new();
         while !rest.0.is_empty() {
             key.truncate(rest.varint()?);
             let length_and_type = rest.varint()?;
@@ -115,7 +117,8 @@ impl Table {
                 // The update that made it.
                 rest.varint()?;
             }
-            let (kind, start) = (length_and_type as u8 & 7, rest.0);
+            let kind = length_and_type as u8 & 7;
+            let start = rest.0;
             self.skip_value(block_kind, kind, &mut rest)?;
             let records = if block_kind == REFS {
                 &mut self.refs
@@ -153,13 +156,13 @@ impl Table {
 
     /// As a table of one update, with one block of each kind.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let (version, update) = (
-            if self.hash.is_some() { 2 } else { 1 },
-            self.last_update.to_be_bytes(),
-        );
+        let version = if self.hash.is_some() { 2 } else { 1 };
+        let update = self.last_update.to_be_bytes();
         let hash = self.hash.as_ref().map_or(&[][..], |hash| hash);
         let header = [&b"REFT"[..], &[version, 0, 0, 0], &update, &update, hash].concat();
-        let (mut file, mut counted, mut log_position) = (header.clone(), header.len() + 4, 0);
+        let mut file = header.clone();
+        let mut counted = header.len() + 4;
+        let mut log_position = 0;
         for (block_kind, records) in [(REFS, &self.refs), (LOGS, &self.logs)] {
             if records.is_empty() {
                 continue;

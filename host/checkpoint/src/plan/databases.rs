@@ -15,10 +15,8 @@ impl Plan<'_> {
         change: &'c Change,
         stretch: &Stretch,
     ) -> Option<&'c Path> {
-        let (main, states) = (
-            database::main_file(&change.path),
-            [&stretch.before, &stretch.after, &self.wanted],
-        );
+        let main = database::main_file(&change.path);
+        let states = [&stretch.before, &stretch.after, &self.wanted];
         let files = database::files(main);
         let nodes = |path: &PathBuf| states.map(|files| files.get(path));
         let has_others = files[1..].iter().flat_map(nodes).any(|node| node.is_some());

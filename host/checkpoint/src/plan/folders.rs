@@ -1,4 +1,5 @@
-//! Makes the wanted files a tree again: each needs its folder, whichever side has removed or replaced that.
+//! Makes the wanted files a tree again: each needs its folder, whichever side has removed or
+//! replaced that.
 
 use std::path::Path;
 

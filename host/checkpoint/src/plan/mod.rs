@@ -111,7 +111,8 @@ impl Plan<'_> {
         Ok(())
     }
 
-    /// Notes the files that are gone and were not stored. One that was only renamed keeps its new name.
+    /// Notes the files that are gone and were not stored. One that was only renamed keeps its new
+    /// name.
     pub fn note_unstored<'c>(&mut self, changes: impl Iterator<Item = &'c Change>) {
         let vanished = changes.filter(|change| change.after.is_none());
         let unstored = vanished.filter_map(|change| {
@@ -147,7 +148,9 @@ impl Plan<'_> {
                               before,
                               after,
                           }: &&Change| {
-            let (before, after, current) = (before.as_ref(), after.as_ref(), self.now.get(path));
+            let before = before.as_ref();
+            let after = after.as_ref();
+            let current = self.now.get(path);
             // One kind of file gives way to another in two steps, and a folder gets its mode last.
             let is_halfway = match current {
                 None => {
@@ -201,12 +204,10 @@ impl Plan<'_> {
         }: &Change,
         stretch: &Stretch,
     ) {
-        let (before, after, current, part) = (
-            before.as_ref(),
-            after.as_ref(),
-            self.wanted.get(path),
-            change.part(),
-        );
+        let before = before.as_ref();
+        let after = after.as_ref();
+        let current = self.wanted.get(path);
+        let part = change.part();
         let is_object = part == Some(GitPart::Object);
         let may_be_theirs = !stretch.is_announced && self.others.own(change) && current.is_some();
         let is_alike = |a, b| self.is_alike(path, part, a, b);

@@ -46,7 +46,8 @@ pub(crate) fn present<'a>(
         for other in database::files(database::main_file(path)) {
             look(&mut now, &other, None)?;
         }
-        // Any entry keeps a folder from being removed. One that must give way to a file goes with all that it holds.
+        // Any entry keeps a folder from being removed. One that must give way to a file goes with
+        // all that it holds.
         let mut folders = vec![path.clone()];
         while let Some(folder) = folders.pop().filter(|_| !is_folder(before.as_ref())) {
             let entries = if is_folder(now.get(&folder)) {

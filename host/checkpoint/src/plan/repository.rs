@@ -11,7 +11,8 @@ use crate::git::{GitPart, STASH, refs};
 use crate::tree::{Change, Files, Node, below, is_folder, is_same};
 
 impl Plan<'_> {
-    /// The folder that must be taken back whole or not at all: half of one repository and half of another is of no use.
+    /// The folder that must be taken back whole or not at all: half of one repository and half of
+    /// another is of no use.
     pub(super) fn unit_around<'c>(&self, change: &'c Change) -> Option<&'c Path> {
         let is_made_or_removed =
             is_folder(change.before.as_ref()) != is_folder(change.after.as_ref());
@@ -42,7 +43,8 @@ impl Plan<'_> {
         }
     }
 
-    /// Whether anything that matters in a folder differs from `state`. A git folder's refs count by their values.
+    /// Whether anything that matters in a folder differs from `state`. A git folder's refs count by
+    /// their values.
     fn has_changed(&self, folder: &Path, state: &Files) -> bool {
         let nodes = || below(&self.wanted, folder).chain(below(state, folder));
         let is_root = [&self.wanted, state].iter().any(|files| {
@@ -74,14 +76,15 @@ impl Plan<'_> {
             || self.wanted.contains_key(folder) != state.contains_key(folder)
     }
 
-    /// The present state stands in for one that nobody saw. Git may have moved a ref since, into `packed-refs` or
-    /// into other `tables`.
+    /// The present state stands in for one that nobody saw. Git may have moved a ref since, into
+    /// `packed-refs` or into other `tables`.
     pub(super) fn state_after_kill(
         &self,
         change: &Change,
         tables: &mut Files,
     ) -> Result<Option<Node>> {
-        let (path, present) = (&change.path, self.wanted.get(&change.path).cloned());
+        let path = &change.path;
+        let present = self.wanted.get(&change.path).cloned();
         // A new file that has gone again has no node that would tell its git folder.
         let is_git = |folder: &&Path| {
             self.wanted
@@ -113,8 +116,8 @@ impl Plan<'_> {
             .transpose()
     }
 
-    /// The git folders whose refs cannot be taken back file by file: somebody else has used them too, or they are
-    /// in tables, which hold the logs as well.
+    /// The git folders whose refs cannot be taken back file by file: somebody else has used them
+    /// too, or they are in tables, which hold the logs as well.
     pub(super) fn with_refs_by_value(
         &self,
         stretch @ Stretch {
@@ -211,10 +214,8 @@ impl Plan<'_> {
 
         let mut wanted = BTreeMap::new();
         for name in old.keys().chain(new.keys()).filter(|name| is_meant(name)) {
-            let (path, [old, new, current]) = (
-                git.join(name),
-                [&old, &new, &current].map(|refs| refs.get(name)),
-            );
+            let path = git.join(name);
+            let [old, new, current] = [&old, &new, &current].map(|refs| refs.get(name));
             // The stash's ref must agree with its list.
             let is_with_list = name == Path::new(STASH)
                 && !is_same(before.get(&stash_list), after.get(&stash_list));

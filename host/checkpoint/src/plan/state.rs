@@ -101,7 +101,8 @@ impl<'a> Plan<'a> {
 
     /// Why a path cannot get this state.
     pub(super) fn why_not(&self, path: &Path, node: &Node) -> Option<&'static str> {
-        // Git writes one only in a worktree's folder. Anywhere else it would lead to another config.
+        // Git writes one only in a worktree's folder. Anywhere else it would lead to another
+        // config.
         let is_of_worktree = path.parent().and_then(common_folder).is_some();
         if node.git_depth == Some(1) && path.ends_with("commondir") && !is_of_worktree {
             return Some("a file that could make your git run code");

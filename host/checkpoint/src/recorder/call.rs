@@ -49,10 +49,8 @@ impl CallJournal {
     /// Notes what the call has left.
     pub fn end(&self) {
         let mut state = lock(&self.recorder.state);
-        let (units, windows) = (
-            state.rows.units.release(self.call),
-            state.rows.windows.release(self.call),
-        );
+        let units = state.rows.units.release(self.call);
+        let windows = state.rows.windows.release(self.call);
         self.recorder
             .close(&mut state, &units, &windows, CLOSING_PATIENCE);
         self.recorder.wake_closer();
@@ -148,16 +146,15 @@ impl Journal for CallJournal {
             {
                 paths.push((path.clone(), Need::Compare));
             }
-            let (
-                Author {
-                    is_command,
-                    is_swept,
-                    system_call,
-                    ..
-                },
-                git,
-            ) = (author, &self.recorder.git);
-            let (signature, may_hold) = (message.signature, author.policy.server.is_some());
+            let Author {
+                is_command,
+                is_swept,
+                system_call,
+                ..
+            } = author;
+            let git = &self.recorder.git;
+            let signature = message.signature;
+            let may_hold = author.policy.server.is_some();
             let opening = Opening {
                 reader,
                 signature,
@@ -202,7 +199,8 @@ impl Journal for CallJournal {
         }
         for folder in self.folders_of(author, is_confined) {
             let recorded = self.write(author, |reader, message, rows| {
-                let (git, signature) = (&self.recorder.git, message.signature);
+                let git = &self.recorder.git;
+                let signature = message.signature;
                 let at_risk = rows
                     .windows
                     .open(reader, git, signature, self.call, &folder)?;

@@ -1,4 +1,5 @@
-//! The recorder of one run: it begins each message's journal, and closes rows while their calls go on.
+//! The recorder of one run: it begins each message's journal, and closes rows while their calls go
+//! on.
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
@@ -21,7 +22,8 @@ use crate::project::Checkpoints;
 use crate::read::{Budget, Reader};
 use crate::store::{Patience, Signature, Store, remove_unused_stores};
 
-/// How long a call's result waits for a busy store. Its rows are closed later if that is not enough.
+/// How long a call's result waits for a busy store. Its rows are closed later if that is not
+/// enough.
 pub(super) const CLOSING_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Every method blocks, unless it says otherwise.
@@ -29,7 +31,8 @@ pub struct Recorder {
     pub(super) checkpoints: Checkpoints,
     pub(super) workspace: PathBuf,
     pub(super) git: GitFolders,
-    /// For one warning. A server may hold on to this recorder, and must not keep the run's events from ending.
+    /// For one warning. A server may hold on to this recorder, and must not keep the run's events
+    /// from ending.
     events: Mutex<Option<EventSender>>,
     pub(super) ended: CancellationToken,
     run: i64,
@@ -116,7 +119,8 @@ impl Recorder {
             ..Signature::default()
         };
         getrandom::fill(&mut signature.work)?;
-        let (budget, caches) = (Budget::new(&store), Caches::new(&store, &self.workspace)?);
+        let budget = Budget::new(&store);
+        let caches = Caches::new(&store, &self.workspace)?;
         let message = Message {
             store,
             signature,
@@ -140,12 +144,14 @@ impl Recorder {
         Ok(message)
     }
 
-    /// Closes what is still open when the run ends. What a server changes after that is no message's work.
+    /// Closes what is still open when the run ends. What a server changes after that is no
+    /// message's work.
     pub fn finish(&self) {
         self.ended.cancel();
         lock(&self.events).take();
         let mut state = lock(&self.state);
-        let (units, windows) = (state.rows.units.all_open(), state.rows.windows.all_open());
+        let units = state.rows.units.all_open();
+        let windows = state.rows.windows.all_open();
         self.close(&mut state, &units, &windows, CLOSING_PATIENCE);
     }
 
@@ -204,7 +210,8 @@ fn close_when_quiet(recorder: &Weak<Recorder>) {
             return;
         };
         let mut state = lock(&own.state);
-        let (units, windows) = (state.rows.units.quiet(), state.rows.windows.unused());
+        let units = state.rows.units.quiet();
+        let windows = state.rows.windows.unused();
         own.close(&mut state, &units, &windows, Duration::ZERO);
         let has_work = state.rows.units.has_open() || !state.rows.windows.unused().is_empty();
         let sync = state

@@ -183,7 +183,8 @@ impl<'a> Targets<'a> {
 
     /// A path and all below it, but for what caches hold.
     fn tree(&self, root: &Path) -> Vec<PathBuf> {
-        let (mut found, mut left) = (Vec::new(), vec![root.to_owned()]);
+        let mut found = Vec::new();
+        let mut left = vec![root.to_owned()];
         let mut unlocked = Vec::new();
         while let Some(path) = left.pop() {
             if disk::is_real_folder(&path) && !self.reader.caches.is_cache(&path) {

@@ -1,6 +1,8 @@
-//! Rows that open and close together: a file alone, a database with the files beside it, or all of a git folder.
+//! Rows that open and close together: a file alone, a database with the files beside it, or all of
+//! a git folder.
 //!
-//! They close as soon as their change is over, so that what anybody does afterwards is not taken for the work's.
+//! They close as soon as their change is over, so that what anybody does afterwards is not taken
+//! for the work's.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -17,8 +19,9 @@ use crate::{database, disk};
 
 /// A unit closes once it has been left alone for this long.
 pub(super) const QUIET: Duration = Duration::from_millis(100);
-/// A change that neither shows nor is known to be over has most likely failed, but may be waiting for its turn.
-/// One that shows only after the first of these is in doubt, and after the second it is somebody else's.
+/// A change that neither shows nor is known to be over has most likely failed, but may be waiting
+/// for its turn. One that shows only after the first of these is in doubt, and after the second it
+/// is somebody else's.
 const LATE: Duration = Duration::from_millis(500);
 const TOO_LATE: Duration = Duration::from_secs(5);
 

@@ -17,7 +17,8 @@ use crate::{database, disk};
 #[derive(Default)]
 pub(super) struct Units {
     open: HashMap<PathBuf, Unit>,
-    /// The work on a message often comes back to a file, whose first state is then all that must be kept.
+    /// The work on a message often comes back to a file, whose first state is then all that must be
+    /// kept.
     closed: HashMap<PathBuf, Unit>,
     /// Those whose change is still being held.
     held: Vec<PathBuf>,
@@ -77,8 +78,9 @@ impl Units {
         is_safe
     }
 
-    /// After its paths have been opened: what a rename or a removal of a file leaves is known beforehand, so nobody's
-    /// change is taken for the work's however soon it follows. That is how git changes its refs and its index.
+    /// After its paths have been opened: what a rename or a removal of a file leaves is known
+    /// beforehand, so nobody's change is taken for the work's however soon it follows. That is how
+    /// git changes its refs and its index.
     pub fn expect(&mut self, opening: Opening, touch: &Touch) -> Result<()> {
         let [from, to] = touch.paths();
         let is_closed_file =
@@ -153,8 +155,8 @@ impl Units {
         Ok(())
     }
 
-    /// Ends all rows, so that none reaches across the start of a message or the edge of a window. What is still
-    /// being changed gets a new one, as a file may be held open for days.
+    /// Ends all rows, so that none reaches across the start of a message or the edge of a window.
+    /// What is still being changed gets a new one, as a file may be held open for days.
     pub fn cut(&mut self, reader: Reader, git: &GitFolders, signature: Signature) -> Result<()> {
         let keys: Vec<_> = self
             .open

@@ -1,4 +1,5 @@
-//! The journal's rows for work that announces nothing: a snapshot of a folder before it, and one after it.
+//! The journal's rows for work that announces nothing: a snapshot of a folder before it, and one
+//! after it.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};

@@ -1,7 +1,7 @@
 //! The tables that say who changed what.
 //!
-//! A row opens before a change and closes after it. Ids only grow, so its own id and the highest one at its closing
-//! tell which rows were open at the same time, with no clock.
+//! A row opens before a change and closes after it. Ids only grow, so its own id and the highest
+//! one at its closing tell which rows were open at the same time, with no clock.
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
@@ -87,7 +87,8 @@ impl Store {
         path: &Path,
         before: Option<&Node>,
     ) -> Result<i64> {
-        let (path, before) = (path.as_os_str().as_bytes(), postcard::to_allocvec(&before)?);
+        let path = path.as_os_str().as_bytes();
+        let before = postcard::to_allocvec(&before)?;
         let values = (
             by.work,
             by.run,
@@ -97,7 +98,8 @@ impl Store {
             path,
             before,
         );
-        let insert = "INSERT INTO journal (work, run, process, unit, kind, path, before) VALUES (?, ?, ?, ?, ?, ?, ?)";
+        let insert = "INSERT INTO journal (work, run, process, unit, kind, path, before) VALUES \
+                      (?, ?, ?, ?, ?, ?, ?)";
         Ok(lock(&self.connection)
             .prepare_cached(insert)?
             .insert(values)?)

@@ -1,6 +1,8 @@
-//! Large files, kept whole beside the store: as second names, as clones that share their blocks, or as copies.
+//! Large files, kept whole beside the store: as second names, as clones that share their blocks, or
+//! as copies.
 //!
-//! A second name costs nothing and outlasts a removal, but shares any change in place. Such a file is called live.
+//! A second name costs nothing and outlasts a removal, but shares any change in place. Such a file
+//! is called live.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -35,7 +37,8 @@ impl Kept {
         stat.st_nlink > 1 && lstat(self.path(disk::identity(stat))).is_ok_and(is_it)
     }
 
-    /// Whether it is the very file, and no clone or copy. Only that would be known as live if it were linked back.
+    /// Whether it is the very file, and no clone or copy. Only that would be known as live if it
+    /// were linked back.
     pub fn is_original(&self, number: u64) -> bool {
         lstat(self.path(number)).is_ok_and(|kept| disk::identity(&kept) == number)
     }
@@ -77,7 +80,8 @@ impl Kept {
 
     /// Only the holder of the store's lock uses the draft's name.
     fn add(&self, stat: &Stat, make: impl FnOnce(&Path) -> io::Result<File>) -> io::Result<u64> {
-        let (draft, number) = (self.folder.join("draft"), disk::identity(stat));
+        let draft = self.folder.join("draft");
+        let number = disk::identity(stat);
         let _ = std::fs::remove_file(&draft);
         let added = make(&draft).and_then(|file| {
             disk::set_modified(&file, disk::modified(stat))?;

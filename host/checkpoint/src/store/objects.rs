@@ -24,19 +24,23 @@ const FORMAT: u32 = 2;
 /// Format 1 had the first two tables, with the same meaning.
 const SCHEMA: &str = "
     CREATE TABLE IF NOT EXISTS objects (id BLOB PRIMARY KEY, data BLOB NOT NULL);
-    CREATE TABLE IF NOT EXISTS roots (id BLOB PRIMARY KEY, time INTEGER NOT NULL, is_tree INTEGER NOT NULL);
+    CREATE TABLE IF NOT EXISTS roots (id BLOB PRIMARY KEY, time INTEGER NOT NULL, is_tree INTEGER \
+                      NOT NULL);
     CREATE TABLE IF NOT EXISTS journal (
-        id INTEGER PRIMARY KEY AUTOINCREMENT, work BLOB NOT NULL, run INTEGER NOT NULL, process INTEGER NOT NULL,
-        unit INTEGER, kind INTEGER NOT NULL, path BLOB NOT NULL, before BLOB NOT NULL, after BLOB, closed INTEGER,
+        id INTEGER PRIMARY KEY AUTOINCREMENT, work BLOB NOT NULL, run INTEGER NOT NULL, process \
+                      INTEGER NOT NULL,
+        unit INTEGER, kind INTEGER NOT NULL, path BLOB NOT NULL, before BLOB NOT NULL, after BLOB, \
+                      closed INTEGER,
         is_shared INTEGER NOT NULL DEFAULT 0);
     CREATE INDEX IF NOT EXISTS journal_by_work ON journal (work);
     CREATE INDEX IF NOT EXISTS journal_by_end ON journal (closed);
-    CREATE TABLE IF NOT EXISTS latest (path BLOB PRIMARY KEY, node BLOB NOT NULL, time INTEGER NOT NULL);
+    CREATE TABLE IF NOT EXISTS latest (path BLOB PRIMARY KEY, node BLOB NOT NULL, time INTEGER NOT \
+                      NULL);
     CREATE TABLE IF NOT EXISTS covered (path BLOB PRIMARY KEY);
     PRAGMA user_version = 2;";
 /// With a write-ahead log no reader waits, and a commit outlasts a kill without a sync.
-const SETTINGS: &str =
-    "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 4000;
+const SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA \
+                        wal_autocheckpoint = 4000;
     PRAGMA journal_size_limit = 16777216;";
 
 #[derive(Debug, thiserror::Error)]
@@ -145,7 +149,8 @@ impl Store {
         done.inspect_err(|_| drop(lock(&self.connection).execute_batch("ROLLBACK")))
     }
 
-    /// A way to make all that is committed outlast a power cut, which needs no lock. `None` if there is no need.
+    /// A way to make all that is committed outlast a power cut, which needs no lock. `None` if
+    /// there is no need.
     pub fn syncer(&self) -> Option<impl FnOnce() -> std::io::Result<()> + use<>> {
         let paths = [
             self.kept.folder.clone(),

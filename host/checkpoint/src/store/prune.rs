@@ -56,7 +56,8 @@ impl Store {
 
     fn remove_due_roots(&self) -> Result<bool> {
         let oldest = now() - KEPT_FOR.as_millis() as i64;
-        let due = "FROM roots WHERE time < ? OR rowid NOT IN (SELECT rowid FROM roots ORDER BY rowid DESC LIMIT ?)";
+        let due = "FROM roots WHERE time < ? OR rowid NOT IN (SELECT rowid FROM roots ORDER BY \
+                   rowid DESC LIMIT ?)";
         let connection = lock(&self.connection);
         if !connection
             .prepare(&format!("SELECT 1 {due}"))?

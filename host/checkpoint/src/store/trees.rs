@@ -39,7 +39,9 @@ impl Store {
     ) -> Result<()> {
         let names: BTreeSet<_> = before.iter().chain(after).map(|(name, _)| name).collect();
         for name in names {
-            let (path, old, new) = (folder.join(name), find(before, name), find(after, name));
+            let path = folder.join(name);
+            let old = find(before, name);
+            let new = find(after, name);
             if !is_same(old, new) {
                 changes.push(Change {
                     path: path.clone(),

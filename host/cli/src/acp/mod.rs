@@ -90,8 +90,8 @@ async fn serve(server: &Arc<Server>) -> Result<(), Error> {
                     editor,
                     reply,
                     |session| {
-                        let (modes, options) =
-                            (session.settings.modes(), session.settings.options());
+                        let modes = session.settings.modes();
+                        let options = session.settings.options();
                         NewSessionResponse::new(session.id.clone())
                             .modes(modes)
                             .config_options(options)
@@ -110,8 +110,8 @@ async fn serve(server: &Arc<Server>) -> Result<(), Error> {
                     editor,
                     reply,
                     |session| {
-                        let (modes, options) =
-                            (session.settings.modes(), session.settings.options());
+                        let modes = session.settings.modes();
+                        let options = session.settings.options();
                         LoadSessionResponse::new()
                             .modes(modes)
                             .config_options(options)
@@ -193,7 +193,8 @@ fn introduce() -> InitializeResponse {
 }
 
 impl Server {
-    /// The setup and the model of a session, by the config as it is now: the user may have logged in since. It blocks.
+    /// The setup and the model of a session, by the config as it is now: the user may have logged
+    /// in since. It blocks.
     fn prepare(&self, workspace: &Path, session: Option<&str>) -> Result<(Setup, String), Error> {
         let mut setup = self.setup.clone();
         setup.config = Config::load(&setup.home)

@@ -12,7 +12,9 @@ use crate::attachments;
 use crate::setup::Setup;
 
 pub async fn read(setup: &Setup, blocks: Vec<ContentBlock>) -> Result<InputKind> {
-    let (mut text, mut context, mut images) = (String::new(), String::new(), Vec::new());
+    let mut text = String::new();
+    let mut context = String::new();
+    let mut images = Vec::new();
     for block in blocks {
         match block {
             ContentBlock::Text(words) => text += &words.text,

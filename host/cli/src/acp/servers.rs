@@ -1,4 +1,5 @@
-//! The MCP servers that an editor passes on. Each runs confined, and reads only its own files and the workspace.
+//! The MCP servers that an editor passes on. Each runs confined, and reads only its own files and
+//! the workspace.
 
 use agent_client_protocol::v1::schema::McpServer;
 use anyhow::{Result, bail};
@@ -50,11 +51,9 @@ async fn fetch_one(setup: &Setup, server: McpServer) -> Result<Option<Plugin>> {
         }
         _ => bail!("it uses neither stdio nor streamable HTTP"),
     };
-    let (plugins, name, workspace) = (
-        setup.plugins(),
-        ListedServer::plugin_name(&name),
-        &setup.args.workspace,
-    );
+    let plugins = setup.plugins();
+    let name = ListedServer::plugin_name(&name);
+    let workspace = &setup.args.workspace;
     if plugins.get(&name).is_ok() {
         return Ok(None);
     }

@@ -1,4 +1,5 @@
-//! One session of an editor: its requests become an agent's inputs, and the agent's events its updates.
+//! One session of an editor: its requests become an agent's inputs, and the agent's events its
+//! updates.
 
 use agent_client_protocol::v1::Responder;
 use agent_client_protocol::v1::schema::{
@@ -136,7 +137,8 @@ impl Session {
     }
 
     async fn run(mut self, mut requests: mpsc::UnboundedReceiver<Request>) {
-        // An editor knows a new session only once it has the response, so nothing is sent before its first request.
+        // An editor knows a new session only once it has the response, so nothing is sent before
+        // its first request.
         let mut request = requests.recv().await;
         let mut is_open = true;
         loop {
@@ -208,7 +210,8 @@ impl Session {
             return;
         }
         for (message, reply) in std::mem::take(&mut self.queued) {
-            (self.is_cancelled, self.error) = (false, None);
+            self.is_cancelled = false;
+            self.error = None;
             self.prompts.push(reply);
             self.send(message);
         }

@@ -41,8 +41,8 @@ pub struct Cli {
 }
 
 impl Cli {
-    /// Every command has its own copy of the flags that repeat. Were they global, clap would drop those
-    /// before a command for those after it.
+    /// Every command has its own copy of the flags that repeat. Were they global, clap would drop
+    /// those before a command for those after it.
     pub fn grammar() -> clap::Command {
         fn share(command: clap::Command, lists: &[Arg]) -> clap::Command {
             command.mut_subcommands(|inner| share(inner.args(lists), lists))
@@ -97,7 +97,8 @@ pub struct GlobalArgs {
     /// Trace runs, requests and calls: on standard error, or under the terminal UI in a file
     #[arg(long, short, global = true)]
     pub verbose: bool,
-    /// Add a grant: read:PATH, write:PATH, net:HOST, net:@packages, listen:PORT, irreversible:PATH, env:NAME, secret:NAME@HOST or process
+    /// Add a grant: read:PATH, write:PATH, net:HOST, net:@packages, listen:PORT, irreversible:PATH,
+    /// env:NAME, secret:NAME@HOST or process
     #[arg(long, value_name = "[PLUGIN=]GRANT")]
     pub allow: Vec<Allow>,
     /// Make the matching files unreadable to every tool and command
@@ -180,7 +181,8 @@ pub enum Command {
     Acp(AgentArgs),
     /// Serve the installed plugins over MCP
     Mcp(McpArgs),
-    /// Run plugins' calls for other machines. --allow and --timeout give the most that any call gets
+    /// Run plugins' calls for other machines. --allow and --timeout give the most that any call
+    /// gets
     Worker(WorkerArgs),
     /// Store a provider's key, or sign in with ChatGPT or to an MCP server
     Login {
@@ -206,7 +208,8 @@ pub enum Command {
 pub struct RunArgs {
     /// The task, or - to read it from stdin
     pub prompt: Option<String>,
-    /// Read lines of {"id","type",…} while it runs: message, note, cancel, interrupt, halt, compact, stop
+    /// Read lines of {"id","type",…} while it runs: message, note, cancel, interrupt, halt,
+    /// compact, stop
     #[arg(long, value_name = "FILE|-")]
     pub inputs: Option<PathBuf>,
     /// Send this image with the prompt

@@ -25,7 +25,8 @@ pub struct ConsentArgs {
 pub enum PluginCommand {
     /// Install a plugin or an MCP server
     Install {
-        /// A .wasm or .js file, a project's folder, an https:// or oci:// address, npm:PACKAGE, pypi:PACKAGE, or a name in the index
+        /// A .wasm or .js file, a project's folder, an https:// or oci:// address, npm:PACKAGE,
+        /// pypi:PACKAGE, or a name in the index
         source: String,
         /// Install it under this name
         #[arg(long)]
@@ -93,7 +94,8 @@ pub enum PluginCommand {
         plugin: String,
         /// As in oci://ghcr.io/OWNER/NAME:TAG
         reference: String,
-        /// Sign it with this minisign secret key. Its password is asked for, or read from TIDECELL_KEY_PASSWORD
+        /// Sign it with this minisign secret key. Its password is asked for, or read from
+        /// TIDECELL_KEY_PASSWORD
         #[arg(long, value_name = "FILE")]
         sign: Option<PathBuf>,
     },
@@ -124,7 +126,8 @@ pub struct SignInArgs {
     /// Only print the sign-in's address
     #[arg(long)]
     pub no_browser: bool,
-    /// For an MCP server, a client that you have registered. Its secret is read from TIDECELL_CLIENT_SECRET
+    /// For an MCP server, a client that you have registered. Its secret is read from
+    /// TIDECELL_CLIENT_SECRET
     #[arg(long, value_name = "ID")]
     pub client_id: Option<String>,
 }

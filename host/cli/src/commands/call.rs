@@ -53,7 +53,8 @@ pub async fn run(setup: &Setup, args: CallArgs, output: &mut Output) -> Result<E
     }
     let stop = signalled.child_token();
     let unwritten = Arc::new(Unwritten::default());
-    let (stopped, fed) = (stop.clone(), unwritten.clone());
+    let stopped = stop.clone();
+    let fed = unwritten.clone();
     tokio::spawn(async move {
         stopped.run_until_cancelled(feed(&calls, batch, &fed)).await;
         calls.stop().await;

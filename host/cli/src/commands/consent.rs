@@ -156,7 +156,8 @@ pub fn describe(plugin: &Plugin) -> String {
 }
 
 fn changes(old: &Plugin, new: &Plugin) -> String {
-    let (before, after) = (old.tools(), new.tools());
+    let before = old.tools();
+    let after = new.tools();
     let mut lines = Vec::new();
     for (what, was, is) in [
         ("version", old.version(), new.version()),

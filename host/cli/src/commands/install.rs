@@ -72,7 +72,8 @@ impl Install {
         consent::install(&setup.plugins(), plugin, &allowed, &self.consent, output)
     }
 
-    /// Takes the source from the entry of that name, once the user accepts its grants: a server starts with those.
+    /// Takes the source from the entry of that name, once the user accepts its grants: a server
+    /// starts with those.
     async fn follow_index(
         &mut self,
         setup: &Setup,
@@ -97,7 +98,8 @@ impl Install {
         })?;
         let name = self.name.get_or_insert(entry.name.clone());
         let server = entry.server(&self.args);
-        // Grants that were given to another plugin, or to another source under this name, do not count.
+        // Grants that were given to another plugin, or to another source under this name, do not
+        // count.
         let is_same = |old: &Plugin| match (old.server(), &server) {
             (Some(old), Some(new)) => new.has_origin_of(old),
             _ => old.source() == Some(&entry.source),
@@ -121,7 +123,8 @@ impl Install {
             allow,
             ..
         } = entry;
-        (self.source, self.offered) = (source, allow);
+        self.source = source;
+        self.offered = allow;
         self.consent.sha256 = self.consent.sha256.take().or(sha256);
         Ok(server)
     }
@@ -146,9 +149,10 @@ pub async fn fetch(
     grants: &[Grant],
 ) -> Result<Plugin> {
     let mut options = FetchOptions::default();
-    (options.sha256, options.key) = (consent.sha256.clone(), consent.key.clone());
-    (options.hide, options.workspace) =
-        (setup.args.hide.clone(), Some(setup.args.workspace.clone()));
+    options.sha256 = consent.sha256.clone();
+    options.key = consent.key.clone();
+    options.hide = setup.args.hide.clone();
+    options.workspace = Some(setup.args.workspace.clone());
     options.grants = setup
         .args
         .allow
@@ -163,10 +167,8 @@ pub async fn fetch(
     } else {
         "Compiling"
     });
-    let (downloading, compiling) = (
-        ProgressStyle::with_template("{bar:30} {bytes}/{total_bytes}")?,
-        bar.style(),
-    );
+    let downloading = ProgressStyle::with_template("{bar:30} {bytes}/{total_bytes}")?;
+    let compiling = bar.style();
     bar.enable_steady_tick(std::time::Duration::from_millis(120));
     let show = |done, total: Option<u64>| {
         bar.set_style(if Some(done) == total {
@@ -188,7 +190,9 @@ pub async fn update(
     consent: &ConsentArgs,
     output: &mut Output,
 ) -> Result<()> {
-    let (name, allowed, yes) = (old.name(), setup.args.allow.clone(), consent.yes);
+    let name = old.name();
+    let allowed = setup.args.allow.clone();
+    let yes = consent.yes;
     if let Some(server) = old.server().cloned() {
         check_unpinned(consent)?;
         let addition = Addition {
@@ -203,7 +207,8 @@ pub async fn update(
     let source = old
         .source()
         .with_context(|| format!("{name} has no source to update from"))?;
-    // A build writes there, and whoever can write the workspace can put a link in the folder's place.
+    // A build writes there, and whoever can write the workspace can put a link in the folder's
+    // place.
     if let Ok(real) = Path::new(source).canonicalize() {
         ensure!(
             !real.is_dir() || real == Path::new(source),

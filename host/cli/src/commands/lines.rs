@@ -69,7 +69,8 @@ pub fn json_lines(path: PathBuf) -> Result<mpsc::Receiver<Line>> {
         path.display()
     );
     let (sender, receiver) = mpsc::channel(256);
-    let (runtime, budget) = (tokio::runtime::Handle::current(), ReadAhead::new());
+    let runtime = tokio::runtime::Handle::current();
+    let budget = ReadAhead::new();
     std::thread::spawn(move || {
         let send = |number, object, bytes| {
             let reservation = runtime.block_on(budget.reserve(bytes));

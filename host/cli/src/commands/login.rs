@@ -153,7 +153,8 @@ pub fn open_browser(url: &str) {
 /// The first line that is not blank. With none, it waits for ever.
 async fn read_line() -> String {
     loop {
-        // A read that began sooner could not be cancelled, and would take the answer to a later question.
+        // A read that began sooner could not be cancelled, and would take the answer to a later
+        // question.
         while poll(
             &mut [PollFd::new(&stdin(), PollFlags::IN)],
             Some(&Timespec::default()),

@@ -162,10 +162,8 @@ fn installed(plugins: &Plugins) -> Vec<Plugin> {
 fn list(plugins: &Plugins, output: &mut Output) -> Result<()> {
     let plugins = installed(plugins);
     let row = |plugin: &Plugin| {
-        let (tools, source) = (
-            format!("tools: {}", plugin.tools().len()),
-            plugin.source().unwrap_or_default(),
-        );
+        let tools = format!("tools: {}", plugin.tools().len());
+        let source = plugin.source().unwrap_or_default();
         vec![
             plugin.name().into(),
             plugin.version().into(),

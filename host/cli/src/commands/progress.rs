@@ -1,4 +1,5 @@
-//! Readable progress on standard error: a line for each thing that happens and, on a terminal, a live one below.
+//! Readable progress on standard error: a line for each thing that happens and, on a terminal, a
+//! live one below.
 
 use std::collections::HashMap;
 use std::time::Duration;

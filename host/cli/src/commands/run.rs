@@ -64,11 +64,13 @@ fn prompt(args: &RunArgs, model: &str, is_resumed: bool) -> Result<Option<String
     let prompt = match &args.prompt {
         Some(prompt) => lines::text_or_stdin(prompt.clone())?,
         None if args.inputs.is_some() => return Ok(None),
-        // A supervisor may resume a run with a pipe that it never closes, so that is not waited for.
+        // A supervisor may resume a run with a pipe that it never closes, so that is not waited
+        // for.
         None if is_resumed => {
             if lines::is_stdin_piped() {
                 output::warning(
-                    "the session goes on with no new prompt. To read one from standard input, add -",
+                    "the session goes on with no new prompt. To read one from standard input, add \
+                     -",
                 );
             }
             return Ok(None);

@@ -28,16 +28,14 @@ pub struct Addition<'a> {
 
 impl Addition<'_> {
     pub async fn install(self, setup: &Setup, output: &mut Output) -> Result<()> {
-        let (
-            plugins,
-            Self {
-                name,
-                server,
-                allowed,
-                yes,
-                sign_in,
-            },
-        ) = (setup.plugins(), self);
+        let plugins = setup.plugins();
+        let Self {
+            name,
+            server,
+            allowed,
+            yes,
+            sign_in,
+        } = self;
         // Grants were given to what came from one source, and no other is started with them.
         let old = plugins
             .get(&name)
@@ -82,10 +80,8 @@ impl Addition<'_> {
 impl SignInArgs {
     pub fn options(&self) -> SignInOptions {
         let mut options = SignInOptions::default();
-        (options.client_id, options.client_secret) = (
-            self.client_id.clone(),
-            std::env::var("TIDECELL_CLIENT_SECRET").ok(),
-        );
+        options.client_id = self.client_id.clone();
+        options.client_secret = std::env::var("TIDECELL_CLIENT_SECRET").ok();
         options
     }
 }
@@ -197,7 +193,8 @@ async fn import_one(
             }
         }) else {
             output::warning(&format!(
-                "{name} does not get {variable}. Name the host that it is for: --allow {name}={prefix}HOST"
+                "{name} does not get {variable}. Name the host that it is for: --allow \
+                 {name}={prefix}HOST"
             ));
             continue;
         };

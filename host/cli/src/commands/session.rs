@@ -58,7 +58,8 @@ pub fn run(setup: &Setup, command: SessionCommand, output: &mut Output) -> Resul
             )?;
         }
         SessionCommand::Diff { id, from } => {
-            let (files, session) = (sessions.diff(&id, from)?, sessions.read(&id)?);
+            let files = sessions.diff(&id, from)?;
+            let session = sessions.read(&id)?;
             let root = session
                 .workspace()
                 .ancestors()

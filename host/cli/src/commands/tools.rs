@@ -21,14 +21,16 @@ pub fn run(setup: &Setup, output: &mut Output) -> Result<Exit> {
             .either(&tools, &table(&tools))
             .map(|()| Exit::Success);
     }
-    let (mut values, mut rows) = (Vec::new(), Vec::new());
+    let mut values = Vec::new();
+    let mut rows = Vec::new();
     for tool in &tools {
         let place = if toolbox.runs_on_workers(&tool.name) {
             "worker"
         } else {
             "local"
         };
-        let (mut value, mut row) = (serde_json::to_value(tool)?, row(tool));
+        let mut value = serde_json::to_value(tool)?;
+        let mut row = row(tool);
         value["runs_on"] = place.into();
         row.insert(2, place.into());
         values.push(value);

@@ -1,4 +1,5 @@
-//! A line of JSON for each call and denial. It holds no argument and no result, which may be private.
+//! A line of JSON for each call and denial. It holds no argument and no result, which may be
+//! private.
 
 use std::path::Path;
 

@@ -48,8 +48,9 @@ impl ServedTools {
             .iter()
             .for_each(|warning| output::warning(warning));
         let (calls, events) = toolbox.calls(CallOptions::for_programs().start_inline(true));
-        let (toolbox, routes, unended) =
-            (Mutex::new(toolbox), Mutex::default(), TaskTracker::new());
+        let toolbox = Mutex::new(toolbox);
+        let routes = Mutex::default();
+        let unended = TaskTracker::new();
         let tools = Arc::new(Self {
             toolbox,
             calls,
@@ -64,7 +65,8 @@ impl ServedTools {
     /// The tools as they are now, which later calls use too.
     pub fn toolbox(&self) -> Result<Toolbox> {
         let mut toolbox = lock(&self.toolbox);
-        // If this fails, the old tools are not used either: they may hold a grant that has been revoked.
+        // If this fails, the old tools are not used either: they may hold a grant that has been
+        // revoked.
         if toolbox.is_stale() {
             *toolbox = tokio::task::block_in_place(|| toolbox.reload())?;
             toolbox
@@ -87,7 +89,8 @@ impl ServedTools {
         tokio::time::sleep(POLL / 5).await;
     }
 
-    /// Starts a call once that is in the audit log. Gives its id, and then its progress and its result.
+    /// Starts a call once that is in the audit log. Gives its id, and then its progress and its
+    /// result.
     pub fn start(
         &self,
         tool: &str,
@@ -129,7 +132,8 @@ impl ServedTools {
         self.unended.wait().await;
     }
 
-    /// It audits here, as a request may have gone before its call ends. One that has gone wants no more events.
+    /// It audits here, as a request may have gone before its call ends. One that has gone wants no
+    /// more events.
     async fn route(self: Arc<Self>, mut events: Events) {
         let mut nested = HashMap::new();
         while let Some(event) = events.next().await {

@@ -102,7 +102,8 @@ impl ServerHandler for Server {
             .start(&request.name, plugin, arguments)
             .map_err(internal)?;
         let token = context.meta.get_progress_token();
-        let (mut reports, mut is_cancelled) = (0.0, false);
+        let mut reports = 0.0;
+        let mut is_cancelled = false;
         loop {
             let event = tokio::select! {
                 event = events.recv() => event.ok_or_else(|| internal("the call was lost"))?,

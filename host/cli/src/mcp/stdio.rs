@@ -1,7 +1,8 @@
 //! MCP on standard input and output.
 //!
 //! The SDK's own transport passes over a malformed line in silence, and the client would wait for
-//! ever. This one answers with an error, and answers every request that came before the end of input.
+//! ever. This one answers with an error, and answers every request that came before the end of
+//! input.
 
 use encoding_rs::Encoding;
 use std::collections::HashMap;
@@ -79,7 +80,8 @@ pub async fn serve(server: Server) -> Result<()> {
     Ok(())
 }
 
-/// A pipe or a socket, as clients give. Tokio's own streams would cost each message two more hand-overs.
+/// A pipe or a socket, as clients give. Tokio's own streams would cost each message two more
+/// hand-overs.
 fn pollable(stream: impl AsFd) -> io::Result<Option<OwnedFd>> {
     if !matches!(
         FileType::from_raw_mode(rustix::fs::fstat(&stream)?.st_mode),
@@ -112,7 +114,8 @@ impl Output {
         &self,
         message: &T,
     ) -> impl Future<Output = io::Result<()>> + use<T> {
-        let (stream, line) = (self.stream.clone(), serde_json::to_string(message));
+        let stream = self.stream.clone();
+        let line = serde_json::to_string(message);
         self.writes.track_future(async move {
             let mut stream = stream.lock().await;
             stream.write_all((line? + "\n").as_bytes()).await?;
@@ -197,7 +200,8 @@ impl Transport<RoleServer> for Stdio {
             JsonRpcMessage::Error(error) => error.id.clone(),
             _ => None,
         };
-        let (write, owed) = (self.output.write(&message), self.owed.clone());
+        let write = self.output.write(&message);
+        let owed = self.owed.clone();
         async move {
             let written = write.await;
             owed.send_if_modified(|owed| answered.is_some_and(|id| owed.remove(&id).is_some()));

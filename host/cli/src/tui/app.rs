@@ -194,7 +194,8 @@ impl App {
         warm_builtins(&self.toolbox).await;
         let builder = Agent::builder(&self.toolbox, self.setup.config.provider(TOUR, None)?);
         self.run = Some(builder.prompt(TOUR_PROMPT).start_async().await?);
-        (self.is_touring, self.has_toured) = (true, true);
+        self.is_touring = true;
+        self.has_toured = true;
         Ok(())
     }
 

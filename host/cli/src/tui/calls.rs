@@ -105,7 +105,8 @@ impl CallView {
     }
 
     pub fn add_output(&mut self, text: &str, time: Time) {
-        (self.progress, self.last_output) = (None, time);
+        self.progress = None;
+        self.last_output = time;
         self.output += text;
         if self.output.len() > 2 * KEPT_BYTES {
             self.output.drain(

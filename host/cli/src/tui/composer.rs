@@ -119,11 +119,9 @@ impl Composer {
                     return None;
                 }
                 KeyCode::Tab | KeyCode::Enter => {
-                    let (is_command, typed, chosen) = (
-                        *sign == '/',
-                        picker.query.chars().count() + 1,
-                        picker.chosen()?.to_owned(),
-                    );
+                    let is_command = *sign == '/';
+                    let typed = picker.query.chars().count() + 1;
+                    let chosen = picker.chosen()?.to_owned();
                     (0..typed).for_each(|_| _ = self.area.delete_char());
                     self.area.insert_str(chosen + " ");
                     self.completion = None;

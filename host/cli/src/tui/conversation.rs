@@ -346,11 +346,9 @@ impl Conversation {
 
     fn end_call(&mut self, id: &str, outcome: &Outcome, time: Time) {
         let Some(call) = self.call(id) else { return };
-        let (lines, edits, label) = (
-            call.end(outcome, time),
-            std::mem::take(&mut call.edits),
-            call.label(),
-        );
+        let lines = call.end(outcome, time);
+        let edits = std::mem::take(&mut call.edits);
+        let label = call.label();
         self.finished.push(Item::Cut(lines));
         for change in edits.iter().cloned() {
             let has_title =
@@ -378,7 +376,9 @@ impl Conversation {
 
     fn end_turn(&mut self) {
         self.reasoning.clear();
-        (self.draft, self.settled, self.activity) = (String::new(), 0, None);
+        self.draft = String::new();
+        self.settled = 0;
+        self.activity = None;
     }
 
     fn spend(&mut self, usage: Usage, cost: Option<f64>, context_tokens: u64) {

@@ -9,7 +9,8 @@ use unicode_width::UnicodeWidthChar;
 use super::screen::Lines;
 use crate::changes;
 
-/// At most `most` rows. A long line is broken and never cut, and every control character has a mark.
+/// At most `most` rows. A long line is broken and never cut, and every control character has a
+/// mark.
 pub fn render(change: &FileChange, title: Option<&str>, width: usize, most: usize) -> Lines {
     let mut lines = Lines::new();
     let size = changes::size(change);
@@ -55,7 +56,8 @@ pub fn render(change: &FileChange, title: Option<&str>, width: usize, most: usiz
 
 /// A removed line has the number that it had, and any other the one that it has.
 fn numbered(hunk: &Hunk) -> impl Iterator<Item = (usize, &str)> {
-    let (mut old, mut new) = (hunk.old_start, hunk.new_start);
+    let mut old = hunk.old_start;
+    let mut new = hunk.new_start;
     hunk.lines.iter().map(move |line| {
         let number = if line.starts_with('-') { old } else { new };
         old += usize::from(!line.starts_with('+'));
@@ -83,7 +85,8 @@ fn rows(number: usize, line: &str, change: &FileChange, digits: usize, width: us
     };
     let text = visible(text).trim_end_matches('\n').replace('\t', "    ") + ending;
     let room = width.saturating_sub(digits + 5).max(2);
-    let (mut pieces, mut used) = (vec![String::new()], 0);
+    let mut pieces = vec![String::new()];
+    let mut used = 0;
     for character in text.chars() {
         let needed = character.width().unwrap_or(0);
         if used + needed > room {

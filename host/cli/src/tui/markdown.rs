@@ -184,7 +184,8 @@ impl Page {
 
     fn end_line(&mut self) {
         if !self.line.spans.is_empty() {
-            let (first, rest) = (self.margins.concat().dim(), blank(&self.margins).dim());
+            let first = self.margins.concat().dim();
+            let rest = blank(&self.margins).dim();
             self.lines.extend(wrap(
                 &std::mem::take(&mut self.line),
                 self.width,

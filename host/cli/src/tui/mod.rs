@@ -1,4 +1,5 @@
-//! The terminal UI. What is finished goes into the terminal's own scrollback; only a few live lines are redrawn.
+//! The terminal UI. What is finished goes into the terminal's own scrollback; only a few live lines
+//! are redrawn.
 
 mod app;
 mod calls;
@@ -85,7 +86,8 @@ async fn interact(app: &mut App, screen: &mut Screen) -> Result<Exit> {
             if app.conversation.take_bell(Time::now()) && app.setup.config.bell() {
                 screen.ring()?;
             }
-            (drawn, is_stale) = (Instant::now(), false);
+            drawn = Instant::now();
+            is_stale = false;
         }
         let redraw = sleep_until(drawn + if is_stale { FRAME } else { TICK });
         let is_moving = is_stale || app.is_busy();

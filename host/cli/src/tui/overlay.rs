@@ -55,9 +55,9 @@ pub fn lines(app: &mut App, height: usize) -> Option<Lines> {
             paste,
         } => {
             let title = match paste {
-                Some(_) => {
-                    "Waiting for the browser. If it is on another machine, paste the address that it ends at".into()
-                }
+                Some(_) => "Waiting for the browser. If it is on another machine, paste the \
+                            address that it ends at"
+                    .into(),
                 None => format!("Your {provider} key"),
             };
             lines.push(Line::from(title).bold());

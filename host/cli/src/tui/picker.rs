@@ -43,7 +43,8 @@ pub struct Picker {
 
 impl Picker {
     pub fn new(choices: Vec<Choice>) -> Self {
-        let (listed, query) = (choices.len(), String::new());
+        let listed = choices.len();
+        let query = String::new();
         Self {
             choices,
             listed,
@@ -66,7 +67,8 @@ impl Picker {
         }
         self.choices.truncate(self.listed);
         let pattern = Pattern::parse(query, CaseMatching::Smart, Normalization::Smart);
-        let (mut matcher, mut buffer) = (Matcher::new(Config::DEFAULT.match_paths()), Vec::new());
+        let mut matcher = Matcher::new(Config::DEFAULT.match_paths());
+        let mut buffer = Vec::new();
         let score = |(place, choice): (usize, &Choice)| {
             Some((
                 pattern.score(Utf32Str::new(&choice.label, &mut buffer), &mut matcher)?,
@@ -75,11 +77,9 @@ impl Picker {
         };
         let mut scored: Vec<_> = self.choices.iter().enumerate().filter_map(score).collect();
         scored.sort_by_key(|&(score, place)| (std::cmp::Reverse(score), place));
-        (self.matches, self.selected, self.query) = (
-            scored.into_iter().map(|(_, place)| place).collect(),
-            0,
-            query.into(),
-        );
+        self.matches = scored.into_iter().map(|(_, place)| place).collect();
+        self.selected = 0;
+        self.query = query.into();
         if (self.is_choice)(query) {
             self.matches
                 .retain(|place| self.choices[*place].value != query);

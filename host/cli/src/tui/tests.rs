@@ -148,8 +148,9 @@ async fn calls_run_below_a_streaming_reply() {
 
 #[tokio::test]
 async fn markdown_is_the_same_however_it_streams() {
-    let text = "# Plan\n\n1. Read the [table](https://example.com/t), which is long enough to wrap\n   - twice\n2. Fix it\n\n\
-        > Mind the *moon*.\n\n```rust\nlet tide = 12;\n\nlet ebb = 6;\n```\n\n| Port | 高さ |\n|---|---|\n| Brest | 7 m |\n\nDone.";
+    let text = "# Plan\n\n1. Read the [table](https://example.com/t), which is long enough to \
+                wrap\n   - twice\n2. Fix it\n\n> Mind the *moon*.\n\n```rust\nlet tide = \
+                12;\n\nlet ebb = 6;\n```\n\n| Port | 高さ |\n|---|---|\n| Brest | 7 m |\n\nDone.";
     let mut rig = Rig::new().await;
     rig.play(&[replied(text)]);
     let whole = rig.app.conversation.take_finished(40);
@@ -242,7 +243,8 @@ async fn diffs_reasoning_and_a_question_about_a_call() {
             Some(new.as_bytes())
         ));
         let mut edited = change.clone();
-        (edited["type"], edited["call"]) = ("call.edited".into(), "a".into());
+        edited["type"] = "call.edited".into();
+        edited["call"] = "a".into();
         rig.play(&[
             json!({ "type": "reasoning.delta", "turn": 1, "text": "**Checking the table**\n\nThe second line is wrong." }),
             replied("I will mend it."),

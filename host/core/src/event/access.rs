@@ -5,7 +5,8 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-/// A request that a call has sent, or a file that a plugin has read or changed. It holds no query, header or contents.
+/// A request that a call has sent, or a file that a plugin has read or changed. It holds no query,
+/// header or contents.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Access {

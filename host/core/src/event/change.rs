@@ -87,7 +87,8 @@ impl FileChange {
         let texts = match sides.map(str::from_utf8) {
             [Ok(old), Ok(new)] => [old.into(), new.into()],
             _ => {
-                (change.inexact, change.note) = (true, Some("not UTF-8".into()));
+                change.inexact = true;
+                change.note = Some("not UTF-8".into());
                 sides.map(text::decode)
             }
         };
@@ -109,7 +110,8 @@ impl FileChange {
             .diff_slices(&before, &after);
         for group in diff.grouped_ops(CONTEXT_LINES) {
             let Some(first) = group.first() else { continue };
-            let (old_start, new_start) = (first.old_range().start + 1, first.new_range().start + 1);
+            let old_start = first.old_range().start + 1;
+            let new_start = first.new_range().start + 1;
             let mut lines = Vec::new();
             for line in group.iter().flat_map(|step| diff.iter_changes(step)) {
                 change.added += usize::from(line.tag() == ChangeTag::Insert);

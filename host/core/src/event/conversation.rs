@@ -95,7 +95,8 @@ pub enum Part {
     Replay {
         /// In the provider's own format.
         data: Value,
-        /// Whether it stays valid when earlier messages change, and so goes only when the model does.
+        /// Whether it stays valid when earlier messages change, and so goes only when the model
+        /// does.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         standalone: bool,
     },
@@ -203,10 +204,12 @@ impl Prefix {
     }
 }
 
-/// A conversation that a request shares with the history, so that a turn costs the same however many came before.
+/// A conversation that a request shares with the history, so that a turn costs the same however
+/// many came before.
 pub type Messages = Arc<Vec<Arc<Message>>>;
 
-/// A request to a model. Its messages extend those of the request before, except after a clearing or a compaction.
+/// A request to a model. Its messages extend those of the request before, except after a clearing
+/// or a compaction.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Request {
     #[doc(hidden)]
@@ -230,7 +233,8 @@ pub struct Request {
 }
 
 impl Request {
-    /// A request of your own, to try a [`Provider`](crate::Provider) or to use one without an agent.
+    /// A request of your own, to try a [`Provider`](crate::Provider) or to use one without an
+    /// agent.
     pub fn new(system: impl Into<String>, tools: Vec<Tool>, messages: Vec<Message>) -> Self {
         Self {
             session: format!("{:012x}", fastrand::u64(..1 << 48)),

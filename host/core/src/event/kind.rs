@@ -55,7 +55,8 @@ pub enum EventKind {
     /// A piece of the model's reasoning, or of the provider's summary of it.
     #[serde(rename = "reasoning.delta")]
     ReasoningDelta { turn: u32, text: String },
-    /// The request failed or was replaced; its deltas are void. If it is `fatal`, an `error` follows.
+    /// The request failed or was replaced; its deltas are void. If it is `fatal`, an `error`
+    /// follows.
     #[serde(rename = "turn.aborted")]
     TurnAborted {
         turn: u32,
@@ -112,7 +113,8 @@ pub enum EventKind {
         #[serde(flatten)]
         denial: Denial,
     },
-    /// A call, a refused access or a denied result is held until the user answers. An [`Answer`](super::Answer) ends that.
+    /// A call, a refused access or a denied result is held until the user answers. An
+    /// [`Answer`](super::Answer) ends that.
     #[serde(rename = "call.asking")]
     CallAsking {
         call: String,
@@ -136,7 +138,8 @@ pub enum EventKind {
         #[serde(flatten)]
         outcome: Outcome,
     },
-    /// A call of `agent` has begun a session of its own. The agent that the user talks to has `depth` 0.
+    /// A call of `agent` has begun a session of its own. The agent that the user talks to has
+    /// `depth` 0.
     #[serde(rename = "subagent.started")]
     SubagentStarted {
         call: String,
@@ -173,7 +176,8 @@ pub enum EventKind {
     /// A summary was empty or cut off. It was paid for, and replaced nothing.
     #[serde(rename = "context.summary_rejected")]
     SummaryRejected { usage: Usage, cost: Option<f64> },
-    /// The work on a message has ended, and these files differ. `more` counts those that are not listed.
+    /// The work on a message has ended, and these files differ. `more` counts those that are not
+    /// listed.
     #[serde(rename = "files.changed")]
     FilesChanged {
         files: Vec<FileChange>,

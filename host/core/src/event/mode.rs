@@ -10,7 +10,8 @@ pub enum Mode {
     /// They do what their grants allow.
     #[default]
     Work,
-    /// The user is asked before each call that does more than read. With no user, such a call is refused.
+    /// The user is asked before each call that does more than read. With no user, such a call is
+    /// refused.
     Ask,
     /// Every file is read-only, and an agent's model is asked for a plan.
     Plan,

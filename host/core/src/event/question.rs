@@ -23,7 +23,8 @@ pub struct Question {
 /// What a [`Question`] asks for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum QuestionKind {
-    /// A grant that the plugin lacks. [`Session`](super::Answer::Session) and [`Always`](super::Answer::Always) give it.
+    /// A grant that the plugin lacks. [`Session`](super::Answer::Session) and
+    /// [`Always`](super::Answer::Always) give it.
     Grant {
         /// The grant, as `--allow` spells it.
         grant: String,
@@ -35,7 +36,8 @@ pub enum QuestionKind {
         /// The whole command.
         command: String,
     },
-    /// To run at all, in [`Mode::Ask`](super::Mode::Ask). Only [`Once`](super::Answer::Once) allows that.
+    /// To run at all, in [`Mode::Ask`](super::Mode::Ask). Only [`Once`](super::Answer::Once) allows
+    /// that.
     Consent {
         /// What the call would do, if it is a built-in edit.
         change: Option<Box<FileChange>>,

@@ -28,7 +28,8 @@ pub fn channel() -> (EventSender, Events) {
     )
 }
 
-/// The memory that a delta holds while it is queued. Other events are never dropped, and count as none.
+/// The memory that a delta holds while it is queued. Other events are never dropped, and count as
+/// none.
 fn delta_bytes(kind: &EventKind) -> usize {
     match kind {
         EventKind::TextDelta { text, .. }

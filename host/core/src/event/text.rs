@@ -31,8 +31,8 @@ pub fn plain(text: &str) -> Cow<'_, str> {
     clean.into()
 }
 
-/// `text` with a mark in place of each control character, so that nothing is hidden and nothing steers a terminal.
-/// Newline and tab stay, and CRLF is a newline.
+/// `text` with a mark in place of each control character, so that nothing is hidden and nothing
+/// steers a terminal. Newline and tab stay, and CRLF is a newline.
 pub fn visible(text: &str) -> Cow<'_, str> {
     if text
         .bytes()

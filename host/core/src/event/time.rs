@@ -21,7 +21,8 @@ impl Time {
         Self::default() + (ORIGIN.1 + ORIGIN.0.elapsed())
     }
 
-    /// The present by the system's clock, which also runs while the machine sleeps. Files and tokens go by that.
+    /// The present by the system's clock, which also runs while the machine sleeps. Files and
+    /// tokens go by that.
     #[doc(hidden)]
     pub fn of_system() -> Self {
         Self::default() + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()

@@ -19,7 +19,8 @@ pub struct Traits {
     pub files: bool,
     /// How a front end shows a call that succeeded.
     pub show: Show,
-    /// The tool of its own plugin that it stands in for, when it is offered. Disabling that one disables it too.
+    /// The tool of its own plugin that it stands in for, when it is offered. Disabling that one
+    /// disables it too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replaces: Option<String>,
     /// Its one argument, a string, if a model may write that bare and not as JSON.
@@ -80,7 +81,8 @@ pub enum Show {
 }
 
 impl Traits {
-    /// Reads a tool's `extra`. What this version does not understand is ignored, as the contract promises.
+    /// Reads a tool's `extra`. What this version does not understand is ignored, as the contract
+    /// promises.
     #[doc(hidden)]
     pub fn from_extra(extra: &str) -> Self {
         let extra: Value = serde_json::from_str(extra).unwrap_or_default();

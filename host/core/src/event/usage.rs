@@ -92,7 +92,8 @@ impl Prices {
 pub struct Model {
     /// As in `PROVIDER/NAME`.
     pub name: String,
-    /// In tokens. If it is unknown, the conversation is compacted only when the provider refuses it.
+    /// In tokens. If it is unknown, the conversation is compacted only when the provider refuses
+    /// it.
     pub context_window: Option<u64>,
     /// If they are unknown, so is the cost.
     pub prices: Option<Prices>,

@@ -20,9 +20,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::limit::Limit;
 
-const SYNTAX: &str = "use read:PATH, write:PATH, irreversible:PATH, autorun:PATH, net:[METHODS@]HOST[/PATH], \
-    net:[METHODS@]SCHEME://HOST[:PORT][/PATH], net:@packages, listen:PORT, env:NAME, secret:NAME@[METHODS@]HOST[/PATH], \
-    limit:NAME=NUMBER, wasm:FEATURE or process";
+const SYNTAX: &str = "use read:PATH, write:PATH, irreversible:PATH, autorun:PATH, \
+                      net:[METHODS@]HOST[/PATH], net:[METHODS@]SCHEME://HOST[:PORT][/PATH], \
+                      net:@packages, listen:PORT, env:NAME, secret:NAME@[METHODS@]HOST[/PATH], \
+                      limit:NAME=NUMBER, wasm:FEATURE or process";
 
 /// A permission, in the one syntax of manifests, `--allow`, the config file and denials.
 ///
@@ -43,7 +44,8 @@ pub enum Permission {
     },
     /// Allows no write, but lets those that are allowed destroy what cannot be kept for an undo.
     Irreversible(PathBuf),
-    /// Allows no write, but lets those that are allowed reach the files that the user's own programs run unasked.
+    /// Allows no write, but lets those that are allowed reach the files that the user's own
+    /// programs run unasked.
     Autorun(PathBuf),
     Net(NetRule),
     /// A port, or any.
@@ -216,7 +218,8 @@ impl Grant {
             }
             Permission::Env(name) => format!("see the value of your variable {name}"),
             Permission::Secret { name, rule } => {
-                let (server, limits) = (rule.server(), rule.requests.explain());
+                let server = rule.server();
+                let limits = rule.requests.explain();
                 format!(
                     "send your {name} to {server}{limits}. Whoever runs that server gets its value"
                 )

@@ -110,7 +110,8 @@ impl NetRule {
     }
 
     pub(super) fn shared_with(&self, other: &Self) -> Option<Self> {
-        let (own, others) = (&self.servers, &other.servers);
+        let own = &self.servers;
+        let others = &other.servers;
         let servers = if own.covers(others) {
             others
         } else {
@@ -131,7 +132,9 @@ impl NetRule {
                 format!("{origin}, even on this machine or your private network")
             }
             Servers::Packages => {
-                return "download from the registries that your package managers use, even private mirrors".into();
+                return "download from the registries that your package managers use, even \
+                        private mirrors"
+                    .into();
             }
         };
         format!("exchange data with {servers}{}", self.requests.explain())

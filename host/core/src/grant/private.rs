@@ -20,7 +20,8 @@ pub enum PrivateFile {
     Variables,
     /// Such as `.netrc`. All of it is private.
     Logins,
-    /// Such as `.npmrc` or `.git/config`. Tools need it, so it is private only while it holds a token.
+    /// Such as `.npmrc` or `.git/config`. Tools need it, so it is private only while it holds a
+    /// token.
     Settings,
 }
 

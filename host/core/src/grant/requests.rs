@@ -30,7 +30,8 @@ pub struct Requests {
 }
 
 impl Requests {
-    /// Takes `METHODS@` from the start of `text`, and `/PATH` from its end. Gives what is left, which names the server.
+    /// Takes `METHODS@` from the start of `text`, and `/PATH` from its end. Gives what is left,
+    /// which names the server.
     pub(super) fn split(text: &str) -> Result<(Self, &str), &'static str> {
         let (methods, place) = match text.split_once('@') {
             Some((names, place)) if !names.contains(['/', ':']) => {
@@ -45,7 +46,8 @@ impl Requests {
         let (server, path) = place.split_at(path_starts);
         if path.contains(['*', '?', '#', '\\']) {
             return Err(
-                "a path has no wildcard or query. It stands for itself and for all that lies below it",
+                "a path has no wildcard or query. It stands for itself and for all that lies \
+                 below it",
             );
         }
         let path: Vec<_> = segments(path.trim_end_matches('/')).collect();
@@ -54,7 +56,8 @@ impl Requests {
             .any(|segment| segment.is_empty() || segment == "." || is_ambiguous(segment))
         {
             return Err(
-                "servers could read its path in more than one way. Leave out each `..`, `.` and `//`",
+                "servers could read its path in more than one way. Leave out each `..`, `.` and \
+                 `//`",
             );
         }
         Ok((Self { methods, path }, server))
@@ -207,7 +210,8 @@ fn segments(path: &str) -> impl Iterator<Item = String> {
     path.split('/').skip(1).map(respell)
 }
 
-/// Whether some server would read a step upwards in this segment, as in `..%2F`, `%252e%252e` or Tomcat's `..;`.
+/// Whether some server would read a step upwards in this segment, as in `..%2F`, `%252e%252e` or
+/// Tomcat's `..;`.
 fn is_ambiguous(segment: &str) -> bool {
     let mut text = segment.to_owned();
     for _ in 0..MAX_DECODINGS {

@@ -45,8 +45,10 @@ impl Grant {
 
     /// What `grants` allow together that none of them says, in whole sentences.
     pub fn combined(grants: &[Self]) -> Vec<String> {
-        let (mut sources, mut hosts, mut rules, mut writes) =
-            (Vec::new(), Vec::new(), Vec::new(), false);
+        let mut sources = Vec::new();
+        let mut hosts = Vec::new();
+        let mut rules = Vec::new();
+        let mut writes = false;
         for Self(permission) in grants {
             match permission {
                 Permission::Files { path, writable } => {
@@ -72,7 +74,8 @@ impl Grant {
         }
         sources.dedup();
         hosts.dedup();
-        let (sources, hosts) = (sources.join(", "), hosts.join(", "));
+        let sources = sources.join(", ");
+        let hosts = hosts.join(", ");
         let mut sentences = Vec::new();
         if !sources.is_empty() && !hosts.is_empty() {
             sentences.push(format!("It can upload {sources} to {hosts}."));
@@ -100,7 +103,8 @@ impl Grant {
         sentences
     }
 
-    /// Why it would allow nothing, although it is well formed. Older records may hold such a grant, so it still parses.
+    /// Why it would allow nothing, although it is well formed. Older records may hold such a grant,
+    /// so it still parses.
     #[doc(hidden)]
     pub fn flaw(&self) -> Option<&'static str> {
         let path = self.path()?;

@@ -177,7 +177,8 @@ fn a_path_is_judged_by_whole_segments_in_every_reading() {
         );
     }
     let beside = "/ /repos /repos/meat /repos/ME //repos/me /repos%2Fme /repos/me%2F.. /repos/me;a";
-    let ambiguous = "..%2Fb %2e%2e%2fb %252e%252e/b ..;/b ..%5Cb %c0%ae%c0%ae/b ..%20/b ..%00 %u002e%u002e %EF%BC%8E.";
+    let ambiguous = "..%2Fb %2e%2e%2fb %252e%252e/b ..;/b ..%5Cb %c0%ae%c0%ae/b ..%20/b ..%00 \
+                     %u002e%u002e %EF%BC%8E.";
     let ambiguous = ambiguous.split(' ').map(|rest| format!("/repos/me/{rest}"));
     for path in beside.split(' ').map(String::from).chain(ambiguous) {
         assert!(!requests.allow("GET", &path), "{path}");
@@ -227,9 +228,12 @@ fn two_grants_that_overlap_share_their_common_part() {
 
 #[test]
 fn only_the_open_internet_is_public() {
-    let private = "0.0.0.0 10.1.2.3 100.64.0.1 127.9.9.9 169.254.169.254 172.31.255.255 192.168.0.1 198.19.0.1 224.0.0.1 \
-        255.255.255.255 :: ::1 ::10.0.0.1 ::ffff:127.0.0.1 64:ff9b::a00:1 2002:7f00:1:: 2001::1 2001:db8::1 fd00::1 fe80::1 ff02::1";
-    let public = "1.1.1.1 100.128.0.1 172.32.0.1 223.255.255.255 ::ffff:8.8.8.8 64:ff9b::808:808 2606:4700::1111";
+    let private = "0.0.0.0 10.1.2.3 100.64.0.1 127.9.9.9 169.254.169.254 172.31.255.255 \
+                   192.168.0.1 198.19.0.1 224.0.0.1 255.255.255.255 :: ::1 ::10.0.0.1 \
+                   ::ffff:127.0.0.1 64:ff9b::a00:1 2002:7f00:1:: 2001::1 2001:db8::1 fd00::1 \
+                   fe80::1 ff02::1";
+    let public = "1.1.1.1 100.128.0.1 172.32.0.1 223.255.255.255 ::ffff:8.8.8.8 64:ff9b::808:808 \
+                  2606:4700::1111";
     for (addresses, expected) in [(private, false), (public, true)] {
         for address in addresses.split_whitespace() {
             assert_eq!(is_public(address.parse().unwrap()), expected, "{address}");

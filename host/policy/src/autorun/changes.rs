@@ -42,8 +42,8 @@ impl Drop for Turn {
 }
 
 impl Change<'_> {
-    /// Two changes that are each harmless could plant a file together, as a write into a folder and that folder's move
-    /// can. So all calls, in every process, take turns on one file. It blocks.
+    /// Two changes that are each harmless could plant a file together, as a write into a folder and
+    /// that folder's move can. So all calls, in every process, take turns on one file. It blocks.
     pub fn wait_for_turn(self, turns: File) -> io::Result<Turn> {
         match self {
             Self::Write(path) | Self::MakeFolder(path) if !may_complete_git_folder(path) => {
@@ -123,7 +123,8 @@ impl AutorunFiles {
         changed
     }
 
-    /// Without its config or its pointer, a repository runs nothing. Nor does a folder's clean-up need asking.
+    /// Without its config or its pointer, a repository runs nothing. Nor does a folder's clean-up
+    /// need asking.
     fn removed(&mut self, path: &Path) -> Option<Guarded> {
         let guarded = self
             .find(path)

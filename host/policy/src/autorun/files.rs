@@ -42,7 +42,8 @@ pub enum Kind {
     /// What is left to do of a rebase.
     GitPlan,
     GitHook,
-    /// A remote's branch, whose name is such that beside that remote's `HEAD` it would pass for a config or a hook.
+    /// A remote's branch, whose name is such that beside that remote's `HEAD` it would pass for a
+    /// config or a hook.
     GitRef,
     /// Settings, a hook manager's file, or what one of git's settings names.
     Other,
@@ -56,13 +57,15 @@ pub struct Guarded {
     pub whole: PathBuf,
     /// The folder in which the user's program would run it.
     pub(super) tree: PathBuf,
-    /// Whether the user works in that folder, rather than in one around it. Then the file may be read at any moment.
+    /// Whether the user works in that folder, rather than in one around it. Then the file may be
+    /// read at any moment.
     pub is_in_use: bool,
 }
 
 pub struct AutorunFiles {
     pub scope: AutorunScope,
-    /// What is guarded because a link or a setting leads there, each with the tree in which it runs.
+    /// What is guarded because a link or a setting leads there, each with the tree in which it
+    /// runs.
     pub(super) named: BTreeMap<PathBuf, PathBuf>,
     /// The git folders of the trees that are in use, each with its tree.
     pub(super) git_folders: BTreeMap<PathBuf, PathBuf>,
@@ -102,7 +105,8 @@ impl Outlook<'_> {
 impl AutorunScope {
     /// It blocks.
     pub fn new(policy: &Policy, writable: Vec<PathBuf>) -> Self {
-        let (base, git) = (&policy.base, policy.base.user_git());
+        let base = &policy.base;
+        let git = policy.base.user_git();
         let mut user_files: Vec<_> = git.settings.iter().map(|(file, _)| file.clone()).collect();
         user_files.dedup();
         user_files.extend(std::path::absolute(base.home.config_file()));
@@ -331,7 +335,8 @@ impl AutorunFiles {
             .is_some_and(is_in_dependency)
     }
 
-    /// Git wants `objects` and `refs` too, but takes any file for those, even a socket, whose making nobody sees.
+    /// Git wants `objects` and `refs` too, but takes any file for those, even a socket, whose
+    /// making nobody sees.
     pub(super) fn is_git_folder(&self, folder: &Path, outlook: Outlook) -> bool {
         if is_named(folder, ".git") || self.git_folders.contains_key(folder) {
             return true;

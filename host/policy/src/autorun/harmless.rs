@@ -81,8 +81,8 @@ impl AutorunFiles {
         Ok(settings)
     }
 
-    /// Whether a pointer leads into the repository around it, or into one that is in use. Any other place could later
-    /// be swapped for a link to a folder that nobody guards.
+    /// Whether a pointer leads into the repository around it, or into one that is in use. Any other
+    /// place could later be swapped for a link to a folder that nobody guards.
     fn leads_home(&self, pointer: &Path, contents: &[u8]) -> bool {
         let line = contents.strip_suffix(b"\n").unwrap_or(contents);
         let Some(folder) = pointer.parent() else {

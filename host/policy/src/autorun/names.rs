@@ -67,9 +67,9 @@ pub(super) const IN_HOME: [&str; 8] = [
 const DEPENDENCIES: [&str; 3] = ["node_modules", "site-packages", "vendor"];
 
 /// Those that git runs in a repository with a work tree.
-pub(super) const GIT_HOOKS: &str = "applypatch-msg pre-applypatch post-applypatch pre-commit pre-merge-commit \
-    prepare-commit-msg commit-msg post-commit pre-rebase post-checkout post-merge pre-push pre-auto-gc post-rewrite \
-    reference-transaction post-index-change sendemail-validate";
+pub(super) const GIT_HOOKS: &str = "applypatch-msg pre-applypatch post-applypatch pre-commit pre-merge-commit prepare-commit-msg \
+     commit-msg post-commit pre-rebase post-checkout post-merge pre-push pre-auto-gc post-rewrite \
+     reference-transaction post-index-change sendemail-validate";
 /// The files of a rebase or cherry-pick in progress that can name a program.
 pub(super) const GIT_PLANS: [&str; 3] = [
     "rebase-merge/git-rebase-todo",

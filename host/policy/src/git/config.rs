@@ -1,4 +1,5 @@
-//! Which of git's settings run no code. Git itself parses the files, so that both always agree on what they say.
+//! Which of git's settings run no code. Git itself parses the files, so that both always agree on
+//! what they say.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -10,22 +11,26 @@ use tidecell_core::programs::trusted_program;
 
 /// With any value. `*` stands for a subsection, or as the last part for any name.
 const HARMLESS: &str = "advice.* am.threeway apply.whitespace author.* blame.date branch.autosetupmerge \
-    branch.autosetuprebase branch.sort branch.*.description branch.*.gh-merge-base branch.*.github-pr-owner-number \
-    branch.*.merge branch.*.rebase branch.*.vscode-merge-base checkout.defaultremote color.* color.*.* column.* \
-    commit.cleanup commit.verbose committer.* core.abbrev core.autocrlf core.commentchar core.eol core.filemode \
-    core.ignorecase core.logallrefupdates core.longpaths core.precomposeunicode core.quotepath \
-    core.repositoryformatversion core.safecrlf core.sparsecheckout core.sparsecheckoutcone core.symlinks \
-    core.untrackedcache core.whitespace diff.algorithm diff.colormoved diff.context diff.mnemonicprefix diff.noprefix \
-    diff.renamelimit diff.renames fetch.prune fetch.prunetags gc.auto grep.linenumber grep.patterntype index.sparse \
-    init.defaultbranch lfs.repositoryformatversion lfs.*.access lfs.*.locksverify log.date log.decorate log.follow \
-    maintenance.auto merge.conflictstyle merge.ff merge.renamelimit pretty.* pull.ff pull.rebase push.autosetupremote \
-    push.default push.followtags rebase.autosquash rebase.autostash rebase.updaterefs remote.*.fetch \
-    remote.*.gh-resolved remote.*.mirror remote.*.partialclonefilter remote.*.prune remote.*.push remote.*.tagopt \
-    rerere.autoupdate rerere.enabled status.branch status.short status.showuntrackedfiles submodule.active \
-    submodule.*.active submodule.*.branch submodule.*.ignore submodule.*.shallow tag.sort user.email user.name \
-    user.useconfigonly";
+     branch.autosetuprebase branch.sort branch.*.description branch.*.gh-merge-base \
+     branch.*.github-pr-owner-number branch.*.merge branch.*.rebase branch.*.vscode-merge-base \
+     checkout.defaultremote color.* color.*.* column.* commit.cleanup commit.verbose committer.* \
+     core.abbrev core.autocrlf core.commentchar core.eol core.filemode core.ignorecase \
+     core.logallrefupdates core.longpaths core.precomposeunicode core.quotepath \
+     core.repositoryformatversion core.safecrlf core.sparsecheckout core.sparsecheckoutcone \
+     core.symlinks core.untrackedcache core.whitespace diff.algorithm diff.colormoved \
+     diff.context diff.mnemonicprefix diff.noprefix diff.renamelimit diff.renames fetch.prune \
+     fetch.prunetags gc.auto grep.linenumber grep.patterntype index.sparse init.defaultbranch \
+     lfs.repositoryformatversion lfs.*.access lfs.*.locksverify log.date log.decorate log.follow \
+     maintenance.auto merge.conflictstyle merge.ff merge.renamelimit pretty.* pull.ff pull.rebase \
+     push.autosetupremote push.default push.followtags rebase.autosquash rebase.autostash \
+     rebase.updaterefs remote.*.fetch remote.*.gh-resolved remote.*.mirror \
+     remote.*.partialclonefilter remote.*.prune remote.*.push remote.*.tagopt rerere.autoupdate \
+     rerere.enabled status.branch status.short status.showuntrackedfiles submodule.active \
+     submodule.*.active submodule.*.branch submodule.*.ignore submodule.*.shallow tag.sort \
+     user.email user.name user.useconfigonly";
 /// These take a remote's name or URL.
-const LOCATIONS: &str = "branch.*.pushremote branch.*.remote lfs.url remote.pushdefault remote.*.pushurl remote.*.url submodule.*.url";
+const LOCATIONS: &str = "branch.*.pushremote branch.*.remote lfs.url remote.pushdefault \
+                         remote.*.pushurl remote.*.url submodule.*.url";
 /// Any other scheme names a helper program.
 const SCHEMES: [&str; 5] = ["https", "http", "ssh", "git", "file"];
 const EXACT: [(&str, &[&str]); 7] = [
@@ -180,7 +185,8 @@ impl UserGit {
             .arg(workspace)
             .args(arguments)
             .output();
-        // Each setting follows its scope and its origin. `--global` would read only one of the user's two files.
+        // Each setting follows its scope and its origin. `--global` would read only one of the
+        // user's two files.
         let entries = split(&listed.map(|output| output.stdout).unwrap_or_default());
         let mut settings = Vec::new();
         for [scope, origin, setting] in entries.as_chunks().0 {

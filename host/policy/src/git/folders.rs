@@ -1,4 +1,5 @@
-//! How git lays a repository out. A command may have written any of it, so nothing here trusts a link.
+//! How git lays a repository out. A command may have written any of it, so nothing here trusts a
+//! link.
 
 use std::path::{Path, PathBuf};
 
@@ -33,7 +34,8 @@ pub fn subfolders(folder: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
-/// The git folder behind a `.git` file, if that folder names the tree in turn. The file alone proves nothing.
+/// The git folder behind a `.git` file, if that folder names the tree in turn. The file alone
+/// proves nothing.
 pub fn linked_folder(tree: &Path) -> Option<PathBuf> {
     let own = named_by(&tree.join(".git"), "gitdir: ", tree)?;
     let is_worktree = own.parent()?.ends_with("worktrees")

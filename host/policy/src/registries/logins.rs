@@ -1,4 +1,5 @@
-//! The logins that the user's package managers have stored for their mirrors. Only the host ever holds one.
+//! The logins that the user's package managers have stored for their mirrors. Only the host ever
+//! holds one.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
@@ -20,10 +21,8 @@ pub struct Login {
 impl Login {
     /// For everything below `url`.
     pub(super) fn new(url: &Url, scheme: &str, token: &str) -> Option<Self> {
-        let (header, path) = (
-            format!("{scheme} {token}").trim().into(),
-            url.path().trim_end_matches('/'),
-        );
+        let header = format!("{scheme} {token}").trim().into();
+        let path = url.path().trim_end_matches('/');
         let origin = Origin::of(url).filter(|_| !token.is_empty())?;
         Some(Self {
             origin,

@@ -57,7 +57,8 @@ pub(super) fn logins(settings: &str) -> Vec<Login> {
         )
     };
     let login = |place: Node| {
-        let (id, url) = (part(place, "id")?, part(place, "url")?.parse().ok()?);
+        let id = part(place, "id")?;
+        let url = part(place, "url")?.parse().ok()?;
         let mut servers = document
             .descendants()
             .filter(|node| node.has_tag_name("server"));

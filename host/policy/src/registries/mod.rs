@@ -28,7 +28,8 @@ const DOWNLOAD_ONLY: [&str; 8] = [
     "repo1.maven.org",
     "plugins-artifacts.gradle.org",
 ];
-/// Below a registry's URL, what takes a POST and stores nothing: npm's audits, and a fetch of an index in git.
+/// Below a registry's URL, what takes a POST and stores nothing: npm's audits, and a fetch of an
+/// index in git.
 const QUERIES: [&str; 4] = [
     "/-/npm/v1/security/advisories/bulk",
     "/-/npm/v1/security/audits/quick",

@@ -168,11 +168,9 @@ fn expand(value: &str) -> String {
 
 fn parse_ini(text: &str, is_pip: bool) -> impl Iterator<Item = (String, String, String)> + use<> {
     let mut syntax = IniDefault::default();
-    (
-        syntax.case_sensitive,
-        syntax.multiline,
-        syntax.enable_inline_comments,
-    ) = (true, is_pip, false);
+    syntax.case_sensitive = true;
+    syntax.multiline = is_pip;
+    syntax.enable_inline_comments = false;
     syntax.delimiters = if is_pip { vec!['=', ':'] } else { vec!['='] };
     let mut entries = Vec::new();
     for (section, keys) in Ini::new_from_defaults(syntax)
@@ -192,7 +190,8 @@ impl Mirrors {
     /// Notes the URLs in a setting, and gives it as a command may see it.
     fn take(&mut self, setting: &str) -> String {
         for word in setting.split(is_separator) {
-            // It may follow a name, as in `corp=https://…`, or a protocol, as in `sparse+https://…`.
+            // It may follow a name, as in `corp=https://…`, or a protocol, as in
+            // `sparse+https://…`.
             let start = word.find("https://").or(word.find("http://"));
             let url = start
                 .and_then(|start| Url::parse(word[start..].trim_end_matches(['"', '\''])).ok());

@@ -26,9 +26,12 @@ struct PartialCall {
 }
 
 impl Assembler {
-    /// Which call a delta goes on with, if any. Gateways omit `index`, never raise it, and repeat or change ids.
+    /// Which call a delta goes on with, if any. Gateways omit `index`, never raise it, and repeat
+    /// or change ids.
     fn continued(&self, delta: &Value) -> Option<usize> {
-        let (index, id, function) = (&delta["index"], string(&delta["id"]), &delta["function"]);
+        let index = &delta["index"];
+        let id = string(&delta["id"]);
+        let function = &delta["function"];
         let at_index = |own: &PartialCall| index.is_null() || own.index == *index;
         let by_id = self
             .calls
@@ -54,11 +57,9 @@ impl Assembler {
     }
 
     fn extend_call(&mut self, delta: &Value) {
-        let (index, id, name) = (
-            &delta["index"],
-            string(&delta["id"]),
-            string(&delta["function"]["name"]),
-        );
+        let index = &delta["index"];
+        let id = string(&delta["id"]);
+        let name = string(&delta["function"]["name"]);
         let place = self.continued(delta);
         let place = place.unwrap_or_else(|| {
             self.calls.push(PartialCall {
@@ -160,7 +161,8 @@ impl Decoder for Assembler {
             .into_iter()
             .find(|it| it.is_object())
         {
-            (self.usage, self.cost) = (usage(counts), reported_cost(counts));
+            self.usage = usage(counts);
+            self.cost = reported_cost(counts);
         }
         // Usage follows the finish reason, so the stream is read to its end.
         Ok(false)

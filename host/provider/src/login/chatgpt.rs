@@ -1,5 +1,5 @@
-//! Sign in with ChatGPT, as OpenAI documents it for open-source apps. The first sign-in registers Tidecell under
-//! its own name, and gets a client id for that user alone.
+//! Sign in with ChatGPT, as OpenAI documents it for open-source apps. The first sign-in registers
+//! Tidecell under its own name, and gets a client id for that user alone.
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
@@ -29,7 +29,8 @@ const SIGNED_OUT: [&str; 6] = [
 ];
 const SIGN_IN_AGAIN: &str = "Run `tidecell login chatgpt`";
 
-/// The user's ChatGPT account, whose plan pays for the `chatgpt/` models. Get it from [`Config`](crate::Config).
+/// The user's ChatGPT account, whose plan pays for the `chatgpt/` models. Get it from
+/// [`Config`](crate::Config).
 #[derive(Clone)]
 pub struct ChatGpt {
     credentials: Credentials,
@@ -97,8 +98,10 @@ impl ChatGpt {
         }
 
         let token = || random::<32>().map(|bytes| BASE64_URL_SAFE_NO_PAD.encode(bytes));
-        let (state, nonce, verifier, callback) =
-            (token()?, token()?, token()?, Callback::open().await?);
+        let state = token()?;
+        let nonce = token()?;
+        let verifier = token()?;
+        let callback = Callback::open().await?;
         let challenge = BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(&verifier));
         let mut parameters = vec![
             (
@@ -158,7 +161,8 @@ impl ChatGpt {
         &self,
         refused: Option<&str>,
     ) -> Result<String, ProviderError> {
-        // In a task of its own: if the request is cancelled in mid-refresh, the new token must still be stored.
+        // In a task of its own: if the request is cancelled in mid-refresh, the new token must
+        // still be stored.
         let token = tokio::spawn(self.clone().current_token(refused.map(String::from))).await;
         token.map_err(|error| ProviderError::fatal(error.to_string()))?
     }
@@ -233,8 +237,8 @@ impl SignIn {
         &self.url
     }
 
-    /// Waits for the browser, stores the tokens, and gives the account's name. Where the browser runs on
-    /// another machine, `pasted` can give the address at which it ended.
+    /// Waits for the browser, stores the tokens, and gives the account's name. Where the browser
+    /// runs on another machine, `pasted` can give the address at which it ended.
     pub async fn finish(self, pasted: impl Future<Output = String>) -> Result<String> {
         let given = tokio::select! {
             given = self.callback.receive(&self.state) => given?,
@@ -270,7 +274,8 @@ impl SignIn {
             *account.client_id.get_or_insert(client_id.clone()) == client_id,
             "the sign-in is for another app"
         );
-        // Now, so that a failed exchange does not register a second app. A sign-in that works stays until then.
+        // Now, so that a failed exchange does not register a second app. A sign-in that works stays
+        // until then.
         if chatgpt.credentials.read()?.chatgpt.tokens.is_none() {
             chatgpt.save(&account).await?;
         }
@@ -308,7 +313,8 @@ impl SignIn {
                 .unwrap_or_default()
                 .split(' ')
                 .any(|scope| scope == PLAN_SCOPE),
-            "Tidecell was not allowed to use your plan. {SIGN_IN_AGAIN} again and allow it, or use a key with `openai`"
+            "Tidecell was not allowed to use your plan. {SIGN_IN_AGAIN} again and allow it, or \
+             use a key with `openai`"
         );
         let name = one_line(identity.email.as_ref().unwrap_or(&identity.sub), 100);
         chatgpt

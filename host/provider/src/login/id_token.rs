@@ -28,7 +28,8 @@ struct Header {
     kid: String,
 }
 
-/// Who a token is about, if one of `keys` signed it for this issuer and client, and it has not expired.
+/// Who a token is about, if one of `keys` signed it for this issuer and client, and it has not
+/// expired.
 pub(super) fn verify(
     token: &str,
     keys: &[Value],

@@ -8,7 +8,8 @@ use crate::failure;
 use crate::interface::TextStream;
 use crate::wire::{Decoder, annotation, count, items, reported_cost, string};
 
-/// Takes whole items as they are done. Gateways change ids and drop indexes, so deltas only feed the display.
+/// Takes whole items as they are done. Gateways change ids and drop indexes, so deltas only feed
+/// the display.
 #[derive(Default)]
 pub(crate) struct Assembler {
     /// Each freeform tool, with its argument.
@@ -61,7 +62,8 @@ impl Assembler {
             string(&item["encrypted_content"]).is_empty() && items(&item["content"]).is_empty()
         };
         output.retain(|item| !(is_reasoning(item) && is_bare(item)));
-        let (parts, counts) = (self.parts(&output), &response["usage"]);
+        let parts = self.parts(&output);
+        let counts = &response["usage"];
         Ok(Response {
             parts,
             usage: usage(counts),

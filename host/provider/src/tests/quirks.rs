@@ -275,7 +275,8 @@ fn alternatives_at_a_schemas_root_move_into_its_description() {
 #[test]
 fn parallel_calls_are_told_apart_however_a_gateway_labels_their_pieces() {
     let piece = |index: Option<u32>, id: &str, name: &str, arguments: &str| json!({ "tool_calls": [{ "index": index, "id": id, "function": { "name": name, "arguments": arguments } }] });
-    let (a, b) = (r#"{"a":1}"#, r#"{"b":2}"#);
+    let a = r#"{"a":1}"#;
+    let b = r#"{"b":2}"#;
     let streams = [
         json!([
             piece(Some(0), "x", "read", &a[..3]),

@@ -27,7 +27,8 @@ impl Session {
 fn export(session: &Session, images: &Path) -> Result<Value> {
     let mut steps: Vec<Value> = Vec::new();
     let mut step_of_call = HashMap::new();
-    // The step and place of each result that no answered request has carried yet, and how many are on their way.
+    // The step and place of each result that no answered request has carried yet, and how many are
+    // on their way.
     let mut unseen = Vec::new();
     let mut in_flight = 0;
     let mut current = &Prefix::default();
@@ -65,7 +66,8 @@ fn export(session: &Session, images: &Path) -> Result<Value> {
                 "extra": { "cleared": stubs },
             }),
             Record::Request { turn: sent, .. } => {
-                (turn, in_flight) = (*sent, unseen.len());
+                turn = *sent;
+                in_flight = unseen.len();
                 continue;
             }
             Record::Response { response, cost } => {

@@ -11,7 +11,8 @@ fn fuzz_logs() {
         concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/fuzz/inputs/logs"),
         |bytes| {
             let state = tempfile::tempdir().unwrap();
-            let (home, folder) = (Home::at(state.path()), state.path().join("sessions/abc"));
+            let home = Home::at(state.path());
+            let folder = state.path().join("sessions/abc");
             std::fs::create_dir_all(&folder).unwrap();
             std::fs::write(folder.join("log.jsonl"), bytes).unwrap();
             let sessions = Sessions::new(&home);

@@ -17,7 +17,8 @@ use tidecell_core::home::{create_private_dir, write_atomically};
 
 pub(super) const LOG_FILE: &str = "log.jsonl";
 const FORMAT: u64 = 1;
-/// A child shares the lock until it has started its program, so the lock can briefly outlive a run that has ended.
+/// A child shares the lock until it has started its program, so the lock can briefly outlive a run
+/// that has ended.
 const LOCK_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -61,7 +62,8 @@ pub(super) fn output_folder(session: &Path) -> PathBuf {
     session.join("output")
 }
 
-/// Reads the records in order. A last line without its newline was torn by a crash, and is left out.
+/// Reads the records in order. A last line without its newline was torn by a crash, and is left
+/// out.
 pub(super) struct Reader {
     pub header: Header,
     path: PathBuf,
@@ -84,7 +86,8 @@ impl Reader {
             .with_context(|| damaged(path, 1))?;
         ensure!(
             format <= FORMAT,
-            "{} has format {format}, from a newer Tidecell; this one reads format {FORMAT}. Upgrade to open it",
+            "{} has format {format}, from a newer Tidecell; this one reads format {FORMAT}. \
+             Upgrade to open it",
             path.display()
         );
         let header = serde_json::from_value(header).with_context(|| damaged(path, 1))?;
@@ -151,7 +154,8 @@ impl Reader {
 
 fn damaged(path: &Path, line: u64) -> String {
     format!(
-        "{} is damaged at line {line}, and was left as it is. Repair that line, or upgrade if a newer Tidecell wrote it",
+        "{} is damaged at line {line}, and was left as it is. Repair that line, or upgrade if a \
+         newer Tidecell wrote it",
         path.display()
     )
 }
@@ -282,7 +286,8 @@ fn lock(folder: &Path, id: &str) -> Result<Arc<File>> {
             Ok(()) => return Ok(Arc::new(file)),
             Err(TryLockError::WouldBlock) => ensure!(
                 Instant::now() < deadline,
-                "session {id} is in use by another process. Wait for it, or copy it with `tidecell session fork {id}`"
+                "session {id} is in use by another process. Wait for it, or copy it with \
+                 `tidecell session fork {id}`"
             ),
             Err(TryLockError::Error(error)) => {
                 return Err(error).with_context(|| format!("cannot lock {}", path.display()));

@@ -88,7 +88,8 @@ impl Stats {
         let mut stats = Self::default();
         let mut history = History::default();
         let mut places = HashMap::new();
-        let (mut turn, mut sent) = (0, Time::default());
+        let mut turn = 0;
+        let mut sent = Time::default();
         let mut counter = TokenCounter::default();
         for (
             place,
@@ -114,8 +115,9 @@ impl Stats {
                     });
                     for call in Part::calls(&response.parts) {
                         places.insert(&call.id, stats.calls.len());
-                        let (id, tool, subject) =
-                            (call.id.clone(), call.tool.clone(), call.subject(80));
+                        let id = call.id.clone();
+                        let tool = call.tool.clone();
+                        let subject = call.subject(80);
                         stats.calls.push(CallStats {
                             call: id,
                             tool,
@@ -150,7 +152,8 @@ impl Stats {
                         .and_then(|&place| stats.calls.get_mut(place))
                     {
                         call.started = started.unwrap_or(call.started);
-                        (call.finished, call.status) = (Some(time), Some(outcome.status));
+                        call.finished = Some(time);
+                        call.status = Some(outcome.status);
                     }
                 }
                 _ => {}

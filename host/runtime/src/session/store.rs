@@ -63,7 +63,8 @@ impl Sessions {
             .filter_map(|entry| entry.file_name().into_string().ok())
     }
 
-    /// All sessions but those of subagents, the latest first. One that cannot be read has the reason as its title.
+    /// All sessions but those of subagents, the latest first. One that cannot be read has the
+    /// reason as its title.
     pub fn list(&self) -> Vec<SessionSummary> {
         let summarise = |id: String| {
             let path = self.folder.join(&id).join(LOG_FILE);
@@ -121,7 +122,8 @@ impl Sessions {
         Session::read(&self.folder, self.find(id)?)
     }
 
-    /// Copies a session as it stands, and gives the copy's id. Resuming the copy closes its open calls.
+    /// Copies a session as it stands, and gives the copy's id. Resuming the copy closes its open
+    /// calls.
     pub fn fork(&self, id: &str) -> Result<String> {
         let id = self.find(id)?;
         let mut reader = log::Reader::open(&self.folder.join(&id).join(LOG_FILE))?;
@@ -177,11 +179,14 @@ impl Sessions {
         {
             // It would have none of the limits that its parent set.
             bail!(
-                "session {id} is a subagent's. Resume its parent {}, or a copy from `tidecell session fork {id}`",
+                "session {id} is a subagent's. Resume its parent {}, or a copy from `tidecell \
+                 session fork {id}`",
                 parent.session
             );
         }
-        let (mut history, mut last_response, mut has_rewinds) = (History::default(), None, false);
+        let mut history = History::default();
+        let mut last_response = None;
+        let mut has_rewinds = false;
         let mut log = Log::resume(self.folder.join(&id), id.clone(), |entry| {
             history.apply(&entry.record);
             has_rewinds |= matches!(entry.record, Record::Rewind(_));
@@ -229,7 +234,8 @@ impl Sessions {
     }
 
     pub(super) fn lock(&self, id: &str) -> Result<(Log, Vec<Entry>)> {
-        let (id, mut entries) = (self.find(id)?, Vec::new());
+        let id = self.find(id)?;
+        let mut entries = Vec::new();
         Ok((
             Log::resume(self.folder.join(&id), id, |entry| entries.push(entry))?,
             entries,

@@ -83,7 +83,8 @@ impl Session {
         self.entries.iter().rev().find_map(mode).unwrap_or_default()
     }
 
-    /// Whether it started on a server that was named for that run alone. The URL itself is not stored.
+    /// Whether it started on a server that was named for that run alone. The URL itself is not
+    /// stored.
     pub fn had_base_url(&self) -> bool {
         self.header.had_base_url
     }
@@ -96,7 +97,8 @@ impl Session {
             .collect()
     }
 
-    /// The conversation, as the events that show it: inputs, replies, calls and results. What was undone is left out.
+    /// The conversation, as the events that show it: inputs, replies, calls and results. What was
+    /// undone is left out.
     pub fn events(&self) -> Vec<Event> {
         let mut events = Vec::new();
         let mut turn = 0;

@@ -89,7 +89,8 @@ impl<'a> Timeline<'a> {
             .map_or(&[], |place| &self.all[place + 1..])
     }
 
-    /// What the records add up to. Of those that were taken back, that is only their cost and their ids.
+    /// What the records add up to. Of those that were taken back, that is only their cost and their
+    /// ids.
     pub fn history(&self) -> History {
         let mut history = History::default();
         for entry in &self.current {

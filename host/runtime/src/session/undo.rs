@@ -74,7 +74,8 @@ impl<'a> Span<'a> {
                 span.project
                     .replace(project)
                     .is_none_or(|other| other == project),
-                "the session moved to another project at message {number}. Take the work from there on first"
+                "the session moved to another project at message {number}. Take the work from \
+                 there on first"
             );
             for path in writable.iter().filter(|path| !path.starts_with(project)) {
                 if !is_journal {
@@ -131,10 +132,12 @@ impl Sessions {
             .0)
     }
 
-    /// Takes the files and the conversation back to before a message, counted from 1, or else the last one.
+    /// Takes the files and the conversation back to before a message, counted from 1, or else the
+    /// last one.
     ///
-    /// Later changes are kept. Unless it is forced, it fails with [`NeedsForce`](crate::NeedsForce) if the work and
-    /// a later change met in one file, or if a change may not be the work's. It blocks, and the session must not be running.
+    /// Later changes are kept. Unless it is forced, it fails with [`NeedsForce`](crate::NeedsForce)
+    /// if the work and a later change met in one file, or if a change may not be the work's. It
+    /// blocks, and the session must not be running.
     pub fn undo(&self, id: &str, to_message: Option<usize>, force: bool) -> Result<Rewound> {
         let (mut log, entries) = self.lock(id)?;
         let timeline = Timeline::of(&entries);

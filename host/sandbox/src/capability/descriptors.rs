@@ -10,7 +10,8 @@ use tokio::sync::{Mutex, MutexGuard, OnceCell, Semaphore, SemaphorePermit};
 const HOST_DESCRIPTORS: u32 = 64;
 /// Files that a call can always open. For more, it waits for spare descriptors.
 const RESERVED_FILES: u32 = 2;
-/// A command's pipes, its two sockets to the supervisor, its four ways to the network and its process handle, while it starts.
+/// A command's pipes, its two sockets to the supervisor, its four ways to the network and its
+/// process handle, while it starts.
 pub(super) const COMMAND_DESCRIPTORS: u32 = 13;
 /// Those that stay open once it runs.
 const RUNNING_COMMAND_DESCRIPTORS: u32 = 9;
@@ -26,7 +27,8 @@ struct Pools {
     /// How many background commands `commands` can bear, with room left for others.
     background: Semaphore,
     spare: Semaphore,
-    /// Calls that each hold some and want more would wait for ever, so one at a time may draw on these.
+    /// Calls that each hold some and want more would wait for ever, so one at a time may draw on
+    /// these.
     last_resort: Semaphore,
     last_resort_turn: Mutex<()>,
 }
@@ -50,7 +52,8 @@ impl Pools {
     }
 }
 
-/// Every plugin has a private folder, and few use it. If that counted, far fewer calls could run at once.
+/// Every plugin has a private folder, and few use it. If that counted, far fewer calls could run at
+/// once.
 pub(crate) fn reserved_files(monitor: &Monitor) -> u32 {
     if monitor.may_spawn() || (monitor.scope.uses_files && monitor.policy.may_read()) {
         RESERVED_FILES
@@ -79,9 +82,11 @@ impl ReservedDescriptors {
         })
     }
 
-    /// Keeps only what a running command holds. It fails rather than leave later commands to wait for ever.
+    /// Keeps only what a running command holds. It fails rather than leave later commands to wait
+    /// for ever.
     pub fn move_to_background(&mut self, monitor: &Monitor) -> Result<(), Stopped> {
-        const TOO_MANY: &str = "There are as many background commands as open files allow. Cancel one, or raise `ulimit -n`.";
+        const TOO_MANY: &str = "There are as many background commands as open files allow. Cancel \
+                                one, or raise `ulimit -n`.";
 
         if self.background.is_none() {
             self.background = Some(
@@ -131,14 +136,13 @@ impl SpareDescriptors {
 
 /// Raises the soft limit as far as it goes, and gives the result.
 fn raise_descriptor_limit() -> u32 {
-    /// Programs that close every possible descriptor crawl under a larger limit, and commands inherit it.
+    /// Programs that close every possible descriptor crawl under a larger limit, and commands
+    /// inherit it.
     const ENOUGH: u64 = 65_536;
 
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let (current, wanted) = (
-        current.unwrap_or(ENOUGH),
-        maximum.unwrap_or(ENOUGH).min(ENOUGH),
-    );
+    let current = current.unwrap_or(ENOUGH);
+    let wanted = maximum.unwrap_or(ENOUGH).min(ENOUGH);
     let raised = wanted > current
         && setrlimit(
             Resource::Nofile,

@@ -12,15 +12,17 @@ use tidecell_policy::{is_being_written, open_real_file, open_real_folder};
 
 type ByInode = HashMap<u64, BTreeSet<PathBuf>>;
 
-/// Only a walk finds a file's names, so that is done once, and only when a file with several is to change.
+/// Only a walk finds a file's names, so that is done once, and only when a file with several is to
+/// change.
 #[derive(Default)]
 pub(crate) struct HardLinks {
     by_inode: Option<ByInode>,
 }
 
 impl HardLinks {
-    /// Puts a copy in the place of a file that has a name outside `folders`, or a guarded one. `is_kept` tells whether
-    /// one of its names is the journal's, which looks after itself. It blocks.
+    /// Puts a copy in the place of a file that has a name outside `folders`, or a guarded one.
+    /// `is_kept` tells whether one of its names is the journal's, which looks after itself. It
+    /// blocks.
     pub fn separate(
         &mut self,
         real: &Path,

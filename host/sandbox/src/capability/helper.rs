@@ -25,7 +25,8 @@ impl Job {
     }
 }
 
-/// What this process was started for, if it is a helper. If it is none, it may start helpers from now on.
+/// What this process was started for, if it is a helper. If it is none, it may start helpers from
+/// now on.
 pub(crate) fn assignment() -> Option<Job> {
     let mut args = std::env::args_os();
     if args.next().is_none_or(|name| name != HELPER_NAME) {

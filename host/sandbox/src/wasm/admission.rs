@@ -47,7 +47,8 @@ impl Admission {
         component: &CompiledComponent,
         monitor: &Monitor,
     ) -> Result<(Permits, Reservation, Slot)> {
-        // What only commands need comes first, so that a queue of them holds nothing that other calls want.
+        // What only commands need comes first, so that a queue of them holds nothing that other
+        // calls want.
         let mut foreground = Vec::with_capacity(2);
         if monitor.may_spawn() {
             foreground.push(self.commands.clone().acquire_owned().await?);

@@ -63,7 +63,8 @@ pub struct Cell {
 
 impl Sandbox {
     pub fn new(limits: &HostLimits) -> Result<Self> {
-        let (engines, admission) = (Engines::shared()?, Admission::new(limits));
+        let engines = Engines::shared()?;
+        let admission = Admission::new(limits);
         Ok(Self {
             engines,
             admission,
@@ -92,10 +93,8 @@ impl Sandbox {
 
         make_granted_folders(monitor).context("cannot make a folder that the plugin may write")?;
 
-        let (stdin, stdout) = (
-            MemoryInputPipe::new(invocation.stdin),
-            Stream::out(monitor.clone(), invocation.is_command),
-        );
+        let stdin = MemoryInputPipe::new(invocation.stdin);
+        let stdout = Stream::out(monitor.clone(), invocation.is_command);
         let limits = &monitor.scope.limits;
         let handles = limits.amount(Limit::Handles) as usize;
         let mut table = ResourceTable::new();

@@ -70,7 +70,8 @@ impl Compiler {
         })
     }
 
-    /// The component whose file has this digest. `source` is asked for it only if it must be compiled, and may block.
+    /// The component whose file has this digest. `source` is asked for it only if it must be
+    /// compiled, and may block.
     pub async fn load(
         &self,
         digest: &str,
@@ -130,8 +131,9 @@ impl Compiler {
         ensure!(file.exists(), "it is not compiled");
         let read = |allocator| {
             let engine = self.engines.get(allocator)?;
-            // SAFETY: the file is this program's own compiler output. It lies in the user's private cache,
-            // which no grant may reach, and is only ever replaced by a rename, so the mapping never changes.
+            // SAFETY: the file is this program's own compiler output. It lies in the user's private
+            // cache, which no grant may reach, and is only ever replaced by a rename, so the
+            // mapping never changes.
             let component = unsafe { Component::deserialize_file(&engine.engine, file) }?;
             anyhow::Ok((allocator, engine, component))
         };
@@ -168,11 +170,13 @@ fn link(engine: &LinkedEngine, component: &Component) -> Result<InstancePre<Stat
         let error = error.to_string();
         let import = error.split('`').nth(1).unwrap_or("something");
         let remedy = if import.starts_with("tidecell:") {
-            "It may have been built for a newer Tidecell: upgrade, or ask for a build against tidecell:tool@1.0.0"
+            "It may have been built for a newer Tidecell: upgrade, or ask for a build against \
+             tidecell:tool@1.0.0"
         } else if import.starts_with("wasi:") && import.contains("@0.3") {
             "That is WASI 0.3, which Tidecell cannot run. Build it for WASI 0.2 (wasm32-wasip2)"
         } else {
-            "Tidecell offers WASI 0.2, wasi:http, wasi:config and tidecell:tool; ask its author for a build on those"
+            "Tidecell offers WASI 0.2, wasi:http, wasi:config and tidecell:tool; ask its author \
+             for a build on those"
         };
         anyhow!("it imports `{import}`, which this host does not provide. {remedy}")
     })
@@ -216,7 +220,8 @@ fn precompile(component: &[u8], is_extended: bool) -> Result<Vec<u8>> {
         .precompile_component(component)?)
 }
 
-/// The helper's side: a byte for `is_extended` and a component on standard input, its machine code on standard output.
+/// The helper's side: a byte for `is_extended` and a component on standard input, its machine code
+/// on standard output.
 pub(crate) fn serve_compiler() -> Result<()> {
     use rustix::process::{Resource, Rlimit, setrlimit};
     /// Ten times what the largest supported language takes.
@@ -232,7 +237,8 @@ pub(crate) fn serve_compiler() -> Result<()> {
             maximum: MAX_MEMORY,
         },
     );
-    let (mut is_extended, mut component) = ([0], Vec::new());
+    let mut is_extended = [0];
+    let mut component = Vec::new();
     std::io::stdin().read_exact(&mut is_extended)?;
     std::io::stdin().read_to_end(&mut component)?;
     Ok(std::io::stdout().write_all(&precompile(&component, is_extended == [1])?)?)

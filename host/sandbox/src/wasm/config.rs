@@ -10,11 +10,13 @@ pub(super) const MAX_INSTANCES: usize = 256;
 pub(super) const POOLED_TABLES_PER_SLOT: u32 = 4;
 pub(super) const POOLED_TABLE_ELEMENTS: usize = DEFAULT_TABLE_ELEMENTS;
 
-/// Enough for everyday use. Each slot adds to start-up, so the large pool is made only when these are taken.
+/// Enough for everyday use. Each slot adds to start-up, so the large pool is made only when these
+/// are taken.
 const SMALL_POOL_SLOTS: u32 = 128;
 const MAX_POOL_SLOTS: u32 = 16_000;
 const ON_DEMAND_SLOTS: u32 = 256;
-/// Linux limits a process's memory maps. A slot takes two for its stack, and four for its memory and guards.
+/// Linux limits a process's memory maps. A slot takes two for its stack, and four for its memory
+/// and guards.
 const MAPS_PER_SLOT: u32 = 6;
 /// For the host itself, the small pool and the on-demand instances.
 const OTHER_MAPS: u32 = 5_000;
@@ -102,7 +104,8 @@ fn pool(slots: u32) -> PoolingAllocationConfig {
         .total_component_instances(slots)
         .table_elements(POOLED_TABLE_ELEMENTS)
         .max_unused_warm_slots(16);
-    // Without the scan for dirty pages, a reset would touch all that is kept. A large pool would keep too much.
+    // Without the scan for dirty pages, a reset would touch all that is kept. A large pool would
+    // keep too much.
     if slots == SMALL_POOL_SLOTS && PoolingAllocationConfig::is_pagemap_scan_available() {
         pool.pagemap_scan(Enabled::Auto)
             .linear_memory_keep_resident(KEEP_RESIDENT)

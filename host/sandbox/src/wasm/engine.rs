@@ -38,7 +38,8 @@ impl Engines {
     fn new() -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .thread_name("guest")
-            // A spinning guest yields only once a millisecond, so timers and new calls are looked at every time.
+            // A spinning guest yields only once a millisecond, so timers and new calls are looked
+            // at every time.
             .global_queue_interval(2)
             // Each takes memory maps, which the large pool leaves few of.
             .max_blocking_threads(64)

@@ -52,7 +52,8 @@ impl MemoryPool {
 
     /// Waits until a new instance fits, with an eighth left for running ones to grow into.
     ///
-    /// A nested call has a line of its own and may use half of that eighth, as its parent holds memory until it ends.
+    /// A nested call has a line of its own and may use half of that eighth, as its parent holds
+    /// memory until it ends.
     pub async fn reserve(self: &Arc<Self>, bytes: u64, is_nested: bool) -> Reservation {
         let bytes = bytes.min(self.total);
         let fits = |used| match is_nested {
@@ -60,7 +61,8 @@ impl MemoryPool {
             false => used + bytes <= self.total / 8 * 7 || used == 0,
         };
         let line = &self.lines[usize::from(is_nested)];
-        // A line moves on only as fast as its tasks are scheduled, so none forms while there is room.
+        // A line moves on only as fast as its tasks are scheduled, so none forms while there is
+        // room.
         if line.front.available_permits() == 0 || !self.take(bytes, fits) {
             let _first_in_line = line.front.acquire().await;
             while !self.take(bytes, fits) {
@@ -137,10 +139,8 @@ impl ResourceLimiter for Limiter {
         let growth = desired.saturating_sub(current) as u64;
         self.monitor.meter.charge(Limit::MemoryMb, growth)?;
         self.bytes += growth;
-        let (pool, more) = (
-            &self.reservation.pool,
-            self.bytes.saturating_sub(self.reservation.bytes),
-        );
+        let pool = &self.reservation.pool;
+        let more = self.bytes.saturating_sub(self.reservation.bytes);
         if !pool.take(more, |used| used + more <= pool.total) {
             let message = format!(
                 "All calls together broke the limit total_memory_mb = {}. {RAISE_HOST_LIMIT}.",

@@ -1,4 +1,5 @@
-//! Runs each call in a fresh WebAssembly instance, with the capabilities bound to WASI and to the contract.
+//! Runs each call in a fresh WebAssembly instance, with the capabilities bound to WASI and to the
+//! contract.
 
 mod admission;
 pub mod bindings;

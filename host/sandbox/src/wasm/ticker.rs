@@ -11,7 +11,8 @@ use wasmtime::Engine;
 
 /// How long a guest runs before its neighbours get a turn.
 const TIME_SLICE: Duration = Duration::from_millis(1);
-/// It ticks on for a while after the last call, so that a series of quick calls need not wake it for each.
+/// It ticks on for a while after the last call, so that a series of quick calls need not wake it
+/// for each.
 const LINGER_TICKS: u32 = 50;
 
 pub(super) struct Ticker {

@@ -50,7 +50,8 @@ impl NamedAgent {
         self.rules.read_only
     }
 
-    /// What of its file has no effect, among these tools. The user hears of it only when the agent is used.
+    /// What of its file has no effect, among these tools. The user hears of it only when the agent
+    /// is used.
     pub fn caveats(&self, tools: &[&str]) -> Vec<String> {
         let mut caveats = self.rules.caveats(tools);
         if !self.unknown_keys.is_empty() {

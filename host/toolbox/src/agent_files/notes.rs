@@ -1,4 +1,5 @@
-//! Reads the files in which a project instructs the model: `AGENTS.md`, `SKILL.md` and named agents.
+//! Reads the files in which a project instructs the model: `AGENTS.md`, `SKILL.md` and named
+//! agents.
 
 use std::path::Path;
 
@@ -14,8 +15,8 @@ pub fn read(policy: &BasePolicy, path: &Path) -> Result<String> {
     )))
 }
 
-/// The folders that may have an `.agents`, the nearest first: the workspace, those above it in its repository, and the
-/// home folder.
+/// The folders that may have an `.agents`, the nearest first: the workspace, those above it in its
+/// repository, and the home folder.
 pub(crate) fn places(policy: &BasePolicy) -> impl Iterator<Item = &Path> {
     let project = policy
         .workspace
@@ -53,7 +54,8 @@ pub(crate) fn front_matter<T: DeserializeOwned>(
     Ok((fields, lines.collect::<Vec<_>>().join("\n")))
 }
 
-/// Many published descriptions go on in `<example>` blocks that are not indented, and so are not YAML.
+/// Many published descriptions go on in `<example>` blocks that are not indented, and so are not
+/// YAML.
 fn without_examples<'a>(lines: &[&'a str]) -> Vec<&'a str> {
     let mut kept = Vec::new();
     let mut rest = lines;

@@ -1,5 +1,5 @@
-//! Finds Agent Skills: folders with a `SKILL.md`, in `.agents/skills` of the workspace, of the folders above it in its
-//! repository, and of the home folder.
+//! Finds Agent Skills: folders with a `SKILL.md`, in `.agents/skills` of the workspace, of the
+//! folders above it in its repository, and of the home folder.
 
 use std::path::{Path, PathBuf};
 

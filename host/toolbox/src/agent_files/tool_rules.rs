@@ -1,5 +1,5 @@
-//! Which tools a named agent keeps, as Tidecell, Claude Code and opencode write that. What cannot be kept to exactly is
-//! made stricter.
+//! Which tools a named agent keeps, as Tidecell, Claude Code and opencode write that. What cannot
+//! be kept to exactly is made stricter.
 
 use std::collections::BTreeMap;
 
@@ -93,7 +93,8 @@ impl ToolRules {
                 .unwrap_or_default(),
         );
 
-        let (mut kept, mut partial) = (None, Vec::new());
+        let mut kept = None;
+        let mut partial = Vec::new();
         match written.tools {
             Some(ToolList::Switches(switches)) => {
                 removed.extend(
@@ -146,8 +147,10 @@ impl ToolRules {
         let mut caveats = Vec::new();
         if !self.partial.is_empty() {
             let entries = self.partial.join(", ");
-            caveats
-                .push(format!("{entries} gives no tool: list the whole tool, and limit it with `read_only` or a hook"));
+            caveats.push(format!(
+                "{entries} gives no tool: list the whole tool, and limit it with `read_only` or a \
+                 hook"
+            ));
         }
         let unmatched = self
             .kept

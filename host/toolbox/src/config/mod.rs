@@ -89,7 +89,8 @@ fn check_provider(name: &str, settings: &VendorSettings) -> Result<()> {
     let shown = text::one_line(name, 80);
     ensure!(
         settings.base_url.is_some() && settings.api.is_some(),
-        "unknown provider `{shown}`, expected one of {}. To define one, give [providers.{shown}] a `base_url` and an `api`",
+        "unknown provider `{shown}`, expected one of {}. To define one, give [providers.{shown}] \
+         a `base_url` and an `api`",
         names.join(", ")
     );
     let is_word = !name.is_empty()
@@ -198,7 +199,8 @@ impl Config {
         self.bell != Some(false)
     }
 
-    /// The configured model, or else the default one of the first provider whose key is set or stored.
+    /// The configured model, or else the default one of the first provider whose key is set or
+    /// stored.
     pub fn default_model(&self) -> Option<String> {
         let of_key = |vendor: &Vendor| Some(format!("{}/{}", vendor.name, vendor.default_model?));
         self.model.clone().or_else(|| {

@@ -122,7 +122,8 @@ impl Questions {
         self.agent_call.is_some()
     }
 
-    /// Takes a call's question, and every other about the same grant. One without a grant is answered at once.
+    /// Takes a call's question, and every other about the same grant. One without a grant is
+    /// answered at once.
     pub fn take(&self, call: &str, answer: Answer) -> Option<Asked> {
         let mut state = lock(&self.state);
         let Some(need) = state.open.get(call)?.need.clone() else {
@@ -196,7 +197,8 @@ impl CallQuestions {
         answer == Some(true)
     }
 
-    /// Holds a result for the answer, and tells the model of that. A cancelled call keeps its result as it is.
+    /// Holds a result for the answer, and tells the model of that. A cancelled call keeps its
+    /// result as it is.
     pub async fn ask_afterwards(&self, question: Question, outcome: &mut Outcome) {
         let grant = question.grant().unwrap_or_default().to_owned();
         match self

@@ -13,7 +13,8 @@ use super::forgive;
 use super::schema_cost::count_steps;
 
 const MAX_PROBLEMS: usize = 5;
-/// The validator collects an error for each step before it gives the first, and each may copy the arguments.
+/// The validator collects an error for each step before it gives the first, and each may copy the
+/// arguments.
 const MAX_ERROR_BYTES: usize = 64 << 20;
 const ERROR_OVERHEAD_BYTES: usize = 1 << 10;
 
@@ -41,7 +42,8 @@ impl ArgumentChecker {
         forgive::correct_values(&mut arguments, schema);
         let Some(steps) = count_steps(schema, &arguments) else {
             bail!(
-                "Checking these arguments against the schema of {name} would take too long. Make them smaller or flatter."
+                "Checking these arguments against the schema of {name} would take too long. Make \
+                 them smaller or flatter."
             );
         };
         if validator.is_valid(&arguments) {

@@ -77,7 +77,8 @@ impl Calls {
         )
     }
 
-    /// Gives the calls that are started from now on other tools. They keep their order with the earlier ones.
+    /// Gives the calls that are started from now on other tools. They keep their order with the
+    /// earlier ones.
     pub fn use_tools(&self, toolbox: &Toolbox) {
         lock(&self.next).toolbox = toolbox.clone();
     }
@@ -112,7 +113,8 @@ impl Calls {
         inline::spawn(runtime, is_inline, pipeline.enter(&caller.span));
     }
 
-    /// Runs the `stop` hooks, and gives the text of one that fails. Dropping the future cancels them.
+    /// Runs the `stop` hooks, and gives the text of one that fails. Dropping the future cancels
+    /// them.
     #[doc(hidden)]
     pub fn check_stop(&self) -> impl Future<Output = Option<String>> + Send + use<> {
         let toolbox = lock(&self.next).toolbox.clone();
@@ -148,13 +150,15 @@ impl Calls {
         next.response = next.toolbox.registry.workspace.new_response();
     }
 
-    /// Makes the calls that start from now on wait until `gate` opens, unless they cannot change a file.
+    /// Makes the calls that start from now on wait until `gate` opens, unless they cannot change a
+    /// file.
     #[doc(hidden)]
     pub fn hold_changes(&self, gate: Gate) {
         *lock(&self.caller.lineage.gate) = Some(gate);
     }
 
-    /// Types into a call's latest command, if there is a [keyboard](CallOptions::keyboard). `\x04` ends its input.
+    /// Types into a call's latest command, if there is a [keyboard](CallOptions::keyboard). `\x04`
+    /// ends its input.
     pub fn type_into(&self, call: &str, text: &str) {
         if let Some(operation) = self.caller.table.find(call) {
             operation.type_in(text);
@@ -168,9 +172,9 @@ impl Calls {
         }
     }
 
-    /// Answers a `call.asking` event, and every other that is about the same grant. A held access then
-    /// goes on or fails, and a held result says what was decided.
-    /// A grant that cannot be given or stored is reported as an `error` event.
+    /// Answers a `call.asking` event, and every other that is about the same grant. A held access
+    /// then goes on or fails, and a held result says what was decided. A grant that cannot be given
+    /// or stored is reported as an `error` event.
     pub fn answer(&self, call: &str, answer: Answer) {
         let Some(asked) = self.caller.lineage.questions.take(call, answer) else {
             return;
@@ -186,7 +190,8 @@ impl Calls {
             .spawn_blocking_on(move || asked.allow(&toolbox, answer, report), runtime);
     }
 
-    /// Writes results to where `job` finds them after a resume. One that is there already is longer.
+    /// Writes results to where `job` finds them after a resume. One that is there already is
+    /// longer.
     #[doc(hidden)]
     pub async fn store(&self, results: Vec<(String, String)>) {
         let spool = self.caller.table.spool.clone();

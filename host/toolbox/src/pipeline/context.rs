@@ -51,12 +51,14 @@ impl CallContext {
         Ok(self.monitor.output(text)?)
     }
 
-    /// Replaces the call's status line. `fraction` runs from 0 to 1. It fails as [`output`](Self::output) does.
+    /// Replaces the call's status line. `fraction` runs from 0 to 1. It fails as
+    /// [`output`](Self::output) does.
     pub fn progress(&self, message: &str, fraction: Option<f32>) -> Result<()> {
         Ok(self.monitor.progress(message, fraction)?)
     }
 
-    /// Completes when the call is cancelled or has ended, for work that runs in a task or thread of its own.
+    /// Completes when the call is cancelled or has ended, for work that runs in a task or thread of
+    /// its own.
     pub fn cancelled(&self) -> impl Future<Output = ()> + Send + use<> {
         self.scope.clone().cancelled_owned()
     }

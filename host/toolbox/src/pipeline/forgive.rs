@@ -1,4 +1,5 @@
-//! Corrects what a model's arguments plainly mean. What could mean two things is left for the schema to refuse.
+//! Corrects what a model's arguments plainly mean. What could mean two things is left for the
+//! schema to refuse.
 
 use serde_json::{Map, Value};
 use tidecell_core::event::is_required;
@@ -86,7 +87,8 @@ fn meant_by<'a>(key: &str, known: &'a Map<String, Value>) -> Option<&'a String> 
     candidates.next().filter(|_| candidates.next().is_none())
 }
 
-/// Forgives null for an argument that is meant to be left out, `2.0` for an integer, and JSON inside a string.
+/// Forgives null for an argument that is meant to be left out, `2.0` for an integer, and JSON
+/// inside a string.
 pub(crate) fn correct_values(value: &mut Value, schema: &Value) {
     if let Some(meant) = value.as_str().and_then(|text| unquoted(text, schema)) {
         *value = meant;

@@ -37,7 +37,8 @@ struct HookResult {
     text: String,
 }
 
-/// The hooks for a tool, or with `None` those for any. Each comes with its number in the config file.
+/// The hooks for a tool, or with `None` those for any. Each comes with its number in the config
+/// file.
 pub(crate) fn hooks_for<'a>(
     toolbox: &'a Toolbox,
     point: HookPoint,

@@ -1,4 +1,5 @@
-//! Starts a call's work without waking another thread: that, and being woken by it, takes longer than a quick call does.
+//! Starts a call's work without waking another thread: that, and being woken by it, takes longer
+//! than a quick call does.
 
 use futures_util::FutureExt;
 use tokio::runtime::Handle;

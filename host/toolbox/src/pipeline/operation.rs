@@ -151,7 +151,8 @@ impl Operation {
         if is_streamed {
             let mut text = self.base.scrubber().scrub(&streamed).into_owned();
             push_line(&mut text, &abridge(&outcome.text(), options.excerpt_bytes));
-            (outcome.content, outcome.omitted_bytes) = (vec![Content::text(text)], omitted);
+            outcome.content = vec![Content::text(text)];
+            outcome.omitted_bytes = omitted;
         } else if options.remembers {
             let (images, texts): (Vec<_>, Vec<_>) =
                 outcome.content.iter().cloned().partition(Content::is_image);
@@ -162,7 +163,8 @@ impl Operation {
                 && let (text, omitted @ Some(_)) = state.capture.excerpt()
             {
                 outcome.content = [Content::text(text)].into_iter().chain(images).collect();
-                (outcome.structured, outcome.omitted_bytes) = (None, omitted);
+                outcome.structured = None;
+                outcome.omitted_bytes = omitted;
             }
         }
         add_notes(&mut state, &mut outcome);
@@ -204,7 +206,8 @@ impl Operation {
 
     pub fn conclude(&self, outcome: Outcome) {
         let mut state = lock(&self.state);
-        (state.status, state.keyboard) = (Some(outcome.status), None);
+        state.status = Some(outcome.status);
+        state.keyboard = None;
         match state.recipient.take() {
             Some(recipient) => self.answer(recipient, outcome),
             None => self.send(EventKind::CallExited {

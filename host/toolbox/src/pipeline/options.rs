@@ -6,7 +6,8 @@ use std::path::PathBuf;
 pub(crate) const MODEL_BYTES: usize = 32 << 10;
 const PROGRAM_BYTES: usize = 1 << 20;
 
-/// How [`Calls`](crate::Calls) runs calls, and what it keeps of them. The default suits a model that has the `job` tool.
+/// How [`Calls`](crate::Calls) runs calls, and what it keeps of them. The default suits a model
+/// that has the `job` tool.
 #[derive(Clone, Debug)]
 pub struct CallOptions {
     /// How much streamed output a result holds.
@@ -48,7 +49,8 @@ impl CallOptions {
         }
     }
 
-    /// For a model whose session keeps long output in `folder`. What a tool returns is cut like what it streams.
+    /// For a model whose session keeps long output in `folder`. What a tool returns is cut like
+    /// what it streams.
     #[doc(hidden)]
     pub fn for_session(folder: PathBuf) -> Self {
         Self {
@@ -58,8 +60,8 @@ impl CallOptions {
         }
     }
 
-    /// Whether a refused access waits for the user's answer, where they are [asked](Self::ask). By default it does.
-    /// Otherwise the call fails first.
+    /// Whether a refused access waits for the user's answer, where they are [asked](Self::ask). By
+    /// default it does. Otherwise the call fails first.
     pub fn hold(self, holds: bool) -> Self {
         Self { holds, ..self }
     }
@@ -69,7 +71,8 @@ impl CallOptions {
         Self { remembers, ..self }
     }
 
-    /// Whether [`Calls::start`](crate::Calls::start) may spend a moment on the call itself, which answers a quick one sooner.
+    /// Whether [`Calls::start`](crate::Calls::start) may spend a moment on the call itself, which
+    /// answers a quick one sooner.
     pub fn start_inline(self, starts_inline: bool) -> Self {
         Self {
             starts_inline,
@@ -77,14 +80,15 @@ impl CallOptions {
         }
     }
 
-    /// Whether a user is present. A denial that a grant could lift then becomes a `call.asking` event, and
-    /// the access, or else the result, is held until [`Calls::answer`](crate::Calls::answer).
+    /// Whether a user is present. A denial that a grant could lift then becomes a `call.asking`
+    /// event, and the access, or else the result, is held until
+    /// [`Calls::answer`](crate::Calls::answer).
     pub fn ask(self, asks: bool) -> Self {
         Self { asks, ..self }
     }
 
-    /// Whether the built-in tools' commands read a terminal, which [`Calls::type_into`](crate::Calls::type_into)
-    /// writes. Otherwise their input is empty.
+    /// Whether the built-in tools' commands read a terminal, which
+    /// [`Calls::type_into`](crate::Calls::type_into) writes. Otherwise their input is empty.
     pub fn keyboard(self, has_keyboard: bool) -> Self {
         Self {
             has_keyboard,
@@ -92,7 +96,8 @@ impl CallOptions {
         }
     }
 
-    /// Whether the user makes these calls, so that [`Mode::Ask`](crate::Mode::Ask) does not hold them.
+    /// Whether the user makes these calls, so that [`Mode::Ask`](crate::Mode::Ask) does not hold
+    /// them.
     pub fn by_user(self, is_by_user: bool) -> Self {
         Self { is_by_user, ..self }
     }

@@ -15,7 +15,8 @@ const MAX_BYTES: u64 = 4 << 20;
 
 /// `None` if the arguments do not tell, or if the call could not write the file.
 pub(crate) async fn preview(tool: &RegisteredTool, arguments: &Value) -> Option<FileChange> {
-    // Only a built-in tool is taken at its word: another could show one change, and make a different one.
+    // Only a built-in tool is taken at its word: another could show one change, and make a
+    // different one.
     if tool.is_third_party() {
         return None;
     }

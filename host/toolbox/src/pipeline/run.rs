@@ -7,8 +7,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::operation::{always_an_outcome, cancelled};
 
-/// Runs `work` until it ends, breaks a limit or `running` is cancelled. It then cancels that token itself, and waits
-/// for the call's tasks.
+/// Runs `work` until it ends, breaks a limit or `running` is cancelled. It then cancels that token
+/// itself, and waits for the call's tasks.
 pub async fn run_within_limits(
     monitor: &Monitor,
     running: &CancellationToken,

@@ -1,4 +1,5 @@
-//! Counts the work of validating a value, before it is done. Through references it can grow exponentially.
+//! Counts the work of validating a value, before it is done. Through references it can grow
+//! exponentially.
 
 use std::cell::OnceCell;
 
@@ -7,13 +8,15 @@ use serde_json::Value;
 /// The validator recurses as deeply, with larger frames.
 const MAX_DEPTH: usize = 500;
 
-/// No deadline covers validation. It gets so many steps, and what one pass of each subschema over each value takes.
+/// No deadline covers validation. It gets so many steps, and what one pass of each subschema over
+/// each value takes.
 const FREE_STEPS: usize = 50_000;
 const MAX_STEPS: usize = 20_000_000;
 /// A pattern or a length looks at all of a string.
 const BYTES_PER_STEP: usize = 256;
 
-/// At most how often a subschema is applied to a part of `value`. `None` if that is out of all proportion.
+/// At most how often a subschema is applied to a part of `value`. `None` if that is out of all
+/// proportion.
 pub(crate) fn count_steps(schema: &Value, value: &Value) -> Option<usize> {
     let most = (FREE_STEPS + size(schema).saturating_mul(size(value))).min(MAX_STEPS);
     let mut counter = Counter {
@@ -55,7 +58,8 @@ impl<'a> Counter<'a> {
         {
             self.left = self.left.checked_sub(own_size(value))?;
         }
-        // The validator also stops at a reference that leads back without descending into the value.
+        // The validator also stops at a reference that leads back without descending into the
+        // value.
         let mut on_this_value = self
             .path
             .iter()

@@ -1,6 +1,7 @@
 //! Where long output goes: a session's folder, or else a temporary one.
 //!
-//! It is written on the call's own thread. Nothing is synced, so each piece is one short copy into the page cache.
+//! It is written on the call's own thread. Nothing is synced, so each piece is one short copy into
+//! the page cache.
 
 use std::collections::BTreeMap;
 use std::fs::File;

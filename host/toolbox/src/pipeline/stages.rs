@@ -222,7 +222,8 @@ impl Pipeline {
         Ok(arguments)
     }
 
-    /// Waits for the call's turn, and gives the place of its nested calls. `None` if it is cancelled first.
+    /// Waits for the call's turn, and gives the place of its nested calls. `None` if it is
+    /// cancelled first.
     async fn order(&self, tool: &RegisteredTool, turn: &mut Option<Turn>) -> Option<Ticket> {
         // A parent that may change a file has passed the gate already.
         let needs_gate = tool.tool.effect != Effect::Reads
@@ -337,7 +338,8 @@ impl Pipeline {
             // The user has been asked about those of its nested calls.
             outcome.denials.clear();
         }
-        // A model must hear of a denial, and so must whoever runs a command, whose status says little.
+        // A model must hear of a denial, and so must whoever runs a command, whose status says
+        // little.
         monitor.explain_denials(
             &mut outcome,
             self.options.cuts_returned_text || monitor.may_spawn(),
@@ -414,7 +416,8 @@ impl Pipeline {
 
     /// What the user could allow, if the result is a denied one.
     fn question_about(&self, outcome: &Outcome) -> Option<Question> {
-        // Others wait for a parent that reads or edits, so that one asks, once it has left the line.
+        // Others wait for a parent that reads or edits, so that one asks, once it has left the
+        // line.
         if self.inherited.effect != Effect::Acts || self.inherited.is_hook {
             return None;
         }

@@ -1,4 +1,5 @@
-//! Turns what a command wrote for a terminal into what a model reads. It may be a file's text, so no word is hidden.
+//! Turns what a command wrote for a terminal into what a model reads. It may be a file's text, so
+//! no word is hidden.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -10,7 +11,8 @@ pub(crate) const RETURN_MARK: &str = "␍\n";
 /// A line that is drawn more often than this is a meter of some kind.
 const MANY_STATES: usize = 8;
 
-/// Without colours and the earlier states of a progress line. Every other control character is made visible.
+/// Without colours and the earlier states of a progress line. Every other control character is made
+/// visible.
 pub(crate) fn lean(text: &str) -> String {
     let text = without_styles(text);
     if !text.contains('\r') {

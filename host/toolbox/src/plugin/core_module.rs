@@ -24,14 +24,16 @@ pub(super) struct CoreModule {
 
 type Stubs = BTreeMap<String, BTreeMap<String, FuncType>>;
 
-pub(super) const IS_LIBRARY: &str = "it is a library: its functions take pointers, and it has no program that a tool could \
-    run. Wrap it in a plugin (`tidecell plugin new`), or ask its author for a WASI command";
+pub(super) const IS_LIBRARY: &str = "it is a library: its functions take pointers, and it has no \
+                                     program that a tool could run. Wrap it in a plugin \
+                                     (`tidecell plugin new`), or ask its author for a WASI command";
 
 impl CoreModule {
     pub fn read(bytes: &[u8]) -> Result<Self> {
         let validated = Validator::new_with_features(WasmFeatures::all()).validate_all(bytes);
         let types = validated.context("it is not valid WebAssembly. Build it again")?;
-        let (mut unknown, mut takes_args) = (Stubs::new(), false);
+        let mut unknown = Stubs::new();
+        let mut takes_args = false;
         for (module, name, kind) in types.as_ref().core_imports().into_iter().flatten() {
             match kind {
                 EntityType::Func(_) if module == WASI => takes_args |= name == "args_get",
@@ -42,7 +44,8 @@ impl CoreModule {
                         .insert(name.into(), types[id].unwrap_func().clone());
                 }
                 _ => bail!(
-                    "it imports `{}`, which is not part of WASI and no function. Build it for wasm32-wasip1 or wasm32-wasip2",
+                    "it imports `{}`, which is not part of WASI and no function. Build it for \
+                     wasm32-wasip1 or wasm32-wasip2",
                     one_line(&format!("{module}.{name}"), 100)
                 ),
             }
@@ -104,8 +107,10 @@ fn encode(module: &[u8], adapter: &[u8], stubs: &Stubs) -> Result<Vec<u8>> {
 
 /// A module whose functions all trap.
 fn trapping(functions: &BTreeMap<String, FuncType>) -> Result<Vec<u8>> {
-    let (mut types, mut declared) = (TypeSection::new(), FunctionSection::new());
-    let (mut exports, mut code) = (ExportSection::new(), CodeSection::new());
+    let mut types = TypeSection::new();
+    let mut declared = FunctionSection::new();
+    let mut exports = ExportSection::new();
+    let mut code = CodeSection::new();
     for (index, (name, kind)) in (0..).zip(functions) {
         types
             .ty()

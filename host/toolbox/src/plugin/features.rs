@@ -43,7 +43,8 @@ const REFUSED: [(WasmFeatures, &str, &str); 7] = [
     ),
 ];
 
-/// The grants that it needs to run, or the feature that no grant allows. It blocks, and validates many times.
+/// The grants that it needs to run, or the feature that no grant allows. It blocks, and validates
+/// many times.
 pub(super) fn needs(code: &[u8]) -> Result<Vec<Grant>> {
     let is_valid = |features| {
         Validator::new_with_features(features)

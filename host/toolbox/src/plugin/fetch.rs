@@ -23,7 +23,8 @@ pub struct FetchOptions {
     pub sha256: Option<String>,
     /// The minisign public key that has signed it, or that key's file.
     pub key: Option<String>,
-    /// Its `wasm:` grants, without which a file that uses those features is refused. Others are ignored.
+    /// Its `wasm:` grants, without which a file that uses those features is refused. Others are
+    /// ignored.
     pub grants: Vec<Grant>,
     /// Globs of what a folder's build cannot read, beside those of the config file.
     pub hide: Vec<String>,
@@ -32,9 +33,9 @@ pub struct FetchOptions {
 }
 
 impl Plugins {
-    /// Reads a plugin from a file, an HTTPS URL or `oci://`, compiles it, and asks it what it offers.
-    /// A project's folder is first built, confined.
-    /// It has no grants, and is not installed. `progress` is told the bytes so far, and their total.
+    /// Reads a plugin from a file, an HTTPS URL or `oci://`, compiles it, and asks it what it
+    /// offers. A project's folder is first built, confined. It has no grants, and is not installed.
+    /// `progress` is told the bytes so far, and their total.
     pub async fn fetch(
         &self,
         source: &str,
@@ -91,7 +92,8 @@ impl Plugins {
                 let found = sha256(&bytes);
                 ensure!(
                     found == *wanted,
-                    "its SHA-256 digest is {found}, not {wanted}. It has changed, or the digest is another file's"
+                    "its SHA-256 digest is {found}, not {wanted}. It has changed, or the digest \
+                     is another file's"
                 );
             }
             if let Some(key) = &key {
@@ -113,7 +115,8 @@ impl Plugins {
         fetch.await.with_context(|| format!("cannot use {source}"))
     }
 
-    /// Reads a plugin that is already in memory, as [`fetch`](Self::fetch) does. `name` serves if it has none.
+    /// Reads a plugin that is already in memory, as [`fetch`](Self::fetch) does. `name` serves if
+    /// it has none.
     pub async fn inspect(&self, bytes: Vec<u8>, name: &str) -> Result<Plugin> {
         self.inspect_file(bytes, format!("{name}.wasm"), &[]).await
     }
@@ -139,11 +142,10 @@ impl Plugins {
         file_name: String,
         grants: &[Grant],
     ) -> Result<Plugin> {
-        let (compiler, sandbox) = (self.compiler()?, Sandbox::new(&self.config.host)?);
-        let (base, runtime) = (
-            BasePolicy::new(Path::new("/"), &self.home)?,
-            sandbox.runtime(),
-        );
+        let compiler = self.compiler()?;
+        let sandbox = Sandbox::new(&self.config.host)?;
+        let base = BasePolicy::new(Path::new("/"), &self.home)?;
+        let runtime = sandbox.runtime();
         let inspector = Inspector {
             compiler,
             sandbox,

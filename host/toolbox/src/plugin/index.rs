@@ -80,8 +80,8 @@ impl IndexEntry {
 }
 
 impl Plugins {
-    /// The entries of every index, or for each index that cannot be read the reason. For a name, the first index wins,
-    /// and the built-in one comes last.
+    /// The entries of every index, or for each index that cannot be read the reason. For a name,
+    /// the first index wins, and the built-in one comes last.
     pub async fn index(&self) -> (Vec<IndexEntry>, Vec<anyhow::Error>) {
         let mut indexes = Vec::new();
         for source in &self.config.indexes {
@@ -91,7 +91,8 @@ impl Plugins {
                     .with_context(|| format!("cannot read the index {source}")),
             );
         }
-        let (mut entries, mut errors) = (Vec::<IndexEntry>::new(), Vec::new());
+        let mut entries = Vec::<IndexEntry>::new();
+        let mut errors = Vec::new();
         for index in indexes.into_iter().chain([parse(BUILT_IN)]) {
             let listed = match index {
                 Ok(listed) => listed,

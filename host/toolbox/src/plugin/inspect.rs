@@ -25,7 +25,8 @@ pub(super) struct Inspector {
 }
 
 impl Inspector {
-    /// `file_name` tells JavaScript from a damaged file, and names a plugin that names itself nowhere.
+    /// `file_name` tells JavaScript from a damaged file, and names a plugin that names itself
+    /// nowhere.
     pub async fn inspect(self, file: Bytes, file_name: &str) -> Result<Plugin> {
         self.compiler
             .limits
@@ -34,7 +35,8 @@ impl Inspector {
         let is_wasm = script::is_wasm(&file);
         ensure!(
             is_wasm || ["js", "mjs"].contains(&&*extension.to_lowercase()),
-            "it is not a WebAssembly file. A plugin is a .wasm or a .js file, or a project's folder; see `tidecell plugin new`"
+            "it is not a WebAssembly file. A plugin is a .wasm or a .js file, or a project's \
+             folder; see `tidecell plugin new`"
         );
         let (code, script) = script::split(file.clone());
         ensure!(
@@ -69,7 +71,8 @@ impl Inspector {
             manifest.stubbed = module.unknown_imports();
         }
         // A lone script runs on the QuickJS of whichever Tidecell loads it.
-        (manifest.features, manifest.interpreter) = (features, interpreter.filter(|_| is_wasm));
+        manifest.features = features;
+        manifest.interpreter = interpreter.filter(|_| is_wasm);
         let name = name.unwrap_or_else(|| {
             stem.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
                 .trim_matches('_')
@@ -112,7 +115,8 @@ impl Inspector {
 }
 
 fn read_docs(code: &[u8]) -> Result<Docs> {
-    let (mut docs, mut depth) = (Docs::default(), 0);
+    let mut docs = Docs::default();
+    let mut depth = 0;
     for payload in Parser::new(0).parse_all(code) {
         match payload.map_err(|error| {
             anyhow!("it is cut short or damaged ({error}). Download or build it again")
@@ -134,10 +138,8 @@ async fn describe(
     invocation: Invocation,
     docs: &Docs,
 ) -> Result<(Option<String>, Manifest)> {
-    let (kind, engine) = (
-        compiled.component.component_type(),
-        compiled.component.engine(),
-    );
+    let kind = compiled.component.component_type();
+    let engine = compiled.component.engine();
     let exports: Vec<_> = kind
         .exports(engine)
         .map(|(name, export)| (name, export.ty))
@@ -147,7 +149,8 @@ async fn describe(
     };
     if !exports.is_empty() && exports.iter().all(is_type) {
         bail!(
-            "it is a WIT package: it describes interfaces, and holds no code. Install a component that implements them"
+            "it is a WIT package: it describes interfaces, and holds no code. Install a component \
+             that implements them"
         );
     }
     match exports
@@ -158,7 +161,8 @@ async fn describe(
             .await
             .map(|(name, manifest)| (Some(name), manifest)),
         Some(version) => bail!(
-            "it is built for the contract tidecell:tool{version}, and this Tidecell speaks version 1. Upgrade, or ask for a build against tidecell:tool@1.0.0"
+            "it is built for the contract tidecell:tool{version}, and this Tidecell speaks \
+             version 1. Upgrade, or ask for a build against tidecell:tool@1.0.0"
         ),
         None => Ok((None, derived::describe(engine, &exports, docs)?)),
     }

@@ -89,7 +89,8 @@ async fn run_to_end(call: &Arc<Monitor>, args: &[&str]) -> Result<()> {
         merge_stderr: true,
         ..Command::default()
     };
-    let (mut child, mut said) = (commands.spawn(&command).await?, Vec::new());
+    let mut child = commands.spawn(&command).await?;
+    let mut said = Vec::new();
     loop {
         match child.next().await {
             Update::Stdout(bytes) | Update::Stderr(bytes) => said.extend(bytes),

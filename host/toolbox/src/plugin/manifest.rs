@@ -166,7 +166,8 @@ pub(crate) fn check_name(name: &str, of: &str) -> Result<()> {
     let shown = text::one_line(&name.escape_debug().to_string(), 80);
     ensure!(
         is_valid,
-        "`{shown}` cannot be the name of {of}: use under {MAX_NAME_BYTES} letters, digits, `_` and `-`"
+        "`{shown}` cannot be the name of {of}: use under {MAX_NAME_BYTES} letters, digits, `_` \
+         and `-`"
     );
     Ok(())
 }

@@ -38,6 +38,7 @@ pub use store::Plugins;
 /// The error of a program that was built without one of this crate's features.
 pub(crate) fn missing_feature(what: &str, feature: &str) -> anyhow::Error {
     anyhow::anyhow!(
-        "{what} needs the `{feature}` feature of the `tidecell` crate, and this program was built without it"
+        "{what} needs the `{feature}` feature of the `tidecell` crate, and this program was built \
+         without it"
     )
 }

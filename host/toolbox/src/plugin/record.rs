@@ -260,7 +260,8 @@ impl Plugin {
 
     fn damage(&self) -> String {
         format!(
-            "the stored file of {0} is missing, or does not match its digest. Repair it with `tidecell plugin update {0}`",
+            "the stored file of {0} is missing, or does not match its digest. Repair it with \
+             `tidecell plugin update {0}`",
             self.name
         )
     }

@@ -1,4 +1,5 @@
-//! A plugin that is an interpreter and a script. Only the interpreter is compiled, so an edit costs no compile.
+//! A plugin that is an interpreter and a script. Only the interpreter is compiled, so an edit costs
+//! no compile.
 
 use bytes::Bytes;
 use wasmparser::{Parser, Payload};
@@ -11,7 +12,8 @@ pub(super) fn is_wasm(file: &[u8]) -> bool {
     file.starts_with(b"\0asm")
 }
 
-/// A file's code and its script, which the guest gets on standard input. Text is a script for the built-in QuickJS.
+/// A file's code and its script, which the guest gets on standard input. Text is a script for the
+/// built-in QuickJS.
 pub(super) fn split(file: Bytes) -> (Bytes, Option<Bytes>) {
     if !is_wasm(&file) {
         return (
@@ -23,7 +25,8 @@ pub(super) fn split(file: Bytes) -> (Bytes, Option<Bytes>) {
             ),
         );
     }
-    let (mut depth, mut code_end) = (0, 0);
+    let mut depth = 0;
+    let mut code_end = 0;
     for payload in Parser::new(0).parse_all(&file).map_while(Result::ok) {
         match &payload {
             Payload::Version { .. } => depth += 1,

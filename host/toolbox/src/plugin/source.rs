@@ -35,8 +35,10 @@ impl PluginSource {
             url.as_ref().is_none_or(|url| url.password().is_none()),
             "a source is stored and shown, so it may hold no password. Download the file first"
         );
-        url.map(Self::Url)
-            .context("a source is a file, an https:// URL or an oci:// reference; plain HTTP works only on loopback")
+        url.map(Self::Url).context(
+            "a source is a file, an https:// URL or an oci:// reference; plain HTTP works only on \
+             loopback",
+        )
     }
 
     /// The form that is stored, and that means the same from any folder.

@@ -174,7 +174,8 @@ impl Plugins {
             .ok()
     }
 
-    /// Says why `plugin` could not be installed, if it could not. Gives the plugin that it would replace.
+    /// Says why `plugin` could not be installed, if it could not. Gives the plugin that it would
+    /// replace.
     pub fn check(&self, plugin: &Plugin) -> Result<Option<Plugin>> {
         let rename = if plugin.server.is_some() {
             "Give it another name"
@@ -232,7 +233,8 @@ impl Plugins {
             .find(|key| plugin.key() != Some(key))
         {
             bail!(
-                "{} must be signed by the key {key}. Use `plugin update`, or remove it to trust another",
+                "{} must be signed by the key {key}. Use `plugin update`, or remove it to trust \
+                 another",
                 plugin.name
             );
         }
@@ -275,7 +277,8 @@ impl Plugins {
         change: impl FnOnce(&mut Plugin) -> Result<()>,
     ) -> Result<Plugin> {
         let _lock = self.lock()?;
-        let (record, mut plugin) = (self.record(name)?, self.get(name)?);
+        let record = self.record(name)?;
+        let mut plugin = self.get(name)?;
         change(&mut plugin)?;
         ensure!(
             plugin.name == stem(&record),
@@ -289,7 +292,8 @@ impl Plugins {
     /// Removes a plugin, its grants, its log and its private folder.
     pub fn remove(&self, name: &str) -> Result<()> {
         let _lock = self.lock()?;
-        let (record, plugin) = (self.record(name)?, self.get(name));
+        let record = self.record(name)?;
+        let plugin = self.get(name);
         std::fs::remove_file(&record)?;
         if let Some(server) = plugin.as_ref().ok().and_then(Plugin::server) {
             server.forget(&self.home, &stem(&record))?;
@@ -317,7 +321,8 @@ impl Plugins {
         Ok(lock)
     }
 
-    /// Deletes the files that no record names, and what an interrupted change left. `old` has just gone.
+    /// Deletes the files that no record names, and what an interrupted change left. `old` has just
+    /// gone.
     fn sweep(&self, old: Option<Plugin>) -> Result<()> {
         if let Some(folder) = old
             .as_ref()

@@ -31,7 +31,8 @@ use crate::sources::source::Source;
 /// A source that is no plugin, and the name that stands where a plugin's would.
 type HostSource = (String, Arc<dyn Source>);
 
-/// Tidecell's own sources that are host code. No plugin can have such a name, and so none shares their settings.
+/// Tidecell's own sources that are host code. No plugin can have such a name, and so none shares
+/// their settings.
 fn own_sources(named_agents: &[NamedAgent]) -> Vec<HostSource> {
     vec![
         ("(tidecell)".into(), Arc::new(Jobs)),

@@ -37,7 +37,8 @@ impl ToolboxBuilder {
         self
     }
 
-    /// Adds tools that your own code runs. `name` stands where a plugin's would, as in `[plugins.NAME]`.
+    /// Adds tools that your own code runs. `name` stands where a plugin's would, as in
+    /// `[plugins.NAME]`.
     pub fn source(mut self, name: impl Into<String>, source: Arc<dyn ToolSource>) -> Self {
         self.0.sources.push((name.into(), source));
         self
@@ -92,7 +93,8 @@ impl ToolboxBuilder {
         self
     }
 
-    /// Sends the calls of plugins that need nothing of this machine to workers, such as `Workers::new(urls)?`.
+    /// Sends the calls of plugins that need nothing of this machine to workers, such as
+    /// `Workers::new(urls)?`.
     pub fn workers(mut self, workers: impl RemoteRunner) -> Self {
         self.0.workers = Some(Arc::new(workers));
         self
@@ -103,7 +105,8 @@ impl ToolboxBuilder {
     pub fn build(self) -> Result<Toolbox> {
         if self.0.read_only && self.0.unconfined {
             bail!(UsageError::new(
-                "nothing keeps an unconfined command from writing. Use --read-only or --unconfined, not both"
+                "nothing keeps an unconfined command from writing. Use --read-only or \
+                 --unconfined, not both"
             ));
         }
         if self.0.leaves_running && !self.0.unconfined {

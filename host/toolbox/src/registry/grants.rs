@@ -215,7 +215,10 @@ pub(crate) fn policy(
         };
         warnings.push(if grantee.own_grants().contains(grant) {
             let why = error.root_cause();
-            format!("the tools cannot use this folder, as {why}. Work in a project's folder, or name one with -C")
+            format!(
+                "the tools cannot use this folder, as {why}. Work in a project's folder, or name \
+                 one with -C"
+            )
         } else {
             format!("{error:#}")
         });

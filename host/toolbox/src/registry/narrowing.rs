@@ -23,7 +23,8 @@ pub struct Narrowing {
 }
 
 impl Narrowing {
-    /// The result shares its parent's sources, and so its servers, its commands' `/tmp` and any later grant. It blocks.
+    /// The result shares its parent's sources, and so its servers, its commands' `/tmp` and any
+    /// later grant. It blocks.
     pub fn apply(&self, parent: &Toolbox) -> Result<Toolbox> {
         let needs_twin = self.read_only && !parent.policy().read_only;
         let whole = if needs_twin {
@@ -69,7 +70,8 @@ impl Narrowing {
             .is_none_or(|named| named.rules.keeps(&names))
     }
 
-    /// What serves many tools is offered again only if many are left, or the agent's file asks for it.
+    /// What serves many tools is offered again only if many are left, or the agent's file asks for
+    /// it.
     fn offers(&self, tool: &RegisteredTool) -> bool {
         if tool.is_offered_with(OfferedWith::ManyTools) {
             self.named

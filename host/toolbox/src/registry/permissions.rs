@@ -59,7 +59,8 @@ pub(super) fn given_grants(toolbox: &Toolbox) -> Vec<GivenGrant> {
     given
 }
 
-/// Keeps a grant for later runs: in the config file for a built-in plugin, and else with the plugin.
+/// Keeps a grant for later runs: in the config file for a built-in plugin, and else with the
+/// plugin.
 pub(crate) fn store(toolbox: &Toolbox, plugin: &str, grant: &Grant) -> Result<()> {
     if toolbox
         .plugins()

@@ -1,4 +1,5 @@
-//! Makes each plugin's source. When a toolbox is built again, what has not changed goes on as it is.
+//! Makes each plugin's source. When a toolbox is built again, what has not changed goes on as it
+//! is.
 
 use std::sync::Arc;
 

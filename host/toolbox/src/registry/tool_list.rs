@@ -1,4 +1,5 @@
-//! Which of the sources' tools there are, which are offered, and which of those are declared to a model.
+//! Which of the sources' tools there are, which are offered, and which of those are declared to a
+//! model.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -133,7 +134,8 @@ impl ToolList {
     }
 }
 
-/// A third party's tool takes its name from one of Tidecell's own, so that a new built-in tool never hides it.
+/// A third party's tool takes its name from one of Tidecell's own, so that a new built-in tool
+/// never hides it.
 pub(crate) fn list_tools(
     sources: &[Arc<RegisteredSource>],
     skills: &[Skill],
@@ -173,7 +175,8 @@ pub(crate) fn has_tool(tools: &[RegisteredTool], name: &str) -> bool {
     tools.iter().any(|tool| same_name(tool.name(), name))
 }
 
-/// Puts the installed plugins' tools behind `find_tools` if declaring them would take more than `most_tokens`.
+/// Puts the installed plugins' tools behind `find_tools` if declaring them would take more than
+/// `most_tokens`.
 fn defer_if_many(tools: &mut [RegisteredTool], most_tokens: u64) {
     let Some(finder_position) = tools.iter().position(|tool| tool.is_own(FIND_TOOLS)) else {
         return;

@@ -146,12 +146,14 @@ impl Toolbox {
         &self.registry.base.workspace
     }
 
-    /// What was left out, and why: a broken plugin, a grant that cannot apply here, a malformed skill.
+    /// What was left out, and why: a broken plugin, a grant that cannot apply here, a malformed
+    /// skill.
     pub fn warnings(&self) -> &[String] {
         &self.registry.warnings
     }
 
-    /// How the built-in tools' commands are confined here. `None` if none runs commands, or they are unconfined.
+    /// How the built-in tools' commands are confined here. `None` if none runs commands, or they
+    /// are unconfined.
     pub async fn confinement(&self) -> Option<Confinement> {
         let source = self.tools.command_tools().next()?.source.clone();
         self.runtime().spawn(confinement_of(source)).await.ok()?
@@ -165,7 +167,8 @@ impl Toolbox {
         CommandLimit::all(&tool.scope(&tool.source.policy()).limits)
     }
 
-    /// Starts to get tools ready, so that their first calls need not wait. Awaiting that is optional.
+    /// Starts to get tools ready, so that their first calls need not wait. Awaiting that is
+    /// optional.
     pub fn warm(&self, tools: &[&str]) -> impl Future<Output = ()> + use<> {
         let mut tasks = Vec::new();
         for tool in tools.iter().filter_map(|name| self.tools.find(name)) {
@@ -198,8 +201,9 @@ impl Toolbox {
         self.registry.installed.revision() != self.registry.revision
     }
 
-    /// Builds it again with the plugins that are installed now, and without what [`allow`](Self::allow) gave.
-    /// The two share the host's limits. An option that names what is gone becomes a warning.
+    /// Builds it again with the plugins that are installed now, and without what
+    /// [`allow`](Self::allow) gave. The two share the host's limits. An option that names what is
+    /// gone becomes a warning.
     pub fn reload(&self) -> Result<Self> {
         assemble(
             ToolboxOptions {
@@ -210,8 +214,8 @@ impl Toolbox {
         )
     }
 
-    /// Gives a plugin one more grant, at once. Nothing is stored.
-    /// The built-in plugins share their grants. A secret that the plugin lacks can be granted only while building.
+    /// Gives a plugin one more grant, at once. Nothing is stored. The built-in plugins share their
+    /// grants. A secret that the plugin lacks can be granted only while building.
     pub fn allow(&self, plugin: &str, grant: &Grant) -> Result<()> {
         let registry = &self.registry;
         let named = registry
@@ -240,7 +244,8 @@ impl Toolbox {
         }
     }
 
-    /// What the user has given in the config file, at a plugin's install, as an option or as an answer.
+    /// What the user has given in the config file, at a plugin's install, as an option or as an
+    /// answer.
     pub fn given_grants(&self) -> Vec<GivenGrant> {
         permissions::given_grants(self)
     }

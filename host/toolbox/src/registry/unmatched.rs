@@ -50,7 +50,8 @@ pub(super) fn in_config(config: &Config, tools: &[RegisteredTool]) -> Vec<String
     for (number, hook) in (1..).zip(&config.hooks) {
         if !tools.iter().any(|tool| hook.covers(tool.name())) {
             problems.push(format!(
-                "the `tools` of hook {number} in the config file match no tool. `tidecell tools` lists them"
+                "the `tools` of hook {number} in the config file match no tool. `tidecell tools` \
+                 lists them"
             ));
         }
     }
@@ -66,7 +67,8 @@ pub(super) fn in_config(config: &Config, tools: &[RegisteredTool]) -> Vec<String
     problems
 }
 
-/// The globs of `--hide` that match nothing. Those of the config file serve every project, and need not match in this one.
+/// The globs of `--hide` that match nothing. Those of the config file serve every project, and need
+/// not match in this one.
 pub(super) fn hidden_globs(
     options: &ToolboxOptions,
     base: &BasePolicy,

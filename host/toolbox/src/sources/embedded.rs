@@ -1,4 +1,5 @@
-//! An embedder's own code as a source of tools. No sandbox surrounds it, so nothing that it claims is relied on.
+//! An embedder's own code as a source of tools. No sandbox surrounds it, so nothing that it claims
+//! is relied on.
 
 use std::sync::Arc;
 

@@ -1,4 +1,5 @@
-//! The `find_tools` tool. It stands in for plugins' tools when declaring them all would cost too much.
+//! The `find_tools` tool. It stands in for plugins' tools when declaring them all would cost too
+//! much.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -54,7 +55,8 @@ impl ToolSource for ToolFinder {
             "additionalProperties": false,
         });
         let mut tool = Tool::new(FIND_TOOLS, description, schema, Effect::Reads);
-        (tool.traits.files, tool.traits.show) = (false, Show::Quiet);
+        tool.traits.files = false;
+        tool.traits.show = Show::Quiet;
         tool.traits.offered_with = Some(OfferedWith::ManyTools);
         vec![tool]
     }
@@ -146,7 +148,8 @@ fn rank<'a>(tools: &'a [Tool], query: &str) -> Vec<&'a Tool> {
 
 /// In lower case and without a plural's `s`. A capital after a small letter starts one.
 fn words(text: &str) -> Vec<String> {
-    let (mut spaced, mut was_lower) = (String::new(), false);
+    let mut spaced = String::new();
+    let mut was_lower = false;
     for letter in text.chars() {
         if was_lower && letter.is_uppercase() {
             spaced.push(' ');

@@ -48,9 +48,13 @@ impl ToolSource for Jobs {
         let offset = arguments["offset"].as_f64().map(|offset| offset as u64);
         let cancels = arguments["cancel"] == true;
         let Some(operation) = context.caller.table.find(call) else {
-            let earlier = Capture::recover(call, &context.caller.table.spool, MODEL_BYTES).with_context(|| {
-                format!("This run has no call `{call}`. Give a call's id, as its placeholder shows it.")
-            })?;
+            let earlier = Capture::recover(call, &context.caller.table.spool, MODEL_BYTES)
+                .with_context(|| {
+                    format!(
+                        "This run has no call `{call}`. Give a call's id, as its placeholder \
+                         shows it."
+                    )
+                })?;
             let page = earlier.page(offset.unwrap_or(0), PAGE_BYTES);
             return Ok(Outcome::saying(
                 Status::Ok,

@@ -1,4 +1,5 @@
-//! Keeps what a program printed that is no text, in a file that the built-in tools and the user can read.
+//! Keeps what a program printed that is no text, in a file that the built-in tools and the user can
+//! read.
 
 use std::path::Path;
 use std::time::Duration;

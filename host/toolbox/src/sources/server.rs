@@ -117,7 +117,8 @@ impl ToolSource for ServerSource {
             .with_context(|| format!("{plugin} did not start"))?;
         if connection.has_other_tools_than(&self.plugin).await {
             let warning = format!(
-                "{plugin} now offers other tools. The model gets the old ones until you run `tidecell plugin update {plugin}`"
+                "{plugin} now offers other tools. The model gets the old ones until you run \
+                 `tidecell plugin update {plugin}`"
             );
             context.monitor.observer.warn(&warning);
         }

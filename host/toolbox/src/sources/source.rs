@@ -13,31 +13,33 @@ use tidecell_sandbox::capability::process::LazyConfiner;
 use crate::pipeline::context::CallContext;
 use crate::plugin::Plugin;
 
-/// Lists tools, and runs their calls. Add one with [`ToolboxBuilder::source`](crate::ToolboxBuilder::source).
+/// Lists tools, and runs their calls. Add one with
+/// [`ToolboxBuilder::source`](crate::ToolboxBuilder::source).
 ///
-/// The pipeline checks the arguments, orders the call, keeps its deadline, and scrubs and cuts its result.
-/// A source is host code: no sandbox surrounds it, so keeping to a tool's effect is its own duty.
-/// The crate's front page has an example.
+/// The pipeline checks the arguments, orders the call, keeps its deadline, and scrubs and cuts its
+/// result. A source is host code: no sandbox surrounds it, so keeping to a tool's effect is its own
+/// duty. The crate's front page has an example.
 #[async_trait]
 pub trait ToolSource: Send + Sync + 'static {
     /// Its tools, under the names that they are called by. It is asked when the toolbox is built.
     fn tools(&self) -> Vec<Tool>;
 
-    /// Runs one call. The future is dropped if the call is cancelled or out of time, and it must not block
-    /// its thread. If the outcome has no content, what the call streamed is its result.
+    /// Runs one call. The future is dropped if the call is cancelled or out of time, and it must
+    /// not block its thread. If the outcome has no content, what the call streamed is its result.
     async fn run(&self, call: &ResolvedCall, context: &CallContext) -> Result<Outcome>;
 
-    /// Whether calls wait for room inside [`run`](Self::run), which then says when that is over with
-    /// [`CallContext::start`]. The wait does not count towards a call's time.
+    /// Whether calls wait for room inside [`run`](Self::run), which then says when that is over
+    /// with [`CallContext::start`]. The wait does not count towards a call's time.
     fn queues(&self) -> bool {
         false
     }
 }
 
-/// What the toolbox and the pipeline ask a source besides its tools. The defaults suit Tidecell's own host code.
+/// What the toolbox and the pipeline ask a source besides its tools. The defaults suit Tidecell's
+/// own host code.
 ///
-/// Each kind of source implements it, and `registry/assemble.rs` makes them. An embedder's [`ToolSource`] is wrapped
-/// in one that claims nothing.
+/// Each kind of source implements it, and `registry/assemble.rs` makes them. An embedder's
+/// [`ToolSource`] is wrapped in one that claims nothing.
 #[async_trait]
 pub(crate) trait Source: ToolSource {
     /// The plugin whose tools these are.
@@ -50,7 +52,8 @@ pub(crate) trait Source: ToolSource {
         self.plugin().is_some_and(|plugin| !plugin.is_builtin())
     }
 
-    /// Whether a tool that claims only to read is kept to that. Only such a call runs again after a crash.
+    /// Whether a tool that claims only to read is kept to that. Only such a call runs again after a
+    /// crash.
     fn enforces_effects(&self) -> bool {
         false
     }
@@ -103,7 +106,8 @@ pub(crate) trait Source: ToolSource {
         None
     }
 
-    /// Does ahead of time what its first call would have to wait for. That call reports any failure.
+    /// Does ahead of time what its first call would have to wait for. That call reports any
+    /// failure.
     async fn warm(&self) {}
 }
 

@@ -20,7 +20,8 @@ const PRELUDES: [&str; 4] = [
 ];
 const SDK: &str = include_str!("../../../templates/js/tidecell.js");
 const FS: &str = "const fs = process.getBuiltinModule('fs'); export default fs;
-    export const { appendFileSync, existsSync, mkdirSync, readFileSync, readdirSync, rmSync, writeFileSync } = fs;";
+    export const { appendFileSync, existsSync, mkdirSync, readFileSync, readdirSync, rmSync, \
+                  writeFileSync } = fs;";
 
 #[derive(Deserialize)]
 struct Described {
@@ -147,10 +148,8 @@ fn run<T: DeserializeOwned>(
 }
 
 fn prepare<'js>(context: &Ctx<'js>) -> rquickjs::Result<Object<'js>> {
-    let (host, mut driver) = (
-        host::functions(context)?,
-        Value::new_undefined(context.clone()),
-    );
+    let host = host::functions(context)?;
+    let mut driver = Value::new_undefined(context.clone());
     for prelude in PRELUDES {
         driver = context
             .eval_with_options::<Function, _>(prelude, named("prelude"))?
@@ -196,7 +195,8 @@ impl Resolver for BuiltIn {
             _ => Err(Exception::throw_message(
                 context,
                 &format!(
-                    "cannot import `{name}`: only ./tidecell.js and node:fs are built in. Install a project's folder, which is bundled"
+                    "cannot import `{name}`: only ./tidecell.js and node:fs are built in. Install \
+                     a project's folder, which is bundled"
                 ),
             )),
         }

@@ -1,4 +1,5 @@
-//! The `apply_patch` tool, in the format that GPT models are trained on. It changes all of its files, or none.
+//! The `apply_patch` tool, in the format that GPT models are trained on. It changes all of its
+//! files, or none.
 
 mod parse;
 mod update;
@@ -64,14 +65,16 @@ pub fn run(Args { input }: Args) -> Result<String> {
             Ok(()) => bail!("Nothing was changed: {error:#}"),
             Err(also) => {
                 bail!(
-                    "{error:#}. Some files of the patch stay changed, as that could not be taken back: {also:#}"
+                    "{error:#}. Some files of the patch stay changed, as that could not be taken \
+                     back: {also:#}"
                 )
             }
         },
     }
 }
 
-/// Finds nearly every fault before any file is touched. A file that an earlier section names is left for later.
+/// Finds nearly every fault before any file is touched. A file that an earlier section names is
+/// left for later.
 fn rehearse(sections: &[Section]) -> Result<()> {
     let mut named = std::collections::HashSet::new();
     for Section { path, change } in sections {
@@ -218,7 +221,8 @@ mod tests {
                     return;
                 };
                 assert_eq!(document.clone().into_bytes().unwrap(), file);
-                let (was_utf8, patch) = (document.is_utf8(), String::from_utf8_lossy(patch));
+                let was_utf8 = document.is_utf8();
+                let patch = String::from_utf8_lossy(patch);
                 for section in parse::parse(&patch).unwrap_or_default() {
                     if let Change::Update { hunks, .. } = section.change
                         && update::update(&mut document, "a", &hunks).is_ok()

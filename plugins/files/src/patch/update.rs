@@ -33,21 +33,21 @@ pub fn update(document: &mut Document, path: &str, hunks: &[Hunk]) -> Result<()>
         let lines = &hunk.lines[..kept];
         let copied = Copied::new(&side(lines, '+'), haystack.text.as_bytes());
         let old = copied.restore(&side(lines, '+'));
-        position = locate(&haystack.text, &padded, position, hunk, passed, &old).map_err(|wanted| {
-            tidecell_sdk::anyhow!(
-                "{path} lacks the lines of a hunk, or has them before the hunk above, or its `@@` fits several. {}",
-                haystack.nearest(&wanted)
-            )
-        })?;
+        position =
+            locate(&haystack.text, &padded, position, hunk, passed, &old).map_err(|wanted| {
+                tidecell_sdk::anyhow!(
+                    "{path} lacks the lines of a hunk, or has them before the hunk above, or its \
+                     `@@` fits several. {}",
+                    haystack.nearest(&wanted)
+                )
+            })?;
         if !hunk.anchors.is_empty() {
             passed = &hunk.anchors;
         }
         let is_change = |(sign, _): &(char, &str)| matches!(sign, '-' | '+');
         for run in lines.chunk_by(|a, b| is_change(a) == is_change(b)) {
-            let (old, new) = (
-                copied.restore(&side(run, '+')),
-                copied.restore(&side(run, '-')),
-            );
+            let old = copied.restore(&side(run, '+'));
+            let new = copied.restore(&side(run, '-'));
             if old != new {
                 let (changed, replacement) = difference(&old, &new);
                 document.check_can_hold(replacement, path)?;
@@ -127,7 +127,8 @@ fn locate(
     if let Some(at) = numbered.filter(|at| *at >= position && text[*at..].starts_with(old)) {
         return Ok(at);
     }
-    let (rest, needle) = (&padded.as_bytes()[position..], format!("\n{old}"));
+    let rest = &padded.as_bytes()[position..];
+    let needle = format!("\n{old}");
     let found = if hunk.is_at_end {
         memmem::rfind(rest, needle.as_bytes())
     } else {

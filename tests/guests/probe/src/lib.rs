@@ -106,7 +106,8 @@ fn run(Text { text }: Text) -> Result<String> {
         merge_stderr: false,
     };
     let child = process::spawn(&command).map_err(|why| anyhow!(why))?;
-    let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+    let mut stdout = Vec::new();
+    let mut stderr = Vec::new();
     loop {
         match child.next(None) {
             Some(Update::Stdout(bytes)) => stdout.extend(bytes),

@@ -19,7 +19,8 @@ fn session(app: &App) -> Result<String> {
 
 /// From a message on, or else of the last one that has changed something.
 pub async fn show_diff(app: &mut App, from: Option<usize>) -> Result<()> {
-    let (sessions, id) = (app.setup.sessions(), session(app)?);
+    let sessions = app.setup.sessions();
+    let id = session(app)?;
     let diff = move || {
         let count = sessions.read(&id)?.messages().len();
         let mut tries = from
@@ -39,7 +40,8 @@ pub async fn show_diff(app: &mut App, from: Option<usize>) -> Result<()> {
 }
 
 pub async fn undo(app: &mut App, argument: &str) -> Result<()> {
-    let (sessions, id) = (app.setup.sessions(), session(app)?);
+    let sessions = app.setup.sessions();
+    let id = session(app)?;
     if argument == "list" {
         let session = sessions.read(&id)?;
         let choice = |(place, text): (usize, &str)| {
@@ -71,12 +73,14 @@ pub async fn undo(app: &mut App, argument: &str) -> Result<()> {
 }
 
 pub async fn redo(app: &mut App, argument: &str) -> Result<()> {
-    let (sessions, (to, force)) = (app.setup.sessions(), parse(argument)?);
+    let sessions = app.setup.sessions();
+    let (to, force) = parse(argument)?;
     ensure!(
         to.is_none(),
         "/redo takes back one undo at a time, and no number"
     );
-    let (own, id) = (sessions.clone(), session(app)?);
+    let own = sessions.clone();
+    let id = session(app)?;
     tokio::task::spawn_blocking(move || own.check_redo(&id, force)).await??;
     rewind(app, "Redid", move |id| sessions.redo(id, force))
         .await
@@ -111,7 +115,8 @@ async fn rewind(
 
 /// A message's number, and whether to force.
 fn parse(argument: &str) -> Result<(Option<usize>, bool)> {
-    let (mut number, mut force) = (None, false);
+    let mut number = None;
+    let mut force = false;
     for word in argument.split_whitespace().filter(|word| *word != "--to") {
         match word.parse() {
             Ok(given) => number = Some(given),

@@ -158,8 +158,8 @@ impl FileAccess {
         )
     }
 
-    /// Has a change judged and recorded. If either refuses it, the user is asked. A new link comes with its `target`.
-    /// The change must be made at `entries`, during the turn that this gives.
+    /// Has a change judged and recorded. If either refuses it, the user is asked. A new link comes
+    /// with its `target`. The change must be made at `entries`, during the turn that this gives.
     pub async fn prepare(
         self: &Arc<Self>,
         touch: Touch,
@@ -172,7 +172,8 @@ impl FileAccess {
             return Ok(None);
         }
         loop {
-            let (touch, target) = (touch.clone(), target.clone());
+            let touch = touch.clone();
+            let target = target.clone();
             let prepared = self
                 .in_background(move |files| files.prepare_now(&touch, target.as_deref()))
                 .await;
@@ -201,7 +202,8 @@ impl FileAccess {
             (Touch::Remove(path), _) => Change::Remove(path),
             _ => Change::Write(touch.paths()[1]),
         };
-        // First for the journal, which would take the copy for the change, and again during the turn.
+        // First for the journal, which would take the copy for the change, and again during the
+        // turn.
         self.separate_hard_link(touch)?;
         monitor.recording().record(touch)?;
         let turn = monitor.guard().check_autorun(change)?;
@@ -224,14 +226,13 @@ impl FileAccess {
         if monitor.policy.unconfined {
             return Ok(());
         }
-        let (is_guarded, is_kept) = (
-            |name: &Path| monitor.guard().is_autorun(name),
-            || monitor.recording().is_kept_by_name(path),
-        );
+        let is_guarded = |name: &Path| monitor.guard().is_autorun(name);
+        let is_kept = || monitor.recording().is_kept_by_name(path);
         lock(&self.hard_links).separate(path, &monitor.writable_folders(), is_guarded, is_kept)
     }
 
-    /// Does slow work away from the threads that keep deadlines. The call's result waits for its end.
+    /// Does slow work away from the threads that keep deadlines. The call's result waits for its
+    /// end.
     pub async fn in_background<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(&Self) -> io::Result<T> + Send + 'static,
@@ -246,7 +247,8 @@ impl FileAccess {
 
 /// Counts one call's open files.
 pub(crate) struct OpenFiles {
-    /// A stream keeps its file open after the guest has dropped the descriptor, so the files themselves are watched.
+    /// A stream keeps its file open after the guest has dropped the descriptor, so the files
+    /// themselves are watched.
     open: Vec<Weak<File>>,
     taken: Vec<Descriptors>,
     reserved: usize,

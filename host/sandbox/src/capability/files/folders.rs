@@ -26,7 +26,8 @@ fn identity(metadata: &Metadata) -> Identity {
 pub(crate) struct FolderHandles(Mutex<HashMap<PathBuf, (Identity, Arc<File>)>>);
 
 impl FolderHandles {
-    /// The folder that is at a real path now. It may have been replaced, as by a fresh clone, but not by a link.
+    /// The folder that is at a real path now. It may have been replaced, as by a fresh clone, but
+    /// not by a link.
     pub(super) fn open(&self, real: &Path) -> io::Result<Arc<File>> {
         let current = identity(&real.symlink_metadata()?);
         if let Some((known, handle)) = lock(&self.0).get(real)
@@ -35,7 +36,8 @@ impl FolderHandles {
             return Ok(handle.clone());
         }
         let folder = open_real_folder(real)?;
-        let (opened, handle) = (identity(&folder.metadata()?), Arc::new(folder));
+        let opened = identity(&folder.metadata()?);
+        let handle = Arc::new(folder);
         lock(&self.0).insert(real.into(), (opened, handle.clone()));
         Ok(handle)
     }
@@ -105,7 +107,8 @@ impl FolderEntry {
             .map_err(io::Error::other)?
             .iter();
         let name = names.next_back().unwrap_or(".".as_ref()).to_owned();
-        let (mut folder, mut reached) = (root.try_clone()?, root_path.to_owned());
+        let mut folder = root.try_clone()?;
+        let mut reached = root_path.to_owned();
         for step in names {
             reached.push(step);
             folder = match beneath::open_dir_nofollow(&folder, step.as_ref()) {

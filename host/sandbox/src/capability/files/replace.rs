@@ -30,7 +30,8 @@ const DRAFT: &str = ".tidecell-draft.tmp";
 /// Another Tidecell holds the lock for one write. What holds it for longer is some other program.
 const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 
-/// The folder whose lock was last waited for in vain, by device and inode. The next write there does not wait.
+/// The folder whose lock was last waited for in vain, by device and inode. The next write there
+/// does not wait.
 static HELD_ELSEWHERE: Mutex<Option<(u64, u64)>> = Mutex::new(None);
 
 pub(crate) struct WholeFile {
@@ -75,7 +76,8 @@ pub(super) async fn read_whole(files: &Arc<FileAccess>, path: &Path) -> io::Resu
     }
 }
 
-/// Replaces a file, or creates it and its folders. It blocks, and fails if the file no longer has `stamp`.
+/// Replaces a file, or creates it and its folders. It blocks, and fails if the file no longer has
+/// `stamp`.
 pub(super) fn replace(
     files: &FileAccess,
     path: &Path,
@@ -178,7 +180,8 @@ fn existing(files: &FileAccess, entry: &FolderEntry, real: &Path) -> io::Result<
     }
 }
 
-/// Unlocks on drop. Closing alone would not, while a child that has yet to start its program shares the file.
+/// Unlocks on drop. Closing alone would not, while a child that has yet to start its program shares
+/// the file.
 struct FolderLock(File);
 
 impl Drop for FolderLock {
@@ -187,7 +190,8 @@ impl Drop for FolderLock {
     }
 }
 
-/// Keeps other Tidecell processes from writing in a folder. Without it, only the stamp guards the change.
+/// Keeps other Tidecell processes from writing in a folder. Without it, only the stamp guards the
+/// change.
 fn lock_folder(folder: &File, monitor: &Monitor) -> Option<FolderLock> {
     let handle = beneath::open(
         folder,
@@ -226,7 +230,8 @@ fn write_draft(
     old: Option<&Metadata>,
 ) -> io::Result<()> {
     let mode = old.map_or(0o666, |old| old.mode() & 0o777);
-    // Where the file system can, the draft gets its name only once it is whole, so a kill leaves nothing.
+    // Where the file system can, the draft gets its name only once it is whole, so a kill leaves
+    // nothing.
     #[cfg(target_os = "linux")]
     {
         use std::os::fd::AsRawFd;
@@ -254,8 +259,10 @@ fn write_draft(
 fn fill(mut file: &File, contents: &[u8], old: Option<&Metadata>) -> io::Result<()> {
     file.write_all(contents)?;
     if let Some(old) = old {
-        // Inodes are reused and file times are coarse, so two quick changes could otherwise bring a stamp back.
-        let (before, now) = (old.modified()?, file.metadata()?.modified()?);
+        // Inodes are reused and file times are coarse, so two quick changes could otherwise bring a
+        // stamp back.
+        let before = old.modified()?;
+        let now = file.metadata()?.modified()?;
         if before
             .duration_since(now)
             .is_ok_and(|ahead| ahead < Duration::from_secs(1))

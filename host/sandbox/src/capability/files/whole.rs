@@ -1,4 +1,5 @@
-//! Whole files as a guest names them: in the tools' own `/tmp`, and with stand-ins for the secrets of `.env` files.
+//! Whole files as a guest names them: in the tools' own `/tmp`, and with stand-ins for the secrets
+//! of `.env` files.
 
 use std::io::{self, Read};
 use std::path::Path;
@@ -14,7 +15,8 @@ use super::access::FileAccess;
 use super::replace::{MAX_READ_BYTES, WholeFile, read_whole, replace};
 
 pub(crate) async fn read_file(files: &Arc<FileAccess>, path: &str) -> io::Result<WholeFile> {
-    let (monitor, base) = (&files.monitor, &files.monitor.policy.base);
+    let monitor = &files.monitor;
+    let base = &files.monitor.policy.base;
     let mut file = read_whole(
         files,
         &in_private_tmp(monitor, base.workspace.join(path), false)?,
@@ -57,7 +59,8 @@ fn replace_restored(
     contents: &[u8],
     stamp: Option<&str>,
 ) -> io::Result<()> {
-    let (monitor, secrets) = (&files.monitor, &files.monitor.policy.base.secrets);
+    let monitor = &files.monitor;
+    let secrets = &files.monitor.policy.base.secrets;
     let has_stand_in = secrets.has_stand_in(contents);
     if !has_stand_in && !monitor.has_user() {
         return replace(files, path, contents, stamp);
@@ -76,7 +79,8 @@ fn replace_restored(
     replace(files, path, &restored.contents, stamp)?;
     if let Some(stand_in) = restored.foreign {
         let note = format!(
-            "[{stand_in} was written as it is: only the file that it came from gets its secret back]"
+            "[{stand_in} was written as it is: only the file that it came from gets its secret \
+             back]"
         );
         monitor.observer.note(&note);
     }
@@ -88,7 +92,8 @@ fn replace_restored(
                 .into_owned()
                 .into_bytes()
         };
-        let (old, new) = (old.as_deref().map(shown), shown(&restored.contents));
+        let old = old.as_deref().map(shown);
+        let new = shown(&restored.contents);
         monitor
             .observer
             .edited(FileChange::new(real, old.as_deref(), Some(&new)));
@@ -114,7 +119,8 @@ fn is_harmless_config(policy: &Policy, real: &Path, old: &[u8], new: &[u8]) -> b
         && files.risky_change(real, old, new).is_none()
 }
 
-/// Gives `.env` files and the like back the secrets whose stand-ins a command has written there. It blocks.
+/// Gives `.env` files and the like back the secrets whose stand-ins a command has written there. It
+/// blocks.
 pub(crate) fn restore_env_files(call: &Monitor) -> io::Result<()> {
     let base = &call.policy.base;
     for file in base.secrets.files() {
@@ -127,7 +133,8 @@ pub(crate) fn restore_env_files(call: &Monitor) -> io::Result<()> {
         let restored = base.secrets.restore(&file, &[], contents.clone()).contents;
         if restored != contents {
             let mut policy = call.policy.latest().frozen();
-            // A value could be made to read as a setting, so the text with the values in it is what counts.
+            // A value could be made to read as a setting, so the text with the values in it is what
+            // counts.
             if is_harmless_config(&policy, &file, &contents, &restored) {
                 policy
                     .allow(&Grant::files(&file, true))

@@ -31,7 +31,8 @@ pub struct NetAccess {
     pub spare: SpareDescriptors,
     /// Whether a native command makes the requests, and not the guest.
     pub is_for_command: bool,
-    /// Whether requests count towards the HTTP limits. Those in a command's tunnel do not, opened or not.
+    /// Whether requests count towards the HTTP limits. Those in a command's tunnel do not, opened
+    /// or not.
     pub is_metered: bool,
 }
 
@@ -46,7 +47,8 @@ impl NetAccess {
         }
     }
 
-    /// How `origin` is reached, if it may be, and the addresses that were checked. A tunnel has no `request` yet.
+    /// How `origin` is reached, if it may be, and the addresses that were checked. A tunnel has no
+    /// `request` yet.
     pub(super) async fn route(
         &self,
         origin: &Origin,
@@ -83,7 +85,8 @@ impl NetAccess {
         Ok((self.clients.route(origin, reach), addresses))
     }
 
-    /// Reports the refusal, and holds the request while a user is asked. Gives the reach that they allow.
+    /// Reports the refusal, and holds the request while a user is asked. Gives the reach that they
+    /// allow.
     async fn refuse(
         &self,
         origin: &Origin,
@@ -134,7 +137,8 @@ impl NetAccess {
         }
     }
 
-    /// Gives the headers with their secrets in them. It holds the request while a user is asked for a wider grant.
+    /// Gives the headers with their secrets in them. It holds the request while a user is asked for
+    /// a wider grant.
     async fn with_secrets(&self, request: &Request<'_>) -> Result<WithSecrets, NetError> {
         let insert = || secrets::insert(self.monitor.policy.latest(), request);
         let Refusal { what, remedy } = match insert() {
@@ -233,7 +237,8 @@ impl NetAccess {
     }
 
     fn metered(&self, body: Body) -> Chunks {
-        let (monitor, is_metered) = (self.monitor.clone(), self.is_metered);
+        let monitor = self.monitor.clone();
+        let is_metered = self.is_metered;
         let charge = move |chunk: Bytes| {
             monitor
                 .meter
@@ -250,7 +255,8 @@ impl NetAccess {
     }
 }
 
-/// `None` if there is no body. Some guests give every request a stream, so that of a GET or HEAD is waited for.
+/// `None` if there is no body. Some guests give every request a stream, so that of a GET or HEAD is
+/// waited for.
 async fn without_empty(mut body: Body, method: &Method) -> Result<Option<Body>, NetError> {
     if !is_reading(method.as_str()) {
         return Ok(Some(body).filter(|body| !http_body::Body::is_end_stream(body)));

@@ -1,4 +1,5 @@
-//! The certificate authority with which the host ends a command's TLS, where it must judge requests or put a secret in.
+//! The certificate authority with which the host ends a command's TLS, where it must judge requests
+//! or put a secret in.
 //!
 //! Its key is only ever in this process's memory, and only confined commands are told to trust it.
 

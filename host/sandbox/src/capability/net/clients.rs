@@ -60,7 +60,8 @@ impl HttpClients {
     }
 }
 
-/// Checks the very addresses that are connected to, in case a name's answer has changed since it was judged.
+/// Checks the very addresses that are connected to, in case a name's answer has changed since it
+/// was judged.
 struct PublicOnly;
 
 impl Resolve for PublicOnly {

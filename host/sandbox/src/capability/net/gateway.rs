@@ -1,5 +1,5 @@
-//! The way out for clients that ignore proxy variables. Every name resolves to a listener of ours, which reads the
-//! server's name from the request, and applies the same grants as the proxy.
+//! The way out for clients that ignore proxy variables. Every name resolves to a listener of ours,
+//! which reads the server's name from the request, and applies the same grants as the proxy.
 
 use std::io::Cursor;
 use std::net::Ipv4Addr;
@@ -77,7 +77,8 @@ async fn carry(mut client: TcpStream, net: NetAccess) -> Option<()> {
 
 /// The server's name in a TLS client's first message, and that message.
 async fn read_greeting(client: &mut TcpStream) -> Option<(String, Vec<u8>)> {
-    let (mut acceptor, mut greeting) = (rustls::server::Acceptor::default(), Vec::new());
+    let mut acceptor = rustls::server::Acceptor::default();
+    let mut greeting = Vec::new();
     loop {
         let start = greeting.len();
         client

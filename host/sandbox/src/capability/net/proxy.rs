@@ -72,7 +72,8 @@ fn refusal(failure: NetError) -> Response<Body> {
 /// The far side of a command's connection to one origin.
 pub(super) enum Tunnel {
     Raw(TcpStream),
-    /// The host answers in the server's place, judges each request, and sends it on with its secrets.
+    /// The host answers in the server's place, judges each request, and sends it on with its
+    /// secrets.
     Opened(NetAccess, Origin),
 }
 
@@ -131,10 +132,8 @@ async fn serve_as(
             .path_and_query()
             .map(|path| path.as_str())
             .filter(|path| path.starts_with('/'));
-        let (uri, net) = (
-            format!("{origin}{}", path.unwrap_or("/")).parse(),
-            net.clone(),
-        );
+        let uri = format!("{origin}{}", path.unwrap_or("/")).parse();
+        let net = net.clone();
         async move {
             let sent = async {
                 *request.uri_mut() = uri.map_err(NetError::broken)?;
@@ -215,8 +214,8 @@ fn reply(status: StatusCode, text: String) -> Response<Body> {
     response
 }
 
-/// The variables that send clients to the proxy at this port. Java announces its options, so it gets them only if
-/// there are `java_options` to add to.
+/// The variables that send clients to the proxy at this port. Java announces its options, so it
+/// gets them only if there are `java_options` to add to.
 pub(crate) fn variables(port: u16, java_options: Option<&str>) -> Vec<(&'static str, String)> {
     let url = format!("http://127.0.0.1:{port}");
     let mut variables: Vec<_> = ["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"]

@@ -1,4 +1,5 @@
-//! Puts real values into a request to the host that may have them, and keeps other people's credentials out of it.
+//! Puts real values into a request to the host that may have them, and keeps other people's
+//! credentials out of it.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderMap, HeaderName, HeaderValue, header};
@@ -97,7 +98,8 @@ pub(super) fn insert(policy: &Policy, request: &Request) -> Result<WithSecrets, 
         }
     }
 
-    let (mut spellings, mut used) = (Vec::new(), Vec::new());
+    let mut spellings = Vec::new();
+    let mut used = Vec::new();
     for secret in &secrets {
         let is_used = fill_in(&mut headers, secret, &mut spellings).map_err(failure)?;
         if is_used {
@@ -214,7 +216,8 @@ fn drop_foreign_cookies(headers: &mut HeaderMap, secrets: &[Secret]) {
     headers.extend(kept.map(|kept| (header::COOKIE, kept)));
 }
 
-/// With an attacker's own token, a call could store the user's data in the attacker's account on a trusted host.
+/// With an attacker's own token, a call could store the user's data in the attacker's account on a
+/// trusted host.
 fn is_foreign_credential(name: &HeaderName, value: &HeaderValue, secrets: &[Secret]) -> bool {
     let has_any = |words: &[&str]| words.iter().any(|word| name.as_str().contains(word));
     if !has_any(&CREDENTIAL_WORDS) || has_any(&OTHER_WORDS) {

@@ -183,7 +183,8 @@ impl ProcessAccess {
         // This walks folders, some of them large.
         let prepare = move || {
             let Some(confiner) = confiner else {
-                // The user has read the command, and not what a tool may have put before its programs on the `PATH`.
+                // The user has read the command, and not what a tool may have put before its
+                // programs on the `PATH`.
                 launch.inherit((!policy.unconfined).then(|| ("PATH".into(), trusted_path())));
                 launch.inherit(variables_without_keys(&policy));
                 return anyhow::Ok((launch, None, None));
@@ -222,7 +223,8 @@ impl ProcessAccess {
     }
 }
 
-/// Gives the socket on which a command's supervisor announces its changes. With none, all that it can write is kept now.
+/// Gives the socket on which a command's supervisor announces its changes. With none, all that it
+/// can write is kept now.
 async fn arrange_oversight(
     monitor: &Arc<Monitor>,
     oversight: &Oversight,

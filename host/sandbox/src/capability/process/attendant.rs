@@ -1,4 +1,5 @@
-//! The host's task beside one command: it serves the network, acts on the supervisor's reports, and opens servers.
+//! The host's task beside one command: it serves the network, acts on the supervisor's reports, and
+//! opens servers.
 
 use std::collections::HashSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener};
@@ -31,7 +32,9 @@ pub(super) async fn attend(
     mut confined: Option<Confined>,
 ) {
     let monitor = net.monitor.clone();
-    let (mut services, mut offers, mut ports) = (JoinSet::new(), JoinSet::new(), HashSet::new());
+    let mut services = JoinSet::new();
+    let mut offers = JoinSet::new();
+    let mut ports = HashSet::new();
     supervisor.begin().await;
     if let Some(network) = confined
         .as_mut()
@@ -42,7 +45,8 @@ pub(super) async fn attend(
             .serve(supervisor.lifeline.as_ref(), &net, &mut services)
             .await;
     }
-    let (abandoned, mut is_attended) = (supervisor.abandoned.clone(), true);
+    let abandoned = supervisor.abandoned.clone();
+    let mut is_attended = true;
     loop {
         let report = tokio::select! {
             report = supervisor.next_report() => report,

@@ -40,7 +40,8 @@ pub struct Child {
     _abandon: DropGuard,
 }
 
-/// The process between the host and a command. When its lifeline closes, for whatever reason, it kills everything.
+/// The process between the host and a command. When its lifeline closes, for whatever reason, it
+/// kills everything.
 pub(super) struct Supervisor {
     process: tokio::process::Child,
     request: String,
@@ -53,7 +54,8 @@ pub(super) struct Supervisor {
 }
 
 impl Child {
-    /// Starts the supervisor, which then waits for [`Supervisor::instruct`] and [`Supervisor::begin`].
+    /// Starts the supervisor, which then waits for [`Supervisor::instruct`] and
+    /// [`Supervisor::begin`].
     pub(super) fn spawn(
         command: &Command,
         leaves_running: bool,
@@ -84,7 +86,8 @@ impl Child {
 
         lifeline.set_nonblocking(true)?;
         let (reports, lifeline) = UnixStream::from_std(lifeline)?.into_split();
-        let ((report_exit, exit), abandoned) = (oneshot::channel(), CancellationToken::new());
+        let (report_exit, exit) = oneshot::channel();
+        let abandoned = CancellationToken::new();
         let receiver = |reader: std::io::PipeReader| pipe::Receiver::from_owned_fd(reader.into());
         let child = Self {
             services: JoinSet::new(),
@@ -135,7 +138,8 @@ impl Child {
     async fn read(&mut self) -> Update {
         loop {
             if let Some(status) = self.status {
-                // A process elsewhere may still hold the pipe, so only what is in it already counts.
+                // A process elsewhere may still hold the pipe, so only what is in it already
+                // counts.
                 let rest = drain(&mut self.echo)
                     .or_else(|| drain(&mut self.stdout))
                     .map(Update::Stdout)

@@ -24,10 +24,12 @@ use super::secrets;
 use super::toolchains::Toolchains;
 use super::view::View;
 
-const NO_LFS_HOOK: &str = "Git LFS cannot install its hook in the sandbox, so `git push` uploads no large file. \
-    Also run `git lfs push --all REMOTE`, or once `git lfs install` with `outside`";
+const NO_LFS_HOOK: &str = "Git LFS cannot install its hook in the sandbox, so `git push` uploads \
+                           no large file. Also run `git lfs push --all REMOTE`, or once `git lfs \
+                           install` with `outside`";
 
-/// What the commands of one plugin share for a run: a home, a `/tmp` and, under bubblewrap, a network.
+/// What the commands of one plugin share for a run: a home, a `/tmp` and, under bubblewrap, a
+/// network.
 pub(super) struct Confiner {
     tier: platform::Tier,
     toolchains: Toolchains,
@@ -223,7 +225,8 @@ impl Confined {
             .filter(|name| self.view.is_stray_in_home(name))
             .take(5)
         {
-            let (name, home) = (name.display(), home.display());
+            let name = name.display();
+            let home = home.display();
             notes.push(format!(
                 "~/{name} is in the commands' private home, {home}, and not in the user's"
             ));

@@ -1,4 +1,5 @@
-//! Takes back what a command has written to a guarded file. Another command may be swapping folders meanwhile.
+//! Takes back what a command has written to a guarded file. Another command may be swapping folders
+//! meanwhile.
 
 use std::fs::Permissions;
 use std::io::{self, Write};
@@ -58,7 +59,8 @@ pub(super) fn is_aside(path: &Path) -> bool {
 
 /// It is kept, as it may be someone's work.
 pub(super) fn set_aside(scope: &AutorunScope, path: &Path) -> io::Result<()> {
-    let (folder, name) = (parent_of(scope, path)?, name_of(path));
+    let folder = parent_of(scope, path)?;
+    let name = name_of(path);
     let mut kept = aside(name);
     if folder.symlink_metadata(&kept).is_ok() {
         kept = aside(&name.with_added_extension(format!("{:08x}", fastrand::u32(..))));
@@ -73,7 +75,8 @@ pub(super) fn set_aside(scope: &AutorunScope, path: &Path) -> io::Result<()> {
 
 /// Makes the file anew.
 pub(super) fn put(scope: &AutorunScope, path: &Path, contents: &Contents) -> io::Result<()> {
-    let (folder, name) = (parent_of(scope, path)?, name_of(path));
+    let folder = parent_of(scope, path)?;
+    let name = name_of(path);
     if folder.symlink_metadata(name).is_ok() {
         folder.remove_file(name)?;
     }
@@ -131,7 +134,8 @@ pub(super) fn warn(path: &Path, how: &str, done: io::Result<()>) {
         ),
         Err(error) => {
             format!(
-                "a command changed {path}, which can make your own programs run code. Check it ({error})"
+                "a command changed {path}, which can make your own programs run code. Check it \
+                 ({error})"
             )
         }
     };

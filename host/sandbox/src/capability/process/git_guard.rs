@@ -1,7 +1,8 @@
-//! The parts of the granted folders' repositories that a command sees, and those that are read-only for it.
+//! The parts of the granted folders' repositories that a command sees, and those that are read-only
+//! for it.
 //!
-//! The policy's list of files that run unasked covers far more. These few are the ones that a mount can also keep from a
-//! process whose system calls cannot be read.
+//! The policy's list of files that run unasked covers far more. These few are the ones that a mount
+//! can also keep from a process whose system calls cannot be read.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,5 @@
-//! The kernel refuses a command without telling the host. So the end of its output is read for signs of that.
+//! The kernel refuses a command without telling the host. So the end of its output is read for
+//! signs of that.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -36,10 +37,10 @@ const UNSIGNED: [&str; 5] = [
     "unable to sign",
 ];
 
-const NO_KEY: &str = "[The user signs commits, and the sandbox has no signing key. Commit with `outside`, \
-    or with --no-gpg-sign if the user agrees.]";
-const GUARDED: &str = "[The sandbox keeps the repository's own folder, hooks and config in their places. \
-    Moving or removing those needs `outside`.]";
+const NO_KEY: &str = "[The user signs commits, and the sandbox has no signing key. Commit with \
+                      `outside`, or with --no-gpg-sign if the user agrees.]";
+const GUARDED: &str = "[The sandbox keeps the repository's own folder, hooks and config in their \
+                       places. Moving or removing those needs `outside`.]";
 pub(super) const HALFWAY: &str =
     "[If that was git, it may have stopped halfway. Check `git status` and `git stash list`.]";
 const HIDDEN_IN_GIT: &str = "[Git cannot change a file that the user has hidden.]";
@@ -145,7 +146,8 @@ impl Hints {
         match outside {
             Some(path) if is_read_only => self.explain_write(path, view),
             Some(path) if self.is_out_of_sight(path, is_missing, view) => self.explain_access(path),
-            // Git names a file from the repository's root, and so does a command that has gone there.
+            // Git names a file from the repository's root, and so does a command that has gone
+            // there.
             None if is_read_only && let Some(root) = &policy.base.repository => {
                 self.explain_write(&root.join("*"), view)
             }
@@ -196,9 +198,9 @@ impl Hints {
         let what = format!("change {}", path.display());
         let is_toolchain = view.tools.iter().any(|tool| path.starts_with(tool));
         let remedy = match grant_for(self.monitor.policy.latest(), path, Intent::Write, true) {
-            _ if is_toolchain => Err(
-                "the user's tools are read-only. Install into the project, or use `outside`".into(),
-            ),
+            _ if is_toolchain => Err("the user's tools are read-only. Install into the project, \
+                                      or use `outside`"
+                .into()),
             remedy => remedy,
         };
         let denial = self.monitor.refusals.denial(&what, remedy);

@@ -1,9 +1,10 @@
 //! The socket between the host and a supervisor, which is that supervisor's standard input.
 //!
-//! The host sends a byte that carries the command's own input, a byte that may carry a socket on which to announce the
-//! command's changes, and then the request as one line of JSON. After that, a byte with a listening socket asks for its
-//! connections to be relayed, a bare byte leaves the command running, and the end of the stream kills it. The supervisor
-//! sends each [`Report`] as a line of JSON.
+//! The host sends a byte that carries the command's own input, a byte that may carry a socket on
+//! which to announce the command's changes, and then the request as one line of JSON. After that, a
+//! byte with a listening socket asks for its connections to be relayed, a bare byte leaves the
+//! command running, and the end of the stream kills it. The supervisor sends each [`Report`] as a
+//! line of JSON.
 
 use std::io::Write;
 use std::os::fd::AsFd;
@@ -18,7 +19,8 @@ use tidecell_policy::autorun::Guarded;
 pub(super) enum Report {
     /// The command has begun to listen on this port.
     Listening(u16),
-    /// The command's change to a file that runs unasked has not lasted. A grant for `whole` would allow it.
+    /// The command's change to a file that runs unasked has not lasted. A grant for `whole` would
+    /// allow it.
     Refused { path: String, whole: String },
     /// For the call's result.
     Note(String),

@@ -34,7 +34,8 @@ pub(super) struct Tier {
     is_proven: bool,
 }
 
-/// A command that succeeds only if what is allowed works, and a forbidden read, write and connection all fail.
+/// A command that succeeds only if what is allowed works, and a forbidden read, write and
+/// connection all fail.
 pub(super) struct Trial {
     pub shell: &'static str,
     pub script: String,
@@ -43,15 +44,11 @@ pub(super) struct Trial {
 
 impl Trial {
     pub fn new() -> Result<Self> {
-        let (folder, server) = (
-            TempFolder::new()?,
-            TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?,
-        );
+        let folder = TempFolder::new()?;
+        let server = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         std::fs::write(folder.path().join("secret"), "secret\n")?;
-        let (path, port) = (
-            shlex::try_quote(&folder.path().to_string_lossy())?.into_owned(),
-            server.local_addr()?.port(),
-        );
+        let path = shlex::try_quote(&folder.path().to_string_lossy())?.into_owned();
+        let port = server.local_addr()?.port();
         let script = format!(
             r#"fail() {{ echo "$1"; exit 1; }}
             echo own >"$HOME/own" && read -r _ <"$HOME/own" || fail "an allowed write failed"

@@ -1,4 +1,5 @@
-//! Writes a command's view as a profile for macOS's Seatbelt. Of the rules that match, the last one wins.
+//! Writes a command's view as a profile for macOS's Seatbelt. Of the rules that match, the last one
+//! wins.
 
 use std::path::{Path, PathBuf};
 
@@ -6,8 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::view::View;
 
-/// What any program needs. Nothing here reaches the user's files, keychain, other processes or the network.
-/// Go and pip check certificates through `trustd`. The two `fcntl` commands would write through a read-only descriptor.
+/// What any program needs. Nothing here reaches the user's files, keychain, other processes or the
+/// network. Go and pip check certificates through `trustd`. The two `fcntl` commands would write
+/// through a read-only descriptor.
 const BASE: &str = r#"(version 1)
 (deny default)
 (allow process-fork process-exec)

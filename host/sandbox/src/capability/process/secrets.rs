@@ -61,7 +61,8 @@ pub(super) fn variables(policy: &Policy, seen_tmp: &Path) -> Result<Vec<(OsStrin
 fn git_helper(policy: &Policy) -> String {
     let mut cases = String::new();
     for secret in &policy.secrets {
-        let (host, stand_in) = (secret.rule.server(), &secret.stand_in);
+        let host = secret.rule.server();
+        let stand_in = &secret.stand_in;
         cases += &format!(r#"*" host={host} "*|*" host={host}:"*) echo password={stand_in};; "#);
     }
     format!(

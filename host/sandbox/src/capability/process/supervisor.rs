@@ -1,5 +1,5 @@
-//! The helper process that stands between the host and one command. It exits with the command's status, once
-//! nothing is left. `lifeline.rs` describes how the two talk.
+//! The helper process that stands between the host and one command. It exits with the command's
+//! status, once nothing is left. `lifeline.rs` describes how the two talk.
 
 use std::io::{self, Read};
 use std::process::Stdio;
@@ -61,7 +61,8 @@ pub(crate) fn supervise() -> Result<i32> {
 /// It must not read past the line, as a later byte would lose its descriptor. So it looks first.
 fn read_request() -> io::Result<Vec<u8>> {
     let socket = std::fs::File::from(std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned()?);
-    let (mut request, mut ahead) = (Vec::new(), vec![0; 64 << 10]);
+    let mut request = Vec::new();
+    let mut ahead = vec![0; 64 << 10];
     while !request.ends_with(b"\n") {
         let (length, _) = rustix::net::recv(&socket, &mut ahead[..], rustix::net::RecvFlags::PEEK)?;
         let wanted = memchr::memchr(b'\n', &ahead[..length]).map_or(length, |end| end + 1);

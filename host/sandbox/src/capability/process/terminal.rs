@@ -1,4 +1,5 @@
-//! A pseudo-terminal as a command's input. With a pipe, programs such as `rg` would read that in place of files.
+//! A pseudo-terminal as a command's input. With a pipe, programs such as `rg` would read that in
+//! place of files.
 
 use std::fs::File;
 use std::io;

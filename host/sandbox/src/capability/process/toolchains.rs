@@ -43,7 +43,8 @@ const SYSTEM: &[&str] = &[
 ];
 /// They hold thousands of links, which all stay within the system's folders.
 const SYSTEM_PROGRAMS: [&str; 4] = ["/usr/bin", "/usr/sbin", "/bin", "/sbin"];
-/// Toolchains in the home folder, with the variable that finds each when the home folder is another.
+/// Toolchains in the home folder, with the variable that finds each when the home folder is
+/// another.
 const TOOLCHAINS: [(&str, &str); 9] = [
     ("RUSTUP_HOME", ".rustup"),
     ("PYENV_ROOT", ".pyenv"),
@@ -86,7 +87,8 @@ const PLAIN_VARIABLES: [&str; 9] = [
     "RUSTUP_TOOLCHAIN",
     "PYENV_VERSION",
 ];
-/// What the programs in a `bin` folder need beside it. `share` is left out, as `~/.local/share` holds keyrings.
+/// What the programs in a `bin` folder need beside it. `share` is left out, as `~/.local/share`
+/// holds keyrings.
 const BESIDE_BIN: [&str; 6] = ["lib", "lib64", "libexec", "include", "pkg", "pyvenv.cfg"];
 
 #[derive(Default)]
@@ -172,7 +174,8 @@ impl Toolchains {
         }
     }
 
-    /// Shows the package of each program that is a link. Gives the `bin` folders that those lead into.
+    /// Shows the package of each program that is a link. Gives the `bin` folders that those lead
+    /// into.
     fn add_linked_programs(&mut self, folder: &Path, policy: &Policy) -> Vec<PathBuf> {
         let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
         let mut folders = Vec::new();
@@ -211,7 +214,8 @@ impl Toolchains {
     }
 }
 
-/// A real path and the links to it. A link that a plugin could have made must not choose what is shown.
+/// A real path and the links to it. A link that a plugin could have made must not choose what is
+/// shown.
 fn trusted(path: &Path, policy: &Policy) -> Option<(PathBuf, Vec<(PathBuf, PathBuf)>)> {
     let real = path.canonicalize().ok().filter(|_| path.is_absolute())?;
     let links = if real == path {

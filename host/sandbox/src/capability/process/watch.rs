@@ -34,7 +34,8 @@ struct State {
     files: AutorunFiles,
     /// Where a change is allowed, or cannot be the command's.
     exempt: Vec<PathBuf>,
-    /// What is mounted read-only for the command. Such a mount ends when the user's git replaces the file.
+    /// What is mounted read-only for the command. Such a mount ends when the user's git replaces
+    /// the file.
     mounted: Vec<(PathBuf, File)>,
     watched: BTreeMap<PathBuf, Watched>,
     /// Once the command's changes cannot be seen, all files are watched.
@@ -55,7 +56,8 @@ struct Watched {
 
 impl Watch {
     pub fn new(oversight: &Oversight) -> Arc<Self> {
-        let (mut exempt, mut mounted) = (oversight.autorun.clone(), Vec::new());
+        let mut exempt = oversight.autorun.clone();
+        let mut mounted = Vec::new();
         for path in &oversight.frozen {
             if cfg!(target_os = "linux") {
                 mounted.extend(open_real_file(path).map(|file| (path.clone(), file)));
@@ -172,7 +174,8 @@ impl Watch {
         lock(&self.state).exempt.push(whole.into());
     }
 
-    /// Such a command could plant the file again and again, until the user's git comes at the right moment.
+    /// Such a command could plant the file again and again, until the user's git comes at the right
+    /// moment.
     pub fn has_disarmed_git(&self) -> bool {
         lock(&self.state).has_disarmed_git
     }
@@ -301,7 +304,8 @@ impl State {
     }
 
     fn disarm(&mut self, guarded: &Guarded, accepted: &Contents, now: &Contents, is_last: bool) {
-        let (scope, path) = (&self.files.scope, &guarded.path);
+        let scope = &self.files.scope;
+        let path = &guarded.path;
         if guarded.kind != Kind::GitPlan || !matches!(now, Contents::File(..)) {
             self.has_disarmed_git |= guarded.kind != Kind::Other;
             let done = set_aside(scope, path).and_then(|()| put(scope, path, accepted));
@@ -361,10 +365,8 @@ impl State {
 
 /// The lines of a plan that were there before are the user's own.
 fn is_planted(plan: &Guarded, before: &Contents, line: &[u8]) -> bool {
-    let (line, own) = (
-        String::from_utf8_lossy(line),
-        String::from_utf8_lossy(before.bytes()),
-    );
+    let line = String::from_utf8_lossy(line);
+    let own = String::from_utf8_lossy(before.bytes());
     plan.is_program_in_plan(&line)
         && own
             .lines()

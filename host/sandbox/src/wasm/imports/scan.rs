@@ -21,7 +21,8 @@ impl wit::Host for State {
             line_bytes,
             total_bytes,
         } = query;
-        let (context, line_bytes) = (context as usize, line_bytes as usize);
+        let context = context as usize;
+        let line_bytes = line_bytes as usize;
         let lines = pattern.map(|pattern| LineQuery {
             pattern,
             ignore_case,

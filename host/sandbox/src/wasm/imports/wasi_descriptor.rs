@@ -23,7 +23,8 @@ fn follows(flags: PathFlags) -> bool {
     flags.contains(PathFlags::SYMLINK_FOLLOW)
 }
 
-/// Has wasmtime carry out `$operation` on `$name` in the folder `$at`, once the policy allows it for `$entry`.
+/// Has wasmtime carry out `$operation` on `$name` in the folder `$at`, once the policy allows it
+/// for `$entry`.
 macro_rules! at {
     ($state:ident, $fd:expr, $path:expr, $follow:expr, $intent:expr, |$at:ident, $name:ident, $entry:pat_param| $operation:expr) => {{
         let (lent, $name, $entry) = $state.lend(&$fd, &$path, $follow, $intent).await?;
@@ -136,7 +137,8 @@ impl HostDescriptor for State {
                 status_change_timestamp: None,
             });
         }
-        // Tools probe every folder for files such as `.gitignore`, and judging a path takes a call for each name in it.
+        // Tools probe every folder for files such as `.gitignore`, and judging a path takes a call
+        // for each name in it.
         if self.files.is_missing(&absolute) {
             return Err(ErrorCode::NoEntry.into());
         }
@@ -415,7 +417,8 @@ impl HostDescriptor for State {
     }
 
     async fn write(&mut self, fd: Fd, bytes: Vec<u8>, offset: u64) -> FsResult<u64> {
-        let (mut writer, length) = (self.writer(&fd, Some(offset))?, bytes.len());
+        let mut writer = self.writer(&fd, Some(offset))?;
+        let length = bytes.len();
         if length <= CHUNK_BYTES {
             writer.put(&bytes)?;
         } else {

@@ -63,11 +63,13 @@ impl State {
                 .iter()
                 .any(|own| folder.join(path).starts_with(&own.path))
         };
-        // A guest takes `/` for its current folder, unless it enters the workspace as the built-in tools do.
+        // A guest takes `/` for its current folder, unless it enters the workspace as the built-in
+        // tools do.
         if !self.monitor.policy.is_builtin && folder == Path::new("/") && !is_granted() {
             let workspace = &self.monitor.policy.base.workspace;
             let first = Path::new(path).iter().next().unwrap_or_default();
-            let (inside, outside) = (workspace.join(first), folder.join(first));
+            let inside = workspace.join(first);
+            let outside = folder.join(first);
             if first == "."
                 || (!folder.join(path).starts_with(workspace)
                     && (inside.exists() || !outside.exists()))
@@ -78,7 +80,8 @@ impl State {
         Ok(in_private_tmp(&self.monitor, folder.join(path), false)?)
     }
 
-    /// Puts the folder that holds a path into the table, and gives the path's last name and where it lies.
+    /// Puts the folder that holds a path into the table, and gives the path's last name and where
+    /// it lies.
     pub(super) async fn lend(
         &mut self,
         fd: &Fd,

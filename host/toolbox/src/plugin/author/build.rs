@@ -48,13 +48,15 @@ impl Language {
                 "conda install -c conda-forge go-nocgo (or any Go from 1.26 on: https://go.dev/dl)"
             }
             Self::C => {
-                "apt install clang-19 lld-19 wasi-libc libclang-rt-19-dev-wasm32 (or set WASI_SDK_PATH)"
+                "apt install clang-19 lld-19 wasi-libc libclang-rt-19-dev-wasm32 (or set \
+                 WASI_SDK_PATH)"
             }
         };
         anyhow!("the {self} toolchain is missing. Install it with: {remedy}")
     }
 
-    /// The program that builds this language's plugins. If it is missing, the error says how to install it.
+    /// The program that builds this language's plugins. If it is missing, the error says how to
+    /// install it.
     pub fn toolchain(self, folder: &Path) -> Result<PathBuf> {
         distrust_project(folder);
         // Not in `folder`, whose files could choose the program that runs.
@@ -131,7 +133,8 @@ impl Language {
 }
 
 impl Plugins {
-    /// Builds a project confined to its folder and the package registries. Gives the file, and a name for it.
+    /// Builds a project confined to its folder and the package registries. Gives the file, and a
+    /// name for it.
     pub(in crate::plugin) async fn build(
         &self,
         folder: &Path,

@@ -1,4 +1,5 @@
-//! A project's folder, before and after its toolchain has run. No link leads out of it, as a model may have written it.
+//! A project's folder, before and after its toolchain has run. No link leads out of it, as a model
+//! may have written it.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -12,7 +13,8 @@ use super::Language;
 use crate::plugin::core_module::componentize;
 use crate::plugin::{builtin, script};
 
-/// What a toolchain's script leaves: one of the first two, a script for the built-in QuickJS, or both.
+/// What a toolchain's script leaves: one of the first two, a script for the built-in QuickJS, or
+/// both.
 const CORE_MODULE: &str = "build/core.wasm";
 const COMPONENT: &str = "build/component.wasm";
 const SCRIPT: &str = "build/script";
@@ -59,10 +61,8 @@ impl Project {
             file,
             OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK),
         );
-        let (opened, mut bytes) = (
-            opened.with_context(|| format!("the build left no {file}"))?,
-            Vec::new(),
-        );
+        let opened = opened.with_context(|| format!("the build left no {file}"))?;
+        let mut bytes = Vec::new();
         ensure!(
             opened.metadata()?.len() <= MAX_FILE_BYTES,
             "{file} is over 1 GiB"
@@ -128,7 +128,8 @@ impl World {
         options
             .build()
             .generate(&mut self.resolve, self.id, &mut files)?;
-        // The bindings refer to the object file that would carry the WIT, which `wrap` embeds instead.
+        // The bindings refer to the object file that would carry the WIT, which `wrap` embeds
+        // instead.
         files.push(
             "plugin.c",
             b"void __component_type_object_force_link_plugin(void) {}\n",

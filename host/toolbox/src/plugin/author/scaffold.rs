@@ -54,7 +54,8 @@ impl Language {
         }
     }
 
-    /// Writes a project with an example tool into `folder`, which must be new or empty and gives the plugin its name.
+    /// Writes a project with an example tool into `folder`, which must be new or empty and gives
+    /// the plugin its name.
     pub fn scaffold(self, folder: &Path) -> Result<()> {
         let name = folder.file_name().unwrap_or_default().to_string_lossy();
         check_name(&name, "a plugin")?;

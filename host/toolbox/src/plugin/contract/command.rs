@@ -68,7 +68,8 @@ pub(super) async fn call(cell: &mut Cell, interface: &str) -> wasmtime::Result<O
     Ok(outcome)
 }
 
-/// Whether it ends well without reading, printing or trying anything, as a library with an empty `main` does.
+/// Whether it ends well without reading, printing or trying anything, as a library with an empty
+/// `main` does.
 pub(crate) async fn does_nothing(trial: &Trial<'_>, manifest: &Manifest) -> anyhow::Result<bool> {
     let [
         Export {

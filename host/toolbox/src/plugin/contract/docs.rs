@@ -1,6 +1,7 @@
 //! The doc comments that a component may carry from its WIT.
 //!
-//! Two tags in them stand in for a manifest: `@needs GRANT` on the world, and `@effect EFFECT` on a function.
+//! Two tags in them stand in for a manifest: `@needs GRANT` on the world, and `@effect EFFECT` on a
+//! function.
 
 use serde_json::Value;
 

@@ -12,7 +12,8 @@ use crate::plugin::manifest::{Entry, Export, Manifest, parse_needs};
 
 const MAX_PIECES: usize = 100;
 const MAX_JSON_DEPTH: usize = 100;
-/// Under the 5 MB in base64 that providers take. One image that they refuse would fail every later request.
+/// Under the 5 MB in base64 that providers take. One image that they refuse would fail every later
+/// request.
 const MAX_IMAGE_BYTES: usize = 3_700_000;
 
 pub(crate) async fn describe(

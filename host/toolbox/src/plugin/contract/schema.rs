@@ -25,10 +25,12 @@ pub(super) fn of_function(function: &ComponentFunc) -> Result<Value> {
 }
 
 fn of_fields<'a>(fields: impl Iterator<Item = (&'a str, Type)>) -> Result<Value> {
-    let (mut properties, mut required) = (Map::new(), Vec::new());
+    let mut properties = Map::new();
+    let mut required = Vec::new();
     for (name, kind) in fields {
         let schema = match &kind {
-            // Leaving the field out says `none`, in fewer tokens than a schema that also allows null.
+            // Leaving the field out says `none`, in fewer tokens than a schema that also allows
+            // null.
             Type::Option(option) => of_some(&option.ty())?,
             _ => {
                 required.push(key(name));

@@ -27,7 +27,8 @@ fn define(rng: &mut Rng, depth: u32, wat: &mut Vec<String>) -> String {
     let each = |member: &mut dyn FnMut(&str) -> String| {
         names.iter().map(|name| member(name)).collect::<String>()
     };
-    let (form, has_payload) = (rng.u8(..10), [rng.bool(), rng.bool()]);
+    let form = rng.u8(..10);
+    let has_payload = [rng.bool(), rng.bool()];
     let mut inner = || define(rng, depth - 1, wat);
     let definition = match form {
         0 => "list u8".to_owned(),
@@ -226,7 +227,8 @@ fn mutate(rng: &mut Rng, json: &mut Value) {
 #[test]
 fn a_schema_accepts_exactly_what_converts_and_values_round_trip() {
     let engine = Engine::default();
-    let (mut accepted, mut refused) = (0, 0);
+    let mut accepted = 0;
+    let mut refused = 0;
     for seed in 0..SEEDS {
         let rng = &mut Rng::with_seed(seed);
         let (kind, text) = random_type(rng, &engine);

@@ -23,8 +23,8 @@ use super::download::{Progress, STALL_TIMEOUT, receive};
 
 const WASM_LAYER: &str = "application/wasm";
 const HELPER: &str = "docker-credential-";
-/// The manifest's annotation that holds the file's minisign signature. That is in Base64, as the client cannot
-/// write a line break there.
+/// The manifest's annotation that holds the file's minisign signature. That is in Base64, as the
+/// client cannot write a line break there.
 const SIGNATURE: &str = "dev.tidecell.minisig";
 
 pub(super) fn reference(text: &str) -> Result<Reference> {
@@ -90,7 +90,8 @@ fn check_credential_helpers() -> Result<()> {
     }
 }
 
-/// Of an index, the entry for WASI 0.2, or else any for WebAssembly, or else one for no platform at all.
+/// Of an index, the entry for WASI 0.2, or else any for WebAssembly, or else one for no platform at
+/// all.
 fn wasm_entry(entries: &[ImageIndexEntry]) -> Option<String> {
     let rank = |entry: &ImageIndexEntry| match &entry.platform {
         Some(own) if own.architecture.to_string().starts_with("wasm") => {
@@ -118,7 +119,8 @@ fn explain(error: impl Into<anyhow::Error>) -> anyhow::Error {
         ) => "Check the reference, and log in with `docker login` or `oras login`",
         Some(OciDistributionError::ImageManifestNotFoundError(_)) => {
             return anyhow!(
-                "it is not there, or is an index with no entry for WebAssembly. Check the reference"
+                "it is not there, or is an index with no entry for WebAssembly. Check the \
+                 reference"
             );
         }
         _ => "Check the reference and the network",
@@ -139,7 +141,8 @@ pub(super) async fn pull(
         .pull_image_manifest(reference, &credentials)
         .await
         .map_err(explain)?;
-    // `oras push` labels a file as a tar layer unless told otherwise, so a lone layer is taken for what it holds.
+    // `oras push` labels a file as a tar layer unless told otherwise, so a lone layer is taken for
+    // what it holds.
     let labelled = manifest
         .layers
         .iter()

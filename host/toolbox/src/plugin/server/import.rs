@@ -39,7 +39,8 @@ const UNUSED_KEYS: [&str; 7] = [
 pub struct ListedServer {
     /// With its plain variables as settings.
     pub server: McpServer,
-    /// For the variables that it takes over from yours. A remote one is sent those in its headers, granted or not.
+    /// For the variables that it takes over from yours. A remote one is sent those in its headers,
+    /// granted or not.
     pub grants: Vec<Grant>,
     /// The variables that look like tokens. A value of `None` is that of your own variable.
     /// The server gets none of them, unless you make it a [secret](McpServer::secret).
@@ -49,8 +50,8 @@ pub struct ListedServer {
 }
 
 impl ListedServer {
-    /// Reads an agent's JSON, which may have comments, or Codex's TOML. Each has a name fit for a plugin.
-    /// If the file has lists for projects, that of `workspace` counts too.
+    /// Reads an agent's JSON, which may have comments, or Codex's TOML. Each has a name fit for a
+    /// plugin. If the file has lists for projects, that of `workspace` counts too.
     pub fn read_file(path: &Path, workspace: &Path) -> Result<Vec<(String, Result<Self>)>> {
         let file = parse(path)?;
         let project = &file["projects"][&*workspace.canonicalize()?.to_string_lossy()];
@@ -101,11 +102,13 @@ impl ListedServer {
         }
     }
 
-    /// One entry: `command`, `args` and `env`, or `url` and `headers`. Relative paths start in `folder`.
+    /// One entry: `command`, `args` and `env`, or `url` and `headers`. Relative paths start in
+    /// `folder`.
     pub fn read(entry: &Value, folder: &Path) -> Result<Self> {
         if entry["type"] == "sse" {
             bail!(
-                "it uses the old SSE transport. Give the URL of its streamable HTTP, which often ends in /mcp"
+                "it uses the old SSE transport. Give the URL of its streamable HTTP, which often \
+                 ends in /mcp"
             );
         }
         let mut listed = match URL_KEYS.iter().find_map(|key| entry[key].as_str()) {

@@ -14,8 +14,8 @@ use tidecell_policy::{Policy, read_real};
 
 use crate::plugin::job;
 
-/// Each is given the folder, the package as the user spelled it, and its bare name. It leaves `versions.txt`,
-/// which lists all that it has installed, and `about.json`.
+/// Each is given the folder, the package as the user spelled it, and its bare name. It leaves
+/// `versions.txt`, which lists all that it has installed, and `about.json`.
 const NPM: &str = r#"cd "$1" && echo {} >package.json &&
 npm install --save-exact --no-audit --no-fund --no-progress --loglevel=error -- "$2" &&
 cp "node_modules/$3/package.json" about.json &&

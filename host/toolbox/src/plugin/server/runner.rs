@@ -1,4 +1,5 @@
-//! A command line as people give it for a server. One that fetches a package at each start becomes an install.
+//! A command line as people give it for a server. One that fetches a package at each start becomes
+//! an install.
 
 use std::path::{Path, PathBuf};
 
@@ -42,7 +43,8 @@ impl McpServer {
         ) {
             ("docker" | "podman" | "nerdctl", ..) => {
                 bail!(
-                    "{name} cannot run in the sandbox. Install the server's npm: or pypi: package, or give its --url"
+                    "{name} cannot run in the sandbox. Install the server's npm: or pypi: \
+                     package, or give its --url"
                 )
             }
             ("npx" | "bunx" | "pnpx", ..) => from_runner("npm", args),
@@ -58,7 +60,8 @@ impl McpServer {
 }
 
 fn from_runner(registry: &str, words: &[String]) -> Result<McpServer> {
-    let (mut words, mut package) = (words.iter().map(String::as_str), None);
+    let mut words = words.iter().map(String::as_str);
+    let mut package = None;
     let first = loop {
         let word = words.next().context("the command names no package")?;
         let (option, value) = word
@@ -91,7 +94,8 @@ fn from_runner(registry: &str, words: &[String]) -> Result<McpServer> {
 fn local(program: &str, args: &[String], folder: &Path) -> Result<McpServer> {
     let found = which::which_in(program, std::env::var_os("PATH"), folder);
     let found = found.with_context(|| format!("there is no program {program}"))?;
-    // Not the file itself: a Python environment knows itself by the link through which it was started.
+    // Not the file itself: a Python environment knows itself by the link through which it was
+    // started.
     let program = found
         .parent()
         .unwrap_or(folder)
@@ -158,7 +162,8 @@ fn is_script(file: &Path) -> bool {
             .is_some_and(|own| SCRIPTS.iter().any(|known| own == *known))
 }
 
-/// The folder that holds a program's modules, or else the program alone. The user's own project is never that.
+/// The folder that holds a program's modules, or else the program alone. The user's own project is
+/// never that.
 fn package_of(file: &Path, workspace: &Path) -> Vec<PathBuf> {
     if let Some(modules) = file
         .ancestors()

@@ -157,7 +157,8 @@ impl McpServer {
 
     /// Adds what it has without a grant.
     pub(crate) fn furnish(&self, policy: &mut Policy) {
-        (policy.process, policy.server) = (true, Some(self.program.clone()));
+        policy.process = true;
+        policy.server = Some(self.program.clone());
         policy.add_settings(&self.settings);
         policy.code_folders.extend_from_slice(&self.reads);
         policy

@@ -53,7 +53,8 @@ impl IgnoreRules {
 }
 
 fn read(files: &FileAccess, folder: &Path, name: &str) -> Option<Gitignore> {
-    let (path, mut bytes) = (folder.join(name), Vec::new());
+    let path = folder.join(name);
+    let mut bytes = Vec::new();
     // The call has not asked for this file, so it should not be told of a denial.
     if files.monitor.policy.base.hidden.covers(&path) {
         return None;

@@ -15,8 +15,8 @@ const MAX_LINE_BYTES: usize = 64 << 20;
 const MAX_PATTERN_BYTES: usize = 64 << 10;
 const MAX_PATTERN_STEPS: usize = 8_192;
 const MAX_REGEX_BYTES: usize = 32 << 20;
-/// No deadline can stop a match, and at worst that takes the line's bytes times the pattern's steps. This is some
-/// seconds' worth, so a large pattern takes only shorter lines.
+/// No deadline can stop a match, and at worst that takes the line's bytes times the pattern's
+/// steps. This is some seconds' worth, so a large pattern takes only shorter lines.
 const MAX_WORK: usize = 1 << 30;
 /// About what a line takes beside its text and its path.
 const LINE_OVERHEAD: usize = 4;

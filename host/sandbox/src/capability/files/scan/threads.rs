@@ -79,7 +79,8 @@ struct Scan<'a> {
     files: &'a FileAccess,
     query: &'a Query,
     globs: Override,
-    /// The size of all that has been found. Files are dealt out in order, so once it is enough, no later one matters.
+    /// The size of all that has been found. Files are dealt out in order, so once it is enough, no
+    /// later one matters.
     found_bytes: AtomicUsize,
 }
 
@@ -127,7 +128,9 @@ impl Scan<'_> {
                 && helpers.len() < MAX_THREADS
                 && let Ok(permit) = SPARE_THREADS.try_acquire()
             {
-                let (finder, scan, walk) = (finder.clone(), &scan, &walk);
+                let finder = finder.clone();
+                let scan = &scan;
+                let walk = &walk;
                 let help = move || (scan.work(walk, finder), permit).0;
                 let Ok(helper) = std::thread::Builder::new().spawn_scoped(scope, help) else {
                     break;
@@ -229,7 +232,8 @@ impl Scan<'_> {
 
     /// How far the threads got past the limit differs from run to run, and the result must not.
     fn cut(&self, found: impl IntoIterator<Item = (String, Finding)>) -> Findings {
-        let (mut kept, mut bytes) = (Vec::new(), 0);
+        let mut kept = Vec::new();
+        let mut bytes = 0;
         for (path, finding) in found {
             bytes += size(&path, &finding);
             kept.push((path, finding));

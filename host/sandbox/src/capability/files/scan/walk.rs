@@ -1,4 +1,5 @@
-//! The files below a folder, by name. Each is reached through its folder's handle, so no link is ever followed.
+//! The files below a folder, by name. Each is reached through its folder's handle, so no link is
+//! ever followed.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -167,7 +168,8 @@ impl Iterator for Walk<'_> {
                 self.files.monitor.check_running().ok()?;
                 continue;
             };
-            let (folder, is_folder) = (level.folder.clone(), kind == FileType::Directory);
+            let folder = level.folder.clone();
+            let is_folder = kind == FileType::Directory;
             let is_ignored =
                 || IgnoreRules::ignore(&self.rules, &folder.real.join(&name), is_folder);
             if name == ".git" || (!self.rules.is_empty() && is_ignored()) {

@@ -1,7 +1,8 @@
-//! Lets commands use the packages that the user has downloaded, and add their own, with no way to change the user's.
+//! Lets commands use the packages that the user has downloaded, and add their own, with no way to
+//! change the user's.
 //!
-//! Each of the user's files gets a link in the private home. All go through one link in `.shared`, as the tiers
-//! show the user's caches at different paths.
+//! Each of the user's files gets a link in the private home. All go through one link in `.shared`,
+//! as the tiers show the user's caches at different paths.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -206,7 +207,8 @@ impl Mirror<'_> {
         self.home.create_dir_all(self.own.join(folder))?;
         let own = self.home.open_dir(self.own.join(folder))?;
         for entry in std::fs::read_dir(self.real.join(folder))?.flatten() {
-            let (name, file) = (entry.file_name(), entry.metadata()?);
+            let name = entry.file_name();
+            let file = entry.metadata()?;
             let copied = own
                 .symlink_metadata(&name)
                 .and_then(|copy| copy.modified())
@@ -226,7 +228,8 @@ impl Mirror<'_> {
     }
 }
 
-/// The hooks that pre-commit has installed for this project. Its folder also holds other projects' stashed changes.
+/// The hooks that pre-commit has installed for this project. Its folder also holds other projects'
+/// stashed changes.
 fn hook_repositories(base: &BasePolicy) -> Option<Vec<PathBuf>> {
     let config = read_real(&base.project().join(".pre-commit-config.yaml")).ok()?;
     let config = String::from_utf8_lossy(&config);

@@ -15,7 +15,8 @@ use tidecell_policy::Policy;
 use super::caches::SharedCaches;
 use super::settings::HomeSettings;
 
-/// The digest of each settings file as it was last given. It lies beside the home, where no command reaches.
+/// The digest of each settings file as it was last given. It lies beside the home, where no command
+/// reaches.
 const GIVEN_FILE: &str = "settings.json";
 
 pub(crate) struct HomeFolder {
@@ -29,7 +30,8 @@ pub(crate) struct HomeFolder {
 }
 
 impl HomeFolder {
-    /// The lasting home of the plugin in this workspace. A read-only run must leave nothing there, and gets another.
+    /// The lasting home of the plugin in this workspace. A read-only run must leave nothing there,
+    /// and gets another.
     pub fn open(policy: &Policy, settings: &HomeSettings) -> Result<Self> {
         let base = &policy.base;
         let home = if !policy.keeps_home() {
@@ -52,10 +54,8 @@ impl HomeFolder {
     fn within(outer: PathBuf, temporary: Option<TempFolder>) -> Result<Self> {
         let path = outer.join(HOME_FOLDER);
         std::fs::create_dir_all(&path)?;
-        let (handle, folder) = (
-            Dir::open_ambient_dir(&path, cap_std::ambient_authority())?,
-            path.metadata()?,
-        );
+        let handle = Dir::open_ambient_dir(&path, cap_std::ambient_authority())?;
+        let folder = path.metadata()?;
         let identity = (folder.dev(), folder.ino());
         Ok(Self {
             outer,

@@ -5,7 +5,8 @@ use tidecell_policy::{BasePolicy, without_credentials};
 
 use super::caches::pre_commit_home;
 
-/// Beside those that a repository's config may take. These can name programs, which here run confined.
+/// Beside those that a repository's config may take. These can name programs, which here run
+/// confined.
 const GIT_PREFIXES: [&str; 11] = [
     "alias.",
     "filter.lfs.",
@@ -19,7 +20,8 @@ const GIT_PREFIXES: [&str; 11] = [
     "diff.submodule",
     "push.recursesubmodules",
 ];
-/// After an install, pyenv's `pip` rewrites the user's shims, and would fail although the install has worked.
+/// After an install, pyenv's `pip` rewrites the user's shims, and would fail although the install
+/// has worked.
 pub(crate) const PYENV_HOOKS: &str = ".config/pyenv.d";
 const NO_REHASH: &str =
     "if [[ \" $* \" == *install\\ * ]]; then pyenv-rehash() { :; }; export -f pyenv-rehash; fi\n";

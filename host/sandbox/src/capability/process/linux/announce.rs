@@ -1,4 +1,5 @@
-//! A supervisor announces what a command is about to do with the user's files, and holds it until the host has answered.
+//! A supervisor announces what a command is about to do with the user's files, and holds it until
+//! the host has answered.
 //!
 //! They talk over a socket of their own, in messages that start with their length.
 
@@ -121,7 +122,8 @@ impl Hearing {
     }
 
     fn judge_change(&self, touch: &Touch, call: SystemCall, is_swept: bool) -> Verdict {
-        let (monitor, policy) = (&self.monitor, self.monitor.policy.latest());
+        let monitor = &self.monitor;
+        let policy = self.monitor.policy.latest();
         let mut withheld = touch
             .paths()
             .into_iter()
@@ -147,7 +149,8 @@ impl Hearing {
 
     /// Many programs read `.env` or git's config in passing, and would stop at an error.
     fn judge_read(&self, path: &Path) -> Verdict {
-        let (monitor, policy) = (&self.monitor, self.monitor.policy.latest());
+        let monitor = &self.monitor;
+        let policy = self.monitor.policy.latest();
         if !policy.withholds(path, false) {
             if path.is_file() {
                 monitor.audit.accessed_file(AccessKind::Read, path);

@@ -110,7 +110,8 @@ impl Bubblewrap {
     /// Spares later runs the trial command. If this fails, they make it again.
     pub async fn remember(&mut self, policy: &Policy) {
         self.is_proven = true;
-        let (file, proof) = (policy.base.home.cache().join(PROOF_FILE), self.clone());
+        let file = policy.base.home.cache().join(PROOF_FILE);
+        let proof = self.clone();
         let write =
             move || tidecell_core::home::write_atomically(&file, &serde_json::to_vec(&proof)?);
         let _ = tokio::task::spawn_blocking(write).await;
@@ -178,19 +179,22 @@ impl Bubblewrap {
 }
 
 impl Profile {
-    /// Joins the plugin's network, and gives the variables that name its proxy. The supervisor must have one thread.
+    /// Joins the plugin's network, and gives the variables that name its proxy. The supervisor must
+    /// have one thread.
     pub(super) fn enter(&self) -> Result<Vec<(&'static str, String)>> {
         let open = |kind| {
             File::open(format!("/proc/{}/ns/{kind}", self.network_pid))
                 .context("the run's network is gone")
         };
-        let (user, network) = (open("user")?, open("net")?);
+        let user = open("user")?;
+        let network = open("net")?;
         move_into_link_name_space(user.as_fd(), Some(LinkNameSpaceType::User))?;
         move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network))?;
         self.listeners.open()
     }
 
-    /// Starts a program in the sandbox, with `variables` over those of `launch`. `finish` adds the program and its arguments.
+    /// Starts a program in the sandbox, with `variables` over those of `launch`. `finish` adds the
+    /// program and its arguments.
     pub(super) fn spawn(
         &self,
         launch: &Launch,
@@ -243,7 +247,8 @@ impl Profile {
     }
 }
 
-/// The filters bind a thread and its children, so a thread of its own leaves the rest of the supervisor outside them.
+/// The filters bind a thread and its children, so a thread of its own leaves the rest of the
+/// supervisor outside them.
 fn start_filtered(mut command: Command, gate: Option<Arc<Gate>>) -> Result<std::process::Child> {
     let start = move || {
         seccomp::apply(seccomp::Tier::Bubblewrap)?;
@@ -268,8 +273,8 @@ fn start_filtered(mut command: Command, gate: Option<Arc<Gate>>) -> Result<std::
     started.recv()?
 }
 
-/// Bubblewrap starts unconfined, so it must not itself run under a variable such as `LD_PRELOAD`. Its command line is no
-/// place for them either, as every user can read that.
+/// Bubblewrap starts unconfined, so it must not itself run under a variable such as `LD_PRELOAD`.
+/// Its command line is no place for them either, as every user can read that.
 fn environment_arguments<'a>(
     variables: impl Iterator<Item = (&'a [u8], &'a [u8])>,
 ) -> Result<OwnedFd> {

@@ -1,7 +1,8 @@
 //! The threads that answer a command's system calls.
 //!
-//! One of them takes call after call, as waking another costs more than most calls do. But a call that is not yet taken
-//! is broken off by any signal, so before that thread waits for anything, it makes way for another.
+//! One of them takes call after call, as waking another costs more than most calls do. But a call
+//! that is not yet taken is broken off by any signal, so before that thread waits for anything, it
+//! makes way for another.
 
 use std::cell::RefCell;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};

@@ -1,4 +1,5 @@
-//! Decides on each of a command's operations on the user's files: the host hears of it, and the policy judges it.
+//! Decides on each of a command's operations on the user's files: the host hears of it, and the
+//! policy judges it.
 
 use std::fs::File;
 use std::os::fd::OwnedFd;
@@ -94,7 +95,8 @@ impl Gate {
         let is_change = !touches.is_empty();
         touches.retain(|touch| touch.paths().into_iter().any(|path| scope.covers(path)));
         let Some(first) = touches.first() else {
-            // Without mounts between them, what lies in the private folders can be moved into the user's.
+            // Without mounts between them, what lies in the private folders can be moved into the
+            // user's.
             let needs_turn = is_change && !thread.has_own_mounts();
             return if needs_turn {
                 self.judge_and(&mut self.state(), operation, carry_out)
@@ -107,7 +109,8 @@ impl Gate {
         if let Some(reply) = self.pretend(&mut state, operation, thread)? {
             return Ok(reply);
         }
-        // Before the journal hears of the change, or it would take the copy for that. It is done again during the turn.
+        // Before the journal hears of the change, or it would take the copy for that. It is done
+        // again during the turn.
         if let Some(place) = operation.altered_in_place() {
             self.separate(&mut state, &place.real)?;
         }
@@ -349,7 +352,8 @@ impl Gate {
                 .into_iter()
                 .filter(|guarded| !state.is_allowed(guarded))
             {
-                // Git tries the mode of its config, and whatever copies a folder sets that of the copy.
+                // Git tries the mode of its config, and whatever copies a folder sets that of the
+                // copy.
                 if matches!(operation, Operation::Chmod { .. })
                     && (guarded.kind == Kind::GitConfig || is_real_folder(&guarded.path))
                 {
@@ -372,7 +376,8 @@ impl Gate {
         }
     }
 
-    /// Copies, clones and worktrees come with such files, nearly always harmless ones, which are written in place.
+    /// Copies, clones and worktrees come with such files, nearly always harmless ones, which are
+    /// written in place.
     fn may_watch(&self, operation: &Operation, guarded: &Guarded) -> bool {
         let Guarded {
             path,
@@ -393,7 +398,8 @@ impl Gate {
                 Kind::GitPlan => true,
                 Kind::GitRef => !self.watch.has_disarmed_git(),
                 Kind::GitHook => false,
-                // As for `cargo init`, whose library makes the config in place. It is judged again with the `HEAD`.
+                // As for `cargo init`, whose library makes the config in place. It is judged again
+                // with the `HEAD`.
                 Kind::GitConfig if path.parent().is_some_and(lacks_head) => {
                     !self.watch.has_disarmed_git() && is_own()
                 }

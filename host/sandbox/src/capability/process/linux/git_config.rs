@@ -1,4 +1,5 @@
-//! Git saves its config by a move of `config.lock`. The supervisor saves the very text that it has judged.
+//! Git saves its config by a move of `config.lock`. The supervisor saves the very text that it has
+//! judged.
 
 use std::fs::File;
 use std::io;
@@ -40,7 +41,8 @@ impl ConfigChange {
         };
         let text = read_real(&draft).ok()?;
         let risk = files.risky_change(&to.real, &old, &text);
-        // That runs what lies in `.husky` and nothing else, so one grant does for Husky's whole install.
+        // That runs what lies in `.husky` and nothing else, so one grant does for Husky's whole
+        // install.
         let with_husky = [&old, HUSKY_SETTING.as_bytes()].concat();
         let only_sets_husky =
             risk.is_some() && files.risky_change(&to.real, &with_husky, &text).is_none();
@@ -61,7 +63,8 @@ impl ConfigChange {
         })
     }
 
-    /// The file is rewritten in place. A new one would not be the one that is read-only for running commands.
+    /// The file is rewritten in place. A new one would not be the one that is read-only for running
+    /// commands.
     pub fn save(&self) -> io::Result<()> {
         let path = &self.path;
         let folder = open_real_folder(path.parent().unwrap_or(path))?;
@@ -73,7 +76,8 @@ impl ConfigChange {
             flags,
             Mode::from_raw_mode(0o666),
         )?);
-        // One write covers all of the old text, so that a reader never sees the end of that after the new.
+        // One write covers all of the old text, so that a reader never sees the end of that after
+        // the new.
         let mut padded = self.text.clone();
         padded.resize(self.text.len().max(file.metadata()?.len() as usize), b'\n');
         file.write_all_at(&padded, 0)?;

@@ -1,6 +1,7 @@
 //! Husky writes its hooks again at each `npm install`, mostly as they were, and fails if it cannot.
 //!
-//! So the command writes into memory. Only if that differs from the file in the end is there a refusal to report.
+//! So the command writes into memory. Only if that differs from the file in the end is there a
+//! refusal to report.
 
 use std::collections::BTreeMap;
 use std::fs::File;

@@ -1,4 +1,5 @@
-//! Takes those of a command's system calls that the supervisor must see: `listen`, and each that changes a file.
+//! Takes those of a command's system calls that the supervisor must see: `listen`, and each that
+//! changes a file.
 //!
 //! What a command can reach does not rest on this. Inside that, the guards on single files do.
 
@@ -31,7 +32,8 @@ struct Interceptor {
     listener: Listener,
     gate: Option<Arc<Gate>>,
     tier: Tier,
-    /// The command's mount namespace. Bubblewrap's own calls go through, up to the `setsid` with which it ends its work.
+    /// The command's mount namespace. Bubblewrap's own calls go through, up to the `setsid` with
+    /// which it ends its work.
     mounts: OnceLock<PathBuf>,
     /// Its `/`, under bubblewrap.
     root: OnceLock<Arc<OwnedFd>>,
@@ -132,7 +134,8 @@ impl Interceptor {
     }
 
     fn answer(&self, call: &seccomp_notif) -> Result<Reply, Obstacle> {
-        let (mut thread, number) = (Thread::new(call.pid), c_long::from(call.data.nr));
+        let mut thread = Thread::new(call.pid);
+        let number = c_long::from(call.data.nr);
         if number == libc::SYS_listen {
             port_of(&thread, call.data.args[0])
                 .into_iter()
@@ -238,8 +241,9 @@ impl Interceptor {
                 file,
                 closes_on_exec,
             } => {
-                // A program cannot be run while it has a writer, so that is closed here before the command goes on.
-                // Any other file can become one only by a later call, which this thread takes.
+                // A program cannot be run while it has a writer, so that is closed here before the
+                // command goes on. Any other file can become one only by a later call, which this
+                // thread takes.
                 let is_program = fstat(&file).is_ok_and(|found| found.st_mode & 0o111 != 0);
                 let answers = self.listener.is_uninterrupted && is_leading() && !is_program;
                 match self.hand_over(call, file, closes_on_exec, answers) {
@@ -249,7 +253,8 @@ impl Interceptor {
                 }
             }
         }
-        // SAFETY: this operation only reads one `seccomp_notif_resp`. It fails if the caller has gone.
+        // SAFETY: this operation only reads one `seccomp_notif_resp`. It fails if the caller has
+        // gone.
         unsafe {
             libc::ioctl(
                 self.listener.calls.as_raw_fd(),
@@ -259,7 +264,8 @@ impl Interceptor {
         };
     }
 
-    /// Gives the number under which the caller has the file. With `answers`, that also ends the call.
+    /// Gives the number under which the caller has the file. With `answers`, that also ends the
+    /// call.
     fn hand_over(
         &self,
         call: &seccomp_notif,

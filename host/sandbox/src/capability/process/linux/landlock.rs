@@ -1,4 +1,5 @@
-//! The weaker tier, which needs nothing installed: Landlock confines files, and seccomp removes the network.
+//! The weaker tier, which needs nothing installed: Landlock confines files, and seccomp removes the
+//! network.
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -64,7 +65,8 @@ impl Profile {
         }
     }
 
-    /// Restrictions bind a thread and its children. One that ends here leaves the supervisor itself outside them.
+    /// Restrictions bind a thread and its children. One that ends here leaves the supervisor itself
+    /// outside them.
     pub(super) fn start(
         &self,
         launch: &Launch,
@@ -92,7 +94,8 @@ impl Profile {
     }
 
     fn restrict(&self) -> Result<()> {
-        let (read, all) = (AccessFs::from_read(WANTED), AccessFs::from_all(WANTED));
+        let read = AccessFs::from_read(WANTED);
+        let all = AccessFs::from_all(WANTED);
         let is_real = |path: &Path| path.canonicalize().is_ok_and(|real| real == path);
         let granted = |writable| {
             self.granted
@@ -120,7 +123,8 @@ impl Profile {
     }
 }
 
-/// Enters a further domain, which takes no file away. From there, no thread that is left behind can be traced or signalled.
+/// Enters a further domain, which takes no file away. From there, no thread that is left behind can
+/// be traced or signalled.
 fn step_down() -> Result<()> {
     Ruleset::default()
         .handle_access(AccessFs::Refer)?

@@ -118,7 +118,8 @@ impl Mounts {
                 .map(|(path, text)| (path, Mount::Text(text))),
         );
         for masked in &view.masked {
-            // A folder that is a mount cannot be renamed, and so take the file out of its pattern's reach.
+            // A folder that is a mount cannot be renamed, and so take the file out of its pattern's
+            // reach.
             for folder in masked
                 .ancestors()
                 .skip(1)
@@ -218,7 +219,8 @@ pub(super) fn inheritable_file(contents: &[u8]) -> Result<OwnedFd> {
     Ok(file.into())
 }
 
-/// The folders between the private home or `/tmp` and a grant look like the user's. A write there must fail, not vanish.
+/// The folders between the private home or `/tmp` and a grant look like the user's. A write there
+/// must fail, not vanish.
 fn seal_folders_above_grants(
     mounts: &mut Vec<(PathBuf, Mount)>,
     root: &Path,
@@ -248,8 +250,8 @@ fn seal_folders_above_grants(
     }
 }
 
-/// Makes each private folder on the way to a mount a mount itself. A command could otherwise swap it
-/// for a link, and have the next bubblewrap create its mount point elsewhere on the host.
+/// Makes each private folder on the way to a mount a mount itself. A command could otherwise swap
+/// it for a link, and have the next bubblewrap create its mount point elsewhere on the host.
 fn pin(
     mounts: Vec<(PathBuf, Mount)>,
     private: [(&Path, &Dir); 2],
@@ -266,7 +268,8 @@ fn pin(
             .into_iter()
             .find(|(root, _)| source.starts_with(root))
             .context("no such folder")?;
-        let (mut seen, mut backing) = (outer.clone(), source.strip_prefix(root)?.to_owned());
+        let mut seen = outer.clone();
+        let mut backing = source.strip_prefix(root)?.to_owned();
         let names: Vec<_> = target.strip_prefix(&seen)?.iter().collect();
         let Some((last, folders)) = names.split_last() else {
             pinned.push((target, mount));

@@ -1,4 +1,5 @@
-//! The supervisor opens listening sockets inside a command's network, and the host serves them from outside.
+//! The supervisor opens listening sockets inside a command's network, and the host serves them from
+//! outside.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, UdpSocket};
@@ -33,7 +34,8 @@ pub(crate) struct Network {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Listeners {
-    /// What every name resolves to. Each command has its own, so that a refusal is reported for the right call.
+    /// What every name resolves to. Each command has its own, so that a refusal is reported for the
+    /// right call.
     gateway: Ipv4Addr,
     ports: Vec<u16>,
     /// Where the command looks for origins that no name leads to.
@@ -110,7 +112,8 @@ impl Network {
         files.into_iter().filter_map(in_place).collect()
     }
 
-    /// Takes the listeners from the supervisor. If that has failed, there are none, and its output says why.
+    /// Takes the listeners from the supervisor. If that has failed, there are none, and its output
+    /// says why.
     pub async fn serve(
         self,
         lifeline: &UnixStream,
@@ -188,8 +191,8 @@ impl Listeners {
 fn gateway_address(policy: &Policy) -> Ipv4Addr {
     static STARTED: AtomicU8 = AtomicU8::new(0);
     if policy.server.is_some() {
-        // Many refuse a name that leads to a private address. This range is public, and only a sink for stray
-        // DNS queries (RFC 7535). The address exists in the sandbox's network alone.
+        // Many refuse a name that leads to a private address. This range is public, and only a sink
+        // for stray DNS queries (RFC 7535). The address exists in the sandbox's network alone.
         Ipv4Addr::new(192, 31, 196, STARTED.fetch_add(1, Relaxed) % 254 + 1)
     } else {
         Ipv4Addr::new(
@@ -235,7 +238,8 @@ fn is_taken(address: SocketAddr) -> bool {
     })
 }
 
-/// Every running command of the plugin listens on the same port, and any of them can carry a connection.
+/// Every running command of the plugin listens on the same port, and any of them can carry a
+/// connection.
 fn listen_shared(address: &SocketAddr) -> io::Result<OwnedFd> {
     let socket = bound_socket(address, |socket, on| {
         sockopt::set_socket_reuseport(socket, on)

@@ -1,7 +1,8 @@
 //! Carries out a command's system call in its place.
 //!
-//! If the call were let through, the kernel would read its path again, and another thread could have changed that.
-//! The supervisor's thread has the command's user, mounts or Landlock rules, and no capability, so it can do no more.
+//! If the call were let through, the kernel would read its path again, and another thread could
+//! have changed that. The supervisor's thread has the command's user, mounts or Landlock rules, and
+//! no capability, so it can do no more.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -22,7 +23,8 @@ use super::thread::{Obstacle, Place, Thread};
 
 const PAUSE: Duration = Duration::from_millis(2);
 const LEASE_PATIENCE: Duration = Duration::from_secs(1);
-/// The kernel's own ERESTARTSYS. It handles the signal, and then makes the call again or fails it, as the program chose.
+/// The kernel's own ERESTARTSYS. It handles the signal, and then makes the call again or fails it,
+/// as the program chose.
 const RESTART: Errno = Errno::from_raw_os_error(512);
 
 /// How a system call ends.
@@ -156,7 +158,8 @@ fn open(thread: &Thread, place: &Place, flags: i32, mode: u32) -> Result<OwnedFd
     Ok(file)
 }
 
-/// Waits for the other end as the kernel would: until the caller has a signal to handle, or is gone.
+/// Waits for the other end as the kernel would: until the caller has a signal to handle, or is
+/// gone.
 pub(super) fn open_pipe(thread: &Thread, place: &Place, flags: i32) -> Result<Reply, Obstacle> {
     let pipe = thread.pin(place)?;
     // By now a file may have taken its name.
@@ -204,7 +207,8 @@ pub(super) fn file_in_memory(contents: &[u8]) -> std::io::Result<File> {
     file.write_all_at(contents, 0).map(|()| file)
 }
 
-/// The kernel keeps a mount in its place only against those in its own namespace, and the supervisor is outside that.
+/// The kernel keeps a mount in its place only against those in its own namespace, and the
+/// supervisor is outside that.
 pub(super) fn check_unmounted(folder: &OwnedFd, name: &OsStr) -> Result<(), Errno> {
     let bare = Path::new(name).iter().next().unwrap_or_default();
     match fs::statx(

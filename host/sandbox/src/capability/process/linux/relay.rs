@@ -1,4 +1,5 @@
-//! Carries connections from the user's loopback to a command's server. The supervisor is inside that server's network.
+//! Carries connections from the user's loopback to a command's server. The supervisor is inside
+//! that server's network.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, TcpListener, TcpStream};

@@ -22,7 +22,8 @@ use super::{bubblewrap, landlock, usage};
 use crate::capability::process::command::Launch;
 use crate::capability::process::lifeline::Report;
 
-/// The first process of a sandbox ends by itself, and mostly sooner than a search of `/proc` would find it.
+/// The first process of a sandbox ends by itself, and mostly sooner than a search of `/proc` would
+/// find it.
 const DYING_TIME: Duration = Duration::from_millis(3);
 
 /// How one command is confined.
@@ -108,7 +109,8 @@ impl<'a> Running<'a> {
 
     pub fn wait(&self) -> Result<WaitStatus> {
         loop {
-            // Bubblewrap reaps the orphans itself. Other threads here wait for children of their own.
+            // Bubblewrap reaps the orphans itself. Other threads here wait for children of their
+            // own.
             let reap = || match self.bubblewrap {
                 Some(_) => waitpid(Some(self.command), WaitOptions::empty()),
                 None => wait(WaitOptions::from_bits_retain(
@@ -134,7 +136,8 @@ impl<'a> Running<'a> {
             gate.tracer.set_command_running(false);
         }
         if let Some((profile, record)) = self.bubblewrap.zip(self.skipped) {
-            let (launch, gate) = (self.launch, self.gate.as_ref());
+            let launch = self.launch;
+            let gate = self.gate.as_ref();
             let git = |tree: &Path, args: &[&str], input: &[u8]| {
                 run_git(profile, launch, gate, tree, args, input)
             };

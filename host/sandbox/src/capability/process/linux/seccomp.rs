@@ -24,7 +24,8 @@ const ALWAYS: [c_long; 4] = [
     libc::SYS_request_key,
     libc::SYS_io_uring_setup,
 ];
-/// Without namespaces, these reach the host's services and shared memory. Early Landlock misses the last two.
+/// Without namespaces, these reach the host's services and shared memory. Early Landlock misses the
+/// last two.
 const WITHOUT_NAMESPACES: [c_long; 12] = [
     libc::SYS_socket,
     libc::SYS_shmget,
@@ -50,7 +51,8 @@ pub(super) fn apply(tier: Tier) -> Result<()> {
     refused.insert(libc::SYS_socket, when(0, -1, libc::AF_VSOCK)?);
     if tier == Tier::Landlock {
         refused.extend(WITHOUT_NAMESPACES.map(|call| (call, Vec::new())));
-        // A datagram pair can still send to any address. The mask takes in SOCK_RAW, which means the same here.
+        // A datagram pair can still send to any address. The mask takes in SOCK_RAW, which means
+        // the same here.
         refused.insert(libc::SYS_socketpair, when(1, 0xe, libc::SOCK_DGRAM)?);
         let truncates_read_only = |argument| {
             when(
@@ -154,7 +156,8 @@ pub(super) fn intercept(
     };
     for more in [libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, 0] {
         let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | more;
-        // SAFETY: `program` points to its instructions, which have the kernel's layout and outlive the call.
+        // SAFETY: `program` points to its instructions, which have the kernel's layout and outlive
+        // the call.
         let descriptor = unsafe {
             libc::syscall(
                 libc::SYS_seccomp,

@@ -1,5 +1,5 @@
-//! Keeps git from taking a hidden file's mask for a change. While commands run, tracked ones have the index's
-//! skip-worktree bit, and the others are excluded.
+//! Keeps git from taking a hidden file's mask for a change. While commands run, tracked ones have
+//! the index's skip-worktree bit, and the others are excluded.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{File, OpenOptions};
@@ -20,14 +20,16 @@ const EXCLUDES: &str = "/run/tidecell/excludes";
 /// Another git may hold the index for a moment.
 const TRIES: u32 = 20;
 
-/// Runs git in a work tree, confined as the command is, with these arguments and input. Gives its output if it succeeds.
+/// Runs git in a work tree, confined as the command is, with these arguments and input. Gives its
+/// output if it succeeds.
 pub(super) type Git<'a> = &'a dyn Fn(&Path, &[&str], &[u8]) -> Option<Vec<u8>>;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct MaskedInGit {
     /// By work tree, from its root.
     paths: BTreeMap<PathBuf, Vec<String>>,
-    /// Lists the bits that were set here, and not by the user. Each running command holds a shared lock on it.
+    /// Lists the bits that were set here, and not by the user. Each running command holds a shared
+    /// lock on it.
     record: PathBuf,
 }
 
@@ -100,7 +102,8 @@ impl MaskedInGit {
                 record.write_all((serde_json::to_string(&(tree, &unmarked))? + "\n").as_bytes())?;
                 update(git, tree, "--skip-worktree", &unmarked).with_context(|| {
                     format!(
-                        "git's index in {} is locked, so it cannot be told of hidden files. Try again",
+                        "git's index in {} is locked, so it cannot be told of hidden files. Try \
+                         again",
                         tree.display()
                     )
                 })?;

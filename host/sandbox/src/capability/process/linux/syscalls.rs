@@ -148,9 +148,11 @@ impl Operation {
                     mode: d as u32,
                 }
             }
-            // Its flags lie in memory, where another thread could change them. Programs fall back on `openat`.
+            // Its flags lie in memory, where another thread could change them. Programs fall back
+            // on `openat`.
             libc::SYS_openat2 => return Err(Errno::NOSYS.into()),
-            // The supervisor would not be held to a program's own rules, so the program must not rely on any.
+            // The supervisor would not be held to a program's own rules, so the program must not
+            // rely on any.
             libc::SYS_landlock_create_ruleset => return Err(Errno::NOSYS.into()),
             libc::SYS_truncate => Self::Truncate {
                 place: file(CWD, a)?,
@@ -236,7 +238,8 @@ impl Operation {
             Self::Remove { place, .. } => Touch::Remove(path(place)),
             Self::Chmod { place, .. } => Touch::Chmod(path(place)),
             Self::Retime(place) => {
-                // It matters only for a large file, or one of which the store may have a second name.
+                // It matters only for a large file, or one of which the store may have a second
+                // name.
                 let file = thread.metadata(place).filter(|file| file.is_file());
                 if !file.is_some_and(|file| file.nlink() > 1 || file.len() > SMALL_FILE_BYTES) {
                     return Vec::new();
@@ -265,7 +268,8 @@ impl Operation {
                 to: &to.real,
             },
             Self::Rename { from, to, flags } if flags & libc::RENAME_EXCHANGE != 0 => {
-                let (from, to) = (&from.real, &to.real);
+                let from = &from.real;
+                let to = &to.real;
                 return vec![
                     Change::Move { from, to },
                     Change::Move { from: to, to: from },

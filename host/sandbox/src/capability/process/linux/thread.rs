@@ -47,7 +47,8 @@ pub(super) struct Place {
     pub real: PathBuf,
     /// `/` or `/.`, with which a path insists on a folder.
     ending: &'static str,
-    /// For what has no name, such as the pipe behind `/dev/stdout`. `real` is then this descriptor's link in `/proc`.
+    /// For what has no name, such as the pipe behind `/dev/stdout`. `real` is then this
+    /// descriptor's link in `/proc`.
     pub pinned: Option<OwnedFd>,
 }
 
@@ -250,7 +251,8 @@ impl Thread {
         })
     }
 
-    /// Whether opening this would make it the thread's controlling terminal, which only the thread itself can do.
+    /// Whether opening this would make it the thread's controlling terminal, which only the thread
+    /// itself can do.
     pub fn would_take_terminal(&self, place: &Place) -> bool {
         let is_pty = place.real.starts_with("/dev/pts") && !place.real.ends_with("ptmx");
         is_pty && self.status("NSsid") == self.status("NStgid") && self.terminal() == Some(0)
@@ -314,7 +316,8 @@ impl Thread {
         Ok(Place::pinning(pinned))
     }
 
-    /// The folder and the last name of a place. No link is followed, so this is what has been judged.
+    /// The folder and the last name of a place. No link is followed, so this is what has been
+    /// judged.
     pub fn reach(&self, place: &Place) -> Result<(OwnedFd, OsString), Obstacle> {
         if place.pinned.is_some() {
             return Ok((
@@ -343,7 +346,8 @@ impl Thread {
 }
 
 impl Place {
-    /// What a link in `/proc` leads to. It is known by its path, if it is a file or folder that has one.
+    /// What a link in `/proc` leads to. It is known by its path, if it is a file or folder that has
+    /// one.
     fn behind(folder: BorrowedFd, link: &Path) -> Result<Self, Obstacle> {
         let pinned = Self::pinning(openat(
             folder,

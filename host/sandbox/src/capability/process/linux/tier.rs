@@ -165,7 +165,8 @@ fn diagnose(bubblewrap: &Bubblewrap, error: &anyhow::Error) -> Obstacle {
     Obstacle {
         why: "AppArmor stops bubblewrap".into(),
         remedy: format!(
-            "To allow it, run: echo '{profile}' | sudo tee /etc/apparmor.d/bwrap && sudo apparmor_parser -r /etc/apparmor.d/bwrap"
+            "To allow it, run: echo '{profile}' | sudo tee /etc/apparmor.d/bwrap && sudo \
+             apparmor_parser -r /etc/apparmor.d/bwrap"
         ),
     }
 }

@@ -1,4 +1,5 @@
-//! What a command and its descendants use, as `/proc` tells it. No cgroup is needed, so any user has these limits.
+//! What a command and its descendants use, as `/proc` tells it. No cgroup is needed, so any user
+//! has these limits.
 
 use std::path::Path;
 use std::time::Duration;
@@ -13,7 +14,8 @@ pub(crate) fn can_hold(limit: Limit) -> bool {
         && (limit != Limit::CommandWriteMb || Path::new("/proc/self/io").exists())
 }
 
-/// Stops a fork bomb between two looks. Only from Linux 5.14 does it count within a user namespace alone.
+/// Stops a fork bomb between two looks. Only from Linux 5.14 does it count within a user namespace
+/// alone.
 pub(super) fn cap_processes(limit: u64) {
     let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
     let version: Vec<u32> = release
@@ -54,7 +56,8 @@ pub(super) fn await_breach(limits: &[(Limit, u64)]) -> Limit {
                 Limit::CommandProcesses => sum("status", &["Threads:"]) > most,
                 // A parent's count takes in its children's, once it has reaped them.
                 Limit::CommandWriteMb => sum("io", &["write_bytes:"]) > most,
-                // Forked processes share pages. The second file counts those once, but is slow to read.
+                // Forked processes share pages. The second file counts those once, but is slow to
+                // read.
                 _ => {
                     sum("status", &["RssAnon:", "RssShmem:"]) << 10 > most
                         && sum("smaps_rollup", &["Pss_Anon:", "Pss_Shmem:"]) << 10 > most
@@ -68,7 +71,8 @@ pub(super) fn await_breach(limits: &[(Limit, u64)]) -> Limit {
 }
 
 fn descendants() -> Vec<String> {
-    let (mut found, mut left) = (Vec::new(), vec!["self".to_owned()]);
+    let mut found = Vec::new();
+    let mut left = vec!["self".to_owned()];
     while let Some(pid) = left.pop() {
         for thread in std::fs::read_dir(format!("/proc/{pid}/task"))
             .into_iter()

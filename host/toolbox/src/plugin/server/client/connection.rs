@@ -66,7 +66,8 @@ impl Connection {
         };
         let monitor = Monitor::new(policy.clone(), scope, relay.clone(), relay.clone());
         monitor.recording().set_journal(call.recording().journal());
-        let (active, mut hints) = (relay.add_call(call), None);
+        let active = relay.add_call(call);
+        let mut hints = None;
         let start = async {
             if let Some(url) = &server.url {
                 return Ok(Client(relay.clone())
@@ -273,10 +274,8 @@ impl Drop for Pending<'_> {
         else {
             return;
         };
-        let (peer, relay) = (
-            self.connection.service.peer().clone(),
-            self.connection.relay.clone(),
-        );
+        let peer = self.connection.service.peer().clone();
+        let relay = self.connection.relay.clone();
         if let Some(words) = relay.last_words() {
             self.call.observer.note(&words);
         }
@@ -352,7 +351,8 @@ fn outcome(result: CallToolResult) -> Result<Outcome> {
     Ok(outcome)
 }
 
-/// A file that is embedded in a result becomes its text or its image. One bad block does not spoil the others.
+/// A file that is embedded in a result becomes its text or its image. One bad block does not spoil
+/// the others.
 fn content(mut block: Value) -> Content {
     let resource = &block["resource"];
     if let Some(text) = resource["text"].as_str() {

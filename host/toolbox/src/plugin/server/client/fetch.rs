@@ -21,8 +21,9 @@ use crate::plugin::store::Plugins;
 impl Plugins {
     /// Makes a plugin of an MCP server. It has `grants`, and is not installed.
     ///
-    /// Its package is installed confined. It is then started in `workspace` with those grants,
-    /// to list its tools. If a remote one wants a sign-in first, the error is a [`NeedsSignIn`](super::NeedsSignIn).
+    /// Its package is installed confined. It is then started in `workspace` with those grants, to
+    /// list its tools. If a remote one wants a sign-in first, the error is a
+    /// [`NeedsSignIn`](super::NeedsSignIn).
     pub async fn fetch_server(
         &self,
         name: &str,
@@ -45,14 +46,16 @@ impl Plugins {
         grants: &[Grant],
         workspace: &Path,
     ) -> Result<Plugin> {
-        let (mut package, mut installed) = (None, None);
+        let mut package = None;
+        let mut installed = None;
         if let Some(spelled) = &server.package {
             let folder = package.insert(Arc::new(Package::new(&self.home)?));
             let done = installed.insert(
                 self.install_package(name, spelled, server.script.as_deref(), folder)
                     .await?,
             );
-            (server.program, server.reads) = (done.program.clone(), vec![folder.path.clone()]);
+            server.program = done.program.clone();
+            server.reads = vec![folder.path.clone()];
         }
         let data = TempFolder::new()?;
         let call = monitor(self.trial_policy(name, &server, grants, workspace, data.path())?);

@@ -140,7 +140,8 @@ pub(super) async fn transport(
         headers.insert(name.parse()?, value);
     }
     let store = Store(Credentials::new(&policy.base.home), url.to_string());
-    let (mut manager, account) = (manager(url, &store).await?, store.read()?);
+    let mut manager = manager(url, &store).await?;
+    let account = store.read()?;
     if account.tokens.is_some() {
         discover(&mut manager, account.challenge.as_deref()).await?;
         manager.initialize_from_store().await?;
@@ -152,7 +153,8 @@ pub(super) async fn transport(
         .limits
         .amount(Limit::ResultMb)
         .saturating_mul(3) as usize;
-    (config.max_sse_event_size, config.max_json_response_size) = (most, most);
+    config.max_sse_event_size = most;
+    config.max_json_response_size = most;
     let client = AuthClient::new(tidecell_http::client_for(url).build()?, manager);
     Ok(StreamableHttpClientTransport::with_client(client, config))
 }
@@ -181,8 +183,9 @@ fn expand(value: &str) -> Result<String> {
 }
 
 impl Plugins {
-    /// Signs in to a remote server by OAuth, and stores the tokens. `open` is given the page for the user's browser.
-    /// Where that runs on another machine, `pasted` can give the address at which it ended.
+    /// Signs in to a remote server by OAuth, and stores the tokens. `open` is given the page for
+    /// the user's browser. Where that runs on another machine, `pasted` can give the address at
+    /// which it ended.
     pub async fn sign_in(
         &self,
         server: &McpServer,
@@ -195,7 +198,8 @@ impl Plugins {
             .as_ref()
             .context("only a remote server has a sign-in")?;
         let store = Store(Credentials::new(&self.home), url.to_string());
-        let (account, callback) = (store.read()?, Callback::open().await?);
+        let account = store.read()?;
+        let callback = Callback::open().await?;
         let mut manager = manager(url, &store).await?;
         discover(&mut manager, account.challenge.as_deref())
             .await
@@ -215,8 +219,10 @@ impl Plugins {
         let session = AuthorizationSession::new(manager, request)
             .await
             .map_err(|(_, error)| error);
-        let session = session
-            .context("the server did not take Tidecell as a client. If you have registered one, give --client-id")?;
+        let session = session.context(
+            "the server did not take Tidecell as a client. If you have registered one, give \
+             --client-id",
+        )?;
         let page = Url::parse(session.get_authorization_url())?;
         // A browser's opener would also start a program for any other scheme.
         ensure!(

@@ -1,4 +1,5 @@
-//! Passes what happens to a server on to the calls that it is serving. The host cannot tell which of them it is about.
+//! Passes what happens to a server on to the calls that it is serving. The host cannot tell which
+//! of them it is about.
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};

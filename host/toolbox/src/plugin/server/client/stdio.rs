@@ -1,4 +1,5 @@
-//! Messages to and from a confined server, one a line. Nothing that it sends can grow without bound.
+//! Messages to and from a confined server, one a line. Nothing that it sends can grow without
+//! bound.
 
 use std::io;
 use std::sync::Arc;

@@ -34,7 +34,8 @@ pub(super) fn convert(
     listed: &[rmcp::model::Tool],
     scrubber: &Scrubber,
 ) -> (Vec<Export>, Vec<String>) {
-    let (mut tools, mut skipped) = (Vec::<Export>::new(), Vec::new());
+    let mut tools = Vec::<Export>::new();
+    let mut skipped = Vec::new();
     for listed in listed {
         let name: String = listed
             .name
