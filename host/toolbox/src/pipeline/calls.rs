@@ -90,7 +90,7 @@ impl Calls {
         // No guest runs here for such a call, so it can stay on its caller's thread.
         let stays = caller.options.starts_inline && toolbox.runs_on_workers(&call.tool);
         let callers_runtime = Handle::try_current().ok().filter(|_| stays);
-        let runtime = callers_runtime.as_ref().unwrap_or(toolbox.runtime());
+        let runtime = callers_runtime.unwrap_or_else(|| toolbox.runtime().clone());
         let recipient = Recipient::Caller {
             _unanswered: self.unanswered.token(),
         };
@@ -110,7 +110,7 @@ impl Calls {
             );
         }
         let is_inline = caller.options.starts_inline && caller.running.is_empty();
-        inline::spawn(runtime, is_inline, pipeline.enter(&caller.span));
+        inline::spawn(&runtime, is_inline, pipeline.enter(&caller.span));
     }
 
     /// Runs the `stop` hooks, and gives the text of one that fails. Dropping the future cancels
@@ -183,11 +183,11 @@ impl Calls {
             return asked.tell(false);
         }
         let (toolbox, events) = (lock(&self.next).toolbox.clone(), self.caller.events.clone());
-        let runtime = toolbox.runtime();
+        let runtime = toolbox.runtime().clone();
         let report = move |error| events.send(EventKind::error(format!("{error:#}")));
         self.caller
             .running
-            .spawn_blocking_on(move || asked.allow(&toolbox, answer, report), runtime);
+            .spawn_blocking_on(move || asked.allow(&toolbox, answer, report), &runtime);
     }
 
     /// Writes results to where `job` finds them after a resume. One that is there already is

@@ -17,6 +17,8 @@ pub(crate) mod preview;
 pub(crate) mod run;
 pub(crate) mod schema_cost;
 pub(crate) mod scrub;
+#[cfg(test)]
+mod simulation;
 pub(crate) mod spool;
 pub(crate) mod stages;
 pub(crate) mod table;

@@ -12,6 +12,7 @@ use tidecell_core::event::Effect;
 use tidecell_core::limit::HostLimits;
 use tidecell_core::sync::lock;
 use tidecell_sandbox::wasm::Sandbox;
+use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 /// By real path.
@@ -20,6 +21,8 @@ static OPEN: Mutex<BTreeMap<PathBuf, Weak<Workspace>>> = Mutex::new(BTreeMap::ne
 pub struct Workspace {
     pub limits: HostLimits,
     pub sandbox: Sandbox,
+    /// Where calls run.
+    pub runtime: Handle,
     scheduler: Mutex<Scheduler<oneshot::Sender<()>>>,
     responses: AtomicU64,
 }
@@ -34,13 +37,24 @@ pub struct Turn {
 impl Workspace {
     /// This process's one object for a folder. `limits` count only if it is not open yet.
     pub fn open(path: &Path, limits: &HostLimits) -> Result<Arc<Self>> {
+        Self::open_on(path, limits, None)
+    }
+
+    /// Its calls run on `runtime`, or else on the sandbox's own threads.
+    pub(crate) fn open_on(
+        path: &Path,
+        limits: &HostLimits,
+        runtime: Option<Handle>,
+    ) -> Result<Arc<Self>> {
         let mut open = lock(&OPEN);
         if let Some(workspace) = open.get(path).and_then(Weak::upgrade) {
             return Ok(workspace);
         }
+        let sandbox = Sandbox::new(limits)?;
         let workspace = Arc::new(Self {
             limits: limits.clone(),
-            sandbox: Sandbox::new(limits)?,
+            runtime: runtime.unwrap_or_else(|| sandbox.runtime().clone()),
+            sandbox,
             scheduler: Mutex::default(),
             responses: AtomicU64::default(),
         });

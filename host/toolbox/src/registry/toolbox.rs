@@ -266,8 +266,8 @@ impl Toolbox {
     }
 
     /// Where calls run.
-    pub(crate) fn runtime(&self) -> &'static Handle {
-        self.registry.workspace.sandbox.runtime()
+    pub(crate) fn runtime(&self) -> &Handle {
+        &self.registry.workspace.runtime
     }
 }
 
