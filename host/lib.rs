@@ -4,6 +4,19 @@
 //! one, and keeps working while calls run. Both report what happens as [`Event`]s.
 //! Call [`init`] first in `main`.
 //!
+//! Most types here gain fields and variants over time. Make them with their constructors, and match
+//! them with `..` and a `_` arm.
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `cli`, the default | the `tidecell` command, and all of the following |
+//! | `authoring` | making plugin projects, and building them |
+//! | `mcp` | MCP servers as plugins |
+//! | `oci` | `oci://` sources, and signing and pushing plugins |
+//! | `workers` | running calls on other machines, through NATS |
+//!
 //! # The tool host alone
 //!
 //! ```

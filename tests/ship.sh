@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Installs Tidecell as users will, from the packaged crate and from Git, and tries each binary.
+# Installs Tidecell as users will, from the packaged crates and from Git, and tries each binary.
 #
 #   tests/ship.sh [--debug]
 #
-# The crate holds the working tree, and the Git install holds HEAD. Both are built outside the checkout
+# The crates hold the working tree, and the Git install holds HEAD. Both are built outside the checkout
 # by a compiler that has no wasm target. Dependencies in CARGO_TARGET_DIR (or target/) are reused.
 set -euo pipefail
 
@@ -40,10 +40,8 @@ WRAPPER
 }
 
 # install_as NAME SOURCE...
-# Cargo would take the unpacked crate for the checkout, and share one build. Any setting of its own keeps them apart.
 install_as() {
-    cargo install --locked --profile "$profile" --root "$scratch/$1" \
-        --config "profile.$profile.package.tidecell.codegen-units=16" "${@:2}"
+    cargo install --locked --profile "$profile" --root "$scratch/$1" "${@:2}"
 }
 
 # expect WHAT PATTERN FILE
@@ -89,13 +87,23 @@ try() (
 
 hide_wasm_targets
 cd "$root"
-cargo package --locked --package tidecell --allow-dirty --no-verify
+cargo package --locked --allow-dirty --no-verify
 id=$(cargo pkgid --locked --package tidecell)
-crate=tidecell-${id##*[#@]}
+version=${id##*[#@]}
 cd "$scratch"
-tar -xzmf "$CARGO_TARGET_DIR/package/$crate.crate" # dated now, so that an earlier run's build is stale
 
-install_as crate --path "$crate"
+# The parts are in no registry yet, so their unpacked crates stand in for one.
+echo '[patch.crates-io]' >patches.toml
+for manifest in "$root"/host/*/Cargo.toml; do
+    part=tidecell-$(basename "$(dirname "$manifest")")
+    tar -xzmf "$CARGO_TARGET_DIR/package/$part-$version.crate"
+    echo "$part = { path = \"$scratch/$part-$version\" }" >>patches.toml
+done
+# Dated now, so that an earlier run's build is stale.
+tar -xzmf "$CARGO_TARGET_DIR/package/tidecell-$version.crate"
+cargo metadata --format-version 1 --config "$scratch/patches.toml" --manifest-path "tidecell-$version/Cargo.toml" >/dev/null
+
+install_as crate --config "$scratch/patches.toml" --path "tidecell-$version"
 try crate
 install_as git --git "file://$root" --rev "$(git -C "$root" rev-parse HEAD)" tidecell
 try git

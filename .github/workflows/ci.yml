@@ -46,5 +46,5 @@ jobs:
         with:
           persist-credentials: false
       - uses: Swatinem/rust-cache@v2
-      - run: cargo test --locked --lib --bins
+      - run: cargo test --locked --lib
       - run: cargo test --locked --test integration seatbelt

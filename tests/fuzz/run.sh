@@ -29,7 +29,12 @@ chmod +x "$work/rustc"
 
 status=0
 for target in "${targets[@]}"; do
-    package=$([[ $target == patches ]] && echo files || echo tidecell)
+    case $target in
+        grants) package=tidecell-core ;;
+        streams) package=tidecell-provider ;;
+        logs) package=tidecell-runtime ;;
+        *) package=files ;;
+    esac
     mkdir -p "$work/$target"
     cat tests/fuzz/inputs/"$target"/seed* | grep -aoE '"[A-Za-z_.]{2,40}"|\*\*\* [A-Za-z ]+:?' | sort -u |
         sed 's/"/\\"/g; s/.*/"&"/' >"$work/$target.dict" || echo '":"' >"$work/$target.dict"

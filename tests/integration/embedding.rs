@@ -1,6 +1,7 @@
 //! A tool source, a provider and a user, all written with the public API alone.
 
 mod approval;
+mod modes;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
