@@ -13,12 +13,12 @@ use tidecell_policy::{Monitor, Policy};
 use tokio::sync::OnceCell;
 use tokio_util::task::TaskTracker;
 
-use super::attendant::attend;
 use super::child::Child;
 use super::command::{COMMAND_LIMITS, Command, Launch, Oversight};
 use super::confinement::{CommandLimit, Confinement, Obstacle};
-use super::confiner::Confiner;
+use super::confiner::{Confined, Confiner};
 use super::hints::Hints;
+use super::host_task::serve_command;
 #[cfg(target_os = "linux")]
 use super::linux as platform;
 #[cfg(not(target_os = "linux"))]
@@ -29,7 +29,7 @@ use crate::capability::net::NetAccess;
 
 /// Commands that one call may have running.
 const MAX_COMMANDS: usize = 16;
-/// The user must be able to read all of a command that they let out.
+/// The user must be able to read all of a command that they let run outside the sandbox.
 const MAX_OUTSIDE_BYTES: usize = 2_000;
 
 /// A plugin's confinement, set up when it first needs it. Clones share it.
@@ -106,15 +106,7 @@ impl ProcessAccess {
             return self.spawn(command).await;
         }
         authorize(monitor)?;
-        let shown = match &command.args[..] {
-            [flag, script] if command.program == "bash" && flag == "-c" => script.clone(),
-            args => shlex::try_join(
-                [&command.program]
-                    .into_iter()
-                    .chain(args)
-                    .map(String::as_str),
-            )?,
-        };
+        let shown = command_line(command)?;
         let refuse = |why: &str| {
             anyhow!(
                 monitor
@@ -181,33 +173,26 @@ impl ProcessAccess {
         let base = policy.base.clone();
         let refreshed = tokio::task::spawn_blocking(move || base.secrets.refresh());
         // This walks folders, some of them large.
-        let prepare = move || {
-            let Some(confiner) = confiner else {
-                // The user has read the command, and not what a tool may have put before its
-                // programs on the `PATH`.
-                launch.inherit((!policy.unconfined).then(|| ("PATH".into(), trusted_path())));
-                launch.inherit(variables_without_keys(&policy));
-                return anyhow::Ok((launch, None, None));
-            };
-            let (profile, confined) = confiner.confine(&mut launch, &policy)?;
-            Ok((launch, Some(profile), Some(confined)))
-        };
-        let prepared = tokio::task::spawn_blocking(prepare);
-        // Where the system has none left, the command's input is empty.
+        let prepared = tokio::task::spawn_blocking(move || prepare(launch, &policy, confiner));
+        // If the system has no terminal left, the command's input is empty.
         let terminal = if monitor.has_keyboard() && !command.has_input {
             open_terminal().ok()
         } else {
             None
         };
-        // The supervisor takes about as long to load.
+        // The supervisor loads meanwhile, which takes about as long as preparing does.
         let (mut child, mut supervisor) = Child::spawn(command, leaves_running, terminal.as_ref())?;
-        let (mut launch, profile, confined) = prepared.await??;
+        let Prepared {
+            mut launch,
+            profile,
+            confined,
+        } = prepared.await??;
         launch.oversight.is_recorded = monitor.recording().journal().is_some();
         let announcements =
             arrange_oversight(monitor, &launch.oversight, confined.is_some()).await?;
         supervisor.instruct(&launch, profile, announcements)?;
-        if let Some((own, _)) = terminal {
-            monitor.observer.takes_typing(own);
+        if let Some((host_end, _)) = terminal {
+            monitor.observer.takes_typing(host_end);
         }
         child.hints = Some(Hints::new(
             monitor.clone(),
@@ -215,7 +200,7 @@ impl ProcessAccess {
         ));
         let net = self.net.clone();
         monitor.tasks.spawn(async move {
-            attend(supervisor, net, confined).await;
+            serve_command(supervisor, net, confined).await;
             drop(held);
         });
         refreshed.await?;
@@ -223,8 +208,54 @@ impl ProcessAccess {
     }
 }
 
-/// Gives the socket on which a command's supervisor announces its changes. With none, all that it
-/// can write is kept now.
+/// A command that is ready to start. An unconfined one has only `launch`.
+struct Prepared {
+    launch: Launch,
+    profile: Option<platform::Profile>,
+    confined: Option<Confined>,
+}
+
+/// It blocks.
+fn prepare(
+    mut launch: Launch,
+    policy: &Policy,
+    confiner: Option<Arc<Confiner>>,
+) -> Result<Prepared> {
+    let Some(confiner) = confiner else {
+        if !policy.unconfined {
+            // The user has read the command, and not what a tool may have put before its
+            // programs on the `PATH`.
+            launch.inherit([("PATH".into(), trusted_path())]);
+        }
+        launch.inherit(variables_without_keys(policy));
+        return Ok(Prepared {
+            launch,
+            profile: None,
+            confined: None,
+        });
+    };
+    let (profile, confined) = confiner.confine(&mut launch, policy)?;
+    Ok(Prepared {
+        launch,
+        profile: Some(profile),
+        confined: Some(confined),
+    })
+}
+
+/// The command as the user is shown it.
+fn command_line(command: &Command) -> Result<String> {
+    if let [flag, script] = &command.args[..]
+        && command.program == "bash"
+        && flag == "-c"
+    {
+        return Ok(script.clone());
+    }
+    let words = std::iter::once(&command.program).chain(&command.args);
+    Ok(shlex::try_join(words.map(String::as_str))?)
+}
+
+/// Gives the socket on which a command's supervisor announces its changes. Without such a socket,
+/// all that the command can write is recorded now, before it starts.
 async fn arrange_oversight(
     monitor: &Arc<Monitor>,
     oversight: &Oversight,
@@ -233,7 +264,7 @@ async fn arrange_oversight(
     if is_confined && !oversight.is_needed() {
         return Ok(None);
     }
-    if is_confined && let Some(socket) = platform::hear_announcements(monitor, oversight)? {
+    if is_confined && let Some(socket) = platform::serve_announcements(monitor, oversight)? {
         return Ok(Some(socket));
     }
     let folders = if is_confined {
@@ -241,10 +272,10 @@ async fn arrange_oversight(
     } else {
         monitor.writable_folders()
     };
-    let own = monitor.clone();
+    let recorder = monitor.clone();
     let recorded = monitor
         .tasks
-        .spawn_blocking(move || own.recording().record_all(&folders, is_confined))
+        .spawn_blocking(move || recorder.recording().record_all(&folders, is_confined))
         .await?;
     ensure!(
         recorded.is_ok(),

@@ -96,7 +96,7 @@ impl Child {
             stdout: Some(receiver(stdout)?),
             stderr: stderr.map(receiver).transpose()?,
             echo: terminal
-                .map(|(own, _)| pipe::Receiver::from_file_unchecked(own.try_clone()?))
+                .map(|(host_end, _)| pipe::Receiver::from_file_unchecked(host_end.try_clone()?))
                 .transpose()?,
             exit,
             status: None,
@@ -146,7 +146,7 @@ impl Child {
                     .or_else(|| drain(&mut self.stderr).map(Update::Stderr));
                 return rest.unwrap_or(Update::Exit(status));
             }
-            // An answer comes before what it causes.
+            // The echo of a typed answer comes before the output that it causes.
             if let Some(typed) = drain(&mut self.echo) {
                 return Update::Stdout(typed);
             }
@@ -166,25 +166,27 @@ impl Drop for Child {
         if !self.leaves_running || tokio::runtime::Handle::try_current().is_err() {
             return;
         }
-        for pipe in [self.stdout.take(), self.stderr.take()]
-            .into_iter()
-            .flatten()
-        {
-            if let Ok(pipe) = pipe.into_blocking_fd() {
-                let mut reader = tokio::process::Command::new("/bin/sh");
-                reader
-                    .args(["-c", "exec cat"])
-                    .env("PATH", tidecell_core::programs::trusted_path());
-                reader
-                    .current_dir("/")
-                    .process_group(0)
-                    .stdin(pipe)
-                    .stdout(Stdio::null())
-                    .stderr(Stdio::null());
-                let _ = reader.spawn();
-            }
+        let pipes = [self.stdout.take(), self.stderr.take()];
+        for pipe in pipes.into_iter().flatten() {
+            discard_output(pipe);
         }
     }
+}
+
+/// Starts a process that reads the pipe to its end, and that can outlive the host.
+fn discard_output(pipe: pipe::Receiver) {
+    let Ok(pipe) = pipe.into_blocking_fd() else {
+        return;
+    };
+    let _ = tokio::process::Command::new("/bin/sh")
+        .args(["-c", "exec cat"])
+        .env("PATH", tidecell_core::programs::trusted_path())
+        .current_dir("/")
+        .process_group(0)
+        .stdin(pipe)
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn();
 }
 
 impl Supervisor {
@@ -195,10 +197,9 @@ impl Supervisor {
         announcements: Option<OwnedFd>,
     ) -> Result<()> {
         self.request = serde_json::to_string(&(launch, profile))? + "\n";
-        Ok(fd_passing::send(
-            self.lifeline.as_ref(),
-            announcements.as_ref().map(AsFd::as_fd).as_slice(),
-        )?)
+        let socket = announcements.as_ref().map(AsFd::as_fd);
+        fd_passing::send(self.lifeline.as_ref(), socket.as_slice())?;
+        Ok(())
     }
 
     /// If this fails, the supervisor has stopped, and its output says why.
@@ -211,7 +212,8 @@ impl Supervisor {
 
     /// `None` once the supervisor has ended. It is safe to cancel.
     pub async fn next_report(&mut self) -> Option<Report> {
-        serde_json::from_str(&self.reports.next_line().await.ok()??).ok()
+        let line = self.reports.next_line().await.ok()??;
+        serde_json::from_str(&line).ok()
     }
 
     pub async fn skip_reports(&mut self) {

@@ -11,7 +11,7 @@ use tidecell_core::limit::{Limit, Limits};
 use tidecell_policy::Policy;
 use tidecell_policy::autorun::AutorunScope;
 
-/// Nobody is at a command's terminal.
+/// Variables that tell programs that nobody is at the terminal.
 const UNATTENDED: [(&str, &str); 13] = [
     ("TERM", "dumb"),
     // Vitest, for one, then does not start to watch.
@@ -21,7 +21,7 @@ const UNATTENDED: [(&str, &str); 13] = [
     ("GIT_PAGER", "cat"),
     ("GIT_EDITOR", "true"),
     ("GIT_TERMINAL_PROMPT", "0"),
-    // Nor is anyone told of updates, for which these would otherwise need the network.
+    // These turn off checks for updates, which would need the network.
     ("npm_config_update_notifier", "false"),
     ("NO_UPDATE_NOTIFIER", "1"),
     ("PIP_DISABLE_PIP_VERSION_CHECK", "1"),
@@ -79,7 +79,7 @@ pub(crate) struct Oversight {
     pub autorun: Vec<PathBuf>,
     /// What its tier makes read-only inside the folders that it can write.
     pub frozen: Vec<PathBuf>,
-    /// The host hears of each change if either holds.
+    /// Each change is announced to the host if this or `is_third_party` is set.
     pub is_recorded: bool,
     pub is_third_party: bool,
     /// The folders in which the host judges each read, as a third party may not have their tokens.

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use tidecell_core::event::text::one_line;
 use tidecell_core::sync::lock;
 use tidecell_policy::Policy;
@@ -52,16 +52,16 @@ pub(super) struct Confined {
 
 impl Confiner {
     pub async fn new(policy: &Arc<Policy>) -> Result<Self, Obstacle> {
-        let own = policy.clone();
-        let look_around = tokio::task::spawn_blocking(move || {
-            (Toolchains::find(&own), HomeSettings::read(&own.base))
+        let discovery = tokio::task::spawn_blocking({
+            let policy = policy.clone();
+            move || (Toolchains::find(&policy), HomeSettings::read(&policy.base))
         });
         let tier = platform::Tier::best(policy).await?;
         let failed = |error| Obstacle {
             why: format!("{error}"),
             remedy: "Please report it".into(),
         };
-        let (toolchains, settings) = look_around.await.map_err(failed)?;
+        let (toolchains, settings) = discovery.await.map_err(failed)?;
         let mut confiner = Self {
             tier,
             toolchains,
@@ -69,7 +69,7 @@ impl Confiner {
             home: Mutex::new(None),
         };
         while !confiner.tier.is_proven() {
-            match confiner.try_out(policy).await {
+            match confiner.run_trial(policy).await {
                 Ok(()) => confiner.tier.remember(policy).await,
                 Err(error) => confiner.tier = confiner.tier.fall_back(&error, policy)?,
             }
@@ -78,7 +78,7 @@ impl Confiner {
     }
 
     /// Only running a command shows whether a tier works.
-    async fn try_out(&self, policy: &Policy) -> Result<()> {
+    async fn run_trial(&self, policy: &Policy) -> Result<()> {
         let trial = platform::Trial::new()?;
         let args = vec!["-c".into(), trial.script.clone()];
         let probe = Command {
@@ -99,12 +99,15 @@ impl Confiner {
             let status = supervisor.wait().await;
             supervisor.exit.send(status)
         });
-        let mut said = Vec::new();
+        let mut output = Vec::new();
         loop {
             match child.next().await {
-                Update::Stdout(bytes) | Update::Stderr(bytes) => said.extend(bytes),
+                Update::Stdout(bytes) | Update::Stderr(bytes) => output.extend(bytes),
                 Update::Exit(status) => {
-                    ensure!(status == 0, one_line(&String::from_utf8_lossy(&said), 200));
+                    ensure!(
+                        status == 0,
+                        one_line(&String::from_utf8_lossy(&output), 200)
+                    );
                     return Ok(());
                 }
             }
@@ -134,23 +137,16 @@ impl Confiner {
         let guard = GitGuard::new(policy);
         let view = View::new(policy, &self.toolchains, &guard, home.share_caches(policy))
             .hiding(policy)?;
-        let mut shown = view
-            .granted
-            .iter()
-            .map(|(path, _)| path)
-            .chain(&view.masked);
-        if let Some(path) = shown.find(|path| path.to_str().is_none()) {
-            bail!(
-                "the sandbox cannot guard {}, whose name is not UTF-8. Rename it",
-                path.display()
-            );
+        ensure_utf8_paths(&view)?;
+        let mut judged_reads = Vec::new();
+        if policy.is_kept_from_tokens() {
+            judged_reads.extend(policy.host_paths().map(|granted| granted.path.clone()));
         }
-        let judged_reads = policy.host_paths().filter(|_| policy.is_kept_from_tokens());
         launch.oversight = Oversight {
             scope: AutorunScope::new(policy, view.writable_of_user(policy)),
             autorun: policy.autorun.clone(),
             is_third_party: !policy.is_builtin,
-            judged_reads: judged_reads.map(|granted| granted.path.clone()).collect(),
+            judged_reads,
             ..Oversight::default()
         };
         let may_push = launch.args.iter().any(|argument| argument.contains("push"));
@@ -182,11 +178,11 @@ impl Confiner {
 
         policy.tmp.ensure().context(NO_TMP)?;
         let (seen_home, seen_tmp) = self.tier.places(policy, home);
-        if !policy
+        let is_folder_granted = policy
             .paths
             .iter()
-            .any(|granted| launch.folder.starts_with(&granted.path))
-        {
+            .any(|granted| launch.folder.starts_with(&granted.path));
+        if !is_folder_granted {
             launch.folder = seen_home.clone();
         }
         // Java takes its home folder from the user database.
@@ -202,14 +198,8 @@ impl Confiner {
             ("HOME".into(), seen_home.into()),
             ("TMPDIR".into(), seen_tmp.into()),
         ]);
-        launch.inherit(
-            policy
-                .base
-                .registries
-                .variables
-                .iter()
-                .map(|(name, value)| (name.into(), value.into())),
-        );
+        let registries = policy.base.registries.variables.iter();
+        launch.inherit(registries.map(|(name, value)| (name.into(), value.into())));
         launch.inherit(self.toolchains.variables.clone());
         self.tier.profile(launch, policy, view, home)
     }
@@ -236,6 +226,18 @@ impl Confined {
         }
         notes
     }
+}
+
+fn ensure_utf8_paths(view: &View) -> Result<()> {
+    let granted = view.granted.iter().map(|(path, _)| path);
+    for path in granted.chain(&view.masked) {
+        ensure!(
+            path.to_str().is_some(),
+            "the sandbox cannot guard {}, whose name is not UTF-8. Rename it",
+            path.display()
+        );
+    }
+    Ok(())
 }
 
 fn names_in(folder: &Path) -> BTreeSet<OsString> {

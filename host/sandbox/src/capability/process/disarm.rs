@@ -57,7 +57,7 @@ pub(super) fn is_aside(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == ASIDE)
 }
 
-/// It is kept, as it may be someone's work.
+/// Renames the file instead of removing it, as it may be someone's work.
 pub(super) fn set_aside(scope: &AutorunScope, path: &Path) -> io::Result<()> {
     let folder = parent_of(scope, path)?;
     let name = name_of(path);
@@ -92,13 +92,14 @@ pub(super) fn put(scope: &AutorunScope, path: &Path, contents: &Contents) -> io:
     }
 }
 
-/// Reached by no link.
+/// Opens the folder that holds `path`, without following a link.
 fn parent_of(scope: &AutorunScope, path: &Path) -> io::Result<Dir> {
     open_folders_above(scope, path);
     open_real_folder(path.parent().unwrap_or(path)).map(Dir::from_std_file)
 }
 
-/// A command could close a folder, and a later one open it again.
+/// Gives the owner access to each folder above `path`. A command could take that away, and a later
+/// one give it back.
 pub(super) fn open_folders_above(scope: &AutorunScope, path: &Path) {
     let folders: Vec<_> = path
         .ancestors()

@@ -32,9 +32,11 @@ impl GitGuard {
         };
         let mut trees: Vec<_> = policy
             .host_paths()
-            .map(|own| (own.path.clone(), guard.can_write(&own.path)))
+            .map(|granted| (granted.path.clone(), guard.can_write(&granted.path)))
             .collect();
-        if let Some(root) = base.repository.as_ref().filter(|_| policy.is_builtin) {
+        if policy.is_builtin
+            && let Some(root) = &base.repository
+        {
             trees.push((root.clone(), guard.can_write(&base.workspace)));
         }
         trees.sort_by_key(|(_, writable)| !writable);
@@ -51,7 +53,7 @@ impl GitGuard {
             .any(|folder| path.starts_with(folder))
     }
 
-    /// Git LFS installs it in passing, and says nothing if it cannot.
+    /// Git LFS installs its hook as a side effect, and says nothing if it cannot.
     pub fn lacks_lfs_hook(&self) -> bool {
         let has_objects = |git: &PathBuf| !subfolders(&git.join("lfs/objects")).is_empty();
         self.folders
@@ -93,21 +95,24 @@ impl GitGuard {
         self.paths.push((git.into(), true));
         self.freeze(&git.join("hooks"), policy);
         self.freeze(&git.join("config"), policy);
-        for own in subfolders(&git.join("worktrees")) {
-            self.add_worktree(&own, policy);
+        for admin_folder in subfolders(&git.join("worktrees")) {
+            self.add_worktree(&admin_folder, policy);
         }
     }
 
-    fn add_worktree(&mut self, own: &Path, policy: &Policy) {
-        let Some(pointer) = named_by(&own.join("gitdir"), "", own) else {
+    fn add_worktree(&mut self, admin_folder: &Path, policy: &Policy) {
+        let Some(pointer) = named_by(&admin_folder.join("gitdir"), "", admin_folder) else {
             return;
         };
-        let Some(tree) = pointer.parent().filter(|_| pointer.ends_with(".git")) else {
+        if !pointer.ends_with(".git") {
+            return;
+        }
+        let Some(tree) = pointer.parent() else {
             return;
         };
         let is_inside = self.can_write(tree) && self.writable.iter().all(|granted| granted != tree);
-        if !is_inside && named_by(&pointer, "gitdir: ", tree).as_deref() == Some(own) {
-            self.freeze(&own.join("commondir"), policy);
+        if !is_inside && named_by(&pointer, "gitdir: ", tree).as_deref() == Some(admin_folder) {
+            self.freeze(&admin_folder.join("commondir"), policy);
             // `git worktree prune` would forget any work tree whose pointer it cannot see.
             self.paths.push((pointer, false));
         }
@@ -115,7 +120,10 @@ impl GitGuard {
 
     fn freeze(&mut self, path: &Path, policy: &Policy) {
         let is_allowed = policy.may_change_autorun(path)
-            || policy.autorun.iter().any(|own| own.starts_with(path));
+            || policy
+                .autorun
+                .iter()
+                .any(|allowed| allowed.starts_with(path));
         if path.canonicalize().is_ok_and(|real| real == path) && self.can_write(path) && !is_allowed
         {
             self.paths.push((path.into(), false));

@@ -1,5 +1,5 @@
-//! The kernel refuses a command without telling the host. So the end of its output is read for
-//! signs of that.
+//! The kernel refuses a command's calls without telling the host. So the end of the command's
+//! output is searched for signs of a refusal.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -99,16 +99,13 @@ impl Hints {
                     self.explain_write(&remote, view);
                 }
             } else if left > 0
-                && [&READ_ONLY[..], &REFUSED, &MISSING, &BUSY]
-                    .into_iter()
-                    .any(says)
+                && (says(&READ_ONLY) || says(&REFUSED) || says(&MISSING) || says(&BUSY))
             {
-                left -= usize::from(self.explain_line(
-                    &plain(line),
-                    says(&READ_ONLY),
-                    says(&MISSING),
-                    view,
-                ));
+                let is_read_only = says(&READ_ONLY);
+                let is_missing = says(&MISSING);
+                if self.explain_line(&plain(line), is_read_only, is_missing, view) {
+                    left -= 1;
+                }
             }
         }
     }
@@ -142,7 +139,7 @@ impl Hints {
         }
         let outside = paths
             .iter()
-            .find(|path| !view.can_write(path) && !is_kernels(path));
+            .find(|path| !view.can_write(path) && !is_kernel_path(path));
         match outside {
             Some(path) if is_read_only => self.explain_write(path, view),
             Some(path) if self.is_out_of_sight(path, is_missing, view) => self.explain_access(path),
@@ -197,21 +194,14 @@ impl Hints {
     fn explain_write(&self, path: &Path, view: &View) {
         let what = format!("change {}", path.display());
         let is_toolchain = view.tools.iter().any(|tool| path.starts_with(tool));
-        let remedy = match grant_for(self.monitor.policy.latest(), path, Intent::Write, true) {
-            _ if is_toolchain => Err("the user's tools are read-only. Install into the project, \
-                                      or use `outside`"
-                .into()),
-            remedy => remedy,
-        };
+        let mut remedy = grant_for(self.monitor.policy.latest(), path, Intent::Write, true);
+        if is_toolchain {
+            let why = "the user's tools are read-only. Install into the project, or use `outside`";
+            remedy = Err(why.into());
+        }
         let denial = self.monitor.refusals.denial(&what, remedy);
-        if self
-            .monitor
-            .policy
-            .base
-            .repository
-            .as_ref()
-            .is_some_and(|root| path.starts_with(root))
-        {
+        let repository = self.monitor.policy.base.repository.as_ref();
+        if repository.is_some_and(|root| path.starts_with(root)) {
             self.note(HALFWAY);
         }
         match denial.grant {
@@ -220,20 +210,20 @@ impl Hints {
         }
     }
 
-    /// Whether it meant to read or to write cannot be told.
+    /// The output does not show whether the command meant to read or to write.
     fn explain_access(&self, path: &Path) {
         let grant =
             |writable| grant_for(self.monitor.policy.latest(), path, Intent::Write, writable);
-        if let (Ok(read), Ok(write)) = (grant(false), grant(true)) {
-            let what = format!("use {}", path.display());
-            if self.monitor.has_user() {
-                let likely = if path.exists() { read } else { write };
-                return self
-                    .monitor
-                    .refusals
-                    .report(&self.monitor.refusals.denial(&what, Ok(likely)), None);
-            }
-            let denial = self.monitor.refusals.denial(&what, Ok(write));
+        let (Ok(read), Ok(write)) = (grant(false), grant(true)) else {
+            return;
+        };
+        let refusals = &self.monitor.refusals;
+        let what = format!("use {}", path.display());
+        if self.monitor.has_user() {
+            let likely = if path.exists() { read } else { write };
+            refusals.report(&refusals.denial(&what, Ok(likely)), None);
+        } else {
+            let denial = refusals.denial(&what, Ok(write));
             self.note(&format!("[{} (or {read}, to read alone)]", denial.reason));
         }
     }
@@ -243,7 +233,7 @@ impl Hints {
     }
 }
 
-fn is_kernels(path: &Path) -> bool {
+fn is_kernel_path(path: &Path) -> bool {
     path.parent().is_none()
         || ["/proc", "/sys", "/dev"]
             .iter()

@@ -127,33 +127,7 @@ impl Tier {
         // Apple's git starts through `xcrun`, whose cache is otherwise in a folder of the user's.
         launch.inherit([("xcrun_db".into(), policy.tmp.path().join("xcrun_db").into())]);
 
-        let mut ports = Ports {
-            connect: vec![port],
-            ..Ports::default()
-        };
-        for grant in &policy.grants {
-            let origins = match &grant.0 {
-                Permission::Net(NetRule {
-                    servers: Servers::Origin(origin),
-                    ..
-                }) => std::slice::from_ref(origin),
-                Permission::Net(NetRule {
-                    servers: Servers::Packages,
-                    ..
-                }) => &policy.base.registries.origins,
-                Permission::Listen(port) => {
-                    ports.listen.push(*port);
-                    continue;
-                }
-                _ => continue,
-            };
-            ports.connect.extend(
-                origins
-                    .iter()
-                    .filter(|origin| origin.is_loopback())
-                    .map(|origin| origin.port),
-            );
-        }
+        let ports = allowed_ports(policy, port);
         let mut caches = Vec::new();
         for (name, cache) in home.shared_caches() {
             home.point_cache(name, cache);
@@ -165,26 +139,62 @@ impl Tier {
             &[home.path(), policy.tmp.path().into()],
             &ports,
         );
-        let mut settings = AutorunFiles::new(launch.oversight.scope.clone()).settings_in_use();
-        settings.retain(|place| !policy.may_change_autorun(place));
-        // Husky writes its own folder again at each install, so that one is watched.
-        let is_husky =
-            |place: &mut PathBuf| place.ends_with(".husky") || place.ends_with(".husky/_");
-        let husky: Vec<_> = settings
-            .extract_if(.., is_husky)
-            .filter(|place| place.ends_with(".husky"))
-            .collect();
-        let scripts = husky
-            .iter()
-            .flat_map(|folder| folder.read_dir())
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path());
-        settings.extend(scripts.filter(|script| !script.ends_with("_")));
+        let settings = frozen_settings(&launch.oversight, policy);
         profile.forbid(&settings, &policy.withheld_files().collect::<Vec<_>>());
         launch.oversight.frozen = [view.frozen(), settings].concat();
         Ok((profile, Some(Network(listener))))
     }
+}
+
+fn allowed_ports(policy: &Policy, proxy_port: u16) -> Ports {
+    let mut ports = Ports {
+        connect: vec![proxy_port],
+        ..Ports::default()
+    };
+    for grant in &policy.grants {
+        let origins = match &grant.0 {
+            Permission::Net(NetRule {
+                servers: Servers::Origin(origin),
+                ..
+            }) => std::slice::from_ref(origin),
+            Permission::Net(NetRule {
+                servers: Servers::Packages,
+                ..
+            }) => &policy.base.registries.origins,
+            Permission::Listen(port) => {
+                ports.listen.push(*port);
+                continue;
+            }
+            _ => continue,
+        };
+        ports.connect.extend(
+            origins
+                .iter()
+                .filter(|origin| origin.is_loopback())
+                .map(|origin| origin.port),
+        );
+    }
+    ports
+}
+
+/// The settings in use that the command may not change.
+fn frozen_settings(oversight: &Oversight, policy: &Policy) -> Vec<PathBuf> {
+    let mut settings = AutorunFiles::new(oversight.scope.clone()).settings_in_use();
+    settings.retain(|place| !policy.may_change_autorun(place));
+    // Husky writes its own folder again at each install, so that one is watched.
+    let is_husky = |place: &mut PathBuf| place.ends_with(".husky") || place.ends_with(".husky/_");
+    let husky: Vec<_> = settings
+        .extract_if(.., is_husky)
+        .filter(|place| place.ends_with(".husky"))
+        .collect();
+    let scripts = husky
+        .iter()
+        .flat_map(|folder| folder.read_dir())
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+    settings.extend(scripts.filter(|script| !script.ends_with("_")));
+    settings
 }
 
 /// The command's proxy.
@@ -204,7 +214,7 @@ impl Network {
 }
 
 /// An ordinary user cannot learn here what a command changes.
-pub(super) fn hear_announcements(
+pub(super) fn serve_announcements(
     _: &Arc<Monitor>,
     _: &Oversight,
 ) -> std::io::Result<Option<OwnedFd>> {
@@ -274,7 +284,9 @@ impl Running {
 
     /// Only the command's process group can be found here, and the supervisor kills that itself.
     pub fn clean_up(self) {
-        self.watch.iter().for_each(|watch| watch.finish());
+        if let Some(watch) = &self.watch {
+            watch.finish();
+        }
     }
 }
 

@@ -2,7 +2,6 @@
 //! descendants when it exits, when its call ends, or when the host dies.
 
 mod access;
-mod attendant;
 mod child;
 mod command;
 mod confinement;
@@ -12,6 +11,7 @@ mod fd_passing;
 mod git_guard;
 mod hints;
 mod home;
+mod host_task;
 mod lifeline;
 #[cfg(target_os = "linux")]
 mod linux;

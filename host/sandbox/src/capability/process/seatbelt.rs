@@ -65,15 +65,12 @@ impl Profile {
         granted.sort_by(|a, b| a.0.cmp(&b.0));
         for (path, writable) in &granted {
             profile.add("allow file-read* file-map-executable", "subpath", path);
-            profile.add(
-                if *writable {
-                    "allow file-write*"
-                } else {
-                    "deny file-write*"
-                },
-                "subpath",
-                path,
-            );
+            let write_rule = if *writable {
+                "allow file-write*"
+            } else {
+                "deny file-write*"
+            };
+            profile.add(write_rule, "subpath", path);
             // As a mount point, it cannot be renamed.
             profile.add("deny file-write-unlink", "literal", path);
         }
@@ -104,7 +101,7 @@ impl Profile {
     }
 
     fn add(&mut self, rule: &str, filter: &str, path: &Path) {
-        let known = self.paths.iter().position(|own| own == path);
+        let known = self.paths.iter().position(|named| named == path);
         let index = known.unwrap_or(self.paths.len());
         if known.is_none() {
             self.paths.push(path.into());

@@ -15,19 +15,17 @@ const JAVA_STORE: &str = ".tidecell-certificates.jks";
 
 /// `None` if Java needs none. `seen_tmp` is where the command sees its temporary folder.
 pub(super) fn java_options(policy: &Policy, seen_tmp: &Path) -> Option<String> {
-    let trust = || {
-        format!(
-            "-Djavax.net.ssl.trustStore=\"{}\"",
-            seen_tmp.join(JAVA_STORE).display()
-        )
-    };
-    (!policy.net.is_empty()).then(|| {
-        if policy.may_read_requests() {
-            trust()
-        } else {
-            String::new()
-        }
-    })
+    if policy.net.is_empty() {
+        return None;
+    }
+    if !policy.may_read_requests() {
+        return Some(String::new());
+    }
+    let store = seen_tmp.join(JAVA_STORE);
+    Some(format!(
+        "-Djavax.net.ssl.trustStore=\"{}\"",
+        store.display()
+    ))
 }
 
 pub(super) fn variables(policy: &Policy, seen_tmp: &Path) -> Result<Vec<(OsString, OsString)>> {
@@ -40,7 +38,7 @@ pub(super) fn variables(policy: &Policy, seen_tmp: &Path) -> Result<Vec<(OsStrin
         (BUNDLE, authority.bundle.as_bytes()),
         (JAVA_STORE, &authority.java_store),
     ] {
-        // If it is there, it is this one, or else the commands' own affair.
+        // A file that is there already is this one, or one that commands have put in its place.
         if let Ok(mut file) = tmp.open_with(name, OpenOptions::new().write(true).create_new(true)) {
             file.write_all(contents)?;
         }

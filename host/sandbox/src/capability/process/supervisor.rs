@@ -31,16 +31,7 @@ pub(crate) fn supervise() -> Result<i32> {
     let (launch, profile): (Launch, Option<platform::Profile>) =
         serde_json::from_slice(&read_request()?)?;
     if let Some(bytes) = launch.limit(Limit::CommandWriteMb) {
-        let lowest = getrlimit(Resource::Fsize)
-            .current
-            .map_or(bytes, |current| current.min(bytes));
-        setrlimit(
-            Resource::Fsize,
-            Rlimit {
-                current: Some(lowest),
-                maximum: Some(lowest),
-            },
-        )?;
+        limit_file_size(bytes)?;
     }
     let running = platform::Running::start(&launch, profile.as_ref(), input, host)?;
 
@@ -58,7 +49,17 @@ pub(crate) fn supervise() -> Result<i32> {
         .unwrap_or(1))
 }
 
-/// It must not read past the line, as a later byte would lose its descriptor. So it looks first.
+fn limit_file_size(bytes: u64) -> rustix::io::Result<()> {
+    let current = getrlimit(Resource::Fsize).current;
+    let lowest = current.map_or(bytes, |current| current.min(bytes));
+    let limit = Rlimit {
+        current: Some(lowest),
+        maximum: Some(lowest),
+    };
+    setrlimit(Resource::Fsize, limit)
+}
+
+/// Peeks before each read, because a byte read past the line would lose its descriptor.
 fn read_request() -> io::Result<Vec<u8>> {
     let socket = std::fs::File::from(std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned()?);
     let mut request = Vec::new();
@@ -86,8 +87,6 @@ fn obey_host(command: Pid) {
 fn kill(command: Pid) {
     IS_KILLED.store(true, SeqCst);
     // Either may be gone already.
-    let _ = (
-        kill_process_group(command, Signal::KILL),
-        kill_process(command, Signal::KILL),
-    );
+    let _ = kill_process_group(command, Signal::KILL);
+    let _ = kill_process(command, Signal::KILL);
 }

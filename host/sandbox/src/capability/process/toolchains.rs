@@ -109,11 +109,13 @@ impl Toolchains {
                 .map(|home| home.join(path))
                 .filter(|path| path.exists())
         };
-        let set = |name: &&str| Some((OsString::from(name), std::env::var_os(name)?));
+        let from_env = |name: &&str| Some((OsString::from(name), std::env::var_os(name)?));
         let homes = TOOLCHAINS.iter().filter_map(|(name, path)| {
-            set(name).or_else(|| Some((name.into(), in_home(path)?.into())))
+            from_env(name).or_else(|| Some((name.into(), in_home(path)?.into())))
         });
-        let mut variables: Vec<_> = homes.chain(PATH_VARIABLES.iter().filter_map(set)).collect();
+        let mut variables: Vec<_> = homes
+            .chain(PATH_VARIABLES.iter().filter_map(from_env))
+            .collect();
 
         let mut found = Self::default();
         for path in SYSTEM.iter().map(Path::new) {
@@ -128,29 +130,32 @@ impl Toolchains {
         {
             found.add(&path, policy);
         }
-        let mut folders: Vec<_> =
-            std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
-        // A server's interpreter need not be on the `PATH`.
-        let own = policy
-            .server
-            .as_deref()
-            .and_then(Path::parent)
-            .filter(|folder| folder.ends_with("bin"));
-        folders.extend(own.map(Into::into));
-        let mut seen: BTreeSet<_> = SYSTEM_PROGRAMS.map(PathBuf::from).into();
-        while let Some(folder) = folders.pop() {
-            if let Some(real) = found
-                .add(&folder, policy)
-                .filter(|real| seen.insert(real.clone()))
-            {
-                found.add_beside(&folder, policy);
-                found.add_beside(&real, policy);
-                folders.extend(found.add_linked_programs(&real, policy));
-            }
-        }
-        variables.extend(PLAIN_VARIABLES.iter().filter_map(set));
+        found.add_program_folders(policy);
+        variables.extend(PLAIN_VARIABLES.iter().filter_map(from_env));
         variables.extend(in_home(".local").map(|path| ("PYTHONUSERBASE".into(), path.into())));
         Self { variables, ..found }
+    }
+
+    /// Shows the folders on the `PATH`, and what their programs need.
+    fn add_program_folders(&mut self, policy: &Policy) {
+        let search_path = std::env::var_os("PATH").unwrap_or_default();
+        let mut folders: Vec<_> = std::env::split_paths(&search_path).collect();
+        // A server's interpreter need not be on the `PATH`.
+        if let Some(folder) = policy.server.as_deref().and_then(Path::parent)
+            && folder.ends_with("bin")
+        {
+            folders.push(folder.into());
+        }
+        let mut seen: BTreeSet<_> = SYSTEM_PROGRAMS.map(PathBuf::from).into();
+        while let Some(folder) = folders.pop() {
+            if let Some(real) = self.add(&folder, policy)
+                && seen.insert(real.clone())
+            {
+                self.add_beside(&folder, policy);
+                self.add_beside(&real, policy);
+                folders.extend(self.add_linked_programs(&real, policy));
+            }
+        }
     }
 
     /// Gives the real path, if it may be shown.
@@ -162,7 +167,10 @@ impl Toolchains {
     }
 
     fn add_beside(&mut self, folder: &Path, policy: &Policy) {
-        let Some(prefix) = folder.parent().filter(|_| folder.ends_with("bin")) else {
+        if !folder.ends_with("bin") {
+            return;
+        }
+        let Some(prefix) = folder.parent() else {
             return;
         };
         // Go reads its standard library's source.
@@ -184,9 +192,12 @@ impl Toolchains {
                 .path()
                 .metadata()
                 .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
-            let Some((real, links)) = trusted(&link.path(), policy).filter(|_| is_program) else {
+            let Some((real, links)) = trusted(&link.path(), policy) else {
                 continue;
             };
+            if !is_program {
+                continue;
+            }
             self.links.extend(links);
             if real.ancestors().any(|shown| self.paths.contains(shown)) {
                 continue;
@@ -203,11 +214,11 @@ impl Toolchains {
                 self.add(packages, policy);
             } else {
                 self.paths.insert(real.clone());
-                folders.extend(
-                    real.parent()
-                        .filter(|folder| folder.ends_with("bin"))
-                        .map(Into::into),
-                );
+                if let Some(folder) = real.parent()
+                    && folder.ends_with("bin")
+                {
+                    folders.push(folder.into());
+                }
             }
         }
         folders
@@ -217,7 +228,10 @@ impl Toolchains {
 /// A real path and the links to it. A link that a plugin could have made must not choose what is
 /// shown.
 fn trusted(path: &Path, policy: &Policy) -> Option<(PathBuf, Vec<(PathBuf, PathBuf)>)> {
-    let real = path.canonicalize().ok().filter(|_| path.is_absolute())?;
+    let real = path.canonicalize().ok()?;
+    if !path.is_absolute() {
+        return None;
+    }
     let links = if real == path {
         Vec::new()
     } else {
@@ -226,6 +240,6 @@ fn trusted(path: &Path, policy: &Policy) -> Option<(PathBuf, Vec<(PathBuf, PathB
     let is_safe =
         |path: &Path| !policy.is_untrusted(path) && !path.starts_with(policy.base.project());
     let may_show = policy.base.check_grantable(&real).is_ok() && real != Path::new(TMP);
-    (may_show && is_safe(&real) && links.iter().all(|(link, _)| is_safe(link)))
-        .then_some((real, links))
+    let is_trusted = may_show && is_safe(&real) && links.iter().all(|(link, _)| is_safe(link));
+    is_trusted.then_some((real, links))
 }

@@ -2,11 +2,10 @@
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use tidecell_policy::keep_outermost;
 
 use anyhow::{Result, ensure};
 use tidecell_core::grant::{PrivateFile, private_file};
-use tidecell_policy::{Policy, links_on};
+use tidecell_policy::{BasePolicy, Policy, keep_outermost, links_on};
 
 use super::git_guard::GitGuard;
 use super::home::cargo_home;
@@ -52,43 +51,11 @@ impl View {
         let base = &policy.base;
         let mut view = Self {
             user_home: base.user_home.clone(),
+            granted: granted_paths(policy),
             ..Self::default()
         };
-        let mut paths: Vec<_> = policy
-            .host_paths()
-            .filter(|own| own.path.exists())
-            .map(|own| (own.path.clone(), own.writable && !base.read_only))
-            .collect();
-        for (path, writable) in &policy.own_paths {
-            // One that has become a link, in a folder that a tool can write, could lead anywhere.
-            let real = path
-                .canonicalize()
-                .ok()
-                .filter(|real| real == path || *writable);
-            paths.extend(real.map(|real| (real, *writable && !base.read_only)));
-        }
-        paths.sort_by(|a, b| (&a.0, !a.1).cmp(&(&b.0, !b.1)));
-        for (path, writable) in paths {
-            if !view
-                .granted
-                .iter()
-                .any(|(outer, is_open)| path.starts_with(outer) && (*is_open || !writable))
-            {
-                view.granted.push((path, writable));
-            }
-        }
-
         for folder in &policy.code_folders {
-            let files = folder.read_dir().into_iter().flatten().flatten();
-            let is_env = |file: &std::fs::DirEntry| {
-                let name = file.file_name().to_string_lossy().into_owned();
-                // Wider than the files that get stand-ins, as hiding one does no harm.
-                private_file(&file.path()) == Some(PrivateFile::Variables)
-                    || (name.starts_with(".env") && !name.ends_with("example"))
-            };
-            let plain = files
-                .filter(|file| is_env(file) && file.file_type().is_ok_and(|kind| kind.is_file()));
-            view.masked.extend(plain.map(|file| file.path()));
+            view.masked.extend(env_files_in(folder));
         }
 
         let mut tools: Vec<_> = toolchains.paths.iter().cloned().chain(caches).collect();
@@ -109,23 +76,10 @@ impl View {
             .filter(|(link, _)| !view.shows(link))
             .collect();
 
-        let root_secrets = if rustix::process::geteuid().is_root() {
-            &ROOT_SECRETS[..]
-        } else {
-            &[]
-        };
-        let cargo_keys = cargo_home(base)
-            .into_iter()
-            .flat_map(|home| ["credentials", "credentials.toml"].map(|name| home.join(name)));
-        let secrets = root_secrets
-            .iter()
-            .map(PathBuf::from)
-            .chain(cargo_keys)
-            .chain(base.state.clone())
-            .chain(base.user_home.clone());
-        view.hidden = secrets
-            .filter(|path| view.tools.iter().any(|tool| path.starts_with(tool)) && path.exists())
-            .collect();
+        let is_in_tools = |path: &Path| view.tools.iter().any(|tool| path.starts_with(tool));
+        let mut hidden = secret_paths(base);
+        hidden.retain(|path| is_in_tools(path) && path.exists());
+        view.hidden = hidden;
         keep_outermost(&mut view.hidden);
         view
     }
@@ -178,17 +132,12 @@ impl View {
 
     /// The outermost of the user's folders that the command can write.
     pub fn writable_of_user(&self, policy: &Policy) -> Vec<PathBuf> {
-        let is_own = |path: &Path| {
-            policy
-                .base
-                .state
-                .iter()
-                .any(|state| path.starts_with(state))
-        };
+        let state = &policy.base.state;
+        let is_state = |path: &Path| state.iter().any(|folder| path.starts_with(folder));
         let writable = self
             .granted
             .iter()
-            .filter(|(path, writable)| *writable && !is_own(path));
+            .filter(|(path, writable)| *writable && !is_state(path));
         let mut folders: Vec<_> = writable.map(|(path, _)| path.clone()).collect();
         keep_outermost(&mut folders);
         folders
@@ -224,9 +173,68 @@ impl View {
         let is_mounted = self
             .all()
             .chain(self.links.iter().map(|(link, _)| link))
-            .any(|own| own.starts_with(&path));
+            .any(|shown| shown.starts_with(&path));
         !is_for_programs(name) && !is_mounted
     }
+}
+
+/// With whether each is writable. A path is left out if one around it allows as much.
+fn granted_paths(policy: &Policy) -> Vec<(PathBuf, bool)> {
+    let may_write = !policy.base.read_only;
+    let mut paths: Vec<_> = policy
+        .host_paths()
+        .filter(|granted| granted.path.exists())
+        .map(|granted| (granted.path.clone(), granted.writable && may_write))
+        .collect();
+    for (path, writable) in &policy.own_paths {
+        // One that has become a link, in a folder that a tool can write, could lead anywhere.
+        if let Ok(real) = path.canonicalize()
+            && (real == *path || *writable)
+        {
+            paths.push((real, *writable && may_write));
+        }
+    }
+    paths.sort_by(|a, b| (&a.0, !a.1).cmp(&(&b.0, !b.1)));
+
+    let mut granted: Vec<(PathBuf, bool)> = Vec::new();
+    for (path, writable) in paths {
+        let is_covered = granted.iter().any(|(outer, is_outer_writable)| {
+            path.starts_with(outer) && (*is_outer_writable || !writable)
+        });
+        if !is_covered {
+            granted.push((path, writable));
+        }
+    }
+    granted
+}
+
+/// More files than get stand-ins, as hiding one does no harm.
+fn env_files_in(folder: &Path) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    for file in folder.read_dir().into_iter().flatten().flatten() {
+        let name = file.file_name().to_string_lossy().into_owned();
+        let is_env = private_file(&file.path()) == Some(PrivateFile::Variables)
+            || (name.starts_with(".env") && !name.ends_with("example"));
+        if is_env && file.file_type().is_ok_and(|kind| kind.is_file()) {
+            found.push(file.path());
+        }
+    }
+    found
+}
+
+/// What must stay out of sight even if it lies in a tool's folder.
+fn secret_paths(base: &BasePolicy) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    if rustix::process::geteuid().is_root() {
+        paths.extend(ROOT_SECRETS.map(PathBuf::from));
+    }
+    if let Some(cargo) = cargo_home(base) {
+        paths.push(cargo.join("credentials"));
+        paths.push(cargo.join("credentials.toml"));
+    }
+    paths.extend(base.state.clone());
+    paths.extend(base.user_home.clone());
+    paths
 }
 
 /// Whether programs keep their own files under this name in a home folder.

@@ -22,7 +22,7 @@ use super::disarm::{Contents, aside, is_aside, open_folders_above, put, set_asid
 use super::lifeline::Report;
 
 const INTERVAL: Duration = Duration::from_millis(20);
-/// In a large project, the looks take at most one part in this many of the time.
+/// In a large project, the pause after a check is this many times as long as the check.
 const REST_FACTOR: u32 = 10;
 
 pub(super) struct Watch {
@@ -80,7 +80,7 @@ impl Watch {
         })
     }
 
-    /// Before changes that nobody will see.
+    /// Watches every guarded file. Call it before changes that cannot be intercepted.
     pub fn watch_all(self: &Arc<Self>) {
         let mut state = lock(&self.state);
         if state.survey.is_none() {
@@ -99,27 +99,31 @@ impl Watch {
 
     fn start_polling(self: &Arc<Self>) {
         let watch = self.clone();
-        let poll = move || {
-            loop {
-                let began = Instant::now();
-                match lock(&watch.state) {
-                    mut state if state.is_polled => state.check(false),
-                    _ => return,
-                }
-                std::thread::sleep(INTERVAL.max(began.elapsed() * REST_FACTOR));
-            }
-        };
-        // Without a thread, the last check is the only one.
-        self.polling
-            .call_once(|| drop(std::thread::Builder::new().spawn(poll)));
+        self.polling.call_once(|| {
+            // Without a thread, the last check is the only one.
+            let _ = std::thread::Builder::new().spawn(move || watch.poll());
+        });
     }
 
-    /// It waits for a look that is under way.
+    fn poll(&self) {
+        loop {
+            let began = Instant::now();
+            let mut state = lock(&self.state);
+            if !state.is_polled {
+                return;
+            }
+            state.check(false);
+            drop(state);
+            std::thread::sleep(INTERVAL.max(began.elapsed() * REST_FACTOR));
+        }
+    }
+
+    /// It waits for a check that is under way.
     pub fn stop_polling(&self) {
         lock(&self.state).is_polled = false;
     }
 
-    /// Once nothing of the command is left.
+    /// Makes the last check, once all of the command's processes have ended.
     pub fn finish(&self) {
         self.stop_polling();
         lock(&self.state).check(true);
@@ -128,25 +132,21 @@ impl Watch {
 
 #[cfg(target_os = "linux")]
 impl Watch {
-    /// Before a change to this file.
+    /// Starts to watch a file. Call it before the command changes that.
     pub fn add(self: &Arc<Self>, path: &Path) {
         let mut state = lock(&self.state);
         let unsettled = state
             .watched
             .remove(path)
             .filter(|watched| !watched.is_settled);
-        state.watched.insert(
-            path.into(),
-            Watched {
-                handle: None,
-                ..unsettled.unwrap_or_else(|| Watched::new(path))
-            },
-        );
+        let mut watched = unsettled.unwrap_or_else(|| Watched::new(path));
+        watched.handle = None;
+        state.watched.insert(path.into(), watched);
         drop(state);
         self.start_polling();
     }
 
-    /// After the command has opened it.
+    /// Tracks the file through moves. Call it after the command has opened the file.
     pub fn follow(&self, path: &Path) {
         use std::os::unix::fs::OpenOptionsExt;
 
@@ -161,12 +161,12 @@ impl Watch {
 
     /// Whether the file is as the command has made it.
     pub fn has(&self, path: &Path) -> bool {
-        let is_own =
+        let is_from_command =
             |watched: &Watched| !watched.is_settled || watched.accepted == Contents::of(path);
         lock(&self.state)
             .watched
             .get(path)
-            .is_some_and(|watched| watched.handle.is_some() && is_own(watched))
+            .is_some_and(|watched| watched.handle.is_some() && is_from_command(watched))
     }
 
     /// The user has allowed changes there.
@@ -174,8 +174,8 @@ impl Watch {
         lock(&self.state).exempt.push(whole.into());
     }
 
-    /// Such a command could plant the file again and again, until the user's git comes at the right
-    /// moment.
+    /// Whether a file that the command planted for git has been set aside. Such a command could
+    /// plant it again and again, until the user's git runs at the right moment.
     pub fn has_disarmed_git(&self) -> bool {
         lock(&self.state).has_disarmed_git
     }
@@ -209,10 +209,9 @@ impl State {
         let mut found = survey.look(&scope.writable);
         let mut tried = BTreeSet::new();
         while survey.closed.iter().any(|folder| !tried.contains(folder)) {
-            survey
-                .closed
-                .iter()
-                .for_each(|folder| open_folders_above(scope, &folder.join("any")));
+            for folder in &survey.closed {
+                open_folders_above(scope, &folder.join("any"));
+            }
             tried.extend(survey.closed.clone());
             found = survey.look(&scope.writable);
         }
@@ -263,9 +262,9 @@ impl State {
             return false;
         };
         let (mount, file) = &self.mounted[place];
-        if mount.symlink_metadata().map(|now| now.ino()).ok()
-            != file.metadata().map(|then| then.ino()).ok()
-        {
+        let inode_now = mount.symlink_metadata().map(|found| found.ino()).ok();
+        let mounted_inode = file.metadata().map(|found| found.ino()).ok();
+        if inode_now != mounted_inode {
             self.mounted.remove(place);
         }
         true
@@ -291,7 +290,8 @@ impl State {
             && let Some(guarded) = self.files.find_existing(path)
             && !self.is_harmless(&guarded, &watched.accepted, &now)
         {
-            return self.disarm(&guarded, &watched.accepted, &now, is_last);
+            self.disarm(&guarded, &watched.accepted, &now, is_last);
+            return;
         }
         // The command could have handed its descriptor to another, which would write later.
         if is_last && has_writer == Some(true) {
@@ -366,9 +366,7 @@ impl State {
 /// The lines of a plan that were there before are the user's own.
 fn is_planted(plan: &Guarded, before: &Contents, line: &[u8]) -> bool {
     let line = String::from_utf8_lossy(line);
-    let own = String::from_utf8_lossy(before.bytes());
-    plan.is_program_in_plan(&line)
-        && own
-            .lines()
-            .all(|own| own != line.trim_end_matches(['\r', '\n']))
+    let before = String::from_utf8_lossy(before.bytes());
+    let trimmed = line.trim_end_matches(['\r', '\n']);
+    plan.is_program_in_plan(&line) && before.lines().all(|old| old != trimmed)
 }

@@ -13,25 +13,26 @@ use tidecell_policy::{BasePolicy, Policy, read_real};
 const SHARED: &str = ".shared";
 const CARGO: &str = "cargo";
 const GO: &str = "go";
-const OWN_REGISTRY: &str = ".cargo/registry";
-const OWN_MODULES: &str = "go/pkg/mod/cache/download";
+const PRIVATE_REGISTRY: &str = ".cargo/registry";
+const PRIVATE_MODULES: &str = "go/pkg/mod/cache/download";
 /// Go rewrites the others.
 const GO_FILES: [&str; 4] = ["zip", "ziphash", "mod", "info"];
 
 #[derive(Default)]
 pub(super) struct SharedCaches {
     pub linked: Vec<(&'static str, PathBuf)>,
-    crates: Crates,
+    crates: CrateSharing,
 }
 
 /// How cargo's registry is shared. A run only moves down this list.
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
-enum Crates {
+enum CrateSharing {
     #[default]
     NotYet,
     /// By two links, so that nothing can be added.
     Whole,
-    /// Cargo may fetch, but in a project of another language is not worth a copy of its index.
+    /// Not shared. Cargo may fetch, but a project in another language is not worth a copy of the
+    /// index.
     Apart,
     FileByFile,
 }
@@ -51,23 +52,31 @@ pub(super) fn pre_commit_home(base: &BasePolicy) -> Option<PathBuf> {
         .filter(|real| !real.starts_with(base.project()))
 }
 
+fn go_downloads(base: &BasePolicy) -> Option<PathBuf> {
+    let named =
+        std::env::var_os("GOMODCACHE").and_then(|path| Path::new(&path).canonicalize().ok());
+    let modules = match named {
+        Some(modules) => modules,
+        None => user_folder(base, "GOPATH", "go")?.join("pkg/mod"),
+    };
+    Some(modules.join("cache/download"))
+}
+
 fn user_folder(base: &BasePolicy, variable: &str, in_home: &str) -> Option<PathBuf> {
     let named = std::env::var_os(variable).and_then(|paths| std::env::split_paths(&paths).next());
-    named
-        .filter(|path| path.is_absolute())
-        .or_else(|| Some(base.user_home.as_ref()?.join(in_home)))?
-        .canonicalize()
-        .ok()
+    let folder = match named {
+        Some(path) if path.is_absolute() => path,
+        _ => base.user_home.as_ref()?.join(in_home),
+    };
+    folder.canonicalize().ok()
 }
 
 pub(super) fn point(home: &Dir, name: &str, seen_at: &Path) {
     let link = Path::new(SHARED).join(name);
     if home.read_link_contents(&link).ok().as_deref() != Some(seen_at) {
-        let _ = (
-            home.create_dir_all(SHARED),
-            home.remove_file(&link),
-            home.symlink_contents(seen_at, &link),
-        );
+        let _ = home.create_dir_all(SHARED);
+        let _ = home.remove_file(&link);
+        let _ = home.symlink_contents(seen_at, &link);
     }
 }
 
@@ -83,9 +92,9 @@ impl SharedCaches {
         let is_safe = |path: &PathBuf| path.is_dir() && !policy.is_untrusted(path);
 
         let wanted = match (is_in_project("Cargo.toml"), policy.net.is_empty()) {
-            (true, _) => Crates::FileByFile,
-            (false, true) => Crates::Whole,
-            (false, false) => Crates::Apart,
+            (true, _) => CrateSharing::FileByFile,
+            (false, true) => CrateSharing::Whole,
+            (false, false) => CrateSharing::Apart,
         };
         if wanted > self.crates
             && let Some(registry) = cargo_home(base)
@@ -98,26 +107,17 @@ impl SharedCaches {
             self.linked.push((CARGO, registry));
         }
 
-        let modules = || {
-            let named = std::env::var_os("GOMODCACHE")
-                .and_then(|path| Path::new(&path).canonicalize().ok());
-            Some(
-                named
-                    .or_else(|| Some(user_folder(base, "GOPATH", "go")?.join("pkg/mod")))?
-                    .join("cache/download"),
-            )
-        };
         if !self.has(GO)
             && (is_in_project("go.mod") || is_in_project("go.work"))
-            && let Some(downloads) = modules().filter(is_safe)
+            && let Some(downloads) = go_downloads(base).filter(is_safe)
         {
-            let _ = Mirror {
+            let mirror = Mirror {
                 home,
-                own: OWN_MODULES.as_ref(),
+                private: PRIVATE_MODULES.as_ref(),
                 name: GO,
                 real: &downloads,
-            }
-            .link_files("".as_ref());
+            };
+            let _ = mirror.link_files("".as_ref());
             self.linked.push((GO, downloads));
         }
         hook_repositories(base).unwrap_or_default()
@@ -129,25 +129,24 @@ impl SharedCaches {
 }
 
 /// Crates are unpacked privately. Cargo rewrites its index in place, so that is copied.
-fn link_crates(home: &Dir, registry: &Path, how: Crates) -> io::Result<()> {
+fn link_crates(home: &Dir, registry: &Path, how: CrateSharing) -> io::Result<()> {
     let mirror = Mirror {
         home,
-        own: OWN_REGISTRY.as_ref(),
+        private: PRIVATE_REGISTRY.as_ref(),
         name: CARGO,
         real: registry,
     };
-    home.create_dir_all(OWN_REGISTRY)?;
-    for part in ["index", "cache"]
-        .map(Path::new)
-        .into_iter()
-        .filter(|part| registry.join(part).is_dir())
-    {
-        if how == Crates::Whole {
+    home.create_dir_all(PRIVATE_REGISTRY)?;
+    for part in ["index", "cache"].map(Path::new) {
+        if !registry.join(part).is_dir() {
+            continue;
+        }
+        if how == CrateSharing::Whole {
             let _ = mirror.link(part);
             continue;
         }
-        let _ = home.remove_file(mirror.own.join(part));
-        if how == Crates::Apart {
+        let _ = home.remove_file(mirror.private.join(part));
+        if how == CrateSharing::Apart {
             continue;
         }
         if part == "index" {
@@ -162,24 +161,24 @@ fn link_crates(home: &Dir, registry: &Path, how: Crates) -> io::Result<()> {
 struct Mirror<'a> {
     home: &'a Dir,
     /// The cache's path in the home.
-    own: &'a Path,
+    private: &'a Path,
     name: &'a str,
     real: &'a Path,
 }
 
 impl Mirror<'_> {
     fn link(&self, path: &Path) -> io::Result<()> {
-        let own = self.own.join(path);
-        let up: PathBuf = own.iter().skip(1).map(|_| "..").collect();
+        let private = self.private.join(path);
+        let up: PathBuf = private.iter().skip(1).map(|_| "..").collect();
         self.home
-            .symlink_contents(up.join(SHARED).join(self.name).join(path), own)
+            .symlink_contents(up.join(SHARED).join(self.name).join(path), private)
     }
 
     fn link_files(&self, folder: &Path) -> io::Result<()> {
-        let own = self.own.join(folder);
-        self.home.create_dir_all(&own)?;
+        let private = self.private.join(folder);
+        self.home.create_dir_all(&private)?;
         let mut present = std::collections::HashSet::new();
-        for entry in self.home.read_dir(&own)?.flatten() {
+        for entry in self.home.read_dir(&private)?.flatten() {
             let is_link = entry.file_type().is_ok_and(|kind| kind.is_symlink());
             // A link to what the user has since deleted would keep it from being downloaded again.
             if is_link && !self.real.join(folder).join(entry.file_name()).exists() {
@@ -193,7 +192,7 @@ impl Mirror<'_> {
             let is_final = self.name != GO
                 || path
                     .extension()
-                    .is_some_and(|own| GO_FILES.iter().any(|it| own == *it));
+                    .is_some_and(|extension| GO_FILES.iter().any(|known| extension == *known));
             if entry.file_type()?.is_dir() {
                 self.link_files(&path)?;
             } else if is_final && !present.contains(&entry.file_name()) {
@@ -204,12 +203,12 @@ impl Mirror<'_> {
     }
 
     fn copy_newer(&self, folder: &Path) -> io::Result<()> {
-        self.home.create_dir_all(self.own.join(folder))?;
-        let own = self.home.open_dir(self.own.join(folder))?;
+        self.home.create_dir_all(self.private.join(folder))?;
+        let private = self.home.open_dir(self.private.join(folder))?;
         for entry in std::fs::read_dir(self.real.join(folder))?.flatten() {
             let name = entry.file_name();
             let file = entry.metadata()?;
-            let copied = own
+            let copied = private
                 .symlink_metadata(&name)
                 .and_then(|copy| copy.modified())
                 .map(|time| time.into_std());
@@ -217,8 +216,8 @@ impl Mirror<'_> {
             if file.is_dir() && name != ".git" {
                 self.copy_newer(&folder.join(name))?;
             } else if file.is_file() && copied.ok() < file.modified().ok() {
-                let _ = own.remove_file(&name);
-                let mut copy = own
+                let _ = private.remove_file(&name);
+                let mut copy = private
                     .open_with(&name, OpenOptions::new().write(true).create_new(true))?
                     .into_std();
                 io::copy(&mut std::fs::File::open(entry.path())?, &mut copy)?;
@@ -234,8 +233,8 @@ fn hook_repositories(base: &BasePolicy) -> Option<Vec<PathBuf>> {
     let config = read_real(&base.project().join(".pre-commit-config.yaml")).ok()?;
     let config = String::from_utf8_lossy(&config);
     let is_used = |folder: &PathBuf| {
-        let own = std::fs::read_to_string(folder.join(".git/config")).unwrap_or_default();
-        let url = own
+        let git_config = std::fs::read_to_string(folder.join(".git/config")).unwrap_or_default();
+        let url = git_config
             .lines()
             .find_map(|line| line.trim().strip_prefix("url = "));
         url.is_none_or(|url| config.contains(url))

@@ -34,15 +34,13 @@ impl HomeFolder {
     /// and gets another.
     pub fn open(policy: &Policy, settings: &HomeSettings) -> Result<Self> {
         let base = &policy.base;
-        let home = if !policy.keeps_home() {
-            Self::temporary()?
+        let home = if policy.keeps_home() {
+            let outer = PrivateHomes::new(&base.home).create(&base.workspace, &policy.plugin)?;
+            Self::within(outer, None)?
         } else {
-            Self::within(
-                PrivateHomes::new(&base.home).create(&base.workspace, &policy.plugin)?,
-                None,
-            )?
+            Self::temporary()?
         };
-        home.furnish(settings)?;
+        home.write_settings(settings)?;
         Ok(home)
     }
 
@@ -86,7 +84,7 @@ impl HomeFolder {
     }
 
     /// A file that commands have changed stays as it is, until the user changes their own.
-    fn furnish(&self, settings: &HomeSettings) -> Result<()> {
+    fn write_settings(&self, settings: &HomeSettings) -> Result<()> {
         let record = self.outer.join(GIVEN_FILE);
         let read = std::fs::read(&record).unwrap_or_default();
         let before: BTreeMap<String, String> = serde_json::from_slice(&read).unwrap_or_default();

@@ -1,5 +1,7 @@
 //! The user's harmless settings, as the files of a private home.
 
+use std::path::PathBuf;
+
 use tidecell_policy::git::{Setting, is_harmless};
 use tidecell_policy::{BasePolicy, without_credentials};
 
@@ -38,30 +40,17 @@ impl HomeSettings {
             .iter()
             .map(|(_, setting)| setting.clone())
             .collect();
-        let of_git = |key: &str, name: &str| {
-            let named = settings
-                .iter()
-                .rfind(|setting| setting.key == key)
-                .and_then(|setting| setting.value.as_ref());
-            let config = std::env::var_os("XDG_CONFIG_HOME")
-                .map_or("~/.config".into(), std::path::PathBuf::from);
-            let path = base.spell_out(&named.map_or(config.join("git").join(name), Into::into));
-            std::fs::read(
-                path.canonicalize()
-                    .ok()
-                    .filter(|real| !real.starts_with(base.project()))?,
-            )
-            .ok()
-        };
+        let of_git = |key: &str, name: &str| read_git_file(base, &settings, key, name);
         let git_config: String = settings
             .iter()
             .filter(|setting| may_pass(setting))
             .map(Setting::spell)
             .collect();
         let has_hooks = base.project().join(".pre-commit-config.yaml").exists();
-        let hook_list = pre_commit_home(base)
-            .filter(|_| has_hooks)
-            .and_then(|home| std::fs::read(home.join("db.db")).ok());
+        let hook_list = match pre_commit_home(base) {
+            Some(home) if has_hooks => std::fs::read(home.join("db.db")).ok(),
+            _ => None,
+        };
         let mut files = vec![
             (".gitconfig", Some(git_config.into_bytes())),
             (".config/git/ignore", of_git("core.excludesfile", "ignore")),
@@ -87,6 +76,27 @@ impl HomeSettings {
     pub(super) fn files(&self) -> &[(&'static str, Option<Vec<u8>>)] {
         &self.0
     }
+}
+
+/// Reads the file that the setting `key` names, or else git's default file `name`, unless it lies
+/// in the project.
+fn read_git_file(
+    base: &BasePolicy,
+    settings: &[Setting],
+    key: &str,
+    name: &str,
+) -> Option<Vec<u8>> {
+    let named = settings
+        .iter()
+        .rfind(|setting| setting.key == key)
+        .and_then(|setting| setting.value.as_ref());
+    let config = std::env::var_os("XDG_CONFIG_HOME").map_or("~/.config".into(), PathBuf::from);
+    let spelled = named.map_or(config.join("git").join(name), PathBuf::from);
+    let real = base.spell_out(&spelled).canonicalize().ok()?;
+    if real.starts_with(base.project()) {
+        return None;
+    }
+    std::fs::read(real).ok()
 }
 
 fn may_pass(setting: &Setting) -> bool {

@@ -61,20 +61,20 @@ pub(super) enum Verdict {
 }
 
 /// The host's side, for one command.
-struct Hearing {
+struct Judge {
     monitor: Arc<Monitor>,
     writable: Vec<PathBuf>,
     runtime: Handle,
 }
 
 /// Serves one command until it ends, and gives the supervisor's end of the socket.
-pub(crate) fn hear_announcements(
+pub(crate) fn serve_announcements(
     monitor: &Arc<Monitor>,
     oversight: &Oversight,
 ) -> io::Result<Option<OwnedFd>> {
     let (socket, far_end) = UnixStream::pair()?;
     let writable = oversight.scope.writable.clone();
-    let hearing = Hearing {
+    let judge = Judge {
         monitor: monitor.clone(),
         writable,
         runtime: Handle::current(),
@@ -82,16 +82,21 @@ pub(crate) fn hear_announcements(
     // Not on the pool for blocking work, which long commands would use up.
     std::thread::Builder::new()
         .name("announcements".into())
-        .spawn(move || {
-            while receive(&socket)
-                .and_then(|announcement| send(&socket, &hearing.judge(announcement)))
-                .is_ok()
-            {}
-        })?;
+        .spawn(move || judge.serve(&socket))?;
     Ok(Some(far_end.into()))
 }
 
-impl Hearing {
+impl Judge {
+    /// Answers announcements until the socket fails or closes.
+    fn serve(&self, socket: &UnixStream) {
+        while let Ok(announcement) = receive(socket) {
+            let verdict = self.judge(announcement);
+            if send(socket, &verdict).is_err() {
+                return;
+            }
+        }
+    }
+
     fn judge(&self, announcement: Announcement) -> Verdict {
         match announcement {
             Announcement::Touch {
@@ -107,10 +112,9 @@ impl Hearing {
                 can_wait,
             } => self.judge_autorun(&path, &whole, risk, can_wait),
             Announcement::Done(touch) => {
-                touch
-                    .paths()
-                    .into_iter()
-                    .for_each(|path| self.monitor.audit.accessed_file(AccessKind::Change, path));
+                for path in touch.paths() {
+                    self.monitor.audit.accessed_file(AccessKind::Change, path);
+                }
                 Verdict::Allowed
             }
             Announcement::IsKept(path) if self.monitor.recording().is_kept_by_name(&path) => {
@@ -124,11 +128,12 @@ impl Hearing {
     fn judge_change(&self, touch: &Touch, call: SystemCall, is_swept: bool) -> Verdict {
         let monitor = &self.monitor;
         let policy = self.monitor.policy.latest();
-        let mut withheld = touch
-            .paths()
-            .into_iter()
-            .filter(|_| policy.is_kept_from_tokens());
-        if let Some(file) = withheld.find_map(|path| policy.withheld_at(path)) {
+        if policy.is_kept_from_tokens()
+            && let Some(file) = touch
+                .paths()
+                .into_iter()
+                .find_map(|path| policy.withheld_at(path))
+        {
             monitor
                 .refusals
                 .report(&monitor.guard().tokens_denial(&file, true), None);
@@ -142,9 +147,10 @@ impl Hearing {
         let Ok(cache) = monitor.recording().record_for_command(touch, author) else {
             return Verdict::Refused;
         };
-        cache
-            .filter(|_| policy.is_builtin)
-            .map_or(Verdict::Allowed, Verdict::InCache)
+        match cache {
+            Some(cache) if policy.is_builtin => Verdict::InCache(cache),
+            _ => Verdict::Allowed,
+        }
     }
 
     /// Many programs read `.env` or git's config in passing, and would stop at an error.
@@ -203,7 +209,7 @@ impl Hearing {
 
     fn judge_unseen(&self) -> Verdict {
         let monitor = &self.monitor;
-        // It could read that unnoticed.
+        // The command could read a withheld file unnoticed.
         if let Some(file) = monitor.policy.latest().withheld_files().next() {
             monitor
                 .refusals
@@ -220,7 +226,7 @@ impl Hearing {
     }
 }
 
-/// A host that has gone keeps nothing, so it allows nothing.
+/// If the host has gone, nothing can be recorded, so everything is refused.
 pub(super) fn announce(host: &UnixStream, announcement: &Announcement) -> Verdict {
     send(host, announcement)
         .and_then(|()| receive(host))

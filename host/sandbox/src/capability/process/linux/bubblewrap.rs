@@ -147,14 +147,8 @@ impl Bubblewrap {
             });
         }
         let ended = holder.wait_with_output().await?;
-        bail!(one_line(
-            &format!(
-                "{} {}",
-                String::from_utf8_lossy(&ended.stderr),
-                ended.status
-            ),
-            200
-        ))
+        let stderr = String::from_utf8_lossy(&ended.stderr);
+        bail!(one_line(&format!("{stderr} {}", ended.status), 200))
     }
 
     pub(super) fn profile(
@@ -213,10 +207,10 @@ impl Profile {
             .environment
             .iter()
             .map(|(name, value)| (name.as_bytes(), value.as_bytes()));
-        let own = variables
+        let overrides = variables
             .iter()
             .map(|(name, value)| (name.as_bytes(), value.as_bytes()));
-        let environment = environment_arguments(usual.chain(own))?;
+        let environment = environment_arguments(usual.chain(overrides))?;
         command
             .arg("--args")
             .arg(environment.as_raw_fd().to_string());

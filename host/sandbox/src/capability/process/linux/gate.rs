@@ -13,12 +13,12 @@ use tidecell_policy::autorun::{AutorunFiles, Guarded, Kind, lacks_head};
 use tidecell_policy::{SystemCall, Touch};
 
 use super::announce::{Announcement, Verdict};
-use super::crew::make_way;
 use super::git_config::ConfigChange;
 use super::husky::{HuskyDrafts, rewritten_by_husky};
 use super::perform::{Reply, check_unmounted, file_in_memory, open_pipe, perform};
 use super::syscalls::Operation;
-use super::thread::{Obstacle, Thread};
+use super::thread::{CallError, Thread};
+use super::thread_pool::yield_leadership;
 use super::tracer::Tracer;
 use crate::capability::hard_links::HardLinks;
 use crate::capability::process::command::Oversight;
@@ -46,7 +46,7 @@ struct State {
 
 /// What becomes of an operation that changes guarded files.
 enum Ruling {
-    /// With the files of which only afterwards it will show whether they are harmless.
+    /// With the files to watch, as only the result will show whether they are harmless.
     Allow(Vec<PathBuf>),
     Ask(Guarded),
 }
@@ -79,7 +79,7 @@ impl Gate {
         thread: &Thread,
         call: SystemCall,
         may_perform: bool,
-    ) -> Result<Reply, Obstacle> {
+    ) -> Result<Reply, CallError> {
         let carry_out = || {
             if may_perform {
                 perform(operation, thread)
@@ -99,7 +99,7 @@ impl Gate {
             // user's.
             let needs_turn = is_change && !thread.has_own_mounts();
             return if needs_turn {
-                self.judge_and(&mut self.state(), operation, carry_out)
+                self.judge_and_carry_out(&mut self.state(), operation, carry_out)
             } else {
                 carry_out()
             };
@@ -112,35 +112,34 @@ impl Gate {
         // Before the journal hears of the change, or it would take the copy for that. It is done
         // again during the turn.
         if let Some(place) = operation.altered_in_place() {
-            self.separate(&mut state, &place.real)?;
+            self.separate_hard_links(&mut state, &place.real)?;
         }
         self.announce(&mut state, operation, &touches, call)?;
         if !may_perform {
             self.watch.watch_all();
         }
-        let reply = self.judge_and(&mut state, operation, carry_out)?;
-        for touch in touches
-            .into_iter()
-            .filter(|_| self.oversight.is_third_party)
-        {
-            self.tracer.ask(&Announcement::Done(touch));
+        let reply = self.judge_and_carry_out(&mut state, operation, carry_out)?;
+        if self.oversight.is_third_party {
+            for touch in touches {
+                self.tracer.ask(&Announcement::Done(touch));
+            }
         }
         Ok(reply)
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.try_lock().unwrap_or_else(|_| {
-            make_way();
+            yield_leadership();
             lock(&self.state)
         })
     }
 
-    /// For a pipe, and for a file that the command may not read.
+    /// Handles the opening of a pipe, or of a file that the command may not read.
     fn open_specially(
         &self,
         operation: &Operation,
         thread: &Thread,
-    ) -> Result<Option<Reply>, Obstacle> {
+    ) -> Result<Option<Reply>, CallError> {
         let Operation::Open { place, flags, .. } = operation else {
             return Ok(None);
         };
@@ -157,9 +156,10 @@ impl Gate {
         let is_pipe = thread
             .metadata(place)
             .is_some_and(|found| found.file_type().is_fifo());
-        is_pipe
-            .then(|| open_pipe(thread, place, *flags))
-            .transpose()
+        if !is_pipe {
+            return Ok(None);
+        }
+        open_pipe(thread, place, *flags).map(Some)
     }
 
     /// Fails as the kernel would in any case, so that nobody is asked in vain.
@@ -168,7 +168,7 @@ impl Gate {
         operation: &Operation,
         touch: &Touch,
         thread: &Thread,
-    ) -> Result<(), Obstacle> {
+    ) -> Result<(), CallError> {
         if operation
             .must_be_new()
             .is_some_and(|place| thread.metadata(place).is_some())
@@ -192,18 +192,17 @@ impl Gate {
         Ok(check_unmounted(&folder, &name)?)
     }
 
-    /// For what installs do as a matter of course, and what mostly changes nothing.
+    /// Fakes the success of what installs do routinely, and what mostly changes nothing.
     fn pretend(
         &self,
         state: &mut State,
         operation: &Operation,
         thread: &Thread,
-    ) -> Result<Option<Reply>, Obstacle> {
+    ) -> Result<Option<Reply>, CallError> {
         if let Some(path) = rewritten_by_husky(operation)
-            && let Some(guarded) = state
-                .files
-                .find(path)
-                .filter(|own| !state.is_allowed(own) && !self.watch.has(path))
+            && let Some(guarded) = state.files.find(path)
+            && !state.is_allowed(&guarded)
+            && !self.watch.has(path)
         {
             let is_drafted = match (path.exists(), guarded.is_in_use) {
                 (true, is_in_use) => is_in_use || matches!(operation, Operation::Open { .. }),
@@ -211,9 +210,10 @@ impl Gate {
                 (false, true) => self.ask(state, &guarded, None).is_err(),
                 (false, false) => false,
             };
-            return is_drafted
-                .then(|| self.husky.pretend(operation, guarded))
-                .transpose();
+            if !is_drafted {
+                return Ok(None);
+            }
+            return self.husky.pretend(operation, guarded).map(Some);
         }
         let Operation::Chmod { place, mode } = operation else {
             return Ok(None);
@@ -227,13 +227,9 @@ impl Gate {
     }
 
     /// What the command reads in the place of a file that it may not have.
-    fn substitute_for(&self, real: &Path, thread: &Thread) -> Result<Option<File>, Obstacle> {
-        if !self
-            .oversight
-            .judged_reads
-            .iter()
-            .any(|folder| real.starts_with(folder))
-        {
+    fn substitute_for(&self, real: &Path, thread: &Thread) -> Result<Option<File>, CallError> {
+        let judged = &self.oversight.judged_reads;
+        if !judged.iter().any(|folder| real.starts_with(folder)) {
             return Ok(None);
         }
         match self.tracer.ask(&Announcement::Read(real.into())) {
@@ -255,11 +251,11 @@ impl Gate {
         operation: &Operation,
         touches: &[Touch],
         call: SystemCall,
-    ) -> Result<(), Obstacle> {
-        for touch in touches
-            .iter()
-            .filter(|_| self.oversight.is_recorded || self.oversight.is_third_party)
-        {
+    ) -> Result<(), CallError> {
+        if !self.oversight.is_recorded && !self.oversight.is_third_party {
+            return Ok(());
+        }
+        for touch in touches {
             let guarded = state
                 .files
                 .find(touch.paths()[1])
@@ -276,20 +272,21 @@ impl Gate {
         Ok(())
     }
 
-    fn judge_and(
+    fn judge_and_carry_out(
         &self,
         state: &mut State,
         operation: &Operation,
-        carry_out: impl FnOnce() -> Result<Reply, Obstacle>,
-    ) -> Result<Reply, Obstacle> {
+        carry_out: impl FnOnce() -> Result<Reply, CallError>,
+    ) -> Result<Reply, CallError> {
         let (Some(change), Some(turns)) = (operation.changes().first().copied(), &self.turns)
         else {
             return carry_out();
         };
         // Git may be asked about the file, or a whole folder looked through.
-        if matches!(operation, Operation::Rename { from, .. } if from.real.is_dir() || from.real.ends_with("config.lock"))
+        if let Operation::Rename { from, .. } = operation
+            && (from.real.is_dir() || from.real.ends_with("config.lock"))
         {
-            make_way();
+            yield_leadership();
         }
         loop {
             let turn = change.wait_for_turn(turns.try_clone()?)?;
@@ -307,26 +304,32 @@ impl Gate {
                 }
             };
             if let Some(config) = config {
-                self.separate(state, &config.path)?;
-                return Ok(config.save().map(|()| Reply::Done)?);
+                self.separate_hard_links(state, &config.path)?;
+                config.save()?;
+                return Ok(Reply::Done);
             }
             if let Some(place) = operation.altered_in_place() {
-                self.separate(state, &place.real)?;
+                self.separate_hard_links(state, &place.real)?;
             }
-            watched.iter().for_each(|path| self.watch.add(path));
+            for path in &watched {
+                self.watch.add(path);
+            }
             let reply = carry_out();
-            watched.iter().for_each(|path| self.watch.follow(path));
+            for path in &watched {
+                self.watch.follow(path);
+            }
             if let Operation::Link { from, to } | Operation::Rename { from, to, .. } = operation {
-                let places = [from, to]
-                    .into_iter()
-                    .filter(|place| self.oversight.scope.covers(&place.real));
-                places.for_each(|place| state.hard_links.add(&place.real));
+                for place in [from, to] {
+                    if self.oversight.scope.covers(&place.real) {
+                        state.hard_links.add(&place.real);
+                    }
+                }
             }
             return reply;
         }
     }
 
-    fn separate(&self, state: &mut State, real: &Path) -> std::io::Result<()> {
+    fn separate_hard_links(&self, state: &mut State, real: &Path) -> std::io::Result<()> {
         let State {
             files, hard_links, ..
         } = state;
@@ -392,7 +395,7 @@ impl Gate {
             }
             _ => false,
         };
-        let is_own = || path.symlink_metadata().is_err() || self.watch.has(path);
+        let is_from_command = || path.symlink_metadata().is_err() || self.watch.has(path);
         is_written
             && match kind {
                 Kind::GitPlan => true,
@@ -401,12 +404,12 @@ impl Gate {
                 // As for `cargo init`, whose library makes the config in place. It is judged again
                 // with the `HEAD`.
                 Kind::GitConfig if path.parent().is_some_and(lacks_head) => {
-                    !self.watch.has_disarmed_git() && is_own()
+                    !self.watch.has_disarmed_git() && is_from_command()
                 }
                 _ if *is_in_use => false,
                 Kind::GitPointer => !self.watch.has_disarmed_git(),
-                Kind::GitConfig => !self.watch.has_disarmed_git() && is_own(),
-                Kind::Other => is_own(),
+                Kind::GitConfig => !self.watch.has_disarmed_git() && is_from_command(),
+                Kind::Other => is_from_command(),
             }
     }
 
@@ -416,7 +419,7 @@ impl Gate {
         state: &mut State,
         guarded: &Guarded,
         config: Option<&ConfigChange>,
-    ) -> Result<(), Obstacle> {
+    ) -> Result<(), CallError> {
         let Guarded { path, whole, .. } = guarded.clone();
         let can_wait = config.is_some()
             || !self
@@ -425,15 +428,13 @@ impl Gate {
                 .iter()
                 .any(|frozen| path.starts_with(frozen));
         let risk = config.and_then(|config| config.risk.clone());
-        if !matches!(
-            self.tracer.ask(&Announcement::Autorun {
-                path,
-                whole,
-                risk,
-                can_wait
-            }),
-            Verdict::Allowed
-        ) {
+        let announcement = Announcement::Autorun {
+            path,
+            whole,
+            risk,
+            can_wait,
+        };
+        if !matches!(self.tracer.ask(&announcement), Verdict::Allowed) {
             return Err(Errno::PERM.into());
         }
         self.watch.exempt(&guarded.whole);
@@ -441,7 +442,7 @@ impl Gate {
         Ok(())
     }
 
-    /// Before a call whose effect cannot be told. Says whether it may go on.
+    /// Says whether a call whose effect cannot be determined may go on.
     pub fn pass_unseen(&self) -> bool {
         let mut state = self.state();
         if let Some(known) = state.may_go_unseen {
@@ -452,13 +453,14 @@ impl Gate {
             let files = state.hard_links.all(&self.oversight.scope.writable);
             is_allowed = files
                 .iter()
-                .all(|file| self.separate(&mut state, file).is_ok());
+                .all(|file| self.separate_hard_links(&mut state, file).is_ok());
             self.watch.watch_all();
         }
-        *state.may_go_unseen.insert(is_allowed)
+        state.may_go_unseen = Some(is_allowed);
+        is_allowed
     }
 
-    /// Once nothing of the command is left.
+    /// Makes the last checks, once all of the command's processes have ended.
     pub fn finish(&self) {
         self.watch.finish();
         self.husky.compare();

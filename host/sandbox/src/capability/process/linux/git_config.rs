@@ -4,7 +4,7 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use rustix::fs::{AtFlags, Mode, OFlags, openat, unlinkat};
 use tidecell_policy::autorun::{AutorunFiles, Guarded, Kind};
@@ -29,9 +29,11 @@ impl ConfigChange {
         let Operation::Rename { from, to, flags: 0 } = operation else {
             return None;
         };
-        let draft =
-            Some(to.real.with_added_extension("lock")).filter(|draft| *draft == from.real)?;
-        let guarded = files
+        let draft = to.real.with_added_extension("lock");
+        if draft != from.real {
+            return None;
+        }
+        let mut guarded = files
             .find(&to.real)
             .filter(|guarded| guarded.kind == Kind::GitConfig)?;
         let old = if to.real.symlink_metadata().is_ok() {
@@ -46,14 +48,14 @@ impl ConfigChange {
         let with_husky = [&old, HUSKY_SETTING.as_bytes()].concat();
         let only_sets_husky =
             risk.is_some() && files.risky_change(&to.real, &with_husky, &text).is_none();
-        let tree = to
-            .real
-            .parent()
-            .filter(|git| only_sets_husky && git.ends_with(".git"))
-            .and_then(Path::parent);
-        let guarded = tree
-            .and_then(|tree| files.find(&tree.join(".husky")))
-            .unwrap_or(guarded);
+        if only_sets_husky
+            && let Some(git) = to.real.parent()
+            && git.ends_with(".git")
+            && let Some(tree) = git.parent()
+            && let Some(husky) = files.find(&tree.join(".husky"))
+        {
+            guarded = husky;
+        }
         Some(Self {
             path: to.real.clone(),
             risk,
@@ -70,22 +72,16 @@ impl ConfigChange {
         let folder = open_real_folder(path.parent().unwrap_or(path))?;
         let flags =
             OFlags::WRONLY | OFlags::CREATE | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        let file = File::from(openat(
-            &folder,
-            path.file_name().unwrap_or_default(),
-            flags,
-            Mode::from_raw_mode(0o666),
-        )?);
+        let name = path.file_name().unwrap_or_default();
+        let file = File::from(openat(&folder, name, flags, Mode::from_raw_mode(0o666))?);
         // One write covers all of the old text, so that a reader never sees the end of that after
         // the new.
         let mut padded = self.text.clone();
         padded.resize(self.text.len().max(file.metadata()?.len() as usize), b'\n');
         file.write_all_at(&padded, 0)?;
         file.set_len(self.text.len() as u64)?;
-        Ok(unlinkat(
-            folder,
-            self.draft.file_name().unwrap_or_default(),
-            AtFlags::empty(),
-        )?)
+        let draft_name = self.draft.file_name().unwrap_or_default();
+        unlinkat(folder, draft_name, AtFlags::empty())?;
+        Ok(())
     }
 }

@@ -15,7 +15,7 @@ use tidecell_policy::read_real;
 
 use super::perform::{Reply, file_in_memory};
 use super::syscalls::Operation;
-use super::thread::Obstacle;
+use super::thread::CallError;
 use crate::capability::process::lifeline::Report;
 
 /// What the command believes of each file. `None` stands for one that it has removed.
@@ -31,12 +31,13 @@ pub(super) fn rewritten_by_husky(operation: &Operation) -> Option<&Path> {
         return None;
     };
     let is_made = matches!(operation, Operation::Open { flags, .. } if flags & libc::O_CREAT != 0);
-    (place.real.parent()?.ends_with(".husky/_") && (is_made || place.real.is_file()))
-        .then_some(&place.real)
+    let folder = place.real.parent()?;
+    let is_rewritten = folder.ends_with(".husky/_") && (is_made || place.real.is_file());
+    is_rewritten.then_some(&place.real)
 }
 
 impl HuskyDrafts {
-    pub fn pretend(&self, operation: &Operation, guarded: Guarded) -> Result<Reply, Obstacle> {
+    pub fn pretend(&self, operation: &Operation, guarded: Guarded) -> Result<Reply, CallError> {
         let (draft, reply) = match operation {
             Operation::Open { flags, .. } => {
                 let old = if flags & libc::O_TRUNC == 0 {
@@ -57,7 +58,8 @@ impl HuskyDrafts {
         Ok(reply)
     }
 
-    /// Once nothing of the command is left.
+    /// Reports each draft that differs from its file, once all of the command's processes have
+    /// ended.
     pub fn compare(&self) {
         for (guarded, draft) in lock(&self.0).values() {
             let kept = read_real(&guarded.path).unwrap_or_default();

@@ -1,7 +1,8 @@
 //! Takes those of a command's system calls that the supervisor must see: `listen`, and each that
 //! changes a file.
 //!
-//! What a command can reach does not rest on this. Inside that, the guards on single files do.
+//! Which folders a command can reach does not depend on this. The guards on single files inside
+//! those folders do.
 
 use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -16,12 +17,12 @@ use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 use tidecell_policy::SystemCall;
 
-use super::crew::{Crew, is_leading};
 use super::gate::Gate;
 use super::perform::Reply;
 use super::seccomp::{self, Listener, Tier};
 use super::syscalls::{self, Operation};
-use super::thread::{Obstacle, Thread};
+use super::thread::{CallError, Thread};
+use super::thread_pool::{ThreadPool, is_leading};
 use crate::capability::process::lifeline::Report;
 
 /// From Linux 6.6, it has a caller and its server run on one processor, which is much quicker.
@@ -45,14 +46,14 @@ pub(super) struct Server(mpsc::Sender<Interceptor>);
 impl Server {
     /// It has the Landlock rules of the calling thread.
     pub fn start() -> Result<Self> {
-        let (begin, begun) = mpsc::channel::<Interceptor>();
+        let (sender, receiver) = mpsc::channel::<Interceptor>();
         std::thread::Builder::new().spawn(move || {
             // Without this it could do more than the command. The command's calls then fail.
-            if let (Ok(()), Ok(interceptor)) = (give_up_privileges(), begun.recv()) {
-                Crew::serve(move || interceptor.serve_one());
+            if let (Ok(()), Ok(interceptor)) = (give_up_privileges(), receiver.recv()) {
+                ThreadPool::serve(move || interceptor.serve_one());
             }
         })?;
-        Ok(Self(begin))
+        Ok(Self(sender))
     }
 
     /// Binds the calling thread and its children.
@@ -120,26 +121,26 @@ impl Interceptor {
         };
         let reply = match self.answer(&call) {
             Ok(reply) => reply,
-            Err(Obstacle::Failed(errno)) => Reply::Failed(errno),
+            Err(CallError::Failed(errno)) => Reply::Failed(errno),
             // A thread that has been killed is unreadable too.
-            Err(Obstacle::Unseen)
+            Err(CallError::Unseen)
                 if self.is_waiting(&call) && self.gate.iter().all(|gate| gate.pass_unseen()) =>
             {
                 Reply::GoOn
             }
-            Err(Obstacle::Unseen) => Reply::Failed(Errno::PERM),
+            Err(CallError::Unseen) => Reply::Failed(Errno::PERM),
         };
         self.reply(&call, reply);
         true
     }
 
-    fn answer(&self, call: &seccomp_notif) -> Result<Reply, Obstacle> {
+    fn answer(&self, call: &seccomp_notif) -> Result<Reply, CallError> {
         let mut thread = Thread::new(call.pid);
         let number = c_long::from(call.data.nr);
         if number == libc::SYS_listen {
-            port_of(&thread, call.data.args[0])
-                .into_iter()
-                .for_each(|port| Report::Listening(port).send());
+            if let Some(port) = port_of(&thread, call.data.args[0]) {
+                Report::Listening(port).send();
+            }
             return Ok(Reply::GoOn);
         }
         if number == libc::SYS_setsid {
@@ -153,14 +154,13 @@ impl Interceptor {
         };
         // A thread with mounts or a root of its own could know a file by any name.
         if thread.link("ns/mnt")? != *mounts || thread.link("root")? != Path::new("/") {
-            return Err(Obstacle::Unseen);
+            return Err(CallError::Unseen);
         }
         if self.tier == Tier::Bubblewrap {
-            let root = self
-                .root
-                .get()
-                .cloned()
-                .map_or_else(|| thread.open_root().map(Arc::new), Ok)?;
+            let root = match self.root.get() {
+                Some(root) => root.clone(),
+                None => Arc::new(thread.open_root()?),
+            };
             thread.enter(self.root.get_or_init(|| root).clone());
         }
         let Some(operation) = Operation::decode(&thread, number, call.data.args)? else {
@@ -188,22 +188,22 @@ impl Interceptor {
             // SAFETY: it is plain data, and the kernel wants it zeroed.
             let mut call: seccomp_notif = unsafe { std::mem::zeroed() };
             // SAFETY: this operation writes one `seccomp_notif`, which outlives the call.
-            if unsafe {
+            let result = unsafe {
                 libc::ioctl(
                     self.listener.calls.as_raw_fd(),
                     libc::SECCOMP_IOCTL_NOTIF_RECV,
                     &mut call,
                 )
-            } >= 0
-            {
+            };
+            if result >= 0 {
                 return Some(call);
             }
             // The caller was interrupted, or this thread was.
-            let is_passing = matches!(
+            let is_transient = matches!(
                 std::io::Error::last_os_error().raw_os_error(),
                 Some(libc::ENOENT | libc::EINTR)
             );
-            if !is_passing || self.has_no_callers() {
+            if !is_transient || self.has_no_callers() {
                 return None;
             }
         }
@@ -245,9 +245,9 @@ impl Interceptor {
                 // command goes on. Any other file can become one only by a later call, which this
                 // thread takes.
                 let is_program = fstat(&file).is_ok_and(|found| found.st_mode & 0o111 != 0);
-                let answers = self.listener.is_uninterrupted && is_leading() && !is_program;
-                match self.hand_over(call, file, closes_on_exec, answers) {
-                    Ok(_) if answers => return,
+                let ends_call = self.listener.is_uninterrupted && is_leading() && !is_program;
+                match self.hand_over(call, file, closes_on_exec, ends_call) {
+                    Ok(_) if ends_call => return,
                     Ok(number) => answer.val = number.into(),
                     Err(error) => answer.error = -error.raw_os_error().unwrap_or(libc::EMFILE),
                 }
@@ -264,16 +264,16 @@ impl Interceptor {
         };
     }
 
-    /// Gives the number under which the caller has the file. With `answers`, that also ends the
+    /// Gives the number under which the caller has the file. With `ends_call`, that also ends the
     /// call.
     fn hand_over(
         &self,
         call: &seccomp_notif,
         file: OwnedFd,
         closes_on_exec: bool,
-        answers: bool,
+        ends_call: bool,
     ) -> std::io::Result<i32> {
-        let flags = if answers {
+        let flags = if ends_call {
             libc::SECCOMP_ADDFD_FLAG_SEND as u32
         } else {
             0
@@ -308,11 +308,8 @@ impl Interceptor {
 }
 
 fn port_of(thread: &Thread, descriptor: u64) -> Option<u16> {
-    let process = pidfd_open(
-        Pid::from_raw(thread.status("Tgid")?.parse().ok()?)?,
-        PidfdFlags::empty(),
-    )
-    .ok()?;
+    let pid = Pid::from_raw(thread.status("Tgid")?.parse().ok()?)?;
+    let process = pidfd_open(pid, PidfdFlags::empty()).ok()?;
     let socket = pidfd_getfd(process, descriptor as i32, PidfdGetfdFlags::empty()).ok()?;
     let address = SocketAddr::try_from(rustix::net::getsockname(socket).ok()?).ok()?;
     Some(address.port()).filter(|port| *port != 0)

@@ -81,7 +81,7 @@ impl Profile {
             // It acts for the command, and so has the same rules.
             let server = gate.map(|_| Server::start()).transpose()?;
             if server.is_some() {
-                step_down()?;
+                enter_nested_domain()?;
             }
             seccomp::apply(seccomp::Tier::Landlock)?;
             if let Some(server) = server {
@@ -100,7 +100,7 @@ impl Profile {
         let granted = |writable| {
             self.granted
                 .iter()
-                .filter(move |(path, own)| *own == writable && is_real(path))
+                .filter(move |(path, is_writable)| *is_writable == writable && is_real(path))
                 .map(|(path, _)| path)
         };
         Ruleset::default()
@@ -125,7 +125,7 @@ impl Profile {
 
 /// Enters a further domain, which takes no file away. From there, no thread that is left behind can
 /// be traced or signalled.
-fn step_down() -> Result<()> {
+fn enter_nested_domain() -> Result<()> {
     Ruleset::default()
         .handle_access(AccessFs::Refer)?
         .scope(Scope::from_all(WANTED))?
@@ -145,8 +145,10 @@ fn all_but_hidden(path: &Path, hidden: &[PathBuf], allowed: &mut Vec<PathBuf>) {
             .flatten()
             .flatten()
             .map(|entry| entry.path());
-        entries
-            .filter(|entry| !entry.is_symlink())
-            .for_each(|entry| all_but_hidden(&entry, hidden, allowed));
+        for entry in entries {
+            if !entry.is_symlink() {
+                all_but_hidden(&entry, hidden, allowed);
+            }
+        }
     }
 }

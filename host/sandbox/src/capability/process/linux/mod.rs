@@ -2,7 +2,6 @@
 
 mod announce;
 mod bubblewrap;
-mod crew;
 mod gate;
 mod git_config;
 mod husky;
@@ -17,11 +16,12 @@ mod seccomp;
 mod skip_worktree;
 mod syscalls;
 mod thread;
+mod thread_pool;
 mod tier;
 mod tracer;
 mod usage;
 
-pub(super) use announce::hear_announcements;
+pub(super) use announce::serve_announcements;
 pub(super) use network::Network;
 pub(super) use relay::relay;
 pub(super) use running::{Profile, Running};

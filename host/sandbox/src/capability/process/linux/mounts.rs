@@ -36,6 +36,17 @@ enum Mount {
     Text(String),
 }
 
+impl Mount {
+    /// What shows an empty file or folder in the place of `path`.
+    fn blank_for(path: &Path) -> Self {
+        if path.is_dir() {
+            Self::Empty
+        } else {
+            Self::Fixed("/dev/null".into())
+        }
+    }
+}
+
 /// Outer ones first.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Mounts(Vec<(PathBuf, Mount)>);
@@ -51,14 +62,12 @@ pub(super) fn places(policy: &Policy) -> (PathBuf, PathBuf) {
     let is_tmp_granted = policy
         .host_paths()
         .any(|granted| granted.path == Path::new(TMP));
-    (
-        home.unwrap_or("/home/tidecell".into()),
-        if is_tmp_granted {
-            policy.tmp.path().into()
-        } else {
-            TMP.into()
-        },
-    )
+    let tmp = if is_tmp_granted {
+        policy.tmp.path().into()
+    } else {
+        TMP.into()
+    };
+    (home.unwrap_or("/home/tidecell".into()), tmp)
 }
 
 impl Mounts {
@@ -69,67 +78,35 @@ impl Mounts {
         files: Vec<(PathBuf, String)>,
     ) -> Result<Self> {
         let (seen_home, seen_tmp) = places(policy);
-        let blank = |path: &PathBuf| {
-            (
-                path.clone(),
-                if path.is_dir() {
-                    Mount::Empty
-                } else {
-                    Mount::Fixed("/dev/null".into())
-                },
-            )
-        };
         let mut mounts = vec![
             (seen_tmp.clone(), Mount::Private(policy.tmp.path().into())),
             (seen_home.clone(), Mount::Private(home.path())),
         ];
-        mounts.extend(
-            view.tools
-                .iter()
-                .map(|path| (path.clone(), Mount::Fixed(path.clone()))),
-        );
-        mounts.extend(
-            view.links
-                .iter()
-                .map(|(link, target)| (link.clone(), Mount::Link(target.clone()))),
-        );
-        mounts.extend(
-            view.hidden
-                .iter()
-                .filter(|path| **path != seen_home)
-                .map(blank),
-        );
-        mounts.extend(view.granted.iter().map(|(path, writable)| {
-            (
-                path.clone(),
-                Mount::Granted {
-                    writable: *writable,
-                },
-            )
-        }));
+        for path in &view.tools {
+            mounts.push((path.clone(), Mount::Fixed(path.clone())));
+        }
+        for (link, target) in &view.links {
+            mounts.push((link.clone(), Mount::Link(target.clone())));
+        }
+        for path in &view.hidden {
+            if *path != seen_home {
+                mounts.push((path.clone(), Mount::blank_for(path)));
+            }
+        }
+        for (path, writable) in &view.granted {
+            let writable = *writable;
+            mounts.push((path.clone(), Mount::Granted { writable }));
+        }
         for (name, cache) in home.shared_caches() {
             let seen_at = Path::new(CACHES).join(name);
             home.point_cache(name, &seen_at);
             mounts.push((seen_at, Mount::Fixed(cache.clone())));
         }
-        mounts.extend(
-            files
-                .into_iter()
-                .map(|(path, text)| (path, Mount::Text(text))),
-        );
+        for (path, text) in files {
+            mounts.push((path, Mount::Text(text)));
+        }
         for masked in &view.masked {
-            // A folder that is a mount cannot be renamed, and so take the file out of its pattern's
-            // reach.
-            for folder in masked
-                .ancestors()
-                .skip(1)
-                .take_while(|folder| view.can_write(folder))
-            {
-                if mounts.iter().all(|(path, _)| path != folder) {
-                    mounts.push((folder.into(), Mount::Granted { writable: true }));
-                }
-            }
-            mounts.push(blank(masked));
+            mask(&mut mounts, masked, view);
         }
         for root in [&seen_tmp, &seen_home] {
             seal_folders_above_grants(&mut mounts, root, root == &seen_home, &seen_home);
@@ -219,6 +196,18 @@ pub(super) fn inheritable_file(contents: &[u8]) -> Result<OwnedFd> {
     Ok(file.into())
 }
 
+/// Hides a path. Each writable folder above it becomes a mount, which cannot be renamed. A rename
+/// could take the path out of its pattern's reach.
+fn mask(mounts: &mut Vec<(PathBuf, Mount)>, masked: &Path, view: &View) {
+    let above = masked.ancestors().skip(1);
+    for folder in above.take_while(|folder| view.can_write(folder)) {
+        if mounts.iter().all(|(path, _)| path != folder) {
+            mounts.push((folder.into(), Mount::Granted { writable: true }));
+        }
+    }
+    mounts.push((masked.into(), Mount::blank_for(masked)));
+}
+
 /// The folders between the private home or `/tmp` and a grant look like the user's. A write there
 /// must fail, not vanish.
 fn seal_folders_above_grants(
@@ -289,14 +278,7 @@ fn pin(
         }
         backing.push(last);
         if let Mount::Link(to) = &mount {
-            // The home lasts, and bubblewrap refuses to make a link that is there.
-            if handle.read_link_contents(&backing).ok().as_ref() != Some(to) {
-                let _ = (
-                    handle.remove_file(&backing),
-                    handle.remove_dir(&backing),
-                    handle.symlink_contents(to, &backing),
-                );
-            }
+            make_link(handle, &backing, to);
             continue;
         }
         let is_folder = match &mount {
@@ -304,14 +286,30 @@ fn pin(
             Mount::Granted { .. } => target.is_dir(),
             _ => true,
         };
-        match handle.symlink_metadata(&backing) {
-            Ok(kind) if kind.is_dir() && !is_folder => drop(handle.remove_dir(&backing)),
-            Ok(kind) if !kind.is_dir() && (is_folder || !kind.is_file()) => {
-                handle.remove_file(&backing)?
-            }
-            _ => {}
-        }
+        clear_mount_point(handle, &backing, is_folder)?;
         pinned.push((target, mount));
     }
     Ok(pinned)
+}
+
+/// The home lasts between runs, and bubblewrap refuses to make a link that is there already.
+fn make_link(private: &Dir, link: &Path, target: &Path) {
+    if private.read_link_contents(link).ok().as_deref() != Some(target) {
+        let _ = private.remove_file(link);
+        let _ = private.remove_dir(link);
+        let _ = private.symlink_contents(target, link);
+    }
+}
+
+/// Removes what is at `path`, if it is of the wrong kind for the mount.
+fn clear_mount_point(private: &Dir, path: &Path, is_folder: bool) -> std::io::Result<()> {
+    let Ok(found) = private.symlink_metadata(path) else {
+        return Ok(());
+    };
+    if found.is_dir() && !is_folder {
+        let _ = private.remove_dir(path);
+    } else if !found.is_dir() && (is_folder || !found.is_file()) {
+        private.remove_file(path)?;
+    }
+    Ok(())
 }

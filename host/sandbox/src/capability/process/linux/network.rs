@@ -21,7 +21,8 @@ use crate::capability::net::names::hosts_file;
 use crate::capability::net::{NetAccess, gateway, proxy};
 use crate::capability::process::{fd_passing, secrets};
 
-/// Of each of two kinds. The proxy and the name server take the rest.
+/// The most for gateway ports, and again for forwarded addresses. The proxy and the name server
+/// take the remaining descriptors.
 const MAX_LISTENERS: usize = fd_passing::MAX_DESCRIPTORS / 2 - 1;
 const DNS_PORT: u16 = 53;
 
@@ -64,10 +65,10 @@ impl Network {
         let mut origins = Vec::new();
         // A mirror is there even without its grant, so that the refusal can name that.
         for origin in granted.chain(mirrors) {
-            let Some(address) = origin
-                .address()
-                .or(origin.is_loopback().then_some(Ipv4Addr::LOCALHOST.into()))
-            else {
+            let loopback = origin
+                .is_loopback()
+                .then_some(IpAddr::from(Ipv4Addr::LOCALHOST));
+            let Some(address) = origin.address().or(loopback) else {
                 if !listeners.ports.contains(&origin.port) && listeners.ports.len() < MAX_LISTENERS
                 {
                     listeners.ports.push(origin.port);
@@ -102,12 +103,8 @@ impl Network {
             ));
         }
         let in_place = |(path, text): (&str, String)| {
-            Some((
-                resolve(Path::new(path), true)
-                    .ok()
-                    .filter(|real| real.is_file())?,
-                text,
-            ))
+            let real = resolve(Path::new(path), true).ok()?;
+            real.is_file().then_some((real, text))
         };
         files.into_iter().filter_map(in_place).collect()
     }
@@ -134,12 +131,8 @@ impl Network {
             }
             let listener = tokio::net::TcpListener::from_std(socket.into())?;
             let address = listener.local_addr()?;
-            match self
-                .listeners
-                .forwarded
-                .iter()
-                .position(|forwarded| *forwarded == address)
-            {
+            let forwarded = &self.listeners.forwarded;
+            match forwarded.iter().position(|known| *known == address) {
                 Some(index) => services.spawn(gateway::forward(
                     listener,
                     net.clone(),
@@ -166,12 +159,11 @@ impl Listeners {
         }
         // If the plugin's own server has taken a port, that one answers.
         sockets.extend(UdpSocket::bind((self.gateway, DNS_PORT)).map(OwnedFd::from));
-        sockets.extend(
-            self.ports
-                .iter()
-                .flat_map(|port| TcpListener::bind((self.gateway, *port)))
-                .map(OwnedFd::from),
-        );
+        for port in &self.ports {
+            if let Ok(listener) = TcpListener::bind((self.gateway, *port)) {
+                sockets.push(listener.into());
+            }
+        }
         for address in &self.forwarded {
             if let IpAddr::V4(remote) = address.ip()
                 && !remote.is_loopback()
@@ -180,10 +172,8 @@ impl Listeners {
             }
             sockets.extend(listen_shared(address));
         }
-        fd_passing::send(
-            io::stdin(),
-            &sockets.iter().map(AsFd::as_fd).collect::<Vec<_>>(),
-        )?;
+        let descriptors: Vec<_> = sockets.iter().map(AsFd::as_fd).collect();
+        fd_passing::send(io::stdin(), &descriptors)?;
         Ok(proxy::variables(port, self.java_options.as_deref()))
     }
 }

@@ -17,9 +17,9 @@ use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, RenameFlags, StatxAttrib
 use rustix::io::Errno;
 use tidecell_core::sync::lock;
 
-use super::crew::make_way;
 use super::syscalls::Operation;
-use super::thread::{Obstacle, Place, Thread};
+use super::thread::{CallError, Place, Thread};
+use super::thread_pool::yield_leadership;
 
 const PAUSE: Duration = Duration::from_millis(2);
 const LEASE_PATIENCE: Duration = Duration::from_secs(1);
@@ -48,7 +48,7 @@ impl Reply {
     }
 }
 
-pub(super) fn perform(operation: &Operation, thread: &Thread) -> Result<Reply, Obstacle> {
+pub(super) fn perform(operation: &Operation, thread: &Thread) -> Result<Reply, CallError> {
     match operation {
         Operation::Open { place, flags, mode } => {
             return Ok(Reply::opened(open(thread, place, *flags, *mode)?, *flags));
@@ -126,27 +126,27 @@ pub(super) fn perform(operation: &Operation, thread: &Thread) -> Result<Reply, O
 }
 
 /// It never waits, as it may hold up other calls.
-fn open(thread: &Thread, place: &Place, flags: i32, mode: u32) -> Result<OwnedFd, Obstacle> {
+fn open(thread: &Thread, place: &Place, flags: i32, mode: u32) -> Result<OwnedFd, CallError> {
     let (folder, name) = thread.reach(place)?;
     let wanted = OFlags::from_bits_retain(flags.cast_unsigned());
-    let mut own = wanted | OFlags::CLOEXEC | OFlags::NOCTTY | OFlags::NONBLOCK;
-    own.set(OFlags::NOFOLLOW, place.pinned.is_none());
+    let mut used = wanted | OFlags::CLOEXEC | OFlags::NOCTTY | OFlags::NONBLOCK;
+    used.set(OFlags::NOFOLLOW, place.pinned.is_none());
     let open_with = |flags| fs::openat(&folder, &name, flags, Mode::from_raw_mode(mode));
     let attempt = || {
         // Only a new file needs the thread's umask, which takes long to read.
-        if !own.contains(OFlags::CREATE | OFlags::EXCL) {
-            match open_with(own - OFlags::CREATE) {
-                Err(Errno::NOENT) if own.contains(OFlags::CREATE) => {}
+        if !used.contains(OFlags::CREATE | OFlags::EXCL) {
+            match open_with(used - OFlags::CREATE) {
+                Err(Errno::NOENT) if used.contains(OFlags::CREATE) => {}
                 opened => return Ok(opened?),
             }
         }
-        with_umask(thread, || open_with(own))
+        with_umask(thread, || open_with(used))
     };
     let began = Instant::now();
     let file = loop {
         match attempt() {
             // The host takes a lease for an instant, to learn whether a file has a writer.
-            Err(Obstacle::Failed(Errno::AGAIN)) if began.elapsed() < LEASE_PATIENCE => {
+            Err(CallError::Failed(Errno::AGAIN)) if began.elapsed() < LEASE_PATIENCE => {
                 std::thread::sleep(PAUSE)
             }
             opened => break opened?,
@@ -160,7 +160,7 @@ fn open(thread: &Thread, place: &Place, flags: i32, mode: u32) -> Result<OwnedFd
 
 /// Waits for the other end as the kernel would: until the caller has a signal to handle, or is
 /// gone.
-pub(super) fn open_pipe(thread: &Thread, place: &Place, flags: i32) -> Result<Reply, Obstacle> {
+pub(super) fn open_pipe(thread: &Thread, place: &Place, flags: i32) -> Result<Reply, CallError> {
     let pipe = thread.pin(place)?;
     // By now a file may have taken its name.
     if !thread
@@ -173,11 +173,13 @@ pub(super) fn open_pipe(thread: &Thread, place: &Place, flags: i32) -> Result<Re
     let waits = flags & libc::O_NONBLOCK == 0 && place.pinned.is_none();
     let mut had_signal = false;
     let mut pause = || {
-        make_way();
+        yield_leadership();
         std::thread::sleep(PAUSE);
         let has_signal = thread.has_signal()?;
-        // Another thread would have taken it by now.
-        if std::mem::replace(&mut had_signal, has_signal) && has_signal {
+        // If the signal were for another thread, that one would have taken it by now.
+        let is_still_pending = had_signal && has_signal;
+        had_signal = has_signal;
+        if is_still_pending {
             Err(RESTART)
         } else {
             Ok(())
@@ -185,7 +187,7 @@ pub(super) fn open_pipe(thread: &Thread, place: &Place, flags: i32) -> Result<Re
     };
     let file = loop {
         match open(thread, &pipe, flags, 0) {
-            Err(Obstacle::Failed(Errno::NXIO)) if waits => pause()?,
+            Err(CallError::Failed(Errno::NXIO)) if waits => pause()?,
             opened => break opened?,
         }
     };
@@ -204,7 +206,8 @@ pub(super) fn open_pipe(thread: &Thread, place: &Place, flags: i32) -> Result<Re
 
 pub(super) fn file_in_memory(contents: &[u8]) -> std::io::Result<File> {
     let file = File::from(fs::memfd_create("draft", fs::MemfdFlags::CLOEXEC)?);
-    file.write_all_at(contents, 0).map(|()| file)
+    file.write_all_at(contents, 0)?;
+    Ok(file)
 }
 
 /// The kernel keeps a mount in its place only against those in its own namespace, and the
@@ -226,17 +229,17 @@ pub(super) fn check_unmounted(folder: &OwnedFd, name: &OsStr) -> Result<(), Errn
 fn with_umask<T>(
     thread: &Thread,
     make: impl FnOnce() -> rustix::io::Result<T>,
-) -> Result<T, Obstacle> {
+) -> Result<T, CallError> {
     /// The supervisor's threads share one.
     static UMASK: Mutex<()> = Mutex::new(());
 
     let mask = thread
         .status("Umask")
         .and_then(|mask| u32::from_str_radix(&mask, 8).ok())
-        .ok_or(Obstacle::Unseen)?;
+        .ok_or(CallError::Unseen)?;
     let _turn = lock(&UMASK);
-    let own = rustix::process::umask(Mode::from_raw_mode(mask));
+    let previous = rustix::process::umask(Mode::from_raw_mode(mask));
     let made = make();
-    rustix::process::umask(own);
+    rustix::process::umask(previous);
     Ok(made?)
 }

@@ -12,7 +12,9 @@ pub(crate) fn relay(listener: TcpListener) {
     let _ = Builder::new().spawn(move || {
         for client in listener.incoming() {
             match client {
-                Ok(client) => drop(Builder::new().spawn(move || carry(&client))),
+                Ok(client) => {
+                    let _ = Builder::new().spawn(move || carry(&client));
+                }
                 Err(_) => std::thread::sleep(ACCEPT_PAUSE),
             }
         }
@@ -27,20 +29,18 @@ fn carry(client: &TcpStream) -> io::Result<()> {
     ]
     .map(|ip| SocketAddr::new(ip, port));
     let server = TcpStream::connect(&inside[..])?;
-    let copy = |mut from: &TcpStream, mut to: &TcpStream| {
-        let how = if to
-            .set_nodelay(true)
-            .and_then(|()| io::copy(&mut from, &mut to))
-            .is_ok()
-        {
-            Shutdown::Write
-        } else {
-            Shutdown::Both
-        };
-        to.shutdown(how)
-    };
     std::thread::scope(|scope| {
         Builder::new().spawn_scoped(scope, || copy(client, &server))?;
         copy(&server, client)
     })
+}
+
+fn copy(mut from: &TcpStream, mut to: &TcpStream) -> io::Result<()> {
+    let copied = to
+        .set_nodelay(true)
+        .and_then(|()| io::copy(&mut from, &mut to));
+    match copied {
+        Ok(_) => to.shutdown(Shutdown::Write),
+        Err(_) => to.shutdown(Shutdown::Both),
+    }
 }

@@ -55,11 +55,12 @@ impl<'a> Running<'a> {
         let gate = host
             .map(|host| Gate::new(&launch.oversight, host).map(Arc::new))
             .transpose()?;
-        let begin = || {
-            gate.iter()
-                .for_each(|gate| gate.tracer.set_command_running(true))
+        let mark_running = || {
+            if let Some(gate) = &gate {
+                gate.tracer.set_command_running(true);
+            }
         };
-        let plain = |child| {
+        let running = |child| {
             let command = Pid::from_child(&child);
             Self {
                 command,
@@ -72,10 +73,10 @@ impl<'a> Running<'a> {
         let profile = match profile {
             Some(Profile::Bubblewrap(profile)) => profile,
             Some(Profile::Landlock(profile)) => {
-                begin();
-                return profile.start(launch, stdin, gate.as_ref()).map(plain);
+                mark_running();
+                return profile.start(launch, stdin, gate.as_ref()).map(running);
             }
-            None => return launch.start(stdin).map(plain),
+            None => return launch.start(stdin).map(running),
         };
         let proxy = profile.enter()?;
         if let Some(most) = launch.limit(Limit::CommandProcesses) {
@@ -89,11 +90,12 @@ impl<'a> Running<'a> {
             .as_ref()
             .map(|masked| masked.mark(&git))
             .transpose()?;
-        begin();
+        mark_running();
+        let child = profile.start(launch, gate.as_ref(), proxy, stdin)?;
         Ok(Self {
             bubblewrap: Some(profile),
             skipped,
-            ..plain(profile.start(launch, gate.as_ref(), proxy, stdin)?)
+            ..running(child)
         })
     }
 
@@ -123,14 +125,17 @@ impl<'a> Running<'a> {
                 Err(Errno::CHILD) if test_kill_process(self.command).is_ok() => {
                     std::thread::yield_now()
                 }
-                reaped => drop(reaped?),
+                Ok(_) => {}
+                Err(errno) => return Err(errno.into()),
             }
         }
     }
 
     pub fn clean_up(self) {
-        // Its git would be killed too.
-        self.gate.iter().for_each(|gate| gate.watch.stop_polling());
+        // The watch runs git, which would be killed with the orphans.
+        if let Some(gate) = &self.gate {
+            gate.watch.stop_polling();
+        }
         kill_orphans();
         if let Some(gate) = &self.gate {
             gate.tracer.set_command_running(false);
@@ -192,9 +197,12 @@ fn run_git(
 fn kill_orphans() {
     let began = Instant::now();
     while let Ok(reaped) = wait(WaitOptions::NOHANG) {
-        if reaped.is_none() && began.elapsed() < DYING_TIME {
+        if reaped.is_some() {
+            continue;
+        }
+        if began.elapsed() < DYING_TIME {
             std::thread::sleep(DYING_TIME / 30);
-        } else if reaped.is_none() {
+        } else {
             for child in children() {
                 let _ = kill_process(child, Signal::KILL);
             }
@@ -204,13 +212,14 @@ fn kill_orphans() {
 }
 
 fn children() -> Vec<Pid> {
-    let own = getpid().as_raw_nonzero().to_string();
+    let supervisor = getpid().as_raw_nonzero().to_string();
     let child = |entry: std::fs::DirEntry| {
         let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
         let stat = std::fs::read(entry.path().join("stat")).ok()?;
         // The parent's id is the second field after the name, which may hold anything.
         let after_name = stat.rsplit(|&byte| byte == b')').next()?;
-        (after_name.split(|&byte| byte == b' ').nth(2)? == own.as_bytes()).then_some(pid)
+        let parent = after_name.split(|&byte| byte == b' ').nth(2)?;
+        (parent == supervisor.as_bytes()).then_some(pid)
     };
     std::fs::read_dir("/proc")
         .into_iter()

@@ -65,11 +65,7 @@ pub(super) fn apply(tier: Tier) -> Result<()> {
         #[cfg(target_arch = "x86_64")]
         refused.insert(libc::SYS_open, truncates_read_only(1)?);
     }
-    let twins: Vec<_> = refused
-        .keys()
-        .map(|call| (call | X32, Vec::new()))
-        .collect();
-    refused.extend(twins);
+    add_x32_numbers(&mut refused);
     // Programs expect a call to be missing, and fall back. A refusal would surprise them.
     let (missing, refused) = refused
         .into_iter()
@@ -87,14 +83,17 @@ pub(super) fn apply(tier: Tier) -> Result<()> {
     Ok(())
 }
 
+/// Matches each call's x32 number too, whatever its arguments.
+fn add_x32_numbers(rules: &mut BTreeMap<c_long, Vec<SeccompRule>>) {
+    let twins: Vec<_> = rules.keys().map(|call| (call | X32, Vec::new())).collect();
+    rules.extend(twins);
+}
+
 fn when(argument: u8, mask: i32, value: i32) -> Result<SeccompRule> {
     let operation = SeccompCmpOp::MaskedEq(mask.cast_unsigned().into());
-    Ok(SeccompRule::new(vec![SeccompCondition::new(
-        argument,
-        SeccompCmpArgLen::Dword,
-        operation,
-        value as u64,
-    )?])?)
+    let condition =
+        SeccompCondition::new(argument, SeccompCmpArgLen::Dword, operation, value as u64)?;
+    Ok(SeccompRule::new(vec![condition])?)
 }
 
 /// Binds the calling thread and its children.
@@ -133,8 +132,7 @@ pub(super) fn intercept(
                 .collect::<Result<_>>()?,
         );
     }
-    let twins: Vec<_> = rules.keys().map(|call| (call | X32, Vec::new())).collect();
-    rules.extend(twins);
+    add_x32_numbers(&mut rules);
     rustix::thread::set_no_new_privs(true)?;
     let arch = std::env::consts::ARCH.try_into()?;
     let mut program = BpfProgram::try_from(SeccompFilter::new(

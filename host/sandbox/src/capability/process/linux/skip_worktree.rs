@@ -6,11 +6,10 @@ use std::fs::{File, OpenOptions};
 use std::io::{Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use tidecell_policy::git::work_tree_of;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use tidecell_policy::git::linked_folder;
+use tidecell_policy::git::{linked_folder, work_tree_of};
 
 use crate::capability::process::command::Launch;
 use crate::capability::process::home::HomeFolder;
@@ -43,15 +42,11 @@ impl MaskedInGit {
     ) -> Option<Self> {
         let mut paths = BTreeMap::<PathBuf, Vec<String>>::new();
         for masked in &view.masked {
-            if let Some(tree) = masked
-                .parent()
-                .and_then(work_tree_of)
-                .filter(|tree| view.shows(tree))
+            if let Some(tree) = masked.parent().and_then(work_tree_of)
+                && view.shows(tree)
             {
-                paths
-                    .entry(tree.into())
-                    .or_default()
-                    .push(masked.strip_prefix(tree).ok()?.to_string_lossy().into());
+                let relative = masked.strip_prefix(tree).ok()?.to_string_lossy();
+                paths.entry(tree.into()).or_default().push(relative.into());
             }
         }
         if paths.is_empty() {
@@ -136,18 +131,14 @@ impl MaskedInGit {
                 )
             };
             // One that has left the index would make git refuse them all.
-            let tracked = patiently(|| git(&tree, &["ls-files", "-z"], b"")).with_context(stuck)?;
+            let tracked =
+                with_retries(|| git(&tree, &["ls-files", "-z"], b"")).with_context(stuck)?;
             let tracked: BTreeSet<_> = tracked.split_inclusive(|byte| *byte == 0).collect();
             let left = paths
                 .split_inclusive(|byte| *byte == 0)
                 .filter(|path| tracked.contains(path));
-            update(
-                git,
-                &tree,
-                "--no-skip-worktree",
-                &left.flatten().copied().collect::<Vec<_>>(),
-            )
-            .with_context(stuck)?;
+            let left: Vec<u8> = left.flatten().copied().collect();
+            update(git, &tree, "--no-skip-worktree", &left).with_context(stuck)?;
         }
         Ok(record.set_len(0)?)
     }
@@ -157,10 +148,10 @@ fn update(git: Git, tree: &Path, flag: &str, paths: &[u8]) -> Option<()> {
     if paths.is_empty() {
         return Some(());
     }
-    patiently(|| git(tree, &["update-index", flag, "-z", "--stdin"], paths)).map(drop)
+    with_retries(|| git(tree, &["update-index", flag, "-z", "--stdin"], paths)).map(drop)
 }
 
-fn patiently(run: impl Fn() -> Option<Vec<u8>>) -> Option<Vec<u8>> {
+fn with_retries(run: impl Fn() -> Option<Vec<u8>>) -> Option<Vec<u8>> {
     for _ in 0..TRIES {
         if let Some(output) = run() {
             return Some(output);

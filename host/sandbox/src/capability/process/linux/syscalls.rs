@@ -10,7 +10,7 @@ use rustix::io::Errno;
 use tidecell_policy::autorun::Change;
 use tidecell_policy::{SMALL_FILE_BYTES, Touch};
 
-use super::thread::{Obstacle, Place, Thread};
+use super::thread::{CallError, Place, Thread};
 
 /// An `open` with any of these can change a file.
 pub(super) const WRITING_FLAGS: [i32; 4] = [O_WRONLY, O_RDWR, O_CREAT, O_TRUNC];
@@ -115,7 +115,7 @@ impl Operation {
         thread: &Thread,
         call: c_long,
         [a, b, c, d, e, _]: [u64; 6],
-    ) -> Result<Option<Self>, Obstacle> {
+    ) -> Result<Option<Self>, CallError> {
         let at = |folder, address, flags: u64| {
             let spelled = thread.spelled(address)?;
             if spelled.as_os_str().is_empty() && flags as i32 & libc::AT_EMPTY_PATH != 0 {
@@ -140,7 +140,7 @@ impl Operation {
                 let follows = flags & O_NOFOLLOW == 0 && !is_exclusive(flags);
                 let place = if follows { file(a, b)? } else { name(a, b)? };
                 if flags & libc::O_NOCTTY == 0 && thread.would_take_terminal(&place) {
-                    return Err(Obstacle::Unseen);
+                    return Err(CallError::Unseen);
                 }
                 Self::Open {
                     place,
@@ -284,7 +284,10 @@ impl Operation {
     }
 
     pub fn only_reads(&self) -> bool {
-        matches!(self, Self::Open { flags, .. } if WRITING_FLAGS.iter().all(|flag| flags & flag == 0))
+        let Self::Open { flags, .. } = self else {
+            return false;
+        };
+        WRITING_FLAGS.iter().all(|flag| flags & flag == 0)
     }
 
     /// The file whose other names would show the change too.

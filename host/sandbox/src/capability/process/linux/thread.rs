@@ -22,20 +22,20 @@ const ID_MAPS: [&str; 4] = ["uid_map", "gid_map", "projid_map", "setgroups"];
 const PTY_MAJOR: u32 = 136;
 
 /// Why a call cannot be carried out for its thread.
-pub(super) enum Obstacle {
+pub(super) enum CallError {
     /// The kernel does not show what it would do, or the thread has a view of the files of its own.
     Unseen,
     /// It would fail so.
     Failed(Errno),
 }
 
-impl From<Errno> for Obstacle {
+impl From<Errno> for CallError {
     fn from(errno: Errno) -> Self {
         Self::Failed(errno)
     }
 }
 
-impl From<std::io::Error> for Obstacle {
+impl From<std::io::Error> for CallError {
     fn from(error: std::io::Error) -> Self {
         Self::Failed(Errno::from_io_error(&error).unwrap_or(Errno::PERM))
     }
@@ -67,16 +67,16 @@ impl Thread {
         }
     }
 
-    pub fn open_root(&self) -> Result<OwnedFd, Obstacle> {
+    pub fn open_root(&self) -> Result<OwnedFd, CallError> {
         let root = rustix::fs::open(
             self.folder.join("root"),
             OFlags::PATH | OFlags::CLOEXEC,
             Mode::empty(),
         );
-        root.map_err(|_| Obstacle::Unseen)
+        root.map_err(|_| CallError::Unseen)
     }
 
-    /// For one that has bubblewrap's mounts.
+    /// Sets the root of a thread that has bubblewrap's mounts.
     pub fn enter(&mut self, root: Arc<OwnedFd>) {
         self.root = Some(root);
     }
@@ -85,11 +85,11 @@ impl Thread {
         self.root.is_some()
     }
 
-    pub fn link(&self, name: &str) -> Result<PathBuf, Obstacle> {
+    pub fn link(&self, name: &str) -> Result<PathBuf, CallError> {
         self.folder
             .join(name)
             .read_link()
-            .map_err(|_| Obstacle::Unseen)
+            .map_err(|_| CallError::Unseen)
     }
 
     /// The last word of a line of its `status`. For an id, that is the one in its own namespace.
@@ -112,49 +112,51 @@ impl Thread {
     pub fn has_signal(&self) -> Result<bool, Errno> {
         let mask = |field| u64::from_str_radix(&self.status(field)?, 16).ok();
         let pending = || Some((mask("SigPnd")? | mask("ShdPnd")?) & !mask("SigBlk")?);
-        // One that only waits to be reaped has no folder.
-        pending()
-            .filter(|_| self.link("cwd").is_ok())
-            .map(|signals| signals != 0)
-            .ok_or(Errno::INTR)
+        let signals = pending().ok_or(Errno::INTR)?;
+        // A thread that only waits to be reaped has no current folder.
+        if self.link("cwd").is_err() {
+            return Err(Errno::INTR);
+        }
+        Ok(signals != 0)
     }
 
     /// The path at an address, as it is spelled.
-    pub fn spelled(&self, address: u64) -> Result<PathBuf, Obstacle> {
+    pub fn spelled(&self, address: u64) -> Result<PathBuf, CallError> {
         let mut bytes = [0; PATH_MAX];
-        let memory = File::open(self.folder.join("mem")).map_err(|_| Obstacle::Unseen)?;
+        let memory = File::open(self.folder.join("mem")).map_err(|_| CallError::Unseen)?;
         let length = memory
             .read_at(&mut bytes, address)
             .map_err(|_| Errno::FAULT)?;
-        let endless = if length == PATH_MAX {
+        let if_unterminated = if length == PATH_MAX {
             Errno::NAMETOOLONG
         } else {
             Errno::FAULT
         };
-        Ok(OsStr::from_bytes(
-            CStr::from_bytes_until_nul(&bytes[..length])
-                .map_err(|_| endless)?
-                .to_bytes(),
-        )
-        .into())
+        let path = CStr::from_bytes_until_nul(&bytes[..length]).map_err(|_| if_unterminated)?;
+        Ok(OsStr::from_bytes(path.to_bytes()).into())
     }
 
     /// What the thread has open under a number.
-    pub fn descriptor(&self, number: u64) -> Result<Place, Obstacle> {
+    pub fn descriptor(&self, number: u64) -> Result<Place, CallError> {
         let name = if number as i32 == libc::AT_FDCWD {
             "cwd".into()
         } else {
             format!("fd/{}", number as i32)
         };
         match Place::behind(rustix::fs::CWD, &self.folder.join(name)) {
-            Err(Obstacle::Failed(Errno::NOENT)) => Err(Errno::BADF.into()),
-            Err(Obstacle::Failed(Errno::ACCESS | Errno::PERM)) => Err(Obstacle::Unseen),
+            Err(CallError::Failed(Errno::NOENT)) => Err(Errno::BADF.into()),
+            Err(CallError::Failed(Errno::ACCESS | Errno::PERM)) => Err(CallError::Unseen),
             place => place,
         }
     }
 
     /// What a path means to the thread, counted from the folder that it has open under a number.
-    pub fn place(&self, folder: u64, spelled: &Path, follow_last: bool) -> Result<Place, Obstacle> {
+    pub fn place(
+        &self,
+        folder: u64,
+        spelled: &Path,
+        follow_last: bool,
+    ) -> Result<Place, CallError> {
         let bytes = spelled.as_os_str().as_bytes();
         if bytes.is_empty() {
             return Err(Errno::NOENT.into());
@@ -169,7 +171,9 @@ impl Thread {
         }
         let start = start.map_or("/".into(), |start| start.real);
         let resolve = |path, follow_last| {
-            resolve_from(start.clone(), path, follow_last, &|own| self.read_link(own))
+            resolve_from(start.clone(), path, follow_last, &|link| {
+                self.read_link(link)
+            })
         };
         // The kernel steps up only from a folder that exists.
         for folder in spelled
@@ -177,27 +181,16 @@ impl Thread {
             .filter(|part| part.ends_with(".."))
             .filter_map(Path::parent)
         {
-            self.reach(&Place {
-                real: resolve(folder, true)?.join("any"),
-                ending: "",
-                pinned: None,
-            })?;
+            let inside = resolve(folder, true)?.join("any");
+            self.reach(&Place::named(inside))?;
         }
         let real = resolve(spelled, follow_last)?;
         if real.as_os_str().len() > MAX_RESOLVED_BYTES {
-            return Err(Obstacle::Unseen);
+            return Err(CallError::Unseen);
         }
-        let ending = match bytes
-            .rsplit(|byte| *byte == b'/')
-            .find(|name| !name.is_empty())
-        {
-            Some(b"." | b"..") => "/.",
-            _ if bytes.ends_with(b"/") => "/",
-            _ => "",
-        };
         let place = Place {
             real: self.terminal_for(real),
-            ending,
+            ending: ending_of(bytes),
             pinned: None,
         };
         if place.real.starts_with("/proc") {
@@ -207,7 +200,7 @@ impl Thread {
         }
     }
 
-    /// As the thread would find it.
+    /// Reads a link as the thread would.
     fn read_link(&self, path: &Path) -> Option<PathBuf> {
         if path == Path::new("/proc/self") {
             return self.status("NStgid").map(Into::into);
@@ -218,9 +211,8 @@ impl Thread {
             );
         }
         let (folder, rest) = self.as_seen(path);
-        let target = PathBuf::from(OsString::from_vec(
-            readlinkat(folder, rest, Vec::new()).ok()?.into_bytes(),
-        ));
+        let target = readlinkat(folder, rest, Vec::new()).ok()?;
+        let target = PathBuf::from(OsString::from_vec(target.into_bytes()));
         if !path.starts_with("/proc") || target.starts_with("self") {
             return Some(target);
         }
@@ -232,23 +224,20 @@ impl Thread {
     fn terminal(&self) -> Option<u64> {
         let stat = std::fs::read(self.folder.join("stat")).ok()?;
         // It is the fifth field after the name, which may hold anything.
-        str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?)
-            .ok()?
-            .split_whitespace()
-            .nth(4)?
-            .parse()
-            .ok()
+        let after_name = stat.rsplit(|byte| *byte == b')').next()?;
+        let mut fields = str::from_utf8(after_name).ok()?.split_whitespace();
+        fields.nth(4)?.parse().ok()
     }
 
     /// `/dev/tty` stands for the terminal of whoever opens it.
     fn terminal_for(&self, real: PathBuf) -> PathBuf {
-        let own = (real == Path::new("/dev/tty"))
-            .then(|| self.terminal())
-            .flatten();
-        let pty = own.filter(|device| rustix::fs::major(*device) == PTY_MAJOR);
-        pty.map_or(real, |device| {
-            format!("/dev/pts/{}", rustix::fs::minor(device)).into()
-        })
+        if real == Path::new("/dev/tty")
+            && let Some(device) = self.terminal()
+            && rustix::fs::major(device) == PTY_MAJOR
+        {
+            return format!("/dev/pts/{}", rustix::fs::minor(device)).into();
+        }
+        real
     }
 
     /// Whether opening this would make it the thread's controlling terminal, which only the thread
@@ -258,14 +247,14 @@ impl Thread {
         is_pty && self.status("NSsid") == self.status("NStgid") && self.terminal() == Some(0)
     }
 
-    fn in_proc(&self, place: Place, follow_last: bool) -> Result<Place, Obstacle> {
+    fn in_proc(&self, place: Place, follow_last: bool) -> Result<Place, CallError> {
         let process = place.real.iter().nth(2).unwrap_or("none".as_ref());
         // The kernel lets a process see all of itself.
         if self.root.is_none() && Path::new("/proc/self/task").join(process).exists() {
             return Err(Errno::ACCESS.into());
         }
         if self.root.is_some() && ID_MAPS.iter().any(|name| place.real.ends_with(name)) {
-            return Err(Obstacle::Unseen);
+            return Err(CallError::Unseen);
         }
         if !follow_last
             || !self
@@ -285,7 +274,7 @@ impl Thread {
         }
     }
 
-    /// Of what is there, and not of where that leads.
+    /// It does not follow a link.
     pub fn metadata(&self, place: &Place) -> Option<Metadata> {
         if place.pinned.is_some() {
             return place.real.metadata().ok();
@@ -298,7 +287,7 @@ impl Thread {
     }
 
     /// The same file, whatever becomes of its name.
-    pub fn pin(&self, place: &Place) -> Result<Place, Obstacle> {
+    pub fn pin(&self, place: &Place) -> Result<Place, CallError> {
         let pinned = match &place.pinned {
             Some(pinned) => pinned.try_clone()?,
             None => {
@@ -318,7 +307,7 @@ impl Thread {
 
     /// The folder and the last name of a place. No link is followed, so this is what has been
     /// judged.
-    pub fn reach(&self, place: &Place) -> Result<(OwnedFd, OsString), Obstacle> {
+    pub fn reach(&self, place: &Place) -> Result<(OwnedFd, OsString), CallError> {
         if place.pinned.is_some() {
             return Ok((
                 open_real_folder("/".as_ref())?.into(),
@@ -332,40 +321,25 @@ impl Thread {
             return Ok((open_real_folder(parent)?.into(), name));
         };
         let rules = ResolveFlags::NO_SYMLINKS | ResolveFlags::IN_ROOT;
-        Ok((
-            openat2(
-                root,
-                parent,
-                OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC,
-                Mode::empty(),
-                rules,
-            )?,
-            name,
-        ))
+        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let folder = openat2(root, parent, flags, Mode::empty(), rules)?;
+        Ok((folder, name))
     }
 }
 
 impl Place {
     /// What a link in `/proc` leads to. It is known by its path, if it is a file or folder that has
     /// one.
-    fn behind(folder: BorrowedFd, link: &Path) -> Result<Self, Obstacle> {
-        let pinned = Self::pinning(openat(
-            folder,
-            link,
-            OFlags::PATH | OFlags::CLOEXEC,
-            Mode::empty(),
-        )?);
-        let real = pinned.real.read_link().map_err(|_| Obstacle::Unseen)?;
+    fn behind(folder: BorrowedFd, link: &Path) -> Result<Self, CallError> {
+        let opened = openat(folder, link, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+        let pinned = Self::pinning(opened);
+        let real = pinned.real.read_link().map_err(|_| CallError::Unseen)?;
         let found = pinned.real.metadata()?;
         if !real.is_absolute() || !(found.is_file() || found.is_dir()) {
             return Ok(pinned);
         }
         let Some(former) = real.as_os_str().as_bytes().strip_suffix(b" (deleted)") else {
-            return Ok(Self {
-                real,
-                ending: "",
-                pinned: None,
-            });
+            return Ok(Self::named(real));
         };
         // An editor that saves a file with tokens leaves the old one to whoever holds it.
         let is_harmless =
@@ -378,13 +352,17 @@ impl Place {
             .metadata()
             .is_ok_and(|named| (named.dev(), named.ino()) == (found.dev(), found.ino()));
         if is_named_so {
-            Ok(Self {
-                real,
-                ending: "",
-                pinned: None,
-            })
+            Ok(Self::named(real))
         } else {
             Err(Errno::STALE.into())
+        }
+    }
+
+    fn named(real: PathBuf) -> Self {
+        Self {
+            real,
+            ending: "",
+            pinned: None,
         }
     }
 
@@ -397,6 +375,18 @@ impl Place {
     }
 }
 
+/// The ending with which a path insists on a folder, if any.
+fn ending_of(path: &[u8]) -> &'static str {
+    let last_name = path
+        .rsplit(|byte| *byte == b'/')
+        .find(|name| !name.is_empty());
+    match last_name {
+        Some(b"." | b"..") => "/.",
+        _ if path.ends_with(b"/") => "/",
+        _ => "",
+    }
+}
+
 /// Whether the descriptor behind a link can write, so that its file has been judged already.
 fn is_open_to_write(folder: BorrowedFd, link: &Path, file: &Metadata) -> bool {
     // One text gives both, as the number could stand for another file a moment later.
@@ -405,10 +395,8 @@ fn is_open_to_write(folder: BorrowedFd, link: &Path, file: &Metadata) -> bool {
             .parent()?
             .with_file_name("fdinfo")
             .join(link.file_name()?);
-        let text = std::io::read_to_string(File::from(
-            openat(folder, info, OFlags::CLOEXEC, Mode::empty()).ok()?,
-        ))
-        .ok()?;
+        let opened = openat(folder, info, OFlags::CLOEXEC, Mode::empty()).ok()?;
+        let text = std::io::read_to_string(File::from(opened)).ok()?;
         let field = |name| {
             text.lines()
                 .find_map(|line| line.strip_prefix(name))

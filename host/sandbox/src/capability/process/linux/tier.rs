@@ -145,12 +145,12 @@ impl Tier {
 }
 
 fn diagnose(bubblewrap: &Bubblewrap, error: &anyhow::Error) -> Obstacle {
-    let said = format!("{error:#}");
+    let message = format!("{error:#}");
     let is_restricted =
         std::fs::read_to_string(APPARMOR_SWITCH).is_ok_and(|value| value.trim() == "1");
-    if !is_restricted && !APPARMOR_SIGNS.iter().any(|sign| said.contains(sign)) {
+    if !is_restricted && !APPARMOR_SIGNS.iter().any(|sign| message.contains(sign)) {
         return Obstacle {
-            why: format!("bubblewrap does not work here ({said})"),
+            why: format!("bubblewrap does not work here ({message})"),
             remedy: ALLOW_NAMESPACES.into(),
         };
     }

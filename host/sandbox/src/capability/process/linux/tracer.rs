@@ -11,7 +11,7 @@ use tidecell_core::sync::lock;
 use tidecell_policy::{SystemCall, Touch};
 
 use super::announce::{Announcement, Verdict, announce};
-use super::crew::make_way;
+use super::thread_pool::yield_leadership;
 
 pub(super) struct Tracer {
     host: Mutex<UnixStream>,
@@ -36,7 +36,7 @@ impl Tracer {
 
     /// Waits for the host.
     pub fn ask(&self, announcement: &Announcement) -> Verdict {
-        make_way();
+        yield_leadership();
         announce(&lock(&self.host), announcement)
     }
 
@@ -45,14 +45,13 @@ impl Tracer {
         if touch.paths().into_iter().all(|path| self.is_in_cache(path)) {
             return true;
         }
-        match (
-            self.ask(&Announcement::Touch {
-                touch: touch.clone(),
-                call,
-                is_watched,
-            }),
-            touch,
-        ) {
+        let announcement = Announcement::Touch {
+            touch: touch.clone(),
+            call,
+            is_watched,
+        };
+        let verdict = self.ask(&announcement);
+        match (verdict, touch) {
             (Verdict::Withheld, _) => return false,
             // Git must be told again of the hidden files, also if the host has gone.
             (Verdict::Refused, _) => return !self.is_command_running.load(SeqCst),
@@ -61,7 +60,9 @@ impl Tracer {
                 lock(&self.caches)
                     .retain(|cache| !to.starts_with(cache) && !cache.starts_with(&to));
             }
-            (Verdict::InCache(cache), _) => _ = lock(&self.caches).insert(cache),
+            (Verdict::InCache(cache), _) => {
+                lock(&self.caches).insert(cache);
+            }
             _ => {}
         }
         true

@@ -20,20 +20,20 @@ use super::lifeline::Report;
 use crate::capability::files::restore_env_files;
 use crate::capability::net::NetAccess;
 
-/// From here up, the system picks ports for whoever takes any, as tests do.
+/// The system picks a port from here up for a program that asks for any, as tests do.
 const EPHEMERAL_PORTS: u16 = 32_768;
-/// A server that is gone sooner is not worth a question.
+/// The user is not asked about a server that ends sooner than this.
 const SETTLING_TIME: Duration = Duration::from_millis(300);
 const MAX_PORTS: usize = 256;
 
-pub(super) async fn attend(
+pub(super) async fn serve_command(
     mut supervisor: Supervisor,
     net: NetAccess,
     mut confined: Option<Confined>,
 ) {
     let monitor = net.monitor.clone();
     let mut services = JoinSet::new();
-    let mut offers = JoinSet::new();
+    let mut port_requests = JoinSet::new();
     let mut ports = HashSet::new();
     supervisor.begin().await;
     if let Some(network) = confined
@@ -46,16 +46,16 @@ pub(super) async fn attend(
             .await;
     }
     let abandoned = supervisor.abandoned.clone();
-    let mut is_attended = true;
+    let mut has_caller = true;
     loop {
         let report = tokio::select! {
             report = supervisor.next_report() => report,
-            Some(Ok(Some(port))) = offers.join_next() => {
+            Some(Ok(Some(port))) = port_requests.join_next() => {
                 open_port(port, &supervisor, &monitor);
                 continue;
             }
-            () = abandoned.cancelled(), if is_attended => {
-                is_attended = false;
+            () = abandoned.cancelled(), if has_caller => {
+                has_caller = false;
                 if monitor.is_left_running() {
                     let _ = fd_passing::send(supervisor.lifeline.as_ref(), &[]);
                 }
@@ -65,42 +65,44 @@ pub(super) async fn attend(
         };
         match report {
             Some(Report::Listening(port)) if ports.len() < MAX_PORTS && ports.insert(port) => {
-                offers.spawn(offer(port, monitor.clone()));
+                port_requests.spawn(request_port(port, monitor.clone()));
             }
             Some(Report::Listening(_)) => {}
             Some(Report::Refused { path, whole }) => {
-                monitor.refusals.report(
-                    &monitor
-                        .guard()
-                        .autorun_denial(path.as_ref(), whole.as_ref(), None),
-                    None,
-                );
+                let denial = monitor
+                    .guard()
+                    .autorun_denial(path.as_ref(), whole.as_ref(), None);
+                monitor.refusals.report(&denial, None);
             }
-            Some(Report::Note(note)) => monitor
-                .observer
-                .note(&format!("[{}]", one_line(&note, 600))),
+            Some(Report::Note(text)) => note(&monitor, &text),
             Some(Report::Warning(warning)) => warn(&monitor, &warning),
-            Some(Report::Breach(limit)) => _ = monitor.meter.stop(monitor.meter.breach_of(limit)),
+            Some(Report::Breach(limit)) => {
+                let _ = monitor.meter.stop(monitor.meter.breach_of(limit));
+            }
             None => break,
         }
     }
-    drop((services, offers));
+    drop((services, port_requests));
     let status = supervisor.wait().await;
-    let _ = tokio::task::spawn_blocking(move || look_over(&monitor, confined)).await;
+    let _ = tokio::task::spawn_blocking(move || inspect_after_exit(&monitor, confined)).await;
     let _ = supervisor.exit.send(status);
 }
 
-/// After the command, however it has ended. It blocks.
-fn look_over(monitor: &Monitor, confined: Option<Confined>) {
+/// Runs after the command, however that has ended. It blocks.
+fn inspect_after_exit(monitor: &Monitor, confined: Option<Confined>) {
     let notes = confined.map(Confined::inspect).unwrap_or_default();
-    notes
-        .iter()
-        .for_each(|note| monitor.observer.note(&format!("[{}]", one_line(note, 600))));
+    for text in &notes {
+        note(monitor, text);
+    }
     if let Err(error) = restore_env_files(monitor) {
         monitor.observer.warn(&format!(
             "a file such as .env holds a stand-in in place of its secret: {error}"
         ));
     }
+}
+
+fn note(monitor: &Monitor, text: &str) {
+    monitor.observer.note(&format!("[{}]", one_line(text, 600)));
 }
 
 fn warn(monitor: &Monitor, warning: &str) {
@@ -110,7 +112,7 @@ fn warn(monitor: &Monitor, warning: &str) {
 }
 
 /// Gives the port back if it is granted, or once the user allows it.
-async fn offer(port: u16, monitor: Arc<Monitor>) -> Option<u16> {
+async fn request_port(port: u16, monitor: Arc<Monitor>) -> Option<u16> {
     let grant = Grant(Permission::Listen(Some(port)));
     let is_granted = || monitor.policy.latest().has(&grant);
     if is_granted() {
@@ -140,14 +142,14 @@ async fn offer(port: u16, monitor: Arc<Monitor>) -> Option<u16> {
 /// The supervisor relays the connections, as it is inside the command's network.
 fn open_port(port: u16, supervisor: &Supervisor, monitor: &Monitor) {
     let open = |address: IpAddr| {
-        fd_passing::send(
-            supervisor.lifeline.as_ref(),
-            &[TcpListener::bind((address, port))?.as_fd()],
-        )
+        let listener = TcpListener::bind((address, port))?;
+        fd_passing::send(supervisor.lifeline.as_ref(), &[listener.as_fd()])
     };
     match open(Ipv4Addr::LOCALHOST.into()) {
-        // Some clients look for `localhost` there alone. Not every machine has it.
-        Ok(()) => drop(open(Ipv6Addr::LOCALHOST.into())),
+        Ok(()) => {
+            // Some clients look for `localhost` on IPv6 alone. Not every machine has IPv6.
+            let _ = open(Ipv6Addr::LOCALHOST.into());
+        }
         Err(error) => warn(
             monitor,
             &format!("port {port} cannot be opened outside the sandbox: {error}. Use another"),
