@@ -6,7 +6,7 @@ use serde_json::Value;
 use tidecell_runtime::text::{one_line, visible};
 use tidecell_runtime::{ChangeKind, FileChange, Hunk, Restored, Show};
 
-use super::look;
+use super::formatting;
 
 const MAX_LISTED: usize = 20;
 
@@ -76,7 +76,7 @@ pub fn summary(
     if !files.is_empty() {
         text += &format!(
             "\n{}",
-            look::table(&files.iter().take(MAX_LISTED).map(row).collect::<Vec<_>>())
+            formatting::table(&files.iter().take(MAX_LISTED).map(row).collect::<Vec<_>>())
         );
     }
     if let rest @ 1.. = files.len().saturating_sub(MAX_LISTED) + more {

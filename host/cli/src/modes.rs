@@ -11,13 +11,13 @@ pub const MODES: [(&str, Mode, &str); 3] = [
 pub fn named(name: &str) -> Option<Mode> {
     MODES
         .iter()
-        .find(|(own, ..)| *own == name)
+        .find(|(listed, ..)| *listed == name)
         .map(|(_, mode, _)| *mode)
 }
 
 pub fn name(mode: Mode) -> &'static str {
     MODES
         .iter()
-        .find(|(_, own, _)| *own == mode)
+        .find(|(_, listed, _)| *listed == mode)
         .map_or("", |(name, ..)| name)
 }

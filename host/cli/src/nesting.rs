@@ -14,9 +14,11 @@ impl Nesting {
     pub fn follow(&mut self, event: &Event) {
         match &event.kind {
             EventKind::SubagentStarted { call, name, .. } => {
-                _ = self.subagents.insert(call.clone(), name.clone())
+                self.subagents.insert(call.clone(), name.clone());
             }
-            EventKind::CallFinished { call, .. } => _ = self.subagents.remove(call),
+            EventKind::CallFinished { call, .. } => {
+                self.subagents.remove(call);
+            }
             _ => {}
         }
     }

@@ -26,13 +26,13 @@ pub fn to_file(home: &Home) -> Result<PathBuf> {
 
 fn install(writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'static) {
     // Other crates trace whole requests, with their keys.
-    let own = Targets::new().with_target("tidecell", LevelFilter::DEBUG);
+    let only_tidecell = Targets::new().with_target("tidecell", LevelFilter::DEBUG);
     let lines = tracing_subscriber::fmt::layer()
         .with_writer(writer)
         .with_target(false)
         .with_level(false);
     tracing_subscriber::registry()
-        .with(own)
+        .with(only_tidecell)
         .with(lines.log_internal_errors(false))
         .init();
 }

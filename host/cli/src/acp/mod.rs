@@ -285,7 +285,7 @@ impl Server {
             !session.title.is_empty()
                 && workspace
                     .as_ref()
-                    .is_none_or(|own| *own == session.workspace)
+                    .is_none_or(|wanted| *wanted == session.workspace)
         });
         let describe = |SessionSummary {
                             id,

@@ -31,7 +31,7 @@ async fn fetch_one(setup: &Setup, server: McpServer) -> Result<Option<Plugin>> {
             let env: Map<_, _> = server
                 .env
                 .into_iter()
-                .map(|own| (own.name, Value::from(own.value)))
+                .map(|variable| (variable.name, Value::from(variable.value)))
                 .collect();
             (
                 server.name,
@@ -42,7 +42,7 @@ async fn fetch_one(setup: &Setup, server: McpServer) -> Result<Option<Plugin>> {
             let headers: Map<_, _> = server
                 .headers
                 .into_iter()
-                .map(|own| (own.name, Value::from(own.value)))
+                .map(|header| (header.name, Value::from(header.value)))
                 .collect();
             (
                 server.name,

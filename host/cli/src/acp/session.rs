@@ -45,7 +45,8 @@ pub struct Session {
     prompts: Vec<Responder<PromptResponse>>,
     /// Those that came while cancelled ones were ending.
     queued: Vec<(InputKind, Responder<PromptResponse>)>,
-    /// The last input, until the agent has taken it. To be idle before that says nothing.
+    /// The id of the last input, until the agent has taken it. An idle agent ends no prompt before
+    /// that.
     unaccepted: Option<String>,
     is_cancelled: bool,
     /// Why the model's last turn has failed.
@@ -233,7 +234,9 @@ impl Session {
                 .send_notification(SessionNotification::new(self.id.clone(), update));
         }
         match &event.kind {
-            EventKind::InputAccepted { id, .. } => _ = self.unaccepted.take_if(|own| own == id),
+            EventKind::InputAccepted { id, .. } => {
+                self.unaccepted.take_if(|unaccepted| unaccepted == id);
+            }
             EventKind::CallAsking { call, question } => {
                 let shown = self.updates.about_question(call, question);
                 self.questions.ask(call, &event.ancestry, question, shown);

@@ -59,7 +59,7 @@ impl Updates {
         }
     }
 
-    /// For an event of a stored session, in which the user's words are news too.
+    /// For an event of a stored session, of which the editor needs the user's messages too.
     pub fn replay(&mut self, event: &Event) -> Vec<SessionUpdate> {
         match &event.kind {
             EventKind::InputAccepted {
@@ -69,16 +69,13 @@ impl Updates {
         }
     }
 
-    pub fn live(
-        &mut self,
-        event @ Event {
+    pub fn live(&mut self, event: &Event, window: Option<u64>) -> Vec<SessionUpdate> {
+        let Event {
             time,
             kind,
             ancestry,
             ..
-        }: &Event,
-        window: Option<u64>,
-    ) -> Vec<SessionUpdate> {
+        } = event;
         self.nesting.follow(event);
         let say = |text: &str| SessionUpdate::AgentMessageChunk(chunk(text));
         let mut updates = Vec::new();
@@ -103,10 +100,12 @@ impl Updates {
                     updates.push(say(text));
                 }
                 self.spent += cost.unwrap_or_default();
-                let used = |size| UsageUpdate::new(usage.input.saturating_add(usage.output), size);
-                let cost = cost.map(|_| Cost::new(self.spent, "USD"));
-                updates
-                    .extend(window.map(|size| SessionUpdate::UsageUpdate(used(size).cost(cost))));
+                if let Some(size) = window {
+                    let used = usage.input.saturating_add(usage.output);
+                    let cost = cost.map(|_| Cost::new(self.spent, "USD"));
+                    let usage = UsageUpdate::new(used, size).cost(cost);
+                    updates.push(SessionUpdate::UsageUpdate(usage));
+                }
             }
             EventKind::CallStarted {
                 call,
@@ -227,7 +226,9 @@ impl Updates {
         } = self.running.get_mut(id)?;
         *output += text;
         output.drain(..output.ceil_char_boundary(output.len().saturating_sub(SHOWN_BYTES)));
-        (now.since(*last_sent) >= OUTPUT_INTERVAL).then_some(())?;
+        if now.since(*last_sent) < OUTPUT_INTERVAL {
+            return None;
+        }
         *last_sent = now;
         Some(update(
             id,
@@ -277,27 +278,16 @@ impl Updates {
     }
 
     /// A stored session has only the arguments.
-    fn diff_of_arguments(
-        &self,
-        Running {
-            show, arguments, ..
-        }: &Running,
-    ) -> Option<ToolCallContent> {
-        let Show::Diff { old, new } = show else {
+    fn diff_of_arguments(&self, running: &Running) -> Option<ToolCallContent> {
+        let Show::Diff { old, new } = &running.show else {
             return None;
         };
-        let diff = Diff::new(
-            self.workspace.join(arguments["path"].as_str()?),
-            arguments[new].as_str()?,
-        );
-        Some(
-            diff.old_text(
-                old.as_ref()
-                    .and_then(|old| arguments[old].as_str())
-                    .map(String::from),
-            )
-            .into(),
-        )
+        let arguments = &running.arguments;
+        let path = self.workspace.join(arguments["path"].as_str()?);
+        let new_text = arguments[new].as_str()?;
+        let old_text = old.as_ref().and_then(|old| arguments[old].as_str());
+        let diff = Diff::new(path, new_text).old_text(old_text.map(String::from));
+        Some(diff.into())
     }
 
     /// The call as a permission request shows it: with all that the user would allow.

@@ -329,7 +329,7 @@ pub struct Allow {
 impl Allow {
     /// Where one plugin is being installed, a grant that names none is for that one.
     pub fn is_for(&self, plugin: &str) -> bool {
-        self.plugin.as_deref().is_none_or(|own| own == plugin)
+        self.plugin.as_deref().is_none_or(|named| named == plugin)
     }
 }
 

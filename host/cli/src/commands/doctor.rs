@@ -8,7 +8,7 @@ use tidecell_runtime::{CommandLimit, Config, Confinement, Credentials, Home, Lan
 
 use crate::args::GlobalArgs;
 use crate::exit::Exit;
-use crate::look;
+use crate::formatting;
 use crate::output::Output;
 use crate::setup::Setup;
 
@@ -134,7 +134,7 @@ pub async fn run(args: &GlobalArgs, output: &mut Output) -> Result<Exit> {
     output
         .either(
             &findings,
-            &look::table(&findings.iter().map(row).collect::<Vec<_>>()),
+            &formatting::table(&findings.iter().map(row).collect::<Vec<_>>()),
         )
         .map(|()| exit)
 }

@@ -8,7 +8,7 @@ use tidecell_runtime::{PrivateHome, PrivateHomes};
 
 use crate::args::HomeCommand;
 use crate::exit::Exit;
-use crate::look;
+use crate::formatting;
 use crate::output::Output;
 use crate::setup::Setup;
 
@@ -45,14 +45,14 @@ pub fn run(setup: &Setup, command: HomeCommand, output: &mut Output) -> Result<E
         .collect();
     let text = match command {
         HomeCommand::List if homes.is_empty() => "There is no private home yet.".into(),
-        HomeCommand::List => look::table(&homes.iter().map(row).collect::<Vec<_>>()),
+        HomeCommand::List => formatting::table(&homes.iter().map(row).collect::<Vec<_>>()),
         HomeCommand::Remove { .. } if homes.is_empty() => {
             "No private home matches. See `tidecell home list`.".into()
         }
         HomeCommand::Remove { .. } => {
-            homes
-                .iter()
-                .try_for_each(|measured| measured.home.remove())?;
+            for measured in &homes {
+                measured.home.remove()?;
+            }
             format!(
                 "Removed {}, which frees {}.",
                 homes.len(),

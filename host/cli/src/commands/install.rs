@@ -9,7 +9,7 @@ use tidecell_runtime::{FetchOptions, Grant, IndexEntry, McpServer, Plugin, Plugi
 use super::consent;
 use super::servers::{self, Addition};
 use crate::args::{Allow, ConsentArgs, SignInArgs};
-use crate::look;
+use crate::formatting;
 use crate::output::{self, Output};
 use crate::setup::Setup;
 
@@ -115,7 +115,7 @@ impl Install {
             .chain(old.iter().flat_map(Plugin::grants))
             .cloned()
             .collect();
-        self.asked = consent::to_entry(&entry, &given, &self.consent, output)?;
+        self.asked = consent::ask_for_entry(&entry, &given, &self.consent, output)?;
 
         let IndexEntry {
             source,
@@ -216,7 +216,8 @@ pub async fn update(
             real.display()
         );
     }
-    let pin = Some(old.sha256().into()).filter(|_| old.is_pinned() && consent.sha256.is_none());
+    let keeps_pin = old.is_pinned() && consent.sha256.is_none();
+    let pin = keeps_pin.then(|| old.sha256().to_owned());
     let key = consent.key.clone().or(old.key().map(Into::into));
     let checks = ConsentArgs {
         sha256: consent.sha256.clone().or(pin.clone()),
@@ -236,18 +237,18 @@ pub async fn update(
 
 pub async fn search(plugins: &Plugins, words: &[String], output: &mut Output) -> Result<()> {
     let (mut entries, errors) = plugins.index().await;
-    errors
-        .iter()
-        .for_each(|error| output::warning(&format!("{error:#}")));
+    for error in &errors {
+        output::warning(&format!("{error:#}"));
+    }
     entries.retain(|entry| entry.matches(words));
     let row = |entry: &IndexEntry| {
         vec![
             entry.name.clone(),
-            look::grants(&entry.allow),
+            formatting::grants(&entry.allow),
             entry.description.clone(),
         ]
     };
-    let table = look::table(&entries.iter().map(row).collect::<Vec<_>>());
+    let table = formatting::table(&entries.iter().map(row).collect::<Vec<_>>());
     output.either(
         &entries,
         if entries.is_empty() {

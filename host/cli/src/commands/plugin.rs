@@ -11,7 +11,7 @@ use super::install::{self, Install, update};
 use super::{consent, servers};
 use crate::args::{ConsentArgs, PluginCommand};
 use crate::exit::Exit;
-use crate::look;
+use crate::formatting;
 use crate::output::{self, Output};
 use crate::setup::Setup;
 
@@ -60,21 +60,26 @@ pub async fn run(setup: &Setup, command: PluginCommand, output: &mut Output) -> 
         }
         PluginCommand::Grant { name, grants } => {
             let plugin = plugins.change(&name, |plugin| {
-                grants.into_iter().for_each(|grant| plugin.grant(grant));
+                for grant in grants {
+                    plugin.grant(grant);
+                }
                 Ok(())
             })?;
             output.either(
                 &plugin,
-                &format!("{name} now has: {}", look::grants(plugin.grants())),
+                &format!("{name} now has: {}", formatting::grants(plugin.grants())),
             )?;
         }
         PluginCommand::Revoke { name, grants } => {
             let plugin = plugins.change(&name, |plugin| {
-                grants.iter().try_for_each(|grant| revoke(plugin, grant))
+                for grant in &grants {
+                    revoke(plugin, grant)?;
+                }
+                Ok(())
             })?;
             output.either(
                 &plugin,
-                &format!("{name} now has: {}", look::grants(plugin.grants())),
+                &format!("{name} now has: {}", formatting::grants(plugin.grants())),
             )?;
         }
         PluginCommand::New { name, lang } => {
@@ -134,9 +139,9 @@ async fn find(setup: &Setup, text: &str) -> Result<Plugin> {
 }
 
 fn revoke(plugin: &mut Plugin, grant: &Grant) -> Result<()> {
-    let had = look::grants(plugin.grants());
+    let had = formatting::grants(plugin.grants());
     let is_gone = plugin.revoke(grant);
-    if let Some(wider) = plugin.grants().iter().find(|own| own.covers(grant)) {
+    if let Some(wider) = plugin.grants().iter().find(|held| held.covers(grant)) {
         bail!("{wider} would still allow {grant}. Revoke that, and then grant what should stay");
     }
     ensure!(
@@ -168,11 +173,11 @@ fn list(plugins: &Plugins, output: &mut Output) -> Result<()> {
             plugin.name().into(),
             plugin.version().into(),
             tools,
-            look::grants(plugin.grants()),
+            formatting::grants(plugin.grants()),
             source.into(),
         ]
     };
-    let table = look::table(&plugins.iter().map(row).collect::<Vec<_>>());
+    let table = formatting::table(&plugins.iter().map(row).collect::<Vec<_>>());
     output.either(
         &plugins,
         if plugins.is_empty() {

@@ -7,9 +7,9 @@ use std::time::Duration;
 use anstyle::Style;
 use indicatif::{ProgressBar, ProgressStyle};
 use tidecell_runtime::text::{last_line, one_line};
-use tidecell_runtime::{Event, EventKind, Status, Time};
+use tidecell_runtime::{Event, EventKind, Outcome, Status, Time};
 
-use crate::look;
+use crate::formatting;
 use crate::nesting::Nesting;
 use crate::output::{self, BAD, DIM, GOOD, ODD};
 
@@ -61,11 +61,10 @@ impl Progress {
     }
 
     fn show_latest(&self, call: &str, text: &str) {
-        if let (false, Some(running), Some(line)) = (
-            self.live.is_hidden(),
-            self.running.get(call),
-            last_line(text),
-        ) {
+        if !self.live.is_hidden()
+            && let Some(running) = self.running.get(call)
+            && let Some(line) = last_line(text)
+        {
             self.live.set_message(format!(
                 "{} running · {}: {line}",
                 self.running.len(),
@@ -74,15 +73,34 @@ impl Progress {
         }
     }
 
-    pub fn show(
-        &mut self,
-        event @ Event {
+    fn show_finished(&mut self, call: &str, outcome: &Outcome, time: Time) {
+        let (label, since) = match self.running.remove(call) {
+            Some(running) => (running.label, running.since),
+            None => (call.to_owned(), time),
+        };
+        let (style, why) = match outcome.status {
+            Status::Ok if outcome.background => (GOOD, ", in the background".to_owned()),
+            Status::Ok => (GOOD, String::new()),
+            Status::Denied => (ODD, ", denied".to_owned()),
+            _ => {
+                let reason = last_line(&outcome.text()).unwrap_or_default();
+                (BAD, format!(": {reason}"))
+            }
+        };
+        let mark = formatting::status_mark(outcome.status);
+        let duration = formatting::duration(time.since(since));
+        self.say(style, mark, &format!(" {label} ({duration}){why}"));
+        self.live
+            .set_message(format!("{} running", self.running.len()));
+    }
+
+    pub fn show(&mut self, event: &Event) {
+        let Event {
             time,
             kind,
             ancestry,
             ..
-        }: &Event,
-    ) {
+        } = event;
         self.nesting.follow(event);
         match kind {
             EventKind::TurnStarted { delivered, .. } => {
@@ -139,37 +157,12 @@ impl Progress {
                 self.say(ODD, "denied: ", &denial.reason)
             }
             EventKind::CallFinished { call, outcome, .. } if self.lists_calls => {
-                let running = self.running.remove(call);
-                let since = running.as_ref().map_or(*time, |running| running.since);
-                let label = running.map_or(call.clone(), |running| running.label);
-                let (style, why) = match outcome.status {
-                    Status::Ok => (
-                        GOOD,
-                        if outcome.background {
-                            ", in the background".into()
-                        } else {
-                            String::new()
-                        },
-                    ),
-                    Status::Denied => (ODD, ", denied".into()),
-                    _ => (
-                        BAD,
-                        format!(": {}", last_line(&outcome.text()).unwrap_or_default()),
-                    ),
-                };
-                self.say(
-                    style,
-                    look::mark(outcome.status),
-                    &format!(" {label} ({}){why}", look::duration(time.since(since))),
-                );
-                self.live
-                    .set_message(format!("{} running", self.running.len()));
+                self.show_finished(call, outcome, *time);
             }
             EventKind::CallFinished { outcome, .. } if outcome.status == Status::Ok => {
-                outcome
-                    .denials
-                    .iter()
-                    .for_each(|denial| self.say(ODD, "denied: ", &denial.reason));
+                for denial in &outcome.denials {
+                    self.say(ODD, "denied: ", &denial.reason);
+                }
             }
             EventKind::CallExited { call, outcome, .. } => self.say(
                 DIM,
@@ -181,28 +174,16 @@ impl Progress {
                 tokens_after,
                 ..
             } => {
-                self.say(
-                    DIM,
-                    &format!(
-                        "compacted {}",
-                        look::shrinking(*tokens_before, *tokens_after)
-                    ),
-                    "",
-                );
+                let reduction = formatting::token_reduction(*tokens_before, *tokens_after);
+                self.say(DIM, &format!("compacted {reduction}"), "");
             }
             EventKind::ContextCleared {
                 tokens_before,
                 tokens_after,
                 ..
             } => {
-                self.say(
-                    DIM,
-                    &format!(
-                        "cleared old results: {}",
-                        look::shrinking(*tokens_before, *tokens_after)
-                    ),
-                    "",
-                );
+                let reduction = formatting::token_reduction(*tokens_before, *tokens_after);
+                self.say(DIM, &format!("cleared old results: {reduction}"), "");
             }
             EventKind::Warning { message, .. } => self.suspend(|| output::warning(message)),
             EventKind::Error { message, .. } => self.suspend(|| output::error(message)),

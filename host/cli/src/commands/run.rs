@@ -13,7 +13,7 @@ use crate::args::RunArgs;
 use crate::exit::Exit;
 use crate::output::{self, DIM, Output};
 use crate::setup::{Setup, TOUR, TOUR_PROMPT, warm_builtins};
-use crate::{attachments, changes, look, signals};
+use crate::{attachments, changes, formatting, signals};
 
 pub async fn run(setup: &Setup, args: RunArgs, output: &mut Output) -> Result<Exit> {
     let toolbox = setup.toolbox()?.build()?;
@@ -41,7 +41,7 @@ pub async fn run(setup: &Setup, args: RunArgs, output: &mut Output) -> Result<Ex
     }
     let (agent, mut events) = builder.start_async().await?;
     let (bad_lines, problems) = mpsc::unbounded_channel();
-    tokio::spawn(steer(agent.clone(), inputs, bad_lines));
+    tokio::spawn(forward_inputs(agent.clone(), inputs, bad_lines));
     let aborter = agent.clone();
     tokio::spawn(async move {
         signalled.cancelled().await;
@@ -88,7 +88,7 @@ fn prompt(args: &RunArgs, model: &str, is_resumed: bool) -> Result<Option<String
     Ok(Some(prompt))
 }
 
-async fn steer(
+async fn forward_inputs(
     agent: Agent,
     mut inputs: Option<mpsc::Receiver<Line>>,
     bad_lines: mpsc::UnboundedSender<String>,
@@ -118,7 +118,7 @@ async fn report(
     mut problems: mpsc::UnboundedReceiver<String>,
     output: &mut Output,
 ) -> Result<Exit> {
-    let mut narrator = (!output.json).then(|| Narrator {
+    let mut printer = (!output.json).then(|| Printer {
         progress: Progress::new(true),
         workspace: workspace.into(),
         reply: String::new(),
@@ -129,7 +129,9 @@ async fn report(
     loop {
         let event = tokio::select! {
             biased;
-            Some(problem) = problems.recv(), if has_begun => Event::new(0, EventKind::error(problem)),
+            Some(problem) = problems.recv(), if has_begun => {
+                Event::new(0, EventKind::error(problem))
+            }
             event = events.next() => match event {
                 Some(event) => event,
                 None => return Ok(exit),
@@ -148,8 +150,8 @@ async fn report(
             EventKind::Error { message, .. } if output.json => output::error(message),
             _ => {}
         }
-        match &mut narrator {
-            Some(narrator) => narrator.tell(event, agent.session(), output)?,
+        match &mut printer {
+            Some(printer) => printer.print(event, agent.session(), output)?,
             None => output.event(event)?,
         }
         if events.is_empty() {
@@ -159,7 +161,7 @@ async fn report(
 }
 
 /// Sends answers to standard output, and all else to standard error.
-struct Narrator {
+struct Printer {
     progress: Progress,
     workspace: PathBuf,
     /// A reply that may yet turn out to be the answer.
@@ -167,8 +169,8 @@ struct Narrator {
     printed: Option<String>,
 }
 
-impl Narrator {
-    fn tell(&mut self, event: Event, session: &str, output: &mut Output) -> Result<()> {
+impl Printer {
+    fn print(&mut self, event: Event, session: &str, output: &mut Output) -> Result<()> {
         let reply = std::mem::take(&mut self.reply);
         match &event.kind {
             EventKind::TurnFinished { text, .. } if self.progress.is_busy() => self.remark(text),
@@ -189,7 +191,7 @@ impl Narrator {
                 });
                 self.answer(answer.unwrap_or(reply), output)?;
                 let spent = if usage.input > 0 {
-                    format!(" · {}", look::usage(*usage, *cost))
+                    format!(" · {}", formatting::usage(*usage, *cost))
                 } else {
                     String::new()
                 };

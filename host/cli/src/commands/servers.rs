@@ -119,13 +119,14 @@ pub fn name_of_package(package: &str) -> String {
         .split(['@', '=', '<', '>', '~', '!', '['])
         .next()
         .unwrap_or_default();
-    let telling = |part: &str| {
+    let distinctive_words = |part: &str| {
         let words = part
             .split(['-', '_', '.'])
             .filter(|word| !["mcp", "server"].contains(word));
         Some(words.collect::<Vec<_>>().join("-")).filter(|name| !name.is_empty())
     };
-    ListedServer::plugin_name(&bare.rsplit('/').find_map(telling).unwrap_or("mcp".into()))
+    let name = bare.rsplit('/').find_map(distinctive_words);
+    ListedServer::plugin_name(&name.unwrap_or("mcp".into()))
 }
 
 pub async fn import(setup: &Setup, file: &Path, yes: bool, output: &mut Output) -> Result<Exit> {
@@ -153,9 +154,9 @@ async fn import_one(
         warnings,
         ..
     } = listed?;
-    warnings
-        .iter()
-        .for_each(|warning| output::warning(&format!("{name}: {warning}")));
+    for warning in &warnings {
+        output::warning(&format!("{name}: {warning}"));
+    }
     let mut allowed = setup.args.allow.clone();
     allowed.retain(|allow| allow.is_for(name));
     // The file may have come with a repository, and so grants nothing by itself.
@@ -175,23 +176,23 @@ async fn import_one(
             consent::ask(&needs)?;
         }
     }
-    for grant in grants.iter().filter(|_| !server.is_remote()) {
-        output::warning(&format!(
-            "{name} wants one of your variables. To give it: tidecell plugin grant {name} {grant}"
-        ));
+    if !server.is_remote() {
+        for grant in &grants {
+            output::warning(&format!(
+                "{name} wants one of your variables. To give it: tidecell plugin grant {name} \
+                 {grant}"
+            ));
+        }
     }
     for (variable, value) in tokens {
         let prefix = format!("secret:{variable}@");
-        let named = allowed
+        let mut host = allowed
             .iter()
             .find_map(|allow| Some(allow.grant.to_string().strip_prefix(&prefix)?.to_owned()));
-        let Some(host) = named.or_else(|| {
-            if yes {
-                None
-            } else {
-                ask_for_host(name, &variable)
-            }
-        }) else {
+        if host.is_none() && !yes {
+            host = ask_for_host(name, &variable);
+        }
+        let Some(host) = host else {
             output::warning(&format!(
                 "{name} does not get {variable}. Name the host that it is for: --allow \
                  {name}={prefix}HOST"
@@ -202,17 +203,7 @@ async fn import_one(
             plugin: None,
             grant: format!("{prefix}{host}").parse()?,
         });
-        let is_allowed = |grant: &str| {
-            grant.parse().is_ok_and(|grant: Grant| {
-                allowed
-                    .iter()
-                    .any(|own| own.is_for(name) && own.grant.covers(&grant))
-            })
-        };
-        if !["", "http://", "https://"]
-            .iter()
-            .any(|scheme| is_allowed(&format!("net:{scheme}{host}")))
-        {
+        if !may_reach(name, &host, &allowed) {
             let scheme = if host.contains(':') { "https://" } else { "" };
             allowed.push(Allow {
                 plugin: None,
@@ -234,6 +225,18 @@ async fn import_one(
     .await
 }
 
+/// Whether `allowed` lets the plugin connect to `host`, by any scheme.
+fn may_reach(plugin: &str, host: &str, allowed: &[Allow]) -> bool {
+    ["", "http://", "https://"].iter().any(|scheme| {
+        let Ok(needed) = format!("net:{scheme}{host}").parse::<Grant>() else {
+            return false;
+        };
+        allowed
+            .iter()
+            .any(|allow| allow.is_for(plugin) && allow.grant.covers(&needed))
+    })
+}
+
 fn ask_for_host(plugin: &str, variable: &str) -> Option<String> {
     if !stdin().is_terminal() {
         return None;
@@ -244,5 +247,7 @@ fn ask_for_host(plugin: &str, variable: &str) -> Option<String> {
         "Which host is {plugin}'s {variable} for, as in api.github.com? Enter leaves it out: "
     )
     .ok()?;
-    Some(stdin().lines().next()?.ok()?.trim().to_owned()).filter(|host| !host.is_empty())
+    let line = stdin().lines().next()?.ok()?;
+    let host = line.trim();
+    (!host.is_empty()).then(|| host.to_owned())
 }

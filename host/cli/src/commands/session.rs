@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tidecell_runtime::text::one_line;
 use tidecell_runtime::{
     CallStats, ClearingStats, EventKind, NeedsForce, Rewound, Session, SessionSummary, Stats,
-    SubagentStats, Time, TurnStats,
+    SubagentStats, Time, Usage,
 };
 
 use super::consent;
@@ -16,7 +16,7 @@ use crate::args::SessionCommand;
 use crate::exit::Exit;
 use crate::output::{Output, warning};
 use crate::setup::Setup;
-use crate::{changes, look};
+use crate::{changes, formatting};
 
 const TIMELINE_COLUMNS: usize = 48;
 
@@ -26,7 +26,10 @@ pub fn run(setup: &Setup, command: SessionCommand, output: &mut Output) -> Resul
         SessionCommand::List => {
             let list = sessions.list();
             let row = |session: &SessionSummary| {
-                let age = format!("{} ago", look::duration(Time::now().since(session.updated)));
+                let age = format!(
+                    "{} ago",
+                    formatting::duration(Time::now().since(session.updated))
+                );
                 vec![
                     session.id.clone(),
                     age,
@@ -34,7 +37,7 @@ pub fn run(setup: &Setup, command: SessionCommand, output: &mut Output) -> Resul
                     session.title.clone(),
                 ]
             };
-            let table = look::table(&list.iter().map(row).collect::<Vec<_>>());
+            let table = formatting::table(&list.iter().map(row).collect::<Vec<_>>());
             output.either(
                 &list,
                 if list.is_empty() {
@@ -160,7 +163,7 @@ fn show(session: &Session, output: &mut Output) -> Result<()> {
             EventKind::CallFinished { call, outcome, .. } => {
                 format!(
                     "{} {call}: {}\n{}",
-                    look::mark(outcome.status),
+                    formatting::status_mark(outcome.status),
                     outcome.status,
                     textwrap::indent(&outcome.text(), "    ")
                 )
@@ -197,70 +200,49 @@ fn export(session: &Session, file: &Path) -> Result<()> {
 }
 
 fn turns(stats: &Stats) -> String {
-    let row = |name: String, usage: tidecell_runtime::Usage, cost: Option<f64>| {
-        let counts = [
-            usage.input,
-            usage.cached,
-            usage.cache_write,
-            usage.output,
-            usage.reasoning,
-        ]
-        .map(|count| count.to_string());
-        let cost = cost.map_or("unknown".into(), |_| look::cost(cost));
-        [name]
-            .into_iter()
-            .chain(counts)
-            .chain([look::percent(usage.cached, usage.input), cost])
-            .collect()
-    };
-    let of_turn = |turn: &TurnStats| {
-        row(
-            turn.turn
-                .map_or("compact".into(), |number| number.to_string()),
-            turn.usage,
-            turn.cost,
-        )
-    };
-    let mut rows = vec![
-        [
-            "turn",
-            "input",
-            "cached",
-            "cache write",
-            "output",
-            "reasoning",
-            "hits",
-            "cost",
-        ]
-        .map(String::from)
-        .into(),
+    let header = [
+        "turn",
+        "input",
+        "cached",
+        "cache write",
+        "output",
+        "reasoning",
+        "hits",
+        "cost",
     ];
-    rows.extend(stats.turns.iter().map(of_turn));
-    for child in &stats.subagents {
-        let own = |marks: &str,
-                   SubagentStats {
-                       name,
-                       session,
-                       stats,
-                       ..
-                   }: &SubagentStats| {
-            row(
-                format!("{marks} {name} ({session})"),
-                stats.usage,
-                stats.cost,
-            )
-        };
-        rows.push(own("↳", child));
-        rows.extend(
-            child
-                .stats
-                .subagents
-                .iter()
-                .map(|inner| own("  of which", inner)),
-        );
+    let mut rows = vec![header.map(String::from).to_vec()];
+    for turn in &stats.turns {
+        let name = turn
+            .turn
+            .map_or("compact".into(), |number| number.to_string());
+        rows.push(usage_row(name, turn.usage, turn.cost));
     }
-    rows.push(row("total".into(), stats.usage, stats.cost));
-    look::table(&rows)
+    for child in &stats.subagents {
+        rows.push(subagent_row("↳", child));
+        for grandchild in &child.stats.subagents {
+            rows.push(subagent_row("  of which", grandchild));
+        }
+    }
+    rows.push(usage_row("total".into(), stats.usage, stats.cost));
+    formatting::table(&rows)
+}
+
+fn subagent_row(prefix: &str, subagent: &SubagentStats) -> Vec<String> {
+    let name = format!("{prefix} {} ({})", subagent.name, subagent.session);
+    usage_row(name, subagent.stats.usage, subagent.stats.cost)
+}
+
+fn usage_row(name: String, usage: Usage, cost: Option<f64>) -> Vec<String> {
+    vec![
+        name,
+        usage.input.to_string(),
+        usage.cached.to_string(),
+        usage.cache_write.to_string(),
+        usage.output.to_string(),
+        usage.reasoning.to_string(),
+        formatting::percent(usage.cached, usage.input),
+        cost.map_or("unknown".into(), |_| formatting::cost(cost)),
+    ]
 }
 
 fn shares(stats: &Stats) -> String {
@@ -274,17 +256,17 @@ fn shares(stats: &Stats) -> String {
         rows.push(vec![
             one_line(&share.kind, 40),
             share.tokens.to_string(),
-            look::percent(share.tokens, total),
+            formatting::percent(share.tokens, total),
         ]);
     }
     let ClearingStats { count, saved, .. } = stats.clearing;
     if count == 0 {
-        return look::table(&rows);
+        return formatting::table(&rows);
     }
-    let part = look::percent(saved, total + saved);
+    let part = formatting::percent(saved, total + saved);
     format!(
         "{}\nClearings: {count}, which saved {saved} tokens, or {part} of the input.",
-        look::table(&rows)
+        formatting::table(&rows)
     )
 }
 
@@ -321,7 +303,7 @@ fn timeline(stats: &Stats) -> String {
         vec![
             "timeline".into(),
             String::new(),
-            look::duration(end.since(start)),
+            formatting::duration(end.since(start)),
         ],
         vec!["model".into(), bar(&model)],
     ];
@@ -334,11 +316,11 @@ fn timeline(stats: &Stats) -> String {
         rows.push(vec![
             label,
             bar(&[(call.started, ended)]),
-            look::duration(ended.since(call.started)),
+            formatting::duration(ended.since(call.started)),
             status,
         ]);
     }
-    look::table(&rows)
+    formatting::table(&rows)
 }
 
 /// Each with its depth. A subagent's calls follow the one that started it.

@@ -5,16 +5,15 @@ use tidecell_runtime::Tool;
 use tidecell_runtime::text::one_line;
 
 use crate::exit::Exit;
-use crate::look;
+use crate::formatting;
 use crate::output::{self, Output};
 use crate::setup::Setup;
 
 pub fn run(setup: &Setup, output: &mut Output) -> Result<Exit> {
     let toolbox = setup.toolbox()?.build()?;
-    toolbox
-        .warnings()
-        .iter()
-        .for_each(|warning| output::warning(warning));
+    for warning in toolbox.warnings() {
+        output::warning(warning);
+    }
     let tools: Vec<_> = toolbox.tools().cloned().collect();
     if setup.args.workers.is_none() {
         return output
@@ -37,12 +36,12 @@ pub fn run(setup: &Setup, output: &mut Output) -> Result<Exit> {
         rows.push(row);
     }
     output
-        .either(&values, &look::table(&rows))
+        .either(&values, &formatting::table(&rows))
         .map(|()| Exit::Success)
 }
 
 pub fn table(tools: &[Tool]) -> String {
-    look::table(&tools.iter().map(row).collect::<Vec<_>>())
+    formatting::table(&tools.iter().map(row).collect::<Vec<_>>())
 }
 
 fn row(tool: &Tool) -> Vec<String> {

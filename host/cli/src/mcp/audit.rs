@@ -25,7 +25,7 @@ pub struct AuditedCall {
 
 #[derive(Serialize)]
 #[serde(tag = "type")]
-pub enum Happening<'a> {
+pub enum AuditEvent<'a> {
     #[serde(rename = "call.started")]
     Started,
     #[serde(rename = "call.denied")]
@@ -38,7 +38,7 @@ pub enum Happening<'a> {
 struct Line<'a> {
     time: Time,
     #[serde(flatten)]
-    happening: Happening<'a>,
+    happening: AuditEvent<'a>,
     pid: u32,
     #[serde(flatten)]
     call: &'a AuditedCall,
@@ -63,10 +63,10 @@ impl Audit {
             .with_context(|| format!("cannot open {}; choose another --audit-log", path.display()))
     }
 
-    pub fn record(&self, call: &AuditedCall, happening: Happening) -> Result<()> {
+    pub fn record(&self, call: &AuditedCall, event: AuditEvent) -> Result<()> {
         let line = serde_json::to_string(&Line {
             time: Time::now(),
-            happening,
+            happening: event,
             pid: std::process::id(),
             call,
         })?;

@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::audit::{Audit, AuditedCall, Happening};
+use super::audit::{Audit, AuditEvent, AuditedCall};
 use crate::output;
 use crate::setup::Setup;
 use crate::sync::lock;
@@ -43,10 +43,9 @@ struct Route {
 impl ServedTools {
     pub fn new(setup: &Setup, has_builtins: bool, audit: Audit) -> Result<Arc<Self>> {
         let toolbox = setup.toolbox()?.builtins(has_builtins).build()?;
-        toolbox
-            .warnings()
-            .iter()
-            .for_each(|warning| output::warning(warning));
+        for warning in toolbox.warnings() {
+            output::warning(warning);
+        }
         let (calls, events) = toolbox.calls(CallOptions::for_programs().start_inline(true));
         let toolbox = Mutex::new(toolbox);
         let routes = Mutex::default();
@@ -69,10 +68,9 @@ impl ServedTools {
         // revoked.
         if toolbox.is_stale() {
             *toolbox = tokio::task::block_in_place(|| toolbox.reload())?;
-            toolbox
-                .warnings()
-                .iter()
-                .for_each(|warning| output::warning(warning));
+            for warning in toolbox.warnings() {
+                output::warning(warning);
+            }
             self.calls.use_tools(&toolbox);
         }
         Ok(toolbox.clone())
@@ -102,7 +100,7 @@ impl ServedTools {
         routes.started += 1;
         let id = routes.started.to_string();
         let audited = AuditedCall::new(id.clone(), tool, plugin);
-        self.audit.record(&audited, Happening::Started)?;
+        self.audit.record(&audited, AuditEvent::Started)?;
         // With room for the result.
         let (request, events) = mpsc::channel(MAX_PENDING_PROGRESS + 1);
         routes.by_call.insert(
@@ -127,13 +125,15 @@ impl ServedTools {
         {
             let routes = lock(&self.routes);
             self.unended.close();
-            routes.by_call.keys().for_each(|call| self.cancel(call));
+            for call in routes.by_call.keys() {
+                self.cancel(call);
+            }
         }
         self.unended.wait().await;
     }
 
-    /// It audits here, as a request may have gone before its call ends. One that has gone wants no
-    /// more events.
+    /// Passes each event to its request. Calls are audited here, as a request may be gone before
+    /// its call ends. Such a request wants no more events, so a failed send is ignored.
     async fn route(self: Arc<Self>, mut events: Events) {
         let mut nested = HashMap::new();
         while let Some(event) = events.next().await {
@@ -154,13 +154,13 @@ impl ServedTools {
                 EventKind::CallDenied { call, denial, .. }
                     if let Some(route) = by_call.get(call) =>
                 {
-                    self.record(&route.audited, Happening::Denied { denial });
+                    self.record(&route.audited, AuditEvent::Denied { denial });
                 }
                 EventKind::CallFinished { call, outcome, .. } => {
                     if let Some(route) = by_call.remove(call) {
                         self.record(
                             &route.audited,
-                            Happening::Finished {
+                            AuditEvent::Finished {
                                 status: outcome.status,
                             },
                         );
@@ -182,19 +182,19 @@ impl ServedTools {
                     .map(|plugin| AuditedCall::new(call.clone(), tool, plugin));
                 if let Some(mut audited) = audited {
                     audited.root_call = event.ancestry.root().unwrap_or(call).into();
-                    self.record(&audited, Happening::Started);
+                    self.record(&audited, AuditEvent::Started);
                     running.insert(call.clone(), audited);
                 }
             }
             EventKind::CallDenied { call, denial, .. } if let Some(audited) = running.get(call) => {
-                self.record(audited, Happening::Denied { denial });
+                self.record(audited, AuditEvent::Denied { denial });
             }
             EventKind::CallFinished { call, outcome, .. }
                 if let Some(audited) = running.remove(call) =>
             {
                 self.record(
                     &audited,
-                    Happening::Finished {
+                    AuditEvent::Finished {
                         status: outcome.status,
                     },
                 );
@@ -203,8 +203,8 @@ impl ServedTools {
         }
     }
 
-    fn record(&self, audited: &AuditedCall, happening: Happening) {
-        if let Err(error) = self.audit.record(audited, happening) {
+    fn record(&self, audited: &AuditedCall, event: AuditEvent) {
+        if let Err(error) = self.audit.record(audited, event) {
             output::error(&format!("{error:#}"));
             self.cancel(&audited.root_call);
         }

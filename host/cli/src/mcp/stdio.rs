@@ -241,7 +241,9 @@ impl Transport<RoleServer> for Stdio {
                     &note.notification
                     && let Some(id) = &cancelled.params.request_id =>
             {
-                self.owed.send_modify(|owed| _ = owed.remove(id));
+                self.owed.send_modify(|owed| {
+                    owed.remove(id);
+                });
             }
             _ => {}
         }

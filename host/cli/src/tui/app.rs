@@ -1,8 +1,5 @@
 //! The UI's state, and the run behind it.
 
-use super::overlay::Overlay;
-use super::picker::Choice;
-use super::slash::{SlashCommand, login};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -15,9 +12,11 @@ use tidecell_runtime::{
 
 use super::composer::Composer;
 use super::conversation::Conversation;
+use super::overlay::Overlay;
 use super::own_commands::OwnCommands;
-use super::picker::Picker;
+use super::picker::{Choice, Picker};
 use super::question::ShownQuestion;
+use super::slash::{SlashCommand, login};
 use crate::args::AgentArgs;
 use crate::exit::Exit;
 use crate::setup::{Setup, TOUR, TOUR_PROMPT, warm_builtins};
@@ -51,10 +50,11 @@ pub struct App {
     pub exit: Option<Exit>,
 }
 
-pub enum News {
+/// What wakes the UI, apart from the terminal and the clock.
+pub enum AppEvent {
     /// `None` once the run has ended.
-    OfRun(Option<Event>),
-    OfOwnCommand(Event),
+    Run(Option<Event>),
+    UserCommand(Event),
     SignedIn(Result<String>),
 }
 
@@ -177,15 +177,12 @@ impl App {
             }
         }
         if self.run.is_none() {
-            self.start(
-                self.provider.clone().ok_or_else(|| self.setup.no_model())?,
-                None,
-            )
-            .await?;
+            let provider = self.provider.clone().ok_or_else(|| self.setup.no_model())?;
+            self.start(provider, None).await?;
         }
-        std::mem::take(&mut self.notes)
-            .into_iter()
-            .for_each(|note| self.tell_agent(note));
+        for note in std::mem::take(&mut self.notes) {
+            self.tell_agent(note);
+        }
         self.tell_agent(InputKind::message_with_images(message, images));
         Ok(())
     }
@@ -235,26 +232,31 @@ impl App {
             self.conversation.take(event);
         }
         self.conversation.reset();
-        (!std::mem::take(&mut self.is_touring)).then(|| agent.session().into())
+        if std::mem::take(&mut self.is_touring) {
+            return None;
+        }
+        Some(agent.session().into())
     }
 
     /// It is safe to cancel.
-    pub async fn next_news(&mut self) -> News {
+    pub async fn next_event(&mut self) -> AppEvent {
+        let run_event = OptionFuture::from(self.run.as_mut().map(|(_, events)| events.next()));
+        let sign_in = OptionFuture::from(self.signing_in.as_mut().map(|(_, account)| account));
         tokio::select! {
-            Some(event) = OptionFuture::from(self.run.as_mut().map(|(_, events)| events.next())) => News::OfRun(event),
-            Some(event) = self.own_commands.events.next() => News::OfOwnCommand(event),
-            Some(account) = OptionFuture::from(self.signing_in.as_mut().map(|(_, account)| account)) => News::SignedIn(account),
+            Some(event) = run_event => AppEvent::Run(event),
+            Some(event) = self.own_commands.events.next() => AppEvent::UserCommand(event),
+            Some(account) = sign_in => AppEvent::SignedIn(account),
         }
     }
 
-    pub async fn take_news(&mut self, news: News) {
-        match news {
-            News::OfRun(event) => self.take_event(event).await,
-            News::OfOwnCommand(event) => {
+    pub async fn take_event(&mut self, event: AppEvent) {
+        match event {
+            AppEvent::Run(event) => self.take_run_event(event).await,
+            AppEvent::UserCommand(event) => {
                 self.notes.extend(self.own_commands.note(&event));
                 self.conversation.take(event);
             }
-            News::SignedIn(account) => login::end_sign_in(self, account),
+            AppEvent::SignedIn(account) => login::end_sign_in(self, account),
         }
         // An ended call shows its result in the scrollback.
         if let Some(Overlay::Call(id)) = &self.overlay
@@ -267,7 +269,7 @@ impl App {
         }
     }
 
-    async fn take_event(&mut self, event: Option<Event>) {
+    async fn take_run_event(&mut self, event: Option<Event>) {
         let is_over = event.as_ref().is_none_or(|event| {
             self.is_touring && matches!(event.kind, EventKind::SessionIdle { .. })
         });

@@ -10,7 +10,7 @@ use tidecell_runtime::{FileChange, Outcome, Show, Status, Time};
 
 use super::own_commands::ID_PREFIX;
 use super::screen::{Lines, clean};
-use crate::look;
+use crate::formatting;
 
 /// How much of its output a call keeps for being opened.
 const KEPT_BYTES: usize = 64 << 10;
@@ -109,20 +109,17 @@ impl CallView {
         self.last_output = time;
         self.output += text;
         if self.output.len() > 2 * KEPT_BYTES {
-            self.output.drain(
-                ..self
-                    .output
-                    .ceil_char_boundary(self.output.len() - KEPT_BYTES),
-            );
+            let excess = self.output.len() - KEPT_BYTES;
+            let start = self.output.ceil_char_boundary(excess);
+            self.output.drain(..start);
         }
     }
 
     pub fn set_progress(&mut self, message: String, fraction: Option<f32>) {
-        self.progress = Some(
-            fraction.map_or(String::new(), |fraction| {
-                format!("{:.0}% ", fraction * 100.0)
-            }) + &message,
-        );
+        self.progress = Some(match fraction {
+            Some(fraction) => format!("{:.0}% {message}", fraction * 100.0),
+            None => message,
+        });
     }
 
     /// The last `most` lines of its output, as a terminal would leave them.
@@ -154,7 +151,7 @@ impl CallView {
                 width.saturating_sub(self.tool.len() + 12)
             },
         );
-        let clock = format!(" {}  ", look::duration(now.since(self.started)));
+        let clock = format!(" {}  ", formatting::duration(now.since(self.started)));
         let hint = if self.seems_to_ask(now) {
             "ctrl+o answers: "
         } else {
@@ -175,22 +172,25 @@ impl CallView {
     /// Notes the result, and gives the lines for the scrollback.
     pub fn end(&mut self, outcome: &Outcome, time: Time) -> Lines {
         self.in_background = outcome.background;
-        self.status = Some(outcome.status).filter(|_| !outcome.background);
+        self.status = if outcome.background {
+            None
+        } else {
+            Some(outcome.status)
+        };
         let (colour, remark) = match outcome.status {
             Status::Ok if outcome.background => (Color::Cyan, "goes on in the background".into()),
-            Status::Ok => (Color::Green, look::duration(time.since(self.started))),
-            Status::Error => (Color::Red, look::duration(time.since(self.started))),
+            Status::Ok => (Color::Green, formatting::duration(time.since(self.started))),
+            Status::Error => (Color::Red, formatting::duration(time.since(self.started))),
             status => (Color::Yellow, status.to_string()),
         };
         let title = vec![
-            look::mark(outcome.status).fg(colour),
+            formatting::status_mark(outcome.status).fg(colour),
             " ".into(),
             self.tool.clone().bold(),
             format!(" {}", one_line(&self.subject, 100)).into(),
+            format!(" {remark}").dim(),
         ];
-        let mut lines = vec![Line::from(
-            [title, vec![format!(" {remark}").dim()]].concat(),
-        )];
+        let mut lines = vec![Line::from(title)];
         if !outcome.background {
             self.output = outcome.text();
         }

@@ -122,7 +122,9 @@ impl Composer {
                     let is_command = *sign == '/';
                     let typed = picker.query.chars().count() + 1;
                     let chosen = picker.chosen()?.to_owned();
-                    (0..typed).for_each(|_| _ = self.area.delete_char());
+                    for _ in 0..typed {
+                        self.area.delete_char();
+                    }
                     self.area.insert_str(chosen + " ");
                     self.completion = None;
                     return if is_command && key.code == KeyCode::Enter {
@@ -144,8 +146,12 @@ impl Composer {
             (KeyCode::Enter, _) | (KeyCode::Char('j'), KeyModifiers::CONTROL) => {
                 self.area.insert_newline()
             }
-            (KeyCode::Char('u'), KeyModifiers::CONTROL) => _ = self.area.delete_line_by_head(),
-            (KeyCode::Char('z'), KeyModifiers::CONTROL) => _ = self.area.undo(),
+            (KeyCode::Char('u'), KeyModifiers::CONTROL) => {
+                self.area.delete_line_by_head();
+            }
+            (KeyCode::Char('z'), KeyModifiers::CONTROL) => {
+                self.area.undo();
+            }
             (KeyCode::Up | KeyCode::Down, _) => {
                 self.area.move_cursor(if key.code == KeyCode::Up {
                     CursorMove::Up
@@ -157,7 +163,9 @@ impl Composer {
                 }
                 return None;
             }
-            _ => _ = self.area.input(key),
+            _ => {
+                self.area.input(key);
+            }
         }
         self.complete();
         None

@@ -12,46 +12,30 @@ use tidecell_runtime::{
 };
 
 use super::calls::{CallView, spinner};
+use super::markdown;
 use super::question::OpenQuestion;
-use super::screen::{Lines, clean, fit, wrap};
-use super::{diff, markdown};
+use super::screen::Lines;
+use super::scrollback::{Item, Scrollback, render_reasoning};
 use crate::nesting::Nesting;
-use crate::{changes, look};
+use crate::{changes, formatting};
 
 /// Ended calls that can still be opened.
 const KEPT_CALLS: usize = 50;
 const MESSAGE_LINES: usize = 20;
 const DIFF_LINES: usize = 40;
 const NEW_FILE_LINES: usize = 8;
-const REASONING_LINES: usize = 40;
+/// The end of the reasoning that is shown while it streams.
+const LIVE_REASONING_LINES: usize = 4;
+const LIVE_REASONING_BYTES: usize = 2_000;
 /// After work of this length, the user has probably looked away.
 const LONG_WORK: Duration = Duration::from_secs(15);
-
-/// Something for the scrollback, whose shape waits for the width.
-enum Item {
-    Markdown(String),
-    Wrapped {
-        mark: Span<'static>,
-        text: String,
-        style: Style,
-    },
-    Cut(Lines),
-    Diff {
-        change: FileChange,
-        has_title: bool,
-        most: usize,
-    },
-    Reasoning(String),
-}
 
 #[derive(Default)]
 pub struct Conversation {
     /// By tool.
     shows: HashMap<String, Show>,
     workspace: PathBuf,
-    finished: Vec<Item>,
-    /// Whether the scrollback ends in a call, so that the next one needs no gap.
-    ends_in_call: bool,
+    scrollback: Scrollback,
     /// The part of the reply that may still change.
     draft: String,
     /// Until the reply begins.
@@ -107,13 +91,14 @@ impl Conversation {
         let Self {
             shows,
             workspace,
-            finished,
+            mut scrollback,
             ..
         } = std::mem::take(self);
+        scrollback.start_section();
         *self = Self {
             shows,
             workspace,
-            finished,
+            scrollback,
             ..Self::default()
         };
     }
@@ -122,42 +107,45 @@ impl Conversation {
         self.add(Span::default(), text.into(), Style::new().dim());
     }
 
+    pub fn warn(&mut self, message: String) {
+        self.add("! ".yellow(), message, Style::new().yellow());
+    }
+
     pub fn complain(&mut self, text: impl Into<String>) {
         self.add("✗ ".red(), text.into(), Style::new().red());
     }
 
     pub fn show(&mut self, lines: Lines) {
-        self.finished.push(Item::Cut(lines));
+        self.scrollback.push(Item::Clipped(lines));
     }
 
     pub fn show_markdown(&mut self, text: impl Into<String>) {
-        self.finished.push(Item::Markdown(text.into()));
+        self.scrollback.push(Item::Markdown(text.into()));
     }
 
     pub fn show_whole(&mut self, files: Vec<FileChange>) {
-        self.finished
-            .extend(files.into_iter().map(|change| Item::Diff {
+        for change in files {
+            self.scrollback.push(Item::Diff {
                 change,
                 has_title: true,
-                most: usize::MAX,
-            }));
+                max_lines: usize::MAX,
+            });
+        }
     }
 
     /// Whether something has come up since the last time, for which the user should come back.
     pub fn take_bell(&mut self, now: Time) -> bool {
-        for call in self
-            .calls
-            .iter_mut()
-            .filter(|call| call.is_running() && !call.has_rung)
-        {
-            call.has_rung = call.seems_to_ask(now);
-            self.wants_bell |= call.has_rung;
+        for call in &mut self.calls {
+            if call.is_running() && !call.has_rung {
+                call.has_rung = call.seems_to_ask(now);
+                self.wants_bell |= call.has_rung;
+            }
         }
         std::mem::take(&mut self.wants_bell)
     }
 
     fn add(&mut self, mark: Span<'static>, text: String, style: Style) {
-        self.finished.push(Item::Wrapped { mark, text, style });
+        self.scrollback.push(Item::Wrapped { mark, text, style });
     }
 
     pub fn take(&mut self, event: Event) {
@@ -194,13 +182,7 @@ impl Conversation {
                 text, usage, cost, ..
             } => {
                 self.end_reasoning();
-                // From the whole text, in case deltas were lost.
-                let rest = text
-                    .char_indices()
-                    .filter(|(_, c)| !c.is_whitespace())
-                    .nth(self.settled);
-                self.finished
-                    .extend(rest.map(|(at, _)| Item::Markdown(text[at..].into())));
+                self.end_reply(&text);
                 self.end_turn();
                 self.spend(usage, cost, usage.input.saturating_add(usage.output));
             }
@@ -213,20 +195,16 @@ impl Conversation {
             } => {
                 self.end_turn();
                 self.spend(usage, cost, tokens_after);
-                self.say(format!(
-                    "Compacted {}.",
-                    look::shrinking(tokens_before, tokens_after)
-                ));
+                let reduction = formatting::token_reduction(tokens_before, tokens_after);
+                self.say(format!("Compacted {reduction}."));
             }
             EventKind::ContextCleared {
                 tokens_before,
                 tokens_after,
                 ..
             } => {
-                self.say(format!(
-                    "Cleared old results: {}.",
-                    look::shrinking(tokens_before, tokens_after)
-                ));
+                let reduction = formatting::token_reduction(tokens_before, tokens_after);
+                self.say(format!("Cleared old results: {reduction}."));
             }
             EventKind::SubagentStarted { call, name, .. } if let Some(call) = self.call(&call) => {
                 call.tool = name
@@ -289,10 +267,9 @@ impl Conversation {
             }
             EventKind::SessionIdle { .. } | EventKind::SessionFinished { .. } => {
                 self.end_turn();
-                self.wants_bell |= self
-                    .working_since
-                    .take()
-                    .is_some_and(|since| time.since(since) >= LONG_WORK);
+                if let Some(since) = self.working_since.take() {
+                    self.wants_bell |= time.since(since) >= LONG_WORK;
+                }
             }
             EventKind::Warning { message, .. } => self.warn(message),
             EventKind::Error { message, .. } => self.complain(message),
@@ -300,24 +277,29 @@ impl Conversation {
         }
     }
 
-    pub fn warn(&mut self, message: String) {
-        self.add("! ".yellow(), message, Style::new().yellow());
-    }
-
     /// Shows the end of a stored session, and counts all of it.
     pub fn replay(&mut self, events: Vec<Event>, shown: usize) {
-        let start = self.finished.len();
-        events.into_iter().for_each(|event| self.take(event));
-        // They ended with their run, and the log has no event for that.
+        let start = self.scrollback.pending_count();
+        for event in events {
+            self.take(event);
+        }
+        // Background calls ended with their run, and the log has no event for that.
         self.calls.retain(|call| !call.in_background);
-        self.finished
-            .drain(start..self.finished.len().saturating_sub(shown).max(start));
+        self.scrollback.keep_last_from(start, shown);
+    }
+
+    /// Prints the rest of the reply from its whole text, in case deltas were lost.
+    fn end_reply(&mut self, text: &str) {
+        let mut visible = text.char_indices().filter(|(_, c)| !c.is_whitespace());
+        if let Some((start, _)) = visible.nth(self.settled) {
+            self.show_markdown(&text[start..]);
+        }
     }
 
     fn end_reasoning(&mut self) {
         let text = std::mem::take(&mut self.reasoning);
         if !text.trim().is_empty() {
-            self.finished.push(Item::Reasoning(text));
+            self.scrollback.push(Item::Reasoning(text));
         }
     }
 
@@ -349,19 +331,19 @@ impl Conversation {
         let lines = call.end(outcome, time);
         let edits = std::mem::take(&mut call.edits);
         let label = call.label();
-        self.finished.push(Item::Cut(lines));
+        self.scrollback.push(Item::Clipped(lines));
         for change in edits.iter().cloned() {
             let has_title =
                 edits.len() > 1 || !label.ends_with(&changes::name(&change.path, &self.workspace));
-            let most = if change.kind == ChangeKind::Added {
+            let max_lines = if change.kind == ChangeKind::Added {
                 NEW_FILE_LINES
             } else {
                 DIFF_LINES
             };
-            self.finished.push(Item::Diff {
+            self.scrollback.push(Item::Diff {
                 change,
                 has_title,
-                most,
+                max_lines,
             });
         }
         if !edits.is_empty() {
@@ -393,114 +375,59 @@ impl Conversation {
         self.introduce_question();
         let settled: String = self.draft.drain(..markdown::settled(&self.draft)).collect();
         self.settled += settled.chars().filter(|c| !c.is_whitespace()).count();
-        self.finished.extend(
-            Some(settled)
-                .filter(|text| !text.trim().is_empty())
-                .map(Item::Markdown),
-        );
-        let mut lines = Lines::new();
-        for item in std::mem::take(&mut self.finished) {
-            let is_call = matches!(item, Item::Cut(_) | Item::Diff { .. });
-            let is_whole = matches!(
-                item,
-                Item::Diff {
-                    most: usize::MAX,
-                    ..
-                }
-            );
-            if is_whole || !(is_call && self.ends_in_call) {
-                lines.push(Line::default());
-            }
-            self.ends_in_call = is_call;
-            match item {
-                Item::Markdown(text) => lines.extend(markdown::render(&text, width)),
-                Item::Cut(cut) => lines.extend(cut.into_iter().map(|line| fit(line, width))),
-                Item::Diff {
-                    change,
-                    has_title,
-                    most,
-                } => {
-                    let title = has_title.then(|| changes::name(&change.path, &self.workspace));
-                    lines.extend(
-                        diff::render(&change, title.as_deref(), width, most)
-                            .into_iter()
-                            .map(|line| fit(line, width)),
-                    );
-                }
-                Item::Reasoning(text) => {
-                    let mut shown = reasoning(&text, width);
-                    if let rest @ 2.. = shown.len().saturating_sub(REASONING_LINES) {
-                        shown.splice(
-                            REASONING_LINES..,
-                            [Line::from(format!("… {rest} more lines")).dim()],
-                        );
-                    }
-                    lines.extend(shown);
-                }
-                Item::Wrapped {
-                    mut mark,
-                    text,
-                    style,
-                } => {
-                    let margin = Span::from(" ".repeat(mark.width()));
-                    for line in clean(&text).lines() {
-                        lines.extend(wrap(
-                            &Line::styled(line, style),
-                            width,
-                            &std::mem::replace(&mut mark, margin.clone()),
-                            &margin,
-                        ));
-                    }
-                }
-            }
+        if !settled.trim().is_empty() {
+            self.show_markdown(settled);
         }
-        lines
+        self.scrollback.take_lines(width, &self.workspace)
     }
 
     /// The reply in the making and the calls at work, in at most `height` lines.
     pub fn live(&self, width: usize, height: usize, now: Time) -> Lines {
-        let mut status: Lines = self
+        let parts = [
+            self.live_reasoning(width),
+            markdown::render(&self.draft, width),
+            self.live_status(width, height, now),
+        ];
+        let mut lines = Lines::new();
+        for part in parts {
+            if !part.is_empty() {
+                lines.push(Line::default());
+                lines.extend(part);
+            }
+        }
+        lines.split_off(lines.len().saturating_sub(height))
+    }
+
+    fn live_reasoning(&self, width: usize) -> Lines {
+        let start = self.reasoning.len().saturating_sub(LIVE_REASONING_BYTES);
+        let start = self.reasoning.ceil_char_boundary(start);
+        let mut lines = render_reasoning(&self.reasoning[start..], width);
+        lines.drain(..lines.len().saturating_sub(LIVE_REASONING_LINES));
+        lines
+    }
+
+    /// A line for each running call, and one for what the model is doing.
+    fn live_status(&self, width: usize, height: usize, now: Time) -> Lines {
+        let mut lines: Lines = self
             .running()
             .map(|call| call.running_line(now, width))
             .collect();
-        let most = (height / 2).max(2);
-        if status.len() > most {
-            let rest = status.split_off(most - 1).len();
-            status.push(Line::from(format!("  … and {rest} more (ctrl+o)")).dim());
+        let max_lines = (height / 2).max(2);
+        if lines.len() > max_lines {
+            let rest = lines.split_off(max_lines - 1).len();
+            lines.push(Line::from(format!("  … and {rest} more (ctrl+o)")).dim());
         }
-        status.extend(self.activity.map(|(activity, since)| {
-            let clock = format!(" {} · esc stops", look::duration(now.since(since)));
-            Line::from(vec![
+        if let Some((activity, since)) = self.activity {
+            let clock = format!(" {} · esc stops", formatting::duration(now.since(since)));
+            lines.push(Line::from(vec![
                 spinner(now).magenta(),
                 " ".into(),
                 activity.into(),
                 clock.dim(),
-            ])
-        }));
-        let mut lines = Lines::new();
-        let mut thoughts = reasoning(
-            &self.reasoning[self
-                .reasoning
-                .ceil_char_boundary(self.reasoning.len().saturating_sub(2_000))..],
-            width,
-        );
-        thoughts.drain(..thoughts.len().saturating_sub(REASONING_LINES / 10));
-        for part in [thoughts, markdown::render(&self.draft, width), status]
-            .into_iter()
-            .filter(|part| !part.is_empty())
-        {
-            lines.push(Line::default());
-            lines.extend(part);
+            ]));
         }
-        lines.split_off(lines.len().saturating_sub(height))
+        lines
     }
-}
-
-fn reasoning(text: &str, width: usize) -> Lines {
-    markdown::render(text, width)
-        .into_iter()
-        .map(|line| line.dim().italic())
-        .collect()
 }
 
 /// The start of a long message: the user knows the rest.

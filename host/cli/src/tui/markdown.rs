@@ -5,7 +5,7 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 
 use super::screen::{Lines, clean, wrap};
-use crate::look;
+use crate::formatting;
 
 fn parser(text: &str) -> Parser<'_> {
     Parser::new_ext(
@@ -37,7 +37,9 @@ pub fn render(text: &str, width: usize) -> Lines {
         width,
         ..Page::default()
     };
-    parser(&clean(text)).for_each(|event| page.take(event));
+    for event in parser(&clean(text)) {
+        page.take(event);
+    }
     page.end_line();
     page.lines
 }
@@ -128,7 +130,9 @@ impl Page {
         match tag {
             TagEnd::Paragraph | TagEnd::Heading(_) => self.end_line(),
             TagEnd::CodeBlock => self.in_code = false,
-            TagEnd::List(_) => drop(self.lists.pop()),
+            TagEnd::List(_) => {
+                self.lists.pop();
+            }
             TagEnd::Item | TagEnd::BlockQuote(_) => {
                 self.end_line();
                 self.margins.pop();
@@ -149,7 +153,7 @@ impl Page {
                 }
             }
             TagEnd::Table => {
-                for (number, row) in look::table(&std::mem::take(&mut self.table))
+                for (number, row) in formatting::table(&std::mem::take(&mut self.table))
                     .lines()
                     .enumerate()
                 {

@@ -13,6 +13,7 @@ mod own_commands;
 mod picker;
 mod question;
 mod screen;
+mod scrollback;
 mod slash;
 #[cfg(test)]
 mod tests;
@@ -98,7 +99,7 @@ async fn interact(app: &mut App, screen: &mut Screen) -> Result<Exit> {
                 None => return Ok(Exit::Interrupted),
             },
             () = redraw, if is_moving => {}
-            news = app.next_news() => app.take_news(news).await,
+            event = app.next_event() => app.take_event(event).await,
         }
         is_stale = true;
     }

@@ -139,7 +139,9 @@ pub async fn take_key(app: &mut App, mut overlay: Overlay, key: KeyEvent) -> Res
 fn edit(overlay: &mut Overlay, key: KeyCode) {
     let apply = |text: &mut String| match key {
         KeyCode::Char(letter) => text.push(letter),
-        KeyCode::Backspace => _ = text.pop(),
+        KeyCode::Backspace => {
+            text.pop();
+        }
         _ => {}
     };
     match overlay {

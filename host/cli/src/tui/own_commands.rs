@@ -55,7 +55,9 @@ impl OwnCommands {
     }
 
     pub fn cancel_all(&self) {
-        self.running.keys().for_each(|call| self.calls.cancel(call));
+        for call in self.running.keys() {
+            self.calls.cancel(call);
+        }
     }
 
     /// Cancels them, and tells no model of their ends.

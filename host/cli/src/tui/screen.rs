@@ -81,7 +81,9 @@ impl Screen {
         }
         queue!(frame, DisableLineWrap)?;
         for (row, line) in live.iter().enumerate() {
-            frame.extend(if row > 0 { &b"\r\n"[..] } else { b"" });
+            if row > 0 {
+                frame.extend(b"\r\n");
+            }
             self.write(&mut frame, line)?;
         }
         if live.len() > 1 {
@@ -113,23 +115,17 @@ impl Screen {
 
     /// All text reaches the terminal here, so here it loses any escapes that it still has.
     fn write(&self, frame: &mut Vec<u8>, line: &Line) -> std::io::Result<()> {
-        line.spans.iter().try_for_each(|span| {
-            let style = line.style.patch(span.style);
-            let style: ContentStyle = if self.has_colour {
-                style
-            } else {
-                Style {
-                    fg: None,
-                    bg: None,
-                    ..style
-                }
+        for span in &line.spans {
+            let mut style = line.style.patch(span.style);
+            if !self.has_colour {
+                style.fg = None;
+                style.bg = None;
             }
-            .into_crossterm();
-            queue!(
-                frame,
-                PrintStyledContent(style.apply(plain(&span.content).replace(['\n', '\t'], " ")))
-            )
-        })
+            let style: ContentStyle = style.into_crossterm();
+            let text = plain(&span.content).replace(['\n', '\t'], " ");
+            queue!(frame, PrintStyledContent(style.apply(text)))?;
+        }
+        Ok(())
     }
 }
 
@@ -203,23 +199,19 @@ pub fn wrap(line: &Line, width: usize, first: &Span<'static>, rest: &Span<'stati
     for row in textwrap::wrap(&text, options) {
         let start = end + text[end..].find(&*row).unwrap_or(0);
         end = start + row.len();
+        let margin = if rows.is_empty() { first } else { rest };
+        let mut spans = vec![margin.clone()];
         let mut at = 0;
-        let pieces = line.spans.iter().filter_map(|span| {
+        for span in &line.spans {
             let range = start.max(at)..end.min(at + span.content.len());
             at += span.content.len();
-            Some(Span::styled(
-                text.get(range)
-                    .filter(|piece| !piece.is_empty())?
-                    .to_owned(),
-                line.style.patch(span.style),
-            ))
-        });
-        rows.push(
-            [if rows.is_empty() { first } else { rest }.clone()]
-                .into_iter()
-                .chain(pieces)
-                .collect(),
-        );
+            if let Some(piece) = text.get(range)
+                && !piece.is_empty()
+            {
+                spans.push(Span::styled(piece.to_owned(), line.style.patch(span.style)));
+            }
+        }
+        rows.push(Line::from(spans));
     }
     rows
 }

@@ -10,25 +10,11 @@ use super::conversation::Conversation;
 use super::overlay;
 use super::question::ShownQuestion;
 use super::screen::{Lines, fit};
-use crate::{look, modes};
+use crate::{formatting, modes};
 
 /// The lines below the scrollback.
 pub fn live(app: &mut App, width: usize, height: usize, now: Time) -> Lines {
-    let asking = app
-        .conversation
-        .questions
-        .front()
-        .filter(|_| app.overlay.is_none())
-        .cloned();
-    if asking.as_ref() != app.shown_question.as_ref().map(|shown| &shown.open) {
-        app.shown_question = asking.map(|question| {
-            let label = app
-                .conversation
-                .call(&question.call)
-                .map(|call| one_line(&call.label(), 60));
-            ShownQuestion::new(question, label.unwrap_or_default())
-        });
-    }
+    update_shown_question(app);
     let mut bottom = vec![Line::default()];
     if let Some(lines) = overlay::lines(app, height) {
         bottom.extend(lines);
@@ -52,6 +38,23 @@ pub fn live(app: &mut App, width: usize, height: usize, now: Time) -> Lines {
         .collect()
 }
 
+/// Shows the first open question, unless an overlay covers it.
+fn update_shown_question(app: &mut App) {
+    let asking = if app.overlay.is_none() {
+        app.conversation.questions.front().cloned()
+    } else {
+        None
+    };
+    if asking.as_ref() == app.shown_question.as_ref().map(|shown| &shown.open) {
+        return;
+    }
+    app.shown_question = asking.map(|question| {
+        let call = app.conversation.call(&question.call);
+        let label = call.map(|call| one_line(&call.label(), 60));
+        ShownQuestion::new(question, label.unwrap_or_default())
+    });
+}
+
 fn status(app: &App, width: usize) -> Line<'static> {
     if app.is_quitting {
         return Line::from("ctrl+c again stops all calls and quits").yellow();
@@ -67,8 +70,8 @@ fn status(app: &App, width: usize) -> Line<'static> {
         ..
     } = app.conversation;
     let context = model.context_window.map_or_else(
-        || look::tokens(context_tokens),
-        |window| look::percent(context_tokens, window),
+        || formatting::tokens(context_tokens),
+        |window| formatting::percent(context_tokens, window),
     );
     let name = one_line(&model.name, 60)
         + &app
@@ -76,18 +79,19 @@ fn status(app: &App, width: usize) -> Line<'static> {
             .effort
             .map(|effort| format!(" {effort}"))
             .unwrap_or_default();
-    let cost = look::cost(Some(spent).filter(|_| !has_unpriced_turn && model.has_known_cost()));
+    let is_cost_known = !has_unpriced_turn && model.has_known_cost();
+    let cost = formatting::cost(is_cost_known.then_some(spent));
     let tokens = format!(
         "↑{} ↓{}",
-        look::tokens(usage.input),
-        look::tokens(usage.output)
+        formatting::tokens(usage.input),
+        formatting::tokens(usage.output)
     );
     let mut parts = vec![
         name,
         format!("context {context}"),
         cost,
         tokens,
-        format!("{} cached", look::percent(usage.cached, usage.input)),
+        format!("{} cached", formatting::percent(usage.cached, usage.input)),
     ];
     let mode = app.toolbox.mode();
     let mode = if mode == Mode::Work {

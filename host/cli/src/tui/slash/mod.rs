@@ -15,7 +15,7 @@ use tidecell_runtime::InputKind;
 use super::app::App;
 use super::keys::KEYS;
 use crate::exit::Exit;
-use crate::{commands, look};
+use crate::{commands, formatting};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum SlashCommand {
@@ -105,7 +105,7 @@ fn help(app: &mut App) {
     let rows: Vec<_> = rows
         .map(|(name, help)| vec![name.into(), help.into()])
         .collect();
-    app.conversation.say(look::table(&rows));
+    app.conversation.say(formatting::table(&rows));
 }
 
 fn tools(app: &mut App) {

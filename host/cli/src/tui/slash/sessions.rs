@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use tidecell_runtime::Time;
 
 use super::SlashCommand;
-use crate::look;
+use crate::formatting;
 use crate::tui::app::{App, REPLAYED};
 use crate::tui::picker::Choice;
 
@@ -12,7 +12,7 @@ pub fn list(app: &mut App) -> Result<()> {
     let mut choices = Vec::new();
     for session in app.setup.sessions().list() {
         if session.workspace == app.toolbox.workspace() {
-            let age = look::duration(Time::now().since(session.updated));
+            let age = formatting::duration(Time::now().since(session.updated));
             let detail = format!("{age} ago · {}", session.id);
             choices.push(Choice {
                 label: session.title,

@@ -1,6 +1,6 @@
 //! `/diff`, `/undo` and `/redo`.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use tidecell_runtime::Rewound;
 
 use super::SlashCommand;
@@ -9,12 +9,10 @@ use crate::tui::app::App;
 use crate::tui::picker::Choice;
 
 fn session(app: &App) -> Result<String> {
-    Ok(app
-        .agent()
-        .filter(|_| !app.is_touring)
-        .context("no message has been sent yet")?
-        .session()
-        .into())
+    match app.agent() {
+        Some(agent) if !app.is_touring => Ok(agent.session().into()),
+        _ => bail!("no message has been sent yet"),
+    }
 }
 
 /// From a message on, or else of the last one that has changed something.
@@ -63,8 +61,8 @@ pub async fn undo(app: &mut App, argument: &str) -> Result<()> {
     }
     let (to, force) = parse(argument)?;
     // A refusal must not cost the calls that are running.
-    let own = sessions.clone();
-    tokio::task::spawn_blocking(move || own.check_undo(&id, to, force)).await??;
+    let checker = sessions.clone();
+    tokio::task::spawn_blocking(move || checker.check_undo(&id, to, force)).await??;
     let rewound = rewind(app, "Undid", move |id| sessions.undo(id, to, force)).await?;
     app.composer.restore(&rewound.message);
     app.conversation
@@ -79,9 +77,9 @@ pub async fn redo(app: &mut App, argument: &str) -> Result<()> {
         to.is_none(),
         "/redo takes back one undo at a time, and no number"
     );
-    let own = sessions.clone();
+    let checker = sessions.clone();
     let id = session(app)?;
-    tokio::task::spawn_blocking(move || own.check_redo(&id, force)).await??;
+    tokio::task::spawn_blocking(move || checker.check_redo(&id, force)).await??;
     rewind(app, "Redid", move |id| sessions.redo(id, force))
         .await
         .map(drop)
@@ -95,8 +93,8 @@ async fn rewind(
 ) -> Result<Rewound> {
     let id = session(app)?;
     app.leave().await;
-    let own = id.clone();
-    let rewound = tokio::task::spawn_blocking(move || rewind(&own)).await?;
+    let task_id = id.clone();
+    let rewound = tokio::task::spawn_blocking(move || rewind(&task_id)).await?;
     app.reopen(&id, 0).await?;
     let rewound = rewound?;
     app.conversation.say(changes::restored(
@@ -105,11 +103,9 @@ async fn rewind(
         &rewound.restored,
         app.toolbox.workspace(),
     ));
-    rewound
-        .restored
-        .notes
-        .iter()
-        .for_each(|note| app.conversation.warn(note.clone()));
+    for note in &rewound.restored.notes {
+        app.conversation.warn(note.clone());
+    }
     Ok(rewound)
 }
 

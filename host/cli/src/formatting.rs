@@ -44,7 +44,7 @@ pub fn usage(usage: Usage, dollars: Option<f64>) -> String {
     )
 }
 
-pub fn mark(status: Status) -> &'static str {
+pub fn status_mark(status: Status) -> &'static str {
     match status {
         Status::Ok => "✓",
         Status::Denied => "⊘",
@@ -77,7 +77,7 @@ pub fn table(rows: &[Vec<String>]) -> String {
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
-pub fn shrinking(before: u64, after: u64) -> String {
+pub fn token_reduction(before: u64, after: u64) -> String {
     format!("from {} to {} tokens", tokens(before), tokens(after))
 }
 
