@@ -7,12 +7,12 @@ use std::sync::Mutex;
 
 use anyhow::Result;
 use tidecell_core::sync::lock;
+use tidecell_policy::git::work_tree_of;
 use tidecell_policy::read_real;
 
 use super::disk;
 use super::git::index::TrackedFiles;
 use super::store::Store;
-use tidecell_policy::git::work_tree_of;
 
 const BY_NAME: [&str; 20] = [
     "node_modules",
@@ -107,7 +107,7 @@ impl Caches {
         let is_cache = (has_name || disk::entries(folder).iter().all(is_of_venv))
             && !self.tracked.has_any_in(folder);
         if !is_cache {
-            // Or the work could first remove what tells it from one.
+            // Otherwise the work could first remove what tells the folder from a cache.
             self.cover(folder);
         }
         is_cache
@@ -167,22 +167,25 @@ impl Caches {
             }
         }
         if name == "index" && parent.join("HEAD").exists() {
-            let root = if parent.ends_with(".git") {
-                parent.parent()
-            } else {
-                work_tree_of(&self.workspace)
-            };
-            let could_be_cache = |name: &str| {
-                BY_NAME.contains(&name)
-                    || BESIDE.iter().any(|(own, _)| name == *own)
-                    || has_tagged_name(name)
-            };
-            for folder in root
-                .map(|root| self.tracked.folders_named(root, could_be_cache))
-                .unwrap_or_default()
-            {
-                self.is_cache(&folder);
-            }
+            self.classify_tracked_folders(parent);
+        }
+    }
+
+    /// Decides which tracked folders are caches, before the index of this git folder changes.
+    fn classify_tracked_folders(&self, git: &Path) {
+        let root = if git.ends_with(".git") {
+            git.parent()
+        } else {
+            work_tree_of(&self.workspace)
+        };
+        let Some(root) = root else { return };
+        let could_be_cache = |name: &str| {
+            BY_NAME.contains(&name)
+                || BESIDE.iter().any(|(cache, _)| name == *cache)
+                || has_tagged_name(name)
+        };
+        for folder in self.tracked.folders_named(root, could_be_cache) {
+            self.is_cache(&folder);
         }
     }
 
@@ -193,14 +196,13 @@ impl Caches {
             self.cover(to);
         }
         let inside = |covered: &PathBuf| {
-            Some(
-                to.join(covered.strip_prefix(from).ok()?)
-                    .components()
-                    .collect(),
-            )
+            let rest = covered.strip_prefix(from).ok()?;
+            Some(to.join(rest).components().collect())
         };
         let moved: Vec<PathBuf> = lock(&self.covered).iter().filter_map(inside).collect();
-        moved.iter().for_each(|path| self.cover(path));
+        for path in &moved {
+            self.cover(path);
+        }
     }
 
     /// Another folder is about to take this one's place.
@@ -216,7 +218,7 @@ fn has_tagged_name(name: &str) -> bool {
 fn has_cache_name(folder: &Path, holds: &dyn Fn(&str) -> bool) -> bool {
     let name = name_of(folder);
     BY_NAME.contains(&name)
-        || BESIDE.iter().any(|(own, file)| name == *own && folder.with_file_name(file).exists())
+        || BESIDE.iter().any(|(cache, file)| name == *cache && folder.with_file_name(file).exists())
         || (has_tagged_name(name) && holds(TAG))
         // Pytest fills its cache under this name.
         || name.starts_with("pytest-cache-files-")

@@ -49,10 +49,12 @@ pub(super) struct History<'a> {
     pub reader: Option<Reader<'a>>,
 }
 
+/// The top listing of a snapshot that has one root.
 fn top(path: &Path, node: Option<&Node>) -> Listing {
-    node.map(|node| (path.into(), node.clone()))
-        .into_iter()
-        .collect()
+    match node {
+        Some(node) => vec![(path.into(), node.clone())],
+        None => Listing::new(),
+    }
 }
 
 /// Whether it has changed anything, or may have.
@@ -69,7 +71,9 @@ impl History<'_> {
         for work in work {
             match work {
                 Work::Journal(name) => {
-                    episodes.extend(self.of_journal(self.store.rows_of(self.store.find(name)?)?)?)
+                    let id = self.store.find(name)?;
+                    let rows = self.store.rows_of(id)?;
+                    episodes.extend(self.of_journal(rows)?);
                 }
                 Work::Snapshots {
                     before,
@@ -78,10 +82,11 @@ impl History<'_> {
                     writable,
                 } => {
                     let load = |name: &String| self.store.listing(Some(self.store.find(name)?));
-                    let mut episode =
-                        self.between(load(before)?, after.as_ref().map(load).transpose()?)?;
+                    let before = load(before)?;
+                    let after = after.as_ref().map(load).transpose()?;
+                    let mut episode = self.between(before, after)?;
                     let could_write =
-                        |change: &Change| writable.iter().any(|own| change.path.starts_with(own));
+                        |change: &Change| writable.iter().any(|root| change.path.starts_with(root));
                     episode
                         .changes
                         .retain(|change| change.part().is_some() || could_write(change));
@@ -108,13 +113,13 @@ impl History<'_> {
         {
             by_path.entry(&row.path).or_default().push(row);
         }
-        let meanwhile = |own: &Row, path: &Path| -> Vec<&Row> {
+        let meanwhile = |row: &Row, path: &Path| -> Vec<&Row> {
             by_path
                 .get(path)
                 .into_iter()
                 .flatten()
                 .copied()
-                .filter(|other| other.overlaps(own))
+                .filter(|other| other.overlaps(row))
                 .collect()
         };
 
@@ -130,11 +135,10 @@ impl History<'_> {
                 RowKind::Window => {
                     *episode = self.of_window(row)?;
                     episode.leave_to_others(|path| meanwhile(row, path));
-                    for other in others
-                        .iter()
-                        .filter(|other| other.kind == RowKind::Window && other.overlaps(row))
-                    {
-                        self.share(episode, other)?;
+                    for other in &others {
+                        if other.kind == RowKind::Window && other.overlaps(row) {
+                            self.mark_shared(episode, other)?;
+                        }
                     }
                     windows.push((row, episode.paths()));
                 }
@@ -161,12 +165,8 @@ impl History<'_> {
             None => {
                 episode.unfinished.insert(row.path.clone());
                 let depth = GitFolders::default().depth(&row.path);
-                self.reader.context(NeedsReader)?.look(
-                    &row.path,
-                    depth,
-                    Need::Compare,
-                    row.before.as_ref(),
-                )?
+                let reader = self.reader.context(NeedsReader)?;
+                reader.look(&row.path, depth, Need::Compare, row.before.as_ref())?
             }
         };
         episode.changes.push(Change {
@@ -178,18 +178,21 @@ impl History<'_> {
     }
 
     fn of_window(&self, row: &Row) -> Result<Episode> {
-        self.between(
-            top(&row.path, row.before.as_ref()),
-            row.after
-                .as_ref()
-                .map(|after| top(&row.path, after.as_ref())),
-        )
+        let before = top(&row.path, row.before.as_ref());
+        let after = row
+            .after
+            .as_ref()
+            .map(|after| top(&row.path, after.as_ref()));
+        self.between(before, after)
     }
 
     /// With no `after`, up to now.
     fn between(&self, before: Listing, after: Option<Listing>) -> Result<Episode> {
         let is_unfinished = after.is_none();
-        let after = after.map_or_else(|| self.now(&before), Ok)?;
+        let after = match after {
+            Some(after) => after,
+            None => self.now(&before)?,
+        };
         let mut episode = Episode {
             changes: self.store.changes(&before, &after)?,
             context: before,
@@ -213,18 +216,15 @@ impl History<'_> {
     }
 
     /// What has changed in another session's window too may be either's.
-    fn share(&self, episode: &mut Episode, other: &Row) -> Result<()> {
+    fn mark_shared(&self, episode: &mut Episode, other: &Row) -> Result<()> {
         let theirs = if other.after.is_some() {
             Some(self.of_window(other)?.paths())
         } else {
             None
         };
-        let is_shared = |path: &PathBuf| {
-            theirs
-                .as_ref()
-                .map_or(path.starts_with(&other.path), |theirs| {
-                    theirs.contains(path)
-                })
+        let is_shared = |path: &PathBuf| match &theirs {
+            Some(theirs) => theirs.contains(path),
+            None => path.starts_with(&other.path),
         };
         episode
             .shared
@@ -244,26 +244,31 @@ impl Episode {
     /// Drops the changes that other sessions' rows explain in full. Those that they explain in part
     /// are shared.
     fn leave_to_others<'a>(&mut self, rows_at: impl Fn(&Path) -> Vec<&'a Row>) {
-        self.changes.retain(
-            |Change {
-                 path,
-                 before,
-                 after,
-             }| {
-                let rows = rows_at(path);
-                let mut state = Some(before);
-                for row in &rows {
-                    state = state
-                        .filter(|state| is_same(state.as_ref(), row.before.as_ref()))
-                        .and(row.after.as_ref());
-                }
-                let is_theirs = !rows.is_empty()
-                    && state.is_some_and(|state| is_same(state.as_ref(), after.as_ref()));
-                if !rows.is_empty() && !is_theirs {
-                    self.shared.insert(path.clone());
-                }
-                !is_theirs
-            },
-        );
+        self.changes.retain(|change| {
+            let rows = rows_at(&change.path);
+            if rows.is_empty() {
+                return true;
+            }
+            if explain_in_full(&rows, change) {
+                return false;
+            }
+            self.shared.insert(change.path.clone());
+            true
+        });
     }
+}
+
+/// Whether the rows, one after another, lead from the state before a change to the one after it.
+fn explain_in_full(rows: &[&Row], change: &Change) -> bool {
+    let mut state = change.before.as_ref();
+    for row in rows {
+        let Some(after) = &row.after else {
+            return false;
+        };
+        if !is_same(state, row.before.as_ref()) {
+            return false;
+        }
+        state = after.as_ref();
+    }
+    is_same(state, change.after.as_ref())
 }

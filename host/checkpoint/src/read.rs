@@ -65,26 +65,22 @@ impl Budget {
     }
 
     fn take_if_cheap(&self, size: u64) -> bool {
-        self.take(
-            size,
-            if size <= SMALL_FILE_BYTES {
-                self.total / 2
-            } else {
-                QUICK_TOTAL.min(self.total / 2)
-            },
-        )
+        let ceiling = if size <= SMALL_FILE_BYTES {
+            self.total / 2
+        } else {
+            QUICK_TOTAL.min(self.total / 2)
+        };
+        self.take(size, ceiling)
     }
 
-    /// Data must leave room for source files.
+    /// Large files must leave room for source files.
     fn take_if_fits(&self, size: u64) -> bool {
-        self.take(
-            size,
-            if size <= SMALL_FILE_BYTES {
-                self.total
-            } else {
-                self.total - self.total / 32
-            },
-        )
+        let ceiling = if size <= SMALL_FILE_BYTES {
+            self.total
+        } else {
+            self.total - self.total / 32
+        };
+        self.take(size, ceiling)
     }
 }
 
@@ -154,11 +150,13 @@ impl Reader<'_> {
 
     /// A file or a link. `None` for a pipe, a socket or a device.
     pub fn leaf(&self, entry: Entry, need: Need, last: Option<&Node>) -> Result<Option<Node>> {
-        let known = last.filter(|last| last.is_settled && last.stamp == disk::stamp(entry.stat));
-        if let Some(known) = known
-            .filter(|known| known.left_out().is_none() && self.outlasts(known, entry.stat, need))
+        if let Some(last) = last
+            && last.is_settled
+            && last.stamp == disk::stamp(entry.stat)
+            && last.left_out().is_none()
+            && self.outlasts(last, entry.stat, need)
         {
-            return Ok(Some(known.clone()));
+            return Ok(Some(last.clone()));
         }
         // Before the reading, so that a change during it shows the next time.
         let unread = node(Kind::LeftOut(Reason::Unreadable), entry.stat);
@@ -240,10 +238,8 @@ impl Reader<'_> {
             return Ok(large(Bytes::Kept(number)));
         }
         if !self.budget.take_if_fits(size) {
-            return Ok(large(
-                if need == Need::Compare { None } else { link() }
-                    .map_or(Bytes::NotStored, Bytes::Kept),
-            ));
+            let linked = if need == Need::Compare { None } else { link() };
+            return Ok(large(linked.map_or(Bytes::NotStored, Bytes::Kept)));
         }
         copy()
     }

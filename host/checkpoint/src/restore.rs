@@ -1,4 +1,4 @@
-//! Carries out a plan. Each path changes in one step, so that what a kill leaves can be finished.
+//! Carries out a plan. Each path changes in one step, so that a killed restore can be finished.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
@@ -26,7 +26,7 @@ use super::unlock::{Unlocked, set_mode};
 
 /// Each file is synced before it gets its name, and syncs that wait together cost as much as one.
 const WRITERS: usize = 8;
-/// Of a file's name, in the one that it gets when it is moved out of the way.
+/// How much of its name a file keeps when it is moved out of the way.
 const MAX_STEM_BYTES: usize = 200;
 
 #[derive(Debug, thiserror::Error)]
@@ -67,41 +67,19 @@ impl<'a> Restorer<'a> {
             .collect();
         let mut unlocked = Unlocked::default();
         let parents: BTreeSet<_> = steps.iter().filter_map(|step| step.path.parent()).collect();
-        parents
-            .into_iter()
-            .for_each(|folder| unlocked.open_to_write(folder));
-        self.move_caches(&mut steps)?;
-
-        for Change {
-            path,
-            before,
-            after,
-        } in steps.iter().rev()
-        {
-            let Some(old) = before else { continue };
-            if after
-                .as_ref()
-                .is_none_or(|new| !is_replaced_at_once(old, new))
-            {
-                self.excuse(path, self.remove(path, old, after.is_some()))?;
-                if !disk::is_real_folder(path) {
-                    unlocked.forget(path);
-                }
-            }
+        for folder in parents {
+            unlocked.open_to_write(folder);
         }
+        self.move_caches(&mut steps)?;
+        self.remove_old(&steps, &mut unlocked)?;
+
         let (folders, files): (Vec<&Change>, Vec<_>) = steps
             .iter()
             .partition(|step| is_folder(step.after.as_ref()));
-        for Change { path, after, .. } in folders {
-            let made = make_folder(path);
-            if let Some(new) = after.as_ref().filter(|_| made.is_ok()) {
-                unlocked.set_mode_at_end(path, new.mode);
-            }
-            self.excuse(path, made)?;
-        }
+        self.make_folders(&folders, &mut unlocked)?;
         self.write_files(files)?;
         for folder in lock(&self.changed).iter() {
-            // One that has been removed needs none.
+            // A folder that has been removed needs no sync.
             let _ = File::open(folder).and_then(|folder| folder.sync_all());
         }
         let mut notes = std::mem::take(&mut *lock(&self.notes));
@@ -114,14 +92,42 @@ impl<'a> Restorer<'a> {
         Ok(notes)
     }
 
+    /// Removes what no new file replaces in one step, the deepest paths first.
+    fn remove_old(&self, steps: &[&Change], unlocked: &mut Unlocked) -> Result<()> {
+        for step in steps.iter().rev() {
+            let Some(old) = &step.before else { continue };
+            let new = step.after.as_ref();
+            if new.is_some_and(|new| is_replaced_at_once(old, new)) {
+                continue;
+            }
+            let removed = self.remove(&step.path, old, new.is_some());
+            self.note_result(&step.path, removed)?;
+            if !disk::is_real_folder(&step.path) {
+                unlocked.forget(&step.path);
+            }
+        }
+        Ok(())
+    }
+
+    fn make_folders(&self, steps: &[&Change], unlocked: &mut Unlocked) -> Result<()> {
+        for step in steps {
+            let made = make_folder(&step.path);
+            if made.is_ok()
+                && let Some(new) = &step.after
+            {
+                unlocked.set_mode_at_end(&step.path, new.mode);
+            }
+            self.note_result(&step.path, made)?;
+        }
+        Ok(())
+    }
+
     fn without_busy_databases<'s>(&self, steps: &'s [Change]) -> Vec<&'s Change> {
         let mut groups: BTreeMap<&Path, Vec<&Change>> = BTreeMap::new();
-        steps.iter().for_each(|step| {
-            groups
-                .entry(database::main_file(&step.path))
-                .or_default()
-                .push(step)
-        });
+        for step in steps {
+            let main = database::main_file(&step.path);
+            groups.entry(main).or_default().push(step);
+        }
         let is_changed = |step: &&Change| {
             let old = step.before.as_ref().filter(|old| old.size().is_some());
             old.is_some_and(|old| {
@@ -129,9 +135,9 @@ impl<'a> Restorer<'a> {
             })
         };
         groups.retain(|_, group| group.len() > 1 && group.iter().any(is_changed));
-        groups
-            .keys()
-            .for_each(|main| self.note_not_restored(main, &JustChanged.into()));
+        for main in groups.keys() {
+            self.note_not_restored(main, &JustChanged.into());
+        }
         steps
             .iter()
             .filter(|step| !groups.contains_key(database::main_file(&step.path)))
@@ -164,7 +170,7 @@ impl<'a> Restorer<'a> {
             if moved.is_ok() {
                 steps.remove(place);
             }
-            self.excuse(path, moved)?;
+            self.note_result(path, moved)?;
         }
         Ok(())
     }
@@ -173,18 +179,15 @@ impl<'a> Restorer<'a> {
         let left = Mutex::new(steps.into_iter());
         let next = || lock(&left).next();
         let write = |number: usize| {
-            while let Some(Change {
-                path,
-                before,
-                after,
-            }) = next()
-            {
-                let Some(new) = after else { continue };
-                let old = before.as_ref().filter(|old| is_replaced_at_once(old, new));
-                self.excuse(
-                    path,
-                    self.write_file(path, old, new, &format!("{DRAFT}-{number}.tmp")),
-                )?;
+            while let Some(step) = next() {
+                let Some(new) = &step.after else { continue };
+                let old = step
+                    .before
+                    .as_ref()
+                    .filter(|old| is_replaced_at_once(old, new));
+                let draft = format!("{DRAFT}-{number}.tmp");
+                let written = self.write_file(&step.path, old, new, &draft);
+                self.note_result(&step.path, written)?;
             }
             Ok(())
         };
@@ -198,8 +201,9 @@ impl<'a> Restorer<'a> {
         })
     }
 
-    /// A path that is somebody else's must not hold up all the rest for good.
-    fn excuse(&self, path: &Path, result: Result<()>) -> Result<()> {
+    /// Notes that the path's folder needs a sync. An error that concerns only this path becomes a
+    /// note, as a path that is somebody else's must not hold up all the rest for good.
+    fn note_result(&self, path: &Path, result: Result<()>) -> Result<()> {
         lock(&self.changed).extend(path.parent().map(Into::into));
         let Err(error) = result else { return Ok(()) };
         let errno = error
@@ -279,7 +283,7 @@ impl<'a> Restorer<'a> {
         lock(&self.changed).extend(
             folder
                 .ancestors()
-                .take_while(|own| own.starts_with(session))
+                .take_while(|above| above.starts_with(session))
                 .map(Into::into),
         );
         Ok(copy)
@@ -314,7 +318,9 @@ impl<'a> Restorer<'a> {
             return Ok(());
         }
         let (parent, name) = disk::parent(path)?;
-        let discard_draft = || _ = unlinkat(&parent, draft, AtFlags::empty());
+        let discard_draft = || {
+            let _ = unlinkat(&parent, draft, AtFlags::empty());
+        };
         discard_draft();
         let write = || {
             self.create(&parent, draft.as_ref(), new)?;
@@ -337,16 +343,14 @@ impl<'a> Restorer<'a> {
         }
         let kept = node.kept().map(|number| self.store.kept.path(number));
         let mode = node.mode & 0o777;
-        let link = |kept: &&PathBuf| {
-            node.kept()
+        if let Some(kept) = &kept
+            && node
+                .kept()
                 .is_some_and(|number| self.store.kept.is_original(number))
-                && linkat(CWD, *kept, folder, name, AtFlags::empty()).is_ok()
-        };
-        if let Some(kept) = kept.as_ref().filter(link) {
-            return Ok(std::fs::set_permissions(
-                kept,
-                PermissionsExt::from_mode(mode),
-            )?);
+            && linkat(CWD, kept, folder, name, AtFlags::empty()).is_ok()
+        {
+            std::fs::set_permissions(kept, PermissionsExt::from_mode(mode))?;
+            return Ok(());
         }
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let mut file = File::from(openat(folder, name, flags, Mode::RUSR | Mode::WUSR)?);
@@ -390,17 +394,19 @@ fn make_parent(path: &Path) -> Result<(File, &OsStr)> {
         .skip(1)
         .take_while(|folder| folder.symlink_metadata().is_err())
         .collect();
-    missing.into_iter().rev().try_for_each(make_folder)?;
+    for folder in missing.into_iter().rev() {
+        make_folder(folder)?;
+    }
     Ok(disk::parent(path)?)
 }
 
-/// If not, the old one must go first.
+/// Whether `new` can take the place of `old` in one step. If not, `old` must be removed first.
 fn is_replaced_at_once(old: &Node, new: &Node) -> bool {
     is_folder(Some(old)) == is_folder(Some(new))
         && (old.why_not_stored().is_none() || has_same_contents(old, new))
 }
 
-/// The stamp does not tell, as giving a file a name or taking one changes that.
+/// It cannot go by the stamp, which also changes when a file gains or loses a name.
 fn check_unchanged(path: &Path, old: &Node) -> Result<()> {
     let is_unchanged =
         disk::identity(&disk::stat_real(path)?) == old.identity || has_contents(path, old);
@@ -426,7 +432,7 @@ fn has_contents(path: &Path, node: &Node) -> bool {
         && chunks.iter().all(is_next)
 }
 
-/// Those that a killed undo has left beside the files of its steps.
+/// Removes the drafts that a killed undo has left beside the files of its steps.
 pub(super) fn remove_drafts(steps: &[Change]) {
     let is_draft = |path: &PathBuf| {
         path.file_name()
@@ -434,7 +440,8 @@ pub(super) fn remove_drafts(steps: &[Change]) {
     };
     let folders: BTreeSet<_> = steps.iter().filter_map(|step| step.path.parent()).collect();
     for draft in folders.into_iter().flat_map(disk::entries).filter(is_draft) {
-        let _ =
-            disk::parent(&draft).map(|(parent, name)| unlinkat(&parent, name, AtFlags::empty()));
+        if let Ok((parent, name)) = disk::parent(&draft) {
+            let _ = unlinkat(&parent, name, AtFlags::empty());
+        }
     }
 }

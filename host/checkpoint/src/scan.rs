@@ -12,7 +12,7 @@ use rustix::fs::FileType;
 use tidecell_core::sync::lock;
 
 use super::disk::{self, node};
-use super::git::{GitPart, is_git_folder};
+use super::git::{GitPart, looks_like_git_folder};
 use super::read::{Entry, Need, Reader, is_denied, or_gone};
 use super::tree::{Kind, Listing, Node, Reason, find};
 
@@ -91,13 +91,14 @@ impl Scan<'_> {
         let Ok(stat) = disk::stat(place.folder, name) else {
             return Ok(None);
         };
-        let known = last.filter(|last| {
-            last.is_settled && last.stamp == disk::stamp(&stat) && last.chunks().is_some()
-        });
-        if let Some(known) = known {
+        if let Some(last) = last
+            && last.is_settled
+            && last.stamp == disk::stamp(&stat)
+            && last.chunks().is_some()
+        {
             return Ok(Some(Node {
                 git_depth: place.git_depth,
-                ..known.clone()
+                ..last.clone()
             }));
         }
         let entry = Entry {
@@ -178,7 +179,7 @@ impl Scan<'_> {
             caches.cover(path);
         }
 
-        let git_depth = if is_git_folder(entry.name, place.git_depth.is_some(), &holds) {
+        let git_depth = if looks_like_git_folder(entry.name, place.git_depth.is_some(), &holds) {
             Some(0)
         } else {
             place.git_depth
@@ -187,7 +188,7 @@ impl Scan<'_> {
             folder: folder.as_fd(),
             path,
             depth: place.depth + 1,
-            git_depth: git_depth.map(|own| own + 1),
+            git_depth: git_depth.map(|depth| depth + 1),
         };
         let read = |name: OsString| {
             self.entry(&inner, &name, find(&last, &name))

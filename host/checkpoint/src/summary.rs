@@ -1,6 +1,7 @@
 //! Changes, as a user reads them.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -20,18 +21,17 @@ impl Checkpoints {
     pub fn describe(&self, work: &[Work], most_read: usize) -> Result<(Vec<FileChange>, bool)> {
         let patience = &Patience::at_most(PATIENCE);
         let store = &self.open(patience)?;
-        let episodes = match (History {
+        let history = History {
             store,
             reader: None,
-        })
-        .episodes(work)
-        {
+        };
+        let episodes = match history.episodes(work) {
             Err(error) if error.is::<NeedsReader>() => self.reading(store, patience, |reader| {
-                History {
+                let history = History {
                     store,
                     reader: Some(reader),
-                }
-                .episodes(work)
+                };
+                history.episodes(work)
             })?,
             episodes => episodes?,
         };
@@ -51,11 +51,28 @@ pub(super) fn describe(
     changes: Vec<Change>,
     most_read: usize,
 ) -> Result<Vec<FileChange>> {
+    let mut files = Vec::new();
+    for (path, parts) in join_by_path(changes) {
+        for (old, new) in parts {
+            if !is_same(old.as_ref(), new.as_ref()) {
+                let may_read = files.len() < most_read;
+                files.push(describe_file(store, path.clone(), old, new, may_read)?);
+            }
+        }
+    }
+    Ok(files)
+}
+
+/// A file's state before a part of the work, and after it.
+type States = (Option<Node>, Option<Node>);
+
+/// Joins the changes to a file wherever one starts from the state that the last has left.
+fn join_by_path(changes: Vec<Change>) -> BTreeMap<PathBuf, Vec<States>> {
     let is_file = |node: &Node| {
         node.listing().is_none()
             && !matches!(node.left_out(), Some(Reason::Cache | Reason::Ignored))
     };
-    let mut by_path: BTreeMap<_, Vec<(Option<Node>, Option<Node>)>> = BTreeMap::new();
+    let mut by_path: BTreeMap<PathBuf, Vec<States>> = BTreeMap::new();
     for change in changes
         .into_iter()
         .filter(|change| change.part().is_none() && is_real(change))
@@ -71,50 +88,46 @@ pub(super) fn describe(
             None => parts.push((old, new)),
         }
     }
-    let parts = by_path
-        .into_iter()
-        .flat_map(|(path, parts)| parts.into_iter().map(move |part| (path.clone(), part)));
+    by_path
+}
 
-    let mut files = Vec::new();
-    for (path, (old, new)) in parts.filter(|(_, (old, new))| !is_same(old.as_ref(), new.as_ref())) {
-        let left_out = old.iter().chain(&new).find_map(Node::left_out);
-        let is_large = old
-            .iter()
-            .chain(&new)
-            .any(|node| matches!(node.kind, Kind::Large { .. }));
-        let is_read = left_out.is_none() && !is_large && files.len() < most_read;
-        let read = |node: &Node| {
-            if is_read {
-                store.contents(node)
-            } else {
-                Ok(Vec::new())
-            }
-        };
-        let before = old.as_ref().map(read).transpose()?;
-        let after = new.as_ref().map(read).transpose()?;
-        let mut change = FileChange::new(path, before.as_deref(), after.as_deref());
-        if let Some(reason) = left_out {
-            change.note = Some(format!("{}, which undo does not cover", reason.explain()));
-        } else if is_large {
-            change.note = Some("too large to compare".into());
-        } else if old
-            .iter()
-            .chain(&new)
-            .any(|node| matches!(node.kind, Kind::Link(_)))
-        {
-            change.note = Some("a link".into());
-            change.inexact = true;
-        } else if let Some((old, new)) = old.zip(new).filter(|(old, new)| old.mode != new.mode) {
-            let mode = format!("mode {:o} to {:o}", old.mode, new.mode);
-            change.note = Some(
-                change
-                    .note
-                    .map_or(mode.clone(), |note| format!("{note}, {mode}")),
-            );
+fn describe_file(
+    store: &Store,
+    path: PathBuf,
+    old: Option<Node>,
+    new: Option<Node>,
+    may_read: bool,
+) -> Result<FileChange> {
+    let nodes = || old.iter().chain(&new);
+    let left_out = nodes().find_map(Node::left_out);
+    let is_large = nodes().any(|node| matches!(node.kind, Kind::Large { .. }));
+    let is_link = nodes().any(|node| matches!(node.kind, Kind::Link(_)));
+    let is_read = may_read && left_out.is_none() && !is_large;
+    let read = |node: &Node| {
+        if is_read {
+            store.contents(node)
+        } else {
+            Ok(Vec::new())
         }
-        files.push(change);
+    };
+    let before = old.as_ref().map(read).transpose()?;
+    let after = new.as_ref().map(read).transpose()?;
+    let mut change = FileChange::new(path, before.as_deref(), after.as_deref());
+    if let Some(reason) = left_out {
+        change.note = Some(format!("{}, which undo does not cover", reason.explain()));
+    } else if is_large {
+        change.note = Some("too large to compare".into());
+    } else if is_link {
+        change.note = Some("a link".into());
+        change.inexact = true;
+    } else if let Some((old, new)) = old.zip(new).filter(|(old, new)| old.mode != new.mode) {
+        let mode = format!("mode {:o} to {:o}", old.mode, new.mode);
+        change.note = Some(match change.note {
+            Some(note) => format!("{note}, {mode}"),
+            None => mode,
+        });
     }
-    Ok(files)
+    Ok(change)
 }
 
 /// The journal also has rows for files that were opened and left as they were.

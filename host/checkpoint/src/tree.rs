@@ -221,7 +221,7 @@ pub(super) fn is_still(current: Option<&Node>, state: Option<&Node>) -> bool {
         || (is_unread
             && current
                 .and_then(outline)
-                .is_some_and(|own| Some(own) == state.and_then(outline)))
+                .is_some_and(|now| Some(now) == state.and_then(outline)))
 }
 
 /// Puts a node into `files`, or takes it out.
@@ -259,7 +259,7 @@ pub(super) fn differences(old: &Files, new: &Files) -> Vec<Change> {
 
 pub(super) fn find<'a>(listing: &'a Listing, name: &OsStr) -> Option<&'a Node> {
     listing
-        .binary_search_by(|(own, _)| own.as_os_str().cmp(name))
+        .binary_search_by(|(entry, _)| entry.as_os_str().cmp(name))
         .ok()
         .map(|place| &listing[place].1)
 }

@@ -12,7 +12,7 @@ use tidecell_core::event::FileChange;
 use tidecell_core::event::text::one_line;
 
 use super::history::{History, Work};
-use super::plan::{Mode, Plan, Stretch, present};
+use super::plan::{ChangeSet, Mode, Plan, present};
 use super::project::Checkpoints;
 use super::read::Reader;
 use super::restore::{Restorer, remove_drafts};
@@ -21,7 +21,7 @@ use super::tree::{Change, Files, Id, Listing, Node};
 use super::verify::{drop_damaged, keep_what_goes};
 use super::{disk, summary};
 
-/// In one line.
+/// How many paths one line names.
 const MAX_NAMED: usize = 20;
 const MAX_COMPARED: usize = 200;
 /// For a busy store, before anything has begun. The user is waiting.
@@ -102,13 +102,11 @@ impl Checkpoints {
         let patience = &Patience::at_most(PATIENCE);
         let store = self.open(patience)?;
         let (id, steps, restored) = self.reading(&store, patience, |reader| {
-            let (mut plan, mut steps) = self.plan(
-                reader,
-                reversal,
-                if force { Mode::Forced } else { Mode::Careful },
-            )?;
+            let mode = if force { Mode::Forced } else { Mode::Careful };
+            let (mut plan, mut steps) = self.plan(reader, reversal, mode)?;
             if let Reversal::Undo(name) = reversal {
-                keep_again(&store, &load(&store, name)?.steps);
+                let undo = load(&store, name)?;
+                relink_into_store(&store, &undo.steps);
             }
             keep_what_goes(reader, &mut plan, &mut steps)?;
             let restored = self.report(&store, &plan, &steps)?;
@@ -121,7 +119,9 @@ impl Checkpoints {
             store.keep(id, false)?;
             Ok((id, stored.steps, restored))
         })?;
-        store.syncer().map_or(Ok(()), |sync| sync())?;
+        if let Some(sync) = store.syncer() {
+            sync()?;
+        }
         Ok(Prepared {
             id,
             project: self.project().into(),
@@ -132,18 +132,14 @@ impl Checkpoints {
     }
 
     /// The rest of a plan whose process was killed. What has been changed since stays.
-    pub fn prepare_rest(&self, name: &str) -> Result<Prepared> {
+    pub fn prepare_unfinished(&self, name: &str) -> Result<Prepared> {
         let patience = &Patience::long();
         let store = self.open(patience)?;
         let (steps, restored) = self.reading(&store, patience, |reader| {
             let all = load(&store, name)?.steps;
             remove_drafts(&all);
-            let mut plan = Plan::new(
-                &store,
-                self.project(),
-                present(reader, all.iter())?,
-                Mode::Careful,
-            );
+            let now = present(reader, all.iter())?;
+            let mut plan = Plan::new(&store, self.project(), now, Mode::Careful);
             plan.finish(&all);
             let mut steps = plan.steps();
             drop_damaged(&store, &mut plan, &mut steps);
@@ -166,67 +162,77 @@ impl Checkpoints {
         reversal: Reversal,
         mode: Mode,
     ) -> Result<(Plan<'a>, Vec<Change>)> {
-        let store = reader.store;
         let mut plan = match reversal {
-            Reversal::Work(work) => {
-                let episodes = History {
-                    store,
-                    reader: Some(reader),
-                }
-                .episodes(work)?;
-                let changes = || episodes.iter().flat_map(|episode| &episode.changes);
-                let mut plan = Plan::new(store, self.project(), present(reader, changes())?, mode);
-                plan.note_unstored(changes());
-                episodes
-                    .into_iter()
-                    .rev()
-                    .try_for_each(|episode| plan.revert_episode(episode))?;
-                plan
-            }
-            Reversal::Undo(name) => {
-                let StoredPlan { steps, snapshots } = load(store, name)?;
-                let mut plan =
-                    Plan::new(store, self.project(), present(reader, steps.iter())?, mode);
-                plan.revert(&Stretch::new(
-                    store.files(&store.listing(snapshots.first().copied())?)?,
-                    steps,
-                    true,
-                ))?;
-                plan
-            }
+            Reversal::Work(work) => self.plan_undo(reader, work, mode)?,
+            Reversal::Undo(name) => self.plan_redo(reader, name, mode)?,
         };
         plan.complete()?;
         let mut steps = plan.steps();
-        let damaged = drop_damaged(store, &mut plan, &mut steps);
+        let damaged = drop_damaged(reader.store, &mut plan, &mut steps);
+        let objections = self.objections(&plan, &damaged);
+        ensure!(
+            objections.is_empty() || mode == Mode::Forced,
+            NeedsForce {
+                why: objections.join("; and ")
+            }
+        );
+        Ok((plan, steps))
+    }
+
+    fn plan_undo<'a>(&self, reader: Reader<'a>, work: &[Work], mode: Mode) -> Result<Plan<'a>> {
+        let store = reader.store;
+        let history = History {
+            store,
+            reader: Some(reader),
+        };
+        let episodes = history.episodes(work)?;
+        let changes = || episodes.iter().flat_map(|episode| &episode.changes);
+        let now = present(reader, changes())?;
+        let mut plan = Plan::new(store, self.project(), now, mode);
+        plan.note_unstored(changes());
+        for episode in episodes.into_iter().rev() {
+            plan.revert_episode(episode)?;
+        }
+        Ok(plan)
+    }
+
+    /// `name` is that of the undo's plan.
+    fn plan_redo<'a>(&self, reader: Reader<'a>, name: &str, mode: Mode) -> Result<Plan<'a>> {
+        let store = reader.store;
+        let StoredPlan { steps, snapshots } = load(store, name)?;
+        let now = present(reader, steps.iter())?;
+        let mut plan = Plan::new(store, self.project(), now, mode);
+        let snapshot = store.listing(snapshots.first().copied())?;
+        let before = store.files(&snapshot)?;
+        plan.revert(&ChangeSet::new(before, steps, true))?;
+        Ok(plan)
+    }
+
+    /// The reasons for which a plan goes ahead only if it is forced.
+    fn objections(&self, plan: &Plan, damaged: &BTreeSet<PathBuf>) -> Vec<String> {
+        let changed_again = &plan.conflicts - &plan.doubts;
         let objections = [
-            (
-                "these have been changed again since",
-                &(&plan.conflicts - &plan.doubts),
-            ),
+            ("these have been changed again since", &changed_again),
             ("a program has these databases open", &plan.in_use),
             (
                 "these may be somebody else's doing, as the run was cut short or others were at \
                  work on them too",
                 &plan.doubts,
             ),
-            ("the stored copies of these are damaged", &damaged),
+            ("the stored copies of these are damaged", damaged),
         ];
-        let named = objections.iter().filter(|(_, paths)| !paths.is_empty());
-        let why: Vec<_> = named
+        objections
+            .iter()
+            .filter(|(_, paths)| !paths.is_empty())
             .map(|(what, paths)| format!("{what}: {}", self.named(paths)))
-            .collect();
-        ensure!(
-            why.is_empty() || mode == Mode::Forced,
-            NeedsForce {
-                why: why.join("; and ")
-            }
-        );
-        Ok((plan, steps))
+            .collect()
     }
 
     fn report(&self, store: &Store, plan: &Plan, steps: &[Change]) -> Result<Restored> {
         let mut files = summary::describe(store, steps.into(), MAX_COMPARED)?;
-        files.iter_mut().for_each(|file| file.hunks.clear());
+        for file in &mut files {
+            file.hunks.clear();
+        }
         let left = plan
             .left
             .iter()
@@ -238,7 +244,9 @@ impl Checkpoints {
                 self.named(&plan.caches)
             ));
         }
-        notes.extend(plan.has_unannounced.then(|| UNANNOUNCED.into()));
+        if plan.has_unannounced {
+            notes.push(UNANNOUNCED.into());
+        }
         Ok(Restored {
             files,
             repository: summary::touches_repository(steps),
@@ -248,13 +256,8 @@ impl Checkpoints {
     }
 
     fn shown(&self, path: &Path) -> String {
-        one_line(
-            &path
-                .strip_prefix(self.project())
-                .unwrap_or(path)
-                .to_string_lossy(),
-            500,
-        )
+        let relative = path.strip_prefix(self.project()).unwrap_or(path);
+        one_line(&relative.to_string_lossy(), 500)
     }
 
     /// The user's own files come before git's.
@@ -275,18 +278,17 @@ impl Checkpoints {
 
 fn load(store: &Store, name: &str) -> Result<StoredPlan> {
     let plan: StoredPlan = store.load(store.find(name)?)?;
-    ensure!(
-        plan.snapshots
-            .first()
-            .map_or(Ok(false), |id| store.has(*id))?,
-        Pruned
-    );
+    let has_snapshot = match plan.snapshots.first() {
+        Some(id) => store.has(*id)?,
+        None => false,
+    };
+    ensure!(has_snapshot, Pruned);
     Ok(plan)
 }
 
 /// The store gives up its name for a file that has come back, unless other work needs it: programs
 /// such as `gzip` refuse a file that has two.
-fn hand_over(store: &Store, steps: &[Change], uses: &HashMap<u64, usize>) {
+fn unlink_from_store(store: &Store, steps: &[Change], uses: &HashMap<u64, usize>) {
     for step in steps.iter().filter(|step| step.part().is_none()) {
         if let Some(number) = step.after.as_ref().and_then(Node::kept)
             && uses.get(&number) == Some(&1)
@@ -297,11 +299,11 @@ fn hand_over(store: &Store, steps: &[Change], uses: &HashMap<u64, usize>) {
     }
 }
 
-/// Before a redo, the store takes back the files that the undo has [handed over](hand_over).
-fn keep_again(store: &Store, steps: &[Change]) {
+/// Before a redo, the store takes back the names that [`unlink_from_store`] gave up.
+fn relink_into_store(store: &Store, steps: &[Change]) {
     for Change { path, after, .. } in steps {
-        if let Ok(((folder, name), stat)) =
-            disk::parent(path).and_then(|parent| Ok((parent, disk::stat_real(path)?)))
+        if let Ok((folder, name)) = disk::parent(path)
+            && let Ok(stat) = disk::stat_real(path)
             && after.as_ref().and_then(Node::kept) == Some(disk::identity(&stat))
             && store.kept.find(&stat).is_none()
         {
@@ -358,19 +360,13 @@ impl Prepared {
                 work: id,
                 run: fastrand::i64(..),
             };
-            for Change {
-                path,
-                before,
-                after,
-            } in &steps
-            {
-                store.close_row(
-                    store.open_row(signature, None, RowKind::Path, path, before.as_ref())?,
-                    after.as_ref(),
-                )?;
+            for step in &steps {
+                let before = step.before.as_ref();
+                let row = store.open_row(signature, None, RowKind::Path, &step.path, before)?;
+                store.close_row(row, step.after.as_ref())?;
             }
             let notes = Restorer::new(&store, &project, displaced).apply(&steps)?;
-            hand_over(&store, &steps, &uses);
+            unlink_from_store(&store, &steps, &uses);
             Ok(notes)
         })?;
         restored.notes.extend(notes);

@@ -20,28 +20,16 @@ pub(super) fn drop_damaged(
     plan: &mut Plan,
     steps: &mut Vec<Change>,
 ) -> BTreeSet<PathBuf> {
-    let is_damaged = |step: &&Change| match (&step.before, &step.after) {
-        (Some(old), Some(new)) if has_same_contents(old, new) => false,
-        (_, Some(new)) if new.kept().is_some() => !store
-            .kept
-            .is_intact(new, step.part() == Some(GitPart::Object)),
-        (_, Some(new)) => new
-            .chunks()
-            .unwrap_or_default()
-            .iter()
-            .any(|id| store.get(*id).is_err()),
-        (_, None) => false,
-    };
     let mut damaged = BTreeSet::new();
     let mut remains = BTreeSet::new();
-    for Change { path, after, .. } in steps.iter().filter(is_damaged) {
+    for Change { path, after, .. } in steps.iter().filter(|step| is_damaged(store, step)) {
         let mut why = "damaged in the checkpoints".to_owned();
         let kept = after
             .as_ref()
             .and_then(Node::kept)
             .map(|number| store.kept.path(number));
-        if let Some((stat, kept)) =
-            kept.and_then(|kept| Some((rustix::fs::lstat(&kept).ok()?, kept)))
+        if let Some(kept) = kept
+            && let Ok(stat) = rustix::fs::lstat(&kept)
         {
             why += &format!(". What is left of it is {}", kept.display());
             remains.insert(disk::identity(&stat));
@@ -61,6 +49,23 @@ pub(super) fn drop_damaged(
     };
     steps.retain(|step| !groups.contains(database::main_file(&step.path)) && !is_remains(step));
     damaged
+}
+
+fn is_damaged(store: &Store, step: &Change) -> bool {
+    let Some(new) = &step.after else {
+        return false;
+    };
+    if let Some(old) = &step.before
+        && has_same_contents(old, new)
+    {
+        return false;
+    }
+    if new.kept().is_some() {
+        let is_object = step.part() == Some(GitPart::Object);
+        return !store.kept.is_intact(new, is_object);
+    }
+    let chunks = new.chunks().unwrap_or_default();
+    chunks.iter().any(|id| store.get(*id).is_err())
 }
 
 /// So far, a large file has only been compared. A redo needs its bytes, and one that cannot be kept

@@ -17,8 +17,9 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::session::Log;
 
-/// In one event, and of those how many have their lines counted.
+/// How many files one event lists.
 const MAX_LISTED: usize = 1_000;
+/// How many of those have their lines counted.
 const MAX_COMPARED: usize = 200;
 
 pub(super) struct Checkpointer {
@@ -29,7 +30,7 @@ pub(super) struct Checkpointer {
     latest: Option<usize>,
     /// The messages whose journals are not logged yet. `first` is about the first of them.
     waiting: VecDeque<usize>,
-    first: Option<Beginning>,
+    first: Option<JournalStart>,
     /// The journals that have been logged since the run was last at rest.
     logged: Vec<Work>,
     /// Cancelled when calls may change files.
@@ -38,7 +39,7 @@ pub(super) struct Checkpointer {
     _cancel_with_run: DropGuard,
 }
 
-enum Beginning {
+enum JournalStart {
     Running(JoinHandle<Option<String>>),
     Done(Option<String>),
 }
@@ -104,25 +105,25 @@ impl Checkpointer {
         if self.first.is_none() && !self.waiting.is_empty() {
             let recorder = self.recorder.clone();
             let cancelled = self.cancelled.clone();
-            self.first = Some(Beginning::Running(tokio::task::spawn_blocking(move || {
-                recorder.begin(&cancelled)
-            })));
+            self.first = Some(JournalStart::Running(tokio::task::spawn_blocking(
+                move || recorder.begin(&cancelled),
+            )));
         }
     }
 
     /// Completes when a journal has begun. It is safe to cancel.
     pub async fn begun(&mut self) {
-        let Some(Beginning::Running(job)) = &mut self.first else {
+        let Some(JournalStart::Running(job)) = &mut self.first else {
             return std::future::pending().await;
         };
-        self.first = Some(Beginning::Done(job.await.ok().flatten()));
+        self.first = Some(JournalStart::Done(job.await.ok().flatten()));
     }
 
     /// Logs a journal that has begun, and opens the gate after the last.
-    pub async fn settle(&mut self, log: &mut Log, toolbox: &Toolbox) -> Result<()> {
-        let Some(Beginning::Done(name)) = self
+    pub async fn log_begun_journal(&mut self, log: &mut Log, toolbox: &Toolbox) -> Result<()> {
+        let Some(JournalStart::Done(name)) = self
             .first
-            .take_if(|first| matches!(first, Beginning::Done(_)))
+            .take_if(|first| matches!(first, JournalStart::Done(_)))
         else {
             return Ok(());
         };
@@ -145,15 +146,16 @@ impl Checkpointer {
     }
 
     /// Reports what the work has changed, once it is over.
-    pub async fn rest(&mut self) -> Result<()> {
+    pub async fn report_changes(&mut self) -> Result<()> {
         self.latest = None;
         let checkpoints = self.checkpoints.clone();
         let work = std::mem::take(&mut self.logged);
         if work.is_empty() {
             return Ok(());
         }
-        if let Ok((mut files, repository)) =
-            tokio::task::spawn_blocking(move || checkpoints.describe(&work, MAX_COMPARED)).await?
+        let describe = move || checkpoints.describe(&work, MAX_COMPARED);
+        let described = tokio::task::spawn_blocking(describe).await?;
+        if let Ok((mut files, repository)) = described
             && (repository || !files.is_empty())
         {
             files.dedup_by(|later, first| {
@@ -166,7 +168,9 @@ impl Checkpointer {
             });
             let more = files.len().saturating_sub(MAX_LISTED);
             files.truncate(MAX_LISTED);
-            files.iter_mut().for_each(|file| file.hunks.clear());
+            for file in &mut files {
+                file.hunks.clear();
+            }
             self.events.send(EventKind::FilesChanged {
                 files,
                 more,
@@ -186,6 +190,6 @@ impl Checkpointer {
     pub async fn end(mut self) -> Result<()> {
         let recorder = self.recorder.clone();
         tokio::task::spawn_blocking(move || recorder.finish()).await?;
-        self.rest().await
+        self.report_changes().await
     }
 }

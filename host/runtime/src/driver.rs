@@ -64,65 +64,12 @@ impl Driver {
                 .toolbox
                 .warm(&self.source.toolbox.command_tools()),
         );
-        let mut inbox_is_open = true;
-        let mut next = VecDeque::from([Stimulus::Begin(inputs)]);
-        let status = loop {
-            if let Some(stimulus) = next.pop_front() {
-                match self.step(stimulus).await {
-                    Ok(ControlFlow::Continue(())) => continue,
-                    Ok(ControlFlow::Break(status)) => break status,
-                    Err(error) => {
-                        self.events.send(EventKind::error(format!("{error:#}")));
-                        break Status::Error;
-                    }
-                }
-            }
-            let timer = self
-                .coordinator
-                .deadline()
-                .map(|deadline| tokio::time::sleep(deadline.since(Time::now())));
-            let stimulus = tokio::select! {
-                command = inbox.recv(), if inbox_is_open => match command {
-                    Some(Command::Step(stimulus)) => Some(stimulus),
-                    Some(Command::Configure(model, provider, effort)) => self.configure(model, provider, effort).await,
-                                        Some(Command::UseTools(toolbox)) => {
-                        self.calls.use_tools(&toolbox);
-                        self.settings.send_modify(|own| own.toolbox = toolbox.clone());
-                        self.source.toolbox = toolbox;
-                        next.push_back(Stimulus::Mode(self.source.toolbox.mode()));
-                        let AgentSettings { provider, effort, .. } = self.settings.borrow().clone();
-                        self.configure(provider.model(), provider, effort).await
-                    }
-                    Some(Command::Type { call, text }) => {
-                        self.calls.type_into(&call, &text);
-                        None
-                    }
-                    None => {
-                        inbox_is_open = false;
-                        Some(Stimulus::InputsClosed)
-                    }
-                },
-                Some(event) = call_events.next() => {
-                    let paths = self.paths_worked_on(&event);
-                    next.extend(self.find_instructions(paths).await);
-                    relay(event, &self.events, self.depth)
-                }
-                Some(reply) = OptionFuture::from(self.reply.as_mut()) => {
-                    self.reply = None;
-                    Some(Stimulus::Reply(reply))
-                }
-                Some(failure) = OptionFuture::from(self.stop_check.as_mut()) => {
-                    self.stop_check = None;
-                    Some(Stimulus::StopChecked(failure))
-                }
-                Some(()) = OptionFuture::from(self.checkpointer.as_mut().map(Checkpointer::begun)) => Some(Stimulus::Tick),
-                Some(()) = OptionFuture::from(timer) => Some(Stimulus::Tick),
-            };
-            next.extend(stimulus);
-        };
+        let status = self.drive(inputs, &mut inbox, &mut call_events).await;
 
         drop((self.reply, self.stop_check));
-        self.checkpointer.iter().for_each(Checkpointer::cancel);
+        if let Some(checkpointer) = &self.checkpointer {
+            checkpointer.cancel();
+        }
         self.calls.stop().await;
         while !call_events.is_empty()
             && let Some(event) = call_events.next().await
@@ -146,6 +93,89 @@ impl Driver {
         });
     }
 
+    /// Feeds the coordinator until the run is over.
+    async fn drive(
+        &mut self,
+        inputs: Vec<Input>,
+        inbox: &mut mpsc::UnboundedReceiver<Command>,
+        call_events: &mut Events,
+    ) -> Status {
+        let mut inbox_is_open = true;
+        let mut next = VecDeque::from([Stimulus::Begin(inputs)]);
+        loop {
+            if let Some(stimulus) = next.pop_front() {
+                match self.step(stimulus).await {
+                    Ok(ControlFlow::Continue(())) => continue,
+                    Ok(ControlFlow::Break(status)) => return status,
+                    Err(error) => {
+                        self.events.send(EventKind::error(format!("{error:#}")));
+                        return Status::Error;
+                    }
+                }
+            }
+            let timer = self
+                .coordinator
+                .deadline()
+                .map(|deadline| tokio::time::sleep(deadline.since(Time::now())));
+            let stimulus = tokio::select! {
+                command = inbox.recv(), if inbox_is_open => match command {
+                    Some(command) => self.handle_command(command, &mut next).await,
+                    None => {
+                        inbox_is_open = false;
+                        Some(Stimulus::InputsClosed)
+                    }
+                },
+                Some(event) = call_events.next() => {
+                    let paths = self.paths_worked_on(&event);
+                    next.extend(self.find_instructions(paths).await);
+                    relay(event, &self.events, self.depth)
+                }
+                Some(reply) = OptionFuture::from(self.reply.as_mut()) => {
+                    self.reply = None;
+                    Some(Stimulus::Reply(reply))
+                }
+                Some(failure) = OptionFuture::from(self.stop_check.as_mut()) => {
+                    self.stop_check = None;
+                    Some(Stimulus::StopChecked(failure))
+                }
+                Some(()) = OptionFuture::from(
+                    self.checkpointer.as_mut().map(Checkpointer::begun)
+                ) => Some(Stimulus::Tick),
+                Some(()) = OptionFuture::from(timer) => Some(Stimulus::Tick),
+            };
+            next.extend(stimulus);
+        }
+    }
+
+    /// A stimulus that must come before the returned one is added to `next`.
+    async fn handle_command(
+        &mut self,
+        command: Command,
+        next: &mut VecDeque<Stimulus>,
+    ) -> Option<Stimulus> {
+        match command {
+            Command::Step(stimulus) => Some(stimulus),
+            Command::Configure(model, provider, effort) => {
+                self.configure(model, provider, effort).await
+            }
+            Command::UseTools(toolbox) => {
+                self.calls.use_tools(&toolbox);
+                self.settings
+                    .send_modify(|settings| settings.toolbox = toolbox.clone());
+                self.source.toolbox = toolbox;
+                next.push_back(Stimulus::Mode(self.source.toolbox.mode()));
+                let AgentSettings {
+                    provider, effort, ..
+                } = self.settings.borrow().clone();
+                self.configure(provider.model(), provider, effort).await
+            }
+            Command::Type { call, text } => {
+                self.calls.type_into(&call, &text);
+                None
+            }
+        }
+    }
+
     async fn configure(
         &mut self,
         model: Model,
@@ -157,19 +187,17 @@ impl Driver {
             return None;
         }
         // Only later subagents get the new model, so those that run need not hear of it.
-        self.settings.send_if_modified(|own| {
-            own.provider = provider;
-            own.effort = effort;
+        self.settings.send_if_modified(|settings| {
+            settings.provider = provider;
+            settings.effort = effort;
             false
         });
         // The warnings were given at the start.
         let source = self.source.clone();
-        let own = model.clone();
-        self.prefix = Arc::new(
-            tokio::task::spawn_blocking(move || source.prefix_for(&own, &mut Vec::new()))
-                .await
-                .ok()?,
-        );
+        let new_model = model.clone();
+        let build = move || source.prefix_for(&new_model, &mut Vec::new());
+        let prefix = tokio::task::spawn_blocking(build).await.ok()?;
+        self.prefix = Arc::new(prefix);
         Some(Stimulus::Configure {
             prefix: self.prefix.clone(),
             model,
@@ -226,7 +254,8 @@ impl Driver {
                 Action::Store(results) => self.calls.store(results).await,
                 Action::StopAsking => self.calls.stop_asking(),
                 Action::Finish(status) => {
-                    return self.log.sync().await.map(|()| ControlFlow::Break(status));
+                    self.log.sync().await?;
+                    return Ok(ControlFlow::Break(status));
                 }
             }
         }
@@ -245,8 +274,8 @@ impl Driver {
 
     fn hold_changes(&mut self) {
         if let Some(checkpointer) = &mut self.checkpointer {
-            self.calls
-                .hold_changes(checkpointer.gate(self.coordinator.history().user_messages));
+            let gate = checkpointer.gate(self.coordinator.history().user_messages);
+            self.calls.hold_changes(gate);
         }
     }
 
@@ -255,10 +284,10 @@ impl Driver {
             return Ok(());
         };
         checkpointer
-            .settle(&mut self.log, &self.source.toolbox)
+            .log_begun_journal(&mut self.log, &self.source.toolbox)
             .await?;
         if self.coordinator.is_at_rest() {
-            checkpointer.rest().await?;
+            checkpointer.report_changes().await?;
         }
         Ok(())
     }
@@ -266,8 +295,12 @@ impl Driver {
     /// None for a subagent's calls: the instructions of its folders are for that subagent.
     fn paths_worked_on(&mut self, event: &Event) -> Vec<String> {
         match &event.kind {
-            EventKind::SubagentStarted { call, .. } => _ = self.agent_calls.insert(call.clone()),
-            EventKind::CallFinished { call, .. } => _ = self.agent_calls.remove(call),
+            EventKind::SubagentStarted { call, .. } => {
+                self.agent_calls.insert(call.clone());
+            }
+            EventKind::CallFinished { call, .. } => {
+                self.agent_calls.remove(call);
+            }
             EventKind::CallStarted { arguments, .. }
                 if !event
                     .ancestry
@@ -281,7 +314,7 @@ impl Driver {
         Vec::new()
     }
 
-    /// Of the subfolders in which a call is the first to work.
+    /// Finds the instructions of the subfolders in which a call is the first to work.
     async fn find_instructions(&mut self, paths: Vec<String>) -> Vec<Stimulus> {
         if paths.is_empty() {
             return Vec::new();
@@ -303,9 +336,9 @@ impl Driver {
                     });
                 }
             }
-            warnings
-                .into_iter()
-                .for_each(|warning| events.send(EventKind::warning(warning)));
+            for warning in warnings {
+                events.send(EventKind::warning(warning));
+            }
             (found, looked_at)
         };
         let (found, looked_at) = tokio::task::spawn_blocking(find).await.unwrap_or_default();

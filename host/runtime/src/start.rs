@@ -78,9 +78,11 @@ pub(super) fn start(plan: RunPlan) -> Result<(Agent, Events)> {
         added,
     };
     let prefix = Arc::new(source.prefix_for(&model, &mut warnings));
-    // A subagent's would repeat those of its parent.
-    for warning in warnings.into_iter().filter(|_| !is_subagent) {
-        events.send(EventKind::warning(warning));
+    // A subagent's warnings would repeat those of its parent.
+    if !is_subagent {
+        for warning in warnings {
+            events.send(EventKind::warning(warning));
+        }
     }
     let keeps_results = keeps_results || plan.toolbox.config().keep_results;
     let setup = Setup {

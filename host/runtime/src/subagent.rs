@@ -25,7 +25,7 @@ const MAX_DEPTH: u32 = 2;
 /// For each parent, so that none waits for room that its ancestor holds.
 const MAX_RUNNING: usize = 8;
 
-/// Those of one agent.
+/// The subagents of one agent.
 pub(super) struct Subagents {
     session: String,
     /// The parent's own.
@@ -82,7 +82,7 @@ impl Subagents {
             configured
                 .iter()
                 .chain([&parents])
-                .any(|own| own.split('/').next() == Some(provider))
+                .any(|model| model.split('/').next() == Some(provider))
         };
         let problem = match model.split_once('/') {
             None if model == "inherit" => return None,
@@ -108,11 +108,11 @@ impl Subagents {
         context: &CallContext,
     ) -> Result<RunPlan> {
         let warn = |message: String| context.reporter().warn(&message);
-        narrowing
-            .named
-            .iter()
-            .flat_map(|named| named.caveats(&parent.toolbox.tool_list().names()))
-            .for_each(warn);
+        if let Some(named) = &narrowing.named {
+            for caveat in named.caveats(&parent.toolbox.tool_list().names()) {
+                warn(caveat);
+            }
+        }
         let model = Self::other_model(parent, narrowing.named.as_ref(), warn);
         let Some(model) = model.filter(|model| *model != parent.provider.model().name) else {
             return Ok(RunPlan {
@@ -124,10 +124,8 @@ impl Subagents {
             Some(connect) => connect(&model),
             None => parent.toolbox.config().provider(&model, None),
         };
-        Ok(RunPlan::new(
-            parent.toolbox.clone(),
-            provider.with_context(|| format!("The subagent cannot use {model}"))?,
-        ))
+        let provider = provider.with_context(|| format!("The subagent cannot use {model}"))?;
+        Ok(RunPlan::new(parent.toolbox.clone(), provider))
     }
 
     fn instructions(&self, narrowing: &Narrowing) -> String {
@@ -135,12 +133,9 @@ impl Subagents {
         if narrowing.read_only {
             sections.push(prompt!("subagent-read-only"));
         }
-        sections.extend(
-            narrowing
-                .named
-                .as_ref()
-                .map(|named| named.instructions.clone()),
-        );
+        if let Some(named) = &narrowing.named {
+            sections.push(named.instructions.clone());
+        }
         sections.extend(self.family.options.instructions.clone());
         sections.join("\n\n")
     }

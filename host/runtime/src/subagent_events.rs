@@ -105,10 +105,10 @@ impl Relay {
                 lock(&self.calls).remove(&whole_id(call));
             }
             EventKind::CallAsking { question, .. } => {
-                _ = question.agent.get_or_insert_with(|| self.name.clone())
+                question.agent.get_or_insert_with(|| self.name.clone());
             }
             EventKind::CallDenied { denial, .. } => {
-                _ = denial.agent.get_or_insert_with(|| self.name.clone())
+                denial.agent.get_or_insert_with(|| self.name.clone());
             }
             _ => {}
         }

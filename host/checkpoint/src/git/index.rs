@@ -1,16 +1,17 @@
 //! What a repository's index lists.
 
-use super::index_file::{IndexEntry, parse};
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use tidecell_policy::git::work_tree_of;
 
 use tidecell_core::sync::lock;
+use tidecell_policy::git::work_tree_of;
 use tidecell_policy::{open_real_file, read_real};
+
+use super::index_file::{IndexEntry, parse};
 
 const MAX_INDEX_BYTES: u64 = 256 << 20;
 
@@ -90,15 +91,8 @@ impl TrackedFiles {
 
 fn read_index(root: &Path) -> Option<Vec<IndexEntry>> {
     let pointer = String::from_utf8(read_real(&root.join(".git")).unwrap_or_default()).ok()?;
-    let git = root
-        .join(
-            pointer
-                .trim_end()
-                .strip_prefix("gitdir: ")
-                .unwrap_or(".git"),
-        )
-        .canonicalize()
-        .ok()?;
+    let target = pointer.trim_end().strip_prefix("gitdir: ");
+    let git = root.join(target.unwrap_or(".git")).canonicalize().ok()?;
     let read = |name: &str| {
         let mut bytes = Vec::new();
         open_real_file(&git.join(name))

@@ -91,7 +91,7 @@ impl GitPart {
 }
 
 /// Whether a folder is a git folder, by its name and by what it `holds`.
-pub(super) fn is_git_folder(
+pub(super) fn looks_like_git_folder(
     name: &OsStr,
     is_in_another: bool,
     holds: &dyn Fn(&str) -> bool,
@@ -130,10 +130,10 @@ impl GitFolders {
             let may_nest = outer.is_some_and(|outer| {
                 ["modules", "worktrees"]
                     .iter()
-                    .any(|own| folder.starts_with(outer.join(own)))
+                    .any(|nest| folder.starts_with(outer.join(nest)))
             });
             let is_git = self.linked.as_deref() == Some(folder)
-                || is_git_folder(name, may_nest, &|own| folder.join(own).exists());
+                || looks_like_git_folder(name, may_nest, &|entry| folder.join(entry).exists());
             if is_git && !folder.is_file() {
                 found = Some((outer.unwrap_or(folder), depth));
             }
@@ -161,12 +161,12 @@ impl Change {
 
     /// Its git folder, or the one that holds that as a worktree's or a submodule's.
     pub(super) fn outer_git_folder(&self) -> Option<&Path> {
-        let own = self.git_folder()?;
-        let named = own
+        let git = self.git_folder()?;
+        let named = git
             .ancestors()
             .filter(|folder| folder.ends_with(".git"))
             .last();
-        named.or(common_folder(own)).or(Some(own))
+        named.or(common_folder(git)).or(Some(git))
     }
 }
 

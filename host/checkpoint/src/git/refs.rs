@@ -65,7 +65,9 @@ pub(crate) fn write(
         if let Some((_, name)) = line.trim_end().split_once(' ') {
             is_removed = refs.get(Path::new(name)) == Some(&None);
         }
-        kept += if is_removed { "" } else { line };
+        if !is_removed {
+            kept += line;
+        }
     }
     if kept != packed {
         files.insert(git.join(PACKED), file(&kept, 1)?);
@@ -89,11 +91,10 @@ pub(crate) fn checked_out(
     let linked = below(files, &worktrees)
         .map(|(path, _)| &**path)
         .filter(|path| path.parent() == Some(&worktrees));
-    let branch = |own: &Path| {
-        Some((
-            head(store, files, own).strip_prefix("ref: ")?.into(),
-            own.into(),
-        ))
+    let branch = |worktree: &Path| {
+        let head = head(store, files, worktree);
+        let name = head.strip_prefix("ref: ")?;
+        Some((name.into(), worktree.into()))
     };
     linked.chain([git]).filter_map(branch).collect()
 }

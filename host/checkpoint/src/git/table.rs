@@ -1,12 +1,13 @@
 //! One file of a reftable, in the format of git's `Documentation/technical/reftable`.
 
-use super::cursor::Cursor;
 use std::collections::BTreeMap;
 use std::io::{Read, Write};
 
 use anyhow::{Result, ensure};
 use flate2::bufread::ZlibDecoder;
 use flate2::write::ZlibEncoder;
+
+use super::cursor::Cursor;
 
 pub(super) const DELETED: u8 = 0;
 /// A ref with one object's id, or an entry of a log.
@@ -72,7 +73,9 @@ impl Table {
         let (body, footer) =
             bytes.split_at_checked(bytes.len().checked_sub(header_length + FOOTER_TAIL)?)?;
         let (covered, checksum) = footer.split_last_chunk()?;
-        (crc(covered) == *checksum).then_some(())?;
+        if crc(covered) != *checksum {
+            return None;
+        }
 
         // The first block counts the file's header as its own.
         let mut rest = Cursor(body.get(header_length..)?);
@@ -96,7 +99,9 @@ impl Table {
                         .ok()?;
                     table.read_block(LOGS, &block)?;
                 }
-                _ => drop(rest.take(length)?),
+                _ => {
+                    rest.take(length)?;
+                }
             }
         }
         Some(table)
@@ -136,18 +141,20 @@ impl Table {
     fn skip_value(&self, block_kind: u8, kind: u8, rest: &mut Cursor) -> Option<()> {
         match (block_kind, kind) {
             (_, DELETED) => {}
-            (REFS, PLAIN | PEELED) => _ = rest.take(self.id_bytes() * usize::from(kind))?,
-            (REFS, SYMBOLIC) => _ = rest.text()?,
+            (REFS, PLAIN | PEELED) => {
+                rest.take(self.id_bytes() * usize::from(kind))?;
+            }
+            (REFS, SYMBOLIC) => {
+                rest.text()?;
+            }
             // Two ids, a name, an address, a time with its zone, and a message.
             (LOGS, PLAIN) => {
-                _ = (
-                    rest.take(self.id_bytes() * 2)?,
-                    rest.text()?,
-                    rest.text()?,
-                    rest.varint()?,
-                    rest.take(2)?,
-                    rest.text()?,
-                );
+                rest.take(self.id_bytes() * 2)?;
+                rest.text()?;
+                rest.text()?;
+                rest.varint()?;
+                rest.take(2)?;
+                rest.text()?;
             }
             _ => return None,
         }

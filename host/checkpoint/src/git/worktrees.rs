@@ -32,16 +32,13 @@ impl OtherWorktrees {
             .iter()
             .filter(|(path, node)| node.git_depth == Some(1) && path.ends_with("commondir"))
         {
-            let [_, own, _, common, ..] = link.ancestors().collect::<Vec<_>>()[..] else {
+            let [_, git, _, common, ..] = link.ancestors().collect::<Vec<_>>()[..] else {
                 continue;
             };
-            let pointer = own.join(store.text(files.get(&own.join("gitdir"))).trim_end());
-            if !pointer
-                .canonicalize()
-                .unwrap_or(pointer)
-                .starts_with(project)
-            {
-                others.push(own.to_owned());
+            let pointer = git.join(store.text(files.get(&git.join("gitdir"))).trim_end());
+            let real = pointer.canonicalize().unwrap_or(pointer);
+            if !real.starts_with(project) {
+                others.push(git.to_owned());
             }
             if !common.starts_with(project) {
                 others.push(common.to_owned());
@@ -61,7 +58,8 @@ impl OtherWorktrees {
             .any(|other| other == git || common_folder(other) == Some(git))
     }
 
-    pub fn own(&self, change: &Change) -> bool {
+    /// Whether a change is to a git file that one of them writes.
+    pub fn owns(&self, change: &Change) -> bool {
         let Some(git) = change.git_folder() else {
             return false;
         };

@@ -8,14 +8,12 @@ use crate::tree::{Change, Node};
 
 impl Plan<'_> {
     /// Notes a change to a cache, and says whether it is one.
-    pub(super) fn note_cache(
-        &mut self,
-        Change {
+    pub(super) fn note_cache(&mut self, change: &Change) -> bool {
+        let Change {
             path,
             before,
             after,
-        }: &Change,
-    ) -> bool {
+        } = change;
         let was_file = before
             .as_ref()
             .is_some_and(|node| node.listing().is_none() && node.left_out().is_none());
@@ -25,8 +23,8 @@ impl Plan<'_> {
         }
         self.caches.insert(path.clone());
         if let Some(cache) = before
-            .as_ref()
-            .filter(|node| node.is_cache() && !self.wanted.contains_key(path))
+            && cache.is_cache()
+            && !self.wanted.contains_key(path)
         {
             self.vanished_caches.insert(cache.identity, path.clone());
         }
@@ -46,9 +44,8 @@ impl Plan<'_> {
             .map(|(path, node)| (node.identity, path.clone()))
             .collect();
         for (identity, old) in std::mem::take(&mut self.vanished_caches) {
-            if let Some(new) = present
-                .get(&identity)
-                .filter(|_| !self.wanted.contains_key(&old))
+            if let Some(new) = present.get(&identity)
+                && !self.wanted.contains_key(&old)
                 && let Some(cache) = self.wanted.remove(new)
             {
                 self.caches.retain(|path| path != new && *path != old);

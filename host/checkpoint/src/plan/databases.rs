@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use tidecell_policy::is_being_written;
 
-use super::state::{Mode, Plan, Stretch};
+use super::state::{ChangeSet, Mode, Plan};
 use crate::database;
 use crate::tree::{Change, Files, is_same, is_still};
 
@@ -13,10 +13,10 @@ impl Plan<'_> {
     pub(super) fn database_of<'c>(
         &self,
         change: &'c Change,
-        stretch: &Stretch,
+        change_set: &ChangeSet,
     ) -> Option<&'c Path> {
         let main = database::main_file(&change.path);
-        let states = [&stretch.before, &stretch.after, &self.wanted];
+        let states = [&change_set.before, &change_set.after, &self.wanted];
         let files = database::files(main);
         let nodes = |path: &PathBuf| states.map(|files| files.get(path));
         let has_others = files[1..].iter().flat_map(nodes).any(|node| node.is_some());
@@ -34,7 +34,8 @@ impl Plan<'_> {
         (has_others && !has_folder && is_database()).then_some(main)
     }
 
-    pub(super) fn revert_database(&mut self, main: &Path, Stretch { before, after, .. }: &Stretch) {
+    pub(super) fn revert_database(&mut self, main: &Path, change_set: &ChangeSet) {
+        let ChangeSet { before, after, .. } = change_set;
         let files = database::files(main);
         let differ = |a: &Files, b: &Files| {
             files
@@ -59,9 +60,9 @@ impl Plan<'_> {
             database::is_index(path) || is_still(self.wanted.get(path), after.get(path))
         });
         if is_untouched || self.overrides(main) {
-            files
-                .iter()
-                .for_each(|path| self.set(path, before.get(path)));
+            for path in &files {
+                self.set(path, before.get(path));
+            }
         }
     }
 }

@@ -46,7 +46,8 @@ impl Plan<'_> {
                 continue;
             }
             if self.wanted.contains_key(folder) && !self.overrides(folder) {
-                return self.remove_below(folder);
+                self.remove_below(folder);
+                return;
             }
             let old = self.now.get(folder).filter(|node| node.listing().is_some());
             self.wanted

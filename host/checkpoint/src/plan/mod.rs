@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 pub(super) use present::present;
-pub(super) use state::{Mode, Plan, Stretch};
+pub(super) use state::{ChangeSet, Mode, Plan};
 
 use super::database;
 use super::git::GitPart;
@@ -32,7 +32,7 @@ impl Plan<'_> {
                 change.after = self.state_after_kill(change, &mut tables)?;
             }
             if episode.shared.contains(&change.path) || (is_unfinished && is_in_doubt) {
-                self.doubt(change);
+                self.note_doubt(change);
             }
         }
         let Episode {
@@ -43,22 +43,20 @@ impl Plan<'_> {
         } = episode;
         changes.sort_by(|a, b| a.path.cmp(&b.path));
         let mut before = self.store.files(&context)?;
-        changes
-            .iter()
-            .for_each(|change| put(&mut before, &change.path, change.before.as_ref()));
-        let mut stretch = Stretch::new(before, changes, is_announced);
-        stretch.after.extend(tables);
-        self.revert(&stretch)
+        for change in &changes {
+            put(&mut before, &change.path, change.before.as_ref());
+        }
+        let mut change_set = ChangeSet::new(before, changes, is_announced);
+        change_set.after.extend(tables);
+        self.revert(&change_set)
     }
 
-    fn doubt(
-        &mut self,
-        change @ Change {
+    fn note_doubt(&mut self, change: &Change) {
+        let Change {
             path,
             before,
             after,
-        }: &Change,
-    ) {
+        } = change;
         let is_cache = [before, after].into_iter().flatten().any(Node::is_cache);
         let is_harmless = is_cache || change.part().is_some_and(GitPart::never_conflicts);
         let is_as_before =
@@ -68,8 +66,8 @@ impl Plan<'_> {
         }
     }
 
-    pub fn revert(&mut self, stretch: &Stretch) -> Result<()> {
-        let by_value = self.with_refs_by_value(stretch);
+    pub fn revert(&mut self, change_set: &ChangeSet) -> Result<()> {
+        let by_value = self.with_refs_by_value(change_set);
         let is_by_value = |change: &Change| {
             let is_file = !is_folder(change.before.as_ref()) && !is_folder(change.after.as_ref());
             let is_ref = matches!(change.part(), Some(GitPart::Ref | GitPart::RefTable));
@@ -81,7 +79,7 @@ impl Plan<'_> {
         };
         let mut done_whole: Option<&Path> = None;
         let mut databases = BTreeSet::new();
-        for change in &stretch.changes {
+        for change in &change_set.changes {
             self.touched.insert(change.path.clone());
             if done_whole.is_some_and(|folder| change.path.starts_with(folder))
                 || is_by_value(change)
@@ -91,23 +89,22 @@ impl Plan<'_> {
             if self.is_only_copy(change) {
                 done_whole = Some(&change.path);
             } else if let Some(unit) = self.unit_around(change) {
-                self.revert_whole(unit, stretch);
+                self.revert_whole(unit, change_set);
                 done_whole = Some(unit);
-            } else if let Some(main) = self.database_of(change, stretch) {
+            } else if let Some(main) = self.database_of(change, change_set) {
                 databases.insert(main);
             } else if !self.merge(change)? && !self.note_cache(change) {
-                self.revert_one(change, stretch);
+                self.revert_one(change, change_set);
             }
         }
-        databases
-            .into_iter()
-            .for_each(|main| self.revert_database(main, stretch));
+        for main in databases {
+            self.revert_database(main, change_set);
+        }
         // A worktree's `HEAD` comes before the branches that it may keep in use.
-        by_value
-            .iter()
-            .rev()
-            .try_for_each(|git| self.revert_refs(git, stretch))?;
-        self.provide_objects(stretch);
+        for git in by_value.iter().rev() {
+            self.revert_refs(git, change_set)?;
+        }
+        self.provide_objects(change_set);
         Ok(())
     }
 
@@ -143,14 +140,10 @@ impl Plan<'_> {
 
     /// Goes on with steps of which some have been taken.
     pub fn finish(&mut self, steps: &[Change]) {
-        let is_changed = |Change {
-                              path,
-                              before,
-                              after,
-                          }: &&Change| {
-            let before = before.as_ref();
-            let after = after.as_ref();
-            let current = self.now.get(path);
+        let is_changed = |step: &&Change| {
+            let before = step.before.as_ref();
+            let after = step.after.as_ref();
+            let current = self.now.get(&step.path);
             // One kind of file gives way to another in two steps, and a folder gets its mode last.
             let is_halfway = match current {
                 None => {
@@ -171,17 +164,14 @@ impl Plan<'_> {
                 .iter()
                 .map(|path| (path.into(), "changed since".into())),
         );
-        for Change {
-            path,
-            before,
-            after,
-        } in steps
-            .iter()
-            .filter(|step| !changed.contains(database::main_file(&step.path)))
-        {
-            let current = self.now.get(path);
-            if is_same(current, before.as_ref()) || !is_still(current, after.as_ref()) {
-                self.set(path, after.as_ref());
+        for step in steps {
+            if changed.contains(database::main_file(&step.path)) {
+                continue;
+            }
+            let current = self.now.get(&step.path);
+            let after = step.after.as_ref();
+            if is_same(current, step.before.as_ref()) || !is_still(current, after) {
+                self.set(&step.path, after);
             }
         }
         self.keep_folders_in_use();
@@ -195,21 +185,15 @@ impl Plan<'_> {
         Ok(())
     }
 
-    fn revert_one(
-        &mut self,
-        change @ Change {
-            path,
-            before,
-            after,
-        }: &Change,
-        stretch: &Stretch,
-    ) {
-        let before = before.as_ref();
-        let after = after.as_ref();
+    fn revert_one(&mut self, change: &Change, change_set: &ChangeSet) {
+        let path = &change.path;
+        let before = change.before.as_ref();
+        let after = change.after.as_ref();
         let current = self.wanted.get(path);
         let part = change.part();
         let is_object = part == Some(GitPart::Object);
-        let may_be_theirs = !stretch.is_announced && self.others.own(change) && current.is_some();
+        let may_be_theirs =
+            !change_set.is_announced && self.others.owns(change) && current.is_some();
         let is_alike = |a, b| self.is_alike(path, part, a, b);
         if (is_object && before.is_none())
             || may_be_theirs

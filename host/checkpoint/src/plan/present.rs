@@ -29,11 +29,8 @@ pub(crate) fn present<'a>(
     let mut seen = BTreeSet::new();
     let mut look = |now: &mut Files, path: &Path, last: Option<&Node>| {
         if !now.contains_key(path) && seen.insert(path.to_owned()) {
-            now.extend(
-                reader
-                    .look(path, None, Need::Compare, last)?
-                    .map(|node| (path.into(), node)),
-            );
+            let found = reader.look(path, None, Need::Compare, last)?;
+            now.extend(found.map(|node| (path.into(), node)));
         }
         anyhow::Ok(())
     };
@@ -49,16 +46,20 @@ pub(crate) fn present<'a>(
         // Any entry keeps a folder from being removed. One that must give way to a file goes with
         // all that it holds.
         let mut folders = vec![path.clone()];
-        while let Some(folder) = folders.pop().filter(|_| !is_folder(before.as_ref())) {
+        while !is_folder(before.as_ref())
+            && let Some(folder) = folders.pop()
+        {
             let entries = if is_folder(now.get(&folder)) {
                 disk::entries(&folder)
             } else {
                 Vec::new()
             };
-            entries
-                .iter()
-                .try_for_each(|inner| look(&mut now, inner, None))?;
-            folders.extend(entries.into_iter().filter(|_| before.is_some()));
+            for inner in &entries {
+                look(&mut now, inner, None)?;
+            }
+            if before.is_some() {
+                folders.extend(entries);
+            }
         }
         for folder in path
             .ancestors()

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::state::{Plan, Stretch};
+use super::state::{ChangeSet, Plan};
 use crate::git::reftable::Reftable;
 use crate::git::{GitPart, STASH, refs};
 use crate::tree::{Change, Files, Node, below, is_folder, is_same};
@@ -28,7 +28,8 @@ impl Plan<'_> {
         }
     }
 
-    pub(super) fn revert_whole(&mut self, unit: &Path, Stretch { before, after, .. }: &Stretch) {
+    pub(super) fn revert_whole(&mut self, unit: &Path, change_set: &ChangeSet) {
+        let ChangeSet { before, after, .. } = change_set;
         if self.others.share(unit) && !before.contains_key(unit) {
             self.left
                 .insert((unit.into(), "in use by another worktree".into()));
@@ -39,7 +40,9 @@ impl Plan<'_> {
         {
             self.remove_below(unit);
             self.set(unit, before.get(unit));
-            below(before, unit).for_each(|(path, node)| self.set(path, Some(node)));
+            for (path, node) in below(before, unit) {
+                self.set(path, Some(node));
+            }
         }
     }
 
@@ -118,15 +121,13 @@ impl Plan<'_> {
 
     /// The git folders whose refs cannot be taken back file by file: somebody else has used them
     /// too, or they are in tables, which hold the logs as well.
-    pub(super) fn with_refs_by_value(
-        &self,
-        stretch @ Stretch {
+    pub(super) fn with_refs_by_value(&self, change_set: &ChangeSet) -> BTreeSet<PathBuf> {
+        let ChangeSet {
             before,
             after,
             changes,
             ..
-        }: &Stretch,
-    ) -> BTreeSet<PathBuf> {
+        } = change_set;
         let is_about_refs = |change: &&Change| {
             matches!(change.part(), Some(GitPart::Ref | GitPart::RefTable))
                 || change.path.ends_with(STASH)
@@ -147,7 +148,7 @@ impl Plan<'_> {
                     .all(|files| Reftable::read(self.store, files, git).is_some());
             }
             let packed = git.join("packed-refs");
-            (self.others.share(git) && !stretch.is_announced)
+            (self.others.share(git) && !change_set.is_announced)
                 || self.has_changed(&git.join("refs"), after)
                 || !is_same(self.wanted.get(&packed), after.get(&packed))
                 || refs::checked_out(self.store, &self.wanted, git)
@@ -166,21 +167,17 @@ impl Plan<'_> {
             .collect()
     }
 
-    pub(super) fn revert_refs(&mut self, git: &Path, stretch: &Stretch) -> Result<()> {
+    pub(super) fn revert_refs(&mut self, git: &Path, change_set: &ChangeSet) -> Result<()> {
         // In a reftable, `HEAD` must go back first, or it would keep its branch in use.
         for are_branches in [false, true] {
-            let wanted = self.wanted_refs(git, stretch, |name| {
+            let wanted = self.wanted_refs(git, change_set, |name| {
                 name.starts_with("refs") == are_branches
             });
-            match [&self.wanted, &stretch.before, &stretch.after]
-                .map(|files| Reftable::read(self.store, files, git))
-            {
+            let states = [&self.wanted, &change_set.before, &change_set.after];
+            match states.map(|files| Reftable::read(self.store, files, git)) {
                 [Some(current), Some(old), Some(new)] => {
-                    current.revert(wanted.keys(), &old, &new).add_to(
-                        self.store,
-                        &mut self.wanted,
-                        git,
-                    )?;
+                    let addition = current.revert(wanted.keys(), &old, &new);
+                    addition.add_to(self.store, &mut self.wanted, git)?;
                 }
                 _ => {
                     refs::write(self.store, &mut self.wanted, git, &wanted)?;
@@ -195,15 +192,15 @@ impl Plan<'_> {
     fn wanted_refs(
         &mut self,
         git: &Path,
-        stretch: &Stretch,
+        change_set: &ChangeSet,
         is_meant: impl Fn(&Path) -> bool,
     ) -> BTreeMap<PathBuf, Option<String>> {
-        let Stretch {
+        let ChangeSet {
             before,
             after,
             is_announced,
             ..
-        } = stretch;
+        } = change_set;
         let [old, new, current] =
             [before, after, &self.wanted].map(|files| refs::read(self.store, files, git));
         let in_use = refs::checked_out(self.store, &self.wanted, git);
@@ -223,11 +220,11 @@ impl Plan<'_> {
                 continue;
             }
             let is_shared = !is_announced && self.others.share(git) && name.starts_with("refs");
-            if is_shared && current.is_some() && ours.iter().all(|(own, _)| own != name) {
+            if is_shared && current.is_some() && ours.iter().all(|(branch, _)| branch != name) {
                 self.left
                     .insert((path, "perhaps another worktree's doing".into()));
             } else if old.is_none()
-                && in_use.iter().any(|(own, _)| own == name)
+                && in_use.iter().any(|(branch, _)| branch == name)
                 && !self.is_unborn(name, before, git)
             {
                 self.left.insert((path, "checked out".into()));
@@ -235,7 +232,18 @@ impl Plan<'_> {
                 wanted.insert(name.clone(), old.cloned());
             }
         }
-        // No ref can have the name of another's folder.
+        self.remove_clashing_refs(git, &current, &mut wanted);
+        wanted
+    }
+
+    /// Removes the refs that are in the way of restored ones, as no ref can have the name of
+    /// another's folder.
+    fn remove_clashing_refs(
+        &mut self,
+        git: &Path,
+        current: &BTreeMap<PathBuf, String>,
+        wanted: &mut BTreeMap<PathBuf, Option<String>>,
+    ) {
         let restored: Vec<_> = wanted
             .iter()
             .filter(|(_, value)| value.is_some())
@@ -251,23 +259,20 @@ impl Plan<'_> {
                 }
             }
         }
-        wanted
     }
 
     /// Whether the branch was checked out before it had a commit.
     fn is_unborn(&self, name: &Path, before: &Files, git: &Path) -> bool {
         refs::checked_out(self.store, before, git)
             .iter()
-            .any(|(own, _)| own == name)
+            .any(|(branch, _)| branch == name)
     }
 
     /// A ref, a log or an index that goes back may need objects that git has pruned since.
-    pub(super) fn provide_objects(
-        &mut self,
-        Stretch {
+    pub(super) fn provide_objects(&mut self, change_set: &ChangeSet) {
+        let ChangeSet {
             before, changes, ..
-        }: &Stretch,
-    ) {
+        } = change_set;
         let goes_back = |change: &Change| {
             let matters = change.part().is_some_and(|part| {
                 !matches!(part, GitPart::Object | GitPart::Lock | GitPart::Note)
@@ -309,8 +314,8 @@ impl Plan<'_> {
             .collect();
         let mut changed = BTreeSet::new();
         for git in folders {
-            let [old, new] =
-                [&self.now, &self.wanted].map(|files| refs::read(self.store, files, git));
+            let old = refs::read(self.store, &self.now, git);
+            let new = refs::read(self.store, &self.wanted, git);
             let names = old
                 .keys()
                 .chain(new.keys())

@@ -18,7 +18,7 @@ pub(crate) enum Mode {
 }
 
 /// Changes, with all that is known of the states around them.
-pub(crate) struct Stretch {
+pub(crate) struct ChangeSet {
     pub before: Files,
     pub after: Files,
     /// Each folder before what it holds.
@@ -27,12 +27,12 @@ pub(crate) struct Stretch {
     pub is_announced: bool,
 }
 
-impl Stretch {
+impl ChangeSet {
     pub fn new(before: Files, mut changes: Vec<Change>, is_announced: bool) -> Self {
         let mut after = before.clone();
-        changes
-            .iter()
-            .for_each(|change| put(&mut after, &change.path, change.after.as_ref()));
+        for change in &changes {
+            put(&mut after, &change.path, change.after.as_ref());
+        }
         changes.retain(|change| !is_same(change.before.as_ref(), change.after.as_ref()));
         Self {
             before,
@@ -93,7 +93,9 @@ impl<'a> Plan<'a> {
         }
         let why_not = node.and_then(|node| self.why_not(path, node));
         match why_not {
-            Some(why) => _ = self.left.insert((path.into(), why.into())),
+            Some(why) => {
+                self.left.insert((path.into(), why.into()));
+            }
             None => put(&mut self.wanted, path, node),
         }
         self.touched.insert(path.into());
@@ -111,9 +113,10 @@ impl<'a> Plan<'a> {
             .now
             .get(path)
             .is_some_and(|now| has_same_contents(now, node));
-        node.why_not_stored()
-            .filter(|_| !needs_only_mode)
-            .map(|reason| reason.explain())
+        if needs_only_mode {
+            return None;
+        }
+        node.why_not_stored().map(|reason| reason.explain())
     }
 
     /// Notes a conflict, and says whether the later change gives way.
@@ -130,8 +133,11 @@ impl<'a> Plan<'a> {
         a: Option<&Node>,
         b: Option<&Node>,
     ) -> bool {
-        let Some((a, b)) = a.zip(b).filter(|_| !is_same(a, b)) else {
-            return is_same(a, b);
+        if is_same(a, b) {
+            return true;
+        }
+        let (Some(a), Some(b)) = (a, b) else {
+            return false;
         };
         match part {
             Some(GitPart::Index) => {

@@ -4,11 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
-use tidecell_policy::keep_outermost;
 
 use anyhow::{Result, anyhow};
 use tidecell_core::sync::lock;
-use tidecell_policy::{Author, Irreversible, Journal, Touch};
+use tidecell_policy::{Author, Irreversible, Journal, Touch, keep_outermost};
 use tokio_util::sync::CancellationToken;
 
 use super::run::{CLOSING_PATIENCE, Message, OpenRows, Recorder, State};
@@ -65,7 +64,7 @@ impl CallJournal {
         let State { message, rows, .. } = &mut *lock(&self.recorder.state);
         let message = message.as_mut().map_err(|error| anyhow!("{error:#}"))?;
         if !self.is_used.swap(true, Relaxed) {
-            // Anybody may have made or removed one since the last call.
+            // Anybody may have made or removed a cache since the last call.
             message.caches = Caches::new(&message.store, &self.recorder.workspace)?;
         }
         self.recorder.wake_closer();
@@ -95,12 +94,11 @@ impl CallJournal {
         }
         self.recorder.warn_of_no_journal(error);
         let made = &mut lock(&self.recorder.state).made_unrecorded;
-        for path in touch
-            .paths()
-            .into_iter()
-            .filter(|path| author.covers(path) && !author.may_lose(path))
-        {
-            if made.iter().any(|own| path.starts_with(own)) {
+        for path in touch.paths() {
+            if !author.covers(path) || author.may_lose(path) {
+                continue;
+            }
+            if made.iter().any(|new| path.starts_with(new)) {
                 continue;
             }
             if path.symlink_metadata().is_err() {
@@ -140,33 +138,25 @@ impl Journal for CallJournal {
             let Targets {
                 mut paths, cache, ..
             } = Targets::of(touch, reader, author, links);
-            // Or a large file that the work has just left would seem to have been changed since.
+            // Otherwise a large file that the work has just left would seem to have changed since.
             if let Touch::Retime(path) = touch
                 && rows.units.has(path)
             {
                 paths.push((path.clone(), Need::Compare));
             }
-            let Author {
-                is_command,
-                is_swept,
-                system_call,
-                ..
-            } = author;
-            let git = &self.recorder.git;
-            let signature = message.signature;
-            let may_hold = author.policy.server.is_some();
             let opening = Opening {
                 reader,
-                signature,
-                git,
+                signature: message.signature,
+                git: &self.recorder.git,
                 call: self.call,
-                is_command,
-                is_swept,
-                may_hold,
-                system_call,
+                is_command: author.is_command,
+                is_swept: author.is_swept,
+                may_hold: author.policy.server.is_some(),
+                system_call: author.system_call,
             };
             for (path, need) in paths {
-                if !rows.units.open(opening, &path, need)? && !author.may_lose(&path) {
+                let is_kept = rows.units.open(opening, &path, need)?;
+                if !is_kept && !author.may_lose(&path) {
                     return Ok(Err(Irreversible {
                         why: message.why_not_kept(&path),
                         path,
@@ -174,7 +164,7 @@ impl Journal for CallJournal {
                 }
             }
             if author.covers(touch.paths()[0]) {
-                rows.units.expect(opening, touch)?;
+                rows.units.expect_outcome(opening, touch)?;
             }
             Ok(Ok(cache))
         });
@@ -185,12 +175,13 @@ impl Journal for CallJournal {
         let Ok(stat) = disk::stat_real(real) else {
             return false;
         };
-        let look = || {
-            self.write(author, |reader, _, _| {
-                Ok(Ok(reader.store.kept.is_live(&stat)))
-            })
-        };
-        !self.recorder.ended.is_cancelled() && matches!(look(), Ok(Ok(true)))
+        if self.recorder.ended.is_cancelled() {
+            return false;
+        }
+        let is_live = self.write(author, |reader, _, _| {
+            Ok(Ok(reader.store.kept.is_live(&stat)))
+        });
+        matches!(is_live, Ok(Ok(true)))
     }
 
     fn record_all(&self, author: Author, is_confined: bool) -> Result<(), Irreversible> {
@@ -205,15 +196,13 @@ impl Journal for CallJournal {
                     .windows
                     .open(reader, git, signature, self.call, &folder)?;
                 rows.units.cut(reader, git, signature)?;
-                let refusal = |path: &PathBuf| Irreversible {
+                let Some(path) = at_risk.iter().find(|path| !author.may_lose(path)) else {
+                    return Ok(Ok(()));
+                };
+                Ok(Err(Irreversible {
                     path: path.clone(),
                     why: message.why_not_kept(path),
-                };
-                Ok(at_risk
-                    .iter()
-                    .find(|path| !author.may_lose(path))
-                    .map(refusal)
-                    .map_or(Ok(()), Err))
+                }))
             });
             let refusal = match recorded {
                 Ok(Ok(())) => continue,

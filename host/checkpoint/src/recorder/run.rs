@@ -43,10 +43,10 @@ pub struct Recorder {
 }
 
 pub(super) struct State {
-    /// Or why the present message has no journal.
+    /// The error says why the present message has no journal.
     pub message: Result<Message>,
     pub rows: OpenRows,
-    /// What has been made since then, and so is not the user's to lose.
+    /// What has been made without a journal, and so is not the user's to lose.
     pub made_unrecorded: Vec<PathBuf>,
 }
 
@@ -129,8 +129,8 @@ impl Recorder {
         };
         message.write(rows, patience, |reader, rows| {
             reader.store.keep(signature.work, false)?;
-            reader.store.close_rows_of_the_dead()?;
-            rows.windows.hand_over(reader, &self.git, signature)?;
+            reader.store.close_rows_of_dead_processes()?;
+            rows.windows.reopen_for(reader, &self.git, signature)?;
             rows.units.cut(reader, &self.git, signature)?;
             reader.store.prune()
         })?;
@@ -157,18 +157,18 @@ impl Recorder {
 
     pub(super) fn close(
         &self,
-        State { message, rows, .. }: &mut State,
+        state: &mut State,
         units: &[PathBuf],
         windows: &[PathBuf],
         patience: Duration,
     ) {
-        let Some(message) = message
-            .as_ref()
-            .ok()
-            .filter(|_| !units.is_empty() || !windows.is_empty())
-        else {
+        let State { message, rows, .. } = state;
+        let Ok(message) = message.as_ref() else {
             return;
         };
+        if units.is_empty() && windows.is_empty() {
+            return;
+        }
         // A row that stays open is in doubt, and an undo says so.
         let _ = message.write(rows, &Patience::at_most(patience), |reader, rows| {
             rows.units.close(reader, &self.git, units)?;
@@ -181,7 +181,9 @@ impl Recorder {
     }
 
     pub(super) fn wake_closer(&self) {
-        self.closer.get().inspect(|closer| closer.unpark());
+        if let Some(closer) = self.closer.get() {
+            closer.unpark();
+        }
     }
 
     pub(super) fn warn_of_no_journal(&self, error: &anyhow::Error) {
@@ -203,16 +205,16 @@ impl Drop for Recorder {
     }
 }
 
-fn close_when_quiet(recorder: &Weak<Recorder>) {
+fn close_when_quiet(weak: &Weak<Recorder>) {
     loop {
         std::thread::sleep(QUIET);
-        let Some(own) = recorder.upgrade() else {
+        let Some(recorder) = weak.upgrade() else {
             return;
         };
-        let mut state = lock(&own.state);
+        let mut state = lock(&recorder.state);
         let units = state.rows.units.quiet();
         let windows = state.rows.windows.unused();
-        own.close(&mut state, &units, &windows, Duration::ZERO);
+        recorder.close(&mut state, &units, &windows, Duration::ZERO);
         let has_work = state.rows.units.has_open() || !state.rows.windows.unused().is_empty();
         let sync = state
             .message
@@ -220,8 +222,10 @@ fn close_when_quiet(recorder: &Weak<Recorder>) {
             .ok()
             .and_then(|message| message.store.syncer());
         drop(state);
-        drop(own);
-        let _ = sync.map(|sync| sync());
+        drop(recorder);
+        if let Some(sync) = sync {
+            let _ = sync();
+        }
         if !has_work {
             std::thread::park();
         }

@@ -1,9 +1,11 @@
 //! Which paths a change reaches, and what each must outlast.
 
 use std::collections::HashMap;
+use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{Access, access};
 use tidecell_policy::{Author, Touch};
 
 use crate::disk;
@@ -43,10 +45,9 @@ impl<'a> Targets<'a> {
             reader.caches.expect_change(from, false);
         }
         if targets.is_recorded(to) {
-            reader.caches.expect_change(
-                to,
-                !matches!(touch, Touch::Remove(_) | Touch::Chmod(_) | Touch::Retime(_)),
-            );
+            let may_create =
+                !matches!(touch, Touch::Remove(_) | Touch::Chmod(_) | Touch::Retime(_));
+            reader.caches.expect_change(to, may_create);
         }
         match touch {
             Touch::Create(_) if exists(to) => {}
@@ -61,12 +62,12 @@ impl<'a> Targets<'a> {
             Touch::Move(..) => targets.add_move(from, to),
             Touch::Link(..) => targets.add_link(from, to),
         }
-        let cache = targets
-            .cache_around(to)
-            .filter(|cache| from.starts_with(cache));
-        targets.cache = cache
-            .filter(|cache| !reader.caches.has_cover_in(cache))
-            .map(Into::into);
+        if let Some(cache) = targets.cache_around(to)
+            && from.starts_with(cache)
+            && !reader.caches.has_cover_in(cache)
+        {
+            targets.cache = Some(cache.into());
+        }
         targets
     }
 
@@ -93,11 +94,7 @@ impl<'a> Targets<'a> {
 
     fn add_all_names(&mut self, path: &Path, need: Need) {
         self.add(path, need);
-        let Some(file) = path
-            .symlink_metadata()
-            .ok()
-            .filter(|file| file.is_file() && file.nlink() > 1)
-        else {
+        let Some(file) = hard_linked_file(path) else {
             return;
         };
         let is_kept = disk::stat_real(path).is_ok_and(|stat| self.reader.store.kept.is_live(&stat));
@@ -105,13 +102,10 @@ impl<'a> Targets<'a> {
             return;
         }
         let links = self.links.take().unwrap_or_else(|| self.find_links());
-        for other in links
-            .get(&(file.dev(), file.ino()))
-            .into_iter()
-            .flatten()
-            .filter(|other| *other != path)
-        {
-            self.add(other, need);
+        if let Some(names) = links.get(&(file.dev(), file.ino())) {
+            for other in names.iter().filter(|other| *other != path) {
+                self.add(other, need);
+            }
         }
         *self.links = Some(links);
     }
@@ -126,11 +120,7 @@ impl<'a> Targets<'a> {
             self.author.folders
         };
         for path in folders.iter().flat_map(|folder| self.tree(folder)) {
-            if let Some(file) = path
-                .symlink_metadata()
-                .ok()
-                .filter(|file| file.is_file() && file.nlink() > 1)
-            {
+            if let Some(file) = hard_linked_file(&path) {
                 links
                     .entry((file.dev(), file.ino()))
                     .or_default()
@@ -174,7 +164,9 @@ impl<'a> Targets<'a> {
         self.add(to, Need::Removal);
         for old in &moved {
             self.add(old, Need::Removal);
-            if let Some(rest) = old.strip_prefix(from).ok().filter(|_| old != from) {
+            if old != from
+                && let Ok(rest) = old.strip_prefix(from)
+            {
                 self.add(&to.join(rest), Need::Removal);
             }
         }
@@ -188,22 +180,26 @@ impl<'a> Targets<'a> {
         let mut unlocked = Vec::new();
         while let Some(path) = left.pop() {
             if disk::is_real_folder(&path) && !self.reader.caches.is_cache(&path) {
-                if rustix::fs::access(
-                    &path,
-                    rustix::fs::Access::READ_OK | rustix::fs::Access::EXEC_OK,
-                )
-                .is_err()
-                {
+                if access(&path, Access::READ_OK | Access::EXEC_OK).is_err() {
                     unlocked.push(Unlocked::to_read(&path));
                 }
                 left.extend(disk::entries(&path));
             }
             found.push(path);
         }
-        // The inner ones must be closed first.
-        unlocked.into_iter().rev().for_each(drop);
+        // The inner folders must get their modes back first.
+        for folder in unlocked.into_iter().rev() {
+            drop(folder);
+        }
         found
     }
+}
+
+/// `None` unless it is a regular file with several names.
+fn hard_linked_file(path: &Path) -> Option<Metadata> {
+    path.symlink_metadata()
+        .ok()
+        .filter(|file| file.is_file() && file.nlink() > 1)
 }
 
 fn exists(path: &Path) -> bool {

@@ -20,9 +20,9 @@ use crate::{database, disk};
 /// A unit closes once it has been left alone for this long.
 pub(super) const QUIET: Duration = Duration::from_millis(100);
 /// A change that neither shows nor is known to be over has most likely failed, but may be waiting
-/// for its turn. One that shows only after the first of these is in doubt, and after the second it
-/// is somebody else's.
+/// for its turn. If it shows only after this long, its author is in doubt.
 const LATE: Duration = Duration::from_millis(500);
+/// A change that shows only after this long is somebody else's.
 const TOO_LATE: Duration = Duration::from_secs(5);
 
 /// What is the same for all paths of one change.
@@ -47,6 +47,13 @@ pub(super) struct Unit {
     pub touched: Instant,
     pub is_repository: bool,
     pub is_swept: bool,
+}
+
+/// A change that may still be going on.
+pub(super) struct UnfinishedChange<'a> {
+    pub path: &'a Path,
+    pub need: Need,
+    pub is_by_command: bool,
 }
 
 struct OpenRow {
@@ -99,18 +106,14 @@ impl Opening<'_> {
 }
 
 impl Unit {
-    pub fn new(
-        Opening {
-            reader, signature, ..
-        }: Opening,
-        repository: Option<&Path>,
-    ) -> Result<Self> {
+    pub fn new(opening: Opening, repository: Option<&Path>) -> Result<Self> {
+        let reader = opening.reader;
         let mut first_row = None;
         // Refs are taken back by their values, and may then need objects that git has pruned since.
         if let Some(git) = repository {
             let snapshot = reader.snapshot(git, Some(0), Need::Compare)?.root;
             let row = reader.store.open_row(
-                signature,
+                opening.signature,
                 None,
                 RowKind::Repository,
                 git,
@@ -132,18 +135,15 @@ impl Unit {
     /// `None` if somebody else has changed it since it closed.
     pub fn reopened(self, opening: Opening) -> Result<Option<Self>> {
         for (path, row) in &self.rows {
-            if !is_same(
-                opening
-                    .look(path, Need::Compare, row.after.as_ref())?
-                    .as_ref(),
-                row.after.as_ref(),
-            ) {
+            let now = opening.look(path, Need::Compare, row.after.as_ref())?;
+            if !is_same(now.as_ref(), row.after.as_ref()) {
                 return Ok(None);
             }
         }
-        self.rows
-            .values()
-            .try_for_each(|row| opening.reader.store.reopen_row(row.id, row.before.as_ref()))?;
+        let store = opening.reader.store;
+        for row in self.rows.values() {
+            store.reopen_row(row.id, row.before.as_ref())?;
+        }
         Ok(Some(self))
     }
 
@@ -154,20 +154,21 @@ impl Unit {
         let files = database::files(key);
         let beside = || files.iter().filter(|file| *file != path && file.is_file());
         if !self.is_repository && beside().next().is_some() && database::could_be_on_disk(key) {
-            beside().try_for_each(|file| self.add(opening, file, Need::Compare))?;
+            for file in beside() {
+                self.add(opening, file, Need::Compare)?;
+            }
         }
         // A writer goes on changing a file that has only a second name in the store.
-        self.add(
-            opening,
-            path,
-            if has_writer {
-                Need::ChangeInPlace
-            } else {
-                need
-            },
-        )?;
+        let row_need = if has_writer {
+            Need::ChangeInPlace
+        } else {
+            need
+        };
+        self.add(opening, path, row_need)?;
         if has_writer && is_first && need == Need::ChangeInPlace && !opening.may_hold {
-            self.rows.values_mut().for_each(|row| row.is_shared = true);
+            for row in self.rows.values_mut() {
+                row.is_shared = true;
+            }
         }
         let Some(row) = self.rows.get_mut(path) else {
             return Ok(true);
@@ -219,11 +220,9 @@ impl Unit {
         }
         // An earlier change needed less of the file, or has moved a kept file here.
         let now = opening.look(path, need, None)?;
-        if let Some((before, now)) = row
-            .before
-            .as_mut()
-            .zip(now)
-            .filter(|(before, now)| has_same_contents(before, now))
+        if let Some(before) = &mut row.before
+            && let Some(now) = now
+            && has_same_contents(before, &now)
         {
             before.kind = now.kind;
             reader.store.reopen_row(row.id, Some(before))?;
@@ -232,14 +231,23 @@ impl Unit {
     }
 
     /// Notes that the path is to get the file that is at `source` now, or with none to be removed.
-    pub fn expect(&mut self, opening: Opening, path: &Path, source: Option<&Path>) -> Result<()> {
-        let look = |source| {
-            opening
-                .reader
-                .look(source, opening.git.depth(path), Need::Compare, None)
-        };
+    pub fn expect_outcome(
+        &mut self,
+        opening: Opening,
+        path: &Path,
+        source: Option<&Path>,
+    ) -> Result<()> {
         if let Some(awaited) = self.rows.get_mut(path).and_then(|row| row.awaited.as_mut()) {
-            awaited.outcome = Some(source.map_or(Ok(None), look)?);
+            let outcome = match source {
+                Some(source) => {
+                    let git_depth = opening.git.depth(path);
+                    opening
+                        .reader
+                        .look(source, git_depth, Need::Compare, None)?
+                }
+                None => None,
+            };
+            awaited.outcome = Some(outcome);
         }
         Ok(())
     }
@@ -265,7 +273,8 @@ impl Unit {
         };
         let mut is_quiet = true;
         for (path, row) in &mut self.rows {
-            // In this order, or the call could open the file between the two looks.
+            // The system call is checked before the writers. Otherwise the call could open the file
+            // between the two checks.
             let pending = row
                 .awaited
                 .as_mut()
@@ -307,8 +316,7 @@ impl Unit {
         Ok(())
     }
 
-    /// The changes that may still be going on, with whether each is a command's.
-    pub fn unfinished(&self) -> impl Iterator<Item = (&Path, Need, bool)> {
+    pub fn unfinished(&self) -> impl Iterator<Item = UnfinishedChange<'_>> {
         let is_going_on = |path: &Path, awaited: &Awaited| {
             is_being_written(path) != Some(false)
                 || (awaited.stamp == stamp(path) && !awaited.is_late)
@@ -316,9 +324,13 @@ impl Unit {
         let rows = self.rows.iter().filter(move |(path, row)| {
             row.awaited
                 .as_ref()
-                .is_some_and(|own| is_going_on(path, own))
+                .is_some_and(|awaited| is_going_on(path, awaited))
         });
-        rows.map(|(path, row)| (&**path, row.need, row.is_by_command))
+        rows.map(|(path, row)| UnfinishedChange {
+            path: path.as_path(),
+            need: row.need,
+            is_by_command: row.is_by_command,
+        })
     }
 }
 

@@ -41,19 +41,20 @@ impl Units {
             return Ok(true);
         }
         let is_swept = opening.is_swept || self.open.get(path).is_some_and(|unit| unit.is_swept);
-        let repository = git
+        let mut repository = git
             .map(|(folder, _)| folder)
             .or_else(|| self.new_repository_around(path));
         // Git takes locks even to read, which is not worth a snapshot.
-        let repository = repository.filter(|_| !is_swept && part != Some(GitPart::Lock));
+        if is_swept || part == Some(GitPart::Lock) {
+            repository = None;
+        }
         let main = Some(database::main_file(path))
             .filter(|main| *main == path || database::could_be_on_disk(main));
         let key = repository.or(main).unwrap_or(path);
 
-        if self
-            .open
-            .get(key)
-            .is_some_and(|unit| !unit.is_swept && unit.is_overtaken(path))
+        if let Some(unit) = self.open.get(key)
+            && !unit.is_swept
+            && unit.is_overtaken(path)
         {
             self.cut_units(
                 opening.reader,
@@ -62,14 +63,10 @@ impl Units {
                 &[key.into()],
             )?;
         }
-        let known = match self.open.remove(key) {
-            Some(unit) => Some(unit),
-            None => self
-                .closed
-                .remove(key)
-                .map_or(Ok(None), |unit| unit.reopened(opening))?,
+        let mut unit = match self.take_unit(opening, key)? {
+            Some(unit) => unit,
+            None => Unit::new(opening, repository)?,
         };
-        let mut unit = known.map_or_else(|| Unit::new(opening, repository), Ok)?;
         unit.calls.insert(opening.call);
         unit.is_swept |= is_swept;
         let is_safe = unit.touch(opening, key, path, need);
@@ -78,10 +75,21 @@ impl Units {
         is_safe
     }
 
-    /// After its paths have been opened: what a rename or a removal of a file leaves is known
-    /// beforehand, so nobody's change is taken for the work's however soon it follows. That is how
-    /// git changes its refs and its index.
-    pub fn expect(&mut self, opening: Opening, touch: &Touch) -> Result<()> {
+    /// Takes out the open unit, or else the closed one if it can be reopened.
+    fn take_unit(&mut self, opening: Opening, key: &Path) -> Result<Option<Unit>> {
+        if let Some(unit) = self.open.remove(key) {
+            return Ok(Some(unit));
+        }
+        match self.closed.remove(key) {
+            Some(unit) => unit.reopened(opening),
+            None => Ok(None),
+        }
+    }
+
+    /// Notes what a rename or a removal of a file will leave, once its paths have been opened. Then
+    /// nobody else's change is taken for the work's, however soon it follows. Git changes its refs
+    /// and its index in that way.
+    pub fn expect_outcome(&mut self, opening: Opening, touch: &Touch) -> Result<()> {
         let [from, to] = touch.paths();
         let is_closed_file =
             || from.is_file() && !from.is_symlink() && is_being_written(from) == Some(false);
@@ -91,15 +99,16 @@ impl Units {
             _ => return Ok(()),
         };
         for key in &self.held {
-            self.open
-                .get_mut(key)
-                .filter(|unit| !unit.is_swept)
-                .map_or(Ok(()), |unit| unit.expect(opening, to, source))?;
+            if let Some(unit) = self.open.get_mut(key)
+                && !unit.is_swept
+            {
+                unit.expect_outcome(opening, to, source)?;
+            }
         }
         Ok(())
     }
 
-    /// A bare one does not look like a git folder until it has its first few files.
+    /// A bare repository does not look like a git folder until it has its first few files.
     fn new_repository_around<'p>(&self, path: &'p Path) -> Option<&'p Path> {
         let is_new = |folder: &&Path| match self.open.get(*folder) {
             Some(unit) => unit.is_repository,
@@ -110,7 +119,8 @@ impl Units {
             .find(is_new)
     }
 
-    /// Keeping a file can take long, and its change has had no time to show until now.
+    /// Restarts the clocks of the held units. Keeping a file can take long, and its change has had
+    /// no time to show until now.
     pub fn let_changes_through(&mut self) {
         for key in self.held.drain(..) {
             self.open
@@ -178,28 +188,29 @@ impl Units {
     ) -> Result<()> {
         let mut pending = Vec::new();
         for unit in keys.iter().filter_map(|key| self.open.get(key)) {
-            for (path, need, is_command) in unit.unfinished() {
-                let opening = |&call| Opening {
-                    reader,
-                    signature,
-                    git,
-                    call,
-                    is_command,
-                    is_swept: false,
-                    may_hold: true,
-                    system_call: None,
-                };
-                pending.extend(
-                    unit.calls
-                        .iter()
-                        .map(|call| (opening(call), path.to_owned(), need)),
-                );
+            for change in unit.unfinished() {
+                for &call in &unit.calls {
+                    let opening = Opening {
+                        reader,
+                        signature,
+                        git,
+                        call,
+                        is_command: change.is_by_command,
+                        is_swept: false,
+                        may_hold: true,
+                        system_call: None,
+                    };
+                    pending.push((opening, change.path.to_owned(), change.need));
+                }
             }
         }
         self.close(reader, git, keys)?;
-        keys.iter().for_each(|key| drop(self.closed.remove(key)));
-        pending
-            .into_iter()
-            .try_for_each(|(opening, path, need)| self.open(opening, &path, need).map(drop))
+        for key in keys {
+            self.closed.remove(key);
+        }
+        for (opening, path, need) in pending {
+            self.open(opening, &path, need)?;
+        }
+        Ok(())
     }
 }

@@ -61,20 +61,17 @@ impl Windows {
     }
 
     pub fn close(&mut self, reader: Reader, git: &GitFolders, folders: &[PathBuf]) -> Result<()> {
-        for (folder, window) in folders
-            .iter()
-            .filter_map(|folder| self.0.remove_entry(folder))
-        {
-            reader.store.close_row(
-                window.row,
-                snapshot(reader, git, &folder, Need::Compare)?.root.as_ref(),
-            )?;
+        for folder in folders {
+            if let Some(window) = self.0.remove(folder) {
+                let after = snapshot(reader, git, folder, Need::Compare)?.root;
+                reader.store.close_row(window.row, after.as_ref())?;
+            }
         }
         Ok(())
     }
 
     /// Ends the open windows, and goes on with new ones for another message.
-    pub fn hand_over(&mut self, reader: Reader, git: &GitFolders, to: Signature) -> Result<()> {
+    pub fn reopen_for(&mut self, reader: Reader, git: &GitFolders, to: Signature) -> Result<()> {
         for (folder, window) in &mut self.0 {
             let Snapshot { root, at_risk } = snapshot(reader, git, folder, Need::ChangeInPlace)?;
             reader.store.close_row(window.row, root.as_ref())?;
@@ -89,7 +86,7 @@ impl Windows {
 
 impl Window {
     fn open(reader: Reader, git: &GitFolders, by: Signature, folder: &Path) -> Result<Self> {
-        reader.store.close_rows_of_the_dead()?;
+        reader.store.close_rows_of_dead_processes()?;
         let Snapshot { root, at_risk } = snapshot(reader, git, folder, Need::ChangeInPlace)?;
         let row = reader
             .store

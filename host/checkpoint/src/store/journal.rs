@@ -119,8 +119,9 @@ impl Store {
         self.execute("UPDATE journal SET is_shared = 1 WHERE id = ?", [id])
     }
 
-    /// Or all later work would seem to overlap with theirs. What they left stays unknown.
-    pub fn close_rows_of_the_dead(&self) -> Result<()> {
+    /// If their rows stayed open, all later work would seem to overlap with them. What those
+    /// processes left stays unknown.
+    pub fn close_rows_of_dead_processes(&self) -> Result<()> {
         let processes: Vec<i32> = {
             let connection = lock(&self.connection);
             let mut query = connection
@@ -132,10 +133,12 @@ impl Store {
         let update = format!(
             "UPDATE journal SET closed = {HIGHEST_ID} WHERE closed IS NULL AND process = ?"
         );
-        processes
-            .into_iter()
-            .filter(|process| !is_alive(*process))
-            .try_for_each(|dead| self.execute(&update, [dead]))
+        for process in processes {
+            if !is_alive(process) {
+                self.execute(&update, [process])?;
+            }
+        }
+        Ok(())
     }
 
     pub fn rows_of(&self, work: Id) -> Result<Vec<Row>> {

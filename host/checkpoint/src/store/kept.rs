@@ -33,8 +33,8 @@ impl Kept {
     }
 
     pub fn is_live(&self, stat: &Stat) -> bool {
-        let is_it = |kept: Stat| kept.st_ino == stat.st_ino && kept.st_dev == stat.st_dev;
-        stat.st_nlink > 1 && lstat(self.path(disk::identity(stat))).is_ok_and(is_it)
+        let is_same_file = |kept: Stat| kept.st_ino == stat.st_ino && kept.st_dev == stat.st_dev;
+        stat.st_nlink > 1 && lstat(self.path(disk::identity(stat))).is_ok_and(is_same_file)
     }
 
     /// Whether it is the very file, and no clone or copy. Only that would be known as live if it
@@ -48,11 +48,11 @@ impl Kept {
         let (Some(number), Kind::Large { size, modified, .. }) = (node.kept(), &node.kind) else {
             return false;
         };
-        let is_it = |kept: Stat| {
+        let is_unchanged = |kept: Stat| {
             kept.st_size.cast_unsigned() == *size
                 && (is_object || disk::modified(&kept) == *modified)
         };
-        lstat(self.path(number)).is_ok_and(is_it)
+        lstat(self.path(number)).is_ok_and(is_unchanged)
     }
 
     pub fn link(&self, folder: BorrowedFd, name: &OsStr, stat: &Stat) -> Option<u64> {
@@ -88,9 +88,10 @@ impl Kept {
             file.sync_all()?;
             std::fs::rename(&draft, self.path(number))
         });
-        added
-            .map(|()| number)
-            .inspect_err(|_| drop(std::fs::remove_file(&draft)))
+        if added.is_err() {
+            let _ = std::fs::remove_file(&draft);
+        }
+        added.map(|()| number)
     }
 }
 

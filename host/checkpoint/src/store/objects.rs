@@ -59,7 +59,7 @@ pub(crate) struct Patience {
 }
 
 impl Patience {
-    /// The other may be copying gigabytes.
+    /// The limit is long, as the other process may be copying gigabytes.
     pub fn until(cancelled: &CancellationToken) -> Self {
         Self {
             cancelled: cancelled.clone(),
@@ -142,11 +142,13 @@ impl Store {
         patience.run(&lock(&self.connection), "BEGIN IMMEDIATE")?;
         self.is_unsynced.store(true, Relaxed);
         let done = work().and_then(|value| {
-            Ok(lock(&self.connection)
-                .execute_batch("COMMIT")
-                .map(|()| value)?)
+            lock(&self.connection).execute_batch("COMMIT")?;
+            Ok(value)
         });
-        done.inspect_err(|_| drop(lock(&self.connection).execute_batch("ROLLBACK")))
+        if done.is_err() {
+            let _ = lock(&self.connection).execute_batch("ROLLBACK");
+        }
+        done
     }
 
     /// A way to make all that is committed outlast a power cut, which needs no lock. `None` if

@@ -125,9 +125,9 @@ pub(crate) fn remove_unused_stores(folder: &Path) {
             .min();
         if youngest.is_some_and(|age| age > KEPT_FOR) {
             let _ = std::fs::remove_dir_all(file.with_extension("kept"));
-            [file, log, index]
-                .iter()
-                .for_each(|path| drop(std::fs::remove_file(path)));
+            for path in [file, log, index] {
+                let _ = std::fs::remove_file(path);
+            }
         }
     }
 }

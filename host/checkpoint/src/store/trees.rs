@@ -49,7 +49,8 @@ impl Store {
                     after: new.cloned(),
                 });
             }
-            let [old_listing, new_listing] = [old, new].map(|node| node.and_then(Node::listing));
+            let old_listing = old.and_then(Node::listing);
+            let new_listing = new.and_then(Node::listing);
             // What was in a folder that was left out is not known, so nothing in it is new.
             if old_listing != new_listing && old.and_then(Node::left_out).is_none() {
                 self.compare(

@@ -11,7 +11,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tidecell_agent::{Entry, Record, Rewind};
-use tidecell_core::event::{Content, Part, Prefix, Time, Usage};
+use tidecell_core::event::{Content, Outcome, Part, Prefix, Response, Time, Usage};
 
 use super::stats::Stats;
 use super::stored::Session;
@@ -24,21 +24,27 @@ impl Session {
     }
 }
 
-fn export(session: &Session, images: &Path) -> Result<Value> {
-    let mut steps: Vec<Value> = Vec::new();
-    let mut step_of_call = HashMap::new();
-    // The step and place of each result that no answered request has carried yet, and how many are
-    // on their way.
-    let mut unseen = Vec::new();
-    let mut in_flight = 0;
-    let mut current = &Prefix::default();
-    let mut turn = 0;
-    for (sequence, entry @ Entry { time, record, .. }) in (1u64..).zip(&session.entries) {
-        let mut step = match record {
+/// Turns a log's records into steps, one after another.
+struct StepBuilder<'a> {
+    /// The folder that takes the images.
+    images: &'a Path,
+    steps: Vec<Value>,
+    step_of_call: HashMap<&'a str, usize>,
+    /// The step and place of each result that no answered request has carried yet.
+    unseen: Vec<(usize, usize)>,
+    /// How many of those the latest request carries.
+    in_flight: usize,
+    prefix: &'a Prefix,
+    turn: u32,
+}
+
+impl<'a> StepBuilder<'a> {
+    fn add(&mut self, sequence: u64, entry: &'a Entry) -> Result<()> {
+        let mut step = match &entry.record {
             Record::Prefix {
                 prefix, compaction, ..
             } => {
-                current = prefix;
+                self.prefix = prefix;
                 match compaction {
                     None => json!({ "source": "system", "message": prefix.system }),
                     Some(made) => json!({
@@ -53,7 +59,7 @@ fn export(session: &Session, images: &Path) -> Result<Value> {
             }
             Record::Input(_) => {
                 let Some(text) = super::timeline::message(entry) else {
-                    continue;
+                    return Ok(());
                 };
                 json!({ "source": "user", "message": text })
             }
@@ -65,60 +71,22 @@ fn export(session: &Session, images: &Path) -> Result<Value> {
                 "message": "Old results and edits were replaced by stubs.",
                 "extra": { "cleared": stubs },
             }),
-            Record::Request { turn: sent, .. } => {
-                turn = *sent;
-                in_flight = unseen.len();
-                continue;
+            Record::Request { turn, .. } => {
+                self.turn = *turn;
+                self.in_flight = self.unseen.len();
+                return Ok(());
             }
-            Record::Response { response, cost } => {
-                for (step, place) in unseen.drain(..std::mem::take(&mut in_flight)) {
-                    let step: &mut Value = &mut steps[step];
-                    step["observation"]["results"][place]["extra"]["available_before_turn"] =
-                        turn.into();
-                }
-                step_of_call
-                    .extend(Part::calls(&response.parts).map(|call| (&call.id, steps.len())));
-                let calls = Part::calls(&response.parts).map(|call| {
-                    json!({ "tool_call_id": call.id, "function_name": call.tool, "arguments": call.arguments_object() })
-                });
-                json!({
-                    "source": "agent",
-                    "model_name": current.model,
-                    "message": Part::join(&response.parts),
-                    "tool_calls": calls.collect::<Vec<_>>(),
-                    "observation": { "results": [] },
-                    "metrics": metrics(response.usage, *cost),
-                    "llm_call_count": 1,
-                    "extra": { "turn": turn },
-                })
-            }
+            Record::Response { response, cost } => self.response_step(response, *cost),
             Record::Result {
                 call,
                 started,
                 outcome,
             } => {
-                let Some(&step) = step_of_call.get(call) else {
-                    continue;
-                };
-                let Some(results) = steps[step]["observation"]["results"].as_array_mut() else {
-                    continue;
-                };
-                unseen.push((step, results.len()));
-                results.push(json!({
-                    "source_call_id": call,
-                    "content": content(&outcome.content, images)?,
-                    "extra": {
-                        "status": outcome.status,
-                        "sequence": sequence,
-                        "started": started.as_ref().map(Time::to_string),
-                        "timestamp": time.to_string(),
-                        "available_before_turn": null,
-                    },
-                }));
-                continue;
+                return self.add_result(sequence, entry.time, call, *started, outcome);
             }
             Record::Rewind(Rewind::Undo { message, .. }) => {
-                json!({ "source": "system", "message": format!("The user undid everything from message {message} on.") })
+                let text = format!("The user undid everything from message {message} on.");
+                json!({ "source": "system", "message": text })
             }
             Record::Rewind(Rewind::Redo { .. }) => {
                 json!({ "source": "system", "message": "The user redid that." })
@@ -129,18 +97,92 @@ fn export(session: &Session, images: &Path) -> Result<Value> {
             | Record::Delegated { .. }
             | Record::Mode(_)
             | Record::Checkpoint(_)
-            | Record::Rewind(Rewind::Restored) => continue,
+            | Record::Rewind(Rewind::Restored) => return Ok(()),
         };
-
-        step["timestamp"] = time.to_string().into();
+        step["timestamp"] = entry.time.to_string().into();
         step["extra"]["sequence"] = sequence.into();
-        steps.push(step);
+        self.steps.push(step);
+        Ok(())
     }
+
+    /// It also marks the results that this turn was the first to see.
+    fn response_step(&mut self, response: &'a Response, cost: Option<f64>) -> Value {
+        let seen = std::mem::take(&mut self.in_flight);
+        for (step, place) in self.unseen.drain(..seen) {
+            let result = &mut self.steps[step]["observation"]["results"][place];
+            result["extra"]["available_before_turn"] = self.turn.into();
+        }
+        let mut calls = Vec::new();
+        for call in Part::calls(&response.parts) {
+            self.step_of_call.insert(call.id.as_str(), self.steps.len());
+            calls.push(json!({
+                "tool_call_id": call.id,
+                "function_name": call.tool,
+                "arguments": call.arguments_object(),
+            }));
+        }
+        json!({
+            "source": "agent",
+            "model_name": self.prefix.model,
+            "message": Part::join(&response.parts),
+            "tool_calls": calls,
+            "observation": { "results": [] },
+            "metrics": metrics(response.usage, cost),
+            "llm_call_count": 1,
+            "extra": { "turn": self.turn },
+        })
+    }
+
+    fn add_result(
+        &mut self,
+        sequence: u64,
+        time: Time,
+        call: &str,
+        started: Option<Time>,
+        outcome: &Outcome,
+    ) -> Result<()> {
+        let Some(&step) = self.step_of_call.get(call) else {
+            return Ok(());
+        };
+        let Some(results) = self.steps[step]["observation"]["results"].as_array_mut() else {
+            return Ok(());
+        };
+        self.unseen.push((step, results.len()));
+        results.push(json!({
+            "source_call_id": call,
+            "content": content(&outcome.content, self.images)?,
+            "extra": {
+                "status": outcome.status,
+                "sequence": sequence,
+                "started": started.as_ref().map(Time::to_string),
+                "timestamp": time.to_string(),
+                "available_before_turn": null,
+            },
+        }));
+        Ok(())
+    }
+}
+
+fn export(session: &Session, images: &Path) -> Result<Value> {
+    let no_prefix = Prefix::default();
+    let mut builder = StepBuilder {
+        images,
+        steps: Vec::new(),
+        step_of_call: HashMap::new(),
+        unseen: Vec::new(),
+        in_flight: 0,
+        prefix: &no_prefix,
+        turn: 0,
+    };
+    for (sequence, entry) in (1u64..).zip(&session.entries) {
+        builder.add(sequence, entry)?;
+    }
+    let mut steps = builder.steps;
 
     let mut subagents = Vec::new();
     for (link, child) in session.subagents() {
         let call = link.root_call().to_owned();
-        if let Some(&step) = step_of_call.get(&call) {
+        if let Some(&step) = builder.step_of_call.get(call.as_str()) {
             refer_to_subagent(&mut steps[step], &call, child.id(), &link.name);
         }
         let mut trajectory = export(&child, images)?;
@@ -152,24 +194,37 @@ fn export(session: &Session, images: &Path) -> Result<Value> {
     if let Some(prompt) = steps.iter().position(|step| step["source"] == "system") {
         steps[..=prompt].rotate_right(1);
     }
-    (1u64..)
-        .zip(&mut steps)
-        .for_each(|(number, step)| step["step_id"] = number.into());
+    for (number, step) in (1u64..).zip(&mut steps) {
+        step["step_id"] = number.into();
+    }
 
+    let mut trajectory = trajectory_of(session, builder.prefix, &steps);
+    if !subagents.is_empty() {
+        trajectory["subagent_trajectories"] = subagents.into();
+    }
+    Ok(trajectory)
+}
+
+/// `prefix` is the last one that the session used.
+fn trajectory_of(session: &Session, prefix: &Prefix, steps: &[Value]) -> Value {
     let stats = Stats::of(&session.entries);
-    let tools = current.tools.iter().map(|tool| {
+    let tools = prefix.tools.iter().map(|tool| {
         json!({
             "type": "function",
-            "function": { "name": tool.name, "description": tool.description, "parameters": tool.input_schema },
+            "function": {
+                "name": tool.name,
+                "description": tool.description,
+                "parameters": tool.input_schema,
+            },
         })
     });
-    let mut trajectory = json!({
+    json!({
         "schema_version": "ATIF-v1.7",
         "session_id": session.id(),
         "agent": {
             "name": "tidecell",
             "version": session.header.version,
-            "model_name": current.model,
+            "model_name": prefix.model,
             "tool_definitions": tools.collect::<Vec<_>>(),
         },
         "final_metrics": {
@@ -178,14 +233,13 @@ fn export(session: &Session, images: &Path) -> Result<Value> {
             "total_cached_tokens": stats.usage.cached,
             "total_cost_usd": stats.cost,
             "total_steps": steps.len(),
-            "extra": { "total_cache_write_tokens": stats.usage.cache_write, "total_reasoning_tokens": stats.usage.reasoning },
+            "extra": {
+                "total_cache_write_tokens": stats.usage.cache_write,
+                "total_reasoning_tokens": stats.usage.reasoning,
+            },
         },
         "steps": steps,
-    });
-    if !subagents.is_empty() {
-        trajectory["subagent_trajectories"] = subagents.into();
-    }
-    Ok(trajectory)
+    })
 }
 
 /// A call that is still open gets a result with nothing else in it.

@@ -91,20 +91,19 @@ impl Stats {
         let mut turn = 0;
         let mut sent = Time::default();
         let mut counter = TokenCounter::default();
-        for (
-            place,
-            &Entry {
-                time, ref record, ..
-            },
-        ) in entries.iter().enumerate()
-        {
+        for (place, entry) in entries.iter().enumerate() {
+            let time = entry.time;
+            let record = &entry.record;
             match record {
                 Record::Rewind(_) => history = Timeline::of(&entries[..=place]).history(),
                 _ => history.apply(record),
             }
             counter.follow(record, &history);
             match record {
-                Record::Request { turn: number, .. } => (turn, sent) = (*number, time),
+                Record::Request { turn: number, .. } => {
+                    turn = *number;
+                    sent = time;
+                }
                 Record::Response { response, cost } => {
                     stats.turns.push(TurnStats {
                         turn: Some(turn),
@@ -115,13 +114,10 @@ impl Stats {
                     });
                     for call in Part::calls(&response.parts) {
                         places.insert(&call.id, stats.calls.len());
-                        let id = call.id.clone();
-                        let tool = call.tool.clone();
-                        let subject = call.subject(80);
                         stats.calls.push(CallStats {
-                            call: id,
-                            tool,
-                            subject,
+                            call: call.id.clone(),
+                            tool: call.tool.clone(),
+                            subject: call.subject(80),
                             turn,
                             started: time,
                             finished: None,

@@ -128,15 +128,11 @@ impl Sessions {
         let id = self.find(id)?;
         let mut reader = log::Reader::open(&self.folder.join(&id).join(LOG_FILE))?;
         let records = reader.copy_records()?;
-        let header = Header::new(&reader.header.workspace, reader.header.had_base_url);
-        let log = Log::create(
-            &self.folder,
-            Header {
-                forked_from: Some(id.clone()),
-                ..header
-            },
-            &records,
-        )?;
+        let header = Header {
+            forked_from: Some(id.clone()),
+            ..Header::new(&reader.header.workspace, reader.header.had_base_url)
+        };
+        let log = Log::create(&self.folder, header, &records)?;
         for output in std::fs::read_dir(log::output_folder(&self.folder.join(id)))
             .into_iter()
             .flatten()
@@ -155,14 +151,11 @@ impl Sessions {
         has_base_url: bool,
         parent: Option<ParentSession>,
     ) -> Result<OpenSession> {
-        let log = Log::create(
-            &self.folder,
-            Header {
-                parent,
-                ..Header::new(workspace, has_base_url)
-            },
-            b"",
-        )?;
+        let header = Header {
+            parent,
+            ..Header::new(workspace, has_base_url)
+        };
+        let log = Log::create(&self.folder, header, b"")?;
         Ok(OpenSession {
             log,
             history: History::default(),
@@ -199,7 +192,7 @@ impl Sessions {
         if has_rewinds {
             let entries = self.read(&id)?.entries;
             let timeline = Timeline::of(&entries);
-            if let Some(restored) = self.restore_rest(&mut log, &timeline)? {
+            if let Some(restored) = self.restore_unfinished(&mut log, &timeline)? {
                 warnings.push("an undo or a redo had been cut short, and is now finished".into());
                 warnings.extend(restored.notes);
             }
@@ -218,11 +211,11 @@ impl Sessions {
         const MAX_BYTES: usize = 4_000;
 
         let describe = |(call, session): &(String, String)| {
-            let calls =
-                Stats::of(&Session::read(&self.folder, session.clone()).ok()?.entries).calls;
+            let entries = Session::read(&self.folder, session.clone()).ok()?.entries;
+            let calls = Stats::of(&entries).calls;
             let lines: Vec<_> = calls
                 .iter()
-                .map(|own| format!("{} {}", own.tool, own.subject))
+                .map(|call| format!("{} {}", call.tool, call.subject))
                 .collect();
             let calls = text::abridge(&lines.join("\n"), MAX_BYTES).into_owned();
             Some((
@@ -236,10 +229,8 @@ impl Sessions {
     pub(super) fn lock(&self, id: &str) -> Result<(Log, Vec<Entry>)> {
         let id = self.find(id)?;
         let mut entries = Vec::new();
-        Ok((
-            Log::resume(self.folder.join(&id), id, |entry| entries.push(entry))?,
-            entries,
-        ))
+        let log = Log::resume(self.folder.join(&id), id, |entry| entries.push(entry))?;
+        Ok((log, entries))
     }
 }
 

@@ -41,26 +41,18 @@ struct Span<'a> {
 
 impl<'a> Span<'a> {
     fn from(timeline: &Timeline<'a>, message: usize) -> Result<Self> {
-        let checkpoint = |entry: &'a Entry| {
-            if let Record::Checkpoint(own) = &entry.record {
-                Some(own)
-            } else {
-                None
-            }
-        };
         let mut span = Self::default();
         for entry in &timeline.current {
-            let Some(Checkpoint {
+            let Some(checkpoint) = checkpoint_of(entry) else {
+                continue;
+            };
+            let Checkpoint {
                 project,
                 name,
                 starts,
-                writable,
                 is_journal,
                 ..
-            }) = checkpoint(entry)
-            else {
-                continue;
-            };
+            } = checkpoint;
             let Some(number) = starts.filter(|number| *number >= message) else {
                 continue;
             };
@@ -70,44 +62,64 @@ impl<'a> Span<'a> {
                 ));
                 continue;
             };
+            let earlier_project = span.project.replace(project);
             ensure!(
-                span.project
-                    .replace(project)
-                    .is_none_or(|other| other == project),
+                earlier_project.is_none_or(|other| other == project),
                 "the session moved to another project at message {number}. Take the work from \
                  there on first"
             );
-            for path in writable.iter().filter(|path| !path.starts_with(project)) {
-                if !is_journal {
-                    span.gaps.insert(format!(
-                        "Not restored: any change in {}, outside the project",
-                        path.display()
-                    ));
-                } else if path.parent().is_none() {
-                    span.gaps.insert(UNCONFINED.into());
-                }
-            }
-            if *is_journal {
-                span.work.push(Work::Journal(name));
-                continue;
-            }
-            // The one that ended this work may have gone with the message that followed it.
-            let next = timeline.after(entry).iter().find_map(checkpoint);
-            let next = next
-                .filter(|next| next.project == *project && next.name.is_some() && !next.is_journal);
-            let end = next.filter(|next| next.ends);
-            span.work.push(Work::Snapshots {
-                before: name,
-                after: next.and_then(|next| next.name.clone()),
-                is_cut_short: end.is_none(),
-                writable: end.map_or(writable, |end| &end.writable).clone(),
-            });
+            span.note_gaps_outside_project(checkpoint);
+            let work = if *is_journal {
+                Work::Journal(name)
+            } else {
+                snapshots_around(checkpoint, name, timeline.after(entry))
+            };
+            span.work.push(work);
         }
         if span.project.is_none() && span.gaps.is_empty() && has_changing_calls(timeline, message) {
             span.gaps
                 .insert("Not restored: any file, as that work has no checkpoint".into());
         }
         Ok(span)
+    }
+
+    fn note_gaps_outside_project(&mut self, checkpoint: &Checkpoint) {
+        for path in &checkpoint.writable {
+            if path.starts_with(&checkpoint.project) {
+                continue;
+            }
+            if !checkpoint.is_journal {
+                self.gaps.insert(format!(
+                    "Not restored: any change in {}, outside the project",
+                    path.display()
+                ));
+            } else if path.parent().is_none() {
+                self.gaps.insert(UNCONFINED.into());
+            }
+        }
+    }
+}
+
+fn checkpoint_of(entry: &Entry) -> Option<&Checkpoint> {
+    match &entry.record {
+        Record::Checkpoint(checkpoint) => Some(checkpoint),
+        _ => None,
+    }
+}
+
+/// The work between the snapshot `name`, which `start` logs, and the next one. `later` includes the
+/// records that were undone, as the snapshot that ended this work may have gone with the message
+/// that followed it.
+fn snapshots_around(start: &Checkpoint, name: String, later: &[Entry]) -> Work {
+    let next = later.iter().find_map(checkpoint_of);
+    let next = next
+        .filter(|next| next.project == start.project && next.name.is_some() && !next.is_journal);
+    let end = next.filter(|next| next.ends);
+    Work::Snapshots {
+        before: name,
+        after: next.and_then(|next| next.name.clone()),
+        is_cut_short: end.is_none(),
+        writable: end.unwrap_or(start).writable.clone(),
     }
 }
 
@@ -127,9 +139,8 @@ impl Sessions {
         else {
             return Ok(Vec::new());
         };
-        Ok(Checkpoints::new(&self.home, project)
-            .describe(&work, usize::MAX)?
-            .0)
+        let (files, _) = Checkpoints::new(&self.home, project).describe(&work, usize::MAX)?;
+        Ok(files)
     }
 
     /// Takes the files and the conversation back to before a message, counted from 1, or else the
@@ -187,30 +198,24 @@ impl Sessions {
         let number = to_message.unwrap_or(timeline.messages().count());
         find_message(&timeline, number)?;
         let Span { project, work, .. } = Span::from(&timeline, number)?;
-        self.check(
-            project
-                .filter(|_| !force)
-                .map(|project| (project, Reversal::Work(&work))),
-        )
+        match project {
+            Some(project) if !force => self.check(project, Reversal::Work(&work)),
+            _ => Ok(()),
+        }
     }
 
     /// Fails where [`redo`](Self::redo) would refuse. The session may be running.
     pub fn check_redo(&self, id: &str, force: bool) -> Result<()> {
         let session = self.read(id)?;
         let timeline = Timeline::of(&session.entries);
-        let plan = timeline
-            .undone
-            .last()
-            .context(NO_UNDO)?
-            .files
-            .filter(|_| !force);
-        self.check(plan.map(|plan| (&*plan.project, Reversal::Undo(&plan.name))))
+        let undone = timeline.undone.last().context(NO_UNDO)?;
+        match undone.files {
+            Some(plan) if !force => self.check(&plan.project, Reversal::Undo(&plan.name)),
+            _ => Ok(()),
+        }
     }
 
-    fn check(&self, reversal: Option<(&Path, Reversal)>) -> Result<()> {
-        let Some((project, reversal)) = reversal else {
-            return Ok(());
-        };
+    fn check(&self, project: &Path, reversal: Reversal) -> Result<()> {
         Checkpoints::new(&self.home, project)
             .check(reversal)
             .map_err(with_remedy)
@@ -224,7 +229,8 @@ impl Sessions {
         record: impl Fn(Option<FilePlan>) -> Rewind,
     ) -> Result<Restored> {
         let Some((project, reversal)) = reversal else {
-            return note(log, record(None)).map(|()| Restored::default());
+            note(log, record(None))?;
+            return Ok(Restored::default());
         };
         let prepared = match Checkpoints::new(&self.home, project).prepare(reversal, force) {
             Err(error) if error.is::<Pruned>() && force => {
@@ -235,17 +241,16 @@ impl Sessions {
             }
             prepared => prepared.map_err(with_remedy)?,
         };
-        note(
-            log,
-            record(Some(FilePlan {
-                project: project.into(),
-                name: prepared.name(),
-            })),
-        )?;
+        let plan = FilePlan {
+            project: project.into(),
+            name: prepared.name(),
+        };
+        note(log, record(Some(plan)))?;
         let restored = prepared
             .carry_out(&self.folder_for_displaced(log))
             .context("it stopped halfway. Mend the cause, and run it again to finish")?;
-        note(log, Rewind::Restored).map(|()| restored)
+        note(log, Rewind::Restored)?;
+        Ok(restored)
     }
 
     fn folder_for_displaced(&self, log: &Log) -> PathBuf {
@@ -256,7 +261,7 @@ impl Sessions {
     }
 
     fn finish(&self, log: &mut Log, timeline: &Timeline) -> Result<Option<Rewound>> {
-        let Some(mut restored) = self.restore_rest(log, timeline)? else {
+        let Some(mut restored) = self.restore_unfinished(log, timeline)? else {
             return Ok(None);
         };
         restored.notes.push(UNFINISHED.into());
@@ -267,7 +272,7 @@ impl Sessions {
     }
 
     /// Carries out the rest of an undo or a redo that was killed, if there is one.
-    pub(super) fn restore_rest(
+    pub(super) fn restore_unfinished(
         &self,
         log: &mut Log,
         timeline: &Timeline,
@@ -275,10 +280,11 @@ impl Sessions {
         let Some(plan) = timeline.unfinished.and_then(Rewind::files) else {
             return Ok(None);
         };
-        let restored = match Checkpoints::new(&self.home, &plan.project).prepare_rest(&plan.name) {
-            Err(error) if error.is::<Pruned>() => Restored::nothing(error.to_string()),
-            prepared => prepared?.carry_out(&self.folder_for_displaced(log))?,
-        };
+        let restored =
+            match Checkpoints::new(&self.home, &plan.project).prepare_unfinished(&plan.name) {
+                Err(error) if error.is::<Pruned>() => Restored::nothing(error.to_string()),
+                prepared => prepared?.carry_out(&self.folder_for_displaced(log))?,
+            };
         note(log, Rewind::Restored)?;
         Ok(Some(restored))
     }
@@ -298,19 +304,20 @@ fn has_changing_calls(timeline: &Timeline, message: usize) -> bool {
         .nth(message.saturating_sub(1))
         .map_or(0, |(place, _)| place);
     let mut prefix = None;
-    timeline
-        .current
-        .iter()
-        .enumerate()
-        .any(|(place, entry)| match &entry.record {
-            Record::Prefix { prefix: own, .. } => {
-                prefix = Some(own);
-                false
+    for (place, entry) in timeline.current.iter().enumerate() {
+        match &entry.record {
+            Record::Prefix { prefix: latest, .. } => prefix = Some(latest),
+            Record::Response { response, .. } if place > start => {
+                for call in Part::calls(&response.parts) {
+                    if prefix.is_none_or(|prefix| !prefix.only_reads(&call.tool)) {
+                        return true;
+                    }
+                }
             }
-            Record::Response { response, .. } if place > start => Part::calls(&response.parts)
-                .any(|call| prefix.is_none_or(|prefix| !prefix.only_reads(&call.tool))),
-            _ => false,
-        })
+            _ => {}
+        }
+    }
+    false
 }
 
 fn find_message<'a>(timeline: &Timeline<'a>, number: usize) -> Result<&'a str> {
@@ -319,9 +326,10 @@ fn find_message<'a>(timeline: &Timeline<'a>, number: usize) -> Result<&'a str> {
     let found = number
         .checked_sub(1)
         .and_then(|place| timeline.messages().nth(place));
-    Ok(found
-        .with_context(|| format!("there is no message {number}. Give a number from 1 to {count}"))?
-        .1)
+    let (_, text) = found.with_context(|| {
+        format!("there is no message {number}. Give a number from 1 to {count}")
+    })?;
+    Ok(text)
 }
 
 fn note(log: &mut Log, rewind: Rewind) -> Result<()> {
