@@ -49,7 +49,7 @@ impl Allowance {
             tmp,
             _workspace: workspace,
         };
-        // So that a secret which is not set shows now.
+        // Trying every grant now reports a secret that is not set before any call needs it.
         let all = allowance.grants.iter().map(|(_, grant)| grant);
         allowance
             .policy_with("", all)
@@ -65,7 +65,7 @@ impl Allowance {
         self.base.scrubber()
     }
 
-    fn own(&self, plugin: &str) -> impl Iterator<Item = &Grant> {
+    fn grants_of(&self, plugin: &str) -> impl Iterator<Item = &Grant> {
         let applies =
             move |name: &Option<String>| name.as_ref().is_none_or(|name| same_name(name, plugin));
         self.grants
@@ -75,7 +75,7 @@ impl Allowance {
     }
 
     pub fn covers(&self, plugin: &str, grant: &Grant) -> bool {
-        self.own(plugin).any(|own| own.covers(grant))
+        self.grants_of(plugin).any(|allowed| allowed.covers(grant))
     }
 
     /// Those of a plugin's grants that it would not get in full.
@@ -92,12 +92,13 @@ impl Allowance {
     /// What both the worker and `wanted` allow.
     pub fn shared(&self, plugin: &str, wanted: &[Grant]) -> Vec<Grant> {
         let mut shared = Vec::new();
-        for grant in wanted
-            .iter()
-            .flat_map(|grant| self.own(plugin).filter_map(|own| own.shared_with(grant)))
-        {
-            if !shared.contains(&grant) {
-                shared.push(grant);
+        for grant in wanted {
+            for allowed in self.grants_of(plugin) {
+                if let Some(common) = allowed.shared_with(grant)
+                    && !shared.contains(&common)
+                {
+                    shared.push(common);
+                }
             }
         }
         shared
@@ -112,9 +113,9 @@ impl Allowance {
             self.tmp.clone(),
         );
         policy.add_settings(&order.settings);
-        self.shared(plugin, &order.call.grants)
-            .iter()
-            .try_for_each(|grant| policy.allow(grant))?;
+        for grant in &self.shared(plugin, &order.call.grants) {
+            policy.allow(grant)?;
+        }
         Ok(policy)
     }
 
@@ -127,7 +128,7 @@ impl Allowance {
 
     fn ceiling(&self, plugin: &str) -> Limits {
         let raises = self
-            .own(plugin)
+            .grants_of(plugin)
             .filter(|grant| matches!(grant.0, Permission::Limit { .. }));
         self.policy_with(plugin, raises)
             .map_or(self.limits.clone(), |policy| {
@@ -138,7 +139,7 @@ impl Allowance {
     fn policy_with<'a>(
         &self,
         plugin: &str,
-        mut grants: impl Iterator<Item = &'a Grant>,
+        grants: impl Iterator<Item = &'a Grant>,
     ) -> Result<Policy> {
         let mut policy = Policy::new(
             plugin,
@@ -146,7 +147,9 @@ impl Allowance {
             self.limits.clone(),
             self.tmp.clone(),
         );
-        grants.try_for_each(|grant| policy.allow(grant))?;
+        for grant in grants {
+            policy.allow(grant)?;
+        }
         Ok(policy)
     }
 }

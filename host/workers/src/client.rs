@@ -98,7 +98,7 @@ impl Connection {
         let link = Link::connect(servers, "tidecell").await?;
         let id = getrandom::u64()?;
         let notices = link.client.subscribe(client_subject(id)).await?;
-        Ok(Arc::new_cyclic(|own| Self {
+        Ok(Arc::new_cyclic(|connection| Self {
             link,
             id,
             offers: Semaphore::new(MAX_OFFERS),
@@ -106,7 +106,7 @@ impl Connection {
             mailboxes: Mutex::default(),
             calls: AtomicU64::default(),
             uploads: Default::default(),
-            _router: AbortOnDropHandle::new(tokio::spawn(route(own.clone(), notices))),
+            _router: AbortOnDropHandle::new(tokio::spawn(route(connection.clone(), notices))),
         }))
     }
 
@@ -133,8 +133,8 @@ impl Connection {
             .get(plugin.sha256())
             .is_none_or(|time| *time < since)
         {
-            let own = plugin.clone();
-            let bytes = tokio::task::spawn_blocking(move || own.bytes()).await??;
+            let copy = plugin.clone();
+            let bytes = tokio::task::spawn_blocking(move || copy.bytes()).await??;
             let uploaded = self
                 .link
                 .unless_refused(components::upload(&self.link, plugin.sha256(), &bytes))
@@ -148,10 +148,10 @@ impl Connection {
 
 async fn route(connection: Weak<Connection>, mut messages: Subscriber) {
     while let Some(message) = messages.next().await {
-        let (Ok(notice), Some(reply_to)) = (
-            postcard::from_bytes::<Notice>(&message.payload),
-            message.reply,
-        ) else {
+        let Ok(notice) = postcard::from_bytes::<Notice>(&message.payload) else {
+            continue;
+        };
+        let Some(reply_to) = message.reply else {
             continue;
         };
         let Some(connection) = connection.upgrade() else {
@@ -159,7 +159,9 @@ async fn route(connection: Weak<Connection>, mut messages: Subscriber) {
         };
         let mailbox = lock(&connection.mailboxes).get(&notice.call).cloned();
         match mailbox {
-            Some(mailbox) => drop(mailbox.try_send(Delivery { notice, reply_to })),
+            Some(mailbox) => {
+                let _ = mailbox.try_send(Delivery { notice, reply_to });
+            }
             None => connection.reply(reply_to, &Reply::Stop).await,
         }
     }

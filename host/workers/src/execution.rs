@@ -26,9 +26,9 @@ use super::protocol::{
 
 const REPLY_TIME: Duration = Duration::from_secs(2);
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
-/// A client that nobody listens for this often is gone, and not just slower to reconnect.
+/// After this many notices that nobody listens for, the client is gone, and not just reconnecting.
 const MAX_ABSENCES: u32 = 6;
-/// For a client that is still connected and does not answer, as after Ctrl-Z.
+/// How long to wait for a client that is still connected and does not answer, as after Ctrl-Z.
 const CLIENT_PAUSE: Duration = Duration::from_secs(600);
 
 /// What the calls of one worker share.
@@ -52,7 +52,7 @@ pub struct Execution {
 }
 
 impl Execution {
-    pub async fn run(self, room: OwnedSemaphorePermit) {
+    pub async fn run(self, slot: OwnedSemaphorePermit) {
         let WorkerState {
             allowance,
             plugins,
@@ -61,13 +61,16 @@ impl Execution {
         } = &*self.state;
         let source = match plugins.get(link, &self.offer.plugin, allowance).await {
             Ok(source) => source,
-            Err(notice) => return drop(self.tell(notice).await),
+            Err(notice) => {
+                self.notify(notice).await;
+                return;
+            }
         };
         // Before the claim, so that no cancel can come too early.
         let handle = Running::default();
         lock(running).insert(self.run, handle.clone());
         match self.claim().await {
-            Some(order) => self.carry_out(order, source, &handle, room).await,
+            Some(order) => self.carry_out(order, source, &handle, slot).await,
             None => handle.stopped.cancel(),
         }
         lock(running).remove(&self.run);
@@ -80,7 +83,7 @@ impl Execution {
         };
         let mut order = Vec::new();
         loop {
-            let Reply::Order { total, bytes } = self.tell(notice).await? else {
+            let Reply::Order { total, bytes } = self.notify(notice).await? else {
                 return None;
             };
             order.extend_from_slice(&bytes);
@@ -98,18 +101,23 @@ impl Execution {
         order: Order,
         source: Arc<WasmSource>,
         handle: &Running,
-        room: OwnedSemaphorePermit,
+        slot: OwnedSemaphorePermit,
     ) {
         let allowance = self.state.allowance.clone();
         let outbox = Arc::new(Outbox::new(allowance.clone(), &order));
-        let shown = outbox.clone();
+        let updates = outbox.clone();
         let Running { cancel, stopped } = handle.clone();
         let work = async move {
-            let returned = execute(&order, &source, &allowance, &shown, &cancel).await;
-            tracing::debug!(plugin = ?order.call.plugin, tool = ?order.export, status = %returned.0.status, "finished");
-            shown.finish(returned);
+            let returned = execute(&order, &source, &allowance, &updates, &cancel).await;
+            tracing::debug!(
+                plugin = ?order.call.plugin,
+                tool = ?order.export,
+                status = %returned.0.status,
+                "finished"
+            );
+            updates.finish(returned);
             stopped.cancel();
-            drop(room);
+            drop(slot);
         };
         // Guests that spin must not hold up the heartbeats, so only a lone call has its first time
         // slice here.
@@ -123,7 +131,7 @@ impl Execution {
         let mut offset = 0;
         while let Some(bytes) = outbox.next(self.state.link.piece_bytes()).await {
             let length = bytes.len();
-            let Some(Reply::Received) = self.tell(NoticeKind::Report { offset, bytes }).await
+            let Some(Reply::Received) = self.notify(NoticeKind::Report { offset, bytes }).await
             else {
                 break;
             };
@@ -134,7 +142,7 @@ impl Execution {
     }
 
     /// Repeats a notice until the client replies. `None` if that is gone.
-    async fn tell(&self, kind: NoticeKind) -> Option<Reply> {
+    async fn notify(&self, kind: NoticeKind) -> Option<Reply> {
         let link = &self.state.link;
         // The offer of a dead client should not take up room. A live one renews its own.
         let is_under_way = matches!(kind, NoticeKind::Fetch { .. } | NoticeKind::Report { .. });
@@ -149,11 +157,8 @@ impl Execution {
                 let request = Request::new()
                     .payload(notice.clone())
                     .timeout(Some(REPLY_TIME));
-                match link
-                    .client
-                    .send_request(client_subject(self.offer.client), request)
-                    .await
-                {
+                let subject = client_subject(self.offer.client);
+                match link.client.send_request(subject, request).await {
                     Ok(reply) => return postcard::from_bytes(&reply.payload).ok(),
                     // It may have arrived, so the client may be counting on this worker.
                     Err(error) if error.kind() == RequestErrorKind::TimedOut => absences = 0,
@@ -165,9 +170,8 @@ impl Execution {
                 }
             }
         };
-        link.within(if is_under_way { CLIENT_PAUSE } else { SILENCE }, repeat)
-            .await
-            .flatten()
+        let patience = if is_under_way { CLIENT_PAUSE } else { SILENCE };
+        link.within(patience, repeat).await.flatten()
     }
 }
 
@@ -212,12 +216,14 @@ async fn execute(
             Ok(outcome)
         };
         let mut outcome = run_within_limits(&monitor, &cancel.child_token(), work).await;
-        let is_capped = monitor
+        let has_lower_limits = monitor
             .scope
             .limits
             .iter()
             .any(|(limit, value)| value < order.call.limits.get(limit));
-        if is_capped && (monitor.meter.breach().is_some() || outcome.status == Status::Timeout) {
+        if has_lower_limits
+            && (monitor.meter.breach().is_some() || outcome.status == Status::Timeout)
+        {
             outcome.note("It ran on a worker, whose own limits count too.");
         }
         monitor.explain_denials(&mut outcome, false);

@@ -34,17 +34,13 @@ impl Servers {
             url.trim()
                 .parse()
                 .ok()
-                .filter(|own: &ServerAddr| !own.is_websocket())
+                .filter(|server: &ServerAddr| !server.is_websocket())
         };
         // The text is not quoted, as it may hold a password.
         let wrong =
             || UsageError::new("that is no NATS URL. Write nats://HOST:PORT or tls://HOST:PORT");
-        Ok(Self(
-            urls.split(',')
-                .map(parse)
-                .collect::<Option<_>>()
-                .ok_or_else(wrong)?,
-        ))
+        let servers: Option<Vec<ServerAddr>> = urls.split(',').map(parse).collect();
+        Ok(Self(servers.ok_or_else(wrong)?))
     }
 }
 
@@ -53,7 +49,7 @@ impl std::fmt::Display for Servers {
         let names: Vec<_> = self
             .0
             .iter()
-            .map(|own| format!("{}:{}", own.host(), own.port()))
+            .map(|server| format!("{}:{}", server.host(), server.port()))
             .collect();
         f.write_str(&names.join(", "))
     }
@@ -73,15 +69,15 @@ impl Link {
         let reconnected = Arc::new(Notify::new());
         let refusal = Arc::new(Mutex::new(None));
         let notify = reconnected.clone();
-        let note = refusal.clone();
+        let last_refusal = refusal.clone();
         let on_event = move |event| {
             match event {
                 Event::Connected => {
-                    *lock(&note) = None;
+                    *lock(&last_refusal) = None;
                     notify.notify_waiters();
                 }
                 Event::ServerError(error) => {
-                    *lock(&note) = Some((Instant::now(), error.to_string()))
+                    *lock(&last_refusal) = Some((Instant::now(), error.to_string()))
                 }
                 _ => {}
             }
@@ -125,16 +121,16 @@ impl Link {
     }
 
     pub fn check_permitted(&self) -> Result<()> {
-        match lock(&self.refusal)
-            .as_ref()
-            .filter(|(time, _)| time.elapsed() < REFUSAL_LIFE && self.is_connected())
+        if let Some((time, refusal)) = &*lock(&self.refusal)
+            && time.elapsed() < REFUSAL_LIFE
+            && self.is_connected()
         {
-            Some((_, refusal)) => bail!(
+            bail!(
                 "the NATS server at {} refuses this user: {refusal}",
                 self.servers
-            ),
-            None => Ok(()),
+            );
         }
+        Ok(())
     }
 
     /// The server answers no message that it refuses, so `work` would only time out.
@@ -164,7 +160,10 @@ impl Link {
             match tokio::time::timeout(TICK, &mut work).await {
                 Ok(done) => return Some(done),
                 Err(_) if self.is_connected() => up += TICK,
-                Err(_) => (up, down) = (Duration::ZERO, down + TICK),
+                Err(_) => {
+                    up = Duration::ZERO;
+                    down += TICK;
+                }
             }
         }
         None
@@ -178,7 +177,7 @@ async fn credentials(servers: &Servers) -> Result<ConnectOptions> {
     let in_url = servers
         .0
         .iter()
-        .find_map(|own| Some((decode(own.username()?), own.password().map(decode))));
+        .find_map(|server| Some((decode(server.username()?), server.password().map(decode))));
     let login = in_url.or_else(|| Some((variable("NATS_USER")?, variable("NATS_PASSWORD"))));
 
     let mut options = match login.or_else(|| Some((variable("NATS_TOKEN")?, None))) {
@@ -196,13 +195,9 @@ async fn credentials(servers: &Servers) -> Result<ConnectOptions> {
         let seed = tokio::fs::read_to_string(file)
             .await
             .with_context(|| unreadable("NATS_NKEY"))?;
-        options = options.nkey(
-            seed.lines()
-                .map(str::trim)
-                .find(|line| line.starts_with("SU"))
-                .unwrap_or_default()
-                .into(),
-        );
+        let mut lines = seed.lines().map(str::trim);
+        let user_seed = lines.find(|line| line.starts_with("SU"));
+        options = options.nkey(user_seed.unwrap_or_default().into());
     }
     // Whoever names a certificate must not be talked out of TLS by the server.
     if let Some(file) = variable("NATS_CA") {

@@ -24,9 +24,9 @@ pub struct Presence {
     seen: Mutex<Seen>,
     /// When it last asked. Many calls wait at once, and one asks for all.
     asked: tokio::sync::Mutex<Option<Instant>>,
-    /// By plugin.
+    /// For each plugin, when it last asked whether a worker gives all its grants, and the answer.
     fitness: tokio::sync::Mutex<HashMap<String, (Instant, bool)>>,
-    /// The plugins for which the user has been told that there is none.
+    /// The plugins for which the user has been told that no worker does.
     warned: Mutex<HashSet<String>>,
 }
 
@@ -90,18 +90,13 @@ impl Presence {
 
     pub async fn has_fit_worker(&self, link: &Link, plugin: &PluginOutline) -> bool {
         let mut fitness = self.fitness.lock().await;
-        if let Some((_, is_fit)) = fitness
-            .get(&plugin.name)
-            .filter(|(time, _)| time.elapsed() < FITNESS_LIFE)
+        if let Some((time, is_fit)) = fitness.get(&plugin.name)
+            && time.elapsed() < FITNESS_LIFE
         {
             return *is_fit;
         }
-        let is_fit = is_answered(
-            link,
-            FIT_WORKERS,
-            serde_json::to_vec(plugin).unwrap_or_default().into(),
-        )
-        .await;
+        let question = serde_json::to_vec(plugin).unwrap_or_default();
+        let is_fit = is_answered(link, FIT_WORKERS, question.into()).await;
         fitness.insert(plugin.name.clone(), (Instant::now(), is_fit));
         is_fit
     }

@@ -25,7 +25,7 @@ use super::protocol::{
 const MAX_RUNS: u32 = 5;
 const MAX_SETBACKS: u32 = 8;
 const PRESENCE_INTERVAL: Duration = Duration::from_millis(500);
-/// Before a call is offered again to workers of which one has just been turned down.
+/// The wait before a call is offered again, after a worker has been turned down.
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const MAX_PAUSE: Duration = Duration::from_secs(1);
 
@@ -46,7 +46,7 @@ struct Exchange<'a> {
     /// Until then, the worker cannot have begun.
     has_whole_order: bool,
     received: usize,
-    /// The start of an update.
+    /// The part of the next update that has arrived so far.
     line: Vec<u8>,
     is_over: bool,
     connection: Arc<Connection>,
@@ -64,17 +64,14 @@ impl RemoteCall<'_> {
     pub async fn run(mut self) -> Result<Returned> {
         for _ in 0..MAX_RUNS {
             let claim = self.find_worker().await.context("The call did not run")?;
-            let run = claim.notice.run;
-            let connection = self.connection.clone();
-            let context = self.context;
             let mut exchange = Exchange {
-                run,
+                run: claim.notice.run,
                 has_whole_order: false,
                 received: 0,
                 line: Vec::new(),
                 is_over: false,
-                connection,
-                context,
+                connection: self.connection.clone(),
+                context: self.context,
             };
             if let Some(returned) = self.follow(&mut exchange, claim).await? {
                 return Ok(returned);
@@ -92,7 +89,7 @@ impl RemoteCall<'_> {
     async fn find_worker(&mut self) -> Result<Delivery> {
         let connection = self.connection.clone();
         let Connection { link, presence, .. } = &*connection;
-        let _room = connection.offers.acquire().await?;
+        let _permit = connection.offers.acquire().await?;
         let offer = Offer {
             client: connection.id,
             call: self.mailbox.call,
@@ -123,11 +120,11 @@ impl RemoteCall<'_> {
                 }
                 NoticeKind::Claim { .. } => None,
                 NoticeKind::NeedsComponent(why) => {
-                    let uploaded = Box::pin(
-                        connection.upload(self.plugin, offered.unwrap_or_else(Instant::now)),
-                    )
-                    .await;
-                    Some(uploaded.map_or_else(|error| format!("{error:#}"), |()| why.clone()))
+                    let since = offered.unwrap_or_else(Instant::now);
+                    match Box::pin(connection.upload(self.plugin, since)).await {
+                        Ok(()) => Some(why.clone()),
+                        Err(error) => Some(format!("{error:#}")),
+                    }
                 }
                 NoticeKind::Unable { why, withheld } if withheld.is_empty() => Some(why.clone()),
                 NoticeKind::Unable { .. }
@@ -205,22 +202,21 @@ impl RemoteCall<'_> {
             if returned.is_some() {
                 return Ok(returned);
             }
-            match connection
+            let next = connection
                 .link
-                .within(SILENCE, self.next_letter(exchange.run))
-                .await
-                .flatten()
-            {
+                .within(SILENCE, self.next_delivery(exchange.run))
+                .await;
+            match next.flatten() {
                 Some(next) => delivery = next,
                 None => return Ok(None),
             }
         }
     }
 
-    async fn next_letter(&mut self, of: Run) -> Option<Delivery> {
+    async fn next_delivery(&mut self, run: Run) -> Option<Delivery> {
         loop {
             let delivery = self.mailbox.deliveries.recv().await?;
-            if delivery.notice.run == of {
+            if delivery.notice.run == run {
                 return Some(delivery);
             }
             self.connection.reply(delivery.reply_to, &Reply::Stop).await;
@@ -252,9 +248,8 @@ impl Exchange<'_> {
                 break;
             }
             let update = serde_json::from_slice(&std::mem::take(&mut self.line));
-            if let Some(returned) =
-                self.show(update.context("The worker's report is malformed")?)?
-            {
+            let update = update.context("The worker's report is malformed")?;
+            if let Some(returned) = self.show(update)? {
                 self.is_over = true;
                 return Ok(Some(returned));
             }
@@ -282,7 +277,7 @@ impl Exchange<'_> {
             Update::Denied { grant, reason } => {
                 monitor.refusals.report_from_elsewhere(grant, &reason)
             }
-            // Nobody here has asked for that, so the worker had lost touch.
+            // This client has not cancelled the call, so the worker had lost touch.
             Update::Finished { outcome, .. } if outcome.status == Status::Cancelled => {
                 return Ok(Some(lost()));
             }

@@ -42,7 +42,8 @@ pub struct Worker {
     id: u64,
     state: Arc<WorkerState>,
     queue: PullConsumer,
-    room: Arc<Semaphore>,
+    /// One permit for each call that may run at once.
+    slots: Arc<Semaphore>,
     executions: TaskTracker,
     started: u64,
     /// Clients are told of this worker only while it can take calls.
@@ -125,7 +126,7 @@ impl WorkerBuilder {
             id,
             state,
             queue,
-            room: Arc::new(Semaphore::new(self.concurrency as usize)),
+            slots: Arc::new(Semaphore::new(self.concurrency as usize)),
             executions: TaskTracker::new(),
             started: 0,
             is_pulling,
@@ -139,14 +140,11 @@ impl Worker {
     /// A worker that grants nothing. It keeps its compiled components in `home`, and takes its
     /// limits from `config`.
     pub fn builder(home: &Home, config: &Config) -> WorkerBuilder {
-        let limits = config.limits.clone();
-        let config = config.clone();
-        let home = home.clone();
         WorkerBuilder {
-            home,
-            config,
+            home: home.clone(),
+            config: config.clone(),
             grants: Vec::new(),
-            limits,
+            limits: config.limits.clone(),
             concurrency: DEFAULT_CONCURRENCY,
         }
     }
@@ -181,7 +179,10 @@ impl Worker {
             }
             loop {
                 match open_queue(&link).await {
-                    Ok(queue) => break self.queue = queue,
+                    Ok(queue) => {
+                        self.queue = queue;
+                        break;
+                    }
                     Err(error) if self.is_pulling.swap(false, Relaxed) => {
                         warn(&format!("{error:#}. Trying again"))
                     }
@@ -194,31 +195,29 @@ impl Worker {
 
     /// Starts the calls of one batch of offers, and gives their number.
     async fn pull(&mut self) -> Result<usize> {
-        drop(self.room.acquire().await?);
+        drop(self.slots.acquire().await?);
         let batch = self
             .queue
             .batch()
-            .max_messages(self.room.available_permits().min(BATCH))
+            .max_messages(self.slots.available_permits().min(BATCH))
             .expires(PULL_LIFE);
         let mut messages = batch.messages().await?;
         let mut count = 0;
         while let Some(message) = messages.next().await {
             let message = message.map_err(|error| anyhow!(error))?;
             if let Ok(offer) = serde_json::from_slice(&message.payload) {
-                let room = self.room.clone().acquire_owned().await?;
+                let slot = self.slots.clone().acquire_owned().await?;
                 self.started += 1;
                 let run = Run {
                     worker: self.id,
                     number: self.started,
                 };
-                self.executions.spawn(
-                    Execution {
-                        state: self.state.clone(),
-                        offer,
-                        run,
-                    }
-                    .run(room),
-                );
+                let execution = Execution {
+                    state: self.state.clone(),
+                    offer,
+                    run,
+                };
+                self.executions.spawn(execution.run(slot));
             }
             count += 1;
         }

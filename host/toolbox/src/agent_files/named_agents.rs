@@ -1,7 +1,7 @@
 //! Finds named agents: the files `.agents/agents/NAME.md`, in the same places as skills.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use serde::Deserialize;
@@ -50,8 +50,8 @@ impl NamedAgent {
         self.rules.read_only
     }
 
-    /// What of its file has no effect, among these tools. The user hears of it only when the agent
-    /// is used.
+    /// The parts of its file that have no effect with these tools. The user is told of them only
+    /// when the agent is used.
     pub fn caveats(&self, tools: &[&str]) -> Vec<String> {
         let mut caveats = self.rules.caveats(tools);
         if !self.unknown_keys.is_empty() {
@@ -71,21 +71,7 @@ impl NamedAgent {
 pub fn find(policy: &BasePolicy, warnings: &mut Vec<String>) -> Vec<NamedAgent> {
     let mut agents: Vec<NamedAgent> = Vec::new();
     for base in notes::places(policy) {
-        let walk = ignore::WalkBuilder::new(base.join(FOLDER))
-            .standard_filters(false)
-            .max_depth(Some(MAX_DEPTH))
-            .build();
-        let is_agent = |file: &Path| {
-            file.extension().is_some_and(|own| own == "md") && !file.ends_with("README.md")
-        };
-        let mut files: Vec<_> = walk
-            .flatten()
-            .map(ignore::DirEntry::into_path)
-            .filter(|file| is_agent(file))
-            .collect();
-        files.retain(|file| !policy.hidden.covers(file));
-        files.sort();
-        for file in files {
+        for file in agent_files(base, policy) {
             if agents.len() == MAX_AGENTS {
                 let first = file.display();
                 warnings.push(format!(
@@ -106,6 +92,23 @@ pub fn find(policy: &BasePolicy, warnings: &mut Vec<String>) -> Vec<NamedAgent> 
     agents
 }
 
+/// The agents' files under `base` that are not hidden, sorted.
+fn agent_files(base: &Path, policy: &BasePolicy) -> Vec<PathBuf> {
+    let walk = ignore::WalkBuilder::new(base.join(FOLDER))
+        .standard_filters(false)
+        .max_depth(Some(MAX_DEPTH))
+        .build();
+    let mut files: Vec<_> = walk
+        .flatten()
+        .map(ignore::DirEntry::into_path)
+        .filter(|file| file.extension().is_some_and(|extension| extension == "md"))
+        .filter(|file| !file.ends_with("README.md"))
+        .collect();
+    files.retain(|file| !policy.hidden.covers(file));
+    files.sort();
+    files
+}
+
 fn read(file: &Path, policy: &BasePolicy) -> Result<NamedAgent> {
     let name = file
         .file_stem()
@@ -113,8 +116,8 @@ fn read(file: &Path, policy: &BasePolicy) -> Result<NamedAgent> {
         .to_string_lossy()
         .into_owned();
     check_name(&name, "an agent")?;
-    let (written, body): (Written, _) =
-        notes::front_matter(&notes::read(policy, file)?, "a `description`")?;
+    let contents = notes::read(policy, file)?;
+    let (written, body): (Written, _) = notes::front_matter(&contents, "a `description`")?;
     ensure!(
         !written.description.trim().is_empty(),
         "its `description` is empty. Say when it is of use"

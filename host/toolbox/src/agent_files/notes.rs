@@ -76,10 +76,10 @@ fn without_examples<'a>(lines: &[&'a str]) -> Vec<&'a str> {
 /// Other agents take `key: any text` for a string, even where YAML does not.
 fn with_quotes(line: &str) -> String {
     let is_yaml = serde_saphyr::from_str::<serde_json::Value>(line).is_ok();
-    match line
-        .split_once(": ")
-        .filter(|_| !is_yaml && !line.starts_with([' ', '\t']))
-    {
+    if is_yaml || line.starts_with([' ', '\t']) {
+        return line.into();
+    }
+    match line.split_once(": ") {
         Some((key, value)) => format!("{key}: {}", serde_json::Value::from(value.trim())),
         None => line.into(),
     }

@@ -78,17 +78,10 @@ fn read(file: &Path, policy: &BasePolicy) -> Result<Skill> {
     // The folder becomes a grant.
     let is_allowed = policy.is_personal(file) || folder.starts_with(policy.project());
     ensure!(is_allowed, "a link leads it out of the workspace");
-    let (
-        Skill {
-            name,
-            description,
-            is_hidden,
-            ..
-        },
-        _,
-    ) = notes::front_matter(&contents, "a `name` and a `description`")?;
-    let is_name = (1..=MAX_NAME_BYTES).contains(&name.len())
-        && name
+    let (skill, _): (Skill, _) = notes::front_matter(&contents, "a `name` and a `description`")?;
+    let is_name = (1..=MAX_NAME_BYTES).contains(&skill.name.len())
+        && skill
+            .name
             .chars()
             .all(|c| c.is_alphanumeric() || "-_. ".contains(c));
     ensure!(
@@ -96,9 +89,9 @@ fn read(file: &Path, policy: &BasePolicy) -> Result<Skill> {
         "its name must be 1 to {MAX_NAME_BYTES} letters, digits and hyphens"
     );
     Ok(Skill {
-        name,
-        description: text::one_line(&description, MAX_DESCRIPTION_BYTES),
-        is_hidden,
+        name: skill.name,
+        description: text::one_line(&skill.description, MAX_DESCRIPTION_BYTES),
+        is_hidden: skill.is_hidden,
         folder,
     })
 }

@@ -1,5 +1,5 @@
-//! Which tools a named agent keeps, as Tidecell, Claude Code and opencode write that. What cannot
-//! be kept to exactly is made stricter.
+//! Which tools a named agent keeps, as Tidecell, Claude Code and opencode write that. A rule that
+//! cannot be followed exactly is made stricter.
 
 use std::collections::BTreeMap;
 
@@ -86,42 +86,36 @@ impl ToolRules {
             .filter(|(_, rule)| rule != "allow")
             .map(|(tool, _)| tool)
             .collect();
-        removed.extend(
-            written
-                .disabled_tools
-                .map(ToolList::entries)
-                .unwrap_or_default(),
-        );
+        if let Some(disabled) = written.disabled_tools {
+            removed.extend(disabled.entries());
+        }
 
         let mut kept = None;
         let mut partial = Vec::new();
         match written.tools {
             Some(ToolList::Switches(switches)) => {
-                removed.extend(
-                    switches
-                        .into_iter()
-                        .filter(|(_, is_on)| !is_on)
-                        .map(|(tool, _)| tool),
-                );
+                for (tool, is_on) in switches {
+                    if !is_on {
+                        removed.push(tool);
+                    }
+                }
             }
             Some(list) => {
-                let whole: Vec<_>;
-                (partial, whole) = list
-                    .entries()
-                    .into_iter()
-                    .partition(|entry| entry.contains('('));
-                let with_globs =
-                    |entry: String| Ok((entry.clone(), ToolGlobs::new(&[own_name(&entry)])?));
-                kept = Some(whole.into_iter().map(with_globs).collect::<Result<_>>()?);
+                let mut whole = Vec::new();
+                for entry in list.entries() {
+                    if entry.contains('(') {
+                        partial.push(entry);
+                    } else {
+                        let globs = ToolGlobs::new(&[glob_of(&entry)])?;
+                        whole.push((entry, globs));
+                    }
+                }
+                kept = Some(whole);
             }
             None => {}
         }
-        let removed = ToolGlobs::new(
-            &removed
-                .iter()
-                .map(|entry| own_name(entry))
-                .collect::<Vec<_>>(),
-        )?;
+        let removed: Vec<_> = removed.iter().map(|entry| glob_of(entry)).collect();
+        let removed = ToolGlobs::new(&removed)?;
         Ok(Self {
             read_only: written.read_only || is_planning || denies_edits,
             kept,
@@ -176,11 +170,15 @@ impl ToolList {
             Self::Line(line) => line,
         };
         let mut depth = 0_u32;
-        let is_between = |c: char| {
-            depth = (depth + u32::from(c == '(')).saturating_sub(u32::from(c == ')'));
+        let is_separator = |c: char| {
+            match c {
+                '(' => depth += 1,
+                ')' => depth = depth.saturating_sub(1),
+                _ => {}
+            }
             depth == 0 && (c == ',' || c.is_whitespace())
         };
-        line.split(is_between)
+        line.split(is_separator)
             .filter(|entry| !entry.is_empty())
             .map(String::from)
             .collect()
@@ -188,17 +186,17 @@ impl ToolList {
 }
 
 /// The glob of the tool that an entry is about.
-fn own_name(entry: &str) -> String {
+fn glob_of(entry: &str) -> String {
     let name = entry.split('(').next().unwrap_or(entry).trim();
-    match (
-        OTHER_NAMES
-            .iter()
-            .find(|(other, _)| name.eq_ignore_ascii_case(other)),
-        name.strip_prefix("mcp__"),
-    ) {
-        (Some((_, own)), _) => (*own).into(),
-        (_, Some(rest)) if rest.contains("__") => rest.replacen("__", "_", 1),
-        (_, Some(server)) => format!("{server}_*"),
-        (None, None) => name.into(),
+    let alias = OTHER_NAMES
+        .iter()
+        .find(|(other, _)| name.eq_ignore_ascii_case(other));
+    if let Some((_, builtin)) = alias {
+        return (*builtin).into();
+    }
+    match name.strip_prefix("mcp__") {
+        Some(rest) if rest.contains("__") => rest.replacen("__", "_", 1),
+        Some(server) => format!("{server}_*"),
+        None => name.into(),
     }
 }

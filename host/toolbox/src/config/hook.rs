@@ -45,15 +45,14 @@ struct Written {
 impl TryFrom<Written> for Hook {
     type Error = anyhow::Error;
 
-    fn try_from(
-        Written {
+    fn try_from(written: Written) -> Result<Self> {
+        let Written {
             on,
             tools,
             tool,
             command,
             timeout_seconds,
-        }: Written,
-    ) -> Result<Self> {
+        } = written;
         let action = match (tool, command) {
             (Some(tool), None) => HookAction::Tool(tool),
             (None, Some(command)) => HookAction::Command(command),

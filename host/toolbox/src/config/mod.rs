@@ -50,7 +50,7 @@ pub struct Config {
     pub(crate) plugins: BTreeMap<String, PluginSettings>,
     providers: BTreeMap<String, VendorSettings>,
     models: BTreeMap<String, ModelSettings>,
-    /// Of the home folder that it was loaded from.
+    /// The credentials of the home folder that it was loaded from.
     #[serde(skip)]
     credentials: Option<Credentials>,
 }
@@ -62,7 +62,7 @@ pub struct PluginSettings {
     pub allow: Vec<Grant>,
     /// The plugin gets them as variables.
     pub settings: BTreeMap<String, String>,
-    /// After which an unused MCP server is stopped.
+    /// How long an MCP server may stay unused before it is stopped.
     pub idle_seconds: Option<f64>,
     pub limits: Limits,
 }
@@ -73,10 +73,9 @@ impl std::str::FromStr for Config {
     fn from_str(toml: &str) -> Result<Self> {
         let config: Self =
             toml::from_str(toml).map_err(|error| anyhow!("{}", error.to_string().trim_end()))?;
-        config
-            .providers
-            .iter()
-            .try_for_each(|(name, settings)| check_provider(name, settings))?;
+        for (name, settings) in &config.providers {
+            check_provider(name, settings)?;
+        }
         Ok(config)
     }
 }
@@ -114,8 +113,8 @@ fn read(home: &Home) -> Result<String> {
 fn edit(home: &Home, change: impl FnOnce(&mut toml_edit::DocumentMut) -> Result<()>) -> Result<()> {
     // Several answers can come at once, and from several processes.
     create_private_dir(home.state())?;
-    let turn = File::create(home.state().join("config.lock"))?;
-    turn.lock()?;
+    let lock = File::create(home.state().join("config.lock"))?;
+    lock.lock()?;
     let mut document: toml_edit::DocumentMut = read(home)?.parse()?;
     let before = document.to_string();
     change(&mut document)?;
@@ -130,6 +129,19 @@ fn edit(home: &Home, change: impl FnOnce(&mut toml_edit::DocumentMut) -> Result<
     } else {
         tidecell_core::home::write_atomically(&path, after.as_bytes())
     }
+}
+
+/// The `allow` list of a plugin, or with `None` that of the built-in tools.
+fn allow_list<'a>(
+    document: &'a mut toml_edit::DocumentMut,
+    plugin: Option<&str>,
+) -> Option<&'a mut toml_edit::Array> {
+    let mut table = document.as_item_mut().as_table_like_mut()?;
+    if let Some(name) = plugin {
+        let plugins = table.get_mut("plugins")?.as_table_like_mut()?;
+        table = plugins.get_mut(name)?.as_table_like_mut()?;
+    }
+    table.get_mut("allow")?.as_array_mut()
 }
 
 impl Config {
@@ -168,18 +180,10 @@ impl Config {
 
     pub(crate) fn remove_grant(home: &Home, plugin: Option<&str>, grant: &Grant) -> Result<()> {
         edit(home, |document| {
-            let path = plugin
-                .into_iter()
-                .flat_map(|name| ["plugins", name])
-                .chain(["allow"]);
-            let find =
-                |item: Option<_>, key| toml_edit::Item::as_table_like_mut(item?)?.get_mut(key);
-            if let Some(allow) = path
-                .fold(Some(document.as_item_mut()), find)
-                .and_then(|item| item.as_array_mut())
-            {
-                allow.retain(|own| {
-                    own.as_str().and_then(|own| own.parse().ok()).as_ref() != Some(grant)
+            if let Some(allow) = allow_list(document, plugin) {
+                allow.retain(|entry| {
+                    let listed: Option<Grant> = entry.as_str().and_then(|text| text.parse().ok());
+                    listed.as_ref() != Some(grant)
                 });
             }
             Ok(())
@@ -202,12 +206,13 @@ impl Config {
     /// The configured model, or else the default one of the first provider whose key is set or
     /// stored.
     pub fn default_model(&self) -> Option<String> {
-        let of_key = |vendor: &Vendor| Some(format!("{}/{}", vendor.name, vendor.default_model?));
+        let default_of =
+            |vendor: &Vendor| Some(format!("{}/{}", vendor.name, vendor.default_model?));
         self.model.clone().or_else(|| {
             VENDORS
                 .iter()
                 .filter(|vendor| self.has_key(vendor))
-                .find_map(of_key)
+                .find_map(default_of)
         })
     }
 

@@ -44,7 +44,7 @@ struct State {
 struct WaitingCall {
     /// With none, the question is about that call alone.
     need: Option<Need>,
-    /// The one that it runs in, which may have been replaced since.
+    /// The toolbox that it runs in, which may have been replaced since.
     toolbox: Toolbox,
     is_allowed: oneshot::Sender<bool>,
 }
@@ -108,11 +108,11 @@ impl Questions {
     pub fn below(&self, call: &str) -> Self {
         Self {
             state: self.state.clone(),
-            agent_call: Some(self.whole_id(call)),
+            agent_call: Some(self.full_id(call)),
         }
     }
 
-    fn whole_id(&self, call: &str) -> String {
+    fn full_id(&self, call: &str) -> String {
         self.agent_call
             .as_ref()
             .map_or(call.into(), |parent| nested_id(parent, call))
@@ -127,11 +127,8 @@ impl Questions {
     pub fn take(&self, call: &str, answer: Answer) -> Option<Asked> {
         let mut state = lock(&self.state);
         let Some(need) = state.open.get(call)?.need.clone() else {
-            let _ = state
-                .open
-                .remove(call)?
-                .is_allowed
-                .send(answer == Answer::Once);
+            let waiting = state.open.remove(call)?;
+            let _ = waiting.is_allowed.send(answer == Answer::Once);
             return None;
         };
         let same = state
@@ -188,7 +185,7 @@ impl CallQuestions {
         let grant = question.grant().map(String::from);
         let answer = self
             .running
-            .run_until_cancelled(self.put(question))
+            .run_until_cancelled(self.wait_for_answer(question))
             .await
             .flatten();
         if let (Some(false), Some(grant)) = (answer, grant) {
@@ -201,13 +198,11 @@ impl CallQuestions {
     /// result as it is.
     pub async fn ask_afterwards(&self, question: Question, outcome: &mut Outcome) {
         let grant = question.grant().unwrap_or_default().to_owned();
-        match self
-            .operation
-            .cancelled
-            .run_until_cancelled(self.put(question))
-            .await
-            .flatten()
-        {
+        let cancelled = &self.operation.cancelled;
+        let answer = cancelled
+            .run_until_cancelled(self.wait_for_answer(question))
+            .await;
+        match answer.flatten() {
             Some(true) => outcome.note(&prompt!("allowed", grant = grant)),
             Some(false) => outcome.note(&prompt!("refused", grant = grant)),
             None => {}
@@ -215,7 +210,7 @@ impl CallQuestions {
     }
 
     /// `None` if the user gave no answer.
-    async fn put(&self, question: Question) -> Option<bool> {
+    async fn wait_for_answer(&self, question: Question) -> Option<bool> {
         let _turn = self.turn.lock().await;
         let (answer, is_allowed) = oneshot::channel();
         {
@@ -230,7 +225,7 @@ impl CallQuestions {
             };
             state
                 .open
-                .insert(self.questions.whole_id(&self.operation.id), call);
+                .insert(self.questions.full_id(&self.operation.id), call);
         }
         let _pauses: Vec<_> = self.clocks_above.iter().map(CallClock::pause).collect();
         self.operation.send(EventKind::CallAsking {
@@ -238,7 +233,7 @@ impl CallQuestions {
             question,
         });
         let mut open = OpenQuestion {
-            of: self,
+            asker: self,
             is_allowed: false,
         };
         open.is_allowed = is_allowed.await.ok()?;
@@ -267,7 +262,7 @@ impl User for CallQuestions {
 
 /// Ends a question when it is dropped, also if nothing waits for the answer any more.
 struct OpenQuestion<'a> {
-    of: &'a CallQuestions,
+    asker: &'a CallQuestions,
     is_allowed: bool,
 }
 
@@ -277,10 +272,10 @@ impl Drop for OpenQuestion<'_> {
             questions,
             operation,
             ..
-        } = self.of;
+        } = self.asker;
         lock(&questions.state)
             .open
-            .remove(&questions.whole_id(&operation.id));
+            .remove(&questions.full_id(&operation.id));
         operation.send(EventKind::CallAnswered {
             call: operation.id.clone(),
             allowed: self.is_allowed,
@@ -297,22 +292,8 @@ impl Asked {
 
     /// Gives the grant, and for [`Answer::Always`] stores it. It blocks.
     pub fn allow(self, toolbox: &Toolbox, answer: Answer, report: impl Fn(anyhow::Error)) {
-        let Need { plugin, grant } = &self.need;
-        let allow = || {
-            let grant: Grant = grant.parse()?;
-            toolbox.allow(plugin, &grant)?;
-            for WaitingCall { toolbox, .. } in &self.calls {
-                if toolbox
-                    .registry
-                    .source_named(plugin)
-                    .is_some_and(|source| !source.policy().has(&grant))
-                {
-                    toolbox.allow(plugin, &grant)?;
-                }
-            }
-            anyhow::Ok(grant)
-        };
-        let grant = match allow() {
+        let plugin = &self.need.plugin;
+        let grant = match self.give_grant(toolbox) {
             Ok(grant) => grant,
             Err(error) => return report(error),
         };
@@ -324,5 +305,22 @@ impl Asked {
             )));
         }
         self.tell(true);
+    }
+
+    /// Gives the grant in `toolbox`, and in each toolbox that a waiting call runs in.
+    fn give_grant(&self, toolbox: &Toolbox) -> anyhow::Result<Grant> {
+        let plugin = &self.need.plugin;
+        let grant: Grant = self.need.grant.parse()?;
+        toolbox.allow(plugin, &grant)?;
+        for WaitingCall { toolbox, .. } in &self.calls {
+            let lacks_grant = toolbox
+                .registry
+                .source_named(plugin)
+                .is_some_and(|source| !source.policy().has(&grant));
+            if lacks_grant {
+                toolbox.allow(plugin, &grant)?;
+            }
+        }
+        Ok(grant)
     }
 }

@@ -32,14 +32,13 @@ pub(crate) struct Capture {
 
 impl Capture {
     pub fn new(call: &str, spool: Option<Arc<Spool>>, budget: usize) -> Self {
-        let empty = String::new;
         Self {
             call: call.into(),
             spool,
             budget,
-            head: empty(),
-            tail: empty(),
-            line: empty(),
+            head: String::new(),
+            tail: String::new(),
+            line: String::new(),
             total: 0,
             file: None,
             on_disk: 0,
@@ -73,9 +72,8 @@ impl Capture {
             match self.line.trim_end_matches('\r').rfind('\r') {
                 Some(at) => {
                     let drawn: String = self.line.drain(..=at).collect();
-                    self.keep(
-                        &(lean(&(drawn + "\n")).trim_end_matches('\n').to_owned() + RETURN_MARK),
-                    );
+                    let shown = lean(&(drawn + "\n")).trim_end_matches('\n').to_owned();
+                    self.keep(&(shown + RETURN_MARK));
                 }
                 None => self.end_line(),
             }
@@ -97,11 +95,11 @@ impl Capture {
         let mut fresh = text.len();
         if self.head.is_empty() {
             let most = self.tail.floor_char_boundary(self.budget / 3);
-            self.head = self.tail[..self.tail[..most]
-                .rfind('\n')
-                .filter(|at| *at > most / 2)
-                .map_or(most, |at| at + 1)]
-                .into();
+            let end = match self.tail[..most].rfind('\n') {
+                Some(newline) if newline > most / 2 => newline + 1,
+                _ => most,
+            };
+            self.head = self.tail[..end].into();
             self.file = self
                 .spool
                 .as_ref()
@@ -110,8 +108,8 @@ impl Capture {
         }
         self.spill(fresh);
         if self.tail.len() > 2 * self.budget {
-            self.tail =
-                self.tail[self.tail.ceil_char_boundary(self.tail.len() - self.budget)..].into();
+            let start = self.tail.ceil_char_boundary(self.tail.len() - self.budget);
+            self.tail = self.tail[start..].into();
         }
     }
 
@@ -120,8 +118,9 @@ impl Capture {
         let (Some(file), Some(spool)) = (&mut self.file, &self.spool) else {
             return;
         };
-        let bytes = &self.tail.as_bytes()[self.tail.len() - fresh..]
-            [..fresh.min((CALL_DISK_BYTES - self.on_disk) as usize)];
+        let room = (CALL_DISK_BYTES - self.on_disk) as usize;
+        let start = self.tail.len() - fresh;
+        let bytes = &self.tail.as_bytes()[start..start + fresh.min(room)];
         if !bytes.is_empty() && spool.append(file, bytes).is_some() {
             self.on_disk += bytes.len() as u64;
         } else if fresh > 0 {
@@ -140,16 +139,14 @@ impl Capture {
         if self.head.is_empty() {
             return (self.tail.clone() + &unfinished, None);
         }
-        let start = self.tail.ceil_char_boundary(
-            self.tail
-                .len()
-                .saturating_sub(self.budget - self.budget / 3),
-        );
-        let tail = &self.tail[start..];
-        let tail = tail
-            .find('\n')
-            .filter(|at| *at < tail.len() / 2)
-            .map_or(tail, |at| &tail[at + 1..]);
+        let tail_budget = self.budget - self.budget / 3;
+        let start = self.tail.len().saturating_sub(tail_budget);
+        let mut tail = &self.tail[self.tail.ceil_char_boundary(start)..];
+        if let Some(newline) = tail.find('\n')
+            && newline < tail.len() / 2
+        {
+            tail = &tail[newline + 1..];
+        }
         let omitted = self.total - (self.head.len() + tail.len()) as u64;
         let mut text = self.head.clone();
         let mark = match self.spool {
@@ -177,40 +174,41 @@ impl Capture {
         }
     }
 
-    /// Up to `most` bytes from `offset` on, and a note on what follows.
-    pub fn page(&self, offset: u64, most: usize) -> String {
-        let tail_starts = self.total - self.tail.len() as u64;
-        let mut text = String::new();
-        let end = if offset < self.on_disk.min(tail_starts) {
-            let mut bytes = vec![0; most.min((self.on_disk - offset) as usize)];
-            let file = self
-                .spool
-                .as_ref()
-                .and_then(|spool| File::open(spool.path(&self.call)?).ok());
-            if file.is_none_or(|file| file.read_exact_at(&mut bytes, offset).is_err()) {
-                return prompt!("dropped", bytes = self.on_disk - offset);
-            }
+    /// Up to `most` bytes from `offset` on. `None` if they cannot be read.
+    fn read_from_disk(&self, offset: u64, most: usize) -> Option<Vec<u8>> {
+        let mut bytes = vec![0; most.min((self.on_disk - offset) as usize)];
+        let path = self.spool.as_ref()?.path(&self.call)?;
+        let file = File::open(path).ok()?;
+        file.read_exact_at(&mut bytes, offset).ok()?;
+        if bytes.len() == most {
             // A character that the page's end splits is left for the next page.
             let split = bytes
                 .utf8_chunks()
                 .last()
                 .map_or(0, |chunk| chunk.invalid().len());
-            bytes.truncate(if bytes.len() == most {
-                most - split
-            } else {
-                bytes.len()
-            });
+            bytes.truncate(most - split);
+        }
+        Some(bytes)
+    }
+
+    /// Up to `most` bytes from `offset` on, and a note on what follows.
+    pub fn page(&self, offset: u64, most: usize) -> String {
+        let tail_starts = self.total - self.tail.len() as u64;
+        let mut text = String::new();
+        let end = if offset < self.on_disk.min(tail_starts) {
+            let Some(bytes) = self.read_from_disk(offset, most) else {
+                return prompt!("dropped", bytes = self.on_disk - offset);
+            };
             text += &String::from_utf8_lossy(&bytes);
             offset + bytes.len() as u64
         } else {
             if offset < tail_starts {
                 text = prompt!("dropped", bytes = tail_starts - offset) + "\n";
             }
-            let start = self.tail.ceil_char_boundary(
-                offset
-                    .saturating_sub(tail_starts)
-                    .min(self.tail.len() as u64) as usize,
-            );
+            let in_tail = offset
+                .saturating_sub(tail_starts)
+                .min(self.tail.len() as u64);
+            let start = self.tail.ceil_char_boundary(in_tail as usize);
             let end = self.tail.floor_char_boundary(start + most);
             text += &self.tail[start..end];
             tail_starts + end as u64

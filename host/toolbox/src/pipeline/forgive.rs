@@ -58,8 +58,11 @@ pub(crate) fn correct_keys(arguments: &mut Value, schema: &Value) -> bool {
         .collect();
     let mut has_changed = false;
     for key in unknown {
-        let meant = meant_by(&key, known)
-            .filter(|meant| fields.get(*meant).is_none_or(|own| *own == fields[&key]));
+        let meant = meant_by(&key, known).filter(|meant| {
+            fields
+                .get(*meant)
+                .is_none_or(|given| *given == fields[&key])
+        });
         if meant.is_none() && !REMARKS.contains(&&*key) {
             continue;
         }
@@ -72,19 +75,24 @@ pub(crate) fn correct_keys(arguments: &mut Value, schema: &Value) -> bool {
 }
 
 fn meant_by<'a>(key: &str, known: &'a Map<String, Value>) -> Option<&'a String> {
+    let mut candidates = known.keys().filter(|name| stands_for(key, name));
+    let first = candidates.next()?;
+    candidates.next().is_none().then_some(first)
+}
+
+/// Whether `key` is another name for the schema's `property`.
+fn stands_for(key: &str, property: &str) -> bool {
+    if FLAGS.contains(&(property, key)) {
+        return true;
+    }
     let fold = |name: &str| name.replace('_', "").to_lowercase();
-    let stands_for = |own: &&String| {
-        let aliases = ALIASES
-            .iter()
-            .filter(|(name, _)| name == *own)
-            .flat_map(|(_, aliases)| aliases.iter().copied());
-        FLAGS.contains(&(own, key))
-            || aliases
-                .chain([own.as_str()])
-                .any(|name| fold(name) == fold(key))
-    };
-    let mut candidates = known.keys().filter(stands_for);
-    candidates.next().filter(|_| candidates.next().is_none())
+    let aliases = ALIASES
+        .iter()
+        .filter(|(name, _)| *name == property)
+        .flat_map(|(_, aliases)| aliases.iter().copied());
+    aliases
+        .chain([property])
+        .any(|name| fold(name) == fold(key))
 }
 
 /// Forgives null for an argument that is meant to be left out, `2.0` for an integer, and JSON
@@ -95,23 +103,19 @@ pub(crate) fn correct_values(value: &mut Value, schema: &Value) {
     }
     match value {
         Value::Object(fields) => {
-            let refuses_null = |key: &str| {
-                let own = &schema["properties"][key];
-                own["type"].as_str().is_some_and(|kind| kind != "null")
-                    || own["anyOf"]
-                        .as_array()
-                        .is_some_and(|cases| cases.iter().all(|case| case["type"] == "object"))
-            };
+            let properties = &schema["properties"];
             fields.retain(|key, field| {
-                !field.is_null() || is_required(schema, key) || !refuses_null(key)
+                !field.is_null() || is_required(schema, key) || !refuses_null(&properties[key])
             });
-            fields
-                .iter_mut()
-                .for_each(|(key, field)| correct_values(field, &schema["properties"][key]));
+            for (key, field) in fields {
+                correct_values(field, &properties[key]);
+            }
         }
-        Value::Array(items) => items
-            .iter_mut()
-            .for_each(|item| correct_values(item, &schema["items"])),
+        Value::Array(items) => {
+            for item in items {
+                correct_values(item, &schema["items"]);
+            }
+        }
         Value::Number(number) if number.is_f64() && schema["type"] == "integer" => {
             if let Some(whole) = number
                 .as_f64()
@@ -122,6 +126,14 @@ pub(crate) fn correct_values(value: &mut Value, schema: &Value) {
         }
         _ => {}
     }
+}
+
+fn refuses_null(schema: &Value) -> bool {
+    let has_other_type = schema["type"].as_str().is_some_and(|kind| kind != "null");
+    has_other_type
+        || schema["anyOf"]
+            .as_array()
+            .is_some_and(|cases| cases.iter().all(|case| case["type"] == "object"))
 }
 
 /// The value that `text` spells, if the schema wants that kind and no string.

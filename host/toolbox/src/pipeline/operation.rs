@@ -38,13 +38,13 @@ pub(crate) struct State {
     pub capture: Capture,
     pub started: Option<Time>,
     pub status: Option<Status>,
-    /// Until it is reported as started. Its arguments may be large, so they are not kept.
+    /// The call, until it is reported as started. It is then dropped, as it may be large.
     unstarted: Option<Arc<Call>>,
-    /// Until the result is out.
+    /// `None` once the result has been sent.
     recipient: Option<Recipient>,
     stream: StreamScrubber,
     log: StreamScrubber,
-    /// For the end of its next result.
+    /// Lines to add at the end of its next result.
     notes: Vec<String>,
     is_run_over: bool,
     /// The terminal that its latest command reads.
@@ -195,6 +195,11 @@ impl Operation {
         }
     }
 
+    /// A tool's text as one plain line without secrets.
+    fn clean_line(&self, text: &str, max_bytes: usize) -> String {
+        one_line(&self.base.scrubber().scrub(&plain(text)), max_bytes)
+    }
+
     fn send_log(&self, text: String) {
         if !text.is_empty() {
             self.send(EventKind::CallLog {
@@ -236,12 +241,14 @@ impl Operation {
 
 impl Observer for Operation {
     fn output(&self, text: &str) {
-        let (mut state, scrubber) = (lock(&self.state), &self.base.scrubber());
+        let mut state = lock(&self.state);
+        let scrubber = self.base.scrubber();
         if scrubber.is_empty() {
-            return self.show(&mut state, text);
+            self.show(&mut state, text);
+        } else {
+            let clean = state.stream.take(&scrubber, text);
+            self.show(&mut state, &clean);
         }
-        let clean = state.stream.take(scrubber, text);
-        self.show(&mut state, &clean);
     }
 
     fn log(&self, text: &str) {
@@ -250,7 +257,7 @@ impl Observer for Operation {
 
     fn progress(&self, message: &str, fraction: Option<f32>) {
         self.begin();
-        let message = one_line(&self.base.scrubber().scrub(&plain(message)), 300);
+        let message = self.clean_line(message, 300);
         self.send(EventKind::CallProgress {
             call: self.id.clone(),
             message,
@@ -296,10 +303,7 @@ impl Observer for Operation {
             return;
         };
         let (mut text, omitted_bytes) = state.capture.excerpt();
-        push_line(
-            &mut text,
-            &one_line(&self.base.scrubber().scrub(&plain(note)), 300),
-        );
+        push_line(&mut text, &self.clean_line(note, 300));
         let text = self.base.scrubber().scrub(&text).into_owned();
         let mut outcome = Outcome {
             background: true,
@@ -311,7 +315,7 @@ impl Observer for Operation {
     }
 
     fn note(&self, line: &str) {
-        let line = one_line(&self.base.scrubber().scrub(&plain(line)), 2_000);
+        let line = self.clean_line(line, 2_000);
         let notes = &mut lock(&self.state).notes;
         if notes.len() < MAX_NOTES && !notes.contains(&line) {
             notes.push(line);
@@ -332,12 +336,13 @@ impl Observer for Operation {
 }
 
 fn add_notes(state: &mut State, outcome: &mut Outcome) {
-    if !state.notes.is_empty() {
-        let said = outcome.text();
-        state
-            .notes
-            .drain(..)
-            .filter(|note| !said.contains(note))
-            .for_each(|note| outcome.note(&note));
+    if state.notes.is_empty() {
+        return;
+    }
+    let text = outcome.text();
+    for note in state.notes.drain(..) {
+        if !text.contains(&note) {
+            outcome.note(&note);
+        }
     }
 }

@@ -67,13 +67,13 @@ impl CoreModule {
 
     /// As in `env.log`.
     pub fn unknown_imports(&self) -> Vec<String> {
-        let spell = |(module, names): (&String, &BTreeMap<String, _>)| {
-            names
-                .keys()
-                .map(|name| one_line(&format!("{module}.{name}"), 100))
-                .collect::<Vec<_>>()
-        };
-        self.unknown.iter().flat_map(spell).collect()
+        let mut imports = Vec::new();
+        for (module, functions) in &self.unknown {
+            for name in functions.keys() {
+                imports.push(one_line(&format!("{module}.{name}"), 100));
+            }
+        }
+        imports
     }
 }
 

@@ -65,12 +65,11 @@ pub(super) async fn receive<E: std::error::Error + 'static>(
     let mut chunks = std::pin::pin!(chunks);
     let mut bytes = Vec::new();
     while let Some(chunk) = chunks.next().await {
-        bytes.extend_from_slice(&chunk.map_err(|error| {
-            anyhow!(
-                "the download failed: {}. Try again",
-                tidecell_http::cause(&error)
-            )
-        })?);
+        let chunk = chunk.map_err(|error| {
+            let cause = tidecell_http::cause(&error);
+            anyhow!("the download failed: {cause}. Try again")
+        })?;
+        bytes.extend_from_slice(&chunk);
         limits.check_component_size(bytes.len() as u64)?;
         progress(bytes.len() as u64, total);
     }

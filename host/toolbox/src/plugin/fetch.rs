@@ -42,15 +42,11 @@ impl Plugins {
         digest: Option<&str>,
         progress: impl Fn(u64, Option<u64>) + Send + Sync,
     ) -> Result<Plugin> {
-        self.fetch_with(
-            source,
-            &FetchOptions {
-                sha256: digest.map(Into::into),
-                ..FetchOptions::default()
-            },
-            progress,
-        )
-        .await
+        let options = FetchOptions {
+            sha256: digest.map(Into::into),
+            ..FetchOptions::default()
+        };
+        self.fetch_with(source, &options, progress).await
     }
 
     /// As [`fetch`](Self::fetch), with more to check.
@@ -97,12 +93,11 @@ impl Plugins {
                 );
             }
             if let Some(key) = &key {
-                let signed = source.signature(&self.config.host).await;
-                signature::verify(
-                    key,
-                    &bytes,
-                    &signed.with_context(|| format!("it must be signed by the key {key}"))?,
-                )?;
+                let minisig = source
+                    .signature(&self.config.host)
+                    .await
+                    .with_context(|| format!("it must be signed by the key {key}"))?;
+                signature::verify(key, &bytes, &minisig)?;
             }
             let plugin = self.inspect_file(bytes, name, &options.grants).await?;
             Ok(Plugin {

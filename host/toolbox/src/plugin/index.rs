@@ -41,12 +41,11 @@ pub struct IndexEntry {
 impl IndexEntry {
     /// How it is started, if it is an MCP server. `more` follows the entry's own arguments.
     pub fn server(&self, more: &[String]) -> Option<McpServer> {
-        let server = McpServer::package(&self.source, [&self.args, more].concat()).ok()?;
-        Some(
-            self.settings
-                .iter()
-                .fold(server, |server, (name, value)| server.setting(name, value)),
-        )
+        let mut server = McpServer::package(&self.source, [&self.args, more].concat()).ok()?;
+        for (name, value) in &self.settings {
+            server = server.setting(name, value);
+        }
+        Some(server)
     }
 
     /// Whether its name, description or source holds each of the words.
@@ -120,11 +119,9 @@ impl Plugins {
             source.starts_with('/') || source.contains("://"),
             "give an absolute path, or an https:// URL"
         );
-        parse(&decode(
-            &PluginSource::parse(source)?
-                .fetch(&self.config.host, &|_, _| {})
-                .await?,
-        ))
+        let source = PluginSource::parse(source)?;
+        let bytes = source.fetch(&self.config.host, &|_, _| {}).await?;
+        parse(&decode(&bytes))
     }
 }
 

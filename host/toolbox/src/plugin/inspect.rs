@@ -56,22 +56,16 @@ impl Inspector {
         } else {
             Some(CoreModule::read(&code)?)
         };
-        let (name, mut manifest) = describe(
-            &trial,
-            &compiled,
-            Invocation::of_script(script, file_name),
-            &docs,
-        )
-        .await?;
+        let invocation = Invocation::of_script(script, file_name);
+        let (name, mut manifest) = describe(&trial, &compiled, invocation, &docs).await?;
         if let Some(module) = module {
-            ensure!(
-                !(module.may_be_library && command::does_nothing(&trial, &manifest).await?),
-                IS_LIBRARY
-            );
+            let is_library =
+                module.may_be_library && command::does_nothing(&trial, &manifest).await?;
+            ensure!(!is_library, IS_LIBRARY);
             manifest.stubbed = module.unknown_imports();
         }
-        // A lone script runs on the QuickJS of whichever Tidecell loads it.
         manifest.features = features;
+        // A lone script runs on the QuickJS of whichever Tidecell loads it.
         manifest.interpreter = interpreter.filter(|_| is_wasm);
         let name = name.unwrap_or_else(|| {
             stem.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
@@ -118,9 +112,10 @@ fn read_docs(code: &[u8]) -> Result<Docs> {
     let mut docs = Docs::default();
     let mut depth = 0;
     for payload in Parser::new(0).parse_all(code) {
-        match payload.map_err(|error| {
+        let payload = payload.map_err(|error| {
             anyhow!("it is cut short or damaged ({error}). Download or build it again")
-        })? {
+        })?;
+        match payload {
             Payload::Version { .. } => depth += 1,
             Payload::End(_) => depth -= 1,
             Payload::CustomSection(section) if section.name() == Docs::SECTION && depth == 1 => {
@@ -153,13 +148,14 @@ async fn describe(
              that implements them"
         );
     }
-    match exports
+    let contract_version = exports
         .iter()
-        .find_map(|(name, _)| name.strip_prefix("tidecell:tool/tools"))
-    {
-        Some(version) if version.starts_with("@1.") => native::describe(trial, invocation)
-            .await
-            .map(|(name, manifest)| (Some(name), manifest)),
+        .find_map(|(name, _)| name.strip_prefix("tidecell:tool/tools"));
+    match contract_version {
+        Some(version) if version.starts_with("@1.") => {
+            let (name, manifest) = native::describe(trial, invocation).await?;
+            Ok((Some(name), manifest))
+        }
         Some(version) => bail!(
             "it is built for the contract tidecell:tool{version}, and this Tidecell speaks \
              version 1. Upgrade, or ask for a build against tidecell:tool@1.0.0"

@@ -34,7 +34,7 @@ pub(super) fn policy(name: &str, base: BasePolicy, limits: &Limits) -> Policy {
     policy
 }
 
-/// Of work that nobody watches. Its time is running.
+/// A monitor for work that nobody watches. Its clock has been started.
 pub(super) fn monitor(policy: Policy) -> Arc<Monitor> {
     let limits = policy.limits_for(&Limits::default());
     let scope = Scope {
@@ -75,13 +75,11 @@ pub(super) async fn run(mut policy: Policy, args: &[&str]) -> Result<()> {
 }
 
 async fn run_to_end(call: &Arc<Monitor>, args: &[&str]) -> Result<()> {
-    let commands = ProcessAccess::new(
-        NetAccess {
-            is_metered: false,
-            ..NetAccess::new(Arc::default(), call.clone())
-        },
-        LazyConfiner::default(),
-    );
+    let net = NetAccess {
+        is_metered: false,
+        ..NetAccess::new(Arc::default(), call.clone())
+    };
+    let commands = ProcessAccess::new(net, LazyConfiner::default());
     let args = args.iter().map(|word| word.to_string()).collect();
     let command = Command {
         program: "sh".into(),
@@ -90,17 +88,20 @@ async fn run_to_end(call: &Arc<Monitor>, args: &[&str]) -> Result<()> {
         ..Command::default()
     };
     let mut child = commands.spawn(&command).await?;
-    let mut said = Vec::new();
+    let mut printed = Vec::new();
     loop {
         match child.next().await {
-            Update::Stdout(bytes) | Update::Stderr(bytes) => said.extend(bytes),
+            Update::Stdout(bytes) | Update::Stderr(bytes) => printed.extend(bytes),
             Update::Exit(0) => return Ok(()),
             Update::Exit(status) => {
-                let output =
-                    abridge(plain(&String::from_utf8_lossy(&said)).trim(), SHOWN_BYTES).into();
+                let output = abridge(
+                    plain(&String::from_utf8_lossy(&printed)).trim(),
+                    SHOWN_BYTES,
+                )
+                .into();
                 return Err(JobFailed { status, output }.into());
             }
         }
-        said.drain(..said.len().saturating_sub(16 * SHOWN_BYTES));
+        printed.drain(..printed.len().saturating_sub(16 * SHOWN_BYTES));
     }
 }

@@ -42,11 +42,11 @@ pub struct Manifest {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "StoredExport<Box<RawValue>>", into = "StoredExport<Value>")]
 pub struct Export {
-    /// Its schema is null while that is `unread`.
+    /// Its schema is null while that is kept in `raw_schema`.
     pub tool: Tool,
     pub entry: Entry,
     /// Servers can have hundreds of tools. Reading all their schemas would be a fifth of start-up.
-    unread: Option<Box<RawValue>>,
+    raw_schema: Option<Box<RawValue>>,
 }
 
 impl Export {
@@ -54,14 +54,14 @@ impl Export {
         Self {
             tool,
             entry,
-            unread: None,
+            raw_schema: None,
         }
     }
 
-    /// With its schema.
+    /// The tool, with its schema parsed.
     pub fn whole_tool(&self) -> Tool {
         let mut tool = self.tool.clone();
-        if let Some(json) = &self.unread {
+        if let Some(json) = &self.raw_schema {
             tool.input_schema = serde_json::from_str(json.get()).unwrap_or_default();
         }
         tool
@@ -91,7 +91,7 @@ impl TryFrom<StoredExport<Box<RawValue>>> for Export {
             traits,
             entry,
         } = stored;
-        let (input_schema, unread) = match entry {
+        let (input_schema, raw_schema) = match entry {
             Entry::Mcp { .. } => (Value::Null, Some(input_schema)),
             _ => (serde_json::from_str(input_schema.get())?, None),
         };
@@ -104,7 +104,7 @@ impl TryFrom<StoredExport<Box<RawValue>>> for Export {
                 traits,
             },
             entry,
-            unread,
+            raw_schema,
         })
     }
 }
@@ -213,8 +213,8 @@ impl Manifest {
             check_schema(&tool.input_schema)
                 .with_context(|| format!("the input schema of `{}` is not valid", tool.name))?;
             for need in limit_needs(tool) {
-                if !self.needs.iter().any(|own| own.covers(&need)) {
-                    self.needs.retain(|own| !need.covers(own));
+                if !self.needs.iter().any(|listed| listed.covers(&need)) {
+                    self.needs.retain(|listed| !need.covers(listed));
                     self.needs.push(need);
                 }
             }

@@ -109,7 +109,7 @@ impl Plugin {
         builtin::DIST.iter().map(load).collect()
     }
 
-    /// It is without its file.
+    /// Reads a record. The plugin's code is left [`Code::Missing`].
     pub(super) fn from_record(json: &str) -> Result<Self> {
         Ok(Record::deserialize(
             &mut serde_json::Deserializer::from_str(json),
@@ -194,7 +194,9 @@ impl Plugin {
 
     /// Takes away a grant and all that it covers. Says whether there was any.
     pub fn revoke(&mut self, grant: &Grant) -> bool {
-        self.grants.extract_if(.., |own| grant.covers(own)).count() > 0
+        let before = self.grants.len();
+        self.grants.retain(|held| !grant.covers(held));
+        self.grants.len() < before
     }
 
     /// Gives it another name.
@@ -212,7 +214,7 @@ impl Plugin {
     /// Whether it may take the place of `other`, and have its grants.
     pub fn has_origin_of(&self, other: &Self) -> bool {
         match (&self.server, &other.server) {
-            (Some(own), Some(other)) => own.has_origin_of(other),
+            (Some(server), Some(other)) => server.has_origin_of(other),
             _ => self.source == other.source,
         }
     }
@@ -230,10 +232,10 @@ impl Plugin {
         matches!(self.code, Code::Builtin(_))
     }
 
-    /// By the name that it is called by.
+    /// Finds one of its tools by the name that it is called by.
     #[doc(hidden)]
     pub fn export(&self, tool: &str) -> Result<&Export> {
-        let own = if self.is_builtin() {
+        let unprefixed = if self.is_builtin() {
             Some(tool)
         } else {
             tool.get(self.name.len() + 1..)
@@ -242,7 +244,7 @@ impl Plugin {
             .manifest
             .tools
             .iter()
-            .find(|export| Some(&*export.tool.name) == own);
+            .find(|export| Some(&*export.tool.name) == unprefixed);
         export.context("The plugin has no such tool")
     }
 
@@ -258,7 +260,7 @@ impl Plugin {
         }
     }
 
-    fn damage(&self) -> String {
+    fn damage_message(&self) -> String {
         format!(
             "the stored file of {0} is missing, or does not match its digest. Repair it with \
              `tidecell plugin update {0}`",
@@ -268,14 +270,14 @@ impl Plugin {
 
     /// A check that is quick enough for start-up. The digest is checked at the first call.
     pub(crate) fn check_present(&self) -> Result<()> {
-        ensure!(!matches!(self.code, Code::Missing), self.damage());
+        ensure!(!matches!(self.code, Code::Missing), self.damage_message());
         Ok(())
     }
 
     /// The file, checked against its digest.
     #[doc(hidden)]
     pub fn bytes(&self) -> Result<Bytes> {
-        let remedy = || self.damage();
+        let remedy = || self.damage_message();
         let bytes = match &self.code {
             Code::Builtin(bytes) => return Ok(Bytes::from_static(bytes)),
             Code::Fetched(bytes) => return Ok(bytes.clone()),
@@ -297,12 +299,10 @@ impl Plugin {
         compiler: &Compiler,
     ) -> Result<(CompiledComponent, Option<Bytes>)> {
         if let Code::Builtin(bytes) = self.code {
-            return Ok((
-                compiler
-                    .load(&self.sha256, false, || Ok(bytes.into()))
-                    .await?,
-                None,
-            ));
+            let compiled = compiler
+                .load(&self.sha256, false, || Ok(bytes.into()))
+                .await?;
+            return Ok((compiled, None));
         }
         let plugin = self.clone();
         let read = move || {
@@ -315,13 +315,8 @@ impl Plugin {
         };
         let (code, script, digest) = tokio::task::spawn_blocking(read).await??;
         let is_extended = !self.manifest.features.is_empty();
-        Ok((
-            compiler
-                .load(&digest, is_extended, move || {
-                    core_module::as_component(&code)
-                })
-                .await?,
-            script,
-        ))
+        let component = move || core_module::as_component(&code);
+        let compiled = compiler.load(&digest, is_extended, component).await?;
+        Ok((compiled, script))
     }
 }

@@ -16,14 +16,8 @@ pub(super) fn is_wasm(file: &[u8]) -> bool {
 /// built-in QuickJS.
 pub(super) fn split(file: Bytes) -> (Bytes, Option<Bytes>) {
     if !is_wasm(&file) {
-        return (
-            Bytes::from_static(builtin::quickjs()),
-            Some(
-                tidecell_core::event::text::decode(&file)
-                    .into_owned()
-                    .into(),
-            ),
-        );
+        let script = tidecell_core::event::text::decode(&file).into_owned();
+        return (Bytes::from_static(builtin::quickjs()), Some(script.into()));
     }
     let mut depth = 0;
     let mut code_end = 0;
@@ -31,10 +25,10 @@ pub(super) fn split(file: Bytes) -> (Bytes, Option<Bytes>) {
         match &payload {
             Payload::Version { .. } => depth += 1,
             Payload::End(_) => depth -= 1,
-            Payload::CustomSection(own)
-                if own.name() == SECTION && depth == 1 && own.range().end == file.len() =>
+            Payload::CustomSection(section)
+                if section.name() == SECTION && depth == 1 && section.range().end == file.len() =>
             {
-                return (file.slice(..code_end), Some(file.slice_ref(own.data())));
+                return (file.slice(..code_end), Some(file.slice_ref(section.data())));
             }
             _ => {}
         }
@@ -46,16 +40,14 @@ pub(super) fn split(file: Bytes) -> (Bytes, Option<Bytes>) {
 }
 
 pub(super) fn append(component: &mut Vec<u8>, script: Vec<u8>) {
-    wasm_encoder::Section::append_to(
-        &wasm_encoder::CustomSection {
-            name: SECTION.into(),
-            data: script.into(),
-        },
-        component,
-    );
+    let section = wasm_encoder::CustomSection {
+        name: SECTION.into(),
+        data: script.into(),
+    };
+    wasm_encoder::Section::append_to(&section, component);
 }
 
-/// A file as a registry takes it, which a lone script is not.
+/// A registry takes only WebAssembly, so a lone script is joined with its interpreter.
 pub(super) fn with_interpreter(file: Bytes) -> Vec<u8> {
     if is_wasm(&file) {
         return file.into();

@@ -24,7 +24,7 @@ use super::server::package::sweep_packages;
 use super::server::spec::McpServer;
 use crate::config::Config;
 
-/// A component's record has the first, which every release reads.
+/// The format of a component's record, which every release reads.
 const FORMAT: u64 = 1;
 const SERVER_FORMAT: u64 = 2;
 
@@ -88,32 +88,7 @@ impl Plugins {
     }
 
     fn read(&self, record: &Path) -> Result<Plugin> {
-        let read = || {
-            let json = std::fs::read_to_string(record)?;
-            let Format { format } = serde_json::from_str(&json)?;
-            ensure!(
-                format.context("it has no format")? <= SERVER_FORMAT,
-                "it was installed by a newer Tidecell; upgrade"
-            );
-            let plugin = Plugin::from_record(&json)?;
-            ensure!(
-                plugin.name == stem(record) && is_digest(&plugin.sha256),
-                "its record is damaged"
-            );
-            let code = match File::open(self.file(&plugin)) {
-                _ if let Some(server) = &plugin.server => {
-                    if server.is_present() {
-                        Code::Server(None)
-                    } else {
-                        Code::Missing
-                    }
-                }
-                Err(error) if error.kind() == std::io::ErrorKind::NotFound => Code::Missing,
-                opened => Code::Stored(Arc::new(opened?)),
-            };
-            Ok(Plugin { code, ..plugin })
-        };
-        read().with_context(|| {
+        self.read_record(record).with_context(|| {
             format!(
                 "the plugin {0} cannot be used, and `tidecell plugin remove {0}` removes it",
                 stem(record)
@@ -121,19 +96,37 @@ impl Plugins {
         })
     }
 
+    fn read_record(&self, record: &Path) -> Result<Plugin> {
+        let json = std::fs::read_to_string(record)?;
+        let Format { format } = serde_json::from_str(&json)?;
+        let format = format.context("it has no format")?;
+        ensure!(
+            format <= SERVER_FORMAT,
+            "it was installed by a newer Tidecell; upgrade"
+        );
+        let plugin = Plugin::from_record(&json)?;
+        ensure!(
+            plugin.name == stem(record) && is_digest(&plugin.sha256),
+            "its record is damaged"
+        );
+        let code = match (&plugin.server, File::open(self.file(&plugin))) {
+            (Some(server), _) if server.is_present() => Code::Server(None),
+            (Some(_), _) => Code::Missing,
+            (None, Err(error)) if error.kind() == std::io::ErrorKind::NotFound => Code::Missing,
+            (None, opened) => Code::Stored(Arc::new(opened?)),
+        };
+        Ok(Plugin { code, ..plugin })
+    }
+
     fn write(&self, plugin: &Plugin) -> Result<()> {
-        let record = serde_json::to_vec(&Stored {
-            format: if plugin.server.is_some() {
-                SERVER_FORMAT
-            } else {
-                FORMAT
-            },
-            plugin,
-        })?;
-        write_atomically(
-            &self.home.plugins().join(format!("{}.json", plugin.name)),
-            &record,
-        )?;
+        let format = if plugin.server.is_some() {
+            SERVER_FORMAT
+        } else {
+            FORMAT
+        };
+        let record = serde_json::to_vec(&Stored { format, plugin })?;
+        let path = self.home.plugins().join(format!("{}.json", plugin.name));
+        write_atomically(&path, &record)?;
         // The folder's own time is too coarse to tell two changes apart.
         Ok(File::open(self.home.plugins())?.set_modified(SystemTime::now())?)
     }
@@ -194,57 +187,15 @@ impl Plugins {
             .into_iter()
             .flatten()
             .partition(|other| same_name(&other.name, &plugin.name));
-        let taken: Vec<_> = others.iter().flat_map(Plugin::tools).collect();
-        for tool in plugin.tools() {
-            ensure!(
-                tool.name.len() <= MAX_NAME_BYTES,
-                "the name `{}` is too long: over {MAX_NAME_BYTES} characters. {rename}",
-                tool.name
-            );
-            ensure!(
-                !taken.iter().any(|other| same_name(&other.name, &tool.name)),
-                "another plugin has a tool named `{}`. {rename}",
-                tool.name
-            );
-        }
-        // Grants were given to what came from one source, and no other inherits them.
-        if let Some(old) = same
-            .iter()
-            .find(|old| !plugin.has_origin_of(old) || old.name != plugin.name)
-        {
-            bail!(
-                "the name `{}` is taken by a plugin from {}. {rename}, or remove that one first",
-                old.name,
-                old.source().unwrap_or("elsewhere")
-            );
-        }
-        if same
-            .iter()
-            .any(|old| old.pinned && !plugin.pinned && old.sha256 != plugin.sha256)
-        {
-            bail!(
-                "{} is pinned to another digest, and only a new --sha256 moves the pin",
-                plugin.name
-            );
-        }
-        if let Some(key) = same
-            .iter()
-            .filter_map(Plugin::key)
-            .find(|key| plugin.key() != Some(key))
-        {
-            bail!(
-                "{} must be signed by the key {key}. Use `plugin update`, or remove it to trust \
-                 another",
-                plugin.name
-            );
-        }
+        check_tool_names(plugin, &others, rename)?;
+        check_replacement(plugin, &same, rename)?;
         let base = BasePolicy::new(Path::new("/"), &self.home)?;
-        let is_new = |grant: &&Grant| same.iter().all(|old| !old.grants.contains(grant));
-        plugin
-            .grants
-            .iter()
-            .filter(is_new)
-            .try_for_each(|grant| base.check_anywhere(grant))?;
+        for grant in &plugin.grants {
+            let is_new = same.iter().all(|old| !old.grants.contains(grant));
+            if is_new {
+                base.check_anywhere(grant)?;
+            }
+        }
         Ok(same.into_iter().next())
     }
 
@@ -321,15 +272,15 @@ impl Plugins {
         Ok(lock)
     }
 
-    /// Deletes the files that no record names, and what an interrupted change left. `old` has just
-    /// gone.
+    /// Deletes the files that no record names, and what an interrupted change left. `old` is the
+    /// plugin that has just been replaced or removed.
     fn sweep(&self, old: Option<Plugin>) -> Result<()> {
         if let Some(folder) = old
             .as_ref()
             .and_then(Plugin::server)
             .and_then(McpServer::package_folder)
         {
-            // Its time unused starts now. If it is gone already, nothing needs it.
+            // The package counts as unused from now. If it is gone already, nothing needs it.
             let _ = File::open(folder).and_then(|folder| folder.set_modified(SystemTime::now()));
         }
         // A record that cannot be read may still name a file.
@@ -343,17 +294,13 @@ impl Plugins {
         {
             self.compiler()?.forget(&digest);
         }
-        sweep_packages(
-            &self.home,
-            plugins
-                .iter()
-                .filter_map(Plugin::server)
-                .filter_map(McpServer::package_folder),
-        );
-        for path in std::fs::read_dir(self.home.plugins())?
-            .flatten()
-            .map(|entry| entry.path())
-        {
+        let used_packages = plugins
+            .iter()
+            .filter_map(Plugin::server)
+            .filter_map(McpServer::package_folder);
+        sweep_packages(&self.home, used_packages);
+        for entry in std::fs::read_dir(self.home.plugins())?.flatten() {
+            let path = entry.path();
             let name = stem(&path);
             if name.starts_with(".tmp") {
                 std::fs::remove_file(&path)?;
@@ -364,6 +311,59 @@ impl Plugins {
         }
         Ok(())
     }
+}
+
+/// `rename` tells the user how to choose another name.
+fn check_tool_names(plugin: &Plugin, others: &[Plugin], rename: &str) -> Result<()> {
+    let taken: Vec<_> = others.iter().flat_map(Plugin::tools).collect();
+    for tool in plugin.tools() {
+        ensure!(
+            tool.name.len() <= MAX_NAME_BYTES,
+            "the name `{}` is too long: over {MAX_NAME_BYTES} characters. {rename}",
+            tool.name
+        );
+        ensure!(
+            !taken.iter().any(|other| same_name(&other.name, &tool.name)),
+            "another plugin has a tool named `{}`. {rename}",
+            tool.name
+        );
+    }
+    Ok(())
+}
+
+/// Checks that `plugin` has the origin, the pin and the key of the plugins that it would replace.
+fn check_replacement(plugin: &Plugin, replaced: &[Plugin], rename: &str) -> Result<()> {
+    // Grants were given to what came from one source, and no other inherits them.
+    let foreign = replaced
+        .iter()
+        .find(|old| !plugin.has_origin_of(old) || old.name != plugin.name);
+    if let Some(old) = foreign {
+        bail!(
+            "the name `{}` is taken by a plugin from {}. {rename}, or remove that one first",
+            old.name,
+            old.source().unwrap_or("elsewhere")
+        );
+    }
+    let breaks_pin = replaced
+        .iter()
+        .any(|old| old.pinned && !plugin.pinned && old.sha256 != plugin.sha256);
+    ensure!(
+        !breaks_pin,
+        "{} is pinned to another digest, and only a new --sha256 moves the pin",
+        plugin.name
+    );
+    let missing_key = replaced
+        .iter()
+        .filter_map(Plugin::key)
+        .find(|key| plugin.key() != Some(key));
+    if let Some(key) = missing_key {
+        bail!(
+            "{} must be signed by the key {key}. Use `plugin update`, or remove it to trust \
+             another",
+            plugin.name
+        );
+    }
+    Ok(())
 }
 
 fn stem(path: &Path) -> String {

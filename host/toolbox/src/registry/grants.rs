@@ -88,17 +88,10 @@ pub(crate) fn base_policy<'a>(
     let mut secrets = Vec::new();
     for grantee in grantees {
         let kept = grantee.kept_secrets(options);
-        secrets.extend(
-            grantee
-                .stored_grants(options)
-                .iter()
-                .filter_map(|grant| Secret::of(grant, &kept)),
-        );
-        secrets.extend(
-            grantee
-                .given_grants(options)
-                .filter_map(|grant| Secret::of(grant, &kept)),
-        );
+        let stored = grantee.stored_grants(options);
+        for grant in stored.iter().chain(grantee.given_grants(options)) {
+            secrets.extend(Secret::of(grant, &kept));
+        }
     }
     let mut base = BasePolicy::new(&options.workspace, &options.home).map_err(usage)?;
     base.read_only = options.read_only || options.mode == Mode::Plan;
@@ -110,11 +103,9 @@ pub(crate) fn base_policy<'a>(
     base.secrets.add_keys(options.config.keys());
     let project = base.project().to_owned();
     if !options.config.show_env_secrets && project.parent().is_some() {
-        base.secrets.add_project(
-            &project,
-            &options.home,
-            base.check_grantable(&project).is_ok(),
-        );
+        let is_grantable = base.check_grantable(&project).is_ok();
+        base.secrets
+            .add_project(&project, &options.home, is_grantable);
     }
     base.hidden_variables = options
         .config
@@ -140,88 +131,92 @@ pub(crate) fn policy(
     if let Some(settings) = options.settings(grantee.name) {
         limits = limits.overridden_by(&settings.limits);
     }
-    let mut policy = Policy::new(
-        grantee.name,
-        base.clone(),
-        limits.overridden_by(&options.limits),
-        tmp,
-    );
+    let limits = limits.overridden_by(&options.limits);
+    let mut policy = Policy::new(grantee.name, base.clone(), limits, tmp);
     let mut stored = grantee.stored_grants(options);
     policy.kept_secrets = grantee.kept_secrets(options);
-    if let Some(plugin) = grantee.plugin.filter(|plugin| !plugin.is_builtin()) {
+    if let Some(plugin) = grantee.plugin
+        && !plugin.is_builtin()
+    {
         policy.add_data(options.home.plugin_data(grantee.name));
         policy.keeps_state = plugin.keeps_state();
         if let Some(server) = plugin.server() {
-            server.furnish(&mut policy);
+            server.add_to_policy(&mut policy);
         }
     }
     policy.add_settings(&options.variables(grantee.name));
     if grantee.is_builtin() {
-        policy.is_builtin = true;
-        if options.unconfined && !base.read_only {
-            policy.unconfine();
-        } else {
-            policy.add_builtin_paths();
-        }
-        stored.extend(
-            skills
-                .iter()
-                .filter_map(|skill| skill.grant(&base.workspace)),
-        );
-        if grantee.loads_skills() {
-            policy.variables.extend(skills.iter().map(Skill::variable));
+        set_up_builtin(&mut policy, options, grantee, base, skills);
+        for skill in skills {
+            stored.extend(skill.grant(&base.workspace));
         }
     }
-    // For `~`. A plugin that runs commands would pass it on to them.
-    if grantee.is_builtin()
-        && !grantee.own_grants().contains(&Grant(Permission::Process))
-        && let Some(home) = &base.user_home
-    {
-        policy
-            .variables
-            .push(("TIDECELL_USER_HOME".into(), home.to_string_lossy().into()));
-    }
+
     let mut given: Vec<_> = grantee.given_grants(options).cloned().collect();
-    if grantee
+    let has_workers = grantee
         .plugin
-        .is_some_and(|plugin| options.workers_for(plugin).is_some())
-        && !stored.iter().chain(&given).any(Grant::is_local)
-    {
-        // Their values are the worker's, and need not be set here.
-        let is_unset = |grant: &mut Grant| {
-            matches!(grant.0, Permission::Secret { .. })
-                && Secret::of(grant, &BTreeMap::new()).is_none()
-        };
-        policy.grants.extend(
-            stored
-                .extract_if(.., is_unset)
-                .chain(given.extract_if(.., is_unset)),
-        );
+        .is_some_and(|plugin| options.workers_for(plugin).is_some());
+    if has_workers && !stored.iter().chain(&given).any(Grant::is_local) {
+        // The values of these secrets are the worker's, and need not be set here.
+        for grants in [&mut stored, &mut given] {
+            policy
+                .grants
+                .extend(grants.extract_if(.., |grant| is_unset_secret(grant)));
+        }
     }
     for grant in &given {
         policy.allow(grant).map_err(usage)?;
     }
     for grant in &stored {
-        if !grantee.is_builtin() {
-            let trouble = policy
-                .allow_stored(grant)
-                .err()
-                .map(|error| format!("{}: {error:#}", grantee.name));
-            policy.troubles.extend(trouble);
-            continue;
+        if grantee.is_builtin() {
+            if let Err(error) = policy.allow(grant) {
+                warnings.push(builtin_warning(grantee, grant, &error));
+            }
+        } else if let Err(error) = policy.allow_stored(grant) {
+            policy.troubles.push(format!("{}: {error:#}", grantee.name));
         }
-        let Err(error) = policy.allow(grant) else {
-            continue;
-        };
-        warnings.push(if grantee.own_grants().contains(grant) {
-            let why = error.root_cause();
-            format!(
-                "the tools cannot use this folder, as {why}. Work in a project's folder, or name \
-                 one with -C"
-            )
-        } else {
-            format!("{error:#}")
-        });
     }
     Ok(policy)
+}
+
+/// Adds the paths and the variables that only a built-in plugin gets.
+fn set_up_builtin(
+    policy: &mut Policy,
+    options: &ToolboxOptions,
+    grantee: Grantee,
+    base: &BasePolicy,
+    skills: &[Skill],
+) {
+    policy.is_builtin = true;
+    if options.unconfined && !base.read_only {
+        policy.unconfine();
+    } else {
+        policy.add_builtin_paths();
+    }
+    if grantee.loads_skills() {
+        policy.variables.extend(skills.iter().map(Skill::variable));
+    }
+    // The tools expand `~` with this. One that runs commands would pass it on to them.
+    let runs_commands = grantee.own_grants().contains(&Grant(Permission::Process));
+    if !runs_commands && let Some(home) = &base.user_home {
+        policy
+            .variables
+            .push(("TIDECELL_USER_HOME".into(), home.to_string_lossy().into()));
+    }
+}
+
+fn is_unset_secret(grant: &Grant) -> bool {
+    matches!(grant.0, Permission::Secret { .. }) && Secret::of(grant, &BTreeMap::new()).is_none()
+}
+
+/// The warning about a stored grant that a built-in plugin cannot have.
+fn builtin_warning(grantee: Grantee, grant: &Grant, error: &anyhow::Error) -> String {
+    if !grantee.own_grants().contains(grant) {
+        return format!("{error:#}");
+    }
+    let why = error.root_cause();
+    format!(
+        "the tools cannot use this folder, as {why}. Work in a project's folder, or name one with \
+         -C"
+    )
 }

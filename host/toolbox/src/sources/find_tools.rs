@@ -19,7 +19,7 @@ pub(crate) const FIND_TOOLS: &str = "find_tools";
 const MAX_DESCRIBED: usize = 5;
 const MAX_NAMED: usize = 60;
 const MAX_SCHEMA_BYTES: usize = 5_000;
-/// Of the plugins' names, which every request holds.
+/// The most for the list of plugins' names, which every request holds.
 const MAX_LIST_BYTES: usize = 1_000;
 
 /// By plugin, its source and the names of its tools that are not declared.
@@ -74,17 +74,12 @@ impl ToolSource for ToolFinder {
         }
         let found = rank(&tools, query);
         let mut lines = Vec::new();
-        for Tool {
-            name,
-            description,
-            input_schema,
-            ..
-        } in found.iter().take(MAX_DESCRIBED)
-        {
-            let schema = input_schema.to_string();
+        for tool in found.iter().take(MAX_DESCRIBED) {
+            let schema = tool.input_schema.to_string();
+            let schema = abridge(&schema, MAX_SCHEMA_BYTES);
             lines.push(format!(
-                "{name}: {description}\nArguments: {}\n",
-                abridge(&schema, MAX_SCHEMA_BYTES)
+                "{}: {}\nArguments: {schema}\n",
+                tool.name, tool.description
             ));
         }
         let others: Vec<_> = found
@@ -124,7 +119,7 @@ fn rank<'a>(tools: &'a [Tool], query: &str) -> Vec<&'a Tool> {
     for word in &wanted {
         let has = |text: &[String]| {
             text.iter()
-                .any(|own| own == word || (word.len() > 3 && own.starts_with(word)))
+                .any(|found| found == word || (word.len() > 3 && found.starts_with(word)))
         };
         let weights: Vec<_> = texts
             .iter()
@@ -132,10 +127,9 @@ fn rank<'a>(tools: &'a [Tool], query: &str) -> Vec<&'a Tool> {
             .collect();
         let matching = weights.iter().filter(|weight| **weight > 0).count();
         let rarity = (1.0 + tools.len() as f64 / (1 + matching) as f64).ln();
-        scores
-            .iter_mut()
-            .zip(weights)
-            .for_each(|(score, weight)| *score += rarity * f64::from(weight));
+        for (score, weight) in scores.iter_mut().zip(weights) {
+            *score += rarity * f64::from(weight);
+        }
     }
     let mut found: Vec<_> = scores
         .into_iter()
@@ -146,7 +140,8 @@ fn rank<'a>(tools: &'a [Tool], query: &str) -> Vec<&'a Tool> {
     found.into_iter().map(|(_, tool)| tool).collect()
 }
 
-/// In lower case and without a plural's `s`. A capital after a small letter starts one.
+/// The words of `text`, in lower case and without a plural's `s`. A capital after a small letter
+/// starts a new word.
 fn words(text: &str) -> Vec<String> {
     let mut spaced = String::new();
     let mut was_lower = false;

@@ -59,51 +59,13 @@ impl Language {
     /// install it.
     pub fn toolchain(self, folder: &Path) -> Result<PathBuf> {
         distrust_project(folder);
-        // Not in `folder`, whose files could choose the program that runs.
-        let names_a_file = |program: &Path, args: &[&str]| {
-            let mut command = Command::new(program);
-            let output = command
-                .args(args)
-                .env("PATH", trusted_path())
-                .current_dir("/")
-                .stdin(Stdio::null())
-                .output();
-            let path =
-                output.map(|output| PathBuf::from(String::from_utf8_lossy(&output.stdout).trim()));
-            path.is_ok_and(|path| path.is_absolute() && path.exists())
-        };
         let found = match self {
-            Self::Rust => {
-                let has_target = |rustc: PathBuf| {
-                    names_a_file(
-                        &rustc,
-                        &["--print", "target-libdir", "--target", "wasm32-wasip2"],
-                    )
-                };
-                trusted_program("cargo")
-                    .filter(|_| trusted_program("rustc").is_some_and(has_target))
-            }
+            Self::Rust => find_cargo(),
             Self::Python => trusted_program("python3")
                 .or_else(|| which::which(folder.join(".venv/bin/python")).ok()),
             Self::Js => trusted_program("npm"),
             Self::Go => trusted_program("go"),
-            Self::C => {
-                let sdk =
-                    std::env::var_os("WASI_SDK_PATH").map(|sdk| Path::new(&sdk).join("bin/clang"));
-                let names = ["clang".into()]
-                    .into_iter()
-                    .chain((17..=24).rev().map(|version| format!("clang-{version}")));
-                let targets = ["--target=wasm32-wasip1", "--target=wasm32-wasi"];
-                let links = |clang: &PathBuf| {
-                    targets
-                        .iter()
-                        .any(|target| names_a_file(clang, &[target, "-print-libgcc-file-name"]))
-                };
-                sdk.into_iter()
-                    .filter(|clang| is_trusted(clang))
-                    .chain(names.filter_map(|name| trusted_program(&name)))
-                    .find(links)
-            }
+            Self::C => find_clang(),
         };
         found.ok_or_else(|| self.missing())
     }
@@ -130,6 +92,46 @@ impl Language {
         std::fs::write(&component, project.assemble()?)?;
         Ok(component)
     }
+}
+
+/// Cargo, if the Rust compiler has the WASI target.
+fn find_cargo() -> Option<PathBuf> {
+    let cargo = trusted_program("cargo")?;
+    let rustc = trusted_program("rustc")?;
+    let args = ["--print", "target-libdir", "--target", "wasm32-wasip2"];
+    prints_existing_path(&rustc, &args).then_some(cargo)
+}
+
+/// The first Clang that can link for WASI.
+fn find_clang() -> Option<PathBuf> {
+    let sdk = std::env::var_os("WASI_SDK_PATH").map(|sdk| Path::new(&sdk).join("bin/clang"));
+    let versioned = (17..=24).rev().map(|version| format!("clang-{version}"));
+    let names = std::iter::once("clang".to_owned()).chain(versioned);
+    sdk.into_iter()
+        .filter(|clang| is_trusted(clang))
+        .chain(names.filter_map(|name| trusted_program(&name)))
+        .find(|clang| links_for_wasi(clang))
+}
+
+fn links_for_wasi(clang: &Path) -> bool {
+    ["--target=wasm32-wasip1", "--target=wasm32-wasi"]
+        .into_iter()
+        .any(|target| prints_existing_path(clang, &[target, "-print-libgcc-file-name"]))
+}
+
+fn prints_existing_path(program: &Path, args: &[&str]) -> bool {
+    // It runs outside the project's folder, whose files could choose the program that runs.
+    let output = Command::new(program)
+        .args(args)
+        .env("PATH", trusted_path())
+        .current_dir("/")
+        .stdin(Stdio::null())
+        .output();
+    let Ok(output) = output else {
+        return false;
+    };
+    let path = PathBuf::from(String::from_utf8_lossy(&output.stdout).trim());
+    path.is_absolute() && path.exists()
 }
 
 impl Plugins {
@@ -161,16 +163,10 @@ impl Plugins {
         policy.code_folders.push(project.path.clone());
         policy.allow(&Grant::files(".", true))?;
         if let Err(error) = job::run(policy, language.script()).await {
-            ensure!(
-                !matches!(
-                    error.downcast_ref(),
-                    Some(JobFailed {
-                        status: MISSING,
-                        ..
-                    })
-                ),
-                language.missing()
-            );
+            let status = error
+                .downcast_ref::<JobFailed>()
+                .map(|failed| failed.status);
+            ensure!(status != Some(MISSING), language.missing());
             bail!("the build failed:\n{error:#}");
         }
         Ok((project.assemble()?, project.file_name()))

@@ -101,7 +101,9 @@ impl World {
             .standard_filters(false)
             .build()
         {
-            let (path, kind) = entry.map(|entry| (entry.path().to_owned(), entry.file_type()))?;
+            let entry = entry?;
+            let path = entry.path();
+            let kind = entry.file_type();
             let is_plain =
                 kind.is_some_and(|kind| kind.is_dir() || kind.is_file() || kind.is_symlink());
             ensure!(

@@ -38,19 +38,19 @@ impl Language {
                 "sdk/src/error.rs" = "dist/sdk/error.rs",
                 "sdk/src/http.rs" = "dist/sdk/http.rs",
                 "sdk/wit/tool.wit" = "wit/tool.wit"),
-            Self::Python => {
-                files!("python": "plugin.py", "pyproject.toml", "test_plugin.py", "tidecell/__init__.py", "tidecell/_guest.py", "tidecell/_http.py", "tidecell/_loop.py", "tidecell/_modules.py", "tidecell/_schema.py"; "wit/tool.wit" = "wit/tool.wit")
-            }
+            Self::Python => files!("python": "plugin.py", "pyproject.toml", "test_plugin.py",
+                "tidecell/__init__.py", "tidecell/_guest.py", "tidecell/_http.py",
+                "tidecell/_loop.py", "tidecell/_modules.py", "tidecell/_schema.py";
+                "wit/tool.wit" = "wit/tool.wit"),
             Self::Js => {
                 files!("js": "plugin.js", "tidecell.js", "plugin.test.js", "package.json";)
             }
-            Self::Go => {
-                files!("go": "go.mod", "plugin.go", "plugin_test.go", "tidecell/abi.go", "tidecell/errors.go", "tidecell/http.go", "tidecell/native.go", "tidecell/schema.go", "tidecell/tidecell.go";
-                "wit/tool.wit" = "wit/tool.wit")
-            }
-            Self::C => {
-                files!("c": "plugin.c", "wit/world.wit"; "wit/deps/tidecell-tool/tool.wit" = "wit/tool.wit")
-            }
+            Self::Go => files!("go": "go.mod", "plugin.go", "plugin_test.go",
+                "tidecell/abi.go", "tidecell/errors.go", "tidecell/http.go",
+                "tidecell/native.go", "tidecell/schema.go", "tidecell/tidecell.go";
+                "wit/tool.wit" = "wit/tool.wit"),
+            Self::C => files!("c": "plugin.c", "wit/world.wit";
+                "wit/deps/tidecell-tool/tool.wit" = "wit/tool.wit"),
         }
     }
 

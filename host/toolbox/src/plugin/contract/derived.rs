@@ -8,7 +8,7 @@ use wasmtime::Engine;
 use wasmtime::component::Val;
 use wasmtime::component::types::{ComponentFunc, ComponentItem};
 
-use super::docs::Docs;
+use super::docs::{Comment, Docs};
 use super::{command, schema, values};
 use crate::plugin::manifest::{Entry, Export, Manifest, parse_needs};
 
@@ -19,6 +19,13 @@ fn short_name(interface: &str) -> &str {
         .next()
         .and_then(|name| name.rsplit('/').next())
         .unwrap_or(interface)
+}
+
+/// A function that a component exports, by itself or in an interface.
+struct Function<'a> {
+    interface: Option<&'a str>,
+    name: &'a str,
+    kind: ComponentFunc,
 }
 
 pub(crate) fn describe(
@@ -32,69 +39,82 @@ pub(crate) fn describe(
         needs: parse_needs(world.tagged("@needs"))?,
         ..Manifest::default()
     };
-    let mut functions: Vec<(Option<&str>, &str, ComponentFunc)> = Vec::new();
+    let mut functions = Vec::new();
     for (name, item) in exports {
         match item {
             ComponentItem::ComponentInstance(_) if name.starts_with(command::INTERFACE) => {
                 manifest.tools.push(command::export(name))
             }
             ComponentItem::ComponentInstance(interface) => {
-                functions.extend(interface.exports(engine).filter_map(|(inner, export)| {
-                    match export.ty {
-                        ComponentItem::ComponentFunc(function) => {
-                            Some((Some(*name), inner, function))
-                        }
-                        _ => None,
+                for (inner, export) in interface.exports(engine) {
+                    if let ComponentItem::ComponentFunc(kind) = export.ty {
+                        functions.push(Function {
+                            interface: Some(*name),
+                            name: inner,
+                            kind,
+                        });
                     }
-                }));
+                }
             }
-            ComponentItem::ComponentFunc(function) => {
-                functions.push((None, name, function.clone()))
-            }
+            ComponentItem::ComponentFunc(kind) => functions.push(Function {
+                interface: None,
+                name,
+                kind: kind.clone(),
+            }),
             _ => {}
         }
     }
 
-    for (interface, name, function) in &functions {
-        let input_schema = match schema::of_function(function) {
-            Ok(schema) => schema,
-            Err(why) => {
-                manifest
-                    .skipped
-                    .push(text::one_line(&format!("{name}: {why}"), 200));
-                continue;
+    for function in &functions {
+        let name = function.name;
+        match schema::of_function(&function.kind) {
+            Ok(input_schema) => {
+                let namesakes = functions.iter().filter(|other| other.name == name);
+                let is_ambiguous = namesakes.count() > 1;
+                let tool = export(function, input_schema, is_ambiguous, docs)?;
+                manifest.tools.push(tool);
             }
-        };
-        let comment = docs.of_function(interface.map(short_name), name);
-        let effect = comment
-            .tagged("@effect")
-            .next()
-            .map(|effect| serde_json::from_value(effect.into()))
-            .transpose();
-        let effect = effect
-            .with_context(|| format!("the @effect of `{name}` is not reads, edits or acts"))?
-            .unwrap_or(Effect::Acts);
-        let is_ambiguous = functions
-            .iter()
-            .filter(|(_, other, _)| other == name)
-            .count()
-            > 1;
-        let own_name = match interface {
-            Some(interface) if is_ambiguous => format!("{}_{name}", short_name(interface)),
-            _ => (*name).to_owned(),
-        };
-        let description = Some(comment.prose())
-            .filter(|prose| !prose.is_empty())
-            .unwrap_or_else(|| own_name.replace(['-', '_'], " "));
-        manifest.tools.push(Export::new(
-            Tool::new(schema::key(&own_name), description, input_schema, effect),
-            Entry::Function {
-                interface: interface.map(String::from),
-                name: (*name).to_owned(),
-            },
-        ));
+            Err(why) => {
+                let reason = text::one_line(&format!("{name}: {why}"), 200);
+                manifest.skipped.push(reason);
+            }
+        }
     }
     Ok(manifest)
+}
+
+/// The tool for a function. An ambiguous name is prefixed with that of its interface.
+fn export(
+    function: &Function<'_>,
+    input_schema: Value,
+    is_ambiguous: bool,
+    docs: &Docs,
+) -> Result<Export> {
+    let name = function.name;
+    let comment = docs.of_function(function.interface.map(short_name), name);
+    let effect = declared_effect(&comment)
+        .with_context(|| format!("the @effect of `{name}` is not reads, edits or acts"))?;
+    let tool_name = match function.interface {
+        Some(interface) if is_ambiguous => format!("{}_{name}", short_name(interface)),
+        _ => name.to_owned(),
+    };
+    let mut description = comment.prose();
+    if description.is_empty() {
+        description = tool_name.replace(['-', '_'], " ");
+    }
+    let tool = Tool::new(schema::key(&tool_name), description, input_schema, effect);
+    let entry = Entry::Function {
+        interface: function.interface.map(String::from),
+        name: name.to_owned(),
+    };
+    Ok(Export::new(tool, entry))
+}
+
+fn declared_effect(comment: &Comment<'_>) -> serde_json::Result<Effect> {
+    match comment.tagged("@effect").next() {
+        Some(effect) => serde_json::from_value(effect.into()),
+        None => Ok(Effect::Acts),
+    }
 }
 
 pub(super) async fn call(

@@ -32,37 +32,16 @@ pub(crate) async fn describe(
     };
     let described = tokio::select! {
         described = describe => described,
-        _ = monitor.expired() => bail!("its `describe` did not end within {SECONDS} seconds and the default limits. Tell its author"),
+        _ = monitor.expired() => bail!(
+            "its `describe` did not end within {SECONDS} seconds and the default limits. Tell its \
+             author"
+        ),
     };
     let manifest = described.map_err(|error| match monitor.stderr_tail() {
         Some(words) if error.is::<wasmtime_wasi::I32Exit>() => anyhow!("it does not load: {words}"),
         _ => anyhow!("its `describe` failed. {}", cell.explain(&error).text()),
     })?;
 
-    let export = |tool: types::Tool| {
-        let effect = match tool.effect {
-            types::Effect::Reads => Effect::Reads,
-            types::Effect::Edits => Effect::Edits,
-            types::Effect::Acts => Effect::Acts,
-        };
-        let input_schema = parse(&tool.input_schema).with_context(|| {
-            format!(
-                "the input schema of `{}` is not JSON",
-                tool.name.escape_debug()
-            )
-        })?;
-        let traits = Traits::from_extra(&tool.extra.unwrap_or_default());
-        Ok(Export::new(
-            Tool {
-                name: tool.name,
-                description: tool.description,
-                input_schema,
-                effect,
-                traits,
-            },
-            Entry::Native,
-        ))
-    };
     let tools = manifest
         .tools
         .into_iter()
@@ -71,23 +50,36 @@ pub(crate) async fn describe(
     let needs = parse_needs(manifest.needs.iter().map(String::as_str))?;
     let state =
         parse(&manifest.extra.unwrap_or_default()).is_ok_and(|extra| extra["state"] == true);
-    let types::Manifest {
-        name,
-        version,
-        description,
-        ..
-    } = manifest;
-    Ok((
-        name,
-        Manifest {
-            version,
-            description,
-            needs,
-            tools,
-            state,
-            ..Manifest::default()
-        },
-    ))
+    let converted = Manifest {
+        version: manifest.version,
+        description: manifest.description,
+        needs,
+        tools,
+        state,
+        ..Manifest::default()
+    };
+    Ok((manifest.name, converted))
+}
+
+fn export(tool: types::Tool) -> Result<Export> {
+    let effect = match tool.effect {
+        types::Effect::Reads => Effect::Reads,
+        types::Effect::Edits => Effect::Edits,
+        types::Effect::Acts => Effect::Acts,
+    };
+    let input_schema = parse(&tool.input_schema).with_context(|| {
+        let name = tool.name.escape_debug();
+        format!("the input schema of `{name}` is not JSON")
+    })?;
+    let traits = Traits::from_extra(&tool.extra.unwrap_or_default());
+    let tool = Tool {
+        name: tool.name,
+        description: tool.description,
+        input_schema,
+        effect,
+        traits,
+    };
+    Ok(Export::new(tool, Entry::Native))
 }
 
 pub(super) async fn call(
@@ -151,13 +143,12 @@ fn parse(json: &str) -> Result<Value> {
 
 pub(crate) fn shallow(value: Value) -> Result<Value> {
     fn depth(value: &Value) -> usize {
-        let inner = value.as_array().into_iter().flatten().chain(
-            value
-                .as_object()
-                .into_iter()
-                .flat_map(|fields| fields.values()),
-        );
-        1 + inner.map(depth).max().unwrap_or(0)
+        let deepest = match value {
+            Value::Array(items) => items.iter().map(depth).max(),
+            Value::Object(fields) => fields.values().map(depth).max(),
+            _ => None,
+        };
+        1 + deepest.unwrap_or(0)
     }
     anyhow::ensure!(
         depth(&value) <= MAX_JSON_DEPTH,
@@ -173,21 +164,7 @@ pub(crate) fn image(bytes: &[u8]) -> Result<Content> {
         [0x89, b'P', b'N', b'G', ..] => "png",
         [0xff, 0xd8, 0xff, ..] => "jpeg",
         [b'G', b'I', b'F', b'8', ..] => "gif",
-        [
-            b'R',
-            b'I',
-            b'F',
-            b'F',
-            _,
-            _,
-            _,
-            _,
-            b'W',
-            b'E',
-            b'B',
-            b'P',
-            ..,
-        ] => "webp",
+        [b'R', b'I', b'F', b'F', _, _, _, _, rest @ ..] if rest.starts_with(b"WEBP") => "webp",
         _ => bail!("an image that is not PNG, JPEG, GIF or WebP"),
     };
     Ok(Content::Image {

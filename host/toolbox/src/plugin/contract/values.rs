@@ -65,11 +65,11 @@ fn from_case<'a>(
         kind.is_some() || payload.is_null(),
         "the case `{given}` takes null"
     );
-    Ok((
-        name.into(),
-        kind.map(|kind| from_json(&kind, payload).map(Box::new))
-            .transpose()?,
-    ))
+    let value = match kind {
+        Some(kind) => Some(Box::new(from_json(&kind, payload)?)),
+        None => None,
+    };
+    Ok((name.into(), value))
 }
 
 /// JSON Schema counts `2.0` as an integer.
@@ -160,9 +160,16 @@ pub(super) fn from_json(kind: &Type, json: &Value) -> Result<Val> {
     })
 }
 
+/// One case of a variant, as an object with one field.
+fn case_to_json(name: &str, kind: Option<Type>, payload: Option<&Val>) -> Value {
+    let payload = kind
+        .zip(payload)
+        .map(|(kind, payload)| to_json(&kind, payload));
+    json!({ key(name): payload })
+}
+
 /// A number that JSON cannot hold, such as NaN, becomes null.
 pub(super) fn to_json(kind: &Type, value: &Val) -> Value {
-    let case = |name: &str, kind: Option<Type>, payload: &Option<Box<Val>>| json!({ key(name): kind.zip(payload.as_ref()).map(|(kind, payload)| to_json(&kind, payload)) });
     match (kind, value) {
         (_, Val::Bool(value)) => json!(value),
         (_, Val::U8(value)) => json!(value),
@@ -183,12 +190,9 @@ pub(super) fn to_json(kind: &Type, value: &Val) -> Value {
         (Type::List(list), Val::List(items)) if list.ty() == Type::U8 => {
             let bytes: Vec<_> = items
                 .iter()
-                .filter_map(|item| {
-                    if let Val::U8(byte) = item {
-                        Some(*byte)
-                    } else {
-                        None
-                    }
+                .filter_map(|item| match item {
+                    Val::U8(byte) => Some(*byte),
+                    _ => None,
                 })
                 .collect();
             BASE64.encode(bytes).into()
@@ -210,20 +214,20 @@ pub(super) fn to_json(kind: &Type, value: &Val) -> Value {
                 .map(|(field, (name, value))| (key(name), to_json(&field.ty, value)))
                 .collect()
         }
-        (Type::Option(option), Val::Option(inner @ Some(value))) => match option.ty() {
-            nested @ Type::Option(_) => case("some", Some(nested), inner),
+        (Type::Option(option), Val::Option(Some(value))) => match option.ty() {
+            nested @ Type::Option(_) => case_to_json("some", Some(nested), Some(&**value)),
             kind => to_json(&kind, value),
         },
-        (Type::Result(result), Val::Result(Ok(payload))) => case("ok", result.ok(), payload),
-        (Type::Result(result), Val::Result(Err(payload))) => case("err", result.err(), payload),
-        (Type::Variant(variant), Val::Variant(name, payload)) => case(
-            name,
-            variant
-                .cases()
-                .find(|case| case.name == name)
-                .and_then(|case| case.ty),
-            payload,
-        ),
+        (Type::Result(result), Val::Result(Ok(payload))) => {
+            case_to_json("ok", result.ok(), payload.as_deref())
+        }
+        (Type::Result(result), Val::Result(Err(payload))) => {
+            case_to_json("err", result.err(), payload.as_deref())
+        }
+        (Type::Variant(variant), Val::Variant(name, payload)) => {
+            let case = variant.cases().find(|case| case.name == name);
+            case_to_json(name, case.and_then(|case| case.ty), payload.as_deref())
+        }
         _ => Value::Null,
     }
 }

@@ -94,8 +94,8 @@ fn check_credential_helpers() -> Result<()> {
 /// all.
 fn wasm_entry(entries: &[ImageIndexEntry]) -> Option<String> {
     let rank = |entry: &ImageIndexEntry| match &entry.platform {
-        Some(own) if own.architecture.to_string().starts_with("wasm") => {
-            Some(u8::from(own.os.to_string() != "wasip2"))
+        Some(platform) if platform.architecture.to_string().starts_with("wasm") => {
+            Some(u8::from(platform.os.to_string() != "wasip2"))
         }
         Some(_) => None,
         None => Some(2),
@@ -143,14 +143,10 @@ pub(super) async fn pull(
         .map_err(explain)?;
     // `oras push` labels a file as a tar layer unless told otherwise, so a lone layer is taken for
     // what it holds.
-    let labelled = manifest
-        .layers
-        .iter()
-        .find(|layer| layer.media_type == WASM_LAYER);
-    let layer = labelled.or(manifest
-        .layers
-        .first()
-        .filter(|_| manifest.layers.len() == 1));
+    let layer = match &manifest.layers[..] {
+        [only] => Some(only),
+        layers => layers.iter().find(|layer| layer.media_type == WASM_LAYER),
+    };
     let layer = layer.context("it has no application/wasm layer; is it a container image?")?;
     limits.check_component_size(layer.size.unsigned_abs())?;
     let blob = client

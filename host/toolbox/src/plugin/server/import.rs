@@ -1,6 +1,6 @@
 //! The servers that another agent's settings list.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
@@ -21,6 +21,7 @@ const LISTS: [&str; 5] = [
     "mcp",
     "context_servers",
 ];
+const AGENT_FOLDERS: [&str; 5] = [".vscode", ".cursor", ".codex", ".gemini", ".zed"];
 const URL_KEYS: [&str; 3] = ["url", "serverUrl", "httpUrl"];
 /// What a user would miss. Other keys, such as timeouts, are dropped quietly.
 const UNUSED_KEYS: [&str; 7] = [
@@ -57,13 +58,7 @@ impl ListedServer {
         let project = &file["projects"][&*workspace.canonicalize()?.to_string_lossy()];
         let lists = [project, &file["mcp"], &file]
             .map(|part| LISTS.iter().find_map(|key| part[key].as_object()));
-        let mut folder = std::path::absolute(path)?.with_file_name("");
-        if [".vscode", ".cursor", ".codex", ".gemini", ".zed"]
-            .iter()
-            .any(|own| folder.ends_with(own))
-        {
-            folder.pop();
-        }
+        let folder = project_folder(path)?;
         let mut listed: Vec<(String, Result<Self>)> = Vec::new();
         for (name, entry) in lists.into_iter().flatten().flatten() {
             let is_list = LISTS.contains(&&**name)
@@ -133,23 +128,19 @@ impl ListedServer {
 
     fn remote(entry: &Value, url: &str) -> Result<Self> {
         let mut headers = [pairs(&entry["headers"]), pairs(&entry["http_headers"])].concat();
-        headers.extend(
-            pairs(&entry["env_http_headers"])
-                .into_iter()
-                .map(|(name, own)| (name, format!("${{{own}}}"))),
-        );
-        let bearer = entry["bearer_token_env_var"].as_str();
-        headers.extend(bearer.map(|own| ("authorization".into(), format!("Bearer ${{{own}}}"))));
+        for (name, variable) in pairs(&entry["env_http_headers"]) {
+            headers.push((name, format!("${{{variable}}}")));
+        }
+        if let Some(variable) = entry["bearer_token_env_var"].as_str() {
+            headers.push(("authorization".into(), format!("Bearer ${{{variable}}}")));
+        }
         let mut listed = Self::new(McpServer::remote(url)?);
         for (name, value) in headers {
             let value = plain_placeholders(&value);
             substitute(&value, |variable| {
-                listed.grants.push(
-                    format!("env:{variable}")
-                        .parse()
-                        .ok()
-                        .with_context(|| unknown(variable))?,
-                );
+                let grant = format!("env:{variable}").parse::<Grant>().ok();
+                let grant = grant.with_context(|| unknown(variable))?;
+                listed.grants.push(grant);
                 Ok(String::new())
             })?;
             listed.server = listed.server.header(&name, &value)?;
@@ -182,49 +173,56 @@ impl ListedServer {
                 "one of its arguments looks like a token. The server gets that as it is".into(),
             );
         }
-        let passed_on = self::words(&entry["env_vars"])
-            .into_iter()
-            .map(|name| (name.clone(), format!("${{{name}}}")));
-        for (name, value) in [pairs(&entry["env"]), pairs(&entry["environment"])]
-            .concat()
-            .into_iter()
-            .chain(passed_on)
-        {
+        listed.with_variables(entry, folder)
+    }
+
+    /// Sorts the entry's variables into settings, tokens and grants.
+    fn with_variables(mut self, entry: &Value, folder: &Path) -> Result<Self> {
+        let mut variables = [pairs(&entry["env"]), pairs(&entry["environment"])].concat();
+        for name in words(&entry["env_vars"]) {
+            let placeholder = format!("${{{name}}}");
+            variables.push((name, placeholder));
+        }
+        for (name, value) in variables {
             match fill(&value, folder) {
-                Ok(value) if looks_secret(&name, &value) => listed.tokens.push((name, Some(value))),
-                Ok(value) => listed.server = listed.server.setting(&name, &value),
-                Err(error) if !is_passed_on(&name, &value) => listed.warnings.push(format!(
+                Ok(value) if looks_secret(&name, &value) => self.tokens.push((name, Some(value))),
+                Ok(value) => self.server = self.server.setting(&name, &value),
+                Err(error) if !is_passed_on(&name, &value) => self.warnings.push(format!(
                     "its variable {} is not taken over: {error}",
                     one_line(&name, 80)
                 )),
                 Err(_) if looks_secret(&name, "a-value-of-the-user") => {
-                    listed.tokens.push((name, None))
+                    self.tokens.push((name, None))
                 }
-                Err(_) => listed.grants.push(format!("env:{name}").parse()?),
+                Err(_) => self.grants.push(format!("env:{name}").parse()?),
             }
         }
-        Ok(listed)
+        Ok(self)
     }
 }
 
-/// The parsers' own messages could quote a token.
+/// Where the relative paths of a settings file start: in its folder, or above an agent's folder.
+fn project_folder(path: &Path) -> Result<PathBuf> {
+    let mut folder = std::path::absolute(path)?.with_file_name("");
+    if AGENT_FOLDERS.iter().any(|name| folder.ends_with(name)) {
+        folder.pop();
+    }
+    Ok(folder)
+}
+
+/// An error gives only the line, as the parsers' own messages could quote a token.
 fn parse(path: &Path) -> Result<Value> {
     let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
     let text = text::decode(&bytes);
-    let (kind, parsed) = if path
+    let is_toml = path
         .extension()
-        .is_some_and(|own| own.eq_ignore_ascii_case("toml"))
-    {
-        (
-            "TOML",
-            toml::from_str(&text).map_err(|error| error.span().unwrap_or_default().start),
-        )
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
+    let kind = if is_toml { "TOML" } else { "JSON" };
+    let parsed = if is_toml {
+        toml::from_str(&text).map_err(|error| error.span().unwrap_or_default().start)
     } else {
-        (
-            "JSON",
-            jsonc_parser::parse_to_serde_value(&text, &Default::default())
-                .map_err(|error| error.range().start),
-        )
+        jsonc_parser::parse_to_serde_value(&text, &Default::default())
+            .map_err(|error| error.range().start)
     };
     parsed.map_err(|offset| {
         let line = text
@@ -280,11 +278,10 @@ fn fill(text: &str, folder: &Path) -> Result<String> {
             .unwrap_or_default()
             .to_string_lossy()
             .into()),
-        _ => Ok(name
-            .split_once(":-")
-            .with_context(|| unknown(name))?
-            .1
-            .into()),
+        _ => {
+            let (_, default) = name.split_once(":-").with_context(|| unknown(name))?;
+            Ok(default.into())
+        }
     })
 }
 

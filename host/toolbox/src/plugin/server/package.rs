@@ -41,8 +41,15 @@ pub(super) struct Installed {
     pub versions: Vec<u8>,
 }
 
-/// Whether it is npm's, what to ask the registry for, and its bare name.
-pub(super) fn parse(package: &str) -> Result<(bool, &str, &str)> {
+/// A package as the user names it, as in `npm:NAME@1.2`.
+pub(super) struct PackageSpec<'a> {
+    pub is_npm: bool,
+    /// What to ask the registry for: the name, and any version.
+    pub spelled: &'a str,
+    pub name: &'a str,
+}
+
+pub(super) fn parse(package: &str) -> Result<PackageSpec<'_>> {
     let (is_npm, spelled, end) = match package.split_once(':') {
         Some(("npm", spelled)) => (true, spelled, spelled.rfind('@').filter(|at| *at > 0)),
         Some(("pypi", spelled)) => (false, spelled, spelled.find(['=', '<', '>', '~', '!', '['])),
@@ -59,7 +66,7 @@ pub(super) fn parse(package: &str) -> Result<(bool, &str, &str)> {
         .strip_prefix('@')
         .and_then(|scoped| scoped.split_once('/'))
     {
-        Some((scope, own)) => is_npm && is_word(scope) && is_word(own),
+        Some((scope, bare)) => is_npm && is_word(scope) && is_word(bare),
         None => is_word(name),
     };
     let shown = one_line(spelled, 100);
@@ -67,7 +74,11 @@ pub(super) fn parse(package: &str) -> Result<(bool, &str, &str)> {
         is_name && !version.contains([':', '/']),
         "`{shown}` is no package of a registry. Build it, and use `plugin add`"
     );
-    Ok((is_npm, spelled, name))
+    Ok(PackageSpec {
+        is_npm,
+        spelled,
+        name,
+    })
 }
 
 /// The real path of the folder that holds them all.
@@ -80,7 +91,8 @@ pub(super) fn folder(home: &Home) -> Result<PathBuf> {
 impl Package {
     pub(super) fn new(home: &Home) -> Result<Self> {
         let path = folder(home)?.join(format!("{:016x}", fastrand::u64(..)));
-        create_private_dir(&path).map(|()| Self {
+        create_private_dir(&path)?;
+        Ok(Self {
             path,
             is_kept: false.into(),
         })
@@ -97,25 +109,20 @@ impl Package {
         script: Option<&str>,
         mut policy: Policy,
     ) -> Result<Installed> {
-        let (is_npm, spelled, name) = parse(package)?;
+        let PackageSpec {
+            is_npm,
+            spelled,
+            name,
+        } = parse(package)?;
         let (tool, steps) = if is_npm {
             ("npm", NPM)
         } else {
             ("python3 and its pip", PYPI)
         };
         policy.own_paths.push((self.path.clone(), true));
-        let installed = job::run(
-            policy,
-            &[
-                "-c",
-                steps,
-                "install",
-                &self.path.to_string_lossy(),
-                spelled,
-                name,
-            ],
-        )
-        .await;
+        let folder = self.path.to_string_lossy();
+        let args: [&str; 6] = ["-c", steps, "install", &folder, spelled, name];
+        let installed = job::run(policy, &args).await;
         installed.with_context(|| format!("{tool} could not install it"))?;
 
         let about: Value = serde_json::from_slice(&read_real(&self.path.join("about.json"))?)?;
@@ -137,23 +144,23 @@ fn choose_script<'a>(
     package: &'a str,
     named: Option<&'a str>,
 ) -> Result<&'a str> {
-    let own = package.rsplit('/').next().unwrap_or(package);
+    let unscoped = package.rsplit('/').next().unwrap_or(package);
     let scripts: Vec<_> = listed
         .as_object()
         .into_iter()
         .flatten()
         .map(|(name, _)| &**name)
         .collect();
-    let is_own = |script: &&str| {
+    let has_package_name = |script: &&str| {
         script
             .replace('_', "-")
-            .eq_ignore_ascii_case(&own.replace('_', "-"))
+            .eq_ignore_ascii_case(&unscoped.replace('_', "-"))
     };
     let chosen = match scripts[..] {
         _ if named.is_some() => named,
-        [] => listed.is_string().then_some(own),
+        [] => listed.is_string().then_some(unscoped),
         [only] => Some(only),
-        _ => scripts.iter().copied().find(is_own),
+        _ => scripts.iter().copied().find(has_package_name),
     };
     chosen
         .filter(|name| !name.contains('/'))

@@ -64,9 +64,10 @@ fn from_runner(registry: &str, words: &[String]) -> Result<McpServer> {
     let mut package = None;
     let first = loop {
         let word = words.next().context("the command names no package")?;
-        let (option, value) = word
-            .split_once('=')
-            .map_or((word, None), |(option, value)| (option, Some(value)));
+        let (option, value) = match word.split_once('=') {
+            Some((option, value)) => (option, Some(value)),
+            None => (word, None),
+        };
         match option {
             "-y" | "--yes" | "-q" | "--quiet" | "--silent" | "--" => {}
             "--package" | "--from" | "--spec" => package = value.or_else(|| words.next()),
@@ -102,18 +103,16 @@ fn local(program: &str, args: &[String], folder: &Path) -> Result<McpServer> {
         .canonicalize()?
         .join(found.file_name().unwrap_or_default());
     let mut reads = Vec::new();
-    if let Some(environment) = program
-        .ancestors()
-        .nth(2)
-        .filter(|folder| folder.join("pyvenv.cfg").is_file())
-    {
+    if let Some(environment) = python_environment(&program) {
         reads.push(environment.to_owned());
-    } else if !which::which_all_global(program.file_name().unwrap_or_default())?
-        .any(|own| own == found)
-    {
-        reads.extend(package_of(&program.canonicalize()?, folder));
+    } else {
+        let name = program.file_name().unwrap_or_default();
+        let is_on_path = which::which_all_global(name)?.any(|global| global == found);
+        if !is_on_path {
+            reads.extend(package_of(&program.canonicalize()?, folder));
+        }
     }
-    let program = if reads.iter().any(|own| !program.starts_with(own)) {
+    let program = if reads.iter().any(|path| !program.starts_with(path)) {
         program.canonicalize()?
     } else {
         program
@@ -121,15 +120,13 @@ fn local(program: &str, args: &[String], folder: &Path) -> Result<McpServer> {
 
     // An interpreter's first argument is its script. Any later file is data, and needs a grant.
     let mut args = args.to_vec();
-    if let Some(script) = args
+    let first_operand = args
         .iter_mut()
-        .find(|word| !BEFORE_SCRIPTS.contains(&&***word))
+        .find(|word| !BEFORE_SCRIPTS.contains(&word.as_str()));
+    if let Some(script) = first_operand
         && is_interpreter(&program)
-        && let Some(real) = folder
-            .join(&*script)
-            .canonicalize()
-            .ok()
-            .filter(|real| is_script(real))
+        && let Ok(real) = folder.join(&*script).canonicalize()
+        && is_script(&real)
     {
         *script = real
             .to_str()
@@ -143,6 +140,12 @@ fn local(program: &str, args: &[String], folder: &Path) -> Result<McpServer> {
         reads,
         ..McpServer::default()
     })
+}
+
+/// The virtual environment that `program` belongs to.
+fn python_environment(program: &Path) -> Option<&Path> {
+    let folder = program.ancestors().nth(2)?;
+    folder.join("pyvenv.cfg").is_file().then_some(folder)
 }
 
 fn is_interpreter(program: &Path) -> bool {
@@ -159,7 +162,7 @@ fn is_script(file: &Path) -> bool {
     file.is_file()
         && file
             .extension()
-            .is_some_and(|own| SCRIPTS.iter().any(|known| own == *known))
+            .is_some_and(|extension| SCRIPTS.iter().any(|known| extension == *known))
 }
 
 /// The folder that holds a program's modules, or else the program alone. The user's own project is
@@ -179,7 +182,7 @@ fn package_of(file: &Path, workspace: &Path) -> Vec<PathBuf> {
     let is_users = std::env::home_dir()
         .into_iter()
         .chain(workspace.canonicalize())
-        .any(|own| own.starts_with(project));
+        .any(|folder| folder.starts_with(project));
     let modules = Some(project.join("node_modules")).filter(|modules| modules.is_dir());
     if is_users {
         [file.into()].into_iter().chain(modules).collect()

@@ -33,7 +33,7 @@ pub struct McpServer {
     /// Its own program and package, by real path.
     pub(super) reads: Vec<PathBuf>,
     pub(super) settings: BTreeMap<String, String>,
-    /// Until it is installed, when they go to the credentials' file.
+    /// They are held here until it is installed, and then go to the credentials' file.
     #[serde(skip)]
     pub(super) new_secrets: BTreeMap<String, String>,
 }
@@ -111,29 +111,16 @@ impl McpServer {
     pub fn source(&self) -> String {
         if let Some(url) = &self.url {
             // A query often holds a key.
-            return format!(
-                "{}{}",
-                &url[..url::Position::AfterPath],
-                if url.query().is_some() { "?…" } else { "" }
-            );
+            let query = if url.query().is_some() { "?…" } else { "" };
+            return format!("{}{query}", &url[..url::Position::AfterPath]);
         }
         let program = self
             .package
             .clone()
             .unwrap_or(self.program.to_string_lossy().into());
-        let words: Vec<_> = [&program]
-            .into_iter()
-            .chain(&self.args)
-            .map(String::as_str)
-            .collect();
-        let quote = |word: &&str| {
-            if word.contains(' ') {
-                format!("'{word}'")
-            } else {
-                (*word).into()
-            }
-        };
-        words.iter().map(quote).collect::<Vec<_>>().join(" ")
+        let mut words = vec![quote(&program)];
+        words.extend(self.args.iter().map(|word| quote(word)));
+        words.join(" ")
     }
 
     pub(crate) fn secrets(&self, home: &Home, plugin: &str) -> BTreeMap<String, String> {
@@ -156,7 +143,7 @@ impl McpServer {
     }
 
     /// Adds what it has without a grant.
-    pub(crate) fn furnish(&self, policy: &mut Policy) {
+    pub(crate) fn add_to_policy(&self, policy: &mut Policy) {
         policy.process = true;
         policy.server = Some(self.program.clone());
         policy.add_settings(&self.settings);
@@ -169,9 +156,8 @@ impl McpServer {
     /// Whether both are one program, in whatever version and with whatever arguments.
     pub fn has_origin_of(&self, other: &Self) -> bool {
         fn bare(server: &McpServer) -> Option<(bool, &str)> {
-            package::parse(server.package.as_ref()?)
-                .ok()
-                .map(|(is_npm, _, name)| (is_npm, name))
+            let spec = package::parse(server.package.as_ref()?).ok()?;
+            Some((spec.is_npm, spec.name))
         }
         if self.package.is_some() || other.package.is_some() {
             return bare(self) == bare(other);
@@ -195,21 +181,19 @@ impl McpServer {
     }
 
     pub(crate) fn has_exact_version(&self) -> bool {
-        let Some(Ok((is_npm, spelled, name))) = self.package.as_deref().map(package::parse) else {
+        let Some(Ok(spec)) = self.package.as_deref().map(package::parse) else {
             return false;
         };
-        let version = spelled[name.len()..]
-            .split_once(if is_npm { "@" } else { "==" })
-            .unwrap_or_default()
-            .1;
-        let is_number = |part: &str| part.starts_with(|c: char| c.is_ascii_digit());
-        version
+        let (separator, numbers_needed) = if spec.is_npm { ("@", 3) } else { ("==", 1) };
+        let Some((_, version)) = spec.spelled[spec.name.len()..].split_once(separator) else {
+            return false;
+        };
+        let numbers = version
             .split('.')
             .take(3)
-            .filter(|part| is_number(part))
-            .count()
-            >= if is_npm { 3 } else { 1 }
-            && !version.contains(['*', ' ', ',', '|'])
+            .filter(|part| part.starts_with(|c: char| c.is_ascii_digit()))
+            .count();
+        numbers >= numbers_needed && !version.contains(['*', ' ', ',', '|'])
     }
 
     pub(crate) fn package_folder(&self) -> Option<&Path> {
@@ -230,15 +214,20 @@ impl McpServer {
         if let Some(url) = &self.url {
             credentials.remove_for_server(url.as_str())?;
         }
-        let is_ours =
-            |folder: &&Path| package::folder(home).is_ok_and(|all| folder.parent() == Some(&all));
-        if let Some(folder) = self
-            .package_folder()
-            .filter(is_ours)
-            .filter(|folder| folder.exists())
+        if let Some(folder) = self.package_folder()
+            && package::folder(home).is_ok_and(|all| folder.parent() == Some(all.as_path()))
+            && folder.exists()
         {
             tidecell_core::private_homes::remove_folder(folder)?;
         }
         Ok(())
+    }
+}
+
+fn quote(word: &str) -> String {
+    if word.contains(' ') {
+        format!("'{word}'")
+    } else {
+        word.into()
     }
 }

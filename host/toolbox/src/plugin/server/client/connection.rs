@@ -18,7 +18,7 @@ use tidecell_core::limit::{Limit, Limits};
 use tidecell_policy::{Monitor, Policy, Scope};
 use tidecell_sandbox::capability::files::make_granted_folders;
 use tidecell_sandbox::capability::net::NetAccess;
-use tidecell_sandbox::capability::process::{Command, Hints, LazyConfiner, ProcessAccess};
+use tidecell_sandbox::capability::process::{Child, Command, Hints, LazyConfiner, ProcessAccess};
 use tokio_util::sync::DropGuard;
 
 use super::oauth::{self, NeedsSignIn};
@@ -29,11 +29,11 @@ use crate::plugin::contract::native;
 use crate::plugin::record::Plugin;
 use crate::plugin::server::spec::McpServer;
 
-const START_PATIENCE: Duration = Duration::from_secs(60);
-/// For a server that was given up on, to show that it still listens.
-const PING_PATIENCE: Duration = Duration::from_secs(5);
+const START_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long a server has, after a request is cancelled, to show that it still listens.
+const PING_TIMEOUT: Duration = Duration::from_secs(5);
 /// A pipe breaks a moment before the server's end, and its last words, are known.
-const END_PATIENCE: Duration = Duration::from_secs(2);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_PAGES: usize = 100;
 
 type Service = RunningService<RoleClient, Client>;
@@ -42,7 +42,7 @@ pub(crate) struct Connection {
     service: Service,
     server: McpServer,
     relay: Arc<Relay>,
-    /// Of the server's whole life.
+    /// It watches the server for its whole life, and not for one call.
     monitor: Arc<Monitor>,
     hints: Option<Hints>,
     _end: DropGuard,
@@ -69,37 +69,17 @@ impl Connection {
         let active = relay.add_call(call);
         let mut hints = None;
         let start = async {
+            let client = Client(relay.clone());
             if let Some(url) = &server.url {
-                return Ok(Client(relay.clone())
-                    .serve(oauth::transport(server, url, &monitor).await?)
-                    .await);
+                let transport = oauth::transport(server, url, &monitor).await?;
+                return Ok(client.serve(transport).await);
             }
-            let net = NetAccess {
-                is_metered: false,
-                ..NetAccess::new(Arc::default(), monitor.clone())
-            };
-            make_granted_folders(&monitor)?;
-            let measuring = monitor.clone();
-            let has_room =
-                tokio::task::spawn_blocking(move || measuring.meter.charge_data(1).is_ok()).await?;
-            ensure!(has_room, monitor.meter.breach_of(Limit::DataMb));
-            let program = server.program.to_string_lossy().into();
-            let args = server.args.iter().map(|word| policy.expand(word)).collect();
-            let command = Command {
-                program,
-                args,
-                has_input: true,
-                ..Command::default()
-            };
-            let mut child = ProcessAccess::new(net, confiner).spawn(&command).await?;
+            let mut child = spawn_server(server, confiner, &monitor).await?;
             hints = child.hints.take();
-            anyhow::Ok(
-                Client(relay.clone())
-                    .serve(Stdio::new(child, relay.clone(), monitor.clone())?)
-                    .await,
-            )
+            let transport = Stdio::new(child, relay.clone(), monitor.clone())?;
+            anyhow::Ok(client.serve(transport).await)
         };
-        let failure = match tokio::time::timeout(START_PATIENCE, start).await {
+        let failure = match tokio::time::timeout(START_TIMEOUT, start).await {
             Ok(Ok(Ok(service))) => {
                 drop(active);
                 return Ok(Self {
@@ -126,7 +106,7 @@ impl Connection {
             Ok(Err(error)) => return Err(error),
             Err(_) => format!(
                 "It did not answer in {} s. Is it an MCP server?",
-                START_PATIENCE.as_secs()
+                START_TIMEOUT.as_secs()
             ),
         };
         Err(explain(failure, &relay, hints.as_ref()))
@@ -145,7 +125,7 @@ impl Connection {
     }
 
     /// The version and the name that it gives.
-    pub(super) fn introduction(&self) -> (String, String) {
+    pub(super) fn version_and_title(&self) -> (String, String) {
         let about = serde_json::to_value(self.service.peer_info().as_deref()).unwrap_or_default();
         let text = |key: &str| about["serverInfo"][key].as_str().map(String::from);
         (
@@ -156,7 +136,7 @@ impl Connection {
 
     pub(super) async fn list_tools(&self) -> Result<Vec<rmcp::model::Tool>> {
         let pages = self.service.list_all_tools_with_max_pages(MAX_PAGES);
-        match tokio::time::timeout(START_PATIENCE, pages)
+        match tokio::time::timeout(START_TIMEOUT, pages)
             .await
             .context("it did not list its tools")?
         {
@@ -167,7 +147,7 @@ impl Connection {
 
     /// It looks once after each start, and whenever the server says that they have changed.
     pub async fn has_other_tools_than(&self, plugin: &Plugin) -> bool {
-        if !self.relay.take_tool_news() {
+        if !self.relay.take_tools_changed() {
             return false;
         }
         let Ok(listed) = self.list_tools().await else {
@@ -210,7 +190,7 @@ impl Connection {
                 .service
                 .send_cancellable_request(request, PeerRequestOptions::no_options())
                 .await?;
-            active.follow(sent.progress_token.clone());
+            active.set_progress_token(sent.progress_token.clone());
             let mut pending = Pending {
                 connection: self,
                 call,
@@ -230,7 +210,9 @@ impl Connection {
             }
             Err(error) => return Err(self.failure(error).await),
         };
-        if let Some(hints) = self.hints.as_ref().filter(|_| outcome.status != Status::Ok) {
+        if outcome.status != Status::Ok
+            && let Some(hints) = &self.hints
+        {
             hints.explain_text(&abridge(&outcome.text(), 8_000), 1);
         }
         Ok(outcome)
@@ -244,19 +226,14 @@ impl Connection {
                 .await
                 .into();
         }
-        match error {
-            ServiceError::McpError(error) => anyhow!(one_line(&error.message, 500)),
-            ServiceError::TransportSend(error) => explain(
-                cause(&self.server, &self.relay, &*error.error).await,
-                &self.relay,
-                self.hints.as_ref(),
-            ),
-            error => explain(
-                cause(&self.server, &self.relay, &error).await,
-                &self.relay,
-                self.hints.as_ref(),
-            ),
-        }
+        let failure = match error {
+            ServiceError::McpError(error) => return anyhow!(one_line(&error.message, 500)),
+            ServiceError::TransportSend(error) => {
+                cause(&self.server, &self.relay, &*error.error).await
+            }
+            error => cause(&self.server, &self.relay, &error).await,
+        };
+        explain(failure, &self.relay, self.hints.as_ref())
     }
 }
 
@@ -287,11 +264,40 @@ impl Drop for Pending<'_> {
                 peer.send_request(ClientRequest::PingRequest(PingRequest::default()))
                     .await
             };
-            if tokio::time::timeout(PING_PATIENCE, ping).await.is_err() {
+            if tokio::time::timeout(PING_TIMEOUT, ping).await.is_err() {
                 relay.end("The server had stopped answering, and was ended.");
             }
         });
     }
+}
+
+/// Starts a local server's program, confined by the policy of `monitor`.
+async fn spawn_server(
+    server: &McpServer,
+    confiner: LazyConfiner,
+    monitor: &Arc<Monitor>,
+) -> Result<Child> {
+    let net = NetAccess {
+        is_metered: false,
+        ..NetAccess::new(Arc::default(), monitor.clone())
+    };
+    make_granted_folders(monitor)?;
+    let measuring = monitor.clone();
+    let has_room =
+        tokio::task::spawn_blocking(move || measuring.meter.charge_data(1).is_ok()).await?;
+    ensure!(has_room, monitor.meter.breach_of(Limit::DataMb));
+    let command = Command {
+        program: server.program.to_string_lossy().into(),
+        args: server
+            .args
+            .iter()
+            .map(|word| monitor.policy.expand(word))
+            .collect(),
+        has_input: true,
+        ..Command::default()
+    };
+    let child = ProcessAccess::new(net, confiner).spawn(&command).await?;
+    Ok(child)
 }
 
 async fn cause(
@@ -300,9 +306,9 @@ async fn cause(
     error: &(dyn std::error::Error + Send + Sync + 'static),
 ) -> String {
     if !server.is_remote() {
-        let _ = tokio::time::timeout(END_PATIENCE, relay.ended.cancelled()).await;
+        let _ = tokio::time::timeout(EXIT_TIMEOUT, relay.ended.cancelled()).await;
     }
-    let said = match error.downcast_ref() {
+    let message = match error.downcast_ref() {
         Some(StreamableHttpError::<reqwest::Error>::Client(error)) => tidecell_http::cause(error),
         _ => tidecell_http::cause(error),
     };
@@ -311,12 +317,13 @@ async fn cause(
         .as_ref()
         .and_then(|url| url.query())
         .filter(|query| !query.is_empty());
-    relay.why_ended().unwrap_or_else(|| {
-        one_line(
-            &query.map_or(said.clone(), |query| said.replace(query, "…")),
-            500,
-        )
-    })
+    if let Some(why) = relay.why_ended() {
+        return why;
+    }
+    match query {
+        Some(query) => one_line(&message.replace(query, "…"), 500),
+        None => one_line(&message, 500),
+    }
 }
 
 fn explain(failure: String, relay: &Relay, hints: Option<&Hints>) -> anyhow::Error {
@@ -340,13 +347,10 @@ fn outcome(result: CallToolResult) -> Result<Outcome> {
         outcome.content.push(content(serde_json::to_value(block)?));
     }
     outcome.structured = result.structured_content.map(native::shallow).transpose()?;
-    if outcome.content.is_empty() {
-        outcome.content.extend(
-            outcome
-                .structured
-                .iter()
-                .map(|value| Content::text(value.to_string())),
-        );
+    if outcome.content.is_empty()
+        && let Some(value) = &outcome.structured
+    {
+        outcome.content.push(Content::text(value.to_string()));
     }
     Ok(outcome)
 }

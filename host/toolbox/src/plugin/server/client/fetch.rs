@@ -49,20 +49,23 @@ impl Plugins {
         let mut package = None;
         let mut installed = None;
         if let Some(spelled) = &server.package {
-            let folder = package.insert(Arc::new(Package::new(&self.home)?));
-            let done = installed.insert(
-                self.install_package(name, spelled, server.script.as_deref(), folder)
-                    .await?,
-            );
-            server.program = done.program.clone();
+            let folder = Arc::new(Package::new(&self.home)?);
+            let script = server.script.as_deref();
+            let contents = self.install_package(name, spelled, script, &folder).await?;
+            server.program = contents.program.clone();
             server.reads = vec![folder.path.clone()];
+            package = Some(folder);
+            installed = Some(contents);
         }
         let data = TempFolder::new()?;
         let call = monitor(self.trial_policy(name, &server, grants, workspace, data.path())?);
         let listed = async {
             let connection =
                 Connection::open(&server, &call.policy, LazyConfiner::default(), &call).await?;
-            anyhow::Ok((connection.list_tools().await?, connection.introduction()))
+            anyhow::Ok((
+                connection.list_tools().await?,
+                connection.version_and_title(),
+            ))
         };
         let (listed, (version, title)) =
             listed.await.map_err(|error| with_denials(error, &call))?;
@@ -126,12 +129,12 @@ impl Plugins {
             .config
             .plugins
             .iter()
-            .find(|(own, _)| same_name(own, name))
-            .map(|(_, own)| own);
-        let grants: Vec<_> = grants
-            .iter()
-            .chain(configured.into_iter().flat_map(|own| &own.allow))
-            .collect();
+            .find(|(plugin, _)| same_name(plugin, name))
+            .map(|(_, settings)| settings);
+        let mut grants: Vec<_> = grants.iter().collect();
+        if let Some(configured) = configured {
+            grants.extend(&configured.allow);
+        }
         let kept = server.secrets(&self.home, name);
         let secrets: Vec<_> = grants
             .iter()
@@ -148,15 +151,17 @@ impl Plugins {
         let mut policy = self.bare_policy(name, base);
         policy.kept_secrets = kept;
         policy.add_data(data.into());
-        server.furnish(&mut policy);
-        if let Some(own) = configured {
-            policy.add_settings(&own.settings);
-            policy.user_limits = self.config.limits.clone().overridden_by(&own.limits);
+        server.add_to_policy(&mut policy);
+        if let Some(configured) = configured {
+            policy.add_settings(&configured.settings);
+            policy.user_limits = self.config.limits.clone().overridden_by(&configured.limits);
         }
         for grant in grants {
             match &grant.0 {
                 // One that cannot apply in this workspace may in another.
-                Permission::Files { .. } => drop(policy.allow_stored(grant)),
+                Permission::Files { .. } => {
+                    let _ = policy.allow_stored(grant);
+                }
                 _ => policy.allow(grant)?,
             }
         }

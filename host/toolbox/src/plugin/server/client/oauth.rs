@@ -13,6 +13,7 @@ use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig
 use rmcp::transport::{StreamableHttpClientTransport, Transport};
 use serde::{Deserialize, Serialize};
 use tidecell_core::event::text::one_line;
+use tidecell_core::home::Home;
 use tidecell_core::limit::Limit;
 use tidecell_http::callback::{Callback, parameters};
 use tidecell_policy::{Monitor, Policy, Scrubber};
@@ -52,15 +53,25 @@ struct Account {
 }
 
 #[derive(Clone)]
-struct Store(Credentials, String);
+struct Store {
+    credentials: Credentials,
+    url: String,
+}
 
 impl Store {
+    fn new(home: &Home, url: &Url) -> Self {
+        Self {
+            credentials: Credentials::new(home),
+            url: url.to_string(),
+        }
+    }
+
     fn read(&self) -> Result<Account> {
-        Ok(self.0.of_server(&self.1)?.unwrap_or_default())
+        Ok(self.credentials.of_server(&self.url)?.unwrap_or_default())
     }
 
     fn change(&self, change: impl FnOnce(&mut Account)) -> Result<()> {
-        self.0.change_for_server(&self.1, change)
+        self.credentials.change_for_server(&self.url, change)
     }
 
     async fn put(&self, tokens: Option<StoredCredentials>) -> Result<(), AuthError> {
@@ -68,18 +79,20 @@ impl Store {
         let stored =
             tokio::task::spawn_blocking(move || store.change(|account| account.tokens = tokens))
                 .await;
-        stored.map_err(Into::into).flatten().map_err(unstored)
+        stored.map_err(Into::into).flatten().map_err(store_error)
     }
 }
 
-fn unstored(error: anyhow::Error) -> AuthError {
+fn store_error(error: anyhow::Error) -> AuthError {
     AuthError::InternalError(format!("{error:#}"))
 }
 
 #[async_trait]
 impl CredentialStore for Store {
     async fn load(&self) -> Result<Option<StoredCredentials>, AuthError> {
-        self.read().map(|account| account.tokens).map_err(unstored)
+        self.read()
+            .map(|account| account.tokens)
+            .map_err(store_error)
     }
 
     async fn save(&self, tokens: StoredCredentials) -> Result<(), AuthError> {
@@ -95,7 +108,7 @@ impl NeedsSignIn {
     pub(super) async fn note(server: &McpServer, policy: &Policy, challenge: Option<&str>) -> Self {
         if let Some((url, challenge)) = server.url.as_ref().zip(challenge) {
             // Without it, the sign-in finds its way by the usual addresses.
-            let store = Store(Credentials::new(&policy.base.home), url.to_string());
+            let store = Store::new(&policy.base.home, url);
             let challenge = Some(challenge.to_owned());
             let _ = tokio::task::spawn_blocking(move || {
                 store.change(|account| account.challenge = challenge)
@@ -139,7 +152,7 @@ pub(super) async fn transport(
         value.set_sensitive(true);
         headers.insert(name.parse()?, value);
     }
-    let store = Store(Credentials::new(&policy.base.home), url.to_string());
+    let store = Store::new(&policy.base.home, url);
     let mut manager = manager(url, &store).await?;
     let account = store.read()?;
     if account.tokens.is_some() {
@@ -160,7 +173,7 @@ pub(super) async fn transport(
 }
 
 impl McpServer {
-    /// For a server that quotes its headers.
+    /// Hides the tokens in its headers, in case the server quotes them.
     pub(crate) fn header_scrubber(&self, policy: &Policy) -> Result<Scrubber> {
         let values = self
             .headers
@@ -197,7 +210,7 @@ impl Plugins {
             .url
             .as_ref()
             .context("only a remote server has a sign-in")?;
-        let store = Store(Credentials::new(&self.home), url.to_string());
+        let store = Store::new(&self.home, url);
         let account = store.read()?;
         let callback = Callback::open().await?;
         let mut manager = manager(url, &store).await?;
@@ -212,8 +225,8 @@ impl Plugins {
                 request.client_metadata_url = Some(id.clone())
             }
             id => {
-                (request.client_id, request.client_secret) =
-                    (id.clone(), options.client_secret.clone())
+                request.client_id = id.clone();
+                request.client_secret = options.client_secret.clone();
             }
         }
         let session = AuthorizationSession::new(manager, request)
@@ -252,8 +265,9 @@ impl Plugins {
 
     /// Deletes a remote server's tokens, and says whether anything was stored.
     pub fn sign_out(&self, server: &McpServer) -> Result<bool> {
-        server.url.as_ref().map_or(Ok(false), |url| {
-            Credentials::new(&self.home).remove_for_server(url.as_str())
-        })
+        match &server.url {
+            Some(url) => Credentials::new(&self.home).remove_for_server(url.as_str()),
+            None => Ok(false),
+        }
     }
 }

@@ -16,7 +16,7 @@ use tidecell_core::sync::lock;
 use tidecell_policy::{Monitor, Observer, User};
 use tokio_util::sync::CancellationToken;
 
-const LAST_WORDS_BYTES: usize = 2_000;
+const OUTPUT_TAIL_BYTES: usize = 2_000;
 
 #[derive(Default)]
 pub(super) struct Relay {
@@ -29,33 +29,38 @@ pub(super) struct Relay {
 struct State {
     calls: Vec<(Arc<Monitor>, Option<ProgressToken>)>,
     last_used: Option<Instant>,
-    last_words: Vec<u8>,
-    /// What it has sent beside results, since the last call began.
-    chatter: u64,
+    output_tail: Vec<u8>,
+    /// The bytes that it has sent beside results, since the last call began.
+    noise_bytes: u64,
     why_ended: Option<String>,
     has_listed_tools: bool,
 }
 
-/// A call's presence, until it is dropped.
-pub(super) struct ActiveCall<'a>(&'a Relay, &'a Arc<Monitor>);
+/// Keeps a call in the relay's list until it is dropped.
+pub(super) struct ActiveCall<'a> {
+    relay: &'a Relay,
+    call: &'a Arc<Monitor>,
+}
 
 impl Drop for ActiveCall<'_> {
     fn drop(&mut self) {
-        let mut state = lock(&self.0.state);
-        state.calls.retain(|(call, _)| !Arc::ptr_eq(call, self.1));
+        let mut state = lock(&self.relay.state);
+        state
+            .calls
+            .retain(|(call, _)| !Arc::ptr_eq(call, self.call));
         state.last_used = Some(Instant::now());
     }
 }
 
 impl ActiveCall<'_> {
-    pub fn follow(&self, token: ProgressToken) {
-        let mut state = lock(&self.0.state);
-        if let Some((_, own)) = state
+    pub fn set_progress_token(&self, token: ProgressToken) {
+        let mut state = lock(&self.relay.state);
+        let entry = state
             .calls
             .iter_mut()
-            .find(|(call, _)| Arc::ptr_eq(call, self.1))
-        {
-            *own = Some(token);
+            .find(|(call, _)| Arc::ptr_eq(call, self.call));
+        if let Some((_, slot)) = entry {
+            *slot = Some(token);
         }
     }
 }
@@ -64,8 +69,8 @@ impl Relay {
     pub fn add_call<'a>(&'a self, call: &'a Arc<Monitor>) -> ActiveCall<'a> {
         let mut state = lock(&self.state);
         state.calls.push((call.clone(), None));
-        state.chatter = 0;
-        ActiveCall(self, call)
+        state.noise_bytes = 0;
+        ActiveCall { relay: self, call }
     }
 
     fn calls(&self) -> Vec<Arc<Monitor>> {
@@ -78,28 +83,28 @@ impl Relay {
 
     pub fn unused_for(&self) -> Duration {
         let state = lock(&self.state);
-        state
-            .last_used
-            .filter(|_| state.calls.is_empty())
-            .map_or(Duration::ZERO, |time| time.elapsed())
+        match state.last_used {
+            Some(time) if state.calls.is_empty() => time.elapsed(),
+            _ => Duration::ZERO,
+        }
     }
 
     /// Keeps the end of what it prints.
-    pub fn hear(&self, bytes: &[u8]) {
-        let words = &mut lock(&self.state).last_words;
-        words.extend(&bytes[bytes.len().saturating_sub(LAST_WORDS_BYTES)..]);
-        words.drain(..words.len().saturating_sub(LAST_WORDS_BYTES));
+    pub fn record_output(&self, bytes: &[u8]) {
+        let tail = &mut lock(&self.state).output_tail;
+        tail.extend(&bytes[bytes.len().saturating_sub(OUTPUT_TAIL_BYTES)..]);
+        tail.drain(..tail.len().saturating_sub(OUTPUT_TAIL_BYTES));
     }
 
     /// Gives the total since the last call began.
-    pub fn count_chatter(&self, bytes: usize) -> u64 {
-        let chatter = &mut lock(&self.state).chatter;
-        *chatter += bytes as u64;
-        *chatter
+    pub fn count_noise(&self, bytes: usize) -> u64 {
+        let noise_bytes = &mut lock(&self.state).noise_bytes;
+        *noise_bytes += bytes as u64;
+        *noise_bytes
     }
 
     pub fn last_words(&self) -> Option<String> {
-        let words = plain(&String::from_utf8_lossy(&lock(&self.state).last_words))
+        let words = plain(&String::from_utf8_lossy(&lock(&self.state).output_tail))
             .trim()
             .to_owned();
         (!words.is_empty()).then(|| format!("Its last words:\n{words}"))
@@ -115,7 +120,7 @@ impl Relay {
     }
 
     /// Whether its tools may have changed since this was last asked.
-    pub fn take_tool_news(&self) -> bool {
+    pub fn take_tools_changed(&self) -> bool {
         !std::mem::replace(&mut lock(&self.state).has_listed_tools, true)
     }
 }
@@ -133,17 +138,17 @@ impl ClientHandler for Client {
 
     async fn on_progress(
         &self,
-        news: ProgressNotificationParam,
+        update: ProgressNotificationParam,
         _: NotificationContext<RoleClient>,
     ) {
         let calls = lock(&self.0.state).calls.clone();
         if let Some((call, _)) = calls
             .iter()
-            .find(|(_, token)| token.as_ref() == Some(&news.progress_token))
+            .find(|(_, token)| token.as_ref() == Some(&update.progress_token))
         {
-            let fraction = news.total.map(|total| (news.progress / total) as f32);
+            let fraction = update.total.map(|total| (update.progress / total) as f32);
             // Past its limit, the call's monitor ends it.
-            let _ = call.progress(&news.message.unwrap_or_default(), fraction);
+            let _ = call.progress(&update.message.unwrap_or_default(), fraction);
         }
     }
 
@@ -157,15 +162,15 @@ impl Observer for Relay {
     fn progress(&self, _: &str, _: Option<f32>) {}
 
     fn accessed(&self, access: &Access) {
-        self.calls()
-            .iter()
-            .for_each(|call| call.observer.accessed(access));
+        for call in &self.calls() {
+            call.observer.accessed(access);
+        }
     }
 
     fn denied(&self, denial: &Denial) {
-        self.calls()
-            .iter()
-            .for_each(|call| call.refusals.report(denial, None));
+        for call in &self.calls() {
+            call.refusals.report(denial, None);
+        }
     }
 
     fn warn(&self, message: &str) {
@@ -175,9 +180,9 @@ impl Observer for Relay {
     }
 
     fn note(&self, line: &str) {
-        self.calls()
-            .iter()
-            .for_each(|call| call.observer.note(line));
+        for call in &self.calls() {
+            call.observer.note(line);
+        }
     }
 }
 

@@ -22,7 +22,7 @@ use tokio::sync::{Mutex, mpsc};
 use super::relay::Relay;
 
 const QUEUED_MESSAGES: usize = 16;
-/// Of the braces in a line at which a message is looked for.
+/// How many of a line's braces are tried as the start of a message.
 const MAX_STARTS: usize = 8;
 /// Servers often give a result twice: as text, and as a value.
 const SLACK: u64 = 3;
@@ -57,9 +57,9 @@ async fn read(
     monitor: &Monitor,
 ) -> Result<()> {
     let limits = &monitor.scope.limits;
-    let chatter = |bytes: usize| {
+    let charge_noise = |bytes: usize| {
         ensure!(
-            relay.count_chatter(bytes) <= limits.amount(Limit::OutputMb),
+            relay.count_noise(bytes) <= limits.amount(Limit::OutputMb),
             monitor.meter.breach_of(Limit::OutputMb)
         );
         Ok(())
@@ -69,21 +69,20 @@ async fn read(
         let bytes = match child.next().await {
             Update::Stdout(bytes) => bytes,
             Update::Stderr(bytes) => {
-                relay.hear(&bytes);
-                chatter(bytes.len())?;
+                relay.record_output(&bytes);
+                charge_noise(bytes.len())?;
                 continue;
             }
             Update::Exit(status) => {
-                relay.hear(&line);
+                relay.record_output(&line);
                 bail!("The server ended with status {status}.");
             }
         };
         let mut start = 0;
-        for end in memchr::memchr_iter(b'\n', &bytes)
-            .map(|end| end + 1)
-            .chain([bytes.len()])
-        {
-            line.extend_from_slice(&bytes[std::mem::replace(&mut start, end)..end]);
+        let line_ends = memchr::memchr_iter(b'\n', &bytes).map(|newline| newline + 1);
+        for end in line_ends.chain([bytes.len()]) {
+            line.extend_from_slice(&bytes[start..end]);
+            start = end;
             let most = limits.amount(Limit::ResultMb).saturating_mul(SLACK);
             ensure!(
                 line.len() as u64 <= most,
@@ -97,7 +96,7 @@ async fn read(
                 message,
                 Some(JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_))
             ) {
-                chatter(line.len())?;
+                charge_noise(line.len())?;
             }
             line = Vec::new();
             if let Some(message) = message {
@@ -119,7 +118,6 @@ struct CallAnswer {
 
 /// `None` for noise, such as a banner or a log line.
 fn parse(line: &[u8], relay: &Relay) -> Result<Option<ServerJsonRpcMessage>> {
-    // Noise without a newline may stand before a message.
     // Trying each kind of message in turn, as rmcp does, would be most of a quick call's time.
     if let Ok(CallAnswer { id, result }) = serde_json::from_slice(line)
         && !result.content.is_empty()
@@ -129,18 +127,17 @@ fn parse(line: &[u8], relay: &Relay) -> Result<Option<ServerJsonRpcMessage>> {
             id,
         )));
     }
+    // Noise without a newline may stand before a message.
     let mut starts = memchr::memchr_iter(b'{', line).take(MAX_STARTS);
     if let Some(message) = starts.find_map(|start| serde_json::from_slice(&line[start..]).ok()) {
         return Ok(Some(message));
     }
-    relay.hear(line);
+    relay.record_output(line);
     // It may have been meant as an answer, for which a call would wait in vain.
     let has = |word: &[u8]| memchr::memmem::find(line, word).is_some();
     let is_answer = has(b"\"jsonrpc\"") || (has(b"\"id\"") && has(b"\"result\""));
-    ensure!(
-        !(line.starts_with(b"{") && is_answer && !has(b"\"method\"")),
-        "The server sent a malformed message."
-    );
+    let is_malformed = line.starts_with(b"{") && is_answer && !has(b"\"method\"");
+    ensure!(!is_malformed, "The server sent a malformed message.");
     Ok(None)
 }
 

@@ -41,28 +41,8 @@ pub(super) fn convert(
             .name
             .replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
         let name = name.trim_start_matches(['_', '-']);
-        let mut schema = Value::Object((*listed.input_schema).clone());
-        modernise(&mut schema);
-        if let Some(root) = schema.as_object_mut() {
-            root.entry("type").or_insert("object".into());
-            root.entry("properties").or_insert(json!({}));
-        }
-        let problem = if tools.len() >= MAX_TOOLS {
-            Some(format!("a plugin has at most {MAX_TOOLS} tools"))
-        } else if plugin.len() + 1 + name.len() > MAX_NAME_BYTES
-            || check_name(name, "a tool").is_err()
-        {
-            Some(format!(
-                "with the plugin's, its name is not 1 to {MAX_NAME_BYTES} letters and digits"
-            ))
-        } else if tools.iter().any(|other| same_name(&other.tool.name, name)) {
-            Some("another tool has its name".into())
-        } else {
-            check_schema(&schema)
-                .err()
-                .map(|error| format!("its schema cannot be used: {error}"))
-        };
-        if let Some(problem) = problem {
+        let schema = input_schema(listed);
+        if let Some(problem) = why_unusable(plugin, name, &schema, &tools) {
             skipped.push(format!("{}: {problem}", one_line(&listed.name, 80)));
             continue;
         }
@@ -91,6 +71,36 @@ pub(super) fn convert(
         ));
     }
     (tools, skipped)
+}
+
+fn input_schema(tool: &rmcp::model::Tool) -> Value {
+    let mut schema = Value::Object((*tool.input_schema).clone());
+    modernise(&mut schema);
+    if let Some(root) = schema.as_object_mut() {
+        root.entry("type").or_insert("object".into());
+        root.entry("properties").or_insert(json!({}));
+    }
+    schema
+}
+
+/// Why a tool cannot join those that are `accepted`, if it cannot.
+fn why_unusable(plugin: &str, name: &str, schema: &Value, accepted: &[Export]) -> Option<String> {
+    if accepted.len() >= MAX_TOOLS {
+        return Some(format!("a plugin has at most {MAX_TOOLS} tools"));
+    }
+    if plugin.len() + 1 + name.len() > MAX_NAME_BYTES || check_name(name, "a tool").is_err() {
+        return Some(format!(
+            "with the plugin's, its name is not 1 to {MAX_NAME_BYTES} letters and digits"
+        ));
+    }
+    if accepted
+        .iter()
+        .any(|other| same_name(&other.tool.name, name))
+    {
+        return Some("another tool has its name".into());
+    }
+    let error = check_schema(schema).err()?;
+    Some(format!("its schema cannot be used: {error}"))
 }
 
 /// Rewrites the older dialects as that of 2020, and fills in what some provider insists on.
