@@ -12,8 +12,8 @@ use super::observer::Observer;
 use super::plugin::Policy;
 
 const MAX_TEXT_BYTES: usize = 400;
-/// Of each group. After as many with a path come as many without, so that a flood hides no host,
-/// method or secret.
+/// For each group. Further accesses are reported without their path, again up to this many, so that
+/// a flood hides no host, method or secret.
 const MAX_ACCESSES: usize = 256;
 
 pub struct Audit {
@@ -93,6 +93,7 @@ impl Audit {
                 group.insert(access.clone());
                 return Some(access);
             }
+            // Try the group without paths, unless this was that group.
             access.path.take()?;
         }
     }

@@ -1,6 +1,5 @@
 //! The part of the policy that is the same for every plugin of a toolbox.
 
-use super::git::work_tree_of;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -13,7 +12,7 @@ use tidecell_core::home::Home;
 use tidecell_core::programs;
 
 use super::dotenv::EnvSecrets;
-use super::git::UserGit;
+use super::git::{UserGit, work_tree_of};
 use super::hidden::Hidden;
 use super::paths::{read_real, resolve};
 use super::registries::Registries;
@@ -76,12 +75,8 @@ impl BasePolicy {
             access_log: AccessLog::new(home),
             hidden_variables: Vec::new(),
         };
-        base.outputs.push(
-            &format!(
-                "{:x}",
-                Sha256::digest(base.workspace.as_os_str().as_encoded_bytes())
-            )[..12],
-        );
+        let digest = Sha256::digest(base.workspace.as_os_str().as_encoded_bytes());
+        base.outputs.push(&format!("{digest:x}")[..12]);
         base.repository = base.find_repository();
         programs::distrust_project(&base.workspace);
         base.registries = Registries::read(base.user_home.as_deref(), base.project());
@@ -91,8 +86,9 @@ impl BasePolicy {
     /// Like git, it takes no repository of another user's: anyone can make a `/tmp/.git`.
     fn find_repository(&self) -> Option<PathBuf> {
         let root = work_tree_of(&self.workspace)?;
-        let is_own =
-            root.join(".git").metadata().ok()?.uid() == self.workspace.metadata().ok()?.uid();
+        let git_owner = root.join(".git").metadata().ok()?.uid();
+        let workspace_owner = self.workspace.metadata().ok()?.uid();
+        let is_own = git_owner == workspace_owner;
         let is_shared = root == Path::new("/tmp");
         (root != self.workspace && is_own && !is_shared && self.check_grantable(root).is_ok())
             .then(|| root.into())

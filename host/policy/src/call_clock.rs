@@ -34,13 +34,22 @@ pub(crate) enum Timeout {
     Own(f64),
 }
 
+struct Deadline {
+    stopwatch: Stopwatch,
+    /// What the stopwatch will show when the time is up.
+    reading: Duration,
+    timeout: Timeout,
+}
+
 /// Keeps a clock stopped until it is dropped.
 pub struct Pause(Arc<CallClock>);
 
 impl CallClock {
     /// Starts the call's time, unless it runs already.
     pub fn start(&self) {
-        self.change(|state| _ = state.stopwatch.get_or_insert_with(Stopwatch::start));
+        self.change(|state| {
+            state.stopwatch.get_or_insert_with(Stopwatch::start);
+        });
     }
 
     /// It counts only if it is shorter than the limit.
@@ -62,14 +71,14 @@ impl CallClock {
     pub(crate) async fn timed_out(&self, limit: f64) -> Timeout {
         loop {
             let deadline = lock(&self.state).deadline(limit);
-            let Some((stopwatch, deadline, timeout)) = deadline else {
+            let Some(deadline) = deadline else {
                 self.changed.notified().await;
                 continue;
             };
             tokio::select! {
                 biased;
                 () = self.changed.notified() => {}
-                () = stopwatch.until(deadline) => return timeout,
+                () = deadline.stopwatch.until(deadline.reading) => return deadline.timeout,
             }
         }
     }
@@ -88,15 +97,20 @@ impl State {
     }
 
     /// `None` while the clock stands still.
-    fn deadline(&self, limit: f64) -> Option<(Stopwatch, Duration, Timeout)> {
-        let stopwatch = self.stopwatch.clone().filter(|_| self.pauses == 0)?;
-        let own = self.own_timeout.filter(|own| *own < limit);
-        let deadline = seconds(own.unwrap_or(limit)).saturating_add(self.paused_for);
-        Some((
+    fn deadline(&self, limit: f64) -> Option<Deadline> {
+        if self.pauses > 0 {
+            return None;
+        }
+        let stopwatch = self.stopwatch.clone()?;
+        let (allowed, timeout) = match self.own_timeout {
+            Some(asked) if asked < limit => (asked, Timeout::Own(asked)),
+            _ => (limit, Timeout::Limit),
+        };
+        Some(Deadline {
             stopwatch,
-            deadline,
-            own.map_or(Timeout::Limit, Timeout::Own),
-        ))
+            reading: seconds(allowed).saturating_add(self.paused_for),
+            timeout,
+        })
     }
 }
 

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::paths::{GrantedPath, resolve};
 use super::plugin::Policy;
+use super::survey::walk;
 
 pub const DATA_VARIABLE: &str = "TIDECELL_DATA";
 /// What each name counts at least, or empty files would be free.
@@ -47,19 +48,15 @@ impl Policy {
         settings: impl IntoIterator<Item = (&'a String, &'a String)>,
     ) {
         for (name, value) in settings {
-            self.variables.retain(|(own, _)| own != name);
+            self.variables.retain(|(existing, _)| existing != name);
             self.variables.push((name.clone(), self.expand(value)));
         }
     }
 }
 
 pub(crate) fn folder_size(folder: &Path) -> u64 {
-    let entries = ignore::WalkBuilder::new(folder)
-        .standard_filters(false)
-        .build()
-        .flatten()
-        .skip(1);
-    entries
+    walk(folder)
+        .skip(1)
         .filter_map(|entry| entry.metadata().ok())
         .fold(0, |sum, file| {
             sum.saturating_add(file.len().max(NAME_BYTES))

@@ -12,7 +12,7 @@ use tidecell_core::grant::{PrivateFile, private_file};
 use tidecell_core::home::Home;
 use tidecell_core::sync::lock;
 
-use super::dotenv_values::{Found, STAND_IN_PREFIX, find_secrets, is_strong};
+use super::dotenv_values::{FoundSecret, STAND_IN_PREFIX, find_secrets, is_strong};
 use super::login_values::find_logins;
 use super::paths::read_real;
 use super::secrets::Scrubber;
@@ -29,7 +29,7 @@ pub struct EnvSecrets {
     granted: Arc<Scrubber>,
     /// The providers' keys, each with its stand-in.
     keys: Vec<(String, String)>,
-    known: Mutex<Known>,
+    known: Mutex<KnownSecrets>,
 }
 
 struct Project {
@@ -40,7 +40,7 @@ struct Project {
 }
 
 #[derive(Default)]
-struct Known {
+struct KnownSecrets {
     by_value: BTreeMap<String, EnvSecret>,
     /// By real path, with the state in which each was last read.
     files: BTreeMap<PathBuf, (PrivateFile, Option<Stamp>)>,
@@ -93,7 +93,7 @@ impl EnvSecrets {
     }
 
     /// It waits until the whole project has been searched once.
-    fn known(&self) -> MutexGuard<'_, Known> {
+    fn known(&self) -> MutexGuard<'_, KnownSecrets> {
         if let Some(project) = &self.project {
             project
                 .first_look
@@ -107,14 +107,14 @@ impl EnvSecrets {
         if let Some(current) = &known.scrubber {
             return current.clone();
         }
-        // Building fails only for gigabytes of values.
-        let all = self
-            .granted
-            .with(known.replacements().into_iter().chain(self.keys.clone()));
-        known
-            .scrubber
-            .insert(all.map_or(self.granted.clone(), Arc::new))
-            .clone()
+        let replacements = known.replacements().into_iter().chain(self.keys.clone());
+        let scrubber = match self.granted.with(replacements) {
+            Ok(scrubber) => Arc::new(scrubber),
+            // Building fails only for gigabytes of values.
+            Err(_) => self.granted.clone(),
+        };
+        known.scrubber = Some(scrubber.clone());
+        scrubber
     }
 
     pub fn granted(&self) -> &Scrubber {
@@ -142,7 +142,9 @@ impl EnvSecrets {
         if let Some(config) = project.files.linked_config() {
             self.read(project, config, PrivateFile::Settings);
         }
-        found.iter().for_each(|path| self.learn(path));
+        for path in found {
+            self.learn(path);
+        }
     }
 
     /// Takes in the values of a file, if it is one of the project's places for tokens.
@@ -164,29 +166,26 @@ impl EnvSecrets {
         if stamp.is_some() && lock(&self.known).files.get(&real) == Some(&(kind, stamp)) {
             return;
         }
-        let found = tokens_in(&real, kind);
+        let secrets = tokens_in(&real, kind);
         let mut known = lock(&self.known);
         let mut is_changed = false;
-        for Found {
-            key,
-            value,
-            contexts,
-        } in found
-        {
-            let stand_in = project.stand_in(&key, &value);
+        for found in secrets {
+            let stand_in = project.stand_in(&found.key, &found.value);
             let fresh = EnvSecret {
                 stand_in,
                 contexts: BTreeSet::new(),
                 origins: BTreeSet::new(),
             };
-            let secret = known.by_value.entry(value).or_insert(fresh);
+            let secret = known.by_value.entry(found.value).or_insert(fresh);
             secret.origins.insert(real.clone());
-            for context in contexts {
+            for context in found.contexts {
                 is_changed |= secret.contexts.insert(context);
             }
         }
         known.files.insert(real, (kind, stamp));
-        known.scrubber.take_if(|_| is_changed);
+        if is_changed {
+            known.scrubber = None;
+        }
     }
 
     /// A file's contents as the model has seen them.
@@ -237,58 +236,58 @@ impl Project {
     }
 }
 
-impl Known {
+impl EnvSecret {
+    /// Its stand-in without the digest.
+    fn stem(&self) -> &str {
+        &self.stand_in[..self.stand_in.len() - DIGEST_DIGITS]
+    }
+}
+
+impl KnownSecrets {
     /// A stand-in from an earlier run may end in another digest. If the file has one secret of its
     /// name, it means that.
     fn renew_stand_ins(&self, real: &Path, mut contents: Vec<u8>) -> Vec<u8> {
-        let stem = |secret: &EnvSecret| {
-            secret.stand_in[..secret.stand_in.len() - DIGEST_DIGITS].to_owned()
-        };
-        let own: Vec<_> = self
+        let of_file: Vec<_> = self
             .by_value
             .values()
             .filter(|secret| secret.origins.contains(real))
             .collect();
-        for secret in own
-            .iter()
-            .filter(|secret| holds(&contents, &stem(secret)))
-            .collect::<Vec<_>>()
-        {
-            let prefix = stem(secret);
-            if own
+        let mut mentioned = of_file.clone();
+        mentioned.retain(|secret| holds(&contents, secret.stem()));
+        for secret in mentioned {
+            let namesakes = of_file
                 .iter()
-                .filter(|other| other.stand_in.starts_with(&prefix))
-                .count()
-                > 1
-            {
-                continue;
-            }
-            for start in memmem::find_iter(&contents, &prefix).collect::<Vec<_>>() {
-                let Some(written) = contents.get_mut(start..start + secret.stand_in.len()) else {
-                    continue;
-                };
-                let is_known = self
-                    .by_value
-                    .values()
-                    .any(|other| other.stand_in.as_bytes() == written);
-                if !is_known && written[prefix.len()..].iter().all(u8::is_ascii_hexdigit) {
-                    written.copy_from_slice(secret.stand_in.as_bytes());
-                }
+                .filter(|other| other.stand_in.starts_with(secret.stem()));
+            if namesakes.count() == 1 {
+                self.renew_stand_in(secret, &mut contents);
             }
         }
         contents
     }
 
+    /// Gives the secret's digest to each stand-in that has its name and an unknown digest.
+    fn renew_stand_in(&self, secret: &EnvSecret, contents: &mut [u8]) {
+        let stem = secret.stem();
+        let starts: Vec<_> = memmem::find_iter(contents, stem).collect();
+        for start in starts {
+            let Some(written) = contents.get_mut(start..start + secret.stand_in.len()) else {
+                continue;
+            };
+            let is_known = self
+                .by_value
+                .values()
+                .any(|other| other.stand_in.as_bytes() == written);
+            if !is_known && written[stem.len()..].iter().all(u8::is_ascii_hexdigit) {
+                written.copy_from_slice(secret.stand_in.as_bytes());
+            }
+        }
+    }
+
     fn replacements(&self) -> Vec<(String, String)> {
         let mut replacements = Vec::new();
-        for (
-            value,
-            EnvSecret {
-                stand_in, contexts, ..
-            },
-        ) in &self.by_value
-        {
-            for (before, after) in contexts {
+        for (value, secret) in &self.by_value {
+            let stand_in = &secret.stand_in;
+            for (before, after) in &secret.contexts {
                 replacements.push((
                     format!("{before}{value}{after}"),
                     format!("{before}{stand_in}{after}"),
@@ -317,12 +316,12 @@ fn replace(contents: Vec<u8>, from: &str, to: &str) -> Vec<u8> {
     }
 }
 
-pub(super) fn tokens_in(real: &Path, kind: PrivateFile) -> Vec<Found> {
+pub(super) fn tokens_in(real: &Path, kind: PrivateFile) -> Vec<FoundSecret> {
     let bytes = read_real(real).unwrap_or_default();
-    let find = if kind == PrivateFile::Variables {
-        find_secrets
+    let decoded = text::decode(&bytes);
+    if kind == PrivateFile::Variables {
+        find_secrets(&decoded)
     } else {
-        find_logins
-    };
-    find(&text::decode(&bytes))
+        find_logins(&decoded)
+    }
 }

@@ -38,40 +38,39 @@ const SETTING_WORDS: [&str; 16] = [
     "ALGORITHM",
 ];
 
-pub(super) struct Found {
+pub(super) struct FoundSecret {
     pub key: String,
     pub value: String,
+    /// The text before and after the value, for each place in which it counts as a secret.
     pub contexts: Vec<(String, String)>,
+}
+
+impl FoundSecret {
+    /// A value that is a secret wherever it stands.
+    pub fn anywhere(key: &str, value: &str) -> Self {
+        Self::in_contexts(key, value, vec![Default::default()])
+    }
+
+    /// A weak value, which is an ordinary word elsewhere.
+    pub fn in_contexts(key: &str, value: &str, contexts: Vec<(String, String)>) -> Self {
+        Self {
+            key: key.into(),
+            value: value.into(),
+            contexts,
+        }
+    }
 }
 
 /// Values are taken as they are spelled, with no escape undone: that is what a reader of the file
 /// sees.
-pub(super) fn find_secrets(text: &str) -> Vec<Found> {
+pub(super) fn find_secrets(text: &str) -> Vec<FoundSecret> {
     let mut found = Vec::new();
     let mut lines = text.split(['\r', '\n']);
     while let Some(line) = lines.next() {
-        // People comment an old key out, and it may still work.
-        let line = line.trim_start_matches([' ', '\t', '#']);
-        let line = line
-            .strip_prefix("export")
-            .filter(|rest| rest.starts_with([' ', '\t']))
-            .unwrap_or(line)
-            .trim_start();
-        let Some((key, rest)) = line
-            .split_once(['=', ':'])
-            .filter(|(_, rest)| !rest.starts_with("//"))
-        else {
+        let line = without_comment_or_export(line);
+        let Some((key, rest)) = split_assignment(line) else {
             continue;
         };
-        let key = key.trim_end();
-        if key.is_empty()
-            || !key
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
-        {
-            continue;
-        }
-        let rest = rest.trim_start();
         let quote = rest.chars().next().filter(|c| "\"'`".contains(*c));
         let before = &line[..line.len() - rest.len() + usize::from(quote.is_some())];
         let value = match quote.map(|quote| (quote, rest[1..].rfind(quote))) {
@@ -86,22 +85,38 @@ pub(super) fn find_secrets(text: &str) -> Vec<Found> {
                         break;
                     }
                 }
-                let secret_parts = parts
-                    .into_iter()
-                    .map(str::trim)
-                    .filter(|part| is_strong(part));
-                found.extend(
-                    secret_parts
-                        .filter(|part| !part.starts_with("-----"))
-                        .map(|part| anywhere(key, part)),
-                );
+                for part in parts.into_iter().map(str::trim) {
+                    if is_strong(part) && !part.starts_with("-----") {
+                        found.push(FoundSecret::anywhere(key, part));
+                    }
+                }
                 continue;
             }
             Some((_, None)) => &rest[1..],
         };
-        found.extend(judge(key, before, value));
+        found.extend(secret_in_variable(key, before, value));
     }
     found
+}
+
+/// People comment an old key out, and it may still work.
+fn without_comment_or_export(line: &str) -> &str {
+    let line = line.trim_start_matches([' ', '\t', '#']);
+    match line.strip_prefix("export") {
+        Some(rest) if rest.starts_with([' ', '\t']) => rest.trim_start(),
+        _ => line.trim_start(),
+    }
+}
+
+/// The key of `KEY=value` or `KEY: value`, and the rest of the line.
+fn split_assignment(line: &str) -> Option<(&str, &str)> {
+    let (key, rest) = line.split_once(['=', ':'])?;
+    let key = key.trim_end();
+    let is_key_char = |c: char| c.is_ascii_alphanumeric() || "_.-".contains(c);
+    if rest.starts_with("//") || key.is_empty() || !key.chars().all(is_key_char) {
+        return None;
+    }
+    Some((key, rest.trim_start()))
 }
 
 fn until_quote(text: &str, quote: char) -> &str {
@@ -111,83 +126,80 @@ fn until_quote(text: &str, quote: char) -> &str {
     end.map_or(text, |(at, _)| &text[..at])
 }
 
-pub(super) fn anywhere(key: &str, value: &str) -> Found {
-    Found {
-        key: key.into(),
-        value: value.into(),
-        contexts: vec![Default::default()],
-    }
-}
-
 /// Whether a variable would get a stand-in, were it in a `.env` file.
 pub fn looks_secret(name: &str, value: &str) -> bool {
-    judge(name, "", value).is_some()
+    secret_in_variable(name, "", value).is_some()
 }
 
-fn judge(key: &str, before: &str, value: &str) -> Option<Found> {
-    let weak = |value: &str, contexts| Found {
-        key: key.into(),
-        value: value.into(),
-        contexts,
-    };
-    if value.contains(STAND_IN_PREFIX) || value.starts_with('$') && value.ends_with('}') {
+/// `before` is the part of the line that leads up to the value.
+fn secret_in_variable(key: &str, before: &str, value: &str) -> Option<FoundSecret> {
+    let is_reference = value.starts_with('$') && value.ends_with('}');
+    if value.contains(STAND_IN_PREFIX) || is_reference {
         return None;
     }
-    if let Some(login) = in_url(key, value) {
+    if let Some(login) = secret_in_url(key, value) {
         return Some(login);
     }
-    let upper = key.to_ascii_uppercase();
-    let words: Vec<_> = upper.split(['_', '.', '-']).collect();
-    let is_telling = |word: &&str| {
-        let singular = word.strip_suffix('S').unwrap_or(word);
-        SECRET_WORDS.contains(word)
-            || SECRET_WORDS.contains(&singular)
-            || SECRET_ENDINGS.iter().any(|it| singular.ends_with(it))
-    };
-    let is_named = words.iter().any(is_telling)
-        && !words
-            .last()
-            .is_some_and(|word| SETTING_WORDS.contains(word));
-    let is_count = upper.ends_with('S') && !upper.ends_with("PASS") && value.parse::<u32>().is_ok();
-    let is_setting = value.len() < 4
-        || is_count
-        || ["true", "false", "null", "none"].contains(&&*value.to_ascii_lowercase());
+    let upper_key = key.to_ascii_uppercase();
+    let is_named = names_secret(&upper_key);
     if looks_generated(value) || (is_named && is_strong(value)) {
-        Some(anywhere(key, value))
-    } else if is_named && !is_setting {
-        Some(weak(
-            value,
-            vec![
-                (before.into(), String::new()),
-                (format!("{key}="), String::new()),
-            ],
-        ))
-    } else {
-        None
+        return Some(FoundSecret::anywhere(key, value));
     }
+    if !is_named || is_setting(&upper_key, value) {
+        return None;
+    }
+    let contexts = vec![
+        (before.into(), String::new()),
+        (format!("{key}="), String::new()),
+    ];
+    Some(FoundSecret::in_contexts(key, value, contexts))
+}
+
+fn names_secret(upper_key: &str) -> bool {
+    let words: Vec<_> = upper_key.split(['_', '.', '-']).collect();
+    let is_about_secret = words
+        .last()
+        .is_some_and(|word| SETTING_WORDS.contains(word));
+    !is_about_secret && words.into_iter().any(is_secret_word)
+}
+
+fn is_secret_word(word: &str) -> bool {
+    let singular = word.strip_suffix('S').unwrap_or(word);
+    SECRET_WORDS.contains(&word)
+        || SECRET_WORDS.contains(&singular)
+        || SECRET_ENDINGS
+            .iter()
+            .any(|ending| singular.ends_with(ending))
+}
+
+/// Whether the value is a flag, a count such as that of `MAX_TOKENS`, or too short for a secret.
+fn is_setting(upper_key: &str, value: &str) -> bool {
+    let is_plural = upper_key.ends_with('S') && !upper_key.ends_with("PASS");
+    let is_count = is_plural && value.parse::<u32>().is_ok();
+    value.len() < 4
+        || is_count
+        || ["true", "false", "null", "none"].contains(&&*value.to_ascii_lowercase())
 }
 
 /// The password in a URL, or the token that stands in the place of its user.
-pub(super) fn in_url(key: &str, url: &str) -> Option<Found> {
+pub(super) fn secret_in_url(key: &str, url: &str) -> Option<FoundSecret> {
     let (login, _) = url.split_once("://")?.1.rsplit_once('@')?;
     let (user, password) = login.split_once(':').unwrap_or((login, ""));
-    // Then the `@` is in the path.
+    // After a port or a slash, the `@` is part of the path.
     let has_port = password
         .split_once('/')
         .is_some_and(|(port, _)| port.parse::<u16>().is_ok());
     if user.contains('/') || has_port {
         None
     } else if is_strong(password) {
-        Some(anywhere(key, password))
+        Some(FoundSecret::anywhere(key, password))
     } else if looks_generated(user) {
-        Some(anywhere(key, user))
+        Some(FoundSecret::anywhere(key, user))
+    } else if password.is_empty() {
+        None
     } else {
         let contexts = vec![(format!("{user}:"), "@".into())];
-        (!password.is_empty()).then(|| Found {
-            key: key.into(),
-            value: password.into(),
-            contexts,
-        })
+        Some(FoundSecret::in_contexts(key, password, contexts))
     }
 }
 

@@ -86,64 +86,65 @@ pub fn authorize(monitor: &Monitor, real: &Path, intent: Intent) -> io::Result<u
     if objection.is_none()
         && let Some(index) = monitor.granted_paths().iter().position(allows)
     {
-        let withheld = match intent {
-            Intent::Relink if !monitor.policy.is_builtin => {
-                monitor.policy.latest().withheld_at(real)
-            }
-            Intent::Read | Intent::Write => monitor
-                .policy
-                .latest()
-                .withholds(real, writes)
-                .then(|| real.into()),
-            _ => None,
-        };
-        if let Some(file) = withheld {
-            return Err(monitor
-                .guard()
-                .deny_file(monitor.guard().tokens_denial(&file, writes)));
-        }
-        if intent == Intent::Read && real.exists() {
-            monitor.audit.accessed_file(AccessKind::Read, real);
-        }
-        monitor
-            .meter
-            .charge(Limit::FilesWritten, writes.into())
-            .map_err(io::Error::other)?;
-        if writes && monitor.policy.is_data(real) && real.symlink_metadata().is_err() {
-            monitor
-                .meter
-                .charge_data(NAME_BYTES)
-                .map_err(io::Error::other)?;
-        }
+        check_tokens(monitor, real, intent)?;
+        account_for(monitor, real, intent)?;
         return Ok(index);
     }
     // Language runtimes look for their own virtual folders, which no grant could supply.
     if !writes && !real.iter().take(2).collect::<PathBuf>().exists() {
         return Err(rustix::io::Errno::NOENT.into());
     }
-    let what = format!(
-        "{} {}",
-        if writes { "change" } else { "read" },
-        real.display()
-    );
+    report_refusal(monitor, real, intent, objection);
+    Err(refused())
+}
+
+/// Refuses a file with tokens, which the grant of a folder leaves out.
+fn check_tokens(monitor: &Monitor, real: &Path, intent: Intent) -> io::Result<()> {
+    let policy = monitor.policy.latest();
+    let writes = intent.writes();
+    let withheld = match intent {
+        Intent::Relink if !monitor.policy.is_builtin => policy.withheld_at(real),
+        Intent::Read | Intent::Write if policy.withholds(real, writes) => Some(real.to_owned()),
+        _ => None,
+    };
+    let Some(file) = withheld else {
+        return Ok(());
+    };
+    let denial = monitor.guard().tokens_denial(&file, writes);
+    Err(monitor.guard().deny_file(denial))
+}
+
+/// Logs an allowed access, and counts it against the call's limits.
+fn account_for(monitor: &Monitor, real: &Path, intent: Intent) -> io::Result<()> {
+    let meter = &monitor.meter;
+    let writes = intent.writes();
+    if intent == Intent::Read && real.exists() {
+        monitor.audit.accessed_file(AccessKind::Read, real);
+    }
+    meter
+        .charge(Limit::FilesWritten, writes.into())
+        .map_err(io::Error::other)?;
+    if writes && monitor.policy.is_data(real) && real.symlink_metadata().is_err() {
+        meter.charge_data(NAME_BYTES).map_err(io::Error::other)?;
+    }
+    Ok(())
+}
+
+fn report_refusal(monitor: &Monitor, real: &Path, intent: Intent, objection: Option<&str>) {
+    let verb = if intent.writes() { "change" } else { "read" };
+    let what = format!("{verb} {}", real.display());
+    // An `edits` tool reads a file in order to change it.
+    let needs_write = intent.writes() || monitor.scope.effect == Effect::Edits;
     let remedy = match objection {
         Some(why) => Err(why.into()),
-        // An `edits` tool reads a file in order to change it.
-        None => grant_for(
-            &monitor.policy,
-            real,
-            intent,
-            writes || monitor.scope.effect == Effect::Edits,
-        ),
+        None => grant_for(&monitor.policy, real, intent, needs_write),
     };
     if intent == Intent::Stat {
         monitor.refusals.hint(&what, remedy);
     } else {
-        monitor
-            .guard()
-            .deny_file(monitor.refusals.denial(&what, remedy));
+        let denial = monitor.refusals.denial(&what, remedy);
+        monitor.guard().deny_file(denial);
     }
-    Err(refused())
 }
 
 /// Why no grant could allow it.

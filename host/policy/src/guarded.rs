@@ -27,9 +27,12 @@ impl Policy {
 
     /// Whether a file holds tokens, and only a folder around it has been granted.
     pub fn withholds(&self, real: &Path, to_write: bool) -> bool {
-        let Some(kind) = self.base.secrets.kind_of(real).filter(|_| !self.is_builtin) else {
+        let Some(kind) = self.base.secrets.kind_of(real) else {
             return false;
         };
+        if self.is_builtin {
+            return false;
+        }
         let is_named = self
             .paths
             .iter()
@@ -41,7 +44,7 @@ impl Policy {
         !is_named && is_in_folder && real.is_file() && has_tokens()
     }
 
-    /// All of those. It walks the granted folders.
+    /// All the files that it may not read for their tokens. It walks the granted folders.
     pub fn withheld_files(&self) -> impl Iterator<Item = PathBuf> {
         let folders = self.host_paths().filter(|_| self.is_kept_from_tokens());
         let files = folders
@@ -58,23 +61,17 @@ impl Policy {
             .as_encoded_bytes()
             .to_ascii_lowercase()
             .ends_with(b".git");
-        // Others are known only through a link, which would not follow them.
-        let known = self
-            .base
-            .secrets
-            .files()
-            .into_iter()
-            .filter(|file| private_file(file).is_none());
-        let configs = in_git
-            .then(|| walk(real))
-            .into_iter()
-            .flatten()
-            .map(ignore::DirEntry::into_path);
-        let mut files = [real.to_owned()]
-            .into_iter()
-            .chain(known.filter(|file| file.starts_with(real)))
-            .chain(configs);
-        files.find(|file| self.withholds(file, true))
+        // These are known only by the name of a link, which would not move with them.
+        let mut linked = self.base.secrets.files();
+        linked.retain(|file| private_file(file).is_none() && file.starts_with(real));
+        let mut candidates = std::iter::once(real.to_owned()).chain(linked);
+        let is_withheld = |file: &PathBuf| self.withholds(file, true);
+        if in_git {
+            let configs = walk(real).map(ignore::DirEntry::into_path);
+            candidates.chain(configs).find(is_withheld)
+        } else {
+            candidates.find(is_withheld)
+        }
     }
 }
 
@@ -108,16 +105,13 @@ impl FileGuard<'_> {
             None => kept.insert(AutorunFiles::new(AutorunScope::new(policy, writable))),
         };
         let turn = change.wait_for_turn(files.scope.open_turns()?)?;
-        match files
-            .changed_by(change)
-            .into_iter()
-            .find(|guarded| !policy.may_change_autorun(&guarded.path))
-        {
-            Some(guarded) => {
-                Err(self.deny_file(self.autorun_denial(&guarded.path, &guarded.whole, None)))
+        for guarded in files.changed_by(change) {
+            if !policy.may_change_autorun(&guarded.path) {
+                let denial = self.autorun_denial(&guarded.path, &guarded.whole, None);
+                return Err(self.deny_file(denial));
             }
-            None => Ok(Some(turn)),
         }
+        Ok(Some(turn))
     }
 
     /// As far as the call's changes have shown.

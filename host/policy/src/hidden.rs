@@ -33,6 +33,13 @@ struct Aliases {
     shared: HashSet<(u64, u64)>,
 }
 
+/// A file or folder that a walk has yet to look at.
+struct Unvisited {
+    path: PathBuf,
+    is_folder: bool,
+    is_in_hidden: bool,
+}
+
 impl Hidden {
     pub fn new(patterns: &[String], workspace: &Path, user_home: Option<&Path>) -> Result<Self> {
         let mut names = GlobSet::builder();
@@ -114,7 +121,7 @@ impl Hidden {
             || (!aliases.shared.is_empty()
                 && real
                     .metadata()
-                    .is_ok_and(|file| aliases.shared.contains(&id(&file))))
+                    .is_ok_and(|file| aliases.shared.contains(&device_and_inode(&file))))
     }
 
     /// Whether a path leads to a hidden file, or through a hidden link. It may be newer than the
@@ -131,7 +138,7 @@ impl Hidden {
     /// names too.
     pub fn find(&self, roots: &[PathBuf]) -> BTreeSet<PathBuf> {
         let mut found = BTreeSet::new();
-        // What a first walk learns of links, a second finds.
+        // If the first walk learns of links, a second one finds the other names.
         for _ in 0..2 {
             let known = self.count_aliases();
             for root in roots {
@@ -163,8 +170,17 @@ impl Hidden {
 
     fn walk(&self, root: &Path, is_folder: bool, is_hidden: bool, found: &mut BTreeSet<PathBuf>) {
         let shared = lock(&self.aliases).shared.clone();
-        let mut left = vec![(root.to_owned(), is_folder && !root.is_symlink(), is_hidden)];
-        while let Some((path, is_folder, is_in_hidden)) = left.pop() {
+        let mut pending = vec![Unvisited {
+            path: root.to_owned(),
+            is_folder: is_folder && !root.is_symlink(),
+            is_in_hidden: is_hidden,
+        }];
+        while let Some(next) = pending.pop() {
+            let Unvisited {
+                path,
+                is_folder,
+                is_in_hidden,
+            } = next;
             let is_hidden = is_in_hidden || self.matches(&path);
             if (is_hidden || !shared.is_empty())
                 && let Ok(file) = path.symlink_metadata()
@@ -174,9 +190,9 @@ impl Hidden {
                     if is_hidden && (!is_in_hidden || path == root) {
                         self.learn_link(&path);
                     }
-                } else if is_hidden || shared.contains(&id(&file)) {
+                } else if is_hidden || shared.contains(&device_and_inode(&file)) {
                     if file.is_file() && file.nlink() > 1 {
-                        lock(&self.aliases).shared.insert(id(&file));
+                        lock(&self.aliases).shared.insert(device_and_inode(&file));
                     }
                     found.insert(path.clone());
                 }
@@ -185,16 +201,18 @@ impl Hidden {
                 continue;
             }
             match std::fs::read_dir(&path) {
-                Ok(entries) => left.extend(entries.flatten().map(|entry| {
-                    (
-                        entry.path(),
-                        entry.file_type().is_ok_and(|kind| kind.is_dir()),
-                        is_hidden,
-                    )
-                })),
+                Ok(entries) => {
+                    for entry in entries.flatten() {
+                        pending.push(Unvisited {
+                            path: entry.path(),
+                            is_folder: entry.file_type().is_ok_and(|kind| kind.is_dir()),
+                            is_in_hidden: is_hidden,
+                        });
+                    }
+                }
                 // A command could take away the right to list a folder, and give it back later.
                 Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
-                    _ = found.insert(path)
+                    found.insert(path);
                 }
                 Err(_) => {}
             }
@@ -202,10 +220,8 @@ impl Hidden {
     }
 
     fn learn_link(&self, link: &Path) {
-        if let Some(target) = link
-            .canonicalize()
-            .ok()
-            .filter(|target| !self.workspace.starts_with(target))
+        if let Ok(target) = link.canonicalize()
+            && !self.workspace.starts_with(&target)
         {
             lock(&self.aliases).targets.insert(target);
         }
@@ -222,6 +238,6 @@ impl Hidden {
     }
 }
 
-fn id(file: &Metadata) -> (u64, u64) {
+fn device_and_inode(file: &Metadata) -> (u64, u64) {
     (file.dev(), file.ino())
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use tidecell_core::grant::{Grant, Permission};
 
+use super::guarded::spelled;
 use super::plugin::Policy;
 
 /// A file up to this size is always copied, so that it can be compared and shown. A larger one may
@@ -98,16 +99,11 @@ impl Author<'_> {
     }
 
     fn is_private(&self, path: &Path) -> bool {
-        self.policy
-            .paths
+        let Policy { paths, base, .. } = self.policy;
+        let is_in_private_folder = paths
             .iter()
-            .any(|own| own.is_private && path.starts_with(&own.path))
-            || self
-                .policy
-                .base
-                .state
-                .iter()
-                .any(|state| path.starts_with(state))
+            .any(|granted| granted.is_private && path.starts_with(&granted.path));
+        is_in_private_folder || base.state.iter().any(|state| path.starts_with(state))
     }
 
     /// Whether the user accepts a change there that cannot be undone.
@@ -127,8 +123,8 @@ pub struct Irreversible {
 }
 
 impl Irreversible {
-    /// What was refused, and the grant that allows it. Changes come by the folder, so it names that
-    /// if it can.
+    /// What was refused, and the grant that allows it. The files of a folder tend to change
+    /// together, so the grant names the folder if it can.
     pub(super) fn denial(&self, policy: &Policy) -> (String, Result<Grant, String>) {
         let is_narrow = |folder: &&Path| {
             policy
@@ -147,19 +143,13 @@ impl Irreversible {
             self.path.display(),
             self.why
         );
-        (
-            what,
-            grant
-                .to_string()
-                .parse()
-                .map_err(|_| "it has a name that no grant can spell".into()),
-        )
+        (what, spelled(grant))
     }
 }
 
 /// Keeps what one call is about to change. Its methods block.
 pub trait Journal: Send + Sync {
-    /// Gives a cache of whose further changes it need not hear, if the change is in one.
+    /// If the change is in a cache, gives that cache. Further changes there need not be recorded.
     fn record(&self, touch: &Touch, author: Author) -> Result<Option<PathBuf>, Irreversible>;
 
     /// Whether one of the file's names is the journal's own.

@@ -1,7 +1,7 @@
 //! The passwords and tokens in files such as `.npmrc`, `.netrc` and git's config, where most values
 //! are no secret.
 
-use super::dotenv_values::{Found, STAND_IN_PREFIX, anywhere, in_url, is_strong};
+use super::dotenv_values::{FoundSecret, STAND_IN_PREFIX, is_strong, secret_in_url};
 
 const KEY_ENDINGS: [&str; 6] = [
     "token",
@@ -16,15 +16,16 @@ const NAMING_KEYS: [&str; 4] = ["machine", "login", "username", "name"];
 /// Each stands between a key and its value in one of the formats.
 const SEPARATORS: [char; 6] = [' ', '\t', '=', '"', '\'', '\r'];
 
-pub(super) fn find_logins(text: &str) -> Vec<Found> {
+pub(super) fn find_logins(text: &str) -> Vec<FoundSecret> {
     let mut found = Vec::new();
     for line in text.split(['\n', '\r']) {
         let words = line.split(['"', '\'', ' ', '\t']);
-        found.extend(words.filter_map(|word| in_url("URL", word)));
-        found.extend(after_keys(line));
+        found.extend(words.filter_map(|word| secret_in_url("URL", word)));
+        found.extend(secrets_after_keys(line));
     }
     // An earlier run may have left a stand-in, and npm reads `${NAME}` from the environment.
-    found.retain(|own| !own.value.contains(STAND_IN_PREFIX) && !own.value.starts_with('$'));
+    found
+        .retain(|secret| !secret.value.contains(STAND_IN_PREFIX) && !secret.value.starts_with('$'));
     found
 }
 
@@ -32,11 +33,9 @@ pub(super) fn find_logins(text: &str) -> Vec<Found> {
 #[cfg(target_os = "linux")]
 pub fn without_logins(contents: &[u8]) -> Vec<u8> {
     let mut text = tidecell_core::event::text::decode(contents).into_owned();
-    for Found {
-        value, contexts, ..
-    } in find_logins(&text)
-    {
-        for (before, after) in contexts {
+    for secret in find_logins(&text) {
+        let value = secret.value;
+        for (before, after) in secret.contexts {
             text = text.replace(
                 &format!("{before}{value}{after}"),
                 &format!("{before}withheld{after}"),
@@ -47,10 +46,14 @@ pub fn without_logins(contents: &[u8]) -> Vec<u8> {
 }
 
 /// A `.netrc` has several keys on a line.
-fn after_keys(line: &str) -> Vec<Found> {
+fn secrets_after_keys(line: &str) -> Vec<FoundSecret> {
     let mut found = Vec::new();
     let mut rest = line.trim_start();
-    while !rest.is_empty() && !line.trim_start().starts_with('[') {
+    let is_section_header = rest.starts_with('[');
+    if is_section_header {
+        return found;
+    }
+    while !rest.is_empty() {
         let (key, after) = next_word(rest);
         if NAMING_KEYS.contains(&key) {
             rest = next_word(after).1;
@@ -74,7 +77,7 @@ fn next_word(text: &str) -> (&str, &str) {
 }
 
 /// `before` is the key with all that stands between it and `rest`.
-fn value_after(key: &str, before: &str, rest: &str) -> Option<Found> {
+fn value_after(key: &str, before: &str, rest: &str) -> Option<FoundSecret> {
     let mut words = rest
         .split([' ', '\t', '"', '\''])
         .filter(|word| !word.is_empty());
@@ -90,15 +93,15 @@ fn value_after(key: &str, before: &str, rest: &str) -> Option<Found> {
         words.next()?
     };
     if is_strong(value) {
-        return Some(anywhere(&name, value));
+        return Some(FoundSecret::anywhere(&name, value));
     }
     let is_value =
         rest.starts_with(value) && value.len() >= 4 && !["true", "false"].contains(&value);
-    is_value.then(|| Found {
-        key: name,
-        value: value.into(),
-        contexts: vec![(before.into(), String::new())],
-    })
+    if !is_value {
+        return None;
+    }
+    let contexts = vec![(before.into(), String::new())];
+    Some(FoundSecret::in_contexts(&name, value, contexts))
 }
 
 #[cfg(test)]

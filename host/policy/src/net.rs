@@ -117,8 +117,10 @@ impl Policy {
     pub fn mirror_login_for(&self, request: &Request) -> Option<&Login> {
         let is_allowed =
             self.is_download(request) && (request.only_reads() || !self.base.read_only);
+        if !is_allowed || !self.has_packages() {
+            return None;
+        }
         Login::for_url(&self.base.registries.logins, request.url)
-            .filter(|_| self.has_packages() && is_allowed)
     }
 
     /// Whether the host must open a command's tunnel to this origin, to judge each request or to

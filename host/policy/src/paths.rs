@@ -114,13 +114,9 @@ pub fn open_real_folder(real: &Path) -> io::Result<File> {
 pub fn open_real_file(real: &Path) -> io::Result<File> {
     let folder = open_real_folder(real.parent().unwrap_or(real))?;
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    Ok(rustix::fs::openat(
-        folder,
-        real.file_name().unwrap_or_default(),
-        flags,
-        Mode::empty(),
-    )?
-    .into())
+    let name = real.file_name().unwrap_or_default();
+    let file = rustix::fs::openat(folder, name, flags, Mode::empty())?;
+    Ok(file.into())
 }
 
 /// Whether any process has a file open to write, if the system tells.
@@ -145,7 +141,10 @@ fn has_writer(file: &File) -> Option<bool> {
         return None;
     }
     if control(libc::F_SETLEASE, libc::F_RDLCK) < 0 {
-        return (io::Error::last_os_error().kind() == io::ErrorKind::WouldBlock).then_some(true);
+        return match io::Error::last_os_error().kind() {
+            io::ErrorKind::WouldBlock => Some(true),
+            _ => None,
+        };
     }
     control(libc::F_SETLEASE, libc::F_UNLCK);
     Some(false)
@@ -179,7 +178,9 @@ fn follow(
     while let Some(part) = parts.next() {
         match part {
             Component::CurDir => {}
-            Component::ParentDir => _ = real.pop(),
+            Component::ParentDir => {
+                real.pop();
+            }
             part => real.push(part),
         }
         if matches!(part, Component::Normal(_))

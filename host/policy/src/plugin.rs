@@ -62,7 +62,7 @@ pub struct Policy {
 }
 
 impl Policy {
-    /// Nothing at all.
+    /// A policy that allows nothing.
     pub fn new(
         plugin: &str,
         base: Arc<BasePolicy>,
@@ -100,10 +100,7 @@ impl Policy {
 
     /// The policy that replaces this one, with one more grant.
     pub fn extended(&self, grant: &Grant) -> Result<Arc<Self>> {
-        let mut next = Self {
-            successor: Arc::default(),
-            ..self.clone()
-        };
+        let mut next = self.frozen();
         next.allow(grant)?;
         let next = Arc::new(next);
         let _ = self.successor.set(next.clone());
@@ -191,21 +188,21 @@ impl Policy {
                     .with_context(|| format!("{grant} cannot be granted"))?;
                 self.add_path(GrantedPath::new(real, *writable));
             }
-            Permission::Irreversible(path) => self
-                .irreversible
-                .push(resolve(&self.base.spell_out(path), true)?),
-            Permission::Autorun(path) => self
-                .autorun
-                .push(resolve(&self.base.spell_out(path), false)?),
+            Permission::Irreversible(path) => {
+                let real = resolve(&self.base.spell_out(path), true)?;
+                self.irreversible.push(real);
+            }
+            Permission::Autorun(path) => {
+                let real = resolve(&self.base.spell_out(path), false)?;
+                self.autorun.push(real);
+            }
             Permission::Net(rule) => self.net.push(rule.clone()),
             Permission::Listen(_) | Permission::Wasm(_) => {}
             Permission::Env(name) => {
                 if let Ok(value) = std::env::var(name) {
                     // A value that is some plugin's secret stays one.
-                    self.variables.push((
-                        name.clone(),
-                        self.base.secrets.granted().scrub(&value).into_owned(),
-                    ));
+                    let value = self.base.secrets.granted().scrub(&value).into_owned();
+                    self.variables.push((name.clone(), value));
                 }
             }
             Permission::Secret { name, .. } => {
@@ -258,7 +255,7 @@ impl Policy {
         self.paths.push(granted);
     }
 
-    /// The whole machine.
+    /// Gives it the whole machine.
     pub fn unconfine(&mut self) {
         self.unconfined = true;
         self.paths = vec![GrantedPath::new("/".into(), true)];

@@ -24,10 +24,17 @@ pub struct Recording<'a> {
 #[derive(Default)]
 pub(crate) struct RecordingState {
     journal: Option<Arc<dyn Journal>>,
-    /// If a command's changes are not seen: what it can write, and whether it is confined to that.
-    unseen: Option<(Vec<PathBuf>, bool)>,
+    unseen: Option<UnseenCommand>,
     /// The files that a server has opened to write, and may hold open from one call to the next.
     opened: BTreeSet<PathBuf>,
+}
+
+/// A command whose changes are not seen.
+#[derive(Clone)]
+struct UnseenCommand {
+    /// What it can write.
+    folders: Vec<PathBuf>,
+    is_confined: bool,
 }
 
 impl<'a> Recording<'a> {
@@ -79,7 +86,10 @@ impl<'a> Recording<'a> {
 
     /// Before work whose changes nobody sees. It blocks.
     pub fn record_all(self, folders: &[PathBuf], is_confined: bool) -> io::Result<()> {
-        lock(self.state).unseen = Some((folders.into(), is_confined));
+        lock(self.state).unseen = Some(UnseenCommand {
+            folders: folders.into(),
+            is_confined,
+        });
         let Some(journal) = self.journal() else {
             return Ok(());
         };
@@ -92,17 +102,17 @@ impl<'a> Recording<'a> {
     /// further word. It blocks.
     pub fn record_again(self) -> io::Result<()> {
         let unseen = lock(self.state).unseen.clone();
-        if let Some((folders, is_confined)) = unseen {
-            return self.record_all(&folders, is_confined);
+        if let Some(command) = unseen {
+            return self.record_all(&command.folders, command.is_confined);
         }
         let mut opened = lock(self.state).opened.clone();
         opened.retain(|path| is_being_written(path) != Some(false));
         lock(self.state).opened.clone_from(&opened);
         let folders = self.monitor.writable_folders();
-        opened.into_iter().try_for_each(|path| {
-            self.record_for_command(&Touch::Write(path), self.command_in(&folders))
-                .map(drop)
-        })
+        for path in opened {
+            self.record_for_command(&Touch::Write(path), self.command_in(&folders))?;
+        }
+        Ok(())
     }
 
     /// A command of the call's that can write `folders`.

@@ -134,14 +134,16 @@ impl Refusals {
                 .split(|c: char| !c.is_alphanumeric())
                 .any(|word| word == wanted)
         };
-        let is_telling = output.trim().is_empty()
+        let blames_any_host = output.trim().is_empty()
             || has_word("403")
             || has_word("proxyerror")
             || has_word("tunnel");
         for refusal in lock(&self.list).iter_mut() {
-            refusal
-                .incidental
-                .take_if(|host| is_telling || output.contains(&**host));
+            if let Some(host) = &refusal.incidental
+                && (blames_any_host || output.contains(host.as_str()))
+            {
+                refusal.incidental = None;
+            }
         }
     }
 

@@ -42,7 +42,7 @@ impl Secret {
 pub struct Scrubber {
     spellings: Vec<String>,
     stand_ins: Vec<String>,
-    /// The places in `spellings`, in the order of their texts.
+    /// The indices into `spellings`, in the order of their texts.
     sorted: Vec<usize>,
     longest: usize,
     finder: Option<AhoCorasick>,
@@ -75,16 +75,18 @@ impl Scrubber {
             stand_ins.extend([stand_in.clone(), in_json(&stand_in), stand_in]);
         }
         let mut sorted = Vec::from_iter(0..spellings.len());
-        sorted.sort_by_key(|place| &spellings[*place]);
+        sorted.sort_by_key(|index| &spellings[*index]);
         let longest = spellings.iter().map(String::len).max().unwrap_or(0);
         let mut builder = AhoCorasick::builder();
         // The time to build the default kind grows with the square of a repetitive value's length.
         builder
             .match_kind(MatchKind::LeftmostLongest)
             .kind(Some(AhoCorasickKind::ContiguousNFA));
-        let finder = (!spellings.is_empty())
-            .then(|| builder.build(&spellings))
-            .transpose()?;
+        let finder = if spellings.is_empty() {
+            None
+        } else {
+            Some(builder.build(&spellings)?)
+        };
         Ok(Self {
             finder,
             spellings,
@@ -99,16 +101,17 @@ impl Scrubber {
     }
 
     pub fn scrub<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.finder.as_ref().map_or(text.into(), |finder| {
-            finder.replace_all(text, &self.stand_ins).into()
-        })
+        match &self.finder {
+            Some(finder) => finder.replace_all(text, &self.stand_ins).into(),
+            None => text.into(),
+        }
     }
 
     pub fn scrub_bytes(&self, bytes: &[u8]) -> Vec<u8> {
-        self.finder.as_ref().map_or_else(
-            || bytes.into(),
-            |finder| finder.replace_all_bytes(bytes, &self.stand_ins),
-        )
+        match &self.finder {
+            Some(finder) => finder.replace_all_bytes(bytes, &self.stand_ins),
+            None => bytes.into(),
+        }
     }
 
     /// Scrubs the next chunk of a stream. An end that may begin a secret stays in `held`, which is
@@ -125,10 +128,10 @@ impl Scrubber {
     fn begins_a_secret(&self, text: &[u8]) -> bool {
         let next = self
             .sorted
-            .partition_point(|place| self.spellings[*place].as_bytes() <= text);
+            .partition_point(|index| self.spellings[*index].as_bytes() <= text);
         self.sorted
             .get(next)
-            .is_some_and(|place| self.spellings[*place].as_bytes().starts_with(text))
+            .is_some_and(|index| self.spellings[*index].as_bytes().starts_with(text))
     }
 
     /// Holds back the same amount whatever the bytes, or a guest could try out beginnings one by

@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 use tidecell_core::home::write_atomically;
 
-/// Fewer folders are listed sooner than their listings are stored.
+/// With fewer folders, listing them again is quicker than storing their listings.
 const WORTH_STORING: usize = 200;
 
 /// Tells one state of a file or folder from the next.
@@ -33,7 +33,11 @@ impl Stamp {
         } else {
             Duration::from_millis(20)
         };
-        (changed + tick < SystemTime::UNIX_EPOCH.elapsed().ok()?).then_some(Self {
+        let now = SystemTime::UNIX_EPOCH.elapsed().ok()?;
+        if changed + tick >= now {
+            return None;
+        }
+        Some(Self {
             inode: file.ino(),
             changed,
         })
@@ -51,7 +55,7 @@ pub struct Survey {
     pub closed: Vec<PathBuf>,
 }
 
-/// By name.
+/// The entries of one folder, by name.
 #[derive(Default, Serialize, Deserialize)]
 struct Listing {
     stamp: Option<Stamp>,
@@ -77,8 +81,8 @@ impl Survey {
         self.listed = 0;
         self.closed.clear();
         let mut found = Vec::new();
-        let mut left = roots.to_vec();
-        while let Some(folder) = left.pop() {
+        let mut pending = roots.to_vec();
+        while let Some(folder) = pending.pop() {
             let Some(metadata) = folder.symlink_metadata().ok().filter(Metadata::is_dir) else {
                 continue;
             };
@@ -87,7 +91,7 @@ impl Survey {
             let unchanged = known.filter(|listing| stamp.is_some() && listing.stamp == stamp);
             let listing = unchanged.unwrap_or_else(|| self.list(&folder, stamp));
             found.extend(listing.wanted.iter().map(|name| folder.join(name)));
-            left.extend(listing.folders.iter().map(|name| folder.join(name)));
+            pending.extend(listing.folders.iter().map(|name| folder.join(name)));
             self.listings.insert(folder.into(), listing);
         }
         found
@@ -111,7 +115,7 @@ impl Survey {
 
     fn list(&mut self, folder: &Path, stamp: Option<Stamp>) -> Listing {
         self.listed += 1;
-        // Listing takes the right to read, and looking at an entry that to search.
+        // With the `.`, this also fails without the search permission that the entries need.
         let Ok(entries) = std::fs::read_dir(folder.join(".")) else {
             self.closed.push(folder.into());
             return Listing::default();
@@ -124,7 +128,9 @@ impl Survey {
             let name = entry.file_name();
             let path = folder.join(&name);
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                listing.folders.extend((self.enters)(&path).then_some(name));
+                if (self.enters)(&path) {
+                    listing.folders.push(name);
+                }
             } else if (self.wants)(&path) {
                 listing.wanted.push(name);
             }

@@ -44,8 +44,8 @@ impl TokenFiles {
             at_start: OnceLock::new(),
         });
         // That takes long in a large project, so it runs beside the rest of the start.
-        let own = files.clone();
-        let _ = std::thread::Builder::new().spawn(move || own.at_start().len());
+        let shared = files.clone();
+        let _ = std::thread::Builder::new().spawn(move || shared.at_start().len());
         files
     }
 

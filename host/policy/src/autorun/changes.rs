@@ -36,7 +36,7 @@ pub struct Turn(File);
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        // Closing alone would not, while a child that has yet to start its program shares the file.
+        // Closing the file does not unlock it while a forked child still shares it.
         let _ = self.0.unlock();
     }
 }
@@ -56,7 +56,7 @@ impl Change<'_> {
     }
 }
 
-/// Git does not look into such a folder.
+/// Git does not look into a folder that has no `HEAD`.
 pub fn lacks_head(git: &Path) -> bool {
     git.join("HEAD").symlink_metadata().is_err()
 }
@@ -78,10 +78,11 @@ impl AutorunFiles {
                 (path, Outlook::Made(path))
             }
             Change::Replace(path, contents) => {
-                changed.extend(
-                    self.find(path)
-                        .filter(|guarded| !guarded.only_changes_editing(contents)),
-                );
+                if let Some(guarded) = self.find(path)
+                    && !guarded.only_changes_editing(contents)
+                {
+                    changed.push(guarded);
+                }
                 (path, Outlook::Made(path))
             }
             Change::Symlink { path, target } => {
@@ -110,27 +111,34 @@ impl AutorunFiles {
         }
         let is_unfinished = || !self.is_git_folder(folder, Outlook::Now) || lacks_head(folder);
         if may_complete_git_folder(path) && is_unfinished() && self.is_git_folder(folder, outlook) {
-            for name in IN_GIT_FOLDER {
-                for file in files_at(&folder.join(name)) {
-                    // A ref is guarded with or without that.
-                    changed.extend(
-                        self.arrived(&file, outlook, false)
-                            .filter(|own| own.kind != Kind::GitRef),
-                    );
+            changed.extend(self.activated_in(folder, outlook));
+        }
+        changed
+    }
+
+    /// The files that git would begin to read, once a change has made `folder` a git folder.
+    fn activated_in(&mut self, folder: &Path, outlook: Outlook) -> Vec<Guarded> {
+        let mut activated = Vec::new();
+        for name in IN_GIT_FOLDER {
+            for file in files_at(&folder.join(name)) {
+                // A ref is guarded whether or not the folder is a git folder.
+                if let Some(guarded) = self.arrived(&file, outlook, false)
+                    && guarded.kind != Kind::GitRef
+                {
+                    activated.push(guarded);
                 }
             }
         }
-        changed
+        activated
     }
 
     /// Without its config or its pointer, a repository runs nothing. Nor does a folder's clean-up
     /// need asking.
     fn removed(&mut self, path: &Path) -> Option<Guarded> {
-        let guarded = self
-            .find(path)
-            .filter(|_| path.symlink_metadata().is_ok_and(|file| !file.is_dir()))?;
-        (guarded.is_in_use && matches!(guarded.kind, Kind::GitHook | Kind::Other))
-            .then_some(guarded)
+        let guarded = self.find(path)?;
+        let is_file_or_link = path.symlink_metadata().is_ok_and(|file| !file.is_dir());
+        let matters = guarded.is_in_use && matches!(guarded.kind, Kind::GitHook | Kind::Other);
+        (is_file_or_link && matters).then_some(guarded)
     }
 
     fn moved(&mut self, from: &Path, to: &Path) -> Vec<Guarded> {
@@ -196,7 +204,10 @@ impl AutorunFiles {
         if let Some(guarded) = self.find_in(path, outlook) {
             return Some(guarded);
         }
-        let folder = path.parent().filter(|_| self.scope.covers(path))?;
+        if !self.scope.covers(path) {
+            return None;
+        }
+        let folder = path.parent()?;
         let is_part_of_git = |part: &Path| {
             IN_GIT_FOLDER.iter().any(|name| is_named(part, name))
                 && part
@@ -223,18 +234,22 @@ impl AutorunFiles {
 /// The files and links at a path or below it, and the folders that cannot be looked into.
 fn files_at(path: &Path) -> Vec<PathBuf> {
     let mut files = Vec::new();
-    let mut left = Vec::from_iter(
-        path.symlink_metadata()
-            .map(|found| (path.to_owned(), found.is_dir())),
-    );
-    while let Some((path, is_folder)) = left.pop() {
-        // Listing takes the right to read, and looking at an entry that to search.
-        let Some(Ok(entries)) = is_folder.then(|| std::fs::read_dir(path.join("."))) else {
+    let Ok(top) = path.symlink_metadata() else {
+        return files;
+    };
+    let mut pending = vec![(path.to_owned(), top.is_dir())];
+    while let Some((path, is_folder)) = pending.pop() {
+        if !is_folder {
+            files.push(path);
+            continue;
+        }
+        // With the `.`, this also fails without the search permission that the entries need.
+        let Ok(entries) = std::fs::read_dir(path.join(".")) else {
             files.push(path);
             continue;
         };
         for entry in entries.flatten() {
-            left.push((
+            pending.push((
                 path.join(entry.file_name()),
                 entry.file_type().is_ok_and(|kind| kind.is_dir()),
             ));

@@ -16,7 +16,7 @@ use crate::git::{Setting, is_harmless};
 use crate::plugin::Policy;
 
 /// The user may set a repository up anew while a command runs.
-const MEMORY: Duration = Duration::from_secs(1);
+const RELEARN_AFTER: Duration = Duration::from_secs(1);
 
 /// What the judging depends on beside the files themselves. Its paths are real.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -74,6 +74,13 @@ pub struct AutorunFiles {
     pub(super) included: HashSet<(PathBuf, PathBuf)>,
     visited: HashSet<PathBuf>,
     visited_since: Option<Instant>,
+}
+
+/// Why a path is guarded. The fields are as in [`Guarded`].
+struct Match<'a> {
+    kind: Kind,
+    whole: &'a Path,
+    tree: &'a Path,
 }
 
 /// The files as they will be after a change.
@@ -134,11 +141,11 @@ impl AutorunScope {
                 .create(true)
                 .open(self.state.join("changes.lock"))
         };
-        open().or_else(|_| {
-            create_private_dir(&self.state)
-                .map_err(io::Error::other)
-                .and_then(|()| open())
-        })
+        if let Ok(file) = open() {
+            return Ok(file);
+        }
+        create_private_dir(&self.state).map_err(io::Error::other)?;
+        open()
     }
 
     pub fn covers(&self, real: &Path) -> bool {
@@ -177,9 +184,9 @@ impl AutorunFiles {
             return None;
         }
         self.learn_above(real);
-        let (kind, whole, tree) = self
-            .of_git(real, outlook)
-            .or_else(|| self.of_others(real))?;
+        let Match { kind, whole, tree } = self
+            .match_git_file(real, outlook)
+            .or_else(|| self.match_other_file(real))?;
         Some(self.guarded(real, kind, whole, tree))
     }
 
@@ -220,7 +227,7 @@ impl AutorunFiles {
         }
         places.retain(|place| {
             self.find(place)
-                .is_some_and(|own| own.is_in_use && own.kind == Kind::Other)
+                .is_some_and(|guarded| guarded.is_in_use && guarded.kind == Kind::Other)
         });
         places
     }
@@ -228,7 +235,7 @@ impl AutorunFiles {
     pub(super) fn learn_above(&mut self, real: &Path) {
         if self
             .visited_since
-            .is_none_or(|since| since.elapsed() > MEMORY)
+            .is_none_or(|since| since.elapsed() > RELEARN_AFTER)
         {
             self.visited.clear();
             self.included.clear();
@@ -249,42 +256,33 @@ impl AutorunFiles {
 
     /// A folder may have become a repository.
     pub(super) fn forget(&mut self, folder: &Path) {
-        self.visited.retain(|own| !own.starts_with(folder));
+        self.visited.retain(|visited| !visited.starts_with(folder));
     }
 
-    fn of_git<'a>(
-        &'a self,
-        real: &'a Path,
-        outlook: Outlook,
-    ) -> Option<(Kind, &'a Path, &'a Path)> {
+    fn match_git_file<'a>(&'a self, real: &'a Path, outlook: Outlook) -> Option<Match<'a>> {
         if is_named(real, ".git") {
-            return Some((Kind::GitPointer, real, real.parent()?));
+            let tree = real.parent()?;
+            return Some(Match {
+                kind: Kind::GitPointer,
+                whole: real,
+                tree,
+            });
         }
-        if let Some(remotes) = real
-            .ancestors()
-            .find(|above| above.ends_with("refs/remotes"))
-            && remotes
-                .iter()
-                .any(|part| part.as_encoded_bytes().ends_with(b".git"))
-        {
-            let parts = || real.ancestors().take_while(|part| *part != remotes);
-            let is_doubtful =
-                parts().any(|part| IN_GIT_FOLDER.iter().any(|name| is_named(part, name)));
-            let kind = if is_named(real, "commondir") {
-                Kind::GitPointer
-            } else {
-                Kind::GitRef
-            };
-            return is_doubtful.then_some((kind, real, remotes));
+        if let Some(remotes) = remotes_folder_of(real) {
+            return match_remote_ref(real, remotes);
         }
         let in_git_folder = |kind, whole: &'a Path, depth| {
             let git = whole
                 .ancestors()
                 .nth(depth)
                 .filter(|git| self.is_git_folder(git, outlook))?;
-            Some((kind, whole, self.tree_of(git)))
+            Some(Match {
+                kind,
+                whole,
+                tree: self.tree_of(git),
+            })
         };
-        let own = if is_named(real, "config") || is_named(real, "config.worktree") {
+        let by_name = if is_named(real, "config") || is_named(real, "config.worktree") {
             in_git_folder(Kind::GitConfig, real, 1)
         } else if is_named(real, "commondir") {
             in_git_folder(Kind::GitPointer, real, 1)
@@ -299,16 +297,16 @@ impl AutorunFiles {
         let mut hooks = real
             .ancestors()
             .filter(|folder| !is_sample && is_named(folder, "hooks"));
-        own.or_else(|| hooks.find_map(|hooks| in_git_folder(Kind::GitHook, hooks, 1)))
+        by_name.or_else(|| hooks.find_map(|hooks| in_git_folder(Kind::GitHook, hooks, 1)))
     }
 
-    fn of_others<'a>(&'a self, real: &'a Path) -> Option<(Kind, &'a Path, &'a Path)> {
+    fn match_other_file<'a>(&'a self, real: &'a Path) -> Option<Match<'a>> {
         let tree_of = |part: &'a Path| {
-            let of_hooks =
+            let runs_hooks =
                 |tree: &&Path| self.scope.is_in_use(tree) || self.trees_with_hooks.contains(*tree);
             let managed = part
                 .parent()
-                .filter(|tree| is_of_hook_manager(part) && of_hooks(tree));
+                .filter(|tree| is_of_hook_manager(part) && runs_hooks(tree));
             let configured = || configured_by(part).filter(|tree| !self.is_in_dependency(tree));
             self.named
                 .get(part)
@@ -321,7 +319,14 @@ impl AutorunFiles {
             .ancestors()
             .take_while(|part| !self.scope.workspace.starts_with(part));
         below_workspace
-            .filter_map(|part| Some((Kind::Other, part, tree_of(part)?)))
+            .filter_map(|whole| {
+                let tree = tree_of(whole)?;
+                Some(Match {
+                    kind: Kind::Other,
+                    whole,
+                    tree,
+                })
+            })
             .last()
     }
 
@@ -357,4 +362,36 @@ impl AutorunFiles {
             .or(around)
             .unwrap_or(git)
     }
+}
+
+/// The `refs/remotes` of a repository that holds this path.
+fn remotes_folder_of(real: &Path) -> Option<&Path> {
+    let remotes = real
+        .ancestors()
+        .find(|above| above.ends_with("refs/remotes"))?;
+    let is_in_git = remotes
+        .iter()
+        .any(|part| part.as_encoded_bytes().ends_with(b".git"));
+    is_in_git.then_some(remotes)
+}
+
+/// A remote's branch is guarded if a part of its name is also that of a file in a git folder.
+fn match_remote_ref<'a>(real: &'a Path, remotes: &'a Path) -> Option<Match<'a>> {
+    let is_doubtful = real
+        .ancestors()
+        .take_while(|part| *part != remotes)
+        .any(|part| IN_GIT_FOLDER.iter().any(|name| is_named(part, name)));
+    if !is_doubtful {
+        return None;
+    }
+    let kind = if is_named(real, "commondir") {
+        Kind::GitPointer
+    } else {
+        Kind::GitRef
+    };
+    Some(Match {
+        kind,
+        whole: real,
+        tree: remotes,
+    })
 }

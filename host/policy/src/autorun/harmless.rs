@@ -34,7 +34,7 @@ impl AutorunFiles {
             Kind::GitHook | Kind::GitRef => false,
             _ if contents.is_empty() => true,
             Kind::GitConfig => self.risky_change(path, b"", contents).is_none(),
-            Kind::GitPointer => self.leads_home(path, contents),
+            Kind::GitPointer => self.leads_to_known_repository(path, contents),
             Kind::GitPlan => !text.lines().any(|line| guarded.is_program_in_plan(line)),
             Kind::Other => {
                 self.is_copy_of_users(guarded, contents) || only_configures_editing(path, &text)
@@ -53,8 +53,8 @@ impl AutorunFiles {
         };
         let changed = after
             .iter()
-            .find(|it| !before.contains(it))
-            .or(before.iter().find(|it| !after.contains(it)));
+            .find(|setting| !before.contains(setting))
+            .or(before.iter().find(|setting| !after.contains(setting)));
         let key = changed.map_or("their order", |setting| &setting.key);
         (before != after).then(|| format!("{key} is not known to be harmless"))
     }
@@ -70,25 +70,24 @@ impl AutorunFiles {
             LAYOUT_KEYS.iter().any(|key| setting.is(key))
                 || (setting.is("core.worktree") && setting.value.as_ref().is_some_and(is_own_tree))
         };
-        let mut settings = parse(
-            self.scope
-                .git
-                .as_ref()
-                .context("there is no git to read it")?,
-            contents,
-        )?;
+        let git = self
+            .scope
+            .git
+            .as_ref()
+            .context("there is no git to read it")?;
+        let mut settings = parse(git, contents)?;
         settings.retain(|setting| !is_harmless(setting) && !is_layout(setting));
         Ok(settings)
     }
 
     /// Whether a pointer leads into the repository around it, or into one that is in use. Any other
     /// place could later be swapped for a link to a folder that nobody guards.
-    fn leads_home(&self, pointer: &Path, contents: &[u8]) -> bool {
+    fn leads_to_known_repository(&self, pointer: &Path, contents: &[u8]) -> bool {
         let line = contents.strip_suffix(b"\n").unwrap_or(contents);
         let Some(folder) = pointer.parent() else {
             return false;
         };
-        let is_at_home = |git: &Path| {
+        let is_known = |git: &Path| {
             let is_around =
                 is_named(git, ".git") && git.parent().is_some_and(|tree| folder.starts_with(tree));
             is_around || self.git_folders.contains_key(git)
@@ -97,7 +96,7 @@ impl AutorunFiles {
             let is_worktree = folder
                 .parent()
                 .is_some_and(|all| all.ends_with("worktrees"));
-            return line == b"../.." && is_worktree && folder.ancestors().skip(2).any(is_at_home);
+            return line == b"../.." && is_worktree && folder.ancestors().skip(2).any(is_known);
         }
         let Some(named) = line
             .strip_prefix(b"gitdir: ")
@@ -124,12 +123,10 @@ impl AutorunFiles {
             && !target
                 .ancestors()
                 .any(|above| above.ends_with("refs/remotes"))
-            && target
-                .ancestors()
-                .any(|git| is_at_home(git) && is_part(git))
+            && target.ancestors().any(|git| is_known(git) && is_part(git))
     }
 
-    /// As in a second worktree of the project.
+    /// Whether the user has the same file in another tree, as with a second worktree.
     fn is_copy_of_users(&self, Guarded { path, tree, .. }: &Guarded, contents: &[u8]) -> bool {
         let Ok(name) = path.strip_prefix(tree) else {
             return false;
@@ -139,7 +136,7 @@ impl AutorunFiles {
             .roots()
             .chain(self.git_folders.values())
             .filter(|root| *root != tree);
-        others.any(|root| read_real(&root.join(name)).is_ok_and(|own| own == contents))
+        others.any(|root| read_real(&root.join(name)).is_ok_and(|original| original == contents))
     }
 }
 
@@ -187,10 +184,10 @@ fn only_configures_editing(path: &Path, text: &str) -> bool {
     let for_languages = settings
         .iter()
         .filter(|(key, _)| key.starts_with('['))
-        .filter_map(|(_, own)| own.as_object());
+        .filter_map(|(_, nested)| nested.as_object());
     is_named(path, ".vscode/settings.json")
         && settings
             .keys()
-            .chain(for_languages.flat_map(|own| own.keys()))
+            .chain(for_languages.flat_map(|nested| nested.keys()))
             .all(is_editing)
 }

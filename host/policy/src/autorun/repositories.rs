@@ -25,11 +25,11 @@ impl AutorunFiles {
     pub(super) fn learn_user(&mut self) {
         let scope = self.scope.clone();
         for file in &scope.user_files {
-            self.name(file, &scope.workspace);
+            self.guard_target(file, &scope.workspace);
         }
         if let Some(home) = &scope.user_home {
             for name in IN_HOME.iter().chain(&SETTINGS) {
-                self.follow(&home.join(name), home);
+                self.guard_if_linked(&home.join(name), home);
             }
         }
     }
@@ -39,50 +39,55 @@ impl AutorunFiles {
         let has_git = dot_git.symlink_metadata().is_ok();
         let is_root = self.scope.roots().any(|root| root == folder);
         if has_git || is_root {
-            self.follow_settings(folder);
+            self.guard_linked_settings(folder);
         }
-        let own = if has_git {
+        let git = if has_git {
             named_by(&dot_git, "gitdir: ", folder).or_else(|| dot_git.canonicalize().ok())
         } else {
             is_git_folder(folder).then(|| folder.to_owned())
         };
-        if own.is_some() || is_root {
+        if git.is_some() || is_root {
             for (file, setting) in self.scope.user_settings.clone() {
                 self.learn_setting(&setting, &file, folder);
             }
         }
-        if let Some(own) = own.filter(|own| own.is_dir()) {
-            self.learn_repository(&own, folder);
+        if let Some(git) = git.filter(|git| git.is_dir()) {
+            self.learn_repository(&git, folder);
         }
     }
 
-    fn follow_settings(&mut self, folder: &Path) {
+    fn guard_linked_settings(&mut self, folder: &Path) {
         for name in SETTINGS {
-            self.follow(&folder.join(name), folder);
+            self.guard_if_linked(&folder.join(name), folder);
         }
-        for path in names_in(folder).filter(|path| is_of_hook_manager(path)) {
-            self.follow(&path, folder);
-            names_in(&path).for_each(|script| self.follow(&script, folder));
+        for path in entries_of(folder).filter(|path| is_of_hook_manager(path)) {
+            self.guard_if_linked(&path, folder);
+            for script in entries_of(&path) {
+                self.guard_if_linked(&script, folder);
+            }
         }
     }
 
-    fn learn_repository(&mut self, own: &Path, tree: &Path) {
-        let common = named_by(&own.join("commondir"), "", own).unwrap_or(own.into());
+    fn learn_repository(&mut self, git: &Path, tree: &Path) {
+        let common = named_by(&git.join("commondir"), "", git).unwrap_or(git.into());
         if self.scope.is_in_use(tree) {
-            self.git_folders
-                .extend([own, &common].map(|git| (git.into(), tree.into())));
+            self.git_folders.insert(git.into(), tree.into());
+            self.git_folders.insert(common.clone(), tree.into());
         }
         let hooks = common.join("hooks");
-        self.follow(&hooks, tree);
-        for hook in names_in(&hooks).filter(|hook| {
-            hook.extension()
-                .is_none_or(|extension| extension != "sample")
-        }) {
+        self.guard_if_linked(&hooks, tree);
+        for hook in entries_of(&hooks) {
+            if hook
+                .extension()
+                .is_some_and(|extension| extension == "sample")
+            {
+                continue;
+            }
             self.trees_with_hooks.insert(tree.into());
-            self.follow(&hook, tree);
+            self.guard_if_linked(&hook, tree);
         }
-        for config in [common.join("config"), own.join("config.worktree")] {
-            self.follow(&config, tree);
+        for config in [common.join("config"), git.join("config.worktree")] {
+            self.guard_if_linked(&config, tree);
             self.learn_config(&config, tree);
         }
     }
@@ -94,7 +99,10 @@ impl AutorunFiles {
             .unwrap_or_default();
         let lower = String::from_utf8_lossy(&contents).to_lowercase();
         let names_more = NAMING_WORDS.iter().any(|word| lower.contains(word));
-        let Some(git) = self.scope.git.as_ref().filter(|_| names_more) else {
+        if !names_more {
+            return;
+        }
+        let Some(git) = &self.scope.git else {
             return;
         };
         for setting in parse(git, &contents).unwrap_or_default() {
@@ -103,14 +111,17 @@ impl AutorunFiles {
     }
 
     fn learn_setting(&mut self, setting: &Setting, config: &Path, tree: &Path) {
-        let Some(value) = setting.value.as_deref().filter(|_| !is_harmless(setting)) else {
+        let Some(value) = setting.value.as_deref() else {
             return;
         };
+        if is_harmless(setting) {
+            return;
+        }
         if setting.is("core.hookspath") {
-            self.name_hooks(&self.spell_out(value, tree), tree);
+            self.guard_hooks(&self.spell_out(value, tree), tree);
         } else if setting.is("include.path") || setting.is("includeif.*.path") {
             let included = self.spell_out(value, config.parent().unwrap_or(config));
-            self.name(&included, tree);
+            self.guard_target(&included, tree);
             // A file may include itself.
             if let Ok(real) = included.canonicalize()
                 && self.included.insert((real, tree.into()))
@@ -122,24 +133,26 @@ impl AutorunFiles {
             for word in value.trim_start_matches('!').split([' ', '"', '\'']) {
                 let script = self.spell_out(word, tree);
                 if script.is_file() {
-                    self.name(&script, tree);
+                    self.guard_target(&script, tree);
                 }
             }
         }
     }
 
-    fn name_hooks(&mut self, folder: &Path, tree: &Path) {
+    fn guard_hooks(&mut self, folder: &Path, tree: &Path) {
         self.trees_with_hooks.insert(tree.into());
         // Husky's own hooks are in `_`, and call the project's scripts beside that.
         let scripts = folder.parent().filter(|_| folder.ends_with("_"));
         for folder in [folder].into_iter().chain(scripts) {
             if resolve(folder, true).is_ok_and(|real| !tree.starts_with(real)) {
-                self.name(folder, tree);
-                names_in(folder).for_each(|hook| self.follow(&hook, tree));
+                self.guard_target(folder, tree);
+                for hook in entries_of(folder) {
+                    self.guard_if_linked(&hook, tree);
+                }
             } else {
-                GIT_HOOKS
-                    .split_whitespace()
-                    .for_each(|hook| self.name(&folder.join(hook), tree));
+                for hook in GIT_HOOKS.split_whitespace() {
+                    self.guard_target(&folder.join(hook), tree);
+                }
             }
         }
     }
@@ -152,25 +165,22 @@ impl AutorunFiles {
     }
 
     /// Guards where a path leads, if any link is on the way.
-    fn follow(&mut self, path: &Path, tree: &Path) {
+    fn guard_if_linked(&mut self, path: &Path, tree: &Path) {
         if path.is_symlink() || path.parent().is_some_and(Path::is_symlink) {
-            self.name(path, tree);
+            self.guard_target(path, tree);
         }
     }
 
     /// Guards where a path leads, and the links on the way.
-    fn name(&mut self, path: &Path, tree: &Path) {
-        for real in links_on(path)
-            .into_iter()
-            .map(|(link, _)| link)
-            .chain(resolve(path, true))
-        {
+    fn guard_target(&mut self, path: &Path, tree: &Path) {
+        let links = links_on(path).into_iter().map(|(link, _)| link);
+        for real in links.chain(resolve(path, true)) {
             self.named.entry(real).or_insert(tree.into());
         }
     }
 }
 
-fn names_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+fn entries_of(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     std::fs::read_dir(folder)
         .into_iter()
         .flatten()

@@ -10,16 +10,16 @@ use serde::{Deserialize, Serialize};
 use tidecell_core::programs::trusted_program;
 
 /// With any value. `*` stands for a subsection, or as the last part for any name.
-const HARMLESS: &str = "advice.* am.threeway apply.whitespace author.* blame.date branch.autosetupmerge \
-     branch.autosetuprebase branch.sort branch.*.description branch.*.gh-merge-base \
-     branch.*.github-pr-owner-number branch.*.merge branch.*.rebase branch.*.vscode-merge-base \
-     checkout.defaultremote color.* color.*.* column.* commit.cleanup commit.verbose committer.* \
-     core.abbrev core.autocrlf core.commentchar core.eol core.filemode core.ignorecase \
-     core.logallrefupdates core.longpaths core.precomposeunicode core.quotepath \
+const HARMLESS: &str = "advice.* am.threeway apply.whitespace author.* blame.date \
+     branch.autosetupmerge branch.autosetuprebase branch.sort branch.*.description \
+     branch.*.gh-merge-base branch.*.github-pr-owner-number branch.*.merge branch.*.rebase \
+     branch.*.vscode-merge-base checkout.defaultremote color.* color.*.* column.* commit.cleanup \
+     commit.verbose committer.* core.abbrev core.autocrlf core.commentchar core.eol core.filemode \
+     core.ignorecase core.logallrefupdates core.longpaths core.precomposeunicode core.quotepath \
      core.repositoryformatversion core.safecrlf core.sparsecheckout core.sparsecheckoutcone \
-     core.symlinks core.untrackedcache core.whitespace diff.algorithm diff.colormoved \
-     diff.context diff.mnemonicprefix diff.noprefix diff.renamelimit diff.renames fetch.prune \
-     fetch.prunetags gc.auto grep.linenumber grep.patterntype index.sparse init.defaultbranch \
+     core.symlinks core.untrackedcache core.whitespace diff.algorithm diff.colormoved diff.context \
+     diff.mnemonicprefix diff.noprefix diff.renamelimit diff.renames fetch.prune fetch.prunetags \
+     gc.auto grep.linenumber grep.patterntype index.sparse init.defaultbranch \
      lfs.repositoryformatversion lfs.*.access lfs.*.locksverify log.date log.decorate log.follow \
      maintenance.auto merge.conflictstyle merge.ff merge.renamelimit pretty.* pull.ff pull.rebase \
      push.autosetupremote push.default push.followtags rebase.autosquash rebase.autostash \
@@ -64,10 +64,10 @@ impl Setting {
     /// The section, any subsection, and the name.
     fn parts(&self) -> (&str, Option<&str>, &str) {
         let (section, rest) = self.key.split_once('.').unwrap_or(("", &self.key));
-        rest.rsplit_once('.')
-            .map_or((section, None, rest), |(subsection, name)| {
-                (section, Some(subsection), name)
-            })
+        match rest.rsplit_once('.') {
+            Some((subsection, name)) => (section, Some(subsection), name),
+            None => (section, None, rest),
+        }
     }
 
     pub fn is(&self, pattern: &str) -> bool {
@@ -85,23 +85,23 @@ impl Setting {
 
     /// As lines of a config file.
     pub fn spell(&self) -> String {
-        let quoted = |text: &str| {
-            format!(
-                "\"{}\"",
-                text.replace('\\', r"\\")
-                    .replace('"', "\\\"")
-                    .replace('\n', r"\n")
-            )
-        };
         let (section, subsection, name) = self.parts();
         let subsection = subsection
-            .map(|own| format!(" {}", quoted(own)))
+            .map(|subsection| format!(" {}", quoted(subsection)))
             .unwrap_or_default();
         format!(
             "[{section}{subsection}]\n\t{name} = {}\n",
             quoted(self.value.as_deref().unwrap_or("true"))
         )
     }
+}
+
+fn quoted(text: &str) -> String {
+    let escaped = text
+        .replace('\\', r"\\")
+        .replace('"', "\\\"")
+        .replace('\n', r"\n");
+    format!("\"{escaped}\"")
 }
 
 pub fn is_harmless(setting: &Setting) -> bool {
@@ -139,7 +139,7 @@ fn git_config(git: &Path) -> Command {
     command
 }
 
-fn split(listed: &[u8]) -> Vec<Setting> {
+fn parse_listing(listed: &[u8]) -> Vec<Setting> {
     // Bytes that are not UTF-8 must stay apart, or a change to them would pass for none.
     let text = |bytes: &[u8]| {
         str::from_utf8(bytes).map_or_else(|_| format!("{}\0", bytes.escape_ascii()), String::from)
@@ -187,7 +187,7 @@ impl UserGit {
             .output();
         // Each setting follows its scope and its origin. `--global` would read only one of the
         // user's two files.
-        let entries = split(&listed.map(|output| output.stdout).unwrap_or_default());
+        let entries = parse_listing(&listed.map(|output| output.stdout).unwrap_or_default());
         let mut settings = Vec::new();
         for [scope, origin, setting] in entries.as_chunks().0 {
             if scope.key == "global" && !setting.spell().contains('\0') {
@@ -217,7 +217,7 @@ pub(crate) fn parse(git: &Path, contents: &[u8]) -> Result<Vec<Setting>> {
         child.wait_with_output()
     })?;
     ensure!(output.status.success(), "it is not a valid config file");
-    Ok(split(&output.stdout))
+    Ok(parse_listing(&output.stdout))
 }
 
 #[cfg(test)]

@@ -37,16 +37,16 @@ pub fn subfolders(folder: &Path) -> Vec<PathBuf> {
 /// The git folder behind a `.git` file, if that folder names the tree in turn. The file alone
 /// proves nothing.
 pub fn linked_folder(tree: &Path) -> Option<PathBuf> {
-    let own = named_by(&tree.join(".git"), "gitdir: ", tree)?;
-    let is_worktree = own.parent()?.ends_with("worktrees")
-        && named_by(&own.join("gitdir"), "", &own) == Some(tree.join(".git"));
-    if !is_worktree && submodule_tree(&own)? != tree {
+    let git = named_by(&tree.join(".git"), "gitdir: ", tree)?;
+    let is_worktree = git.parent()?.ends_with("worktrees")
+        && named_by(&git.join("gitdir"), "", &git) == Some(tree.join(".git"));
+    if !is_worktree && submodule_tree(&git)? != tree {
         return None;
     }
     let common = if is_worktree {
-        own.parent()?.parent()?
+        git.parent()?.parent()?
     } else {
-        &own
+        &git
     };
     is_git_folder(common).then(|| common.into())
 }
@@ -58,10 +58,8 @@ fn submodule_tree(git: &Path) -> Option<PathBuf> {
 /// The real path on the first line of `file` that starts with `label`.
 pub fn named_by(file: &Path, label: &str, base: &Path) -> Option<PathBuf> {
     let text = String::from_utf8(read_real(file).ok()?).ok()?;
-    base.join(
-        text.lines()
-            .find_map(|line| line.trim().strip_prefix(label))?,
-    )
-    .canonicalize()
-    .ok()
+    let path = text
+        .lines()
+        .find_map(|line| line.trim().strip_prefix(label))?;
+    base.join(path).canonicalize().ok()
 }

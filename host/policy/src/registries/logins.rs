@@ -21,9 +21,12 @@ pub struct Login {
 impl Login {
     /// For everything below `url`.
     pub(super) fn new(url: &Url, scheme: &str, token: &str) -> Option<Self> {
+        if token.is_empty() {
+            return None;
+        }
         let header = format!("{scheme} {token}").trim().into();
         let path = url.path().trim_end_matches('/');
-        let origin = Origin::of(url).filter(|_| !token.is_empty())?;
+        let origin = Origin::of(url)?;
         Some(Self {
             origin,
             path: format!("{path}/"),
@@ -47,10 +50,12 @@ impl Login {
 
     /// The one in a URL such as `https://user:password@host/simple`.
     pub(super) fn in_url(url: &Url) -> Option<Self> {
-        let [user, password] = [url.username(), url.password().unwrap_or_default()]
-            .map(|part| percent_decode_str(part).decode_utf8_lossy());
-        (!user.is_empty() || !password.is_empty())
-            .then(|| Self::basic(&beside_index(url), &user, &password))?
+        let user = percent_decode_str(url.username()).decode_utf8_lossy();
+        let password = percent_decode_str(url.password().unwrap_or_default()).decode_utf8_lossy();
+        if user.is_empty() && password.is_empty() {
+            return None;
+        }
+        Self::basic(&beside_index(url), &user, &password)
     }
 
     /// The one that was stored for the longest path, or else the first.
@@ -73,12 +78,10 @@ impl Login {
 pub(super) fn beside_index(url: &Url) -> Url {
     let mut outer = url.clone();
     let path = url.path().trim_end_matches('/');
-    outer.set_path(
-        ["/simple", "/+simple", "/index"]
-            .iter()
-            .find_map(|index| path.strip_suffix(index))
-            .unwrap_or(path),
-    );
+    let without_index = ["/simple", "/+simple", "/index"]
+        .iter()
+        .find_map(|index| path.strip_suffix(index));
+    outer.set_path(without_index.unwrap_or(path));
     outer
 }
 
@@ -94,11 +97,11 @@ pub fn without_credentials(setting: &str) -> String {
         let host = authority.rsplit('@').next().unwrap_or_default();
         let bare = format!("{scheme}://{host}{path}");
         match bare.split_once('?') {
-            Some((before, _)) => clean.extend(
-                before
-                    .chars()
-                    .chain(word.chars().last().filter(|c| is_separator(*c))),
-            ),
+            Some((before_query, _)) => {
+                clean += before_query;
+                let separator = word.chars().last().filter(|c| is_separator(*c));
+                clean.extend(separator);
+            }
             None => clean += &bare,
         }
     }

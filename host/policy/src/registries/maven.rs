@@ -36,7 +36,7 @@ pub(super) fn repositories_only(
 ) -> String {
     let mut copy = String::new();
     if let Ok(document) = Document::parse(settings) {
-        write(document.root_element(), take_url, &mut copy);
+        copy_kept(document.root_element(), take_url, &mut copy);
     }
     copy
 }
@@ -46,29 +46,26 @@ pub(super) fn logins(settings: &str) -> Vec<Login> {
     let Ok(document) = Document::parse(settings) else {
         return Vec::new();
     };
-    let part = |element: Node, name: &str| {
-        Some(
-            element
-                .children()
-                .find(|child| child.has_tag_name(name))?
-                .text()?
-                .trim()
-                .to_owned(),
-        )
-    };
-    let login = |place: Node| {
-        let id = part(place, "id")?;
-        let url = part(place, "url")?.parse().ok()?;
+    let login = |repository: Node| {
+        let id = child_text(repository, "id")?;
+        let url = child_text(repository, "url")?.parse().ok()?;
         let mut servers = document
             .descendants()
             .filter(|node| node.has_tag_name("server"));
-        let server = servers.find(|server| part(*server, "id").as_ref() == Some(&id))?;
-        Login::basic(&url, &part(server, "username")?, &part(server, "password")?)
+        let server = servers.find(|server| child_text(*server, "id").as_ref() == Some(&id))?;
+        let user = child_text(server, "username")?;
+        let password = child_text(server, "password")?;
+        Login::basic(&url, &user, &password)
     };
     document.descendants().filter_map(login).collect()
 }
 
-fn write(element: Node, take_url: &mut dyn FnMut(&str) -> String, copy: &mut String) {
+fn child_text(element: Node, name: &str) -> Option<String> {
+    let child = element.children().find(|child| child.has_tag_name(name))?;
+    Some(child.text()?.trim().to_owned())
+}
+
+fn copy_kept(element: Node, take_url: &mut dyn FnMut(&str) -> String, copy: &mut String) {
     let name = element.tag_name().name();
     if !KEPT.contains(&name) {
         return;
@@ -88,7 +85,7 @@ fn write(element: Node, take_url: &mut dyn FnMut(&str) -> String, copy: &mut Str
         text.replace('&', "&amp;").replace('<', "&lt;")
     );
     for child in element.children().filter(Node::is_element) {
-        write(child, take_url, copy);
+        copy_kept(child, take_url, copy);
     }
     *copy += &format!("</{name}>\n");
 }

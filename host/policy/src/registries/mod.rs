@@ -1,5 +1,6 @@
 //! The package registries that the user has set up, read once from places that no tool can write.
 
+mod locations;
 mod logins;
 mod maven;
 mod settings;
@@ -94,8 +95,8 @@ impl Registries {
         else {
             return false;
         };
-        let is_there = |own: &Url| {
-            own.origin() == url.origin() && own.path().trim_end_matches('/') == registry
+        let is_there = |known: &Url| {
+            known.origin() == url.origin() && known.path().trim_end_matches('/') == registry
         };
         url.query().is_none() && self.urls.iter().any(is_there)
     }

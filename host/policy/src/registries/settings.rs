@@ -1,10 +1,11 @@
-//! Where each package manager keeps its mirror settings, and which of them a command may see.
+//! Reads each package manager's mirror settings, and keeps those that a command may see.
 
 use std::path::{Path, PathBuf};
 
 use configparser::ini::{Ini, IniDefault};
 use url::Url;
 
+use super::locations::SettingsFiles;
 use super::logins::{Login, STAND_IN, beside_index, is_separator, without_credentials};
 use super::maven;
 
@@ -85,75 +86,29 @@ pub(super) struct Mirrors {
 }
 
 pub(super) fn read(home: &Path, read: Read) -> Mirrors {
-    let set = |name: &str| {
-        std::env::var_os(name)
-            .filter(|value| !value.is_empty())
-            .map(PathBuf::from)
-    };
-    let config = set("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config"));
-    let apple = home.join("Library/Application Support");
-    let cargo = set("CARGO_HOME").unwrap_or_else(|| home.join(".cargo"));
-    // In each list, a later file overrides an earlier one.
-    let texts = |paths: Vec<PathBuf>| {
-        paths
-            .iter()
-            .filter_map(|path| read(path))
-            .collect::<Vec<_>>()
-    };
-    let mut pip = vec![
-        "/etc/xdg/pip/pip.conf".into(),
-        "/etc/pip.conf".into(),
-        home.join(".pip/pip.conf"),
-    ];
-    pip.extend(
-        [apple.join("pip/pip.conf"), config.join("pip/pip.conf")]
-            .into_iter()
-            .chain(set("PIP_CONFIG_FILE")),
-    );
-    let uv = vec![
-        "/etc/uv/uv.toml".into(),
-        set("UV_CONFIG_FILE").unwrap_or_else(|| config.join("uv/uv.toml")),
-    ];
-    let own_npm = set("NPM_CONFIG_USERCONFIG")
-        .or(set("npm_config_userconfig"))
-        .unwrap_or_else(|| home.join(".npmrc"));
-    let npm = vec![
-        "/etc/npmrc".into(),
-        "/usr/etc/npmrc".into(),
-        "/usr/local/etc/npmrc".into(),
-        own_npm,
-    ];
-    let go = vec![
-        apple.join("go/env"),
-        set("GOENV").unwrap_or_else(|| config.join("go/env")),
-    ];
-    let maven = vec![
-        "/etc/maven/settings.xml".into(),
-        home.join(".m2/settings.xml"),
-    ];
-
-    let credentials = read(&cargo.join("credentials.toml"))
+    let paths = SettingsFiles::locate(home);
+    let texts =
+        |paths: &[PathBuf]| -> Vec<String> { paths.iter().filter_map(|path| read(path)).collect() };
+    let credentials: toml::Table = read(&paths.cargo_credentials)
         .and_then(|text| text.parse().ok())
         .unwrap_or_default();
 
     let mut mirrors = Mirrors::default();
-    mirrors.add_variables(&texts(go));
+    mirrors.add_variables(&texts(&paths.go));
     let files = [
-        (".config/pip/pip.conf", mirrors.pip(&texts(pip))),
-        (".config/uv/uv.toml", mirrors.uv(&texts(uv))),
-        (".npmrc", mirrors.npm(&texts(npm))),
+        (".config/pip/pip.conf", mirrors.pip(&texts(&paths.pip))),
+        (".config/uv/uv.toml", mirrors.uv(&texts(&paths.uv))),
+        (".npmrc", mirrors.npm(&texts(&paths.npm))),
         (
             ".cargo/config.toml",
-            mirrors.cargo(
-                &texts(vec![cargo.join("config.toml"), cargo.join("config")]),
-                &credentials,
-            ),
+            mirrors.cargo(&texts(&paths.cargo), &credentials),
         ),
-        (".m2/settings.xml", mirrors.maven(&texts(maven))),
+        (".m2/settings.xml", mirrors.maven(&texts(&paths.maven))),
     ];
-    mirrors.files = files
-        .map(|(path, text)| (path, Some(text).filter(|text| !text.is_empty())))
-        .into();
+    for (path, text) in files {
+        let contents = if text.is_empty() { None } else { Some(text) };
+        mirrors.files.push((path, contents));
+    }
     mirrors
 }
 
@@ -166,29 +121,39 @@ fn expand(value: &str) -> String {
     name.map_or(value.into(), |name| std::env::var(name).unwrap_or_default())
 }
 
+/// Each entry's section, key and value, sorted.
 fn parse_ini(text: &str, is_pip: bool) -> impl Iterator<Item = (String, String, String)> + use<> {
     let mut syntax = IniDefault::default();
     syntax.case_sensitive = true;
     syntax.multiline = is_pip;
     syntax.enable_inline_comments = false;
     syntax.delimiters = if is_pip { vec!['=', ':'] } else { vec!['='] };
-    let mut entries = Vec::new();
-    for (section, keys) in Ini::new_from_defaults(syntax)
+    let sections = Ini::new_from_defaults(syntax)
         .read(text.into())
-        .unwrap_or_default()
-    {
-        entries.extend(
-            keys.into_iter()
-                .filter_map(|(key, value)| Some((section.clone(), key, value?))),
-        );
+        .unwrap_or_default();
+    let mut entries = Vec::new();
+    for (section, keys) in sections {
+        for (key, value) in keys {
+            if let Some(value) = value {
+                entries.push((section.clone(), key, value));
+            }
+        }
     }
     entries.sort();
     entries.into_iter()
 }
 
+/// The top-level entries of each file that is valid TOML.
+fn toml_entries(texts: &[String]) -> impl Iterator<Item = (String, toml::Value)> {
+    texts
+        .iter()
+        .filter_map(|text| text.parse::<toml::Table>().ok())
+        .flatten()
+}
+
 impl Mirrors {
     /// Notes the URLs in a setting, and gives it as a command may see it.
-    fn take(&mut self, setting: &str) -> String {
+    fn take_urls(&mut self, setting: &str) -> String {
         for word in setting.split(is_separator) {
             // It may follow a name, as in `corp=https://…`, or a protocol, as in
             // `sparse+https://…`.
@@ -201,30 +166,36 @@ impl Mirrors {
         without_credentials(setting)
     }
 
-    fn take_toml(&mut self, value: &mut toml::Value) {
+    fn take_urls_in_toml(&mut self, value: &mut toml::Value) {
         match value {
-            toml::Value::String(text) => *text = self.take(text),
-            toml::Value::Array(items) => items.iter_mut().for_each(|item| self.take_toml(item)),
+            toml::Value::String(text) => *text = self.take_urls(text),
+            toml::Value::Array(items) => {
+                for item in items {
+                    self.take_urls_in_toml(item);
+                }
+            }
             toml::Value::Table(table) => {
-                table.iter_mut().for_each(|(_, item)| self.take_toml(item))
+                for (_, item) in table.iter_mut() {
+                    self.take_urls_in_toml(item);
+                }
             }
             _ => {}
         }
     }
 
     fn add_variables(&mut self, go_files: &[String]) {
-        let of_go = go_files
+        let from_go = go_files
             .iter()
             .flat_map(|text| text.lines())
             .filter_map(|line| line.split_once('='));
-        let of_go = of_go.map(|(name, value)| (name.to_owned(), value.to_owned()));
-        let own = std::env::vars_os()
+        let from_go = from_go.map(|(name, value)| (name.to_owned(), value.to_owned()));
+        let from_environment = std::env::vars_os()
             .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        for (name, value) in of_go.chain(own) {
+        for (name, value) in from_go.chain(from_environment) {
             if VARIABLES.contains(&&*name)
                 || (name.starts_with("CARGO_REGISTRIES_") && name.ends_with("_INDEX"))
             {
-                let clean = self.take(&value);
+                let clean = self.take_urls(&value);
                 self.variables.push((name, clean));
             }
         }
@@ -241,17 +212,15 @@ impl Mirrors {
                 let one_line = value.split_whitespace().collect::<Vec<_>>().join(" ");
                 kept.entry(section)
                     .or_default()
-                    .insert(key, self.take(&one_line).into());
+                    .insert(key, self.take_urls(&one_line).into());
             }
         }
         let mut file = String::new();
         for (section, keys) in kept {
             file += &format!("[{section}]\n");
-            file.extend(
-                keys.iter().map(|(key, value)| {
-                    format!("{key} = {}\n", value.as_str().unwrap_or_default())
-                }),
-            );
+            for (key, value) in &keys {
+                file += &format!("{key} = {}\n", value.as_str().unwrap_or_default());
+            }
         }
         file
     }
@@ -261,57 +230,52 @@ impl Mirrors {
         let mut tokens = Vec::new();
         for (_, key, value) in texts.iter().flat_map(|text| parse_ini(text, false)) {
             for (suffix, scheme) in [(":_authToken", "Bearer"), (":_auth", "Basic")] {
-                tokens.extend(
-                    key.strip_suffix(suffix)
-                        .map(|place| (place.to_owned(), scheme, expand(&value))),
-                );
+                if let Some(registry) = key.strip_suffix(suffix) {
+                    tokens.push((registry.to_owned(), scheme, expand(&value)));
+                }
             }
             if key == "cafile" {
                 self.certificates.push(value.clone().into());
             }
             if NPM_KEYS.contains(&&*key) || (key.starts_with('@') && key.ends_with(":registry")) {
-                file += &format!("{key}={}\n", self.take(&value));
+                file += &format!("{key}={}\n", self.take_urls(&value));
             }
         }
-        // Only a mirror's. The public registry's token is for publishing.
-        for (place, scheme, token) in tokens {
-            let is_mirror = |url: &Url| {
-                self.urls.iter().any(|own| own.origin() == url.origin())
-                    && url.domain() != Some("registry.npmjs.org")
-            };
-            let urls = ["https", "http"]
-                .iter()
-                .filter_map(|scheme| Url::parse(&format!("{scheme}:{place}")).ok());
-            let logins: Vec<_> = urls
-                .filter(is_mirror)
-                .filter_map(|url| Login::new(&url, scheme, &token))
-                .collect();
-            self.logins.extend(logins);
+        for (registry, scheme, token) in tokens {
+            self.add_npm_login(&registry, scheme, &token);
         }
         file
     }
 
+    /// Only a mirror's token is taken, as the public registry's is for publishing. `registry` is a
+    /// URL that starts at its `//`.
+    fn add_npm_login(&mut self, registry: &str, scheme: &str, token: &str) {
+        for protocol in ["https", "http"] {
+            let Ok(url) = Url::parse(&format!("{protocol}:{registry}")) else {
+                continue;
+            };
+            let is_known = self.urls.iter().any(|known| known.origin() == url.origin());
+            if is_known && url.domain() != Some("registry.npmjs.org") {
+                self.logins.extend(Login::new(&url, scheme, token));
+            }
+        }
+    }
+
     fn uv(&mut self, texts: &[String]) -> String {
-        let mut kept: toml::Table = texts
-            .iter()
-            .filter_map(|text| text.parse::<toml::Table>().ok())
-            .flatten()
-            .collect();
+        let mut kept: toml::Table = toml_entries(texts).collect();
         kept.retain(|key, _| UV_KEYS.contains(&key));
         if let Some(toml::Value::Table(pip)) = kept.get_mut("pip") {
             pip.retain(|key, _| UV_KEYS.contains(&key));
         }
-        kept.iter_mut().for_each(|(_, value)| self.take_toml(value));
+        for (_, value) in kept.iter_mut() {
+            self.take_urls_in_toml(value);
+        }
         kept.to_string()
     }
 
     fn cargo(&mut self, texts: &[String], credentials: &toml::Table) -> String {
         let mut kept = toml::Table::new();
-        for (name, mut value) in texts
-            .iter()
-            .filter_map(|text| text.parse::<toml::Table>().ok())
-            .flatten()
-        {
+        for (name, mut value) in toml_entries(texts) {
             match (&*name, &mut value) {
                 ("source", _) => {}
                 ("registry", toml::Value::Table(registry)) => {
@@ -339,7 +303,7 @@ impl Mirrors {
                 }
                 _ => continue,
             }
-            self.take_toml(&mut value);
+            self.take_urls_in_toml(&mut value);
             kept.insert(name, value);
         }
         kept.to_string()
@@ -379,7 +343,7 @@ impl Mirrors {
         let mut file = String::new();
         for text in texts {
             self.logins.extend(maven::logins(text));
-            file = maven::repositories_only(text, &mut |url| self.take(url));
+            file = maven::repositories_only(text, &mut |url| self.take_urls(url));
         }
         file
     }

@@ -89,12 +89,10 @@ impl ReservedDescriptors {
                                 one, or raise `ulimit -n`.";
 
         if self.background.is_none() {
-            self.background = Some(
-                POOLS
-                    .background
-                    .try_acquire()
-                    .map_err(|_| monitor.meter.stop(TOO_MANY.into()))?,
-            );
+            let Ok(permit) = POOLS.background.try_acquire() else {
+                return Err(monitor.meter.stop(TOO_MANY.into()));
+            };
+            self.background = Some(permit);
             let unused = self
                 .descriptors
                 .num_permits()
@@ -143,15 +141,11 @@ fn raise_descriptor_limit() -> u32 {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let current = current.unwrap_or(ENOUGH);
     let wanted = maximum.unwrap_or(ENOUGH).min(ENOUGH);
-    let raised = wanted > current
-        && setrlimit(
-            Resource::Nofile,
-            Rlimit {
-                current: Some(wanted),
-                maximum,
-            },
-        )
-        .is_ok();
+    let new_limit = Rlimit {
+        current: Some(wanted),
+        maximum,
+    };
+    let raised = wanted > current && setrlimit(Resource::Nofile, new_limit).is_ok();
     let limit = if raised { wanted } else { current };
     limit.min(1 << 24) as u32
 }

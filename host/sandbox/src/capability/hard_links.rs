@@ -34,19 +34,20 @@ impl HardLinks {
         let is_inside = folders
             .iter()
             .any(|folder| real.starts_with(folder) && real != folder);
-        let shared = real
-            .symlink_metadata()
-            .ok()
-            .filter(|file| is_inside && file.is_file() && file.nlink() > 1);
-        let Some(file) = shared else { return Ok(()) };
+        let Ok(file) = real.symlink_metadata() else {
+            return Ok(());
+        };
+        if !is_inside || !file.is_file() || file.nlink() <= 1 {
+            return Ok(());
+        }
         let count = file.nlink() - u64::from(is_kept());
         if count == 1 {
             return Ok(());
         }
         // Through a link, one name would count twice.
         let is_same = |name: &Path| {
-            let found = open_real_file(name).and_then(|own| own.metadata());
-            found.is_ok_and(|own| (own.dev(), own.ino()) == (file.dev(), file.ino()))
+            let found = open_real_file(name).and_then(|opened| opened.metadata());
+            found.is_ok_and(|other| (other.dev(), other.ino()) == (file.dev(), file.ino()))
         };
         let names = self.names(folders).get(&file.ino()).into_iter().flatten();
         let free = names
@@ -55,7 +56,7 @@ impl HardLinks {
         if free as u64 >= count {
             return Ok(());
         }
-        // Its writer would go on in the other one.
+        // A process that has it open would go on writing to the original, and not to the copy.
         if is_being_written(real) == Some(true) {
             return Err(rustix::io::Errno::TXTBSY.into());
         }
@@ -80,9 +81,9 @@ impl HardLinks {
     fn names(&mut self, folders: &[PathBuf]) -> &ByInode {
         self.by_inode.get_or_insert_with(|| {
             let mut by_inode = ByInode::new();
-            folders
-                .iter()
-                .for_each(|folder| add_names(&mut by_inode, folder));
+            for folder in folders {
+                add_names(&mut by_inode, folder);
+            }
             by_inode
         })
     }
@@ -93,7 +94,10 @@ fn add_names(by_inode: &mut ByInode, real: &Path) {
         return;
     };
     by_inode.entry(top.ino()).or_default().insert(real.into());
-    for entry in top.is_dir().then(|| walk(real)).into_iter().flatten() {
+    if !top.is_dir() {
+        return;
+    }
+    for entry in walk(real) {
         if let Some(inode) = entry.ino() {
             by_inode.entry(inode).or_default().insert(entry.into_path());
         }
@@ -105,18 +109,19 @@ fn replace_by_copy(real: &Path, old: &Metadata) -> io::Result<()> {
     let draft = format!(".tidecell-{:016x}.tmp", fastrand::u64(..));
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
     let mut copy = File::from(openat(&folder, &draft, flags, Mode::RUSR | Mode::WUSR)?);
-    let mut fill = || {
+    let mut fill_and_rename = || -> io::Result<()> {
         io::copy(&mut open_real_file(real)?, &mut copy)?;
         // Only root can give a file away, and only root would otherwise take one over.
         let _ = std::os::unix::fs::fchown(&copy, Some(old.uid()), Some(old.gid()));
         copy.set_permissions(old.permissions())?;
         copy.set_modified(old.modified()?)?;
-        Ok(renameat(
-            &folder,
-            &draft,
-            &folder,
-            real.file_name().unwrap_or_default(),
-        )?)
+        let name = real.file_name().unwrap_or_default();
+        renameat(&folder, &draft, &folder, name)?;
+        Ok(())
     };
-    fill().inspect_err(|_| _ = unlinkat(&folder, &draft, AtFlags::empty()))
+    let result = fill_and_rename();
+    if result.is_err() {
+        let _ = unlinkat(&folder, &draft, AtFlags::empty());
+    }
+    result
 }

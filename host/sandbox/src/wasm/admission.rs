@@ -18,7 +18,7 @@ use super::state::State;
 use crate::capability::descriptors::ReservedDescriptors;
 
 /// A burst of quick calls frees its slots in about the time that making the large pool would take.
-const PATIENCE: Duration = Duration::from_millis(100);
+const SMALL_POOL_WAIT: Duration = Duration::from_millis(100);
 
 pub(super) struct Admission {
     calls: Arc<Semaphore>,
@@ -101,7 +101,7 @@ async fn take_slot(
     let small = &engines.get(Allocator::SmallPool)?.slots;
     let mut permit = small.try_acquire_many(component.slots).ok();
     if permit.is_none() && !engines.is_made(Allocator::LargePool) {
-        permit = tokio::time::timeout(PATIENCE, small.acquire_many(component.slots))
+        permit = tokio::time::timeout(SMALL_POOL_WAIT, small.acquire_many(component.slots))
             .await
             .ok()
             .transpose()?;

@@ -7,7 +7,8 @@ use std::process::Stdio;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use tidecell_core::event::text;
 use tidecell_core::limit::{HostLimits, RAISE_HOST_LIMIT};
 use tidecell_core::{clock, home};
 use tokio::io::AsyncWriteExt;
@@ -104,9 +105,9 @@ impl Compiler {
     pub fn forget(&self, digest: &str) {
         // What is left only takes space.
         for is_extended in [false, true] {
-            let _ = self
-                .compiled_file(digest, is_extended)
-                .map(std::fs::remove_file);
+            if let Ok(file) = self.compiled_file(digest, is_extended) {
+                let _ = std::fs::remove_file(file);
+            }
         }
     }
 
@@ -137,9 +138,10 @@ impl Compiler {
             let component = unsafe { Component::deserialize_file(&engine.engine, file) }?;
             anyhow::Ok((allocator, engine, component))
         };
-        let (allocator, engine, component) = match is_extended {
-            true => read(Allocator::Extended)?,
-            false => read(Allocator::SmallPool).or_else(|_| read(Allocator::OnDemand))?,
+        let (allocator, engine, component) = if is_extended {
+            read(Allocator::Extended)?
+        } else {
+            read(Allocator::SmallPool).or_else(|_| read(Allocator::OnDemand))?
         };
         let mut linked: [OnceLock<_>; 4] = Default::default();
         linked[allocator as usize] = Ok(link(engine, &component)?).into();
@@ -202,22 +204,21 @@ async fn compile(component: Vec<u8>, is_extended: bool) -> Result<Vec<u8>> {
     }
     drop(component);
     let output = child.wait_with_output().await?;
-    let said = tidecell_core::event::text::one_line(&String::from_utf8_lossy(&output.stderr), 400);
-    ensure!(
-        output.status.success(),
-        "it cannot be compiled: {}",
-        if said.is_empty() {
+    if !output.status.success() {
+        let stderr = text::one_line(&String::from_utf8_lossy(&output.stderr), 400);
+        let reason = if stderr.is_empty() {
             output.status.to_string()
         } else {
-            said
-        }
-    );
+            stderr
+        };
+        bail!("it cannot be compiled: {reason}");
+    }
     Ok(output.stdout)
 }
 
 fn precompile(component: &[u8], is_extended: bool) -> Result<Vec<u8>> {
-    Ok(wasmtime::Engine::new(&config::for_compiling(is_extended))?
-        .precompile_component(component)?)
+    let engine = wasmtime::Engine::new(&config::for_compiling(is_extended))?;
+    Ok(engine.precompile_component(component)?)
 }
 
 /// The helper's side: a byte for `is_extended` and a component on standard input, its machine code
@@ -241,5 +242,7 @@ pub(crate) fn serve_compiler() -> Result<()> {
     let mut component = Vec::new();
     std::io::stdin().read_exact(&mut is_extended)?;
     std::io::stdin().read_to_end(&mut component)?;
-    Ok(std::io::stdout().write_all(&precompile(&component, is_extended == [1])?)?)
+    let code = precompile(&component, is_extended == [1])?;
+    std::io::stdout().write_all(&code)?;
+    Ok(())
 }

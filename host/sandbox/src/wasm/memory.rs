@@ -19,10 +19,10 @@ pub(super) struct MemoryPool {
     /// The reservations that will be freed without another call's having to start.
     independent: AtomicU64,
     /// For calls, and for nested calls.
-    lines: [Line; 2],
+    queues: [Queue; 2],
 }
 
-struct Line {
+struct Queue {
     /// Its one permit is that of the call that waits for memory.
     front: Semaphore,
     freed: Notify,
@@ -37,7 +37,7 @@ impl MemoryPool {
             total,
             used: AtomicU64::new(0),
             independent: AtomicU64::new(0),
-            lines: [(); 2].map(|()| Line {
+            queues: [(); 2].map(|()| Queue {
                 front: Semaphore::new(1),
                 freed: Notify::new(),
             }),
@@ -52,21 +52,24 @@ impl MemoryPool {
 
     /// Waits until a new instance fits, with an eighth left for running ones to grow into.
     ///
-    /// A nested call has a line of its own and may use half of that eighth, as its parent holds
+    /// A nested call has a queue of its own and may use half of that eighth, as its parent holds
     /// memory until it ends.
     pub async fn reserve(self: &Arc<Self>, bytes: u64, is_nested: bool) -> Reservation {
         let bytes = bytes.min(self.total);
-        let fits = |used| match is_nested {
-            true => used + bytes <= self.total / 16 * 15 || self.independent.load(SeqCst) == 0,
-            false => used + bytes <= self.total / 8 * 7 || used == 0,
+        let fits = |used| {
+            if is_nested {
+                used + bytes <= self.total / 16 * 15 || self.independent.load(SeqCst) == 0
+            } else {
+                used + bytes <= self.total / 8 * 7 || used == 0
+            }
         };
-        let line = &self.lines[usize::from(is_nested)];
-        // A line moves on only as fast as its tasks are scheduled, so none forms while there is
+        let queue = &self.queues[usize::from(is_nested)];
+        // A queue moves on only as fast as its tasks are scheduled, so none forms while there is
         // room.
-        if line.front.available_permits() == 0 || !self.take(bytes, fits) {
-            let _first_in_line = line.front.acquire().await;
+        if queue.front.available_permits() == 0 || !self.take(bytes, fits) {
+            let _first_in_queue = queue.front.acquire().await;
             while !self.take(bytes, fits) {
-                line.freed.notified().await;
+                queue.freed.notified().await;
             }
         }
         self.independent.fetch_add(1, SeqCst);
@@ -85,22 +88,21 @@ pub(super) struct Reservation {
 }
 
 impl Reservation {
-    /// Has no nested call wait for it any more.
-    fn step_aside(&mut self) {
+    /// From now on, no nested call waits for this memory to be freed.
+    fn end_independence(&mut self) {
         if std::mem::take(&mut self.is_independent) {
             self.pool.independent.fetch_sub(1, SeqCst);
         }
-        self.pool
-            .lines
-            .iter()
-            .for_each(|line| line.freed.notify_one());
+        for queue in &self.pool.queues {
+            queue.freed.notify_one();
+        }
     }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
         self.pool.used.fetch_sub(self.bytes, SeqCst);
-        self.step_aside();
+        self.end_independence();
     }
 }
 
@@ -122,7 +124,7 @@ impl Limiter {
 
     /// Says that the call waits for others, which therefore must not wait for its memory.
     pub fn note_nested_call(&mut self) {
-        self.reservation.step_aside();
+        self.reservation.end_independence();
     }
 }
 

@@ -44,9 +44,10 @@ impl FileAccess {
         let root = self
             .handles
             .open(self.monitor.granted_paths()[index].folder())?;
-        Ok(kept
-            .map_or(&root, |kept| kept.get_or_init(|| root.clone()))
-            .clone())
+        match kept {
+            Some(kept) => Ok(kept.get_or_init(|| root).clone()),
+            None => Ok(root),
+        }
     }
 
     /// Tries again each time that the user allows what `attempt` was refused.
@@ -148,14 +149,9 @@ impl FileAccess {
         create: impl Fn(&File, &Path) -> io::Result<()>,
     ) -> io::Result<FolderEntry> {
         let index = authorize(&self.monitor, real, intent)?;
-        FolderEntry::reach(
-            (
-                &*self.root(index)?,
-                self.monitor.granted_paths()[index].folder(),
-            ),
-            real,
-            create,
-        )
+        let root = self.root(index)?;
+        let root_path = self.monitor.granted_paths()[index].folder();
+        FolderEntry::reach(&root, root_path, real, create)
     }
 
     /// Has a change judged and recorded. If either refuses it, the user is asked. A new link comes
@@ -179,10 +175,10 @@ impl FileAccess {
                 .await;
             if prepared.is_ok() || !self.monitor.guard().ask_about_file().await {
                 let turn = prepared?;
-                return entries
-                    .iter()
-                    .try_for_each(|entry| entry.check_in_place())
-                    .map(|()| turn);
+                for entry in entries {
+                    entry.check_in_place()?;
+                }
+                return Ok(turn);
             }
         }
     }
@@ -202,16 +198,15 @@ impl FileAccess {
             (Touch::Remove(path), _) => Change::Remove(path),
             _ => Change::Write(touch.paths()[1]),
         };
-        // First for the journal, which would take the copy for the change, and again during the
-        // turn.
+        // A hard link is separated before the journal looks, which would otherwise take the copy
+        // for the change, and again during the turn.
         self.separate_hard_link(touch)?;
         monitor.recording().record(touch)?;
         let turn = monitor.guard().check_autorun(change)?;
         self.separate_hard_link(touch)?;
-        touch
-            .paths()
-            .into_iter()
-            .for_each(|path| monitor.audit.accessed_file(AccessKind::Change, path));
+        for path in touch.paths() {
+            monitor.audit.accessed_file(AccessKind::Change, path);
+        }
         Ok(turn)
     }
 

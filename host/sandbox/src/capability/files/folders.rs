@@ -52,27 +52,21 @@ pub fn make_granted_folders(monitor: &Monitor) -> io::Result<()> {
     if policy.is_builtin || policy.base.read_only || monitor.scope.effect == Effect::Reads {
         return Ok(());
     }
-    for granted in monitor
-        .granted_paths()
-        .iter()
-        .filter(|granted| granted.writable && !granted.folder().exists())
-    {
+    for granted in monitor.granted_paths() {
+        if !granted.writable || granted.folder().exists() {
+            continue;
+        }
         let root = beneath::open_ambient_dir(Path::new("/"), cap_primitives::ambient_authority())?;
-        FolderEntry::reach(
-            (&root, Path::new("/")),
-            &granted.folder().join("any"),
-            create_folder,
-        )?;
+        // Reaching a name in the folder makes every folder on the way.
+        let inside = granted.folder().join("any");
+        FolderEntry::reach(&root, Path::new("/"), &inside, create_folder)?;
     }
     Ok(())
 }
 
 pub(super) fn create_folder(parent: &File, real: &Path) -> io::Result<()> {
-    match beneath::create_dir(
-        parent,
-        real.file_name().unwrap_or_default().as_ref(),
-        &beneath::DirOptions::new(),
-    ) {
+    let name = real.file_name().unwrap_or_default();
+    match beneath::create_dir(parent, name.as_ref(), &beneath::DirOptions::new()) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
         created => created,
     }
@@ -98,7 +92,8 @@ impl FolderEntry {
     /// Goes from an open folder, with its path, to the folder of a real path, following no link.
     /// `create` may supply a missing folder.
     pub(super) fn reach(
-        (root, root_path): (&File, &Path),
+        root: &File,
+        root_path: &Path,
         real: &Path,
         create: impl Fn(&File, &Path) -> io::Result<()>,
     ) -> io::Result<Self> {

@@ -23,12 +23,12 @@ use super::folders::{FolderEntry, create_folder, open_options};
 
 /// The host holds a copy meanwhile. A larger file can be streamed through WASI.
 pub(super) const MAX_READ_BYTES: u64 = 64 << 20;
-/// A smaller file is read sooner than another thread is woken.
+/// Reading a smaller file takes less time than waking another thread.
 const INLINE_READ_BYTES: u64 = 1 << 20;
 /// Only the holder of a folder's lock uses this name, so it can remove what a killed process left.
 const DRAFT: &str = ".tidecell-draft.tmp";
 /// Another Tidecell holds the lock for one write. What holds it for longer is some other program.
-const LOCK_PATIENCE: Duration = Duration::from_secs(5);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The folder whose lock was last waited for in vain, by device and inode. The next write there
 /// does not wait.
@@ -84,104 +84,122 @@ pub(super) fn replace(
     contents: &[u8],
     stamp: Option<&str>,
 ) -> io::Result<()> {
+    let monitor = &files.monitor;
     let real = resolve(path, true)?;
     let entry = files.reach(&real, Intent::Write, |parent, folder| {
         // So that a refusal leaves no empty folder.
-        files
-            .monitor
+        monitor
             .guard()
             .check_autorun(Change::Replace(&real, contents))?;
-        files
-            .monitor
+        monitor
             .meter
             .charge(Limit::FilesWritten, 1)
             .map_err(io::Error::other)?;
         let _turn = files.prepare_now(&Touch::Create(folder.into()), None)?;
         create_folder(parent, folder)
     })?;
-    let unchanged = |stamp: Option<&str>| {
-        let old = existing(files, &entry, &real)?;
-        // A rename would get past the file's own mode.
-        if old.is_some()
-            && accessat(
-                &entry.folder,
-                &entry.name,
-                Access::WRITE_OK,
-                AtFlags::empty(),
-            ) == Err(Errno::ACCESS)
-        {
-            return Err(io::Error::other(
-                "it is read-only. If it is meant to change, first run `chmod u+w` on it",
-            ));
-        }
-        if stamp.is_some() && stamp != old.as_ref().map(stamp_of).as_deref() {
-            return Err(io::Error::other(
-                "it changed after it was read. Read it again, and repeat the change",
-            ));
-        }
-        Ok(old)
-    };
-
-    if files.monitor.policy.is_data(&real) {
-        let growth =
-            (contents.len() as u64).saturating_sub(unchanged(stamp)?.map_or(0, |old| old.len()));
-        files
-            .monitor
+    if monitor.policy.is_data(&real) {
+        let old = check_replaceable(files, &entry, stamp)?;
+        let growth = (contents.len() as u64).saturating_sub(old.map_or(0, |old| old.len()));
+        monitor
             .meter
             .charge_data(growth)
             .map_err(io::Error::other)?;
     }
-    let folder_lock = lock_folder(&entry.folder, &files.monitor);
+    let folder_lock = lock_folder(&entry.folder, monitor);
     let draft = match folder_lock {
         Some(_) => DRAFT.to_owned(),
         None => format!(".tidecell-{:016x}.tmp", fastrand::u64(..)),
     };
-    let discard_draft = || drop(beneath::remove_file(&entry.folder, draft.as_ref()));
-    discard_draft();
-    let write = || {
-        let old = unchanged(stamp)?;
-        files
-            .monitor
-            .recording()
-            .record(&Touch::Replace(real.clone()))?;
-        // Keeping a large file gives it a second name, and so a new stamp.
-        let kept = existing(files, &entry, &real)?
-            .filter(|kept| old.as_ref().is_some_and(|old| is_same(old, kept)));
-        let renewed = kept.filter(|_| stamp.is_some()).as_ref().map(stamp_of);
-        write_draft(&entry.folder, &draft, contents, old.as_ref())?;
-        let _turn = files
-            .monitor
-            .guard()
-            .check_autorun(Change::Replace(&real, contents))?;
-        entry.check_in_place()?;
-        // Editors take no lock, so look again.
-        unchanged(renewed.as_deref().or(stamp))?;
-        files.monitor.check_running().map_err(io::Error::other)?;
-        beneath::rename(
-            &entry.folder,
-            draft.as_ref(),
-            &entry.folder,
-            entry.name.as_ref(),
-        )
+    discard_draft(&entry.folder, &draft);
+    if let Err(error) = replace_through_draft(files, &entry, &draft, contents, stamp) {
+        discard_draft(&entry.folder, &draft);
+        return Err(error);
+    }
+    monitor.audit.accessed_file(AccessKind::Change, &real);
+    Ok(())
+}
+
+fn replace_through_draft(
+    files: &FileAccess,
+    entry: &FolderEntry,
+    draft: &str,
+    contents: &[u8],
+    stamp: Option<&str>,
+) -> io::Result<()> {
+    let monitor = &files.monitor;
+    let old = check_replaceable(files, entry, stamp)?;
+    monitor
+        .recording()
+        .record(&Touch::Replace(entry.real.clone()))?;
+    // Keeping a large file gives it a second name, and so a new stamp.
+    let kept = existing(files, entry)?;
+    let renewed = match (&old, &kept) {
+        (Some(old), Some(kept)) if stamp.is_some() && is_same(old, kept) => Some(stamp_of(kept)),
+        _ => None,
     };
-    write()
-        .inspect_err(|_| discard_draft())
-        .inspect(|()| files.monitor.audit.accessed_file(AccessKind::Change, &real))
+    write_draft(&entry.folder, draft, contents, old.as_ref())?;
+    let _turn = monitor
+        .guard()
+        .check_autorun(Change::Replace(&entry.real, contents))?;
+    entry.check_in_place()?;
+    // Editors take no lock, so look again.
+    check_replaceable(files, entry, renewed.as_deref().or(stamp))?;
+    monitor.check_running().map_err(io::Error::other)?;
+    beneath::rename(
+        &entry.folder,
+        draft.as_ref(),
+        &entry.folder,
+        entry.name.as_ref(),
+    )
+}
+
+/// Fails if the file is read-only or no longer has `stamp`. Gives its metadata, if it exists.
+fn check_replaceable(
+    files: &FileAccess,
+    entry: &FolderEntry,
+    stamp: Option<&str>,
+) -> io::Result<Option<Metadata>> {
+    let old = existing(files, entry)?;
+    // A rename would get past the file's own mode.
+    if old.is_some() && is_read_only(entry) {
+        return Err(io::Error::other(
+            "it is read-only. If it is meant to change, first run `chmod u+w` on it",
+        ));
+    }
+    if stamp.is_some() && stamp != old.as_ref().map(stamp_of).as_deref() {
+        return Err(io::Error::other(
+            "it changed after it was read. Read it again, and repeat the change",
+        ));
+    }
+    Ok(old)
+}
+
+fn is_read_only(entry: &FolderEntry) -> bool {
+    accessat(
+        &entry.folder,
+        &entry.name,
+        Access::WRITE_OK,
+        AtFlags::empty(),
+    ) == Err(Errno::ACCESS)
+}
+
+fn discard_draft(folder: &File, name: &str) {
+    let _ = beneath::remove_file(folder, name.as_ref());
 }
 
 fn is_same(a: &Metadata, b: &Metadata) -> bool {
     a.ino() == b.ino() && a.len() == b.len() && a.modified().ok() == b.modified().ok()
 }
 
-fn existing(files: &FileAccess, entry: &FolderEntry, real: &Path) -> io::Result<Option<Metadata>> {
+fn existing(files: &FileAccess, entry: &FolderEntry) -> io::Result<Option<Metadata>> {
     match entry.open(open_options(FollowSymlinks::No).read(true)) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        opened => Ok(Some(files.refuse_special(real, opened)?.1)),
+        opened => Ok(Some(files.refuse_special(&entry.real, opened)?.1)),
     }
 }
 
-/// Unlocks on drop. Closing alone would not, while a child that has yet to start its program shares
-/// the file.
+/// Unlocks on drop. Closing the file does not unlock it while a forked child still shares it.
 struct FolderLock(File);
 
 impl Drop for FolderLock {
@@ -204,7 +222,7 @@ fn lock_folder(folder: &File, monitor: &Monitor) -> Option<FolderLock> {
         .ok()
         .map(|folder| (folder.dev(), folder.ino()));
     let waiting = Stopwatch::start();
-    while waiting.elapsed() < LOCK_PATIENCE && monitor.check_running().is_ok() {
+    while waiting.elapsed() < LOCK_TIMEOUT && monitor.check_running().is_ok() {
         match handle.try_lock() {
             Ok(()) => {
                 lock(&HELD_ELSEWHERE).take_if(|held| Some(*held) == identity);
@@ -217,7 +235,7 @@ fn lock_folder(folder: &File, monitor: &Monitor) -> Option<FolderLock> {
             Err(TryLockError::Error(_)) => break,
         }
     }
-    if waiting.elapsed() >= LOCK_PATIENCE {
+    if waiting.elapsed() >= LOCK_TIMEOUT {
         *lock(&HELD_ELSEWHERE) = identity;
     }
     None
@@ -230,8 +248,8 @@ fn write_draft(
     old: Option<&Metadata>,
 ) -> io::Result<()> {
     let mode = old.map_or(0o666, |old| old.mode() & 0o777);
-    // Where the file system can, the draft gets its name only once it is whole, so a kill leaves
-    // nothing.
+    // Where the file system can, the draft gets its name only once it is whole, so that a killed
+    // process leaves no draft behind.
     #[cfg(target_os = "linux")]
     {
         use std::os::fd::AsRawFd;
@@ -249,11 +267,8 @@ fn write_draft(
     }
     let mut options = open_options(FollowSymlinks::No);
     options.write(true).create_new(true).mode(mode);
-    fill(
-        &beneath::open(folder, name.as_ref(), &options)?,
-        contents,
-        old,
-    )
+    let file = beneath::open(folder, name.as_ref(), &options)?;
+    fill(&file, contents, old)
 }
 
 fn fill(mut file: &File, contents: &[u8], old: Option<&Metadata>) -> io::Result<()> {

@@ -17,11 +17,8 @@ use super::replace::{MAX_READ_BYTES, WholeFile, read_whole, replace};
 pub(crate) async fn read_file(files: &Arc<FileAccess>, path: &str) -> io::Result<WholeFile> {
     let monitor = &files.monitor;
     let base = &files.monitor.policy.base;
-    let mut file = read_whole(
-        files,
-        &in_private_tmp(monitor, base.workspace.join(path), false)?,
-    )
-    .await?;
+    let path = in_private_tmp(monitor, base.workspace.join(path), false)?;
+    let mut file = read_whole(files, &path).await?;
     // An edit looks for the text that the model has seen.
     if monitor.policy.is_builtin && monitor.scope.effect == Effect::Edits {
         file.contents = base.secrets.mask(file.contents);
@@ -44,7 +41,8 @@ pub(crate) async fn replace_file(
     loop {
         let request = request.clone();
         let write = move |files: &FileAccess| {
-            replace_restored(files, &request.0, &request.1, request.2.as_deref())
+            let (path, contents, stamp) = &*request;
+            replace_restored(files, path, contents, stamp.as_deref())
         };
         let result = files.in_background(write).await;
         if result.is_ok() || !files.monitor.guard().ask_about_file().await {
@@ -69,11 +67,10 @@ fn replace_restored(
     let mut old = None;
     // So that a refusal names the grant for writing.
     if real.is_file() && may_write(monitor, &real) {
-        files
-            .open(&real, false)?
-            .0
-            .take(MAX_READ_BYTES)
-            .read_to_end(old.insert(Vec::new()))?;
+        let (file, _) = files.open(&real, false)?;
+        let mut bytes = Vec::new();
+        file.take(MAX_READ_BYTES).read_to_end(&mut bytes)?;
+        old = Some(bytes);
     }
     let restored = secrets.restore(&real, old.as_deref().unwrap_or_default(), contents.into());
     replace(files, path, &restored.contents, stamp)?;

@@ -19,7 +19,7 @@ use super::clients::{HttpClients, Route};
 use super::error::NetError;
 use super::names::likely_reach;
 use super::secrets::{self, Refusal, WithSecrets};
-use crate::capability::descriptors::SpareDescriptors;
+use crate::capability::descriptors::{Descriptors, SpareDescriptors};
 
 pub(super) type Body = UnsyncBoxBody<Bytes, NetError>;
 type Chunks = stream::BoxStream<'static, Result<Bytes, NetError>>;
@@ -61,28 +61,25 @@ impl NetAccess {
                     .await?
             }
         };
-        let addresses =
-            match tokio::net::lookup_host(format!("{}:{}", origin.host, origin.port)).await {
-                Ok(addresses) => addresses.collect(),
-                // Behind a proxy, this machine may have no DNS of its own.
-                Err(_) if self.clients.proxy(origin).is_some() => Vec::new(),
-                Err(error) => {
-                    return Err(NetError::Broken(format!(
-                        "cannot find {}: {error}",
-                        origin.host
-                    )));
-                }
-            };
-        if reach == Reach::Public
-            && !addresses
-                .iter()
-                .all(|address: &SocketAddr| is_public(address.ip()))
-        {
+        let addresses = self.look_up(origin).await?;
+        if reach == Reach::Public && !addresses.iter().all(|address| is_public(address.ip())) {
             reach = self
                 .refuse(origin, request, ", which has a private address", Reach::Any)
                 .await?;
         }
         Ok((self.clients.route(origin, reach), addresses))
+    }
+
+    async fn look_up(&self, origin: &Origin) -> Result<Vec<SocketAddr>, NetError> {
+        match tokio::net::lookup_host(format!("{}:{}", origin.host, origin.port)).await {
+            Ok(addresses) => Ok(addresses.collect()),
+            // Behind a proxy, this machine may have no DNS of its own.
+            Err(_) if self.clients.proxy(origin).is_some() => Ok(Vec::new()),
+            Err(error) => Err(NetError::Broken(format!(
+                "cannot find {}: {error}",
+                origin.host
+            ))),
+        }
     }
 
     /// Reports the refusal, and holds the request while a user is asked. Gives the reach that they
@@ -94,28 +91,22 @@ impl NetAccess {
         remark: &str,
         needed: Reach,
     ) -> Result<Reach, NetError> {
-        let Self {
-            monitor,
-            is_for_command,
-            ..
-        } = self;
+        let monitor = &self.monitor;
         let policy = monitor.policy.latest();
         let what = match request.filter(|_| policy.reach(origin, None).is_some()) {
             Some(request) => format!("send {request}{remark}"),
             None => format!("reach {origin}{remark}"),
         };
-        let denial = monitor.refusals.denial(
-            &what,
-            policy.net_grant_for(origin, request, needed, *is_for_command),
-        );
-        self.hold(&denial, origin).await;
+        let remedy = policy.net_grant_for(origin, request, needed, self.is_for_command);
+        let denial = monitor.refusals.denial(&what, remedy);
+        self.report_and_ask(&denial, origin).await;
         let reach = monitor.policy.latest().reach(origin, request);
         reach
             .filter(|reach| *reach >= needed)
             .ok_or(NetError::Denied(denial.reason))
     }
 
-    async fn hold(&self, denial: &Denial, origin: &Origin) {
+    async fn report_and_ask(&self, denial: &Denial, origin: &Origin) {
         self.monitor
             .refusals
             .report(denial, self.is_for_command.then(|| origin.host.to_string()));
@@ -146,7 +137,7 @@ impl NetAccess {
             Err(refusal) => *refusal,
         };
         let denial = self.monitor.refusals.denial(&what, remedy);
-        self.hold(&denial, request.origin).await;
+        self.report_and_ask(&denial, request.origin).await;
         insert().map_err(|_| NetError::Denied(denial.reason))
     }
 
@@ -154,23 +145,17 @@ impl NetAccess {
         self,
         request: http::Request<Body>,
     ) -> Result<http::Response<Body>, NetError> {
-        let (
-            http::request::Parts {
-                method,
-                uri,
-                mut headers,
-                ..
-            },
-            body,
-        ) = request.into_parts();
-        // What is judged is this, which is also what is sent.
-        let mut url = Url::parse(&uri.to_string()).map_err(NetError::broken)?;
+        let (head, body) = request.into_parts();
+        let method = head.method;
+        let mut headers = head.headers;
+        // This one parsed URL is both judged and sent.
+        let mut url = Url::parse(&head.uri.to_string()).map_err(NetError::broken)?;
         let origin = Origin::of(&url)
             .ok_or_else(|| NetError::Broken("only http and https URLs can be reached".into()))?;
         // Another name here would reach another site on the same server.
         headers.remove(header::HOST);
         secrets::move_login_to_header(&mut url, &mut headers);
-        let body = without_empty(body, &method).await?;
+        let body = nonempty_body(body, &method).await?;
         let request = Request {
             method: &method,
             url: &url,
@@ -179,11 +164,9 @@ impl NetAccess {
             has_body: body.is_some(),
         };
         if let Some(why) = self.objection(&request) {
-            return Err(NetError::Denied(
-                self.monitor
-                    .refusals
-                    .deny(&format!("send {request}"), Err(why.into())),
-            ));
+            let what = format!("send {request}");
+            let reason = self.monitor.refusals.deny(&what, Err(why.into()));
+            return Err(NetError::Denied(reason));
         }
         self.monitor
             .meter
@@ -209,45 +192,42 @@ impl NetAccess {
             request = request.body(reqwest::Body::wrap_stream(self.metered(body)));
         }
         let response = http::Response::from(request.send().await.map_err(NetError::broken)?);
+        self.scrub_response(response, scrubber, connection)
+    }
+
+    /// Meters a response, and takes the secrets out of it.
+    fn scrub_response(
+        &self,
+        response: http::Response<reqwest::Body>,
+        scrubber: Scrubber,
+        connection: Descriptors,
+    ) -> Result<http::Response<Body>, NetError> {
         let (mut head, body) = response.into_parts();
-        if !scrubber.is_empty()
-            && head
-                .headers
-                .get_all(header::CONTENT_ENCODING)
-                .iter()
-                .any(|coding| coding != "identity")
-        {
+        if !scrubber.is_empty() && is_compressed(&head.headers) {
             return Err(NetError::Broken(
                 "the response is compressed, so it cannot be checked for secrets".into(),
             ));
         }
         scrub_headers(&scrubber, &mut head.headers);
-        let chunks = scrubbed(
-            scrubber,
-            self.metered(body.map_err(NetError::broken).boxed_unsync()),
-        )
-        .map_ok(move |chunk| {
+        let chunks = self.metered(body.map_err(NetError::broken).boxed_unsync());
+        let frames = scrubbed(scrubber, chunks).map_ok(move |chunk| {
             let _held_until_the_body_is_dropped = &connection;
             Frame::data(chunk)
         });
-        Ok(http::Response::from_parts(
-            head,
-            BodyExt::boxed_unsync(StreamBody::new(chunks)),
-        ))
+        let body = BodyExt::boxed_unsync(StreamBody::new(frames));
+        Ok(http::Response::from_parts(head, body))
     }
 
     fn metered(&self, body: Body) -> Chunks {
         let monitor = self.monitor.clone();
         let is_metered = self.is_metered;
-        let charge = move |chunk: Bytes| {
+        let charge = move |chunk: Bytes| -> Result<Bytes, NetError> {
+            let bytes = if is_metered { chunk.len() as u64 } else { 0 };
             monitor
                 .meter
-                .charge(
-                    Limit::HttpMb,
-                    if is_metered { chunk.len() as u64 } else { 0 },
-                )
-                .map(|()| chunk)
-                .map_err(NetError::broken)
+                .charge(Limit::HttpMb, bytes)
+                .map_err(NetError::broken)?;
+            Ok(chunk)
         };
         body.into_data_stream()
             .map(move |chunk| chunk.and_then(&charge))
@@ -257,7 +237,7 @@ impl NetAccess {
 
 /// `None` if there is no body. Some guests give every request a stream, so that of a GET or HEAD is
 /// waited for.
-async fn without_empty(mut body: Body, method: &Method) -> Result<Option<Body>, NetError> {
+async fn nonempty_body(mut body: Body, method: &Method) -> Result<Option<Body>, NetError> {
     if !is_reading(method.as_str()) {
         return Ok(Some(body).filter(|body| !http_body::Body::is_end_stream(body)));
     }
@@ -268,6 +248,13 @@ async fn without_empty(mut body: Body, method: &Method) -> Result<Option<Body>, 
         }
     }
     Ok(None)
+}
+
+fn is_compressed(headers: &HeaderMap) -> bool {
+    headers
+        .get_all(header::CONTENT_ENCODING)
+        .iter()
+        .any(|coding| coding != "identity")
 }
 
 fn scrub_headers(scrubber: &Scrubber, headers: &mut HeaderMap) {

@@ -6,7 +6,6 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
-use tidecell_core::event::Time;
 
 use anyhow::{Result, anyhow};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -16,6 +15,7 @@ use rcgen::{
 };
 use rustls::ServerConfig;
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
+use tidecell_core::event::Time;
 use tidecell_core::sync::lock;
 
 /// Where each kind of client looks for the certificates that it trusts.
@@ -51,10 +51,10 @@ impl Authority {
     }
 
     fn new() -> Result<Self> {
-        let mut own = parameters("Tidecell's sandbox", Vec::new())?;
-        own.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-        own.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-        let issuer = CertifiedIssuer::self_signed(own, KeyPair::generate()?)?;
+        let mut root = parameters("Tidecell's sandbox", Vec::new())?;
+        root.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        root.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+        let issuer = CertifiedIssuer::self_signed(root, KeyPair::generate()?)?;
         let mut certificates = vec![issuer.der().clone()];
         certificates.extend(rustls_native_certs::load_native_certs().certs);
         let mut bundle = String::new();

@@ -26,11 +26,10 @@ pub struct HttpClients {
 
 impl HttpClients {
     pub(super) fn proxy(&self, origin: &Origin) -> Option<Intercept> {
-        let uri = origin
-            .to_string()
-            .parse()
-            .ok()
-            .filter(|_| !origin.is_loopback())?;
+        if origin.is_loopback() {
+            return None;
+        }
+        let uri = origin.to_string().parse().ok()?;
         self.proxies.get_or_init(Matcher::from_env).intercept(&uri)
     }
 

@@ -10,13 +10,14 @@ use simple_dns::{CLASS, Packet, PacketFlag, QTYPE, ResourceRecord, TYPE};
 use tidecell_core::grant::Origin;
 use tokio::io::AsyncReadExt;
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
+use tokio::time::timeout;
 
 use super::access::NetAccess;
 use super::listener::{accept, serve_each};
 use super::proxy::{Tunnel, serve_client};
 
 const TLS_HANDSHAKE: u8 = 0x16;
-const GREETING_PATIENCE: Duration = Duration::from_secs(30);
+const HELLO_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Answers every query for an IPv4 address with `address`. Nothing is looked up.
 pub(crate) async fn resolve_names(socket: UdpSocket, address: Ipv4Addr) {
@@ -27,7 +28,7 @@ pub(crate) async fn resolve_names(socket: UdpSocket, address: Ipv4Addr) {
         };
         let mut reply = Packet::new_reply(query.id());
         reply.set_flags(PacketFlag::RECURSION_DESIRED | PacketFlag::RECURSION_AVAILABLE);
-        for question in query.questions.into_iter().take(1) {
+        if let Some(question) = query.questions.into_iter().next() {
             if question.qtype == QTYPE::TYPE(TYPE::A) {
                 reply.answers.push(ResourceRecord::new(
                     question.qname.clone(),
@@ -51,47 +52,42 @@ pub(crate) async fn serve(listener: TcpListener, net: NetAccess) {
 
 async fn carry(mut client: TcpStream, net: NetAccess) -> Option<()> {
     let mut first = [0];
-    tokio::time::timeout(GREETING_PATIENCE, client.peek(&mut first))
-        .await
-        .ok()?
-        .ok()?;
+    let peeked = timeout(HELLO_TIMEOUT, client.peek(&mut first)).await;
+    if !matches!(peeked, Ok(Ok(_))) {
+        return None;
+    }
     if first != [TLS_HANDSHAKE] {
         serve_client(client, net).await;
         return Some(());
     }
-    let (name, greeting) = tokio::time::timeout(GREETING_PATIENCE, read_greeting(&mut client))
-        .await
-        .ok()??;
-    let origin = Origin::of(
-        &format!("https://{name}:{}", client.local_addr().ok()?.port())
-            .parse()
-            .ok()?,
-    )?;
+    let read = timeout(HELLO_TIMEOUT, read_client_hello(&mut client)).await;
+    let (name, hello) = read.ok().flatten()?;
+    let port = client.local_addr().ok()?.port();
+    let url = format!("https://{name}:{port}").parse().ok()?;
+    let origin = Origin::of(&url)?;
     let (reader, writer) = client.into_split();
-    Tunnel::to(&net, &origin)
-        .await
-        .ok()?
-        .carry(tokio::io::join(Cursor::new(greeting).chain(reader), writer))
-        .await
+    let tunnel = Tunnel::to(&net, &origin).await.ok()?;
+    // The server must get the bytes that have been read already.
+    let replayed = Cursor::new(hello).chain(reader);
+    tunnel.carry(tokio::io::join(replayed, writer)).await
 }
 
 /// The server's name in a TLS client's first message, and that message.
-async fn read_greeting(client: &mut TcpStream) -> Option<(String, Vec<u8>)> {
+async fn read_client_hello(client: &mut TcpStream) -> Option<(String, Vec<u8>)> {
     let mut acceptor = rustls::server::Acceptor::default();
-    let mut greeting = Vec::new();
+    let mut hello = Vec::new();
     loop {
-        let start = greeting.len();
-        client
-            .read_buf(&mut greeting)
-            .await
-            .ok()
-            .filter(|length| *length > 0)?;
-        let mut fresh = &greeting[start..];
+        let start = hello.len();
+        let length = client.read_buf(&mut hello).await.ok()?;
+        if length == 0 {
+            return None;
+        }
+        let mut fresh = &hello[start..];
         while !fresh.is_empty() {
             acceptor.read_tls(&mut fresh).ok()?;
         }
         if let Some(accepted) = acceptor.accept().ok()? {
-            return Some((accepted.client_hello().server_name()?.into(), greeting));
+            return Some((accepted.client_hello().server_name()?.into(), hello));
         }
     }
 }
@@ -100,15 +96,17 @@ async fn read_greeting(client: &mut TcpStream) -> Option<(String, Vec<u8>)> {
 pub(crate) async fn forward(listener: TcpListener, net: NetAccess, origin: Origin) {
     loop {
         let client = accept(&listener).await;
-        let (Ok(room), net, origin) = (net.spare.take(2).await, net.clone(), origin.clone()) else {
+        let Ok(descriptors) = net.spare.take(2).await else {
             return;
         };
+        let net = net.clone();
+        let origin = origin.clone();
         // The client may belong to another command of the plugin, so this outlives the listener.
         tokio::spawn(async move {
             if let Ok(tunnel) = Tunnel::to(&net, &origin).await {
                 tunnel.carry(client).await;
             }
-            drop(room);
+            drop(descriptors);
         });
     }
 }

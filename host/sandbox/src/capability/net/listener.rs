@@ -30,13 +30,13 @@ pub(super) async fn serve_each<F: Future + Send + 'static>(
     loop {
         let client = accept(&listener).await;
         while connections.try_join_next().is_some() {}
-        let Ok(room) = net.spare.take(descriptors).await else {
+        let Ok(reserved) = net.spare.take(descriptors).await else {
             return;
         };
         let served = serve(client, net.clone());
         connections.spawn(async move {
             served.await;
-            drop(room);
+            drop(reserved);
         });
     }
 }

@@ -27,7 +27,7 @@ pub(crate) async fn serve(listener: TcpListener, net: NetAccess) {
 
 pub(super) async fn serve_client(client: TcpStream, net: NetAccess) {
     let service = hyper::service::service_fn(|request| answer(request, net.clone()));
-    // A client that hangs up is its own affair. The timer ends one that never finishes its headers.
+    // A client may hang up at any time. The timer ends one that never finishes its headers.
     let _ = hyper::server::conn::http1::Builder::new()
         .timer(TokioTimer::new())
         .serve_connection(TokioIo::new(client), service)
@@ -54,10 +54,13 @@ async fn answer(
         }
         request.headers_mut().remove("proxy-connection");
         request.headers_mut().remove(header::PROXY_AUTHORIZATION);
-        net.send(request.map(|body| body.map_err(NetError::broken).boxed_unsync()))
-            .await
+        net.send(request.map(boxed_body)).await
     };
     Ok(answer.unwrap_or_else(refusal))
+}
+
+fn boxed_body(body: Incoming) -> Body {
+    body.map_err(NetError::broken).boxed_unsync()
 }
 
 fn refusal(failure: NetError) -> Response<Body> {
@@ -74,7 +77,7 @@ pub(super) enum Tunnel {
     Raw(TcpStream),
     /// The host answers in the server's place, judges each request, and sends it on with its
     /// secrets.
-    Opened(NetAccess, Origin),
+    Intercepted(NetAccess, Origin),
 }
 
 impl Tunnel {
@@ -84,38 +87,30 @@ impl Tunnel {
             net.monitor.audit.accessed(Access::connection(origin));
             return connect(net, origin, &addresses).await.map(Self::Raw);
         }
-        Ok(Self::Opened(
-            NetAccess {
-                is_metered: false,
-                ..net.clone()
-            },
-            origin.clone(),
-        ))
+        let unmetered = NetAccess {
+            is_metered: false,
+            ..net.clone()
+        };
+        Ok(Self::Intercepted(unmetered, origin.clone()))
     }
 
-    /// Either side may hang up, which is their affair.
+    /// It ends when either side hangs up, which needs no report.
     pub async fn carry(
         self,
         mut client: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     ) -> Option<()> {
         match self {
-            Self::Raw(mut server) => copy_bidirectional(&mut client, &mut server)
-                .await
-                .ok()
-                .map(drop),
-            Self::Opened(net, origin) if origin.https => {
-                let server = Authority::shared()
-                    .ok()?
-                    .server_for(&origin.host.to_string())
-                    .ok()?;
-                serve_as(
-                    origin,
-                    TlsAcceptor::from(server).accept(client).await.ok()?,
-                    net,
-                )
-                .await
+            Self::Raw(mut server) => {
+                copy_bidirectional(&mut client, &mut server).await.ok()?;
+                Some(())
             }
-            Self::Opened(net, origin) => serve_as(origin, client, net).await,
+            Self::Intercepted(net, origin) if origin.https => {
+                let authority = Authority::shared().ok()?;
+                let config = authority.server_for(&origin.host.to_string()).ok()?;
+                let decrypted = TlsAcceptor::from(config).accept(client).await.ok()?;
+                serve_as(origin, decrypted, net).await
+            }
+            Self::Intercepted(net, origin) => serve_as(origin, client, net).await,
         }
     }
 }
@@ -137,8 +132,7 @@ async fn serve_as(
         async move {
             let sent = async {
                 *request.uri_mut() = uri.map_err(NetError::broken)?;
-                net.send(request.map(|body| body.map_err(NetError::broken).boxed_unsync()))
-                    .await
+                net.send(request.map(boxed_body)).await
             };
             let mut response = sent.await.unwrap_or_else(refusal);
             *response.version_mut() = http::Version::HTTP_11;
@@ -161,21 +155,20 @@ async fn tunnel(request: Request<Incoming>, net: NetAccess) -> Result<Response<B
         .ok_or_else(|| NetError::Broken("CONNECT needs a host and a port".into()))?;
     // Some clients tunnel plain HTTP too.
     let policy = net.monitor.policy.latest();
-    let is_known = |plain: &Origin| {
-        policy.reach(plain, None).is_some() || policy.base.registries.origins.contains(plain)
-    };
-    let plain = Some(Origin {
+    let plain = Origin {
         https: false,
         ..secure.clone()
-    })
-    .filter(is_known);
-    let room = net.spare.take(2).await.map_err(NetError::broken)?;
-    let tunnel = Tunnel::to(&net, &plain.unwrap_or(secure)).await?;
+    };
+    let is_plain =
+        policy.reach(&plain, None).is_some() || policy.base.registries.origins.contains(&plain);
+    let origin = if is_plain { plain } else { secure };
+    let descriptors = net.spare.take(2).await.map_err(NetError::broken)?;
+    let tunnel = Tunnel::to(&net, &origin).await?;
     tokio::spawn(async move {
         if let Ok(client) = hyper::upgrade::on(request).await {
             tunnel.carry(TokioIo::new(client)).await;
         }
-        drop(room);
+        drop(descriptors);
     });
     Ok(reply(StatusCode::OK, String::new()))
 }

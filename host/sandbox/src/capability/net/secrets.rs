@@ -66,7 +66,8 @@ pub(super) fn move_login_to_header(url: &mut Url, headers: &mut HeaderMap) {
         headers.entry(header::AUTHORIZATION).or_insert(value);
     }
     // An HTTP URL has a host, and so these cannot fail.
-    let _ = (url.set_username(""), url.set_password(None));
+    let _ = url.set_username("");
+    let _ = url.set_password(None);
 }
 
 pub(super) fn insert(policy: &Policy, request: &Request) -> Result<WithSecrets, Box<Refusal>> {
@@ -80,7 +81,7 @@ pub(super) fn insert(policy: &Policy, request: &Request) -> Result<WithSecrets, 
     let secrets: Vec<_> = policy
         .secrets
         .iter()
-        .filter(|own| own.rule.receives(request.origin))
+        .filter(|secret| secret.rule.receives(request.origin))
         .cloned()
         .collect();
     let mut headers = request.headers.clone();
@@ -107,17 +108,14 @@ pub(super) fn insert(policy: &Policy, request: &Request) -> Result<WithSecrets, 
             used.push(secret.name.clone());
         }
     }
-    if let Some(login) = policy.mirror_login_for(request).filter(|_| used.is_empty()) {
-        headers.insert(
-            header::AUTHORIZATION,
-            sensitive(&login.header).map_err(failure)?,
-        );
-        spellings.extend(
-            login
-                .spellings
-                .iter()
-                .map(|spelling| (spelling.clone(), HIDDEN_LOGIN.into())),
-        );
+    if used.is_empty()
+        && let Some(login) = policy.mirror_login_for(request)
+    {
+        let value = sensitive(&login.header).map_err(failure)?;
+        headers.insert(header::AUTHORIZATION, value);
+        for spelling in &login.spellings {
+            spellings.push((spelling.clone(), HIDDEN_LOGIN.into()));
+        }
         used.push(MIRROR_LOGIN.into());
     }
     if !secrets.is_empty() || !spellings.is_empty() {
@@ -150,19 +148,16 @@ fn check_use(
     let mut grants = policy
         .secrets
         .iter()
-        .filter(|own| own.name == secret.name && own.rule.receives(request.origin));
-    if grants.any(|own| request.is_among(&own.rule.requests)) {
+        .filter(|other| other.name == secret.name && other.rule.receives(request.origin));
+    if grants.any(|granted| request.is_among(&granted.rule.requests)) {
         return Ok(());
     }
-    let rule = request
-        .narrowest()
-        .map(|requests| secret.rule.with_requests(requests));
-    Err(rule.map(|rule| {
-        Grant(Permission::Secret {
-            name: secret.name.clone(),
-            rule,
-        })
-    }))
+    let requests = request.narrowest().map_err(Err)?;
+    let grant = Grant(Permission::Secret {
+        name: secret.name.clone(),
+        rule: secret.rule.with_requests(requests),
+    });
+    Err(Ok(grant))
 }
 
 /// Whether any header held the stand-in. `spellings` gains the encoded forms of the value.
@@ -202,18 +197,14 @@ fn drop_foreign_cookies(headers: &mut HeaderMap, secrets: &[Secret]) {
             .split_once('=')
             .is_some_and(|(_, value)| is_stand_in(value, secrets))
     };
-    let own: Vec<_> = all
-        .flat_map(|line| line.split(';'))
-        .map(str::trim)
-        .filter(is_own)
-        .collect();
-    let kept = own
-        .join("; ")
-        .parse::<HeaderValue>()
-        .ok()
-        .filter(|kept| !kept.is_empty());
+    let cookies = all.flat_map(|line| line.split(';')).map(str::trim);
+    let kept = cookies.filter(is_own).collect::<Vec<_>>().join("; ");
     headers.remove(header::COOKIE);
-    headers.extend(kept.map(|kept| (header::COOKIE, kept)));
+    if !kept.is_empty()
+        && let Ok(value) = kept.parse::<HeaderValue>()
+    {
+        headers.insert(header::COOKIE, value);
+    }
 }
 
 /// With an attacker's own token, a call could store the user's data in the attacker's account on a
@@ -254,13 +245,13 @@ fn is_stand_in(text: &str, secrets: &[Secret]) -> bool {
 
 /// The `USER:PASSWORD` of a `Basic` header, and that as it was given.
 fn basic_login(header: &str) -> Option<(String, &str)> {
-    let (_, given) = header
-        .split_once(' ')
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
-    Some((
-        String::from_utf8(BASE64_STANDARD.decode(given).ok()?).ok()?,
-        given,
-    ))
+    let (scheme, given) = header.split_once(' ')?;
+    if !scheme.eq_ignore_ascii_case("basic") {
+        return None;
+    }
+    let decoded = BASE64_STANDARD.decode(given).ok()?;
+    let login = String::from_utf8(decoded).ok()?;
+    Some((login, given))
 }
 
 fn sensitive(text: &str) -> anyhow::Result<HeaderValue> {

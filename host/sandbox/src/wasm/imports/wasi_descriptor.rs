@@ -1,5 +1,9 @@
 //! The methods of a `wasi:filesystem` descriptor.
 
+use std::fs::{File, Metadata};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::io;
+use std::path::Path;
 use std::sync::Arc;
 
 use cap_fs_ext::FollowSymlinks;
@@ -16,17 +20,44 @@ use wasmtime_wasi::{FsPerms, OpenMode};
 
 use super::stdio::CHUNK_BYTES;
 use super::wasi_files::{Fd, Folder, Listing, cast};
-use crate::capability::files::open_options;
+use crate::capability::files::{FileAccess, open_options};
 use crate::wasm::state::State;
 
 fn follows(flags: PathFlags) -> bool {
     flags.contains(PathFlags::SYMLINK_FOLLOW)
 }
 
+async fn open_to_write(
+    files: &Arc<FileAccess>,
+    path: &Path,
+    links: PathFlags,
+    how: OpenFlags,
+    also_reads: bool,
+) -> io::Result<(File, Metadata)> {
+    let exclusive = how.contains(OpenFlags::CREATE | OpenFlags::EXCLUSIVE);
+    let mut options = open_options(FollowSymlinks::No);
+    options
+        .read(also_reads)
+        .write(true)
+        .truncate(how.contains(OpenFlags::TRUNCATE))
+        .create(how.contains(OpenFlags::CREATE))
+        .create_new(exclusive);
+    let follow = follows(links) && !exclusive;
+    let entry = files
+        .asking(|files| files.locate(path, follow, Intent::Write))
+        .await?;
+    let touch = Touch::Write(entry.real.clone());
+    let _turn = files.prepare(touch, None, &[&entry]).await?;
+    files.refuse_special(path, entry.open(&options))
+}
+
 /// Has wasmtime carry out `$operation` on `$name` in the folder `$at`, once the policy allows it
 /// for `$entry`.
 macro_rules! at {
-    ($state:ident, $fd:expr, $path:expr, $follow:expr, $intent:expr, |$at:ident, $name:ident, $entry:pat_param| $operation:expr) => {{
+    (
+        $state:ident, $fd:expr, $path:expr, $follow:expr, $intent:expr,
+        |$at:ident, $name:ident, $entry:pat_param| $operation:expr
+    ) => {{
         let (lent, $name, $entry) = $state.lend(&$fd, &$path, $follow, $intent).await?;
         let $at: Fd = cast(&lent);
         let result: FsResult<_> = async { $operation }.await;
@@ -50,25 +81,7 @@ impl HostDescriptor for State {
             || how.intersects(OpenFlags::CREATE | OpenFlags::TRUNCATE);
         let reads = mode.contains(DescriptorFlags::READ) || !writes;
         let (file, metadata) = if writes {
-            let exclusive = how.contains(OpenFlags::CREATE | OpenFlags::EXCLUSIVE);
-            let mut options = open_options(FollowSymlinks::No);
-            options
-                .read(reads)
-                .write(true)
-                .truncate(how.contains(OpenFlags::TRUNCATE));
-            options
-                .create(how.contains(OpenFlags::CREATE))
-                .create_new(exclusive);
-            let follow = follows(links) && !exclusive;
-            let entry = self
-                .files
-                .asking(|files| files.locate(&path, follow, Intent::Write))
-                .await?;
-            let _turn = self
-                .files
-                .prepare(Touch::Write(entry.real.clone()), None, &[&entry])
-                .await?;
-            self.files.refuse_special(&path, entry.open(&options))?
+            open_to_write(&self.files, &path, links, how, reads).await?
         } else {
             self.files
                 .asking(|files| files.open(&path, follows(links)))
@@ -83,16 +96,12 @@ impl HostDescriptor for State {
         let mut mode = OpenMode::empty();
         mode.set(OpenMode::READ, reads);
         mode.set(OpenMode::WRITE, writes);
-        let file = real::File::new(
-            file,
-            if writes {
-                FsPerms::ReadWrite
-            } else {
-                FsPerms::ReadOnly
-            },
-            mode,
-            true,
-        );
+        let permissions = if writes {
+            FsPerms::ReadWrite
+        } else {
+            FsPerms::ReadOnly
+        };
+        let file = real::File::new(file, permissions, mode, true);
         self.open_files.watch(&file.file);
         if writes
             && !self.monitor.policy.is_builtin
@@ -108,10 +117,9 @@ impl HostDescriptor for State {
         self.open_files.make_room().await?;
         let folder = Arc::new(self.files.open(&self.absolute(&fd, ".")?, true)?.0);
         self.open_files.watch(&folder);
-        Ok(cast(&self.table.push(Listing(
-            cap_primitives::fs::read_base_dir(&folder)?,
-            folder,
-        ))?))
+        let entries = cap_primitives::fs::read_base_dir(&folder)?;
+        let listing = self.table.push(Listing(entries, folder))?;
+        Ok(cast(&listing))
     }
 
     async fn stat_at(
@@ -166,10 +174,7 @@ impl HostDescriptor for State {
                 .metadata_hash_at(at, PathFlags::empty(), name)
                 .await);
         }
-        let lower = std::hash::BuildHasher::hash_one(
-            &std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::new(),
-            absolute,
-        );
+        let lower = BuildHasherDefault::<DefaultHasher>::new().hash_one(absolute);
         Ok(MetadataHashValue { lower, upper: 0 })
     }
 
@@ -195,43 +200,34 @@ impl HostDescriptor for State {
             return Err(ErrorCode::Exist.into());
         }
         at!(self, fd, path, false, Intent::Relink, |at, name, entry| {
-            let _turn = self
-                .files
-                .prepare(Touch::Create(entry.real.clone()), None, &[&entry])
-                .await?;
+            let touch = Touch::Create(entry.real.clone());
+            let _turn = self.files.prepare(touch, None, &[&entry]).await?;
             self.inner().create_directory_at(at, name).await
         })
     }
 
     async fn remove_directory_at(&mut self, fd: Fd, path: String) -> FsResult<()> {
         at!(self, fd, path, false, Intent::Relink, |at, name, entry| {
-            let _turn = self
-                .files
-                .prepare(Touch::Remove(entry.real.clone()), None, &[&entry])
-                .await?;
+            let touch = Touch::Remove(entry.real.clone());
+            let _turn = self.files.prepare(touch, None, &[&entry]).await?;
             self.inner().remove_directory_at(at, name).await
         })
     }
 
     async fn unlink_file_at(&mut self, fd: Fd, path: String) -> FsResult<()> {
         at!(self, fd, path, false, Intent::Relink, |at, name, entry| {
-            let _turn = self
-                .files
-                .prepare(Touch::Remove(entry.real.clone()), None, &[&entry])
-                .await?;
+            let touch = Touch::Remove(entry.real.clone());
+            let _turn = self.files.prepare(touch, None, &[&entry]).await?;
             self.inner().unlink_file_at(at, name).await
         })
     }
 
     async fn symlink_at(&mut self, fd: Fd, target: String, path: String) -> FsResult<()> {
         at!(self, fd, path, false, Intent::Relink, |at, name, entry| {
+            let touch = Touch::Create(entry.real.clone());
             let _turn = self
                 .files
-                .prepare(
-                    Touch::Create(entry.real.clone()),
-                    Some(target.clone().into()),
-                    &[&entry],
-                )
+                .prepare(touch, Some(target.clone().into()), &[&entry])
                 .await?;
             self.inner().symlink_at(at, target, name).await
         })
@@ -252,13 +248,10 @@ impl HostDescriptor for State {
                 false,
                 Intent::Relink,
                 |to, new, new_entry| {
+                    let touch = Touch::Move(entry.real.clone(), new_entry.real.clone());
                     let _turn = self
                         .files
-                        .prepare(
-                            Touch::Move(entry.real.clone(), new_entry.real.clone()),
-                            None,
-                            &[&entry, &new_entry],
-                        )
+                        .prepare(touch, None, &[&entry, &new_entry])
                         .await?;
                     self.inner().rename_at(at, name, to, new).await
                 }
@@ -289,13 +282,10 @@ impl HostDescriptor for State {
                     false,
                     Intent::Relink,
                     |to, new, new_entry| {
+                        let touch = Touch::Link(entry.real.clone(), new_entry.real.clone());
                         let _turn = self
                             .files
-                            .prepare(
-                                Touch::Link(entry.real.clone(), new_entry.real.clone()),
-                                None,
-                                &[&entry, &new_entry],
-                            )
+                            .prepare(touch, None, &[&entry, &new_entry])
                             .await?;
                         self.inner()
                             .link_at(at, PathFlags::empty(), name, to, new)
@@ -321,10 +311,8 @@ impl HostDescriptor for State {
             follows(links),
             Intent::Write,
             |at, name, entry| {
-                let _turn = self
-                    .files
-                    .prepare(Touch::Retime(entry.real.clone()), None, &[&entry])
-                    .await?;
+                let touch = Touch::Retime(entry.real.clone());
+                let _turn = self.files.prepare(touch, None, &[&entry]).await?;
                 self.inner()
                     .set_times_at(at, PathFlags::empty(), name, read, changed)
                     .await

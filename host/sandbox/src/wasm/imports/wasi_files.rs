@@ -61,7 +61,7 @@ impl State {
             self.monitor
                 .granted_paths()
                 .iter()
-                .any(|own| folder.join(path).starts_with(&own.path))
+                .any(|granted| folder.join(path).starts_with(&granted.path))
         };
         // A guest takes `/` for its current folder, unless it enters the workspace as the built-in
         // tools do.
@@ -109,10 +109,9 @@ impl State {
     }
 
     pub(super) fn leads_to_grant(&self, fd: &Fd, path: &str) -> FsResult<bool> {
-        Ok(leads_to_grant(
-            &self.monitor,
-            &resolve(&self.absolute(fd, path)?, false)?,
-        ))
+        let absolute = self.absolute(fd, path)?;
+        let real = resolve(&absolute, false)?;
+        Ok(leads_to_grant(&self.monitor, &real))
     }
 
     pub(super) fn writer(&self, fd: &Fd, offset: Option<u64>) -> FsResult<Writer> {
@@ -121,7 +120,7 @@ impl State {
                 let is_data = self
                     .data_files
                     .iter()
-                    .any(|own| own.as_ptr() == Arc::as_ptr(&open.file));
+                    .any(|file| file.as_ptr() == Arc::as_ptr(&open.file));
                 Ok(Writer {
                     monitor: self.monitor.clone(),
                     file: open.file.clone(),
@@ -152,10 +151,8 @@ impl preopens::Host for State {
         });
         let mut preopens = Vec::new();
         for path in folders.map(|folder| &*folder.path).chain([Path::new("/")]) {
-            preopens.push((
-                cast(&self.table.push(Folder(path.into()))?),
-                path.to_string_lossy().into(),
-            ));
+            let folder = self.table.push(Folder(path.into()))?;
+            preopens.push((cast(&folder), path.to_string_lossy().into()));
         }
         Ok(preopens)
     }
@@ -201,6 +198,7 @@ impl types::HostDirectoryEntryStream for State {
     }
 
     fn drop(&mut self, stream: Resource<DirectoryEntryStream>) -> wasmtime::Result<()> {
-        Ok(self.table.delete::<Listing>(cast(&stream)).map(drop)?)
+        self.table.delete::<Listing>(cast(&stream))?;
+        Ok(())
     }
 }

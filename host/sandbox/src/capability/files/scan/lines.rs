@@ -114,15 +114,14 @@ impl<'a> LineFinder<'a> {
         let is_short = (1..HEAD_BYTES as u64).contains(&metadata.len());
         head.clear();
         head.reserve(HEAD_BYTES);
-        (&file)
-            .take(if is_short {
-                metadata.len()
-            } else {
-                HEAD_BYTES as u64
-            })
-            .read_to_end(head)?;
+        let head_bytes = if is_short {
+            metadata.len()
+        } else {
+            HEAD_BYTES as u64
+        };
+        (&file).take(head_bytes).read_to_end(head)?;
 
-        let mut found = Found {
+        let mut sink = LineSink {
             query,
             lines: Vec::new(),
             path,
@@ -132,30 +131,16 @@ impl<'a> LineFinder<'a> {
         // As `read` judges it, so that both number the lines alike.
         let ends_with_cr = memchr::memchr(b'\n', head).is_none() && head.contains(&b'\r');
         if is_short && !ends_with_cr {
-            searcher.search_slice(&*matcher, head, &mut found)?;
+            searcher.search_slice(&*matcher, head, &mut sink)?;
         } else if is_utf16 {
-            let text = encoding_rs_io::DecodeReaderBytes::new(head.chain(file));
-            searcher.search_reader(
-                &*matcher,
-                Text {
-                    bytes: text,
-                    ends_with_cr,
-                    monitor,
-                },
-                &mut found,
-            )?;
+            let bytes = encoding_rs_io::DecodeReaderBytes::new(head.chain(file));
+            let text = LfReader::new(bytes, ends_with_cr, monitor);
+            searcher.search_reader(&*matcher, text, &mut sink)?;
         } else {
-            searcher.search_reader(
-                &*matcher,
-                Text {
-                    bytes: head.chain(file),
-                    ends_with_cr,
-                    monitor,
-                },
-                &mut found,
-            )?;
+            let text = LfReader::new(head.chain(file), ends_with_cr, monitor);
+            searcher.search_reader(&*matcher, text, &mut sink)?;
         }
-        Ok(found.lines)
+        Ok(sink.lines)
     }
 }
 
@@ -174,34 +159,45 @@ fn steps(regex: &Hir) -> usize {
 }
 
 /// A file's bytes with LF at the end of each line, for as long as the call runs.
-struct Text<'a, R> {
+struct LfReader<'a, R> {
     bytes: R,
     ends_with_cr: bool,
     monitor: &'a Monitor,
 }
 
-impl<R: Read> Read for Text<'_, R> {
+impl<'a, R> LfReader<'a, R> {
+    fn new(bytes: R, ends_with_cr: bool, monitor: &'a Monitor) -> Self {
+        Self {
+            bytes,
+            ends_with_cr,
+            monitor,
+        }
+    }
+}
+
+impl<R: Read> Read for LfReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.monitor.check_running().map_err(io::Error::other)?;
         let length = self.bytes.read(buffer)?;
         if self.ends_with_cr {
-            buffer[..length]
-                .iter_mut()
-                .filter(|byte| **byte == b'\r')
-                .for_each(|byte| *byte = b'\n');
+            for byte in &mut buffer[..length] {
+                if *byte == b'\r' {
+                    *byte = b'\n';
+                }
+            }
         }
         Ok(length)
     }
 }
 
-struct Found<'a> {
+struct LineSink<'a> {
     query: &'a LineQuery,
     lines: Vec<Line>,
     path: &'a str,
     room: usize,
 }
 
-impl Found<'_> {
+impl LineSink<'_> {
     /// Whether there is room for more.
     fn add(&mut self, number: Option<u64>, is_match: bool, bytes: &[u8]) -> bool {
         let text = bytes
@@ -221,7 +217,7 @@ impl Found<'_> {
     }
 }
 
-impl Sink for Found<'_> {
+impl Sink for LineSink<'_> {
     type Error = io::Error;
 
     fn matched(&mut self, _: &Searcher, line: &SinkMatch) -> io::Result<bool> {

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::iter::Enumerate;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -19,18 +20,14 @@ use super::walk::{Entry, Kind, Walk};
 use crate::capability::files::access::FileAccess;
 
 /// How many files a thread takes at once, so that it seldom waits for the walk.
-const SHARE: usize = 16;
+const BATCH_SIZE: usize = 16;
 const MAX_THREADS: usize = 12;
 const MAX_GLOB_BYTES: usize = 16 << 10;
 
 /// For all scans together, beside the one thread that each has.
 static SPARE_THREADS: LazyLock<Semaphore> = LazyLock::new(|| {
-    Semaphore::new(
-        std::thread::available_parallelism()
-            .map_or(1, usize::from)
-            .min(MAX_THREADS)
-            - 1,
-    )
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    Semaphore::new(cores.min(MAX_THREADS) - 1)
 });
 
 pub(crate) struct Query {
@@ -59,20 +56,22 @@ type Findings = (Vec<(String, Finding)>, bool);
 pub(crate) async fn scan(files: &Arc<FileAccess>, query: Query) -> Result<Findings, ScanError> {
     let open = |files: &FileAccess| {
         let monitor = &files.monitor;
-        let real = resolve(
-            &in_private_tmp(
-                monitor,
-                monitor.policy.base.workspace.join(&query.path),
-                false,
-            )?,
-            true,
-        )?;
+        let path = monitor.policy.base.workspace.join(&query.path);
+        let path = in_private_tmp(monitor, path, false)?;
+        let real = resolve(&path, true)?;
         Ok((files.open(&real, false)?, real))
     };
     let ((root, metadata), real) = files.asking(open).await.map_err(ScanError::Path)?;
     let work =
         move |files: &FileAccess| Ok(Scan::run(files, &query, root, metadata.is_dir(), real));
     files.in_background(work).await.map_err(ScanError::Path)?
+}
+
+struct NumberedFinding {
+    /// Where its file came in the walk.
+    index: usize,
+    path: String,
+    finding: Finding,
 }
 
 struct Scan<'a> {
@@ -106,22 +105,27 @@ impl Scan<'_> {
             found_bytes: AtomicUsize::new(0),
         };
         if !is_folder {
-            let finding = scan
-                .is_wanted(query.path.as_ref())
-                .then(|| scan.search(&mut finder, &query.path, || Ok(root)));
-            return Ok(scan.cut(
-                finding
-                    .flatten()
-                    .map(|finding| (query.path.clone(), finding)),
-            ));
+            if !scan.is_wanted(query.path.as_ref()) {
+                return Ok((Vec::new(), false));
+            }
+            let finding = scan.search(&mut finder, &query.path, || Ok(root));
+            return Ok(scan.truncate(finding.map(|finding| (query.path.clone(), finding))));
         }
 
-        let walk = Mutex::new(
-            Walk::new(files, root, &real)
-                .map_err(ScanError::Path)?
-                .enumerate(),
-        );
-        let mut found = std::thread::scope(|scope| {
+        let walk = Walk::new(files, root, &real).map_err(ScanError::Path)?;
+        let walk = Mutex::new(walk.enumerate());
+        let mut found = scan.work_in_parallel(&walk, finder);
+        found.sort_unstable_by_key(|found| found.index);
+        Ok(scan.truncate(found.into_iter().map(|found| (found.path, found.finding))))
+    }
+
+    /// Works on this thread, and on as many spare ones as there are.
+    fn work_in_parallel(
+        &self,
+        walk: &Mutex<Enumerate<Walk>>,
+        finder: Option<LineFinder>,
+    ) -> Vec<NumberedFinding> {
+        std::thread::scope(|scope| {
             let mut helpers = Vec::new();
             // Listing is all walking, which one thread does at a time.
             while finder.is_some()
@@ -129,50 +133,54 @@ impl Scan<'_> {
                 && let Ok(permit) = SPARE_THREADS.try_acquire()
             {
                 let finder = finder.clone();
-                let scan = &scan;
-                let walk = &walk;
-                let help = move || (scan.work(walk, finder), permit).0;
+                let help = move || {
+                    let found = self.work(walk, finder);
+                    drop(permit);
+                    found
+                };
                 let Ok(helper) = std::thread::Builder::new().spawn_scoped(scope, help) else {
                     break;
                 };
                 helpers.push(helper);
             }
-            let mut found = scan.work(&walk, finder);
+            let mut found = self.work(walk, finder);
             for helper in helpers {
-                found.extend(
-                    helper
-                        .join()
-                        .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-                );
+                match helper.join() {
+                    Ok(more) => found.extend(more),
+                    Err(panic) => std::panic::resume_unwind(panic),
+                }
             }
             found
-        });
-        found.sort_unstable_by_key(|(place, ..)| *place);
-        Ok(scan.cut(found.into_iter().map(|(_, path, finding)| (path, finding))))
+        })
     }
 
     fn work(
         &self,
-        walk: &Mutex<impl Iterator<Item = (usize, Entry)>>,
+        walk: &Mutex<Enumerate<Walk>>,
         mut finder: Option<LineFinder>,
-    ) -> Vec<(usize, String, Finding)> {
+    ) -> Vec<NumberedFinding> {
         let mut found = Vec::new();
         while self.found_bytes.load(Relaxed) <= self.query.total_bytes {
-            let share: Vec<_> = lock(walk).by_ref().take(SHARE).collect();
-            if share.is_empty() {
+            let batch: Vec<_> = lock(walk).by_ref().take(BATCH_SIZE).collect();
+            if batch.is_empty() {
                 break;
             }
-            let mut own_bytes = 0;
-            for (place, entry) in share {
-                if own_bytes > self.query.total_bytes || self.files.monitor.check_running().is_err()
+            let mut batch_bytes = 0;
+            for (index, entry) in batch {
+                if batch_bytes > self.query.total_bytes
+                    || self.files.monitor.check_running().is_err()
                 {
                     return found;
                 }
                 if let Some((path, finding)) = self.look_at(entry, &mut finder) {
                     let bytes = size(&path, &finding);
-                    own_bytes += bytes;
+                    batch_bytes += bytes;
                     self.found_bytes.fetch_add(bytes, Relaxed);
-                    found.push((place, path, finding));
+                    found.push(NumberedFinding {
+                        index,
+                        path,
+                        finding,
+                    });
                 }
             }
         }
@@ -195,12 +203,8 @@ impl Scan<'_> {
             Kind::Link if finder.is_some() => return None,
             Kind::Link => Finding::Link(folder.link_target(&name).ok()?.to_string_lossy().into()),
             Kind::File => self.search(finder, &path, || {
-                self.files
-                    .monitor
-                    .policy
-                    .base
-                    .secrets
-                    .learn(&folder.real.join(&name));
+                let secrets = &self.files.monitor.policy.base.secrets;
+                secrets.learn(&folder.real.join(&name));
                 folder.open(self.files, &name, OFlags::empty())
             })?,
         };
@@ -231,7 +235,7 @@ impl Scan<'_> {
     }
 
     /// How far the threads got past the limit differs from run to run, and the result must not.
-    fn cut(&self, found: impl IntoIterator<Item = (String, Finding)>) -> Findings {
+    fn truncate(&self, found: impl IntoIterator<Item = (String, Finding)>) -> Findings {
         let mut kept = Vec::new();
         let mut bytes = 0;
         for (path, finding) in found {

@@ -129,7 +129,7 @@ impl<'a> Walk<'a> {
 
     fn enter(&mut self, folder: Folder) -> io::Result<()> {
         let names = folder.names()?;
-        let has = |name: &str| names.binary_search_by(|(own, _)| name.cmp(own)).is_ok();
+        let has = |name: &str| names.binary_search_by(|(entry, _)| name.cmp(entry)).is_ok();
         let rules = IgnoreRules::read(self.files, &folder.real, has);
         self.levels.push(Level {
             folder: Arc::new(folder),
@@ -162,8 +162,9 @@ impl Iterator for Walk<'_> {
         loop {
             let level = self.levels.last_mut()?;
             let Some((name, kind)) = level.names.pop() else {
-                self.rules
-                    .truncate(self.rules.len() - usize::from(level.has_rules));
+                if level.has_rules {
+                    self.rules.pop();
+                }
                 self.levels.pop();
                 self.files.monitor.check_running().ok()?;
                 continue;
