@@ -106,10 +106,11 @@ impl AccessLog {
     }
 
     pub fn remove(&self, plugin: &str) -> Result<()> {
-        Ok(self
-            .files(plugin)
-            .iter()
-            .filter(|file| file.exists())
-            .try_for_each(std::fs::remove_file)?)
+        for file in self.files(plugin) {
+            if file.exists() {
+                std::fs::remove_file(file)?;
+            }
+        }
+        Ok(())
     }
 }

@@ -81,9 +81,8 @@ impl Stopwatch {
 
     /// Waits until it shows `time`.
     pub async fn until(&self, time: Duration) {
-        while let Some(left) = time
-            .checked_sub(self.elapsed())
-            .filter(|left| !left.is_zero())
+        while let Some(left) = time.checked_sub(self.elapsed())
+            && !left.is_zero()
         {
             tokio::time::sleep(left).await;
         }

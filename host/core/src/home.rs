@@ -101,18 +101,13 @@ impl Home {
     #[doc(hidden)]
     pub fn salt(&self) -> Vec<u8> {
         let path = self.state.join("salt");
-        let fresh = [(); 2]
-            .map(|()| {
-                getrandom::u64()
-                    .unwrap_or_else(|_| fastrand::u64(..))
-                    .to_le_bytes()
-            })
-            .concat();
+        let random = || getrandom::u64().unwrap_or_else(|_| fastrand::u64(..));
+        let fresh = [random().to_le_bytes(), random().to_le_bytes()].concat();
         let store = || {
             create_private_dir(&self.state)?;
             let mut file = tempfile::NamedTempFile::with_prefix_in(DRAFT_PREFIX, &self.state)?;
             file.write_all(&fresh)?;
-            // Of two processes, the first one's stays.
+            // If two processes race, the salt of the first one stays.
             let _ = file.persist_noclobber(&path);
             anyhow::Ok(std::fs::read(&path)?)
         };
@@ -120,7 +115,6 @@ impl Home {
     }
 
     /// Every folder that a grant must not reach.
-    #[doc(hidden)]
     pub fn folders(&self) -> [&Path; 4] {
         [&self.config, &self.data, &self.state, &self.cache]
     }
@@ -146,11 +140,10 @@ pub fn write_atomically(path: &Path, contents: &[u8]) -> Result<()> {
         let mut file = tempfile::NamedTempFile::with_prefix_in(DRAFT_PREFIX, folder)?;
         file.write_all(contents)?;
         file.as_file().sync_data()?;
-        anyhow::Ok(file.persist(path)?)
+        file.persist(path)?;
+        anyhow::Ok(())
     };
-    write()
-        .map(drop)
-        .with_context(|| format!("cannot write {}", path.display()))
+    write().with_context(|| format!("cannot write {}", path.display()))
 }
 
 fn remove_old_drafts(folder: &Path) {

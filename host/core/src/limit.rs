@@ -48,8 +48,8 @@ pub enum Limit {
 }
 
 impl Limit {
-    /// Each is far above what honest tools need, and far below what would hurt the host.
-    #[doc(hidden)]
+    /// The value that holds unless another is set. It is far above what honest tools need, and far
+    /// below what would hurt the host.
     pub fn default_value(self) -> f64 {
         match self {
             Self::TimeoutSeconds => 600.0,
@@ -121,35 +121,32 @@ impl Limits {
     }
 
     /// The limits that are set.
-    #[doc(hidden)]
     pub fn iter(&self) -> impl Iterator<Item = (Limit, f64)> {
         self.0.iter().map(|(limit, value)| (*limit, value.0))
     }
 
-    #[doc(hidden)]
+    /// Whether no limit is set.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    #[doc(hidden)]
+    /// These limits, with the values that `other` sets in place of their own.
     pub fn overridden_by(mut self, other: &Self) -> Self {
         self.0.extend(&other.0);
         self
     }
 
     /// The lower value of each limit.
-    #[doc(hidden)]
     pub fn capped_by(&self, other: &Self) -> Self {
-        let named = self.0.keys().chain(other.0.keys());
-        Self(
-            named
-                .map(|&limit| (limit, Positive(self.get(limit).min(other.get(limit)))))
-                .collect(),
-        )
+        let mut capped = Self::default();
+        for &limit in self.0.keys().chain(other.0.keys()) {
+            let lower = self.get(limit).min(other.get(limit));
+            capped.0.insert(limit, Positive(lower));
+        }
+        capped
     }
 
-    /// The value in bytes, or as a count.
-    #[doc(hidden)]
+    /// The value in force as a whole number. A size is in bytes.
     pub fn amount(&self, limit: Limit) -> u64 {
         (self.get(limit) * limit.unit()) as u64
     }

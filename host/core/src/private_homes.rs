@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 
 use crate::home::{Home, create_private_dir};
 
-/// Beside the plugins' folders. No plugin's name has a dot.
+/// Holds the workspace's path. It cannot clash with a plugin's folder, whose name has no dot.
 const WORKSPACE_FILE: &str = "workspace.txt";
 pub const HOME_FOLDER: &str = "home";
 
@@ -41,14 +41,18 @@ impl PrivateHomes {
     pub fn list(&self) -> Vec<PrivateHome> {
         let mut homes = Vec::new();
         for folder in entries(&self.0) {
-            let named = std::fs::read(folder.join(WORKSPACE_FILE)).unwrap_or_default();
-            let workspace = PathBuf::from(OsString::from_vec(named));
-            for own in entries(&folder).filter(|own| own.is_dir()) {
-                let plugin = own.file_name().unwrap_or_default().to_string_lossy().into();
+            let workspace_bytes = std::fs::read(folder.join(WORKSPACE_FILE)).unwrap_or_default();
+            let workspace = PathBuf::from(OsString::from_vec(workspace_bytes));
+            for plugin_folder in entries(&folder).filter(|entry| entry.is_dir()) {
+                let plugin = plugin_folder
+                    .file_name()
+                    .unwrap_or_default()
+                    .to_string_lossy()
+                    .into();
                 homes.push(PrivateHome {
                     workspace: workspace.clone(),
                     plugin,
-                    path: own.join(HOME_FOLDER),
+                    path: plugin_folder.join(HOME_FOLDER),
                 });
             }
         }
@@ -79,25 +83,22 @@ impl PrivateHome {
 
     /// Deletes it. The next command starts with an empty one.
     pub fn remove(&self) -> Result<()> {
-        let own = self
+        let plugin_folder = self
             .path
             .parent()
             .context("a private home is in a folder")?;
-        remove_folder(own)?;
-        if let Some(folder) = own
-            .parent()
-            .filter(|folder| !entries(folder).any(|other| other.is_dir()))
+        remove_folder(plugin_folder)?;
+        if let Some(folder) = plugin_folder.parent()
+            && !entries(folder).any(|other| other.is_dir())
         {
-            let _ = (
-                std::fs::remove_file(folder.join(WORKSPACE_FILE)),
-                std::fs::remove_dir(folder),
-            );
+            let _ = std::fs::remove_file(folder.join(WORKSPACE_FILE));
+            let _ = std::fs::remove_dir(folder);
         }
         Ok(())
     }
 }
 
-/// Also what commands have made read-only, as Go does with its modules.
+/// Removes a folder, even if commands have made it read-only, as Go does with its modules.
 pub fn remove_folder(folder: &Path) -> Result<()> {
     walk(folder, |path, file| {
         if file.is_dir() && file.mode() & 0o700 != 0o700 {

@@ -9,12 +9,11 @@ use crate::sync::lock;
 
 /// Real paths. There is one list for the process, as there is one `PATH`.
 static WRITABLE: LazyLock<Mutex<BTreeSet<PathBuf>>> = LazyLock::new(|| {
-    Mutex::new(
-        std::env::current_dir()
-            .iter()
-            .flat_map(|folder| project_folders(folder))
-            .collect(),
-    )
+    let folders = match std::env::current_dir() {
+        Ok(current) => project_folders(&current),
+        Err(_) => Vec::new(),
+    };
+    Mutex::new(folders.into_iter().collect())
 });
 
 /// A folder and the repositories around it, but for those that no grant can name.

@@ -24,13 +24,13 @@ pub fn fill(template: &str, values: &[(&str, &dyn std::fmt::Display)]) -> String
     let mut pieces = template.trim_end().split('{');
     let mut text = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
-        let filled = piece.split_once('}').and_then(|(key, rest)| {
-            values
-                .iter()
-                .find(|(name, _)| *name == key)
-                .map(|(_, value)| format!("{value}{rest}"))
-        });
-        text += &filled.unwrap_or_else(|| format!("{{{piece}"));
+        if let Some((key, rest)) = piece.split_once('}')
+            && let Some((_, value)) = values.iter().find(|(name, _)| *name == key)
+        {
+            text += &format!("{value}{rest}");
+        } else {
+            text += &format!("{{{piece}");
+        }
     }
     text
 }

@@ -10,7 +10,8 @@ use std::sync::Mutex;
 
 use crate::sync::lock;
 
-/// Waits for the end of its input. Go's module cache, for one, is read-only.
+/// Deletes the folder once its input ends. The `chmod` is for read-only folders, such as Go's
+/// module cache.
 const CLEANER: &str = r#"read -r _; rm -rf "$0" || { chmod -R u+rwx "$0"; rm -rf "$0"; }"#;
 
 pub struct TempFolder {
@@ -33,8 +34,10 @@ impl TempFolder {
 
     /// At a path that is free of symbolic links, and where nothing is yet.
     pub fn at(path: PathBuf) -> io::Result<Self> {
-        path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-        // It starts first, so that the folder never exists without it.
+        if let Some(parent) = path.parent() {
+            std::fs::create_dir_all(parent)?;
+        }
+        // The cleaner starts first, so that the folder never exists without it.
         let mut cleaner = Command::new("/bin/sh")
             .args(["-c", CLEANER])
             .arg(&path)
@@ -46,11 +49,8 @@ impl TempFolder {
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()?;
-        match DirBuilder::new()
-            .mode(0o700)
-            .create(&path)
-            .and_then(|()| File::open(&path))
-        {
+        let created = DirBuilder::new().mode(0o700).create(&path);
+        match created.and_then(|()| File::open(&path)) {
             Ok(handle) => Ok(Self {
                 path,
                 handle,
@@ -69,17 +69,18 @@ impl TempFolder {
         &self.path
     }
 
-    /// So that it does not delete the next folder at this path.
+    /// Stops the cleaner, so that it does not delete the next folder at this path.
     fn dismiss_cleaner(mut self) {
         if let Some(mut cleaner) = self.cleaner.take() {
-            let _ = (cleaner.kill(), cleaner.wait());
+            let _ = cleaner.kill();
+            let _ = cleaner.wait();
         }
     }
 
     /// Whether it is still there. Systems clear their temporary folder under running programs.
     pub fn exists(&self) -> bool {
         match (self.handle.metadata(), self.path.symlink_metadata()) {
-            (Ok(own), Ok(found)) => (own.dev(), own.ino()) == (found.dev(), found.ino()),
+            (Ok(held), Ok(found)) => (held.dev(), held.ino()) == (found.dev(), found.ino()),
             _ => false,
         }
     }

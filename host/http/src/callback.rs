@@ -39,33 +39,42 @@ impl Callback {
 
     /// Waits for the request that has `state`. Any page can send others, and they change nothing.
     pub async fn receive(&self, state: &str) -> Result<Parameters> {
-        let (found, mut received) = mpsc::unbounded_channel();
+        let (sender, mut receiver) = mpsc::unbounded_channel();
         loop {
             let (client, _) = tokio::select! {
-                Some(parameters) = received.recv() => return Ok(parameters),
+                Some(parameters) = receiver.recv() => return Ok(parameters),
                 accepted = self.listener.accept() => accepted?,
             };
-            let found = found.clone();
+            let sender = sender.clone();
             let state = state.to_owned();
-            let answer = hyper::service::service_fn(move |request: Request<Incoming>| {
-                let given = parameters(request.uri().query().unwrap_or_default());
-                let mut response = Response::new(Full::<Bytes>::from(
-                    "You can close this page, and go back to Tidecell.",
-                ));
-                if request.uri().path() == PATH && given.get("state") == Some(&state) {
-                    let _ = found.send(given);
-                } else {
-                    *response.status_mut() = StatusCode::BAD_REQUEST;
-                    *response.body_mut() =
-                        "This is not the sign-in that Tidecell is waiting for.".into();
-                }
+            let service = hyper::service::service_fn(move |request: Request<Incoming>| {
+                let response = respond(&request, &state, &sender);
                 async { Ok::<_, Infallible>(response) }
             });
             tokio::spawn(
                 http1::Builder::new()
                     .timer(TokioTimer::new())
-                    .serve_connection(TokioIo::new(client), answer),
+                    .serve_connection(TokioIo::new(client), service),
             );
         }
     }
+}
+
+/// Answers the browser, and passes on the request's parameters if it has `state`.
+fn respond(
+    request: &Request<Incoming>,
+    state: &str,
+    sender: &mpsc::UnboundedSender<Parameters>,
+) -> Response<Full<Bytes>> {
+    let given = parameters(request.uri().query().unwrap_or_default());
+    let has_state = given.get("state").map(String::as_str) == Some(state);
+    if request.uri().path() != PATH || !has_state {
+        let body = Full::<Bytes>::from("This is not the sign-in that Tidecell is waiting for.");
+        let mut response = Response::new(body);
+        *response.status_mut() = StatusCode::BAD_REQUEST;
+        return response;
+    }
+    let _ = sender.send(given);
+    let body = Full::<Bytes>::from("You can close this page, and go back to Tidecell.");
+    Response::new(body)
 }

@@ -42,7 +42,7 @@ pub enum AccessKind {
 }
 
 impl Access {
-    #[doc(hidden)]
+    /// An HTTP request, which carried the secrets with these names.
     pub fn request(
         method: &str,
         origin: impl fmt::Display,
@@ -59,7 +59,7 @@ impl Access {
         }
     }
 
-    #[doc(hidden)]
+    /// A connection whose requests the host does not read.
     pub fn connection(origin: impl fmt::Display) -> Self {
         let origin = Some(origin.to_string());
         Self {
@@ -71,7 +71,7 @@ impl Access {
         }
     }
 
-    #[doc(hidden)]
+    /// A read of a file, or a change to one.
     pub fn file(kind: AccessKind, path: &Path) -> Self {
         Self {
             kind,

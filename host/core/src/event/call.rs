@@ -68,20 +68,16 @@ impl Tool {
 
     /// The names of its arguments, as in `{path, offset?}`.
     pub fn signature(&self) -> String {
-        let names = self.input_schema["properties"]
-            .as_object()
-            .into_iter()
-            .flat_map(|properties| properties.keys());
-        let names: Vec<_> = names
-            .map(|name| {
-                text::one_line(name, 60)
-                    + if is_required(&self.input_schema, name) {
-                        ""
-                    } else {
-                        "?"
-                    }
-            })
-            .collect();
+        let mut names = Vec::new();
+        if let Some(properties) = self.input_schema["properties"].as_object() {
+            for key in properties.keys() {
+                let mut name = text::one_line(key, 60);
+                if !is_required(&self.input_schema, key) {
+                    name.push('?');
+                }
+                names.push(name);
+            }
+        }
         format!("{{{}}}", names.join(", "))
     }
 }
@@ -89,7 +85,7 @@ impl Tool {
 pub fn is_required(schema: &Value, key: &str) -> bool {
     schema["required"]
         .as_array()
-        .is_some_and(|keys| keys.iter().any(|own| own == key))
+        .is_some_and(|keys| keys.iter().any(|required| required == key))
 }
 
 /// A request to run a tool.
@@ -129,7 +125,7 @@ impl Call {
     /// The command, path or the like that tells this call from others of its tool, on one line.
     pub fn subject(&self, max_bytes: usize) -> String {
         let arguments = self.arguments_object();
-        let telling = ["command", "pattern", "url", "path", "task"]
+        let preferred = ["command", "pattern", "url", "path", "task"]
             .iter()
             .filter_map(|key| arguments.get(key));
         let values = arguments
@@ -137,7 +133,7 @@ impl Call {
             .into_iter()
             .flat_map(|object| object.values());
         let compact = arguments.to_string();
-        let subject = telling
+        let subject = preferred
             .chain(values)
             .find_map(Value::as_str)
             .unwrap_or(&compact);
@@ -221,7 +217,7 @@ impl Content {
         joined
     }
 
-    #[doc(hidden)]
+    /// Whether it is an [`Image`](Self::Image).
     pub fn is_image(&self) -> bool {
         matches!(self, Self::Image { .. })
     }
@@ -246,7 +242,7 @@ pub struct Denial {
 }
 
 impl Denial {
-    #[doc(hidden)]
+    /// A refusal of `plugin`, with the grant that would allow it, if any can.
     pub fn new(plugin: &str, grant: Option<String>, reason: String) -> Self {
         Self {
             plugin: plugin.into(),
@@ -312,7 +308,6 @@ impl Outcome {
     }
 
     /// Adds a line after the content.
-    #[doc(hidden)]
     pub fn note(&mut self, line: &str) {
         match self.content.last_mut() {
             Some(Content::Text { text }) if self.structured.is_none() => {

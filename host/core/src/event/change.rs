@@ -1,5 +1,6 @@
 //! How one file has changed.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use super::text;
 
 const CONTEXT_LINES: usize = 3;
 /// After this the diff is still right, but may be longer than it need be.
-const DIFF_PATIENCE: Duration = Duration::from_millis(200);
+const DIFF_TIMEOUT: Duration = Duration::from_millis(200);
 /// Git looks as far for a zero byte.
 const SNIFFED_BYTES: usize = 8_000;
 
@@ -84,7 +85,7 @@ impl FileChange {
             inexact: false,
         };
         let sides = [old, new].map(Option::unwrap_or_default);
-        let texts = match sides.map(str::from_utf8) {
+        let texts: [Cow<'_, str>; 2] = match sides.map(str::from_utf8) {
             [Ok(old), Ok(new)] => [old.into(), new.into()],
             _ => {
                 change.inexact = true;
@@ -92,21 +93,26 @@ impl FileChange {
                 sides.map(text::decode)
             }
         };
-        if texts
-            .iter()
-            .any(|text| text.bytes().take(SNIFFED_BYTES).any(|byte| byte == 0))
-        {
+        if texts.iter().any(|text| is_binary(text)) {
             return Self {
                 note: Some("binary".into()),
                 inexact: false,
                 ..change
             };
         }
-        let [before, after] = texts
-            .each_ref()
-            .map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
+        let [before, after] = &texts;
+        change.add_hunks(before, after);
+        if change.hunks.is_empty() && kind == ChangeKind::Modified && old != new {
+            change.note = Some("only its encoding, or bytes that are no text".into());
+        }
+        change
+    }
+
+    fn add_hunks(&mut self, before: &str, after: &str) {
+        let before: Vec<_> = before.split_inclusive('\n').collect();
+        let after: Vec<_> = after.split_inclusive('\n').collect();
         let diff = TextDiff::configure()
-            .timeout(DIFF_PATIENCE)
+            .timeout(DIFF_TIMEOUT)
             .diff_slices(&before, &after);
         for group in diff.grouped_ops(CONTEXT_LINES) {
             let Some(first) = group.first() else { continue };
@@ -114,21 +120,21 @@ impl FileChange {
             let new_start = first.new_range().start + 1;
             let mut lines = Vec::new();
             for line in group.iter().flat_map(|step| diff.iter_changes(step)) {
-                change.added += usize::from(line.tag() == ChangeTag::Insert);
-                change.removed += usize::from(line.tag() == ChangeTag::Delete);
+                self.added += usize::from(line.tag() == ChangeTag::Insert);
+                self.removed += usize::from(line.tag() == ChangeTag::Delete);
                 lines.push(format!("{}{}", line.tag(), line.value()));
             }
-            change.hunks.push(Hunk {
+            self.hunks.push(Hunk {
                 old_start,
                 new_start,
                 lines,
             });
         }
-        if change.hunks.is_empty() && kind == ChangeKind::Modified && old != new {
-            change.note = Some("only its encoding, or bytes that are no text".into());
-        }
-        change
     }
+}
+
+fn is_binary(text: &str) -> bool {
+    text.bytes().take(SNIFFED_BYTES).any(|byte| byte == 0)
 }
 
 impl Hunk {

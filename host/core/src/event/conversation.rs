@@ -126,24 +126,18 @@ impl Part {
 
     /// The text of `parts`, a paragraph each.
     pub fn join(parts: &[Self]) -> String {
-        let texts = parts.iter().filter_map(|part| {
-            if let Self::Text { text } = part {
-                Some(&**text)
-            } else {
-                None
-            }
+        let texts = parts.iter().filter_map(|part| match part {
+            Self::Text { text } => Some(text.as_str()),
+            _ => None,
         });
         texts.collect::<Vec<_>>().join("\n\n")
     }
 
     /// The calls among `parts`.
     pub fn calls(parts: &[Self]) -> impl Iterator<Item = &Call> {
-        parts.iter().filter_map(|part| {
-            if let Self::Call(call) = part {
-                Some(call)
-            } else {
-                None
-            }
+        parts.iter().filter_map(|part| match part {
+            Self::Call(call) => Some(call),
+            _ => None,
         })
     }
 }
@@ -200,7 +194,7 @@ impl Prefix {
     pub fn only_reads(&self, tool: &str) -> bool {
         self.tools
             .iter()
-            .any(|own| own.name == tool && own.effect == Effect::Reads)
+            .any(|known| known.name == tool && known.effect == Effect::Reads)
     }
 }
 

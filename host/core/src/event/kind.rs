@@ -204,19 +204,16 @@ pub enum EventKind {
 }
 
 impl EventKind {
-    #[doc(hidden)]
-    pub fn accepted(Input { id, kind }: Input) -> Self {
-        Self::InputAccepted {
-            id,
-            text: if let InputKind::Message { text, .. } = kind {
-                Some(text)
-            } else {
-                None
-            },
-        }
+    /// The [`InputAccepted`](Self::InputAccepted) that reports an input.
+    pub fn accepted(input: Input) -> Self {
+        let text = match input.kind {
+            InputKind::Message { text, .. } => Some(text),
+            _ => None,
+        };
+        Self::InputAccepted { id: input.id, text }
     }
 
-    #[doc(hidden)]
+    /// The [`CallStarted`](Self::CallStarted) that reports a call.
     pub fn started(call: &Call) -> Self {
         Self::CallStarted {
             call: call.id.clone(),
@@ -227,7 +224,6 @@ impl EventKind {
     }
 
     /// The id of the call that it is about.
-    #[doc(hidden)]
     pub fn call_mut(&mut self) -> Option<&mut String> {
         match self {
             Self::CallStarted { call, .. }

@@ -151,7 +151,12 @@ mod tests {
         let forms = [
             (
                 grant,
-                json!({ "plugin": "shell", "grant": "net:@packages", "reason": "why", "origins": ["https://pypi.org"] }),
+                json!({
+                    "plugin": "shell",
+                    "grant": "net:@packages",
+                    "reason": "why",
+                    "origins": ["https://pypi.org"],
+                }),
             ),
             (
                 outside,

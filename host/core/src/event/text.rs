@@ -8,12 +8,14 @@ fn is_steering(c: char) -> bool {
         || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
+fn is_plain_ascii(text: &str) -> bool {
+    text.bytes()
+        .all(|byte| matches!(byte, b' '..=b'~' | b'\n' | b'\t'))
+}
+
 /// `text` without escape sequences or control characters, other than newline and tab.
 pub fn plain(text: &str) -> Cow<'_, str> {
-    if text
-        .bytes()
-        .all(|byte| matches!(byte, b' '..=b'~' | b'\n' | b'\t'))
-    {
+    if is_plain_ascii(text) {
         return text.into();
     }
     let mut clean = String::with_capacity(text.len());
@@ -34,10 +36,7 @@ pub fn plain(text: &str) -> Cow<'_, str> {
 /// `text` with a mark in place of each control character, so that nothing is hidden and nothing
 /// steers a terminal. Newline and tab stay, and CRLF is a newline.
 pub fn visible(text: &str) -> Cow<'_, str> {
-    if text
-        .bytes()
-        .all(|byte| matches!(byte, b' '..=b'~' | b'\n' | b'\t'))
-    {
+    if is_plain_ascii(text) {
         return text.into();
     }
     let mut shown = String::with_capacity(text.len());
@@ -124,11 +123,8 @@ impl Utf8Stream {
     }
 
     fn decode(&mut self, bytes: &[u8], is_last: bool) -> String {
-        let mut text = String::with_capacity(
-            self.0
-                .max_utf8_buffer_length(bytes.len())
-                .unwrap_or_default(),
-        );
+        let capacity = self.0.max_utf8_buffer_length(bytes.len());
+        let mut text = String::with_capacity(capacity.unwrap_or_default());
         let _ = self.0.decode_to_string(bytes, &mut text, is_last);
         text
     }

@@ -18,12 +18,12 @@ impl Time {
                 SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
             )
         });
-        Self::default() + (ORIGIN.1 + ORIGIN.0.elapsed())
+        let (started, since_epoch) = *ORIGIN;
+        Self::default() + (since_epoch + started.elapsed())
     }
 
     /// The present by the system's clock, which also runs while the machine sleeps. Files and
     /// tokens go by that.
-    #[doc(hidden)]
     pub fn of_system() -> Self {
         Self::default() + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
     }
@@ -43,10 +43,8 @@ impl Add<Duration> for Time {
     type Output = Self;
 
     fn add(self, duration: Duration) -> Self {
-        Self(
-            self.0
-                .saturating_add(duration.as_millis().try_into().unwrap_or(u64::MAX)),
-        )
+        let millis = u64::try_from(duration.as_millis()).unwrap_or(u64::MAX);
+        Self(self.0.saturating_add(millis))
     }
 }
 

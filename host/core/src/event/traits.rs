@@ -83,7 +83,6 @@ pub enum Show {
 impl Traits {
     /// Reads a tool's `extra`. What this version does not understand is ignored, as the contract
     /// promises.
-    #[doc(hidden)]
     pub fn from_extra(extra: &str) -> Self {
         let extra: Value = serde_json::from_str(extra).unwrap_or_default();
         let mut limits = Limits::default();
@@ -103,7 +102,7 @@ impl Traits {
         }
     }
 
-    #[doc(hidden)]
+    /// Whether every trait has its default value.
     pub fn is_default(&self) -> bool {
         *self == Self::default()
     }

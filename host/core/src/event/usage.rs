@@ -79,8 +79,8 @@ impl Prices {
             + usage.cache_write as f64 * self.cache_write.unwrap_or(self.input);
         let output = usage.output as f64 * self.output;
         match self.long_context {
-            Some(times) if usage.input > times.above => {
-                (input * times.input + output * times.output) / 1e6
+            Some(surcharge) if usage.input > surcharge.above => {
+                (input * surcharge.input + output * surcharge.output) / 1e6
             }
             _ => (input + output) / 1e6,
         }
@@ -111,7 +111,7 @@ pub struct Model {
     /// How to raise the context of a server that drops old messages without a word when it is full.
     #[doc(hidden)]
     pub silent_cut_remedy: Option<&'static str>,
-    /// A script may simply run out.
+    /// Whether an empty reply is a fault. For a script it is not, as that may simply run out.
     #[doc(hidden)]
     pub needs_answer: bool,
 }

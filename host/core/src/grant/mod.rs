@@ -96,7 +96,7 @@ impl Grant {
         }))
     }
 
-    #[doc(hidden)]
+    /// The grant `net:@packages`, for the registries that the user's package managers use.
     pub fn packages() -> Self {
         Self(Permission::Net(NetRule {
             servers: Servers::Packages,
@@ -105,7 +105,6 @@ impl Grant {
     }
 
     /// The file or folder that it names.
-    #[doc(hidden)]
     pub fn path(&self) -> Option<&Path> {
         match &self.0 {
             Permission::Files { path, .. }
@@ -116,7 +115,6 @@ impl Grant {
     }
 
     /// Whether it gives something that only this machine has.
-    #[doc(hidden)]
     pub fn is_local(&self) -> bool {
         matches!(
             self.0,
@@ -161,29 +159,29 @@ impl Grant {
                     value: needed,
                 },
             ) => limit == inner && value >= needed,
-            (own, other) => own == other,
+            (ours, theirs) => ours == theirs,
         }
     }
 
     /// The widest grant that both cover, if there is one.
-    #[doc(hidden)]
     pub fn shared_with(&self, other: &Self) -> Option<Self> {
         match (&self.0, &other.0) {
-            (Permission::Net(own), Permission::Net(other)) => {
-                Some(Self(Permission::Net(own.shared_with(other)?)))
+            (Permission::Net(rule), Permission::Net(other)) => {
+                Some(Self(Permission::Net(rule.shared_with(other)?)))
             }
             (
                 Permission::Secret { name, rule },
                 Permission::Secret {
-                    name: same,
+                    name: other_name,
                     rule: other,
                 },
-            ) if name == same => Some(Self(Permission::Secret {
+            ) if name == other_name => Some(Self(Permission::Secret {
                 name: name.clone(),
                 rule: rule.shared_with(other)?,
             })),
             _ if self.covers(other) => Some(other.clone()),
-            _ => other.covers(self).then(|| self.clone()),
+            _ if other.covers(self) => Some(self.clone()),
+            _ => None,
         }
     }
 
@@ -249,7 +247,8 @@ fn contains(folder: &Path, inner: &Path) -> bool {
     if folder.starts_with("~") != inner.starts_with("~") {
         return false;
     }
-    let [folder, inner] = [folder, inner].map(|path| path.strip_prefix(".").unwrap_or(path));
+    let folder = folder.strip_prefix(".").unwrap_or(folder);
+    let inner = inner.strip_prefix(".").unwrap_or(inner);
     let rest = inner.strip_prefix(folder);
     rest.is_ok_and(|rest| {
         rest.components()
@@ -257,12 +256,18 @@ fn contains(folder: &Path, inner: &Path) -> bool {
     })
 }
 
-fn variable(name: &str) -> Result<String, &'static str> {
+fn parse_variable(name: &str) -> Result<String, &'static str> {
     let valid = name.starts_with(|c: char| !c.is_ascii_digit())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    valid
-        .then(|| name.to_owned())
-        .ok_or("a variable's name has only letters, digits and `_`")
+    if !valid {
+        return Err("a variable's name has only letters, digits and `_`");
+    }
+    Ok(name.to_owned())
+}
+
+/// The path without repeated or trailing slashes, and without any `.` but a leading one.
+fn parse_path(text: &str) -> PathBuf {
+    Path::new(text).components().collect()
 }
 
 fn parse(text: &str) -> Result<Permission, &'static str> {
@@ -275,26 +280,24 @@ fn parse(text: &str) -> Result<Permission, &'static str> {
             Err("name a folder, or `.` for the workspace")
         }
         Some((kind @ ("read" | "write"), path)) => Ok(Permission::Files {
-            path: Path::new(path).components().collect(),
+            path: parse_path(path),
             writable: kind == "write",
         }),
-        Some(("irreversible", path)) => Ok(Permission::Irreversible(
-            Path::new(path).components().collect(),
-        )),
-        Some(("autorun", path)) => Ok(Permission::Autorun(Path::new(path).components().collect())),
+        Some(("irreversible", path)) => Ok(Permission::Irreversible(parse_path(path))),
+        Some(("autorun", path)) => Ok(Permission::Autorun(parse_path(path))),
         Some(("net", rule)) => rule.parse().map(Permission::Net),
         Some(("listen", "*")) => Ok(Permission::Listen(None)),
         Some(("listen", port)) => match port.parse() {
             Ok(port @ 1..) => Ok(Permission::Listen(Some(port))),
             _ => Err("give a port from 1 to 65535, or `*`"),
         },
-        Some(("env", name)) => variable(name).map(Permission::Env),
+        Some(("env", name)) => parse_variable(name).map(Permission::Env),
         Some(("secret", rest)) => {
             let (name, rule) = rest
                 .split_once('@')
                 .ok_or("name the host that may receive it: secret:NAME@HOST")?;
             Ok(Permission::Secret {
-                name: variable(name)?,
+                name: parse_variable(name)?,
                 rule: rule.parse()?,
             })
         }

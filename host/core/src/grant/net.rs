@@ -110,12 +110,12 @@ impl NetRule {
     }
 
     pub(super) fn shared_with(&self, other: &Self) -> Option<Self> {
-        let own = &self.servers;
-        let others = &other.servers;
-        let servers = if own.covers(others) {
-            others
+        let servers = if self.servers.covers(&other.servers) {
+            &other.servers
+        } else if other.servers.covers(&self.servers) {
+            &self.servers
         } else {
-            Some(own).filter(|own| others.covers(own))?
+            return None;
         };
         Some(Self {
             servers: servers.clone(),
@@ -153,9 +153,11 @@ impl Servers {
 
     pub fn reach(&self, origin: &Origin) -> Option<Reach> {
         match self {
-            Self::Origin(own) => (own == origin).then_some(Reach::Any),
-            _ => (origin.is_ordinary() && self.covers(&Self::Host(origin.host.clone())))
-                .then_some(Reach::Public),
+            Self::Origin(granted) => (granted == origin).then_some(Reach::Any),
+            _ if origin.is_ordinary() && self.covers(&Self::Host(origin.host.clone())) => {
+                Some(Reach::Public)
+            }
+            _ => None,
         }
     }
 
@@ -184,7 +186,8 @@ fn host(text: &str) -> Result<Host, &'static str> {
         Ok(Host::Domain(name)) if name.split('.').all(is_label) => Ok(Host::Domain(name)),
         Ok(address @ (Host::Ipv4(_) | Host::Ipv6(_))) => Ok(address),
         _ => Err(
-            "give a host such as example.com or *.example.com, or an origin such as http://localhost:8080",
+            "give a host such as example.com or *.example.com, or an origin such as \
+             http://localhost:8080",
         ),
     }
 }
@@ -241,12 +244,12 @@ impl FromStr for Servers {
                     host: host(text)?,
                     port: 443,
                 };
-                let private =
-                    "a private address needs its exact origin, as in net:http://127.0.0.1:8080";
-                origin
-                    .is_ordinary()
-                    .then_some(Self::Host(origin.host))
-                    .ok_or(private)
+                if !origin.is_ordinary() {
+                    return Err(
+                        "a private address needs its exact origin, as in net:http://127.0.0.1:8080",
+                    );
+                }
+                Ok(Self::Host(origin.host))
             }
         }
     }
@@ -288,9 +291,10 @@ impl SecretRule {
 
     /// The host, with its port if it names one.
     pub fn server(&self) -> String {
-        self.port.map_or(self.host.to_string(), |port| {
-            format!("{}:{port}", self.host)
-        })
+        match self.port {
+            Some(port) => format!("{}:{port}", self.host),
+            None => self.host.to_string(),
+        }
     }
 
     /// Whether `rule` lets any request reach the host.
@@ -312,10 +316,10 @@ impl SecretRule {
     }
 
     pub(super) fn shared_with(&self, other: &Self) -> Option<Self> {
-        let requests = self
-            .requests
-            .shared_with(&other.requests)
-            .filter(|_| self.server() == other.server())?;
+        if self.server() != other.server() {
+            return None;
+        }
+        let requests = self.requests.shared_with(&other.requests)?;
         Some(self.with_requests(requests))
     }
 }
@@ -326,19 +330,20 @@ impl FromStr for SecretRule {
     fn from_str(text: &str) -> Result<Self, &'static str> {
         let (requests, server) = Requests::split(text)?;
         if server.contains("://") {
-            let origin = Some(origin(server)?).filter(Origin::is_secure);
-            let Origin { host, port, .. } =
-                origin.ok_or("a secret travels only over HTTPS, or to this machine")?;
+            let origin = origin(server)?;
+            if !origin.is_secure() {
+                return Err("a secret travels only over HTTPS, or to this machine");
+            }
             return Ok(Self {
-                host,
-                port: Some(port),
+                host: origin.host,
+                port: Some(origin.port),
                 requests,
             });
         }
-        let with_port = server
-            .rsplit_once(':')
-            .and_then(|(name, port)| Some((name, Some(port.parse().ok()?))));
-        let (name, port) = with_port.unwrap_or((server, None));
+        let (name, port) = match server.rsplit_once(':') {
+            Some((name, port)) if let Ok(port) = port.parse::<u16>() => (name, Some(port)),
+            _ => (server, None),
+        };
         Ok(Self {
             host: host(name).map_err(|_| "a secret goes to one host, such as api.example.com")?,
             port,

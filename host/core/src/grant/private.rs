@@ -28,8 +28,8 @@ pub enum PrivateFile {
 /// By its name alone, in any letter case.
 pub fn private_file(path: &Path) -> Option<PrivateFile> {
     let name = path.file_name()?.to_str()?;
-    let is_among = |names: &[&str]| names.iter().any(|own| own.eq_ignore_ascii_case(name));
-    // Nearly every name ends here, and a whole project's are asked about.
+    let is_among = |names: &[&str]| names.iter().any(|known| known.eq_ignore_ascii_case(name));
+    // This runs for every file of a project, so nearly all names are ruled out cheaply here.
     if !name.starts_with(['.', '_']) && !ends_with_env(name) && !is_among(&["config", "pip.conf"]) {
         return None;
     }
@@ -45,9 +45,10 @@ pub fn private_file(path: &Path) -> Option<PrivateFile> {
         (!is_sample && !is_draft).then_some(PrivateFile::Variables)
     } else if is_among(&LOGINS) {
         Some(PrivateFile::Logins)
+    } else if is_among(&SETTINGS) || (lower == "config" && is_of_git(path)) {
+        Some(PrivateFile::Settings)
     } else {
-        (is_among(&SETTINGS) || (lower == "config" && is_of_git(path)))
-            .then_some(PrivateFile::Settings)
+        None
     }
 }
 

@@ -23,7 +23,7 @@ const MAX_DECODINGS: usize = 4;
 /// The default is every request.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Requests {
-    /// Places in [`METHODS`]. `None` stands for every method.
+    /// Indexes into [`METHODS`]. `None` stands for every method.
     methods: Option<BTreeSet<usize>>,
     /// The first segments of the path, each in its one spelling.
     path: Vec<String>,
@@ -63,31 +63,27 @@ impl Requests {
         Ok((Self { methods, path }, server))
     }
 
-    /// The fewest that hold a request. GET and HEAD go together. `None` if its path is ambiguous.
+    /// The narrowest set that allows a request. GET and HEAD go together. `None` if its path is
+    /// ambiguous.
     pub fn narrowest(method: &str, path: &str) -> Option<Self> {
-        let methods = parse_methods(if is_reading(method) {
-            "GET,HEAD"
-        } else {
-            method
-        })
-        .ok();
-        let is_spelled = |segment: &String| !segment.is_empty() && segment != ".";
-        let narrowest = Self {
-            methods,
-            path: segments(path).take_while(is_spelled).collect(),
-        };
         if segments(path).any(|segment| is_ambiguous(&segment)) {
             return None;
         }
-        // A method in lower case is another one.
-        Some(if narrowest.allow(method, path) {
-            narrowest
+        let names = if is_reading(method) {
+            "GET,HEAD"
         } else {
-            Self {
-                methods: None,
-                ..narrowest
-            }
-        })
+            method
+        };
+        let is_spelled = |segment: &String| !segment.is_empty() && segment != ".";
+        let mut narrowest = Self {
+            methods: parse_methods(names).ok(),
+            path: segments(path).take_while(is_spelled).collect(),
+        };
+        // A method in lower case is another method, which no list can name.
+        if !narrowest.allow(method, path) {
+            narrowest.methods = None;
+        }
+        Some(narrowest)
     }
 
     pub fn is_all(&self) -> bool {
@@ -102,7 +98,7 @@ impl Requests {
     pub fn can_upload(&self) -> bool {
         self.methods
             .as_ref()
-            .is_none_or(|methods| methods.iter().any(|place| !is_reading(METHODS[*place])))
+            .is_none_or(|methods| methods.iter().any(|index| !is_reading(METHODS[*index])))
     }
 
     /// `path` is as it will be sent.
@@ -110,12 +106,12 @@ impl Requests {
         let has_method = self
             .methods
             .as_ref()
-            .is_none_or(|own| own.iter().any(|place| METHODS[*place] == method));
+            .is_none_or(|methods| methods.iter().any(|index| METHODS[*index] == method));
         let mut rest = segments(path);
         let is_below = self
             .path
             .iter()
-            .all(|own| rest.next().as_ref() == Some(own));
+            .all(|segment| rest.next().as_ref() == Some(segment));
         has_method
             && is_below
             && (self.path.is_empty() || !rest.any(|segment| is_ambiguous(&segment)))
@@ -123,8 +119,8 @@ impl Requests {
 
     pub(super) fn covers(&self, other: &Self) -> bool {
         let has_methods = match (&self.methods, &other.methods) {
-            (Some(own), Some(other)) => own.is_superset(other),
-            (own, _) => own.is_none(),
+            (Some(ours), Some(theirs)) => ours.is_superset(theirs),
+            (ours, _) => ours.is_none(),
         };
         has_methods && other.path.starts_with(&self.path)
     }
@@ -132,8 +128,8 @@ impl Requests {
     /// Those that are among both, if any are.
     pub(super) fn shared_with(&self, other: &Self) -> Option<Self> {
         let methods = match (&self.methods, &other.methods) {
-            (Some(own), Some(other)) => Some(own & other),
-            (own, other) => own.clone().or(other.clone()),
+            (Some(ours), Some(theirs)) => Some(ours & theirs),
+            (ours, theirs) => ours.clone().or(theirs.clone()),
         };
         let (outer, inner) = if self.path.len() < other.path.len() {
             (self, other)
@@ -141,7 +137,7 @@ impl Requests {
             (other, self)
         };
         let overlaps = inner.path.starts_with(&outer.path)
-            && methods.as_ref().is_none_or(|own| !own.is_empty());
+            && methods.as_ref().is_none_or(|methods| !methods.is_empty());
         overlaps.then(|| Self {
             methods,
             path: inner.path.clone(),
@@ -149,13 +145,8 @@ impl Requests {
     }
 
     fn method_names(&self) -> Option<Vec<&str>> {
-        Some(
-            self.methods
-                .as_ref()?
-                .iter()
-                .map(|place| METHODS[*place])
-                .collect(),
-        )
+        let methods = self.methods.as_ref()?;
+        Some(methods.iter().map(|index| METHODS[*index]).collect())
     }
 
     fn spelled_path(&self) -> String {
@@ -176,15 +167,14 @@ impl Requests {
 
     /// As in ", only by GET, and only at /repos and below". It is empty for every request.
     pub(super) fn explain(&self) -> String {
-        let mut limits = Vec::new();
-        limits.extend(
-            self.method_names()
-                .map(|names| format!(", only by {}", names.join(" and "))),
-        );
-        if self.has_path() {
-            limits.push(format!(", only at {} and below", self.spelled_path()));
+        let mut limits = String::new();
+        if let Some(names) = self.method_names() {
+            limits += &format!(", only by {}", names.join(" and "));
         }
-        limits.concat()
+        if self.has_path() {
+            limits += &format!(", only at {} and below", self.spelled_path());
+        }
+        limits
     }
 }
 
@@ -194,20 +184,22 @@ pub fn is_reading(method: &str) -> bool {
 }
 
 fn parse_methods(names: &str) -> Result<BTreeSet<usize>, &'static str> {
-    let place = |name: &str| {
+    let index_of = |name: &str| {
         METHODS
             .iter()
             .position(|method| method.eq_ignore_ascii_case(name.trim()))
     };
-    let methods: Option<_> = names.split(',').map(place).collect();
+    let methods: Option<_> = names.split(',').map(index_of).collect();
     methods.ok_or("before `@` come methods of HTTP, as in GET,HEAD@example.com")
 }
 
 fn segments(path: &str) -> impl Iterator<Item = String> {
-    let respell = |segment| {
-        percent_encode(&percent_decode_str(segment).collect::<Vec<_>>(), ENCODED).to_string()
-    };
-    path.split('/').skip(1).map(respell)
+    path.split('/').skip(1).map(normalise_encoding)
+}
+
+fn normalise_encoding(segment: &str) -> String {
+    let decoded: Vec<u8> = percent_decode_str(segment).collect();
+    percent_encode(&decoded, ENCODED).to_string()
 }
 
 /// Whether some server would read a step upwards in this segment, as in `..%2F`, `%252e%252e` or

@@ -89,23 +89,19 @@ impl Grant {
             let Permission::Secret { name, rule } = permission else {
                 continue;
             };
-            sentences.push(match rules.iter().any(|net| rule.is_reached_by(net)) {
-                true => format!(
-                    "It can act as you at {}, as far as {name} allows.",
-                    rule.server()
-                ),
-                false => format!(
-                    "It cannot use {name} until it also has a net: grant for {}.",
-                    rule.server()
-                ),
-            });
+            let server = rule.server();
+            let sentence = if rules.iter().any(|net| rule.is_reached_by(net)) {
+                format!("It can act as you at {server}, as far as {name} allows.")
+            } else {
+                format!("It cannot use {name} until it also has a net: grant for {server}.")
+            };
+            sentences.push(sentence);
         }
         sentences
     }
 
     /// Why it would allow nothing, although it is well formed. Older records may hold such a grant,
     /// so it still parses.
-    #[doc(hidden)]
     pub fn flaw(&self) -> Option<&'static str> {
         let path = self.path()?;
         let text = path.to_string_lossy();
@@ -126,11 +122,10 @@ fn danger_of_path(path: &Path, writable: bool) -> Option<&'static str> {
     let is_outside = path.is_absolute()
         || path.starts_with("~")
         || path.components().any(|part| part == Component::ParentDir);
-    if private_file(path).is_some()
-        || path
-            .iter()
-            .any(|name| KEY_FOLDERS.iter().any(|folder| name == *folder))
-    {
+    let is_in_key_folder = path
+        .iter()
+        .any(|name| KEY_FOLDERS.iter().any(|folder| name == *folder));
+    if private_file(path).is_some() || is_in_key_folder {
         Some("passwords and keys are kept there")
     } else if is_outside && writable {
         Some("that is outside the workspace, where other programs may run what it writes")
