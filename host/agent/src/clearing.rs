@@ -76,14 +76,16 @@ impl Plan {
                     plan.carried += plan.saved;
                     for call in Part::calls(parts) {
                         tools.insert(&call.id, &call.tool);
-                        if has(&rules.edits, &call.tool) {
+                        if names_tool(&rules.edits, &call.tool) {
                             plan.clear_arguments(call);
                         }
                     }
                 }
-                Message::User(blocks) => blocks
-                    .iter()
-                    .for_each(|block| plan.clear_result(block, &tools, rules)),
+                Message::User(blocks) => {
+                    for block in blocks {
+                        plan.clear_result(block, &tools, rules);
+                    }
+                }
             }
             if plan.saved > 0 {
                 from_first_change += estimate_tokens(message);
@@ -125,7 +127,7 @@ impl Plan {
         let Some((call, content)) = result_of(block) else {
             return;
         };
-        let is_one_of = |names| tools.get(call).is_some_and(|tool| has(names, tool));
+        let is_one_of = |names| tools.get(call).is_some_and(|tool| names_tool(names, tool));
         let is_late = matches!(block, Block::Late { .. });
         let is_repeatable = is_one_of(&rules.repeatable) && !is_late;
         let has_image = content.iter().any(Content::is_image);
@@ -172,7 +174,7 @@ impl Plan {
 }
 
 /// A model may write a name in another case.
-fn has(names: &HashSet<String>, tool: &str) -> bool {
+fn names_tool(names: &HashSet<String>, tool: &str) -> bool {
     names.contains(tool) || names.contains(&tool.to_lowercase())
 }
 
@@ -201,13 +203,20 @@ fn result_of(block: &Block) -> Option<(&String, &Vec<Content>)> {
 /// The response that made the oldest of the calls that stay whole.
 fn first_recent(messages: &[Arc<Message>]) -> usize {
     let mut calls = 0;
-    let reaches_them = |message: &Arc<Message>| {
+    for (index, message) in messages.iter().enumerate().rev() {
         if let Message::Assistant(parts) = &**message {
             calls += Part::calls(parts).count();
         }
-        calls >= KEPT_CALLS
-    };
-    messages.iter().rposition(reaches_them).unwrap_or(0)
+        if calls >= KEPT_CALLS {
+            return index;
+        }
+    }
+    0
+}
+
+/// Whether it is reasoning that a change to an earlier message makes invalid.
+fn depends_on_earlier(part: &Part) -> bool {
+    matches!(part, Part::Replay { standalone, .. } if !standalone)
 }
 
 /// Puts the stubs in. Reasoning may be signed together with all before it, so it goes from the
@@ -243,15 +252,7 @@ pub(super) fn apply(messages: &mut [Arc<Message>], stubs: &[Stub]) {
                 }
             }
             Message::Assistant(parts) => {
-                parts.retain(|part| {
-                    !matches!(
-                        part,
-                        Part::Replay {
-                            standalone: false,
-                            ..
-                        }
-                    )
-                });
+                parts.retain(|part| !depends_on_earlier(part));
                 for part in parts {
                     if let Part::Call(call) = part
                         && let Some(stub) = edits.get(&call.id)

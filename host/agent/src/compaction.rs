@@ -55,50 +55,33 @@ impl Plan {
                 kept_from = index;
             }
         }
-        Self {
-            kept_from,
-            tokens: window.filter(|_| !has_overflowed).unwrap_or(tokens),
-        }
+        let tokens = match window {
+            Some(window) if !has_overflowed => window,
+            _ => tokens,
+        };
+        Self { kept_from, tokens }
     }
 
-    /// The bytes in a share of the context.
-    fn bytes(&self, share: u64) -> usize {
-        (self.tokens * 4 / share) as usize
+    /// The size of the context in bytes, divided by `divisor`.
+    fn bytes(&self, divisor: u64) -> usize {
+        (self.tokens * 4 / divisor) as usize
     }
 
     /// What the summariser reads.
     pub fn transcript(&self, history: &History) -> Message {
         let mut transcript = String::new();
-        // Indented, so that no line of a text can pass for a label.
-        let mut add = |label: &str, text: &str| {
-            push_line(
-                &mut transcript,
-                &format!("[{label}] {}", text.replace('\n', "\n  ")),
-            )
-        };
         for message in &history.messages[..self.kept_from] {
             match &**message {
-                Message::User(blocks) => blocks.iter().for_each(|block| match block {
-                    Block::Text { text } if history.user_words.contains(text) => add("user", text),
-                    Block::Text { text } => add("harness", text),
-                    Block::Attached { content } => add("user", &Content::join(content)),
-                    Block::Result { call, content, .. }
-                    | Block::Late { call, content }
-                    | Block::Update { call, content, .. } => {
-                        add(
-                            &format!("result of {call}"),
-                            &abridge(&Content::join(content), RESULT_BYTES),
-                        );
+                Message::User(blocks) => {
+                    for block in blocks {
+                        transcribe_block(&mut transcript, block, &history.user_words);
                     }
-                }),
-                Message::Assistant(parts) => parts.iter().for_each(|part| match part {
-                    Part::Text { text } => add("agent", text),
-                    Part::Call(call) => add(
-                        &format!("{} {}", call.tool, call.id),
-                        &abridge(&call.arguments, RESULT_BYTES),
-                    ),
-                    Part::Replay { .. } => {}
-                }),
+                }
+                Message::Assistant(parts) => {
+                    for part in parts {
+                        transcribe_part(&mut transcript, part);
+                    }
+                }
             }
         }
         Message::User(vec![Block::Text {
@@ -117,11 +100,11 @@ impl Plan {
     ) -> Vec<Arc<Message>> {
         let kept = carry_over(history, self.kept_from, prefix);
         let is_kept = |words: &&String| {
-            let said = Block::Text {
+            let block = Block::Text {
                 text: (*words).clone(),
             };
             kept.iter().any(
-                |message| matches!(&**message, Message::User(blocks) if blocks.contains(&said)),
+                |message| matches!(&**message, Message::User(blocks) if blocks.contains(&block)),
             )
         };
         // The task comes first, and then as many of the latest messages as fit.
@@ -152,14 +135,42 @@ impl Plan {
         } else {
             prompt!("still-running", calls = running)
         };
-        blocks.push(notice(&prompt!(
-            "compacted",
-            summary = summary,
-            calls = calls
-        )));
-        [Arc::new(Message::User(blocks))]
-            .into_iter()
-            .chain(kept)
-            .collect()
+        let compacted = prompt!("compacted", summary = summary, calls = calls);
+        blocks.push(notice(&compacted));
+        let mut messages = vec![Arc::new(Message::User(blocks))];
+        messages.extend(kept);
+        messages
     }
+}
+
+fn transcribe_block(transcript: &mut String, block: &Block, user_words: &[String]) {
+    match block {
+        Block::Text { text } if user_words.contains(text) => add_entry(transcript, "user", text),
+        Block::Text { text } => add_entry(transcript, "harness", text),
+        Block::Attached { content } => add_entry(transcript, "user", &Content::join(content)),
+        Block::Result { call, content, .. }
+        | Block::Late { call, content }
+        | Block::Update { call, content, .. } => {
+            let label = format!("result of {call}");
+            let text = Content::join(content);
+            add_entry(transcript, &label, &abridge(&text, RESULT_BYTES));
+        }
+    }
+}
+
+fn transcribe_part(transcript: &mut String, part: &Part) {
+    match part {
+        Part::Text { text } => add_entry(transcript, "agent", text),
+        Part::Call(call) => {
+            let label = format!("{} {}", call.tool, call.id);
+            add_entry(transcript, &label, &abridge(&call.arguments, RESULT_BYTES));
+        }
+        Part::Replay { .. } => {}
+    }
+}
+
+fn add_entry(transcript: &mut String, label: &str, text: &str) {
+    // Indented, so that no line of a text can pass for a label.
+    let indented = text.replace('\n', "\n  ");
+    push_line(transcript, &format!("[{label}] {indented}"));
 }

@@ -53,29 +53,33 @@ pub(super) fn stage(history: &History) -> Option<Message> {
             News::CutOff => rest.push(notice(&prompt!("cut-off"))),
         }
     }
-    let slots = history.slots.iter().map(|id| {
-        in_time.remove(id).unwrap_or_else(|| {
-            let (call, content) = (
-                id.clone(),
-                vec![Content::text(prompt!("placeholder", call = id))],
-            );
-            if history.prefix.native_async {
-                Block::Update {
-                    call,
-                    status: None,
-                    content,
-                }
-            } else {
-                Block::Result {
-                    call,
-                    status: None,
-                    content,
-                }
-            }
-        })
-    });
-    let blocks: Vec<_> = slots.chain(updates).chain(rest).collect();
+    let mut blocks = Vec::new();
+    for id in &history.slots {
+        let result = in_time.remove(id);
+        blocks.push(result.unwrap_or_else(|| placeholder(id, history.prefix.native_async)));
+    }
+    blocks.extend(updates);
+    blocks.extend(rest);
     (!blocks.is_empty()).then_some(Message::User(blocks))
+}
+
+/// Stands in for the result of a call that still runs.
+fn placeholder(id: &str, native_async: bool) -> Block {
+    let call = id.to_owned();
+    let content = vec![Content::text(prompt!("placeholder", call = id))];
+    if native_async {
+        Block::Update {
+            call,
+            status: None,
+            content,
+        }
+    } else {
+        Block::Result {
+            call,
+            status: None,
+            content,
+        }
+    }
 }
 
 /// A result as every provider takes it: one text that is not empty, and then its images.
@@ -123,17 +127,12 @@ pub(super) fn carry_over(history: &History, from: usize, prefix: &Prefix) -> Vec
         Part::Replay { standalone, .. } => *standalone && is_same_model,
         _ => true,
     };
-    let responses = history
-        .messages
-        .iter()
-        .filter_map(|message| match &**message {
-            Message::Assistant(parts) => Some(parts),
-            Message::User(_) => None,
-        });
-    let calls: HashMap<_, _> = responses
-        .flat_map(|parts| Part::calls(parts))
-        .map(|call| (&call.id, call))
-        .collect();
+    let mut calls: HashMap<&String, &Call> = HashMap::new();
+    for message in history.messages.iter() {
+        if let Message::Assistant(parts) = &**message {
+            calls.extend(Part::calls(parts).map(|call| (&call.id, call)));
+        }
+    }
     let portable = |block: &Block| match block.clone() {
         Block::Update {
             call,

@@ -5,12 +5,12 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use tidecell_core::event::{
-    Block, Call, Content, InputKind, Message, Messages, Mode, Outcome, Part, Prefix, Response,
-    Usage,
+    Block, Call, Content, Input, InputKind, Message, Messages, Mode, Outcome, Part, Prefix,
+    Response, Usage,
 };
 
 use super::clearing::{self, MIN_ITEM_TOKENS};
-use super::record::{Record, Stub};
+use super::record::{Compaction, Record, Stub};
 use super::size::{estimate_tokens, least_tokens, prefix_tokens};
 
 /// The tool by which a model waits in a vendor's async mode. The coordinator answers it.
@@ -104,59 +104,8 @@ impl History {
                 prefix,
                 messages,
                 compaction,
-            } => {
-                self.prefix = prefix.clone();
-                self.messages = messages.clone().into();
-                self.native.clear();
-                if !matches!(
-                    messages.last().map(|last| &**last),
-                    Some(Message::Assistant(_))
-                ) {
-                    self.slots.clear();
-                }
-                self.tokens = prefix_tokens(prefix)
-                    + messages
-                        .iter()
-                        .map(|message| estimate_tokens(message))
-                        .sum::<u64>();
-                self.reasoning_tokens = 0;
-                self.settle(0);
-                if let Some(compaction) = compaction {
-                    self.instructed.clear();
-                    if self.was_planning && self.mode == Mode::Plan {
-                        self.was_planning = false;
-                        self.news.push(News::Planning(true));
-                    }
-                    self.just_compacted = true;
-                    self.spend(compaction.usage, compaction.cost);
-                }
-            }
-            Record::Input(input) => {
-                self.input_ids.insert(input.id.clone());
-                if let InputKind::Note { text } = &input.kind {
-                    self.news.push(News::Notice {
-                        text: text.clone(),
-                        wakes: false,
-                    });
-                }
-                if let InputKind::Message { text, images } = &input.kind {
-                    self.user_messages += 1;
-                    self.news.push(News::Message(text.clone()));
-                    let images: Vec<_> = images
-                        .iter()
-                        .filter(|piece| piece.is_image())
-                        .cloned()
-                        .collect();
-                    if !images.is_empty() {
-                        self.news.push(News::Images(images));
-                    }
-                    self.has_user_message = true;
-                    self.cut_off_in_a_row = 0;
-                    self.cut_off_text.clear();
-                    self.empty_in_a_row = 0;
-                    self.answer = None;
-                }
-            }
+            } => self.restart(prefix, messages, compaction.as_ref()),
+            Record::Input(input) => self.add_input(input),
             Record::Request { turn, message } => self.commit(*turn, message.as_ref()),
             Record::Response { response, cost } => {
                 self.spend(response.usage, *cost);
@@ -182,7 +131,8 @@ impl History {
                 self.spend(*usage, *cost)
             }
             Record::Result { call, outcome, .. } => {
-                self.open_subagents.retain(|(own, _)| own != call);
+                self.open_subagents
+                    .retain(|(root_call, _)| root_call != call);
                 if let Some(open) = self.open.remove(call) {
                     if outcome.background {
                         self.background.insert(call.clone());
@@ -205,7 +155,9 @@ impl History {
     /// Takes in a record that was undone: what it cost stays spent, and its ids stay taken.
     pub fn remember(&mut self, record: &Record) {
         match record {
-            Record::Input(input) => _ = self.input_ids.insert(input.id.clone()),
+            Record::Input(input) => {
+                self.input_ids.insert(input.id.clone());
+            }
             Record::Request { turn, .. } => self.turn = self.turn.max(*turn),
             Record::Response { response, cost } => {
                 self.spend(response.usage, *cost);
@@ -213,14 +165,72 @@ impl History {
                     .extend(Part::calls(&response.parts).map(|call| call.id.clone()));
             }
             Record::Prefix {
-                compaction: Some(made),
+                compaction: Some(compaction),
                 ..
-            } => self.spend(made.usage, made.cost),
+            } => self.spend(compaction.usage, compaction.cost),
             Record::Discarded { usage, cost } | Record::Delegated { usage, cost, .. } => {
                 self.spend(*usage, *cost)
             }
             _ => {}
         }
+    }
+
+    /// Starts the conversation afresh, with `messages` in place of all earlier ones.
+    fn restart(
+        &mut self,
+        prefix: &Arc<Prefix>,
+        messages: &[Arc<Message>],
+        compaction: Option<&Compaction>,
+    ) {
+        self.prefix = prefix.clone();
+        self.messages = Arc::new(messages.to_vec());
+        self.native.clear();
+        let last = messages.last().map(|last| &**last);
+        if !matches!(last, Some(Message::Assistant(_))) {
+            self.slots.clear();
+        }
+        self.tokens = prefix_tokens(prefix) + total_tokens(messages);
+        self.reasoning_tokens = 0;
+        self.settle(0);
+        if let Some(compaction) = compaction {
+            self.instructed.clear();
+            if self.was_planning && self.mode == Mode::Plan {
+                self.was_planning = false;
+                self.news.push(News::Planning(true));
+            }
+            self.just_compacted = true;
+            self.spend(compaction.usage, compaction.cost);
+        }
+    }
+
+    fn add_input(&mut self, input: &Input) {
+        self.input_ids.insert(input.id.clone());
+        match &input.kind {
+            InputKind::Note { text } => self.news.push(News::Notice {
+                text: text.clone(),
+                wakes: false,
+            }),
+            InputKind::Message { text, images } => self.add_user_message(text, images),
+            _ => {}
+        }
+    }
+
+    fn add_user_message(&mut self, text: &str, attached: &[Content]) {
+        self.user_messages += 1;
+        self.news.push(News::Message(text.to_owned()));
+        let images: Vec<_> = attached
+            .iter()
+            .filter(|piece| piece.is_image())
+            .cloned()
+            .collect();
+        if !images.is_empty() {
+            self.news.push(News::Images(images));
+        }
+        self.has_user_message = true;
+        self.cut_off_in_a_row = 0;
+        self.cut_off_text.clear();
+        self.empty_in_a_row = 0;
+        self.answer = None;
     }
 
     fn commit(&mut self, turn: u32, message: Option<&Arc<Message>>) {
@@ -229,24 +239,22 @@ impl History {
         self.was_planning = self.mode == Mode::Plan;
         self.has_user_message = false;
         self.slots.clear();
-        let words = self.news.drain(..).filter_map(|news| {
+        for news in self.news.drain(..) {
             if let News::Message(text) = news {
-                Some(text)
-            } else {
-                None
+                self.user_words.push(text);
             }
-        });
-        self.user_words.extend(words);
+        }
         let Some(message) = message else { return };
         if let Message::User(blocks) = &**message {
             for block in blocks {
-                match block {
-                    Block::Update {
-                        call, status: None, ..
-                    } => self.native.insert(call.clone()),
-                    Block::Update { call, .. } => self.native.remove(call),
-                    _ => false,
+                let Block::Update { call, status, .. } = block else {
+                    continue;
                 };
+                if status.is_none() {
+                    self.native.insert(call.clone());
+                } else {
+                    self.native.remove(call);
+                }
             }
         }
         self.push(message.clone());
@@ -265,20 +273,13 @@ impl History {
     }
 
     fn clear(&mut self, stubs: &[Stub], settled: usize) {
-        let size = |messages: &[Arc<Message>]| {
-            messages
-                .iter()
-                .map(|message| estimate_tokens(message))
-                .sum::<u64>()
-        };
         let Some(messages) = Arc::make_mut(&mut self.messages).get_mut(self.settled..) else {
             return;
         };
-        let before = size(messages);
+        let before = total_tokens(messages);
         clearing::apply(messages, stubs);
-        self.tokens = self
-            .tokens
-            .saturating_sub(before.saturating_sub(size(messages)));
+        let saved = before.saturating_sub(total_tokens(messages));
+        self.tokens = self.tokens.saturating_sub(saved);
         self.settle(settled);
     }
 
@@ -298,24 +299,14 @@ impl History {
         self.unanswered = false;
         self.just_compacted = false;
         for call in Part::calls(&response.parts) {
-            let is_wait = self.prefix.native_async && call.tool == WAIT_TOOL;
-            let open = OpenCall {
-                call: call.clone(),
-                turn: self.turn,
-                order: self.call_ids.len(),
-                is_wait,
-            };
-            self.open.insert(call.id.clone(), open);
-            self.call_ids.insert(call.id.clone());
-            self.slots.push(call.id.clone());
+            self.open_call(call);
         }
-        let text = match (
-            std::mem::take(&mut self.cut_off_text),
-            Part::join(&response.parts),
-        ) {
-            (start, rest) if start.is_empty() || rest.is_empty() => start + &rest,
-            (start, rest) => format!("{start}\n{rest}"),
-        };
+        let mut text = std::mem::take(&mut self.cut_off_text);
+        let rest = Part::join(&response.parts);
+        if !text.is_empty() && !rest.is_empty() {
+            text.push('\n');
+        }
+        text.push_str(&rest);
         if response.cut_off {
             self.cut_off_text.clone_from(&text);
             self.cut_off_in_a_row += 1;
@@ -343,15 +334,24 @@ impl History {
             self.empty_in_a_row += 1;
         }
         if response.usage.input > 0 {
-            self.tokens = response
-                .usage
-                .input
-                .saturating_add(response.usage.output)
-                .min(u32::MAX.into());
+            let total = response.usage.input.saturating_add(response.usage.output);
+            self.tokens = total.min(u32::MAX.into());
         }
         if self.slots.is_empty() && !text.is_empty() {
             self.answer = Some(text);
         }
+    }
+
+    fn open_call(&mut self, call: &Call) {
+        let open = OpenCall {
+            call: call.clone(),
+            turn: self.turn,
+            order: self.call_ids.len(),
+            is_wait: self.prefix.native_async && call.tool == WAIT_TOOL,
+        };
+        self.open.insert(call.id.clone(), open);
+        self.call_ids.insert(call.id.clone());
+        self.slots.push(call.id.clone());
     }
 
     /// Whether the model's last words were an answer to the last message, and not a step on the
@@ -391,12 +391,24 @@ impl History {
     }
 
     pub(super) fn has_news(&self) -> bool {
-        self.unanswered
-            || self.news.iter().any(|news| {
-                !matches!(
-                    news,
-                    News::Notice { wakes: false, .. } | News::Instructions(_) | News::Planning(_)
-                )
-            })
+        self.unanswered || self.news.iter().any(News::wakes)
     }
+}
+
+impl News {
+    /// Whether it is worth a request of its own.
+    fn wakes(&self) -> bool {
+        match self {
+            Self::Notice { wakes, .. } => *wakes,
+            Self::Instructions(_) | Self::Planning(_) => false,
+            Self::Message(_) | Self::Images(_) | Self::Result(..) | Self::CutOff => true,
+        }
+    }
+}
+
+fn total_tokens(messages: &[Arc<Message>]) -> u64 {
+    messages
+        .iter()
+        .map(|message| estimate_tokens(message))
+        .sum()
 }

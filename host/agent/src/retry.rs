@@ -19,17 +19,16 @@ pub(super) fn delay(
     retry_after: Option<Duration>,
     noise: u64,
 ) -> Option<Duration> {
-    if failures
-        > if has_answered {
-            RETRIES
-        } else {
-            RETRIES_AT_START
-        }
-    {
+    let retries = if has_answered {
+        RETRIES
+    } else {
+        RETRIES_AT_START
+    };
+    if failures > retries {
         return None;
     }
-    let backoff = (FIRST_DELAY * (1 << (failures - 1)))
-        .min(MAX_DELAY)
-        .mul_f64(1.0 + (noise % 16) as f64 / 64.0);
-    Some(retry_after.unwrap_or(backoff)).filter(|delay| *delay <= MAX_RETRY_AFTER)
+    let backoff = (FIRST_DELAY * (1 << (failures - 1))).min(MAX_DELAY);
+    let jitter = 1.0 + (noise % 16) as f64 / 64.0;
+    let delay = retry_after.unwrap_or(backoff.mul_f64(jitter));
+    (delay <= MAX_RETRY_AFTER).then_some(delay)
 }

@@ -77,19 +77,17 @@ impl<T> Scheduler<T> {
 
     /// Forgets a call that has ended, or gives back one that never started.
     pub fn remove(&mut self, ticket: &Ticket) -> Option<T> {
-        match self.running.remove(ticket) {
-            Some(Place {
-                effect: Effect::Edits,
-                ..
-            }) => self.editing.retain(|edit| edit != ticket),
-            Some(Place {
-                effect: Effect::Reads,
-                response,
-            }) => match self.reading.get_mut(&response) {
-                Some(count) if *count > 1 => *count -= 1,
-                _ => _ = self.reading.remove(&response),
-            },
-            _ => {}
+        if let Some(place) = self.running.remove(ticket) {
+            match place.effect {
+                Effect::Reads => match self.reading.get_mut(&place.response) {
+                    Some(count) if *count > 1 => *count -= 1,
+                    _ => {
+                        self.reading.remove(&place.response);
+                    }
+                },
+                Effect::Edits => self.editing.retain(|edit| edit != ticket),
+                Effect::Acts => {}
+            }
         }
         self.waiting.remove(ticket).map(|(_, call)| call)
     }

@@ -28,15 +28,11 @@ impl Wake {
     pub fn hold(&mut self, now: Time, ran_for: Duration, failed: bool, context_tokens: u64) {
         let share =
             (MOST_SHARE * context_tokens as f64 / LARGE_CONTEXT).clamp(LEAST_SHARE, MOST_SHARE);
-        let limit = self
-            .limit
-            .unwrap_or(now + MAX_WAIT)
-            .min(now + if failed { MIN_WAIT } else { MAX_WAIT });
+        let longest = if failed { MIN_WAIT } else { MAX_WAIT };
+        let limit = self.limit.unwrap_or(now + MAX_WAIT).min(now + longest);
+        let wait = ran_for.mul_f64(share).max(MIN_WAIT);
         self.limit = Some(limit);
-        self.until = self
-            .until
-            .max(now + ran_for.mul_f64(share).max(MIN_WAIT))
-            .min(limit);
+        self.until = self.until.max(now + wait).min(limit);
     }
 
     /// The last call of a response ended: the model can now act on all of them.

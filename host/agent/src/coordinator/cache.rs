@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tidecell_core::event::{Cache, CacheLife, EventKind, Prices};
 
-use super::{Action, Coordinator};
+use super::{Action, CacheUse, Coordinator};
 use crate::clearing::{MIN_FREE_TOKENS, Plan};
 use crate::record::Record;
 
@@ -18,7 +18,10 @@ impl Coordinator {
         if let Cache::OnRequest(Some(fixed)) = self.setup.model.cache {
             return fixed;
         }
-        let mut starts = self.live.values().filter_map(|live| live.started);
+        let mut starts = self
+            .progress
+            .values()
+            .filter_map(|progress| progress.started);
         let has_slow_call = starts.any(|started| self.now.since(started) >= SLOW_CALL);
         if self.setup.interactive || self.has_paused || has_slow_call {
             CacheLife::OneHour
@@ -40,10 +43,15 @@ impl Coordinator {
 
     /// Notes that a request is about to go out.
     pub(super) fn use_cache(&mut self) {
-        if let Some((last, Some(_))) = self.cached {
-            self.has_paused |= self.now.since(last) > CacheLife::FiveMinutes.duration();
+        if let Some(last) = self.cached
+            && last.lifetime.is_some()
+        {
+            self.has_paused |= self.now.since(last.at) > CacheLife::FiveMinutes.duration();
         }
-        self.cached = Some((self.now, self.lifetime(self.cache_life())));
+        self.cached = Some(CacheUse {
+            at: self.now,
+            lifetime: self.lifetime(self.cache_life()),
+        });
     }
 
     fn lifetime(&self, asked: CacheLife) -> Option<Duration> {
@@ -55,29 +63,28 @@ impl Coordinator {
     }
 
     fn is_cache_cold(&self) -> bool {
-        let Some((last, life)) = self.cached else {
+        let Some(last) = self.cached else {
             return true;
         };
         // An earlier process may have asked for the longer life.
-        life.or(self.lifetime(CacheLife::OneHour))
-            .is_some_and(|life| self.now.since(last) > life)
+        let lifetime = last.lifetime.or(self.lifetime(CacheLife::OneHour));
+        lifetime.is_some_and(|lifetime| self.now.since(last.at) > lifetime)
     }
 
     /// Clears old results if that is free or pays, or spares a compaction which would break the
     /// cache anyway.
     pub(super) fn clear_if_due(&mut self, is_full: bool) {
-        let Some(rules) = self
-            .setup
-            .clearing
-            .as_ref()
-            .filter(|_| self.history.bulk >= MIN_FREE_TOKENS)
-        else {
+        let Some(rules) = &self.setup.clearing else {
             return;
         };
+        if self.history.bulk < MIN_FREE_TOKENS {
+            return;
+        }
         let plan = Plan::new(&self.history.messages, self.history.settled, rules);
         let tokens_before = self.history.tokens;
         let is_free = self.is_cache_cold() || (is_full && plan.saved >= tokens_before / 5);
-        if !(plan.pays(self.prices()) || (is_free && plan.saved >= MIN_FREE_TOKENS)) {
+        let is_due = plan.pays(self.prices()) || (is_free && plan.saved >= MIN_FREE_TOKENS);
+        if !is_due {
             return;
         }
         let mut calls: Vec<String> = plan.stubs.iter().map(|stub| stub.call().into()).collect();

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tidecell_core::event::text::abridge;
-use tidecell_core::event::{EventKind, Outcome, Status};
+use tidecell_core::event::{Call, EventKind, Outcome, Status};
 use tidecell_core::prompts::prompt;
 
 use super::protocol::cannot_cancel;
@@ -17,41 +17,27 @@ const EXIT_NOTICE_BYTES: usize = 2_000;
 impl Coordinator {
     pub(super) fn start(&mut self, calls: Vec<OpenCall>) {
         let (waits, calls): (Vec<_>, Vec<_>) = calls.into_iter().partition(|open| open.is_wait);
-        let timeout = |wait: &OpenCall| {
-            Duration::try_from_secs_f64(wait.call.arguments_object()["timeout_seconds"].as_f64()?)
-                .ok()
-        };
-        self.wait_until = waits
-            .iter()
-            .filter_map(timeout)
-            .min()
-            .map(|timeout| self.now + timeout);
+        let shortest = waits.iter().filter_map(wait_timeout).min();
+        self.wait_until = shortest.map(|timeout| self.now + timeout);
         if !calls.is_empty() {
-            self.actions.push(Action::Start(
-                calls.into_iter().map(|open| open.call).collect(),
-            ));
+            let calls = calls.into_iter().map(|open| open.call).collect();
+            self.actions.push(Action::Start(calls));
         }
     }
 
     /// Closes what an earlier process left open. Only a call that cannot have had an effect runs
     /// again.
     pub(super) fn recover(&mut self) {
-        let (again, lost): (Vec<_>, Vec<_>) =
-            self.history.open_in_order().into_iter().partition(|open| {
-                open.is_wait
-                    || [&self.history.prefix, &self.setup.prefix]
-                        .iter()
-                        .all(|prefix| prefix.only_reads(&open.call.tool))
-            });
+        let open_calls = self.history.open_in_order();
+        let (repeatable, lost): (Vec<_>, Vec<_>) = open_calls
+            .into_iter()
+            .partition(|open| self.is_repeatable(open));
         for open in lost {
             let mut outcome = Outcome::saying(Status::Interrupted, prompt!("interrupted"));
-            for (_, work) in self
-                .setup
-                .lost_work
-                .iter()
-                .filter(|(call, _)| *call == open.call.id)
-            {
-                outcome.note(work);
+            for (call, work) in &self.setup.lost_work {
+                if *call == open.call.id {
+                    outcome.note(work);
+                }
             }
             self.conclude(open.call.id, outcome);
         }
@@ -62,17 +48,19 @@ impl Coordinator {
                 ends: Some(call),
             });
         }
-        self.start(again);
+        self.start(repeatable);
+    }
+
+    /// Whether a call has no effect, both as its tool was logged and as that is now.
+    fn is_repeatable(&self, open: &OpenCall) -> bool {
+        let tool = &open.call.tool;
+        open.is_wait || (self.history.prefix.only_reads(tool) && self.setup.prefix.only_reads(tool))
     }
 
     pub(super) fn cancel(&mut self, call: String) {
-        if self
-            .history
-            .open
-            .get(&call)
-            .is_some_and(|open| !open.is_wait)
-            || self.history.background.contains(&call)
-        {
+        let open = self.history.open.get(&call);
+        let is_running = open.is_some_and(|open| !open.is_wait);
+        if is_running || self.history.background.contains(&call) {
             self.actions.push(Action::Cancel(call));
         } else if !self.history.open_subagents.is_empty() {
             self.actions.push(Action::CancelNested(call));
@@ -86,7 +74,10 @@ impl Coordinator {
         let Some(turn) = self.history.open.get(&call).map(|open| open.turn) else {
             return;
         };
-        let started = self.live.remove(&call).and_then(|live| live.started);
+        let started = self
+            .progress
+            .remove(&call)
+            .and_then(|progress| progress.started);
         self.log(Record::Result {
             call: call.clone(),
             started,
@@ -94,12 +85,9 @@ impl Coordinator {
         });
         if self.history.running().any(|open| open.turn == turn) {
             let ran_for = self.now.since(started.unwrap_or(self.now));
-            self.wake.hold(
-                self.now,
-                ran_for,
-                outcome.status != Status::Ok,
-                self.history.tokens,
-            );
+            let failed = outcome.status != Status::Ok;
+            self.wake
+                .hold(self.now, ran_for, failed, self.history.tokens);
         } else {
             self.wake.release(self.now);
         }
@@ -124,12 +112,8 @@ impl Coordinator {
 
     pub(super) fn close_waits(&mut self) {
         self.wait_until = None;
-        for open in self
-            .history
-            .open_in_order()
-            .into_iter()
-            .filter(|open| open.is_wait)
-        {
+        let open_calls = self.history.open_in_order();
+        for open in open_calls.into_iter().filter(|open| open.is_wait) {
             let outcome = Outcome::saying(Status::Ok, prompt!("wait-over"));
             self.log(Record::Result {
                 call: open.call.id,
@@ -141,26 +125,29 @@ impl Coordinator {
 
     /// A line for each running call.
     pub(super) fn describe_running(&self) -> String {
-        let describe = |OpenCall { call, .. }: OpenCall| {
-            let live = self.live.get(&call.id);
-            let seconds = live
-                .and_then(|live| live.started)
-                .map_or(0, |started| self.now.since(started).as_secs());
-            let last_line = live.map_or("", |live| &live.last_line);
-            format!(
-                "{} {} ({}), {seconds} s: {last_line}",
-                call.id,
-                call.tool,
-                call.subject(80)
-            )
-        };
-        let lines: Vec<_> = self
-            .history
-            .open_in_order()
-            .into_iter()
-            .filter(|open| !open.is_wait)
-            .map(describe)
-            .collect();
+        let mut lines = Vec::new();
+        for open in self.history.open_in_order() {
+            if !open.is_wait {
+                lines.push(self.describe_call(&open.call));
+            }
+        }
         lines.join("\n")
     }
+
+    fn describe_call(&self, call: &Call) -> String {
+        let progress = self.progress.get(&call.id);
+        let started = progress.and_then(|progress| progress.started);
+        let seconds = started.map_or(0, |started| self.now.since(started).as_secs());
+        let last_line = progress.map_or("", |progress| &progress.last_line);
+        let subject = call.subject(80);
+        format!(
+            "{} {} ({subject}), {seconds} s: {last_line}",
+            call.id, call.tool
+        )
+    }
+}
+
+fn wait_timeout(wait: &OpenCall) -> Option<Duration> {
+    let seconds = wait.call.arguments_object()["timeout_seconds"].as_f64()?;
+    Duration::try_from_secs_f64(seconds).ok()
 }

@@ -21,14 +21,23 @@ use super::wake::{MIN_WAIT, Wake};
 /// How long the model is left waiting on calls before it is told how they are doing.
 pub(super) const HEARTBEAT: Duration = Duration::from_secs(10 * 60);
 
-struct Flight {
+/// The request that the model has yet to answer.
+struct InFlight {
     /// Set if the request asks for a summary.
     plan: Option<Plan>,
     prices: Option<Prices>,
 }
 
+/// The last use of the provider's cache.
+#[derive(Clone, Copy)]
+struct CacheUse {
+    at: Time,
+    /// For how long that keeps the cache, if it is known.
+    lifetime: Option<Duration>,
+}
+
 #[derive(Default)]
-struct Live {
+struct CallProgress {
     started: Option<Time>,
     last_line: String,
 }
@@ -59,26 +68,25 @@ pub struct Coordinator {
     deadline: Option<Time>,
     phase: Phase,
     inputs_open: bool,
-    said_idle: bool,
+    reported_idle: bool,
     /// Whether it waits for the calls that the user has halted.
     is_halting: bool,
     stop_check: StopCheck,
     stop_refusals: u32,
 
-    flight: Option<Flight>,
+    flight: Option<InFlight>,
     responded_at: Time,
     failures: u32,
     retry_at: Time,
     wants_compaction: bool,
     has_overflowed: bool,
-    /// When the provider's cache was last used, and for how long that keeps it, if that is known.
-    cached: Option<(Time, Option<Duration>)>,
+    cached: Option<CacheUse>,
     /// Whether this run has waited for longer than a short cache lasts.
     has_paused: bool,
     spending: Spending,
 
     wake: Wake,
-    live: HashMap<String, Live>,
+    progress: HashMap<String, CallProgress>,
     /// When the model's own `wait` call times out.
     wait_until: Option<Time>,
     /// The calls, nested ones too, that await the user's answer.
@@ -93,7 +101,9 @@ impl Coordinator {
             } else {
                 Phase::Working
             },
-            cached: setup.last_response.map(|time| (time, None)),
+            cached: setup
+                .last_response
+                .map(|at| CacheUse { at, lifetime: None }),
             has_paused: false,
             setup,
             history,
@@ -101,7 +111,7 @@ impl Coordinator {
             actions: Vec::new(),
             deadline: None,
             inputs_open: true,
-            said_idle: false,
+            reported_idle: false,
             is_halting: false,
             stop_check: StopCheck::Done,
             stop_refusals: 0,
@@ -113,7 +123,7 @@ impl Coordinator {
             has_overflowed: false,
             spending: Spending::default(),
             wake: Wake::default(),
-            live: HashMap::new(),
+            progress: HashMap::new(),
             wait_until: None,
             asking: HashSet::new(),
         }
@@ -125,7 +135,7 @@ impl Coordinator {
 
     /// Whether the model is silent, and only background calls run.
     pub fn is_at_rest(&self) -> bool {
-        self.said_idle && self.history.running().next().is_none()
+        self.reported_idle && self.history.running().next().is_none()
     }
 
     /// When to send a [`Stimulus::Tick`], if nothing else happens first.
@@ -154,7 +164,9 @@ impl Coordinator {
                 self.responded_at = now;
                 self.recover();
                 self.set_mode(self.setup.mode);
-                inputs.into_iter().for_each(|input| self.take_input(input));
+                for input in inputs {
+                    self.take_input(input);
+                }
             }
             Stimulus::Input(input) => self.take_input(input),
             Stimulus::InputsClosed => {
@@ -171,19 +183,25 @@ impl Coordinator {
                 self.setup.effort = effort;
             }
             Stimulus::Mode(mode) => self.set_mode(mode),
-            Stimulus::CallStarted(call) => self.live.entry(call).or_default().started = Some(now),
+            Stimulus::CallStarted(call) => {
+                self.progress.entry(call).or_default().started = Some(now)
+            }
             Stimulus::Instructions { folder, .. } if self.history.instructed.contains(&folder) => {}
             Stimulus::Instructions { folder, text } => {
                 self.log(Record::Instructions { folder, text })
             }
             Stimulus::CallShowed { call, line } => {
-                if let Some(live) = self.live.get_mut(&call) {
-                    live.last_line = line;
+                if let Some(progress) = self.progress.get_mut(&call) {
+                    progress.last_line = line;
                 }
             }
             Stimulus::CallFinished { call, outcome } => self.conclude(call, outcome),
-            Stimulus::CallAsking(call) => _ = self.asking.insert(call),
-            Stimulus::CallAnswered(call) => _ = self.asking.remove(&call),
+            Stimulus::CallAsking(call) => {
+                self.asking.insert(call);
+            }
+            Stimulus::CallAnswered(call) => {
+                self.asking.remove(&call);
+            }
             Stimulus::CallExited { call, outcome } => self.take_exit(call, outcome),
             Stimulus::SubagentStarted(subagent) => self.log(Record::Subagent(subagent)),
             Stimulus::SubagentSpent { call, usage, cost } => {
@@ -209,10 +227,9 @@ impl Coordinator {
             return;
         }
         if matches!(&input.kind, InputKind::Message { text, .. } if text.trim().is_empty()) {
-            return self.emit(EventKind::warning(format!(
-                "input {} is an empty message, and was left out",
-                input.id
-            )));
+            let warning = format!("input {} is an empty message, and was left out", input.id);
+            self.emit(EventKind::warning(warning));
+            return;
         }
         self.log(Record::Input(input.clone()));
         self.emit(EventKind::accepted(input.clone()));
@@ -222,10 +239,8 @@ impl Coordinator {
                 self.phase = Phase::Working;
                 self.is_halting = false;
                 self.stop_refusals = 0;
-                if self
-                    .flight
-                    .as_ref()
-                    .is_some_and(|flight| flight.plan.is_none())
+                if let Some(flight) = &self.flight
+                    && flight.plan.is_none()
                 {
                     self.abandon("replaced by a new message");
                 }
@@ -301,21 +316,23 @@ impl Coordinator {
         let due = if history.has_news() {
             // Calls that have only just started may be quick, and would then need no placeholder.
             let has_fresh_calls = history.running().any(|open| open.turn == history.turn);
-            Some(self.wake.due().max(if has_fresh_calls {
+            let earliest = if has_fresh_calls {
                 self.responded_at + MIN_WAIT
             } else {
                 self.now
-            }))
+            };
+            Some(self.wake.due().max(earliest))
+        } else if self.asking.is_empty() {
+            Some(self.responded_at + HEARTBEAT)
         } else {
-            self.asking
-                .is_empty()
-                .then_some(self.responded_at + HEARTBEAT)
+            None
         };
         due.into_iter().chain(self.wait_until).min()
     }
 
     fn idle(&mut self) -> Option<Time> {
-        if !std::mem::replace(&mut self.said_idle, true) {
+        if !self.reported_idle {
+            self.reported_idle = true;
             self.emit(EventKind::SessionIdle {});
         }
         None
@@ -323,7 +340,7 @@ impl Coordinator {
 
     fn pause(&mut self, status: Status) {
         self.phase = Phase::Paused(status);
-        self.said_idle = false;
+        self.reported_idle = false;
         self.wants_compaction = false;
         self.has_overflowed = false;
         self.failures = 0;

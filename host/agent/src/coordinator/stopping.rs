@@ -6,7 +6,7 @@ use tidecell_core::prompts::prompt;
 use super::{Action, Coordinator, Phase, StopCheck};
 use crate::record::Record;
 
-/// For each message of the user's.
+/// How often the hooks may send the model back to work, for each message of the user's.
 const MAX_REFUSALS: u32 = 5;
 
 impl Coordinator {
@@ -16,9 +16,10 @@ impl Coordinator {
     }
 
     pub(super) fn check_stop(&mut self) {
-        if std::mem::replace(&mut self.stop_check, StopCheck::Running) == StopCheck::Due {
+        if self.stop_check == StopCheck::Due {
             self.actions.push(Action::CheckStop);
         }
+        self.stop_check = StopCheck::Running;
     }
 
     pub(super) fn take_stop_check(&mut self, failure: Option<String>) {
@@ -29,9 +30,9 @@ impl Coordinator {
         let Some(text) = failure else { return };
         self.stop_refusals += 1;
         if self.stop_refusals > MAX_REFUSALS {
-            return self.emit(EventKind::warning(format!(
-                "a stop hook still fails after {MAX_REFUSALS} more tries"
-            )));
+            let warning = format!("a stop hook still fails after {MAX_REFUSALS} more tries");
+            self.emit(EventKind::warning(warning));
+            return;
         }
         self.log(Record::Notice {
             text: prompt!("stop-hook", text = text),

@@ -1,14 +1,15 @@
 //! The coordinator's dealings with the model: requests, responses, failures and compaction.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tidecell_core::event::{
     Block, EventKind, FailureKind, Message, Messages, Mode, Part, Prefix, ProviderError, Request,
-    Response,
+    Response, Usage,
 };
 use tidecell_core::prompts::prompt;
 
-use super::{Action, Coordinator, Flight, HEARTBEAT, Spending, StopCheck};
+use super::{Action, Coordinator, HEARTBEAT, InFlight, StopCheck};
 use crate::compaction::{self, Plan};
 use crate::record::{Compaction, Record};
 use crate::wake::Wake;
@@ -38,15 +39,8 @@ impl Coordinator {
         }
         self.adopt_prefix();
         let staged = context::stage(&self.history);
-        let is_full = |this: &Self| {
-            compaction::is_due(
-                &this.history,
-                staged.as_ref(),
-                this.setup.model.context_window,
-            )
-        };
-        self.clear_if_due(is_full(self));
-        if is_full(self) {
+        self.clear_if_due(self.is_context_full(staged.as_ref()));
+        if self.is_context_full(staged.as_ref()) {
             self.wants_compaction = true;
             return;
         }
@@ -66,6 +60,10 @@ impl Coordinator {
         );
     }
 
+    fn is_context_full(&self, staged: Option<&Message>) -> bool {
+        compaction::is_due(&self.history, staged, self.setup.model.context_window)
+    }
+
     pub(super) fn ask_for_summary(&mut self) {
         if let Some(message) = self.cost_limit_reached() {
             return self.fail(message);
@@ -81,11 +79,8 @@ impl Coordinator {
             ..Prefix::default()
         };
         self.emit(EventKind::ContextCompacting {});
-        self.launch(
-            Arc::new(prefix),
-            vec![Arc::new(plan.transcript(&self.history))].into(),
-            Some(plan),
-        );
+        let transcript = Arc::new(plan.transcript(&self.history));
+        self.launch(Arc::new(prefix), Arc::new(vec![transcript]), Some(plan));
     }
 
     fn launch(&mut self, prefix: Arc<Prefix>, messages: Messages, plan: Option<Plan>) {
@@ -104,30 +99,25 @@ impl Coordinator {
             request,
             turn: (!is_summary).then_some(self.history.turn),
         });
-        self.flight = Some(Flight {
+        self.flight = Some(InFlight {
             plan,
             prices: self.prices(),
         });
         self.spending.in_flight += u32::from(!is_summary);
-        self.said_idle = false;
+        self.reported_idle = false;
     }
 
-    fn end_flight(&mut self) -> Option<Flight> {
+    fn end_flight(&mut self) -> Option<InFlight> {
         let flight = self.flight.take()?;
         self.spending.in_flight -= u32::from(flight.plan.is_none());
         Some(flight)
     }
 
     fn turn_limit_reached(&self) -> Option<String> {
-        let Spending {
-            responses,
-            in_flight,
-            ..
-        } = self.spending;
-        let max = self
-            .setup
-            .max_turns
-            .filter(|max| responses + in_flight >= *max)?;
+        let max = self.setup.max_turns?;
+        if self.spending.responses + self.spending.in_flight < max {
+            return None;
+        }
         Some(self.limit_message(&format!("{max} turns (--max-turns)")))
     }
 
@@ -179,7 +169,7 @@ impl Coordinator {
         }
     }
 
-    fn report_abort(&mut self, flight: &Flight, reason: String, fatal: bool) {
+    fn report_abort(&mut self, flight: &InFlight, reason: String, fatal: bool) {
         if flight.plan.is_none() {
             self.log(Record::Aborted {
                 reason: reason.clone(),
@@ -212,16 +202,8 @@ impl Coordinator {
             None if let Some(remedy) = self.setup.model.silent_cut_remedy
                 && let Some(window) = silent_cut::window(&self.history, response.usage.input) =>
             {
-                // The model did not see the start of the conversation, so what it wants done is not
-                // done.
-                self.log(Record::Discarded {
-                    usage: response.usage,
-                    cost,
-                });
-                self.emit(EventKind::SummaryRejected {
-                    usage: response.usage,
-                    cost,
-                });
+                // The model did not see the start of the conversation, so its calls must not run.
+                self.discard(response.usage, cost);
                 self.setup.model.context_window = Some(window);
                 let cut = format!(
                     "the server silently cut the conversation to about {window} tokens. {remedy}"
@@ -231,28 +213,26 @@ impl Coordinator {
             }
             None => self.take_response(response, cost),
             Some(_) if response.cut_off || summary.trim().is_empty() => {
-                self.log(Record::Discarded {
-                    usage: response.usage,
-                    cost,
-                });
-                self.emit(EventKind::SummaryRejected {
-                    usage: response.usage,
-                    cost,
-                });
-                self.take_failure(
-                    &flight,
-                    ProviderError::transient("the model's summary was empty or cut off", None),
-                );
+                self.discard(response.usage, cost);
+                let error =
+                    ProviderError::transient("the model's summary was empty or cut off", None);
+                self.take_failure(&flight, error);
             }
-            Some(plan) => self.take_summary(
-                plan,
-                Compaction {
+            Some(plan) => {
+                let compaction = Compaction {
                     summary,
                     usage: response.usage,
                     cost,
-                },
-            ),
+                };
+                self.take_summary(plan, compaction);
+            }
         }
+    }
+
+    /// Accounts for a response that was paid for, and is of no use.
+    fn discard(&mut self, usage: Usage, cost: Option<f64>) {
+        self.log(Record::Discarded { usage, cost });
+        self.emit(EventKind::SummaryRejected { usage, cost });
     }
 
     fn take_response(&mut self, mut response: Response, cost: Option<f64>) {
@@ -271,22 +251,26 @@ impl Coordinator {
         self.failures = 0;
         self.has_overflowed = false;
         self.responded_at = self.now;
-        self.start(
-            self.history
-                .slots
-                .iter()
-                .filter_map(|id| self.history.open.get(id))
-                .cloned()
-                .collect(),
-        );
+        let slots = self.history.slots.iter();
+        let calls = slots
+            .filter_map(|id| self.history.open.get(id))
+            .cloned()
+            .collect();
+        self.start(calls);
         if self.history.cut_off_in_a_row >= MAX_CUT_OFF_IN_A_ROW {
             self.fail(format!(
                 "{MAX_CUT_OFF_IN_A_ROW} responses in a row hit the model's token limit. Ask for \
                  less at once, or lower --effort"
             ));
         }
+        if self.setup.model.needs_answer && self.history.open.is_empty() {
+            self.check_empty_replies();
+        }
+    }
+
+    /// Asks again after an empty reply, and fails after too many of them.
+    fn check_empty_replies(&mut self) {
         match self.history.empty_in_a_row {
-            _ if !self.setup.model.needs_answer || !self.history.open.is_empty() => {}
             0 => {}
             1..MAX_EMPTY_IN_A_ROW => self.log(Record::Notice {
                 text: prompt!("empty-reply"),
@@ -326,29 +310,10 @@ impl Coordinator {
         self.failures = 0;
     }
 
-    fn take_failure(&mut self, flight: &Flight, ProviderError { kind, message }: ProviderError) {
+    fn take_failure(&mut self, flight: &InFlight, ProviderError { kind, message }: ProviderError) {
         self.report_abort(flight, message.clone(), kind.is_final());
         match kind {
-            FailureKind::Transient { retry_after } => {
-                self.failures += 1;
-                match retry::delay(
-                    self.failures,
-                    self.spending.responses > 0,
-                    retry_after,
-                    self.now.as_millis(),
-                ) {
-                    Some(delay) => self.retry_at = self.now + delay,
-                    None => self.fail(
-                        match retry_after.filter(|wait| *wait > retry::MAX_RETRY_AFTER) {
-                            Some(wait) => format!(
-                                "{message} (the server asks for a wait of {} s)",
-                                wait.as_secs()
-                            ),
-                            None => format!("{message} (gave up after {} tries)", self.failures),
-                        },
-                    ),
-                }
-            }
+            FailureKind::Transient { retry_after } => self.retry_or_fail(&message, retry_after),
             FailureKind::Overflow
                 if !self.has_overflowed
                     && flight.plan.is_none()
@@ -368,6 +333,23 @@ impl Coordinator {
             | FailureKind::Rejected
             | FailureKind::Filtered => self.fail(message),
         }
+    }
+
+    fn retry_or_fail(&mut self, message: &str, retry_after: Option<Duration>) {
+        self.failures += 1;
+        let has_answered = self.spending.responses > 0;
+        let noise = self.now.as_millis();
+        if let Some(delay) = retry::delay(self.failures, has_answered, retry_after, noise) {
+            self.retry_at = self.now + delay;
+            return;
+        }
+        let why = match retry_after {
+            Some(wait) if wait > retry::MAX_RETRY_AFTER => {
+                format!("the server asks for a wait of {} s", wait.as_secs())
+            }
+            _ => format!("gave up after {} tries", self.failures),
+        };
+        self.fail(format!("{message} ({why})"));
     }
 }
 
