@@ -34,9 +34,10 @@ pub(super) async fn within<T>(
     idle: Duration,
     step: impl Future<Output = reqwest::Result<T>>,
 ) -> Result<T, ReadError> {
-    Ok(clock::timeout(idle, step)
-        .await
-        .ok_or(ReadError::Silent)??)
+    match clock::timeout(idle, step).await {
+        Some(result) => result.map_err(ReadError::from),
+        None => Err(ReadError::Silent),
+    }
 }
 
 /// As much of an error's body as arrives, and is worth reading.
@@ -75,7 +76,7 @@ pub(super) fn events(
         match event {
             Ok(event) => Ok(event.data.unwrap_or_default()),
             Err(sse_stream::Error::Body(error)) => match error.downcast() {
-                Ok(own) => Err(*own),
+                Ok(read_error) => Err(*read_error),
                 Err(other) => Err(ReadError::Broken(other.to_string())),
             },
             Err(other) => Err(ReadError::Broken(other.to_string())),

@@ -20,14 +20,14 @@ impl Complaint {
             .get("error")
             .filter(|error| !error.is_null())
             .unwrap_or(body);
-        let said = [&error["message"], &error["detail"], &body["message"]]
+        let description = [&error["message"], &error["detail"], &body["message"]]
             .into_iter()
-            .find(|said| !said.is_null());
-        let said = said.unwrap_or(error);
-        let mut message = one_line(
-            &said.as_str().map_or_else(|| said.to_string(), String::from),
-            500,
-        );
+            .find(|field| !field.is_null())
+            .unwrap_or(error);
+        let mut message = match description.as_str() {
+            Some(text) => one_line(text, 500),
+            None => one_line(&description.to_string(), 500),
+        };
         let mut codes = ["type", "code", "status"]
             .map(|key| error[key].as_str().unwrap_or_default())
             .join(" ");
@@ -125,7 +125,7 @@ impl Complaint {
         self.mentions(&["subscription_sharing"]) && self.mentions(&["usage_limit", "not_eligible"])
     }
 
-    pub fn is_no_entry(&self) -> bool {
+    pub fn is_unauthorised(&self) -> bool {
         self.mentions(&[
             "authentication_error",
             "permission_error",

@@ -24,7 +24,7 @@ pub(super) struct Endpoint {
     pub client: reqwest::Client,
     pub access: Access,
     /// From the config file. They win over Tidecell's own, and may hold keys.
-    own_headers: HeaderMap,
+    configured_headers: HeaderMap,
 }
 
 pub(super) enum Access {
@@ -43,11 +43,11 @@ impl Endpoint {
         credentials: Option<&Credentials>,
     ) -> Result<Self> {
         let api = settings.api.unwrap_or(vendor.api);
-        let own_url = base_url.or(settings.base_url.as_deref());
-        let url = route(name, api, own_url.or(vendor.base_url))?;
+        let configured_url = base_url.or(settings.base_url.as_deref());
+        let url = route(name, api, configured_url.or(vendor.base_url))?;
         let access = find_access(name, vendor, settings, credentials)?;
         match &access {
-            Access::Open { .. } if own_url.is_some() || !vendor.needs_key => {}
+            Access::Open { .. } if configured_url.is_some() || !vendor.needs_key => {}
             Access::Open { .. } if vendor.signs_in() => {
                 bail!("you are not signed in. Run `tidecell login {name}`")
             }
@@ -56,7 +56,8 @@ impl Endpoint {
                  {name}`, or try `--model script/tour`, which needs none"
             ),
             Access::Variable { variable, key } => {
-                drop(secret(key).with_context(|| format!("{variable} does not hold a valid key"))?)
+                sensitive_header(key)
+                    .with_context(|| format!("{variable} does not hold a valid key"))?;
             }
             Access::SignIn(_) if !is_secure(&url) => {
                 bail!(UsageError::new(
@@ -65,25 +66,11 @@ impl Endpoint {
             }
             Access::Stored(_) | Access::SignIn(_) => {}
         }
-        let mut own_headers = HeaderMap::new();
-        for (header, value) in &settings.headers {
-            let invalid = || {
-                format!(
-                    "`{}` under [providers.{name}.headers] is not a valid header",
-                    header.escape_debug()
-                )
-            };
-            own_headers.insert(
-                header.parse::<HeaderName>().with_context(invalid)?,
-                secret(value).with_context(invalid)?,
-            );
-        }
-        let idle = Duration::from_secs(
-            settings
-                .idle_timeout_seconds
-                .map_or(IDLE_TIMEOUT_SECONDS, u32::from)
-                .into(),
-        );
+        let configured_headers = parse_headers(name, settings)?;
+        let idle_seconds = settings
+            .idle_timeout_seconds
+            .map_or(IDLE_TIMEOUT_SECONDS, u32::from);
+        let idle = Duration::from_secs(idle_seconds.into());
         let client = tidecell_http::client_for(&url).build()?;
         Ok(Self {
             name: name.into(),
@@ -93,7 +80,7 @@ impl Endpoint {
             idle,
             client,
             access,
-            own_headers,
+            configured_headers,
         })
     }
 
@@ -111,19 +98,22 @@ impl Endpoint {
         }
         if let Some(key) = key {
             match (self.api, self.vendor.dialect) {
-                (Api::Messages, _) => headers.insert("x-api-key", secret(key)?),
-                (_, Dialect::Azure) => headers.insert("api-key", secret(key)?),
-                _ => headers.insert(header::AUTHORIZATION, secret(&format!("Bearer {key}"))?),
+                (Api::Messages, _) => headers.insert("x-api-key", sensitive_header(key)?),
+                (_, Dialect::Azure) => headers.insert("api-key", sensitive_header(key)?),
+                _ => headers.insert(
+                    header::AUTHORIZATION,
+                    sensitive_header(&format!("Bearer {key}"))?,
+                ),
             };
         }
-        headers.extend(self.own_headers.clone());
+        headers.extend(self.configured_headers.clone());
         Ok(headers)
     }
 
     /// Servers quote a key that they refuse. One too short to be real would match ordinary words.
     pub fn hide_keys(&self, mut message: String, key: Option<&str>) -> String {
         let values = self
-            .own_headers
+            .configured_headers
             .values()
             .filter_map(|value| value.to_str().ok()?.rsplit(' ').next());
         for key in key.into_iter().chain(values).filter(|key| key.len() >= 8) {
@@ -144,6 +134,22 @@ impl Endpoint {
     }
 }
 
+fn parse_headers(provider: &str, settings: &VendorSettings) -> Result<HeaderMap> {
+    let mut headers = HeaderMap::new();
+    for (header, value) in &settings.headers {
+        let invalid = || {
+            format!(
+                "`{}` under [providers.{provider}.headers] is not a valid header",
+                header.escape_debug()
+            )
+        };
+        let name = header.parse::<HeaderName>().with_context(invalid)?;
+        let value = sensitive_header(value).with_context(invalid)?;
+        headers.insert(name, value);
+    }
+    Ok(headers)
+}
+
 fn find_access(
     name: &str,
     vendor: &Vendor,
@@ -151,11 +157,11 @@ fn find_access(
     stored: Option<&Credentials>,
 ) -> Result<Access> {
     let variable = settings.key_variable(name);
-    if let Some(key) = std::env::var(&variable)
-        .ok()
-        .map(|key| key.trim().to_owned())
-        .filter(|key| !key.is_empty())
-    {
+    let key = std::env::var(&variable)
+        .unwrap_or_default()
+        .trim()
+        .to_owned();
+    if !key.is_empty() {
         return Ok(Access::Variable { variable, key });
     }
     Ok(match stored {
@@ -167,7 +173,7 @@ fn find_access(
     })
 }
 
-fn secret(value: &str) -> Result<HeaderValue> {
+fn sensitive_header(value: &str) -> Result<HeaderValue> {
     let mut value: HeaderValue = value.parse()?;
     value.set_sensitive(true);
     Ok(value)

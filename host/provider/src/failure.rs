@@ -25,28 +25,10 @@ impl From<ProviderError> for Failure {
 }
 
 pub(super) fn from_status(status: StatusCode, headers: &HeaderMap, body: &str) -> Failure {
-    let header = |name| {
-        headers
-            .get(name)
-            .and_then(|value| value.to_str().ok())
-            .map(str::trim)
-    };
-    let seconds = |text: &str, scale: f64| {
-        Duration::try_from_secs_f64(text.parse::<f64>().ok()? * scale).ok()
-    };
-    let until = |text: &str| {
-        Some(
-            httpdate::parse_http_date(text)
-                .ok()?
-                .duration_since(SystemTime::now())
-                .unwrap_or_default(),
-        )
-    };
-    let retry_after =
-        (header("retry-after-ms").and_then(|text| seconds(text, 1e-3))).or_else(|| {
-            header("retry-after").and_then(|text| seconds(text, 1.0).or_else(|| until(text)))
-        });
-    if let Some(location) = header("location").filter(|_| status.is_redirection()) {
+    let retry_after = retry_after(headers);
+    if status.is_redirection()
+        && let Some(location) = header(headers, "location")
+    {
         let code = status.as_u16();
         let location = text::one_line(location, 200);
         return ProviderError::fatal(format!(
@@ -55,22 +37,43 @@ pub(super) fn from_status(status: StatusCode, headers: &HeaderMap, body: &str) -
         ))
         .into();
     }
-    let advice = header("x-should-retry").and_then(|text| text.parse().ok());
+    let should_retry = header(headers, "x-should-retry").and_then(|text| text.parse().ok());
     let error: Value = serde_json::from_str(body).unwrap_or_else(|_| body.into());
     if status.is_success() && error["error"].is_object() {
         return from_event(&error["error"]);
     }
-    classify(Some(status.as_u16()), &error, advice, retry_after)
+    classify(Some(status.as_u16()), &error, should_retry, retry_after)
+}
+
+fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok().map(str::trim)
+}
+
+/// The wait that the server asks for: in milliseconds, in seconds, or until a date.
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    if let Some(text) = header(headers, "retry-after-ms")
+        && let Some(wait) = parse_duration(text, 1e-3)
+    {
+        return Some(wait);
+    }
+    let text = header(headers, "retry-after")?;
+    if let Some(wait) = parse_duration(text, 1.0) {
+        return Some(wait);
+    }
+    let date = httpdate::parse_http_date(text).ok()?;
+    Some(date.duration_since(SystemTime::now()).unwrap_or_default())
+}
+
+fn parse_duration(text: &str, seconds_per_unit: f64) -> Option<Duration> {
+    let units: f64 = text.parse().ok()?;
+    Duration::try_from_secs_f64(units * seconds_per_unit).ok()
 }
 
 /// An error inside a stream that began well.
 pub(super) fn from_event(error: &Value) -> Failure {
-    classify(
-        error["code"].as_u64().and_then(|code| code.try_into().ok()),
-        error,
-        None,
-        None,
-    )
+    let code = error["code"].as_u64();
+    let status = code.and_then(|code| u16::try_from(code).ok());
+    classify(status, error, None, None)
 }
 
 /// A safety filter ended the response.
@@ -89,31 +92,26 @@ pub(super) fn filtered(details: &str) -> Failure {
 
 /// The model wrote something that the server could not use. Another try is another sample.
 pub(super) fn bad_generation(reason: &str) -> Failure {
-    ProviderError::transient(
-        format!(
-            "the model's response was unusable ({})",
-            text::one_line(reason, 100)
-        ),
-        None,
-    )
-    .into()
+    let reason = text::one_line(reason, 100);
+    let message = format!("the model's response was unusable ({reason})");
+    ProviderError::transient(message, None).into()
 }
 
 fn classify(
     status: Option<u16>,
     error: &Value,
-    advice: Option<bool>,
+    should_retry: Option<bool>,
     retry_after: Option<Duration>,
 ) -> Failure {
     let complaint = Complaint::of(error);
-    let said = complaint.message.trim_end_matches('.');
+    let server_message = complaint.message.trim_end_matches('.');
     let message = match status {
-        Some(status) if said.is_empty() => format!("HTTP {status}"),
-        Some(status) => format!("HTTP {status}: {said}"),
-        None => said.into(),
+        Some(status) if server_message.is_empty() => format!("HTTP {status}"),
+        Some(status) => format!("HTTP {status}: {server_message}"),
+        None => server_message.into(),
     };
     let is_rate_limit = status == Some(429) || complaint.is_rate_limit();
-    let is_passing = match status {
+    let is_transient = match status {
         Some(status) => {
             matches!(status, 408 | 409 | 500..)
                 || is_rate_limit
@@ -127,7 +125,7 @@ fn classify(
             FailureKind::Fatal,
             with_remedy("See https://chatgpt.com/settings/usage"),
         ),
-        Some(402) if is_passing => (FailureKind::Transient { retry_after }, message),
+        Some(402) if is_transient => (FailureKind::Transient { retry_after }, message),
         _ if status == Some(402) || complaint.is_no_credit() => (
             FailureKind::Fatal,
             with_remedy("Check the account's credit and spending limits"),
@@ -136,7 +134,7 @@ fn classify(
             FailureKind::Filtered,
             with_remedy("Reword the request, or use another model"),
         ),
-        _ if matches!(status, Some(401 | 403)) || complaint.is_no_entry() => {
+        _ if matches!(status, Some(401 | 403)) || complaint.is_unauthorised() => {
             (FailureKind::KeyRefused, message)
         }
         _ if complaint.is_bad_generation() => (FailureKind::Transient { retry_after }, message),
@@ -146,7 +144,9 @@ fn classify(
         {
             (FailureKind::Overflow, message)
         }
-        _ if advice.unwrap_or(is_passing) => (FailureKind::Transient { retry_after }, message),
+        _ if should_retry.unwrap_or(is_transient) => {
+            (FailureKind::Transient { retry_after }, message)
+        }
         Some(200..400 | 404 | 405) => (
             FailureKind::Fatal,
             with_remedy(

@@ -23,13 +23,13 @@ pub trait Provider: Send + Sync {
 
 /// Shows a response's text to the user while it is being written.
 pub struct TextStream {
-    show: Show,
-    reason: Show,
-    warn: Show,
+    show: Callback,
+    reason: Callback,
+    warn: Callback,
     has_shown: AtomicBool,
 }
 
-type Show = Box<dyn Fn(&str) + Send + Sync>;
+type Callback = Box<dyn Fn(&str) + Send + Sync>;
 
 impl TextStream {
     /// A stream that hands each piece of text to `show`.
@@ -42,7 +42,7 @@ impl TextStream {
         }
     }
 
-    #[doc(hidden)]
+    /// The same stream, which also hands each piece of the model's reasoning to `reason`.
     pub fn with_reasoning(self, reason: impl Fn(&str) + Send + Sync + 'static) -> Self {
         Self {
             reason: Box::new(reason),
@@ -57,7 +57,7 @@ impl TextStream {
         }
     }
 
-    #[doc(hidden)]
+    /// The same stream, which also hands each warning to `warn`.
     pub fn with_warnings(self, warn: impl Fn(&str) + Send + Sync + 'static) -> Self {
         Self {
             warn: Box::new(warn),

@@ -41,32 +41,32 @@ pub fn connect(
         .split_once('/')
         .filter(|(_, name)| !name.is_empty())
         .unwrap_or_default();
-    let own = catalogue::configured(model, models);
+    let configured = catalogue::configured(model, models);
     if provider == "script" {
-        return Ok(Arc::new(script::Script::load(name, own.model(model))?));
+        let script = script::Script::load(name, configured.model(model))?;
+        return Ok(Arc::new(script));
     }
-    let vendor = Vendor::named(provider)
-        .or(providers.get(provider).map(|_| &vendor::UNKNOWN))
-        .ok_or_else(|| {
-            let defined = providers
-                .keys()
-                .map(String::as_str)
-                .filter(|name| Vendor::named(name).is_none());
-            let names: Vec<_> = VENDORS.iter().map(Vendor::name).chain(defined).collect();
-            let names = names.join(", ");
-            UsageError::new(format!(
-                "`{model}` is not a model. Write PROVIDER/NAME, with one of {names} or script"
-            ))
-        })?;
+    let vendor = match Vendor::named(provider) {
+        Some(vendor) => vendor,
+        None if providers.contains_key(provider) => &vendor::UNKNOWN,
+        None => return Err(unknown_model(model, providers).into()),
+    };
     let settings = providers.get(provider).cloned().unwrap_or_default();
     let endpoint = endpoint::Endpoint::new(provider, vendor, &settings, base_url, credentials)?;
-    Ok(Arc::new(remote::Remote::new(
-        endpoint,
-        name,
-        &settings,
-        own,
-        base_url.is_some(),
-    )?))
+    let remote = remote::Remote::new(endpoint, name, &settings, configured, base_url.is_some())?;
+    Ok(Arc::new(remote))
+}
+
+fn unknown_model(model: &str, providers: &BTreeMap<String, VendorSettings>) -> UsageError {
+    let defined = providers
+        .keys()
+        .map(String::as_str)
+        .filter(|name| Vendor::named(name).is_none());
+    let names: Vec<_> = VENDORS.iter().map(Vendor::name).chain(defined).collect();
+    let names = names.join(", ");
+    UsageError::new(format!(
+        "`{model}` is not a model. Write PROVIDER/NAME, with one of {names} or script"
+    ))
 }
 
 #[cfg(test)]

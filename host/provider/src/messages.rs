@@ -1,18 +1,17 @@
 //! Anthropic's Messages API.
 
-use crate::failure::Failure;
 use serde_json::{Map, Value, json};
 use tidecell_core::event::{
-    Block, Call, Content, Effort, Message, Part, ProviderError, Request, Response, Status, Usage,
+    Block, Call, Content, Effort, Message, Part, ProviderError, Request, Response, Status, Tool,
+    Usage,
 };
 
-use super::failure;
+use super::failure::{self, Failure};
 use super::interface::TextStream;
 use super::target::{MODEST_MAX_TOKENS, Target};
 use super::wire::{Decoder, append, cache_mark, count, schema, string};
 
 pub(super) fn encode(request: &Request, target: &Target) -> Value {
-    let declare = |tool: &tidecell_core::event::Tool| json!({ "name": tool.name, "description": tool.description, "input_schema": schema(tool) });
     let mut tools: Vec<_> = request.tools().iter().map(declare).collect();
     if request.prefix.native_async {
         tools.push(json!({ "type": "wait_20261101", "name": "wait" }));
@@ -25,22 +24,25 @@ pub(super) fn encode(request: &Request, target: &Target) -> Value {
         // blocks.
         mark_last_user_messages(&mut messages, 2, request);
         // This one keeps alive what the next clearing will leave as it is.
-        mark_last_user_messages(
-            messages.get_mut(..request.settled).unwrap_or_default(),
-            1,
-            request,
-        );
+        let settled = messages.get_mut(..request.settled).unwrap_or_default();
+        mark_last_user_messages(settled, 1, request);
     }
 
     let max_tokens = target.max_output.unwrap_or(MODEST_MAX_TOKENS);
-    let mut body = json!({ "model": target.name, "max_tokens": max_tokens, "stream": true, "system": [system] });
+    let mut body = json!({
+        "model": target.name,
+        "max_tokens": max_tokens,
+        "stream": true,
+        "system": [system],
+    });
     if !tools.is_empty() {
         body["tools"] = tools.into();
     }
     body["messages"] = messages.into();
     match request.effort() {
         Some(effort) if target.takes_budget => {
-            body["thinking"] = json!({ "type": "enabled", "budget_tokens": thinking_budget(effort).min(max_tokens / 8 * 7) });
+            let budget = thinking_budget(effort).min(max_tokens / 8 * 7);
+            body["thinking"] = json!({ "type": "enabled", "budget_tokens": budget });
         }
         Some(_) => {
             body["thinking"] = json!({ "type": "adaptive" });
@@ -52,6 +54,10 @@ pub(super) fn encode(request: &Request, target: &Target) -> Value {
         None => {}
     }
     body
+}
+
+fn declare(tool: &Tool) -> Value {
+    json!({ "name": tool.name, "description": tool.description, "input_schema": schema(tool) })
 }
 
 fn mark_last_user_messages(messages: &mut [Value], count: usize, request: &Request) {
@@ -81,20 +87,28 @@ fn thinking_budget(effort: Effort) -> u64 {
 }
 
 fn encode_message(message: &Message) -> Value {
-    let encode_part = |part: &Part| match part {
-        Part::Text { text } => json!({ "type": "text", "text": text }),
-        Part::Call(call) => {
-            json!({ "type": "tool_use", "id": call.id, "name": call.tool, "input": call.arguments_object() })
-        }
-        Part::Replay { data, .. } => data.clone(),
-    };
     match message {
         Message::User(blocks) => {
-            json!({ "role": "user", "content": blocks.iter().flat_map(encode_block).collect::<Vec<_>>() })
+            let content: Vec<_> = blocks.iter().flat_map(encode_block).collect();
+            json!({ "role": "user", "content": content })
         }
         Message::Assistant(parts) => {
-            json!({ "role": "assistant", "content": parts.iter().map(encode_part).collect::<Vec<_>>() })
+            let content: Vec<_> = parts.iter().map(encode_part).collect();
+            json!({ "role": "assistant", "content": content })
         }
+    }
+}
+
+fn encode_part(part: &Part) -> Value {
+    match part {
+        Part::Text { text } => json!({ "type": "text", "text": text }),
+        Part::Call(call) => json!({
+            "type": "tool_use",
+            "id": call.id,
+            "name": call.tool,
+            "input": call.arguments_object(),
+        }),
+        Part::Replay { data, .. } => data.clone(),
     }
 }
 
@@ -132,9 +146,10 @@ fn encode_block(block: &Block) -> Vec<Value> {
 
 fn encode_content(piece: &Content) -> Value {
     match piece {
-        Content::Image { data, media_type } => {
-            json!({ "type": "image", "source": { "type": "base64", "media_type": media_type, "data": data } })
-        }
+        Content::Image { data, media_type } => json!({
+            "type": "image",
+            "source": { "type": "base64", "media_type": media_type, "data": data },
+        }),
         text => json!({ "type": "text", "text": Content::join(std::slice::from_ref(text)) }),
     }
 }
@@ -150,14 +165,15 @@ pub(super) struct Assembler {
 
 impl Assembler {
     /// Later counts replace earlier ones.
-    fn count(&mut self, usage: &Value) {
-        let counts = usage
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(_, count)| !count.is_null());
-        self.usage
-            .extend(counts.map(|(key, count)| (key.clone(), count.clone())));
+    fn update_usage(&mut self, usage: &Value) {
+        let Some(counts) = usage.as_object() else {
+            return;
+        };
+        for (key, count) in counts {
+            if !count.is_null() {
+                self.usage.insert(key.clone(), count.clone());
+            }
+        }
     }
 
     fn extend_block(&mut self, index: &Value, delta: &Value, stream: &TextStream) {
@@ -173,7 +189,7 @@ impl Assembler {
         if let Some((_, block)) = self
             .blocks
             .iter_mut()
-            .rfind(|(own, _)| own == index || index.is_null())
+            .rfind(|(block_index, _)| block_index == index || index.is_null())
         {
             append(block, key, string(&delta[key]));
         }
@@ -183,15 +199,12 @@ impl Assembler {
 fn check_stop_reason(reason: &str, details: &Value) -> Result<(), Failure> {
     match reason {
         "refusal" => {
-            let known = [
+            let mut parts = vec![
+                "the model declined",
                 string(&details["category"]),
                 string(&details["explanation"]),
             ];
-            let parts: Vec<_> = ["the model declined"]
-                .into_iter()
-                .chain(known)
-                .filter(|part| !part.is_empty())
-                .collect();
+            parts.retain(|part| !part.is_empty());
             Err(failure::filtered(&parts.join(": ")))
         }
         "model_context_window_exceeded" => {
@@ -205,20 +218,16 @@ fn check_stop_reason(reason: &str, details: &Value) -> Result<(), Failure> {
 impl Decoder for Assembler {
     fn take(&mut self, event: &Value, stream: &TextStream) -> Result<bool, Failure> {
         match string(&event["type"]) {
-            "message_start" => self.count(&event["message"]["usage"]),
+            "message_start" => self.update_usage(&event["message"]["usage"]),
             "content_block_start" => {
-                stream.push(string(&event["content_block"]["text"]));
-                self.blocks.push((
-                    event["index"].clone(),
-                    event["content_block"]
-                        .as_object()
-                        .cloned()
-                        .unwrap_or_default(),
-                ));
+                let block = &event["content_block"];
+                stream.push(string(&block["text"]));
+                let fields = block.as_object().cloned().unwrap_or_default();
+                self.blocks.push((event["index"].clone(), fields));
             }
             "content_block_delta" => self.extend_block(&event["index"], &event["delta"], stream),
             "message_delta" => {
-                self.count(&event["usage"]);
+                self.update_usage(&event["usage"]);
                 self.stop_reason = string(&event["delta"]["stop_reason"]).into();
                 check_stop_reason(&self.stop_reason, &event["delta"]["stop_details"])?;
             }
@@ -230,42 +239,45 @@ impl Decoder for Assembler {
     }
 
     fn finish(&mut self) -> Option<Response> {
-        let part = |block: Value| match string(&block["type"]) {
-            "text" => Part::text(string(&block["text"])),
-            "tool_use" => {
-                let arguments = match string(&block["partial_json"]) {
-                    "" if block["input"].is_object() => block["input"].to_string(),
-                    streamed => streamed.into(),
-                };
-                Part::Call(Call::new(
-                    string(&block["id"]),
-                    string(&block["name"]),
-                    arguments,
-                ))
-            }
-            _ => Part::replay(block),
-        };
         let counts = Value::Object(std::mem::take(&mut self.usage));
-        let cached = count(&counts["cache_read_input_tokens"]);
-        let cache_write = count(&counts["cache_creation_input_tokens"]);
-        let usage = Usage {
-            input: count(&counts["input_tokens"])
-                .saturating_add(cached)
-                .saturating_add(cache_write),
-            cached,
-            cache_write,
-            output: count(&counts["output_tokens"]),
-            reasoning: count(&counts["output_tokens_details"]["thinking_tokens"]),
-        };
-        self.is_complete.then(|| Response {
-            parts: self
-                .blocks
-                .drain(..)
-                .map(|(_, block)| part(block.into()))
-                .collect(),
-            usage,
+        if !self.is_complete {
+            return None;
+        }
+        let blocks = self.blocks.drain(..);
+        let parts = blocks.map(|(_, block)| decode_part(block.into())).collect();
+        Some(Response {
+            parts,
+            usage: usage(&counts),
             cut_off: self.stop_reason == "max_tokens",
             cost: None,
         })
+    }
+}
+
+fn decode_part(block: Value) -> Part {
+    match string(&block["type"]) {
+        "text" => Part::text(string(&block["text"])),
+        "tool_use" => {
+            let arguments = match string(&block["partial_json"]) {
+                "" if block["input"].is_object() => block["input"].to_string(),
+                streamed => streamed.into(),
+            };
+            let call = Call::new(string(&block["id"]), string(&block["name"]), arguments);
+            Part::Call(call)
+        }
+        _ => Part::replay(block),
+    }
+}
+
+fn usage(counts: &Value) -> Usage {
+    let fresh = count(&counts["input_tokens"]);
+    let cached = count(&counts["cache_read_input_tokens"]);
+    let cache_write = count(&counts["cache_creation_input_tokens"]);
+    Usage {
+        input: fresh.saturating_add(cached).saturating_add(cache_write),
+        cached,
+        cache_write,
+        output: count(&counts["output_tokens"]),
+        reasoning: count(&counts["output_tokens_details"]["thinking_tokens"]),
     }
 }

@@ -1,6 +1,5 @@
 //! A provider behind an HTTP endpoint that streams server-sent events.
 
-use super::failure::Failure;
 use std::pin::pin;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
@@ -17,12 +16,13 @@ use tidecell_core::sync::lock;
 use super::body::{self, ReadError};
 use super::catalogue::{self, ModelSettings};
 use super::endpoint::{Access, Endpoint};
+use super::failure::{self, Failure};
 use super::interface::{Provider, TextStream};
 use super::target::Target;
 use super::vendor::{Api, Dialect, VendorSettings};
 use super::wire::Decoder;
 use super::workaround::Workarounds;
-use super::{chat, failure, messages, responses};
+use super::{chat, messages, responses};
 
 const OPENAI_CACHE_LIFE: Duration = Duration::from_secs(30 * 60);
 /// How many further requests one refusal may lead to.
@@ -35,12 +35,12 @@ pub(super) struct Remote {
 }
 
 impl Remote {
-    /// `own` is what the config file says of the model.
+    /// `configured` is what the config file says of the model.
     pub fn new(
         endpoint: Endpoint,
         name: &str,
         settings: &VendorSettings,
-        own: ModelSettings,
+        configured: ModelSettings,
         has_own_url: bool,
     ) -> Result<Self> {
         let vendor = endpoint.vendor;
@@ -60,8 +60,8 @@ impl Remote {
             },
             _ => catalogue::listed(&full_name)?,
         };
-        let facts = own.clone().or(listed);
-        let target = Target::new(name, vendor, api, &facts, &own);
+        let facts = configured.clone().or(listed);
+        let target = Target::new(name, vendor, api, &facts, &configured);
         let cache = match vendor.dialect {
             _ if api == Api::Messages || target.caches_on_request() => {
                 Cache::OnRequest(settings.cache_life)
@@ -104,41 +104,39 @@ impl Remote {
         key: Option<&str>,
         stream: &TextStream,
     ) -> Result<Response, ProviderError> {
-        let usual = lock(&self.workarounds).clone();
-        let refusal = match self
-            .exchange(request, self.encode(request, &usual), key, stream)
-            .await
-        {
+        let current = lock(&self.workarounds).clone();
+        let json = self.encode(request, &current);
+        let refusal = match self.exchange(request, json, key, stream).await {
             Ok(response) => return Ok(response),
             // The server has taken the history, and objects to its own answer.
             Err(failure) if stream.has_shown_text() => return Err(failure.error),
             Err(failure) => failure,
         };
-        let mut untried = usual.alternatives(request, &refusal);
-        untried.retain(|(other, _)| self.encode(request, other) != self.encode(request, &usual));
+        let mut untried = current.alternatives(request, &refusal);
+        untried.retain(|(candidate, _)| {
+            self.encode(request, candidate) != self.encode(request, &current)
+        });
         untried.reverse();
         if refusal.error.kind == FailureKind::Filtered && !untried.is_empty() {
             // A filter may have objected by chance, and what is withheld stays so.
-            untried.push((usual.clone(), None));
+            untried.push((current.clone(), None));
         }
         let mut losses = Vec::new();
         for _ in 0..MAX_WORKAROUNDS {
-            let Some((other, loss)) = untried.pop() else {
+            let Some((candidate, loss)) = untried.pop() else {
                 break;
             };
-            match self
-                .exchange(request, self.encode(request, &other), key, stream)
-                .await
-            {
+            let json = self.encode(request, &candidate);
+            match self.exchange(request, json, key, stream).await {
                 Err(failure) if failure.error == refusal.error => {}
                 // One objection is met, and the server has another.
                 Err(failure) if failure.error.kind.is_final() => {
                     losses.extend(loss);
-                    untried.extend(other.alternatives(request, &failure).into_iter().rev());
+                    untried.extend(candidate.alternatives(request, &failure).into_iter().rev());
                 }
                 Err(failure) => return Err(failure.error),
                 Ok(response) => {
-                    *lock(&self.workarounds) = other;
+                    *lock(&self.workarounds) = candidate;
                     losses.extend(loss);
                     if !losses.is_empty() {
                         let losses = losses.join(" or ");
@@ -162,17 +160,8 @@ impl Remote {
         stream: &TextStream,
     ) -> Result<Response, Failure> {
         let Endpoint {
-            client,
-            url,
-            idle,
-            api,
-            ..
+            client, url, idle, ..
         } = &self.endpoint;
-        let mut decoder: Box<dyn Decoder> = match api {
-            Api::Responses => Box::new(responses::Assembler::new(request)),
-            Api::Messages => Box::<messages::Assembler>::default(),
-            Api::Chat => Box::<chat::Assembler>::default(),
-        };
         let headers = self
             .endpoint
             .headers(key, request.session())
@@ -181,7 +170,7 @@ impl Remote {
         drop(json);
         let response = body::within(*idle, post.send())
             .await
-            .map_err(|error| self.broken("cannot reach", error))?;
+            .map_err(|error| self.read_failure("cannot reach", error))?;
         let kind = response
             .headers()
             .get(header::CONTENT_TYPE)
@@ -190,17 +179,29 @@ impl Remote {
         if !response.status().is_success() || kind.contains("json") || kind.contains("html") {
             let status = response.status();
             let headers = response.headers().clone();
-            // Before the text is cut, which could leave a part of the key.
-            let text = self
-                .endpoint
-                .hide_keys(body::error_text(response, *idle).await, key);
+            let text = body::error_text(response, *idle).await;
+            // Keys are hidden before the text is cut, as a cut could leave a part of one.
+            let text = self.endpoint.hide_keys(text, key);
             return Err(failure::from_status(status, &headers, &text));
         }
+        self.read_stream(request, response, stream).await
+    }
 
+    async fn read_stream(
+        &self,
+        request: &Request,
+        response: reqwest::Response,
+        stream: &TextStream,
+    ) -> Result<Response, Failure> {
+        let mut decoder: Box<dyn Decoder> = match self.endpoint.api {
+            Api::Responses => Box::new(responses::Assembler::new(request)),
+            Api::Messages => Box::<messages::Assembler>::default(),
+            Api::Chat => Box::<chat::Assembler>::default(),
+        };
         let pending = AtomicUsize::default();
         let mut events = pin!(body::events(response, self.endpoint.idle, &pending));
         while let Some(event) = events.next().await {
-            let data = event.map_err(|error| self.broken("lost the stream from", error))?;
+            let data = event.map_err(|error| self.read_failure("lost the stream from", error))?;
             let is_last = match data.trim() {
                 "" => false,
                 "[DONE]" => {
@@ -208,12 +209,10 @@ impl Remote {
                     true
                 }
                 json => {
-                    let event = serde_json::from_str(json)
-                        .map_err(|error| ReadError::Broken(error.to_string()));
-                    decoder.take(
-                        &event.map_err(|error| self.broken("got bad JSON from", error))?,
-                        stream,
-                    )?
+                    let event: Value = serde_json::from_str(json).map_err(|error| {
+                        self.read_failure("got bad JSON from", ReadError::Broken(error.to_string()))
+                    })?;
+                    decoder.take(&event, stream)?
                 }
             };
             if is_last {
@@ -225,7 +224,7 @@ impl Remote {
         })
     }
 
-    fn broken(&self, what: &str, error: ReadError) -> ProviderError {
+    fn read_failure(&self, what: &str, error: ReadError) -> ProviderError {
         let failure = format!(
             "{what} {}: {error}",
             self.endpoint.url.origin().ascii_serialization()

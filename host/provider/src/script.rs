@@ -87,19 +87,26 @@ fn place(request: &Request) -> Option<usize> {
     let replies = request
         .messages()
         .rev()
-        .filter(|message| matches!(message, Message::Assistant(_)));
-    replies
-        .enumerate()
-        .find_map(|(later, message)| match message {
-            Message::Assistant(parts) if let Some(Part::Replay { data, .. }) = parts.first() => {
-                Some(data["next"].as_u64()? as usize + later)
-            }
-            _ => None,
-        })
+        .filter_map(|message| match message {
+            Message::Assistant(parts) => Some(parts),
+            Message::User(_) => None,
+        });
+    for (later, parts) in replies.enumerate() {
+        if let Some(Part::Replay { data, .. }) = parts.first()
+            && let Some(next) = data["next"].as_u64()
+        {
+            return Some(next as usize + later);
+        }
+    }
+    None
 }
 
 fn has_result(request: &Request, id: &str) -> bool {
-    let is_result = |block: &Block| matches!(block, Block::Result { call, status: Some(_), .. } | Block::Late { call, .. } if call == id);
+    let is_result = |block: &Block| match block {
+        Block::Result { call, status, .. } => status.is_some() && call == id,
+        Block::Late { call, .. } => call == id,
+        _ => false,
+    };
     request
         .messages()
         .rev()
@@ -140,23 +147,18 @@ impl Provider for Script {
             tokio::time::sleep(Duration::from_millis(reply.delay_ms)).await;
         }
         self.last_place.store(place + 1, Relaxed);
-        let calls = reply.calls.iter().map(
-            |ScriptedCall {
-                 id,
-                 tool,
-                 arguments,
-             }| {
-                Part::Call(Call::new(
-                    id,
-                    tool,
-                    arguments.as_ref().map(Value::to_string).unwrap_or_default(),
-                ))
-            },
-        );
-        let opening = [
+        let mut parts = vec![
             Part::replay(json!({ "next": place + 1 })),
             Part::text(&reply.text),
         ];
-        Ok(Response::new(opening.into_iter().chain(calls).collect()))
+        for call in &reply.calls {
+            let arguments = call
+                .arguments
+                .as_ref()
+                .map(Value::to_string)
+                .unwrap_or_default();
+            parts.push(Part::Call(Call::new(&call.id, &call.tool, arguments)));
+        }
+        Ok(Response::new(parts))
     }
 }

@@ -1,9 +1,9 @@
 //! The model that a request addresses, and what its requests must look like.
 
-use super::complaint::Complaint;
 use tidecell_core::event::Effort;
 
 use super::catalogue::ModelSettings;
+use super::complaint::Complaint;
 use super::vendor::{Api, Dialect, Vendor};
 
 /// Parts of the names of Claude models that take a thinking budget instead of an effort.
@@ -25,7 +25,8 @@ const RECENT_MAX_TOKENS: u64 = 128_000;
 pub(super) struct Target {
     pub name: String,
     pub dialect: Dialect,
-    /// Other APIs than Messages get only the user's own: some count it against the context.
+    /// APIs other than Messages get it only if the user has set it, as some count it against the
+    /// context.
     pub max_output: Option<u64>,
     is_max_output_guessed: bool,
     pub takes_images: bool,
@@ -34,7 +35,7 @@ pub(super) struct Target {
     pub ids: CallIds,
     /// Whether a user's message may follow only an assistant's.
     pub alternates: bool,
-    /// Whether to ask that reasoning outlast a user's message, as which a late result comes.
+    /// Whether to ask that reasoning outlast a user's message, since a late result is sent as one.
     pub preserves_reasoning: bool,
     /// OpenAI gives summaries only to organisations that it has verified.
     pub summarises_reasoning: bool,
@@ -53,13 +54,13 @@ pub(super) enum CallIds {
 }
 
 impl Target {
-    /// `own` is the config file's part of `facts`.
+    /// `configured` is the config file's part of `facts`.
     pub fn new(
         name: &str,
         vendor: &Vendor,
         api: Api,
         facts: &ModelSettings,
-        own: &ModelSettings,
+        configured: &ModelSettings,
     ) -> Self {
         let lower = name.to_lowercase();
         let is_one_of = |parts: &[&str]| parts.iter().any(|part| lower.contains(part));
@@ -73,13 +74,20 @@ impl Target {
         } else {
             MODEST_MAX_TOKENS
         };
-        let mut target = Self {
+        let ids = if is_mistral {
+            CallIds::NineCharacters
+        } else if is_one_of(&["kimi"]) {
+            CallIds::Numbered
+        } else {
+            CallIds::AsTheyAre
+        };
+        Self {
             name: name.into(),
             dialect: vendor.dialect,
             max_output: if api == Api::Messages {
                 facts.max_output.or(Some(guess))
             } else {
-                own.max_output
+                configured.max_output
             },
             is_max_output_guessed: api == Api::Messages && facts.max_output.is_none(),
             takes_images: facts.images != Some(false),
@@ -88,7 +96,7 @@ impl Target {
                 .clone()
                 .unwrap_or_else(|| vendor.efforts.into()),
             takes_budget,
-            ids: CallIds::AsTheyAre,
+            ids,
             alternates: is_mistral,
             preserves_reasoning: vendor.dialect == Dialect::Fireworks
                 || is_one_of(&["gpt-5.4", "gpt-5.5"]),
@@ -96,13 +104,7 @@ impl Target {
             needs_reasoning: vendor.name == "deepseek"
                 || (vendor.dialect == Dialect::Plain && is_one_of(&["deepseek"])),
             needs_signature: vendor.dialect == Dialect::Plain && is_one_of(&["gemini"]),
-        };
-        if is_mistral {
-            target.ids = CallIds::NineCharacters;
-        } else if is_one_of(&["kimi"]) {
-            target.ids = CallIds::Numbered;
         }
-        target
     }
 
     /// The highest effort that the model takes and that is not above `wanted`, or else its lowest.
@@ -124,13 +126,9 @@ impl Target {
 
     /// The generation of a GPT model: 5, for `openai/gpt-5.4-mini`.
     pub fn gpt_generation(&self) -> Option<u32> {
-        self.name
-            .rsplit('/')
-            .next()?
-            .strip_prefix("gpt-")?
-            .chars()
-            .next()?
-            .to_digit(10)
+        let model = self.name.rsplit('/').next()?;
+        let version = model.strip_prefix("gpt-")?;
+        version.chars().next()?.to_digit(10)
     }
 
     /// What a server's complaint says that it wants instead.

@@ -275,13 +275,12 @@ impl std::fmt::Debug for VendorSettings {
 impl VendorSettings {
     /// The variable that holds the key of the provider `name`.
     pub fn key_variable(&self, name: &str) -> String {
-        let own = self
-            .key_variable
-            .as_deref()
-            .or(Vendor::named(name).map(|vendor| vendor.key_variable));
-        own.map_or_else(
-            || format!("{}_API_KEY", name.to_ascii_uppercase().replace('-', "_")),
-            String::from,
-        )
+        if let Some(variable) = &self.key_variable {
+            return variable.clone();
+        }
+        match Vendor::named(name) {
+            Some(vendor) => vendor.key_variable.into(),
+            None => format!("{}_API_KEY", name.to_ascii_uppercase().replace('-', "_")),
+        }
     }
 }

@@ -1,9 +1,9 @@
 //! What the three APIs' encoders and decoders share.
 
-use crate::failure::Failure;
 use serde_json::{Map, Value, json};
 use tidecell_core::event::{Call, Part, Request, Response, Tool};
 
+use super::failure::Failure;
 use super::interface::TextStream;
 
 /// Assembles a response from a stream's events. Unknown events are ignored.
@@ -48,11 +48,14 @@ pub(super) fn arguments_text(call: &Call) -> String {
 pub(super) fn append(object: &mut Map<String, Value>, key: &str, text: &str) {
     match object.get_mut(key) {
         Some(Value::String(existing)) => existing.push_str(text),
-        _ => _ = object.insert(key.into(), text.into()),
+        _ => {
+            object.insert(key.into(), text.into());
+        }
     }
 }
 
-/// Keeps those of `item`'s `keys` that must be sent back on the item that the next part becomes.
+/// Replay data that holds those of `keys` which `item` has. They are sent back as fields of the
+/// part that follows.
 pub(super) fn annotation(item: &Value, keys: &[&str]) -> Option<Value> {
     let present = keys.iter().filter(|key| !item[key].is_null());
     let fields: Map<_, _> = present
@@ -73,7 +76,7 @@ pub(super) fn annotated(parts: &[Part]) -> impl Iterator<Item = (&Part, Map<Stri
     })
 }
 
-pub(super) fn with(mut item: Value, fields: Map<String, Value>) -> Value {
+pub(super) fn with_fields(mut item: Value, fields: Map<String, Value>) -> Value {
     if let Some(item) = item.as_object_mut() {
         item.extend(fields);
     }
@@ -123,8 +126,9 @@ pub(super) fn reported_cost(usage: &Value) -> Option<f64> {
         return Some(ticks / 1e10);
     }
     // With the user's own key for the provider behind it, `cost` is only OpenRouter's fee.
-    let upstream = usage["cost_details"]["upstream_inference_cost"]
-        .as_f64()
-        .filter(|_| usage["is_byok"] == true);
-    Some(usage["cost"].as_f64()? + upstream.unwrap_or_default())
+    let upstream = match usage["cost_details"]["upstream_inference_cost"].as_f64() {
+        Some(cost) if usage["is_byok"] == true => cost,
+        _ => 0.0,
+    };
+    Some(usage["cost"].as_f64()? + upstream)
 }

@@ -4,7 +4,6 @@
 //! good. The request is tried again without it, and only a change that works is kept. The log stays
 //! as it is.
 
-use super::failure::Failure;
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
@@ -12,6 +11,7 @@ use std::sync::Arc;
 use tidecell_core::event::{Block, Content, FailureKind, Message, Part, Request};
 use tidecell_core::prompts::prompt;
 
+use super::failure::Failure;
 use super::target::Target;
 
 #[derive(Clone, PartialEq)]
@@ -70,18 +70,14 @@ impl Workarounds {
         if failure.error.kind == FailureKind::Rejected
             && let Some(complaint) = &failure.complaint
         {
-            found.push((
-                Self {
-                    target: self.target.adapted_to(complaint),
-                    ..self.clone()
-                },
-                None,
-            ));
+            let adapted = Self {
+                target: self.target.adapted_to(complaint),
+                ..self.clone()
+            };
+            found.push((adapted, None));
             if complaint.is_about_reasoning() {
-                found.push((
-                    self.without(reasoning(request)),
-                    Some("its earlier reasoning"),
-                ));
+                let candidate = self.without(reasoning(request));
+                found.push((candidate, Some("its earlier reasoning")));
             }
             if self.target.takes_images {
                 found.push((self.without(images(request)), Some("the images so far")));
@@ -93,10 +89,8 @@ impl Workarounds {
         ) {
             // Results first: the user's words, and a summary, are given up last.
             for with_words in [false, true] {
-                found.push((
-                    self.without(refused_before(request, with_words)),
-                    Some("what it had refused before"),
-                ));
+                let candidate = self.without(refused_before(request, with_words));
+                found.push((candidate, Some("what it had refused before")));
             }
         }
         found.dedup();
@@ -113,21 +107,21 @@ impl Workarounds {
     /// The request as it is to be sent.
     pub fn apply(&self, request: &Request) -> Request {
         let mut request = request.clone();
-        let has_images = |message: &Message| {
-            blocks([message].into_iter())
+        let has_images = || {
+            blocks(request.messages())
                 .flat_map(content_of)
                 .any(Content::is_image)
         };
-        if self.withheld.is_empty()
-            && (self.target.takes_images || !request.messages().any(has_images))
-        {
+        if self.withheld.is_empty() && (self.target.takes_images || !has_images()) {
             return request;
         }
         for message in Arc::make_mut(&mut request.messages) {
             match Arc::make_mut(message) {
-                Message::User(blocks) => blocks
-                    .iter_mut()
-                    .for_each(|block| self.apply_to_block(block)),
+                Message::User(blocks) => {
+                    for block in blocks {
+                        self.apply_to_block(block);
+                    }
+                }
                 Message::Assistant(parts) => parts.retain(|part| match part {
                     Part::Replay { data, .. } => !self.withheld.contains(&fingerprint(data)),
                     _ => true,
@@ -140,7 +134,10 @@ impl Workarounds {
     fn apply_to_block(&self, block: &mut Block) {
         let is_withheld = self.withheld.contains(&block_fingerprint(block));
         let content = match block {
-            Block::Text { text } if is_withheld => return *text = prompt!("withheld"),
+            Block::Text { text } if is_withheld => {
+                *text = prompt!("withheld");
+                return;
+            }
             Block::Text { .. } => return,
             Block::Attached { content }
             | Block::Result { content, .. }

@@ -1,10 +1,9 @@
 //! The stream of a response.
 
-use crate::failure::Failure;
 use serde_json::{Map, Value};
 use tidecell_core::event::{Call, Part, ProviderError, Response, Usage};
 
-use crate::failure;
+use crate::failure::{self, Failure};
 use crate::interface::TextStream;
 use crate::wire::{Decoder, annotation, append, count, items, reported_cost, string};
 
@@ -28,40 +27,39 @@ struct PartialCall {
 impl Assembler {
     /// Which call a delta goes on with, if any. Gateways omit `index`, never raise it, and repeat
     /// or change ids.
-    fn continued(&self, delta: &Value) -> Option<usize> {
+    fn continued_call(&self, delta: &Value) -> Option<usize> {
         let index = &delta["index"];
         let id = string(&delta["id"]);
         let function = &delta["function"];
-        let at_index = |own: &PartialCall| index.is_null() || own.index == *index;
+        let at_index = |partial: &PartialCall| index.is_null() || partial.index == *index;
         let by_id = self
             .calls
             .iter()
-            .rposition(|own| at_index(own) && !id.is_empty() && own.call.id == id);
-        let place = by_id.or_else(|| self.calls.iter().rposition(at_index))?;
-        let own = &self.calls[place].call;
-        if string(&function["name"]).is_empty() || own.tool.is_empty() {
-            return Some(place);
+            .rposition(|partial| at_index(partial) && !id.is_empty() && partial.call.id == id);
+        let position = by_id.or_else(|| self.calls.iter().rposition(at_index))?;
+        let call = &self.calls[position].call;
+        if string(&function["name"]).is_empty() || call.tool.is_empty() {
+            return Some(position);
         }
         let piece = string(&function["arguments"]).trim_start();
         let opens = piece.starts_with('{') || function["arguments"].is_object();
         let is_same_call = by_id.is_some() || (id.is_empty() && !index.is_null());
-        let is_new = match is_same_call {
-            true => {
-                opens
-                    && own.arguments.trim_end().ends_with('}')
-                    && own.arguments.parse::<Value>().is_ok()
-            }
-            false => opens || piece.is_empty(),
+        let is_new = if is_same_call {
+            opens
+                && call.arguments.trim_end().ends_with('}')
+                && call.arguments.parse::<Value>().is_ok()
+        } else {
+            opens || piece.is_empty()
         };
-        (!is_new).then_some(place)
+        (!is_new).then_some(position)
     }
 
     fn extend_call(&mut self, delta: &Value) {
         let index = &delta["index"];
         let id = string(&delta["id"]);
         let name = string(&delta["function"]["name"]);
-        let place = self.continued(delta);
-        let place = place.unwrap_or_else(|| {
+        let position = self.continued_call(delta);
+        let position = position.unwrap_or_else(|| {
             self.calls.push(PartialCall {
                 index: index.clone(),
                 call: Call::new(id, "", ""),
@@ -69,17 +67,44 @@ impl Assembler {
             });
             self.calls.len() - 1
         });
-        let own = &mut self.calls[place];
-        if own.call.tool.is_empty() {
-            own.call.tool = name.into();
+        let partial = &mut self.calls[position];
+        if partial.call.tool.is_empty() {
+            partial.call.tool = name.into();
         }
         match &delta["function"]["arguments"] {
-            whole @ Value::Object(_) => own.call.arguments = whole.to_string(),
-            piece => own.call.arguments += string(piece),
+            whole @ Value::Object(_) => partial.call.arguments = whole.to_string(),
+            piece => partial.call.arguments += string(piece),
         }
-        own.annotation = annotation(delta, &["extra_content"])
-            .map(Part::standalone_replay)
-            .or(own.annotation.take());
+        if let Some(data) = annotation(delta, &["extra_content"]) {
+            partial.annotation = Some(Part::standalone_replay(data));
+        }
+    }
+
+    /// Takes in the text, reasoning and calls of one delta.
+    fn extend(&mut self, delta: &Value, stream: &TextStream) {
+        // Mistral sends a list of parts, among which is its thinking.
+        let listed = items(&delta["content"])
+            .iter()
+            .map(|part| string(&part["text"]));
+        for text in listed.chain([string(&delta["content"]), string(&delta["refusal"])]) {
+            stream.push(text);
+            self.text += text;
+        }
+        let reasoning = delta["reasoning_content"].as_str();
+        stream.push_reasoning(reasoning.unwrap_or(string(&delta["reasoning"])));
+        for key in ["reasoning_content", "reasoning"] {
+            if let Some(text) = delta[key].as_str() {
+                append(&mut self.reasoning, key, text);
+            }
+        }
+        for detail in items(&delta["reasoning_details"]) {
+            if let Some(piece) = detail.as_object() {
+                self.extend_details(piece);
+            }
+        }
+        for call in items(&delta["tool_calls"]) {
+            self.extend_call(call);
+        }
     }
 
     /// OpenRouter streams each block of reasoning in pieces, and wants it back whole.
@@ -91,7 +116,8 @@ impl Assembler {
                     .all(|key| last.get(*key) == piece.get(*key))
         };
         let Some(last) = self.details.last_mut().filter(is_same_block) else {
-            return self.details.push(piece.clone());
+            self.details.push(piece.clone());
+            return;
         };
         for (key, value) in piece
             .iter()
@@ -99,7 +125,9 @@ impl Assembler {
         {
             match &**key {
                 "text" | "summary" => append(last, key, string(value)),
-                _ => _ = last.insert(key.clone(), value.clone()),
+                _ => {
+                    last.insert(key.clone(), value.clone());
+                }
             }
         }
     }
@@ -114,32 +142,7 @@ impl Decoder for Assembler {
         {
             return Err(failure::from_event(error));
         }
-        let delta = &choice["delta"];
-        // Mistral sends a list of parts, among which is its thinking.
-        let listed = items(&delta["content"])
-            .iter()
-            .map(|part| string(&part["text"]));
-        for text in listed.chain([string(&delta["content"]), string(&delta["refusal"])]) {
-            stream.push(text);
-            self.text += text;
-        }
-        stream.push_reasoning(
-            delta["reasoning_content"]
-                .as_str()
-                .unwrap_or(string(&delta["reasoning"])),
-        );
-        for key in ["reasoning_content", "reasoning"] {
-            if let Some(text) = delta[key].as_str() {
-                append(&mut self.reasoning, key, text);
-            }
-        }
-        items(&delta["reasoning_details"])
-            .iter()
-            .filter_map(Value::as_object)
-            .for_each(|piece| self.extend_details(piece));
-        items(&delta["tool_calls"])
-            .iter()
-            .for_each(|call| self.extend_call(call));
+        self.extend(&choice["delta"], stream);
         check_reason(string(&choice["finish_reason"]))?;
         check_reason(string(&choice["native_finish_reason"]))?;
         match string(&choice["finish_reason"]) {
@@ -159,7 +162,7 @@ impl Decoder for Assembler {
         }
         if let Some(counts) = [&event["usage"], &choice["usage"], &event["x_groq"]["usage"]]
             .into_iter()
-            .find(|it| it.is_object())
+            .find(|counts| counts.is_object())
         {
             self.usage = usage(counts);
             self.cost = reported_cost(counts);
@@ -170,8 +173,8 @@ impl Decoder for Assembler {
 
     /// Some servers give no finish reason. Arguments that broke off then show a cut.
     fn done(&mut self) {
-        let is_whole = |own: &PartialCall| {
-            own.call.arguments.is_empty() || own.call.arguments.parse::<Value>().is_ok()
+        let is_whole = |partial: &PartialCall| {
+            partial.call.arguments.is_empty() || partial.call.arguments.parse::<Value>().is_ok()
         };
         if self.calls.iter().all(is_whole) && !(self.text.is_empty() && self.calls.is_empty()) {
             self.finish_reason.get_or_insert_with(|| "stop".into());
@@ -199,18 +202,18 @@ impl Decoder for Assembler {
             reasoning.remove("reasoning");
             reasoning.insert("reasoning_details".into(), details.into());
         }
-        let reasoning = (!reasoning.is_empty()).then(|| Part::Replay {
-            data: reasoning.into(),
-            standalone: !is_signed,
-        });
-        let calls = calls
-            .into_iter()
-            .flat_map(|own| own.annotation.into_iter().chain([Part::Call(own.call)]));
-        let parts = reasoning
-            .into_iter()
-            .chain([Part::text(text)])
-            .chain(calls)
-            .collect();
+        let mut parts = Vec::new();
+        if !reasoning.is_empty() {
+            parts.push(Part::Replay {
+                data: reasoning.into(),
+                standalone: !is_signed,
+            });
+        }
+        parts.push(Part::text(text));
+        for partial in calls {
+            parts.extend(partial.annotation);
+            parts.push(Part::Call(partial.call));
+        }
         Some(Response {
             parts,
             usage,

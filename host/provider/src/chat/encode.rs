@@ -9,7 +9,7 @@ use tidecell_core::prompts::prompt;
 
 use crate::target::{CallIds, Target};
 use crate::vendor::Dialect;
-use crate::wire::{annotated, arguments_text, cache_mark, data_url, schema, with};
+use crate::wire::{annotated, arguments_text, cache_mark, data_url, schema, with_fields};
 
 /// What Google documents for a call that its model did not make.
 const NO_SIGNATURE: &str = "skip_thought_signature_validator";
@@ -84,8 +84,11 @@ impl<'a> Transcript<'a> {
                 }
                 Block::Result { call, content, .. } | Block::Update { call, content, .. } => {
                     let id = self.ids.get(&**call).unwrap_or(call);
-                    self.messages
-                        .push(json!({ "role": "tool", "tool_call_id": id, "content": Content::join(content) }));
+                    self.messages.push(json!({
+                        "role": "tool",
+                        "tool_call_id": id,
+                        "content": Content::join(content),
+                    }));
                     for image in content.iter().filter(|piece| piece.is_image()) {
                         rest.extend([
                             Content::text(prompt!("image-of", call = call)),
@@ -99,10 +102,8 @@ impl<'a> Transcript<'a> {
             return;
         }
         if self.target.alternates
-            && self
-                .messages
-                .last()
-                .is_some_and(|last| last["role"] == "tool" || last["role"] == "user")
+            && let Some(last) = self.messages.last()
+            && (last["role"] == "tool" || last["role"] == "user")
         {
             self.messages
                 .push(json!({ "role": "assistant", "content": prompt!("acknowledged") }));
@@ -125,16 +126,15 @@ impl<'a> Transcript<'a> {
             match part {
                 Part::Call(call) => {
                     let function = json!({ "name": call.tool, "arguments": arguments_text(call) });
-                    calls.push(with(
-                        json!({ "id": self.name(call), "type": "function", "function": function }),
-                        fields,
-                    ));
+                    let id = self.wire_id(call);
+                    let item = json!({ "id": id, "type": "function", "function": function });
+                    calls.push(with_fields(item, fields));
                 }
                 // These two refuse fields that they do not know.
                 Part::Replay { .. }
                     if matches!(self.target.dialect, Dialect::Groq | Dialect::Mistral) => {}
                 Part::Replay { data, .. } => {
-                    message = with(message, data.as_object().cloned().unwrap_or_default())
+                    message = with_fields(message, data.as_object().cloned().unwrap_or_default())
                 }
                 Part::Text { .. } => {}
             }
@@ -151,7 +151,7 @@ impl<'a> Transcript<'a> {
         self.messages.push(message);
     }
 
-    fn name(&mut self, call: &'a Call) -> String {
+    fn wire_id(&mut self, call: &'a Call) -> String {
         let is_nine =
             call.id.len() == 9 && call.id.bytes().all(|byte| byte.is_ascii_alphanumeric());
         let id = match self.target.ids {

@@ -190,18 +190,14 @@ impl ChatGpt {
             ("refresh_token", &old.refresh),
             ("resource", RESOURCE),
         ];
-        let error = match Issuer::new(&account.issuer)
-            .map_err(fatal)?
-            .token(&form)
-            .await
-        {
+        let issuer = Issuer::new(&account.issuer).map_err(fatal)?;
+        let error = match issuer.token(&form).await {
             Ok(granted) => {
-                let access = account
-                    .tokens
-                    .insert(tokens(granted, Some(old.refresh)).map_err(fatal)?)
-                    .access
-                    .clone();
-                return locked.save_async().await.map(|()| access).map_err(fatal);
+                let renewed = tokens(granted, Some(old.refresh)).map_err(fatal)?;
+                let access = renewed.access.clone();
+                account.tokens = Some(renewed);
+                locked.save_async().await.map_err(fatal)?;
+                return Ok(access);
             }
             Err(error) => error,
         };
@@ -242,7 +238,10 @@ impl SignIn {
     pub async fn finish(self, pasted: impl Future<Output = String>) -> Result<String> {
         let given = tokio::select! {
             given = self.callback.receive(&self.state) => given?,
-            address = pasted => callback::parameters(address.trim().split_once('?').unwrap_or_default().1),
+            address = pasted => {
+                let (_, query) = address.trim().split_once('?').unwrap_or_default();
+                callback::parameters(query)
+            }
         };
         ensure!(
             given.get("state") == Some(&self.state),
@@ -270,12 +269,13 @@ impl SignIn {
         let client_id = client_id
             .context("the sign-in server did not register Tidecell")?
             .clone();
+        let known_client_id = account.client_id.get_or_insert(client_id.clone());
         ensure!(
-            *account.client_id.get_or_insert(client_id.clone()) == client_id,
+            *known_client_id == client_id,
             "the sign-in is for another app"
         );
-        // Now, so that a failed exchange does not register a second app. A sign-in that works stays
-        // until then.
+        // The client id is saved now, so that a failed exchange does not register a second app. But
+        // an earlier sign-in that still works is kept until the exchange has succeeded.
         if chatgpt.credentials.read()?.chatgpt.tokens.is_none() {
             chatgpt.save(&account).await?;
         }
@@ -302,28 +302,21 @@ impl SignIn {
             identity.nonce == Some(self.nonce),
             "the ID token is not valid: it is from another sign-in"
         );
+        let known_subject = account.subject.get_or_insert(identity.sub.clone());
         ensure!(
-            *account.subject.get_or_insert(identity.sub.clone()) == identity.sub,
+            *known_subject == identity.sub,
             "that is another account than before. To change accounts, add --new-account"
         );
+        let scopes = granted.scope.as_deref().unwrap_or_default();
         ensure!(
-            granted
-                .scope
-                .as_deref()
-                .unwrap_or_default()
-                .split(' ')
-                .any(|scope| scope == PLAN_SCOPE),
+            scopes.split(' ').any(|scope| scope == PLAN_SCOPE),
             "Tidecell was not allowed to use your plan. {SIGN_IN_AGAIN} again and allow it, or \
              use a key with `openai`"
         );
         let name = one_line(identity.email.as_ref().unwrap_or(&identity.sub), 100);
-        chatgpt
-            .save(&Account {
-                email: identity.email,
-                tokens: Some(tokens(granted, None)?),
-                ..account
-            })
-            .await?;
+        account.email = identity.email;
+        account.tokens = Some(tokens(granted, None)?);
+        chatgpt.save(&account).await?;
         Ok(name)
     }
 }

@@ -84,7 +84,8 @@ impl Credentials {
     pub fn remove_key(&self, provider: &str) -> Result<bool> {
         let mut locked = self.lock()?;
         let was_stored = locked.stored.keys.remove(provider).is_some();
-        locked.save().map(|()| was_stored)
+        locked.save()?;
+        Ok(was_stored)
     }
 
     /// Whether there is a key or a sign-in for a provider.
@@ -98,44 +99,34 @@ impl Credentials {
     #[doc(hidden)]
     pub fn all_keys(&self) -> Vec<(String, String)> {
         let Stored { keys, chatgpt, .. } = self.read().unwrap_or_default();
-        let tokens = chatgpt
-            .tokens
-            .into_iter()
-            .flat_map(|tokens| [tokens.access, tokens.refresh]);
-        keys.into_iter()
-            .chain(tokens.map(|token| ("chatgpt".into(), token)))
-            .collect()
+        let mut all: Vec<(String, String)> = keys.into_iter().collect();
+        if let Some(tokens) = chatgpt.tokens {
+            all.push(("chatgpt".into(), tokens.access));
+            all.push(("chatgpt".into(), tokens.refresh));
+        }
+        all
     }
 
     #[doc(hidden)]
     pub fn of_server<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
-        Ok(self
-            .read()?
-            .servers
-            .remove(name)
-            .map(serde_json::from_value)
-            .transpose()?)
+        let stored = self.read()?.servers.remove(name);
+        Ok(stored.map(serde_json::from_value).transpose()?)
     }
 
-    /// No other change comes in between.
+    /// Reads, changes and saves a server's entry under one lock, so that no other change is lost.
     #[doc(hidden)]
     pub fn change_for_server<T>(&self, name: &str, change: impl FnOnce(&mut T)) -> Result<()>
     where
         T: Default + Serialize + DeserializeOwned,
     {
         let mut locked = self.lock()?;
-        let mut value = locked
-            .stored
-            .servers
-            .remove(name)
-            .map(serde_json::from_value)
-            .transpose()?
-            .unwrap_or_default();
+        let servers = &mut locked.stored.servers;
+        let mut value: T = match servers.remove(name) {
+            Some(stored) => serde_json::from_value(stored)?,
+            None => T::default(),
+        };
         change(&mut value);
-        locked
-            .stored
-            .servers
-            .insert(name.into(), serde_json::to_value(value)?);
+        servers.insert(name.into(), serde_json::to_value(value)?);
         locked.save()
     }
 
@@ -147,7 +138,8 @@ impl Credentials {
         }
         let mut locked = self.lock()?;
         locked.stored.servers.remove(name);
-        locked.save().map(|()| true)
+        locked.save()?;
+        Ok(true)
     }
 
     pub(crate) fn key(&self, provider: &str) -> Result<Option<String>> {

@@ -1,6 +1,5 @@
 //! Requests to OpenAI's authorization server.
 
-use super::id_token::{self, Identity};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -10,6 +9,8 @@ use serde_json::Value;
 use tidecell_core::event::text::one_line;
 use tidecell_core::grant::is_secure;
 use url::Url;
+
+use super::id_token::{self, Identity};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -52,21 +53,14 @@ impl Issuer {
     }
 
     pub fn authorize_url(&self, parameters: &[(&str, &str)]) -> Result<Url> {
-        Ok(Url::parse_with_params(
-            &format!("{}/api/accounts/authorize", self.name()),
-            parameters,
-        )?)
+        let url = format!("{}/api/accounts/authorize", self.name());
+        Ok(Url::parse_with_params(&url, parameters)?)
     }
 
     pub async fn token(&self, form: &[(&str, &str)]) -> Result<Granted> {
-        parse(
-            &self
-                .send(
-                    &format!("{}/api/accounts/oauth/token", self.name()),
-                    Some(form),
-                )
-                .await?,
-        )
+        let url = format!("{}/api/accounts/oauth/token", self.name());
+        let body = self.send(&url, Some(form)).await?;
+        parse(&body)
     }
 
     pub async fn revoke(&self, client_id: &str, refresh_token: &str) -> Result<()> {
@@ -75,33 +69,29 @@ impl Issuer {
             ("token_type_hint", "refresh_token"),
             ("client_id", client_id),
         ];
-        self.send(&self.discover("revocation_endpoint").await?, Some(&form))
-            .await
-            .map(drop)
+        let url = self.discover("revocation_endpoint").await?;
+        self.send(&url, Some(&form)).await?;
+        Ok(())
     }
 
     /// Who an ID token is about, if this issuer signed it for this client and it has not expired.
     pub async fn verify(&self, id_token: &str, client_id: &str) -> Result<Identity> {
-        let KeySet { keys } = parse(&self.send(&self.discover("jwks_uri").await?, None).await?)?;
+        let url = self.discover("jwks_uri").await?;
+        let body = self.send(&url, None).await?;
+        let KeySet { keys } = parse(&body)?;
         id_token::verify(id_token, &keys, self.name(), client_id)
     }
 
     async fn discover(&self, endpoint: &str) -> Result<String> {
-        let listed: Value = parse(
-            &self
-                .send(
-                    &format!("{}/.well-known/openid-configuration", self.name()),
-                    None,
-                )
-                .await?,
-        )?;
+        let discovery_url = format!("{}/.well-known/openid-configuration", self.name());
+        let body = self.send(&discovery_url, None).await?;
+        let listed: Value = parse(&body)?;
         let url = listed[endpoint]
             .as_str()
-            .and_then(|url| Url::parse(url).ok());
-        let url = url.filter(|url| url.origin() == self.0.origin());
-        Ok(url
-            .with_context(|| format!("the sign-in server names no {endpoint} of its own"))?
-            .into())
+            .and_then(|url| Url::parse(url).ok())
+            .filter(|url| url.origin() == self.0.origin())
+            .with_context(|| format!("the sign-in server names no {endpoint} of its own"))?;
+        Ok(url.into())
     }
 
     async fn send(&self, url: &str, form: Option<&[(&str, &str)]>) -> Result<Vec<u8>> {
@@ -134,13 +124,8 @@ impl Issuer {
         let status = response.status();
         let body = response.bytes().await.map_err(unreachable)?;
         let error = &serde_json::from_slice::<Value>(&body).unwrap_or_default()["error"];
-        let code = one_line(
-            error
-                .as_str()
-                .or(error["code"].as_str())
-                .unwrap_or("no reason given"),
-            100,
-        );
+        let code = error.as_str().or(error["code"].as_str());
+        let code = one_line(code.unwrap_or("no reason given"), 100);
         ensure!(
             status.is_success(),
             Refusal {

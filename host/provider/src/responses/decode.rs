@@ -1,10 +1,9 @@
 //! The stream of a response.
 
-use crate::failure::Failure;
 use serde_json::{Value, json};
 use tidecell_core::event::{Call, Part, Request, Response, Usage};
 
-use crate::failure;
+use crate::failure::{self, Failure};
 use crate::interface::TextStream;
 use crate::wire::{Decoder, annotation, count, items, reported_cost, string};
 
@@ -45,18 +44,7 @@ impl Assembler {
         if listed.iter().filter(is_call).count() > output.iter().filter(is_call).count() {
             output = listed.to_vec();
         }
-        // Azure may give the reasoning's content only here.
-        for (item, last) in output
-            .iter_mut()
-            .filter(|item| is_reasoning(item))
-            .zip(listed.iter().filter(|item| is_reasoning(item)))
-        {
-            if string(&item["encrypted_content"]).is_empty()
-                && last["encrypted_content"].is_string()
-            {
-                item["encrypted_content"] = last["encrypted_content"].clone();
-            }
-        }
+        copy_encrypted_reasoning(listed, &mut output);
         // A server that stores nothing cannot look up a bare id.
         let is_bare = |item: &Value| {
             string(&item["encrypted_content"]).is_empty() && items(&item["content"]).is_empty()
@@ -121,6 +109,18 @@ impl Assembler {
             parts.push(part);
         }
         parts
+    }
+}
+
+/// Azure may give the reasoning's content only in the final list of items.
+fn copy_encrypted_reasoning(listed: &[Value], output: &mut [Value]) {
+    let sources = listed.iter().filter(|item| is_reasoning(item));
+    let targets = output.iter_mut().filter(|item| is_reasoning(item));
+    for (target, source) in targets.zip(sources) {
+        let content = &source["encrypted_content"];
+        if string(&target["encrypted_content"]).is_empty() && content.is_string() {
+            target["encrypted_content"] = content.clone();
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use tidecell_core::event::{Block, Call, Content, Message, Part, Request, Tool};
 
 use crate::target::Target;
 use crate::vendor::Dialect;
-use crate::wire::{annotated, arguments_text, data_url, schema, string, with};
+use crate::wire::{annotated, arguments_text, data_url, schema, string, with_fields};
 
 /// A ChatGPT plan takes tools only in a namespace.
 const NAMESPACE: &str = "tidecell";
@@ -19,9 +19,12 @@ pub(crate) fn encode(request: &Request, target: &Target) -> Value {
         .map(|tool| declare(tool, request, target))
         .collect();
     if target.dialect == Dialect::ChatGpt && !tools.is_empty() {
-        tools = vec![
-            json!({ "type": "namespace", "name": NAMESPACE, "description": "Your tools.", "tools": tools }),
-        ];
+        tools = vec![json!({
+            "type": "namespace",
+            "name": NAMESPACE,
+            "description": "Your tools.",
+            "tools": tools,
+        })];
     }
     let mut body = json!({
         "model": target.name,
@@ -43,9 +46,8 @@ pub(crate) fn encode(request: &Request, target: &Target) -> Value {
     if target.preserves_reasoning {
         body["reasoning"]["context"] = "all_turns".into();
     }
-    if let Some(tokens) = target
-        .max_output
-        .filter(|_| target.dialect != Dialect::ChatGpt)
+    if let Some(tokens) = target.max_output
+        && target.dialect != Dialect::ChatGpt
     {
         body["max_output_tokens"] = tokens.into();
     }
@@ -55,7 +57,10 @@ pub(crate) fn encode(request: &Request, target: &Target) -> Value {
 /// The argument that the model writes bare, if it can.
 fn freeform<'a>(tool: &'a Tool, target: &Target) -> Option<&'a str> {
     let has_custom_tools = target.dialect != Dialect::Plain && target.gpt_generation() >= Some(5);
-    tool.traits.freeform.as_deref().filter(|_| has_custom_tools)
+    if !has_custom_tools {
+        return None;
+    }
+    tool.traits.freeform.as_deref()
 }
 
 fn declare(tool: &Tool, request: &Request, target: &Target) -> Value {
@@ -89,7 +94,9 @@ fn input(request: &Request, target: &Target) -> Vec<Value> {
         };
         for (part, fields) in annotated(parts) {
             input.push(match part {
-                Part::Text { text } => with(text_item(text, fields.contains_key("id")), fields),
+                Part::Text { text } => {
+                    with_fields(text_item(text, fields.contains_key("id")), fields)
+                }
                 Part::Replay { data, .. } => data.clone(),
                 Part::Call(call) => {
                     let tool = request.tools().iter().find(|tool| tool.name == call.tool);
@@ -128,13 +135,18 @@ fn encode_content(content: &[Content]) -> Value {
     if !content.iter().any(Content::is_image) {
         return Content::join(content).into();
     }
-    let encode = |piece: &Content| match piece {
-        Content::Image { data, media_type } => {
-            json!({ "type": "input_image", "image_url": data_url(media_type, data), "detail": "auto" })
-        }
+    content.iter().map(encode_piece).collect()
+}
+
+fn encode_piece(piece: &Content) -> Value {
+    match piece {
+        Content::Image { data, media_type } => json!({
+            "type": "input_image",
+            "image_url": data_url(media_type, data),
+            "detail": "auto",
+        }),
         text => json!({ "type": "input_text", "text": Content::join(std::slice::from_ref(text)) }),
-    };
-    content.iter().map(encode).collect()
+    }
 }
 
 fn text_item(text: &str, has_id: bool) -> Value {
@@ -167,5 +179,5 @@ fn call_item(
     if target.dialect == Dialect::ChatGpt {
         item["namespace"] = NAMESPACE.into();
     }
-    with(item, fields)
+    with_fields(item, fields)
 }
