@@ -38,7 +38,7 @@ pub enum AuditEvent<'a> {
 struct Line<'a> {
     time: Time,
     #[serde(flatten)]
-    happening: AuditEvent<'a>,
+    event: AuditEvent<'a>,
     pid: u32,
     #[serde(flatten)]
     call: &'a AuditedCall,
@@ -66,7 +66,7 @@ impl Audit {
     pub fn record(&self, call: &AuditedCall, event: AuditEvent) -> Result<()> {
         let line = serde_json::to_string(&Line {
             time: Time::now(),
-            happening: event,
+            event: event,
             pid: std::process::id(),
             call,
         })?;

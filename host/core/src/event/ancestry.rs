@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 /// The ids of the calls above a nested call, from the outermost to its parent. It is empty for any
 /// other call.
 ///
-/// A model may put dots in an id of its own, so the id of a nested call does not tell its ancestry.
+/// A caller may put dots in an id of its own, so the id of a nested call does not tell its ancestry.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ancestry(Arc<[String]>);
 

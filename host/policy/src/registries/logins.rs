@@ -88,7 +88,7 @@ pub(super) fn beside_index(url: &Url) -> Url {
 /// A setting without the user name, password and query of each URL in it.
 pub fn without_credentials(setting: &str) -> String {
     let mut clean = String::new();
-    for word in setting.split_inclusive(is_separator) {
+    for word in words(setting) {
         let Some((scheme, rest)) = word.split_once("://") else {
             clean += word;
             continue;
@@ -106,6 +106,31 @@ pub fn without_credentials(setting: &str) -> String {
         }
     }
     clean
+}
+
+/// The words of a list, each with the separator after it. A comma or a bar in a URL's password
+/// separates nothing.
+pub(super) fn words(mut setting: &str) -> Vec<&str> {
+    let mut words = Vec::new();
+    while !setting.is_empty() {
+        let login_end = login_end(setting);
+        let mut pieces = setting[login_end..].split_inclusive(is_separator);
+        let (word, rest) = setting.split_at(login_end + pieces.next().map_or(0, str::len));
+        words.push(word);
+        setting = rest;
+    }
+    words
+}
+
+/// Where the `user:password` ends, if the first word is a URL that has one. Otherwise 0.
+fn login_end(text: &str) -> usize {
+    let first = text.split(is_separator).next().unwrap_or_default();
+    let Some(start) = first.find("://").map(|scheme_end| scheme_end + "://".len()) else {
+        return 0;
+    };
+    let mut parts = text[start..].split(|c: char| c == '/' || c.is_whitespace());
+    let authority = parts.next().unwrap_or_default();
+    authority.rfind('@').map_or(0, |at| start + at)
 }
 
 pub(super) fn is_separator(c: char) -> bool {

@@ -6,7 +6,7 @@ use configparser::ini::{Ini, IniDefault};
 use url::Url;
 
 use super::locations::SettingsFiles;
-use super::logins::{Login, STAND_IN, beside_index, is_separator, without_credentials};
+use super::logins::{Login, STAND_IN, beside_index, is_separator, without_credentials, words};
 use super::maven;
 
 const VARIABLES: [&str; 27] = [
@@ -154,7 +154,8 @@ fn toml_entries(texts: &[String]) -> impl Iterator<Item = (String, toml::Value)>
 impl Mirrors {
     /// Notes the URLs in a setting, and gives it as a command may see it.
     fn take_urls(&mut self, setting: &str) -> String {
-        for word in setting.split(is_separator) {
+        for word in words(setting) {
+            let word = word.trim_end_matches(is_separator);
             // It may follow a name, as in `corp=https://…`, or a protocol, as in
             // `sparse+https://…`.
             let start = word.find("https://").or(word.find("http://"));
@@ -359,5 +360,18 @@ mod tests {
         let clean =
             "https://a.example/simple http://b.example/@scope,corp=https://c.example|direct";
         assert_eq!(without_credentials(setting), clean);
+    }
+
+    #[test]
+    fn a_password_may_hold_what_separates_urls() {
+        let mut mirrors = Mirrors::default();
+
+        let clean =
+            mirrors.take_urls("https://a.example,https://me:pa,s|s@b.example/simple|direct");
+
+        assert_eq!(clean, "https://a.example,https://b.example/simple|direct");
+        assert_eq!(mirrors.urls.len(), 2);
+        // `me:pa,s|s` in Base64.
+        assert_eq!(mirrors.logins[0].header, "Basic bWU6cGEsc3xz");
     }
 }

@@ -11,7 +11,6 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use tidecell_core::access_log::{AccessLog, LoggedAccess};
-use tidecell_core::grant::Grant;
 use tidecell_core::home::{Home, create_private_dir, write_atomically};
 use tidecell_core::private_homes::{PrivateHomes, remove_folder};
 use tidecell_policy::BasePolicy;
