@@ -5,6 +5,7 @@
     reason = "a test's helpers fail by panicking too"
 )]
 
+mod acp;
 mod attacks;
 mod batch;
 mod clearing;
