@@ -4,7 +4,8 @@ mod approval;
 mod modes;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 
 use tidecell::{
     Agent, Block, Call, CallContext, CallOptions, Calls, Config, Content, Effect, Event, EventKind,

@@ -12,10 +12,10 @@ use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use guest::{DEMO, Guest};
 use sha2::{Digest, Sha256};
 
 use crate::support::*;
-use guest::{DEMO, Guest};
 
 const SECOND: Guest = Guest {
     version: "2.0",

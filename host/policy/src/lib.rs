@@ -40,10 +40,12 @@ pub use meter::Stopped;
 pub use monitor::{Monitor, Scope};
 pub use net::Request;
 pub use observer::{Nobody, Observer, User};
-pub use paths::keep_outermost;
 #[cfg(target_os = "linux")]
 pub use paths::resolve_from;
-pub use paths::{is_being_written, links_on, open_real_file, open_real_folder, read_real, resolve};
+pub use paths::{
+    is_being_written, keep_outermost, links_on, open_real_file, open_real_folder, read_real,
+    resolve,
+};
 pub use plugin::Policy;
 pub use registries::without_credentials;
 pub use secrets::{Scrubber, Secret};

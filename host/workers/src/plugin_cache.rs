@@ -1,10 +1,10 @@
 //! The plugins that a worker has fetched and compiled, by digest.
 
-use hashlink::LruCache;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
+use hashlink::LruCache;
 use tidecell_core::home::Home;
 use tidecell_core::sync::lock;
 use tidecell_sandbox::capability::process::LazyConfiner;

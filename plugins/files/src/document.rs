@@ -1,10 +1,9 @@
 //! A text file as its owner saved it: the encoding, BOM and line endings that a change must keep.
 
-use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
-use tidecell_sdk::{Context, Result, anyhow, bail, ensure, files};
-
 use common::lines::{has_cr_endings, replace_byte};
 use common::paths::missing;
+use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
+use tidecell_sdk::{Context, Result, anyhow, bail, ensure, files};
 
 /// Bounded by what a guest may hand to the host in one piece.
 const MAX_BYTES: u64 = 60 << 20;

@@ -2,7 +2,8 @@
 
 use std::io::{Cursor, Read};
 
-use image::{ImageFormat, ImageReader, codecs::jpeg::JpegEncoder};
+use image::codecs::jpeg::JpegEncoder;
+use image::{ImageFormat, ImageReader};
 use tidecell_sdk::{Content, Image, Result};
 
 /// The longest side that providers take in a request with many images.

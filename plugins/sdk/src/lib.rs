@@ -26,13 +26,14 @@
 mod error;
 pub mod http;
 
-use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
-use serde::de::DeserializeOwned;
-use serde_json::Value;
-
 pub use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 pub use bindings::tidecell::tool::types::{Content, Effect, Image};
 pub use bindings::tidecell::tool::{calls, files, lifetime, process, scan, types};
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 /// What most plugins need. Its `Result` tells the line of an error, and the crate's own does not.
 pub mod prelude {

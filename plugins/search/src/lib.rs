@@ -3,12 +3,11 @@
 mod report;
 
 use common::paths;
+use report::{MAX_BYTES, MAX_LINE_BYTES, report};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tidecell_sdk::scan::{self, Query};
 use tidecell_sdk::{Effect, Plugin, Result, anyhow, bail};
-
-use report::{MAX_BYTES, MAX_LINE_BYTES, report};
 
 const MAX_CONTEXT_LINES: usize = 1_000;
 

@@ -1,7 +1,8 @@
 //! Reads git's index file, in versions 2 to 4, whole or split. `man gitformat-index` describes it.
 
-use super::cursor::Cursor;
 use std::collections::BTreeMap;
+
+use super::cursor::Cursor;
 
 /// Version 4 stores only how a path differs from the one before, so a small file could name very
 /// long ones.

@@ -4,13 +4,13 @@
 //! ever. This one answers with an error, and answers every request that came before the end of
 //! input.
 
-use encoding_rs::Encoding;
 use std::collections::HashMap;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
 use anyhow::Result;
+use encoding_rs::Encoding;
 use futures_util::FutureExt;
 use rmcp::model::{
     ClientJsonRpcMessage, ClientNotification, ClientRequest, ErrorCode, JsonRpcMessage, RequestId,

@@ -1,8 +1,6 @@
 //! The message being typed: editing, pastes, history, and completion of commands and files.
 
-use super::slash::COMMANDS;
 use std::path::{Path, PathBuf};
-use tidecell_runtime::text::{plain, unix_newlines};
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::buffer::Buffer;
@@ -11,9 +9,11 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::Span;
 use ratatui::widgets::Widget;
 use ratatui_textarea::{CursorMove, TextArea, WrapMode};
+use tidecell_runtime::text::{plain, unix_newlines};
 
 use super::picker::{Choice, Picker};
 use super::screen::{Lines, merge};
+use super::slash::COMMANDS;
 use crate::line_file::LineFile;
 
 const MAX_ROWS: usize = 8;

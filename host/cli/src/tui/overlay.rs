@@ -4,6 +4,7 @@ use anyhow::Result;
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::style::Stylize;
 use ratatui::text::Line;
+use tokio::sync::oneshot;
 
 use super::app::App;
 use super::keys::is_control;
@@ -11,7 +12,6 @@ use super::picker::Picker;
 use super::screen::Lines;
 use super::slash::{SlashCommand, login};
 use crate::exit::Exit;
-use tokio::sync::oneshot;
 
 pub enum Overlay {
     /// Its choice is given to `command` as the argument.

@@ -1,13 +1,13 @@
 //! Snapshots of the screens, from events with fixed times.
 
-use super::keys::take_terminal_event;
-use super::view;
 use clap::Parser;
 use crossterm::event::{Event as Key, KeyCode, KeyEvent, KeyModifiers};
 use serde_json::{Value, json};
 use tidecell_runtime::{Config, Home};
 
 use super::app::App;
+use super::keys::take_terminal_event;
+use super::view;
 use crate::args::Cli;
 use crate::setup::Setup;
 

@@ -5,5 +5,4 @@ mod folders;
 
 pub use config::{Setting, is_harmless};
 pub(crate) use config::{UserGit, parse};
-pub use folders::work_tree_of;
-pub use folders::{is_git_folder, is_git_store, linked_folder, named_by, subfolders};
+pub use folders::{is_git_folder, is_git_store, linked_folder, named_by, subfolders, work_tree_of};

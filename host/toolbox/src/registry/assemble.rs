@@ -1,6 +1,5 @@
 //! Decides which tools there are. It compiles and runs nothing.
 
-use crate::plugin::missing_feature;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -21,7 +20,7 @@ use super::unmatched;
 use crate::agent_files::named_agents::{self, NamedAgent};
 use crate::agent_files::skills;
 use crate::pipeline::workspace::Workspace;
-use crate::plugin::{Plugin, Plugins, builtin, check_name, same_name};
+use crate::plugin::{Plugin, Plugins, builtin, check_name, missing_feature, same_name};
 use crate::sources::agent_tool::AgentTool;
 use crate::sources::embedded::EmbeddedSource;
 use crate::sources::find_tools::ToolFinder;

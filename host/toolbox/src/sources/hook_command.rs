@@ -1,11 +1,11 @@
 //! A hook's command as a source of one tool, which has no name in the toolbox.
 
 use std::sync::Arc;
-use tidecell_core::event::text::Utf8Stream;
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use serde_json::json;
+use tidecell_core::event::text::Utf8Stream;
 use tidecell_core::event::{Effect, Outcome, Status, Tool};
 use tidecell_sandbox::capability::net::NetAccess;
 use tidecell_sandbox::capability::process::{Command, LazyConfiner, ProcessAccess, Update};

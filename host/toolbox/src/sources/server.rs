@@ -2,13 +2,12 @@
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
-use tidecell_core::limit::seconds;
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use serde_json::Value;
 use tidecell_core::event::{Effect, Outcome, Tool};
-use tidecell_core::limit::Limits;
+use tidecell_core::limit::{Limits, seconds};
 use tidecell_policy::{Monitor, Policy};
 use tidecell_sandbox::capability::process::LazyConfiner;
 use tokio::sync::Mutex;

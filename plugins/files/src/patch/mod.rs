@@ -8,12 +8,12 @@ use std::fs;
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 
+use parse::{Change, Section};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tidecell_sdk::{Context, Result, anyhow, bail, ensure, files};
 
 use crate::document::Document;
-use parse::{Change, Section};
 
 pub const DESCRIPTION: &str = "Change files with a patch. Its lines must match exactly.
 *** Begin Patch

@@ -1,10 +1,10 @@
 //! `/login`, which the first start leads through: a provider, its key, and a model.
 
-use super::model::choose_model;
 use anyhow::{Result, ensure};
 use tidecell_runtime::{Credentials, Vendor};
 
 use super::SlashCommand;
+use super::model::choose_model;
 use crate::commands::login::open_browser;
 use crate::tui::app::App;
 use crate::tui::overlay::Overlay;

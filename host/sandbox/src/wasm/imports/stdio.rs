@@ -1,9 +1,9 @@
 //! A guest's standard output and error. Neither ever reaches the host's own.
 
 use std::sync::{Arc, Mutex};
-use tidecell_core::event::text::Utf8Stream;
 
 use bytes::Bytes;
+use tidecell_core::event::text::Utf8Stream;
 use tidecell_core::limit::Limit;
 use tidecell_core::sync::lock;
 use tidecell_policy::{Monitor, Stopped};

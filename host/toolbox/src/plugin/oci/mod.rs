@@ -3,8 +3,6 @@
 mod push;
 mod signing_key;
 
-pub use signing_key::SigningKey;
-
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -15,6 +13,7 @@ use oci_client::errors::OciDistributionError;
 use oci_client::manifest::ImageIndexEntry;
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference};
+pub use signing_key::SigningKey;
 use tidecell_core::grant::Origin;
 use tidecell_core::limit::HostLimits;
 use tidecell_core::programs::is_trusted;
