@@ -45,15 +45,11 @@ pub use tidecell_sandbox::capability::process::{CommandLimit, Confinement};
 pub use tidecell_sandbox::init;
 #[cfg(feature = "authoring")]
 pub use tidecell_toolbox::plugin::Language;
-#[cfg(feature = "mcp")]
-pub use tidecell_toolbox::plugin::NeedsSignIn;
-#[cfg(feature = "mcp")]
-pub use tidecell_toolbox::plugin::SignInOptions;
 #[cfg(feature = "oci")]
 pub use tidecell_toolbox::plugin::SigningKey;
-pub use tidecell_toolbox::plugin::{
-    FetchOptions, IndexEntry, ListedServer, McpServer, Plugin, Plugins,
-};
+pub use tidecell_toolbox::plugin::{FetchOptions, IndexEntry, McpServer, Plugin, Plugins};
+#[cfg(feature = "mcp")]
+pub use tidecell_toolbox::plugin::{ListedServer, NeedsSignIn, SignInOptions};
 pub use tidecell_toolbox::{
     CallContext, CallOptions, Calls, Config, GivenGrant, ResolvedCall, ToolSource, Toolbox,
     ToolboxBuilder,

@@ -31,8 +31,10 @@ pub(crate) use manifest::{Entry, Export, check_name, check_schema, fold_name};
 pub use oci::SigningKey;
 pub use record::{Plugin, sha256};
 #[cfg(feature = "mcp")]
+pub use server::ListedServer;
+pub use server::McpServer;
+#[cfg(feature = "mcp")]
 pub use server::client::{NeedsSignIn, SignInOptions};
-pub use server::{ListedServer, McpServer};
 pub use store::Plugins;
 
 /// The error of a program that was built without one of this crate's features.

@@ -3,12 +3,12 @@
 //!
 //! Its key is only ever in this process's memory, and only confined commands are told to trust it.
 
+use pem::{EncodeConfig, LineEnding, Pem};
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use base64::prelude::{BASE64_STANDARD, Engine};
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
     KeyPair, KeyUsagePurpose, date_time_ymd,
@@ -57,11 +57,12 @@ impl Authority {
         let issuer = CertifiedIssuer::self_signed(root, KeyPair::generate()?)?;
         let mut certificates = vec![issuer.der().clone()];
         certificates.extend(rustls_native_certs::load_native_certs().certs);
-        let mut bundle = String::new();
-        for certificate in &certificates {
-            let lines = textwrap::fill(&BASE64_STANDARD.encode(certificate), 64);
-            bundle += &format!("-----BEGIN CERTIFICATE-----\n{lines}\n-----END CERTIFICATE-----\n");
-        }
+        let blocks: Vec<_> = certificates
+            .iter()
+            .map(|certificate| Pem::new("CERTIFICATE", certificate.as_ref()))
+            .collect();
+        let bundle =
+            pem::encode_many_config(&blocks, EncodeConfig::new().set_line_ending(LineEnding::LF));
         Ok(Self {
             issuer,
             bundle,

@@ -2,11 +2,14 @@
 
 #[cfg(feature = "mcp")]
 pub(crate) mod client;
+#[cfg(feature = "mcp")]
 mod import;
 pub(super) mod package;
+#[cfg(feature = "mcp")]
 mod placeholders;
 mod runner;
 pub(super) mod spec;
 
+#[cfg(feature = "mcp")]
 pub use import::ListedServer;
 pub use spec::McpServer;
