@@ -2,12 +2,12 @@
 //! back.
 
 mod caches;
+mod checkpoints;
 mod database;
 mod disk;
 mod git;
 mod history;
 mod plan;
-mod project;
 mod read;
 mod recorder;
 mod restore;
@@ -19,8 +19,8 @@ mod undo;
 mod unlock;
 mod verify;
 
+pub use checkpoints::Checkpoints;
 pub use history::Work;
-pub use project::Checkpoints;
 pub use recorder::{CallJournal, Recorder};
 pub use store::Pruned;
 pub use undo::{NeedsForce, Restored, Reversal};

@@ -7,9 +7,9 @@ use std::time::Duration;
 use anyhow::Result;
 use tidecell_core::event::FileChange;
 
+use super::checkpoints::Checkpoints;
 use super::git::GitPart;
 use super::history::{History, NeedsReader, Work};
-use super::project::Checkpoints;
 use super::store::{Patience, Store};
 use super::tree::{Change, Kind, Node, Reason, is_same};
 

@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use tidecell_core::event::FileChange;
 use tidecell_core::event::text::one_line;
 
+use super::checkpoints::Checkpoints;
 use super::history::{History, Work};
 use super::plan::{ChangeSet, Mode, Plan, present};
-use super::project::Checkpoints;
 use super::read::Reader;
 use super::restore::{Restorer, remove_drafts};
 use super::store::{Patience, Pruned, RowKind, Signature, Store};

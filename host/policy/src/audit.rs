@@ -9,7 +9,7 @@ use tidecell_core::event::{Access, AccessKind};
 use tidecell_core::sync::lock;
 
 use super::observer::Observer;
-use super::plugin::Policy;
+use super::policy::Policy;
 
 const MAX_TEXT_BYTES: usize = 400;
 /// For each group. Further accesses are reported without their path, again up to this many, so that

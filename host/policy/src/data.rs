@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::paths::{GrantedPath, resolve};
-use super::plugin::Policy;
+use super::policy::Policy;
 use super::survey::walk;
 
 pub const DATA_VARIABLE: &str = "TIDECELL_DATA";

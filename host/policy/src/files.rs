@@ -10,7 +10,7 @@ use tidecell_core::limit::Limit;
 use super::data::NAME_BYTES;
 use super::monitor::Monitor;
 use super::paths::GrantedPath;
-use super::plugin::Policy;
+use super::policy::Policy;
 
 /// What a call means to do with a path.
 #[derive(Clone, Copy, PartialEq)]

@@ -12,7 +12,7 @@ use super::autorun::{AutorunFiles, AutorunScope, Change, Turn};
 use super::dotenv::tokens_in;
 use super::files::refused;
 use super::monitor::Monitor;
-use super::plugin::Policy;
+use super::policy::Policy;
 use super::survey::walk;
 
 impl Policy {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use tidecell_core::grant::{Grant, Permission};
 
 use super::guarded::spelled;
-use super::plugin::Policy;
+use super::policy::Policy;
 
 /// A file up to this size is always copied, so that it can be compared and shown. A larger one may
 /// be known by its time.

@@ -19,7 +19,7 @@ mod monitor;
 mod net;
 mod observer;
 mod paths;
-mod plugin;
+mod policy;
 mod recording;
 mod refusals;
 mod registries;
@@ -46,6 +46,6 @@ pub use paths::{
     is_being_written, keep_outermost, links_on, open_real_file, open_real_folder, read_real,
     resolve,
 };
-pub use plugin::Policy;
+pub use policy::Policy;
 pub use registries::without_credentials;
 pub use secrets::{Scrubber, Secret};

@@ -9,7 +9,7 @@ use tidecell_core::sync::lock;
 use tokio::sync::Notify;
 
 use super::data::folder_size;
-use super::plugin::Policy;
+use super::policy::Policy;
 
 /// The call must end now. Its meter knows why.
 #[derive(Debug, thiserror::Error)]

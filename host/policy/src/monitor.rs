@@ -18,7 +18,7 @@ use super::guarded::{FileGuard, GuardState};
 use super::meter::{Meter, Stopped};
 use super::observer::{Observer, User};
 use super::paths::GrantedPath;
-use super::plugin::Policy;
+use super::policy::Policy;
 use super::recording::{Recording, RecordingState};
 use super::refusals::Refusals;
 
@@ -253,7 +253,7 @@ impl Monitor {
             return;
         };
         let _turn = self.question_turn.lock().await;
-        self.user.ask(question).await;
+        self.user.offer(question).await;
     }
 
     /// Gives the call's result now, and lets it go on in the background.

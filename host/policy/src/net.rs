@@ -6,7 +6,7 @@ use http::{HeaderMap, Method};
 use tidecell_core::grant::{Grant, NetRule, Origin, Reach, Requests, Servers, is_reading};
 use url::Url;
 
-use super::plugin::Policy;
+use super::policy::Policy;
 use super::registries::{Login, takes_no_uploads};
 
 /// Some servers take the method or the path from one of these, and not from the request's first

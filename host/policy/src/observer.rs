@@ -42,6 +42,10 @@ pub trait User: Send + Sync {
     fn has_keyboard(&self) -> bool;
     /// Whether they allow it. Dropping the future withdraws the question.
     fn ask(&self, question: Question) -> BoxFuture<'_, bool>;
+    /// As [`ask`](Self::ask), but no call waits for the answer.
+    fn offer(&self, question: Question) -> BoxFuture<'_, bool> {
+        self.ask(question)
+    }
 }
 
 /// For a call that is not shown.

@@ -8,7 +8,7 @@ use tidecell_core::grant::Grant;
 use tidecell_core::sync::lock;
 
 use super::observer::Observer;
-use super::plugin::Policy;
+use super::policy::Policy;
 
 /// A guest that probes in a loop should not flood the user.
 const MAX_DENIALS: usize = 16;

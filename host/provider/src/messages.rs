@@ -155,7 +155,7 @@ fn encode_content(piece: &Content) -> Value {
 }
 
 #[derive(Default)]
-pub(super) struct Assembler {
+pub(super) struct MessagesDecoder {
     /// Each block with its index in the stream.
     blocks: Vec<(Value, Map<String, Value>)>,
     usage: Map<String, Value>,
@@ -163,7 +163,7 @@ pub(super) struct Assembler {
     is_complete: bool,
 }
 
-impl Assembler {
+impl MessagesDecoder {
     /// Later counts replace earlier ones.
     fn update_usage(&mut self, usage: &Value) {
         let Some(counts) = usage.as_object() else {
@@ -215,7 +215,7 @@ fn check_stop_reason(reason: &str, details: &Value) -> Result<(), Failure> {
     }
 }
 
-impl Decoder for Assembler {
+impl Decoder for MessagesDecoder {
     fn take(&mut self, event: &Value, stream: &TextStream) -> Result<bool, Failure> {
         match string(&event["type"]) {
             "message_start" => self.update_usage(&event["message"]["usage"]),

@@ -194,9 +194,9 @@ impl Remote {
         stream: &TextStream,
     ) -> Result<Response, Failure> {
         let mut decoder: Box<dyn Decoder> = match self.endpoint.api {
-            Api::Responses => Box::new(responses::Assembler::new(request)),
-            Api::Messages => Box::<messages::Assembler>::default(),
-            Api::Chat => Box::<chat::Assembler>::default(),
+            Api::Responses => Box::new(responses::ResponsesDecoder::new(request)),
+            Api::Messages => Box::<messages::MessagesDecoder>::default(),
+            Api::Chat => Box::<chat::ChatDecoder>::default(),
         };
         let pending = AtomicUsize::default();
         let mut events = pin!(body::events(response, self.endpoint.idle, &pending));

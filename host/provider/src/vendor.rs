@@ -32,7 +32,7 @@ pub struct Vendor {
 impl Vendor {
     /// The built-in providers, in the order in which their keys are tried.
     pub fn all() -> &'static [Self] {
-        &VENDORS
+        VENDORS
     }
 
     /// Whether its own server needs a key.
@@ -136,7 +136,7 @@ const OPENAI: Vendor = Vendor {
     )
 };
 
-pub static VENDORS: [Vendor; 15] = [
+pub static VENDORS: &[Vendor] = &[
     Vendor {
         api: Api::Messages,
         ..hosted(

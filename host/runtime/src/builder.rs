@@ -7,7 +7,7 @@ use tidecell_core::event::{Effort, Events, InputKind};
 use tidecell_provider::Provider;
 use tidecell_toolbox::Toolbox;
 
-use super::handle::Agent;
+use super::agent::Agent;
 use super::plan::RunPlan;
 use super::start::start;
 

@@ -20,9 +20,9 @@ use tidecell_toolbox::Calls;
 use tokio::sync::{mpsc, watch};
 use tracing::Instrument;
 
+use super::agent::Command;
 use super::checkpoints::Checkpointer;
 use super::family::{AgentSettings, Family};
-use super::handle::Command;
 use super::instructions::PrefixSource;
 use super::project_notes;
 use super::subagent::Subagents;

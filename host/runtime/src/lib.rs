@@ -4,11 +4,11 @@
 
 #![warn(missing_docs)]
 
+mod agent;
 mod builder;
 mod checkpoints;
 mod driver;
 mod family;
-mod handle;
 mod instructions;
 mod plan;
 mod project_notes;
@@ -17,10 +17,10 @@ mod start;
 mod subagent;
 mod subagent_events;
 
+pub use agent::Agent;
 pub use anyhow::{Error, Result};
 pub use async_trait::async_trait;
 pub use builder::AgentBuilder;
-pub use handle::Agent;
 pub use session::{
     CallStats, ClearingStats, Rewound, Session, SessionSummary, Sessions, Stats, SubagentStats,
     TokenShare, TurnStats,

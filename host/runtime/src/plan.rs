@@ -7,8 +7,8 @@ use tidecell_core::event::{Effort, Events, Input};
 use tidecell_provider::Provider;
 use tidecell_toolbox::{Lineage, Toolbox};
 
+use super::agent::Agent;
 use super::family::{Family, RunOptions};
-use super::handle::Agent;
 use crate::session::ParentSession;
 
 /// Starts a run, and blocks. Each run is given it for its subagents.

@@ -11,10 +11,10 @@ use tidecell_toolbox::{CallOptions, Calls, Lineage};
 use tokio::sync::{mpsc, watch};
 use tracing::Instrument;
 
+use super::agent::Agent;
 use super::checkpoints::Checkpointer;
 use super::driver::{Driver, unpriced};
 use super::family::{AgentSettings, Family, RunOptions};
-use super::handle::Agent;
 use super::instructions::{self, PrefixSource};
 use super::plan::{Parent, RunPlan};
 use super::subagent::Subagents;

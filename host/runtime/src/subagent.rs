@@ -14,8 +14,8 @@ use tidecell_toolbox::{
 };
 use tokio::sync::{Semaphore, watch};
 
+use super::agent::Agent;
 use super::family::{AgentSettings, Family, MAX_OPEN};
-use super::handle::Agent;
 use super::plan::{Parent, RunPlan, Start};
 use super::subagent_events::{Relay, SubagentCalls};
 use crate::session::ParentSession;

@@ -8,7 +8,7 @@ use tidecell_core::event::{Ancestry, Event, EventKind, Outcome, Status, nested_i
 use tidecell_core::sync::lock;
 use tidecell_toolbox::Reporter;
 
-use super::handle::Agent;
+use super::agent::Agent;
 
 /// The running calls of an agent's subagents, by the ids that its events give them. Each has its
 /// subagent, and that subagent's own id for it.

@@ -71,7 +71,7 @@ async fn a_sources_tool_takes_the_place_of_a_built_in_one_of_its_name() {
     impl ToolSource for Own {
         fn tools(&self) -> Vec<Tool> {
             let tool = |name| Tool::new(name, "Mine.", json!({ "type": "object" }), Effect::Reads);
-            vec![tool("read"), tool("agent")]
+            vec![tool("edit"), tool("agent")]
         }
 
         async fn run(&self, _: &ResolvedCall, _: &CallContext) -> Result<Outcome> {
@@ -82,7 +82,9 @@ async fn a_sources_tool_takes_the_place_of_a_built_in_one_of_its_name() {
     let rig = Rig::new();
     let toolbox = rig.builder().source("own", Arc::new(Own)).build().unwrap();
 
-    for name in ["read", "agent"] {
+    let patch = toolbox.call("apply_patch", json!({})).await;
+    assert_holds(&patch.text(), &["There is no tool `apply_patch`"]);
+    for name in ["edit", "agent"] {
         assert_eq!(toolbox.call(name, json!({})).await.text(), "mine");
         assert_eq!(toolbox.tools().filter(|tool| tool.name == name).count(), 1);
     }

@@ -6,7 +6,8 @@ use super::cursor::Cursor;
 
 /// Version 4 stores only how a path differs from the one before, so a small file could name very
 /// long ones.
-const MAX_TOTAL_PATH_BYTES: usize = 1 << 30;
+const MAX_PATH_BYTES_PER_BYTE: usize = 16;
+const MAX_PATH_BYTES: usize = 4096;
 /// Of SHA-1 and SHA-256. Nothing in the file says which it uses.
 const DIGEST_BYTES: [usize; 2] = [20, 32];
 
@@ -65,7 +66,7 @@ impl<'a> IndexFile<'a> {
             .number(4)
             .filter(|version| (2..=4).contains(version))?;
         let mut entries: Vec<IndexEntry> = Vec::new();
-        let mut room = MAX_TOTAL_PATH_BYTES;
+        let mut room = bytes.len().saturating_mul(MAX_PATH_BYTES_PER_BYTE);
         for _ in 0..reader.number(4)? {
             let previous = entries.last().map_or(&[][..], |entry| &entry.path);
             let entry = read_entry(
@@ -153,7 +154,7 @@ fn read_entry(
 
     let has_stated_length = flags & PATH_LENGTH == PATH_LENGTH.min(path.len() as u64);
     let flags = flags & !(EXTENDED | PATH_LENGTH);
-    has_stated_length.then_some(IndexEntry {
+    (has_stated_length && path.len() <= MAX_PATH_BYTES).then_some(IndexEntry {
         path,
         id,
         mode,
@@ -266,6 +267,24 @@ mod tests {
                 assert_eq!(marked.collect::<Vec<_>>(), [&b"later"[..], b"z"]);
             }
         }
+    }
+
+    #[test]
+    fn a_small_index_cannot_name_a_great_many_long_paths() {
+        let index = |count: u32| {
+            let mut bytes = [&b"DIRC\0\0\0\x04"[..], &count.to_be_bytes()].concat();
+            for number in 0..count {
+                bytes.extend([0; 60]);
+                bytes.extend(4000_u16.to_be_bytes());
+                bytes.push(0);
+                bytes.extend(vec![b'n'; if number == 0 { 4000 } else { 0 }]);
+                bytes.push(0);
+            }
+            [bytes, vec![0; 20]].concat()
+        };
+
+        assert_eq!(parse(&index(2), |_| None).unwrap().len(), 2);
+        assert_eq!(parse(&index(1000), |_| None), None);
     }
 
     #[test]

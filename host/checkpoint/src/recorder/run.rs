@@ -17,8 +17,8 @@ use super::unit::QUIET;
 use super::units::Units;
 use super::windows::Windows;
 use crate::caches::Caches;
+use crate::checkpoints::Checkpoints;
 use crate::git::GitFolders;
-use crate::project::Checkpoints;
 use crate::read::{Budget, Reader};
 use crate::store::{Patience, Signature, Store, remove_unused_stores};
 

@@ -98,7 +98,7 @@ pub struct GlobalArgs {
     #[arg(long, short, global = true)]
     pub verbose: bool,
     /// Add a grant: read:PATH, write:PATH, net:HOST, net:@packages, listen:PORT, irreversible:PATH,
-    /// env:NAME, secret:NAME@HOST or process
+    /// autorun:PATH, env:NAME, secret:NAME@HOST, limit:NAME=NUMBER, wasm:FEATURE or process
     #[arg(long, value_name = "[PLUGIN=]GRANT")]
     pub allow: Vec<Allow>,
     /// Make the matching files unreadable to every tool and command

@@ -28,6 +28,7 @@ const SYNTAX: &str = "use read:PATH, write:PATH, irreversible:PATH, autorun:PATH
 /// A permission, in the one syntax of manifests, `--allow`, the config file and denials.
 ///
 /// ```
+/// # use tidecell_core::grant as tidecell;
 /// let grant: tidecell::Grant = "net:*.example.com".parse()?;
 /// assert!(grant.covers(&"net:api.example.com".parse()?));
 /// # Ok::<(), tidecell::GrantError>(())
@@ -36,6 +37,8 @@ const SYNTAX: &str = "use read:PATH, write:PATH, irreversible:PATH, autorun:PATH
 #[serde(try_from = "String", into = "String")]
 pub struct Grant(#[doc(hidden)] pub Permission);
 
+/// A new kind needs its spelling in `parse` and `SYNTAX` and, if one can imply another, an arm in
+/// `covers`. The compiler names the rest.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Permission {
     Files {
@@ -110,20 +113,30 @@ impl Grant {
             Permission::Files { path, .. }
             | Permission::Irreversible(path)
             | Permission::Autorun(path) => Some(path),
-            _ => None,
+            Permission::Net(_)
+            | Permission::Listen(_)
+            | Permission::Env(_)
+            | Permission::Secret { .. }
+            | Permission::Process
+            | Permission::Limit { .. }
+            | Permission::Wasm(_) => None,
         }
     }
 
     /// Whether it gives something that only this machine has.
     pub fn is_local(&self) -> bool {
-        matches!(
-            self.0,
+        match self.0 {
             Permission::Files { .. }
-                | Permission::Irreversible(_)
-                | Permission::Autorun(_)
-                | Permission::Process
-                | Permission::Listen(_)
-        )
+            | Permission::Irreversible(_)
+            | Permission::Autorun(_)
+            | Permission::Process
+            | Permission::Listen(_) => true,
+            Permission::Net(_)
+            | Permission::Env(_)
+            | Permission::Secret { .. }
+            | Permission::Limit { .. }
+            | Permission::Wasm(_) => false,
+        }
     }
 
     /// Whether this allows everything that `other` does, judged by their text alone.

@@ -39,7 +39,13 @@ impl Grant {
             {
                 Some("that looks like a credential, and it sees the value itself")
             }
-            _ => None,
+            Permission::Net(_)
+            | Permission::Listen(_)
+            | Permission::Env(_)
+            | Permission::Secret { .. }
+            | Permission::Process
+            | Permission::Limit { .. }
+            | Permission::Wasm(_) => None,
         }
     }
 

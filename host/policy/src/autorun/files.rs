@@ -13,7 +13,7 @@ use super::names::{
     GIT_PLANS, IN_GIT_FOLDER, configured_by, is_in_dependency, is_named, is_of_hook_manager,
 };
 use crate::git::{Setting, is_harmless};
-use crate::plugin::Policy;
+use crate::policy::Policy;
 
 /// The user may set a repository up anew while a command runs.
 const RELEARN_AFTER: Duration = Duration::from_secs(1);

@@ -9,6 +9,9 @@ use url::Url;
 /// What a command has in place of a token that its client insists on.
 pub(super) const STAND_IN: &str = "tidecell-stand-in-mirror-login";
 
+/// What `GOPROXY` may list beside URLs.
+const GO_PROXY_WORDS: [&str; 2] = ["direct", "off"];
+
 pub struct Login {
     pub origin: Origin,
     /// The same login often opens much more than packages on that server.
@@ -88,24 +91,40 @@ pub(super) fn beside_index(url: &Url) -> Url {
 /// A setting without the user name, password and query of each URL in it.
 pub fn without_credentials(setting: &str) -> String {
     let mut clean = String::new();
+    let mut is_in_query = false;
     for word in words(setting) {
-        let Some((scheme, rest)) = word.split_once("://") else {
-            clean += word;
-            continue;
-        };
-        let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-        let host = authority.rsplit('@').next().unwrap_or_default();
-        let bare = format!("{scheme}://{host}{path}");
-        match bare.split_once('?') {
-            Some((before_query, _)) => {
-                clean += before_query;
-                let separator = word.chars().last().filter(|c| is_separator(*c));
-                clean.extend(separator);
-            }
-            None => clean += &bare,
+        let text = word.trim_end_matches(is_separator);
+        let separator = &word[text.len()..];
+        if let Some((scheme, rest)) = text.split_once("://") {
+            let address = without_login(rest);
+            is_in_query = address.contains('?');
+            clean += &format!(
+                "{scheme}://{}",
+                address.split('?').next().unwrap_or_default()
+            );
+        } else if !is_in_query || GO_PROXY_WORDS.contains(&text) {
+            clean += text;
+        } else {
+            // A comma or a bar has split a query, so neither this nor that belongs to the list.
+            clean.pop();
         }
+        is_in_query &= !separator.contains(char::is_whitespace);
+        clean += separator;
     }
     clean
+}
+
+/// What follows `://` in a URL, from its host on.
+fn without_login(address: &str) -> &str {
+    // A slash in a password makes it no URL, and then any `@` may end the login.
+    let is_url = Url::parse(&format!("https://{address}")).is_ok();
+    let end = address
+        .find('/')
+        .filter(|_| is_url)
+        .unwrap_or(address.len());
+    address[..end]
+        .rfind('@')
+        .map_or(address, |at| &address[at + 1..])
 }
 
 /// The words of a list, each with the separator after it. A comma or a bar in a URL's password

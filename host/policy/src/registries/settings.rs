@@ -374,4 +374,21 @@ mod tests {
         // `me:pa,s|s` in Base64.
         assert_eq!(mirrors.logins[0].header, "Basic bWU6cGEsc3xz");
     }
+
+    #[test]
+    fn no_part_of_an_oddly_spelled_credential_is_left() {
+        let cases = [
+            (
+                "https://a.example/?token=ab,cd,direct next",
+                "https://a.example/,direct next",
+            ),
+            (
+                "https://me:ab/cd@a.example/simple",
+                "https://a.example/simple",
+            ),
+        ];
+        for (setting, clean) in cases {
+            assert_eq!(without_credentials(setting), clean);
+        }
+    }
 }

@@ -8,7 +8,7 @@ use crate::interface::TextStream;
 use crate::wire::{Decoder, annotation, append, count, items, reported_cost, string};
 
 #[derive(Default)]
-pub(crate) struct Assembler {
+pub(crate) struct ChatDecoder {
     text: String,
     reasoning: Map<String, Value>,
     details: Vec<Map<String, Value>>,
@@ -24,7 +24,7 @@ struct PartialCall {
     annotation: Option<Part>,
 }
 
-impl Assembler {
+impl ChatDecoder {
     /// Which call a delta goes on with, if any. Gateways omit `index`, never raise it, and repeat
     /// or change ids.
     fn continued_call(&self, delta: &Value) -> Option<usize> {
@@ -133,7 +133,7 @@ impl Assembler {
     }
 }
 
-impl Decoder for Assembler {
+impl Decoder for ChatDecoder {
     fn take(&mut self, event: &Value, stream: &TextStream) -> Result<bool, Failure> {
         let choice = &event["choices"][0];
         if let Some(error) = [&event["error"], &choice["error"], &event["x_groq"]["error"]]

@@ -3,5 +3,5 @@
 mod decode;
 mod encode;
 
-pub(super) use decode::Assembler;
+pub(super) use decode::ChatDecoder;
 pub(super) use encode::encode;

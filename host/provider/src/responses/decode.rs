@@ -10,14 +10,14 @@ use crate::wire::{Decoder, annotation, count, items, reported_cost, string};
 /// Takes whole items as they are done. Gateways change ids and drop indexes, so deltas only feed
 /// the display.
 #[derive(Default)]
-pub(crate) struct Assembler {
+pub(crate) struct ResponsesDecoder {
     /// Each freeform tool, with its argument.
     freeform: Vec<(String, String)>,
     done: Vec<Value>,
     response: Option<Response>,
 }
 
-impl Assembler {
+impl ResponsesDecoder {
     pub fn new(request: &Request) -> Self {
         let freeform = request
             .tools()
@@ -128,7 +128,7 @@ fn is_reasoning(item: &Value) -> bool {
     item["type"] == "reasoning"
 }
 
-impl Decoder for Assembler {
+impl Decoder for ResponsesDecoder {
     fn take(&mut self, event: &Value, stream: &TextStream) -> Result<bool, Failure> {
         let response = &event["response"];
         match string(&event["type"]) {

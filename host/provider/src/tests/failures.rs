@@ -16,41 +16,46 @@ fn errors_inside_a_stream_are_classified() {
         play::<D>(&Value::Array(vec![event])).unwrap_err().kind
     }
     let failed = |code: &str| json!({ "type": "response.failed", "response": { "error": { "code": code, "message": "No." } } });
-    assert_eq!(kind::<responses::Assembler>(failed("server_error")), RETRY);
     assert_eq!(
-        kind::<responses::Assembler>(failed("context_length_exceeded")),
+        kind::<responses::ResponsesDecoder>(failed("server_error")),
+        RETRY
+    );
+    assert_eq!(
+        kind::<responses::ResponsesDecoder>(failed("context_length_exceeded")),
         FailureKind::Overflow
     );
     assert_eq!(
-        kind::<responses::Assembler>(json!({ "type": "error", "code": "insufficient_quota" })),
+        kind::<responses::ResponsesDecoder>(
+            json!({ "type": "error", "code": "insufficient_quota" })
+        ),
         FailureKind::Fatal
     );
     let error =
         |name: &str| json!({ "type": "error", "error": { "type": name, "message": "No." } });
     assert_eq!(
-        kind::<messages::Assembler>(error("overloaded_error")),
+        kind::<messages::MessagesDecoder>(error("overloaded_error")),
         RETRY
     );
     assert_eq!(
-        kind::<messages::Assembler>(error("invalid_request_error")),
+        kind::<messages::MessagesDecoder>(error("invalid_request_error")),
         FailureKind::Rejected
     );
     assert_eq!(
-        kind::<messages::Assembler>(
+        kind::<messages::MessagesDecoder>(
             json!({ "type": "message_delta", "delta": { "stop_reason": "refusal" } })
         ),
         FailureKind::Filtered
     );
     assert_eq!(
-        kind::<chat::Assembler>(json!({ "error": { "code": 502, "message": "No." } })),
+        kind::<chat::ChatDecoder>(json!({ "error": { "code": 502, "message": "No." } })),
         RETRY
     );
     assert_eq!(
-        kind::<chat::Assembler>(json!({ "choices": [{ "error": { "code": 400 } }] })),
+        kind::<chat::ChatDecoder>(json!({ "choices": [{ "error": { "code": 400 } }] })),
         FailureKind::Rejected
     );
     assert_eq!(
-        kind::<chat::Assembler>(json!({ "choices": [{ "finish_reason": "error" }] })),
+        kind::<chat::ChatDecoder>(json!({ "choices": [{ "finish_reason": "error" }] })),
         RETRY
     );
 }

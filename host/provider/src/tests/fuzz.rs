@@ -15,9 +15,9 @@ fn fuzz_streams() {
                 .filter_map(|line| serde_json::from_slice::<Value>(line).ok())
                 .collect();
             let played = [
-                play::<responses::Assembler>(&events),
-                play::<messages::Assembler>(&events),
-                play::<chat::Assembler>(&events),
+                play::<responses::ResponsesDecoder>(&events),
+                play::<messages::MessagesDecoder>(&events),
+                play::<chat::ChatDecoder>(&events),
             ];
             for response in played.into_iter().filter_map(|played| played.ok()?.0) {
                 assert!(Prices::new(1.0, 1.0).cost(response.usage) >= 0.0);

@@ -110,34 +110,39 @@ fn what_only_looks_like_an_overflow_or_a_bad_request_is_not_one() {
 fn a_filtered_or_malformed_response_says_why() {
     let failed = |code: &str| json!([{ "type": "response.failed", "response": { "error": { "code": code, "message": "No." } } }]);
     assert_eq!(
-        play::<responses::Assembler>(&failed("bio_policy"))
+        play::<responses::ResponsesDecoder>(&failed("bio_policy"))
             .unwrap_err()
             .kind,
         FailureKind::Filtered
     );
     assert_eq!(
-        play::<responses::Assembler>(&failed("invalid_image"))
+        play::<responses::ResponsesDecoder>(&failed("invalid_image"))
             .unwrap_err()
             .kind,
         FailureKind::Rejected
     );
     let incomplete = json!([{ "type": "response.incomplete", "response": { "incomplete_details": { "reason": "content_filter" } } }]);
     assert_eq!(
-        play::<responses::Assembler>(&incomplete).unwrap_err().kind,
+        play::<responses::ResponsesDecoder>(&incomplete)
+            .unwrap_err()
+            .kind,
         FailureKind::Filtered
     );
 
     assert_eq!(
-        play::<chat::Assembler>(&chunks(&json!([]), "content_filter"))
+        play::<chat::ChatDecoder>(&chunks(&json!([]), "content_filter"))
             .unwrap_err()
             .kind,
         FailureKind::Filtered
     );
     let malformed = json!([{ "choices": [{ "finish_reason": "stop", "native_finish_reason": "MALFORMED_FUNCTION_CALL" }] }]);
-    assert_eq!(play::<chat::Assembler>(&malformed).unwrap_err().kind, RETRY);
+    assert_eq!(
+        play::<chat::ChatDecoder>(&malformed).unwrap_err().kind,
+        RETRY
+    );
 
     let stop = |delta: Value| {
-        play::<messages::Assembler>(&json!([{ "type": "message_delta", "delta": delta }]))
+        play::<messages::MessagesDecoder>(&json!([{ "type": "message_delta", "delta": delta }]))
             .unwrap_err()
     };
     let details = json!({ "category": "cyber", "explanation": "Not that." });
@@ -158,7 +163,7 @@ fn azures_reasoning_is_completed_from_the_last_event_and_a_bare_id_is_never_repl
     let whole = json!({ "type": "reasoning", "id": "rs_1", "encrypted_content": "abc" });
     let parts = |last: &Value| {
         let done = json!({ "type": "response.output_item.done", "item": item });
-        decode::<responses::Assembler>(
+        decode::<responses::ResponsesDecoder>(
             &json!([done, { "type": "response.completed", "response": { "output": [last] } }]),
         )
         .parts
@@ -172,7 +177,7 @@ fn azures_reasoning_is_completed_from_the_last_event_and_a_bare_id_is_never_repl
 #[test]
 fn a_providers_own_cost_is_taken() {
     let cost = |usage: Value| {
-        decode::<chat::Assembler>(
+        decode::<chat::ChatDecoder>(
             &json!([{ "choices": [{ "finish_reason": "stop" }], "usage": usage }]),
         )
         .cost
@@ -293,7 +298,7 @@ fn parallel_calls_are_told_apart_however_a_gateway_labels_their_pieces() {
         ]),
     ];
     for deltas in streams {
-        let response = decode::<chat::Assembler>(&chunks(&deltas, "stop"));
+        let response = decode::<chat::ChatDecoder>(&chunks(&deltas, "stop"));
         assert_eq!(
             Part::calls(&response.parts)
                 .map(|call| &call.arguments)
@@ -308,7 +313,7 @@ fn parallel_calls_are_told_apart_however_a_gateway_labels_their_pieces() {
     let last =
         json!({ "type": "response.completed", "response": { "output": [item("a"), item("b")] } });
     assert_eq!(
-        decode::<responses::Assembler>(&json!([done, last])).parts,
+        decode::<responses::ResponsesDecoder>(&json!([done, last])).parts,
         [call("a", "{}"), call("b", "{}")]
     );
 }

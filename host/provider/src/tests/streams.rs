@@ -22,7 +22,7 @@ fn responses_replays_reasoning_ids_and_phase_exactly() {
             "input_tokens": 100, "input_tokens_details": { "cached_tokens": 60, "cache_write_tokens": 30 },
             "output_tokens": 20, "output_tokens_details": { "reasoning_tokens": 5 } } } },
     ]);
-    let (response, shown) = play::<responses::Assembler>(&events).unwrap();
+    let (response, shown) = play::<responses::ResponsesDecoder>(&events).unwrap();
     let response = response.unwrap();
     assert_eq!(
         (response.usage, response.cut_off, shown.as_str()),
@@ -43,7 +43,7 @@ fn responses_falls_back_on_the_final_output_and_keeps_phase_without_ids() {
         { "type": "message", "id": "msg_1", "phase": "final_answer", "content": [{ "type": "output_text", "text": "Done." }] },
     ] } }]);
     let sent = request(vec![Message::Assistant(
-        decode::<responses::Assembler>(&events).parts,
+        decode::<responses::ResponsesDecoder>(&events).parts,
     )]);
     let expected = json!({ "type": "message", "role": "assistant", "content": "Done.", "phase": "final_answer" });
     assert_eq!(to_responses(&sent)["input"][1], expected);
@@ -91,7 +91,7 @@ fn messages_replays_thinking_exactly() {
             "input_tokens": null, "output_tokens": 20, "output_tokens_details": { "thinking_tokens": 5 } } }),
         json!({ "type": "message_stop" }),
     ]);
-    let (response, shown) = play::<messages::Assembler>(&events).unwrap();
+    let (response, shown) = play::<messages::MessagesDecoder>(&events).unwrap();
     let response = response.unwrap();
     assert_eq!(
         (response.usage, response.cut_off, shown.as_str()),
@@ -121,7 +121,7 @@ fn chat_replays_reasoning_content_and_extra_content_exactly() {
         { "tool_calls": [{ "index": 1, "id": "b", "function": { "name": "read", "arguments": "{}" } }] },
         { "tool_calls": [{ "index": 0, "function": { "arguments": " }" } }] },
     ]);
-    let (response, shown) = play::<chat::Assembler>(&chunks(&deltas, "tool_calls")).unwrap();
+    let (response, shown) = play::<chat::ChatDecoder>(&chunks(&deltas, "tool_calls")).unwrap();
     assert_eq!(shown, "On it.");
     let expected = json!({ "role": "assistant", "content": "On it.", "reasoning_content": "Let me see.", "tool_calls": [
         { "id": "a", "type": "function", "function": { "name": "read", "arguments": "{ }" }, "extra_content": extra },
@@ -143,7 +143,7 @@ fn chat_joins_the_pieces_of_reasoning_details() {
         { "content": "Done." },
     ]);
     let sent = request(vec![Message::Assistant(
-        decode::<chat::Assembler>(&chunks(&deltas, "stop")).parts,
+        decode::<chat::ChatDecoder>(&chunks(&deltas, "stop")).parts,
     )]);
     let expected = json!({ "role": "assistant", "content": "Done.", "reasoning_details": [
         { "type": "reasoning.text", "index": 0, "text": "Let me see.", "signature": "opaque" },
@@ -159,7 +159,7 @@ fn chat_calls(pieces: &[(Option<u32>, &str, &str, &str)]) -> Vec<Part> {
         .iter()
         .map(|(index, id, name, text)| json!({ "tool_calls": [{ "index": index, "id": id, "function": { "name": name, "arguments": text } }] }))
         .collect();
-    Part::calls(&decode::<chat::Assembler>(&chunks(&deltas, "stop")).parts)
+    Part::calls(&decode::<chat::ChatDecoder>(&chunks(&deltas, "stop")).parts)
         .cloned()
         .map(Part::Call)
         .collect()
@@ -197,7 +197,7 @@ fn chat_keeps_a_call_whole_whatever_its_later_pieces_repeat() {
 fn chat_takes_arguments_as_an_object() {
     let deltas = json!([{ "tool_calls": [{ "id": "a", "function": { "name": "read", "arguments": { "path": "x" } } }] }]);
     assert_eq!(
-        decode::<chat::Assembler>(&chunks(&deltas, "stop"))
+        decode::<chat::ChatDecoder>(&chunks(&deltas, "stop"))
             .parts
             .last(),
         Some(&call("a", r#"{"path":"x"}"#))
@@ -208,7 +208,7 @@ fn chat_takes_arguments_as_an_object() {
 fn chat_usage_follows_the_finish_reason() {
     let usage = |usage: Value| {
         let events = json!([{ "choices": [{ "finish_reason": "stop" }], "usage": null }, { "choices": [], "usage": usage }]);
-        decode::<chat::Assembler>(&events).usage
+        decode::<chat::ChatDecoder>(&events).usage
     };
     let detailed = json!({
         "prompt_tokens": 100, "prompt_tokens_details": { "cached_tokens": 60, "cache_write_tokens": 30 },
@@ -231,22 +231,27 @@ fn chat_usage_follows_the_finish_reason() {
 #[test]
 fn the_token_limit_marks_a_response_as_cut_off() {
     assert!(
-        decode::<responses::Assembler>(&json!([{ "type": "response.incomplete", "response": {} }]))
-            .cut_off
+        decode::<responses::ResponsesDecoder>(
+            &json!([{ "type": "response.incomplete", "response": {} }])
+        )
+        .cut_off
     );
     let events = json!([{ "type": "message_delta", "delta": { "stop_reason": "max_tokens" } }, { "type": "message_stop" }]);
-    assert!(decode::<messages::Assembler>(&events).cut_off);
-    assert!(decode::<chat::Assembler>(&chunks(&json!([]), "length")).cut_off);
+    assert!(decode::<messages::MessagesDecoder>(&events).cut_off);
+    assert!(decode::<chat::ChatDecoder>(&chunks(&json!([]), "length")).cut_off);
 }
 
 #[test]
 fn a_stream_without_its_last_event_gives_no_response() {
     let events = json!([{ "type": "response.output_item.done", "item": { "type": "function_call", "call_id": "a" } }]);
-    assert_eq!(play::<responses::Assembler>(&events).unwrap().0, None);
-    let events = json!([{ "type": "message_delta", "delta": { "stop_reason": "end_turn" } }]);
-    assert_eq!(play::<messages::Assembler>(&events).unwrap().0, None);
     assert_eq!(
-        play::<chat::Assembler>(&chunks(&json!([{ "content": "Hal" }]), ""))
+        play::<responses::ResponsesDecoder>(&events).unwrap().0,
+        None
+    );
+    let events = json!([{ "type": "message_delta", "delta": { "stop_reason": "end_turn" } }]);
+    assert_eq!(play::<messages::MessagesDecoder>(&events).unwrap().0, None);
+    assert_eq!(
+        play::<chat::ChatDecoder>(&chunks(&json!([{ "content": "Hal" }]), ""))
             .unwrap()
             .0,
         None

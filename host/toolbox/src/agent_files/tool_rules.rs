@@ -37,13 +37,13 @@ pub(crate) struct WrittenRules {
         alias = "allowed_tools",
         alias = "allowedTools"
     )]
-    tools: Option<ToolList>,
+    tools: Option<ToolNames>,
     #[serde(
         alias = "disallowedTools",
         alias = "disallowed-tools",
         alias = "disallowed_tools"
     )]
-    disabled_tools: Option<ToolList>,
+    disabled_tools: Option<ToolNames>,
     #[serde(rename = "permissionMode")]
     permission_mode: Option<String>,
     /// By tool. Nobody is asked here, so only `allow` keeps one.
@@ -56,7 +56,7 @@ pub(crate) struct WrittenRules {
     untagged,
     expecting = "tools as a list, or as names with commas between them"
 )]
-enum ToolList {
+enum ToolNames {
     List(Vec<String>),
     Line(String),
     /// Those that it does not name stay.
@@ -93,7 +93,7 @@ impl ToolRules {
         let mut kept = None;
         let mut partial = Vec::new();
         match written.tools {
-            Some(ToolList::Switches(switches)) => {
+            Some(ToolNames::Switches(switches)) => {
                 for (tool, is_on) in switches {
                     if !is_on {
                         removed.push(tool);
@@ -162,7 +162,7 @@ impl ToolRules {
     }
 }
 
-impl ToolList {
+impl ToolNames {
     fn entries(self) -> Vec<String> {
         let line = match self {
             Self::List(entries) => return entries,

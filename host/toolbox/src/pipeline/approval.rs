@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
+use tidecell_policy::Pause;
 
 use futures_util::future::BoxFuture;
 use tidecell_core::event::{Answer, EventKind, Outcome, Question, Status, nested_id};
@@ -182,6 +183,15 @@ impl CallQuestions {
 
     /// Holds a call that has not ended. Whether the user allows it.
     pub async fn hold(&self, question: Question) -> bool {
+        let _pauses = self.pause_calls_above();
+        self.ask_while_running(question).await
+    }
+
+    fn pause_calls_above(&self) -> Vec<Pause> {
+        self.clocks_above.iter().map(CallClock::pause).collect()
+    }
+
+    async fn ask_while_running(&self, question: Question) -> bool {
         let grant = question.grant().map(String::from);
         let answer = self
             .running
@@ -197,6 +207,7 @@ impl CallQuestions {
     /// Holds a result for the answer, and tells the model of that. A cancelled call keeps its
     /// result as it is.
     pub async fn ask_afterwards(&self, question: Question, outcome: &mut Outcome) {
+        let _pauses = self.pause_calls_above();
         let grant = question.grant().unwrap_or_default().to_owned();
         let cancelled = &self.operation.cancelled;
         let answer = cancelled
@@ -227,7 +238,6 @@ impl CallQuestions {
                 .open
                 .insert(self.questions.full_id(&self.operation.id), call);
         }
-        let _pauses: Vec<_> = self.clocks_above.iter().map(CallClock::pause).collect();
         self.operation.send(EventKind::CallAsking {
             call: self.operation.id.clone(),
             question,
@@ -257,6 +267,10 @@ impl User for CallQuestions {
 
     fn ask(&self, question: Question) -> BoxFuture<'_, bool> {
         Box::pin(async move { self.is_present() && self.hold(question).await })
+    }
+
+    fn offer(&self, question: Question) -> BoxFuture<'_, bool> {
+        Box::pin(async move { self.is_present() && self.ask_while_running(question).await })
     }
 }
 

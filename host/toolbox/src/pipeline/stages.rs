@@ -201,8 +201,10 @@ impl Pipeline {
         let tool = registered.whole();
         let name = &tool.name;
         let widest = self.inherited.effect;
+        let depth = self.inherited.ancestry.iter().count();
+        // The deepest call still has its hooks.
         ensure!(
-            self.inherited.ancestry.iter().count() <= MAX_DEPTH,
+            depth <= MAX_DEPTH + usize::from(self.inherited.is_hook),
             "Calls may be nested at most {MAX_DEPTH} deep."
         );
         ensure!(

@@ -1,8 +1,8 @@
-//! The built-in plugins, from `plugins/dist`. They are components like any other.
+//! The built-in plugins, from `plugins/dist`. They are components on the public contract.
 
 macro_rules! dist {
     ($($name:literal),*) => {
-        [$((
+        &[$((
             $name,
             include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/assets/dist/", $name, ".json")),
             include_bytes!(concat!(env!("CARGO_MANIFEST_DIR"), "/assets/dist/", $name, ".wasm")),
@@ -11,15 +11,18 @@ macro_rules! dist {
 }
 
 /// The name, record and component of each.
-pub(super) static DIST: [(&str, &str, &[u8]); 5] = dist!("shell", "files", "search", "web", "code");
+pub(super) static DIST: &[(&str, &str, &[u8])] = dist!("shell", "files", "search", "web", "code");
 
 /// It runs the `code` tool, or else the module that it is given.
 pub(super) fn quickjs() -> &'static [u8] {
-    let [.., (_, _, code)] = DIST;
-    code
+    let code = DIST.iter().find(|(name, ..)| *name == "code");
+    code.map_or(&[], |(_, _, component)| component)
 }
 
 pub(crate) fn has(name: &str) -> bool {
-    // A release let users install a plugin named `code`.
-    name == "tidecell-code" || DIST.iter().any(|(own, ..)| *own == name && name != "code")
+    // The `code` tool's plugin has a longer name, so that users can have their own named `code`.
+    name == "tidecell-code"
+        || DIST
+            .iter()
+            .any(|(builtin, ..)| *builtin == name && name != "code")
 }

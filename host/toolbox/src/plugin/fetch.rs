@@ -10,9 +10,9 @@ use tidecell_policy::BasePolicy;
 use tidecell_sandbox::wasm::Sandbox;
 
 use super::inspect::Inspector;
+use super::location::Location;
 use super::record::{Plugin, sha256};
 use super::signature;
-use super::source::PluginSource;
 use super::store::{Plugins, is_digest};
 
 /// What a plugin must be, and what it may use.
@@ -71,12 +71,12 @@ impl Plugins {
             .map(signature::public_key)
             .transpose()?;
         let fetch = async {
-            let source = PluginSource::parse(source)?;
+            let source = Location::parse(source)?;
             let (bytes, name) = match &source {
                 #[cfg(feature = "authoring")]
-                PluginSource::File(path) if path.is_dir() => self.build(path, options).await?,
+                Location::File(path) if path.is_dir() => self.build(path, options).await?,
                 #[cfg(not(feature = "authoring"))]
-                PluginSource::File(path) if path.is_dir() => {
+                Location::File(path) if path.is_dir() => {
                     bail!(super::missing_feature("building a project", "authoring"))
                 }
                 _ => (

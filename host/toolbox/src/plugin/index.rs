@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use tidecell_core::event::text::{decode, one_line};
 use tidecell_core::grant::Grant;
 
+use super::location::Location;
 use super::manifest::{check_name, same_name};
 use super::server::spec::McpServer;
-use super::source::PluginSource;
 use super::store::Plugins;
 
 const BUILT_IN: &str = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/assets/index.toml"));
@@ -119,7 +119,7 @@ impl Plugins {
             source.starts_with('/') || source.contains("://"),
             "give an absolute path, or an https:// URL"
         );
-        let source = PluginSource::parse(source)?;
+        let source = Location::parse(source)?;
         let bytes = source.fetch(&self.config.host, &|_, _| {}).await?;
         parse(&decode(&bytes))
     }

@@ -3,6 +3,7 @@
 #[cfg(feature = "authoring")]
 mod author;
 pub(crate) mod builtin;
+mod confined_run;
 pub(crate) mod contract;
 mod core_module;
 mod download;
@@ -10,7 +11,7 @@ mod features;
 mod fetch;
 mod index;
 mod inspect;
-mod job;
+mod location;
 mod manifest;
 #[cfg(feature = "oci")]
 mod oci;
@@ -18,7 +19,6 @@ mod record;
 mod script;
 pub(crate) mod server;
 mod signature;
-mod source;
 mod store;
 
 #[cfg(feature = "authoring")]

@@ -113,6 +113,12 @@ fn register_sources(options: &ToolboxOptions, older: Option<&Toolbox>) -> Result
     };
     let mut sources = Vec::new();
     for plugin in plugins {
+        // Only now, so that its secrets are kept from the other tools.
+        if cfg!(not(feature = "mcp")) && plugin.server().is_some() {
+            let why = missing_feature("an MCP server", "mcp");
+            warnings.push(format!("{} is left out: {why}", plugin.name()));
+            continue;
+        }
         sources.push(plugin_sources.make(plugin, &mut warnings)?);
     }
     let commands = sources
@@ -203,15 +209,6 @@ fn gather_plugins(
     for plugin in &options.plugins {
         check_new_name(plugin.name(), plugins.iter().map(Plugin::name))?;
         plugins.push(plugin.clone());
-    }
-    if cfg!(not(feature = "mcp")) {
-        for server in plugins.extract_if(.., |plugin| plugin.server().is_some()) {
-            warnings.push(format!(
-                "{} is left out: {}",
-                server.name(),
-                missing_feature("an MCP server", "mcp")
-            ));
-        }
     }
     Ok(plugins)
 }

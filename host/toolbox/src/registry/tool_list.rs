@@ -165,8 +165,11 @@ pub(crate) fn list_tools(
             tools.push(RegisteredTool::new(tool, source.clone(), is_offered));
         }
     }
+    let is_taken = |name: &str| third_party_names.contains(&fold_name(name));
     tools.retain(|tool| {
-        tool.is_third_party() || !third_party_names.contains(&fold_name(tool.name()))
+        let has_lost_its_place =
+            is_taken(tool.name()) || tool.replaces().is_some_and(|name| is_taken(&name));
+        tool.is_third_party() || !has_lost_its_place
     });
     Ok(tools)
 }

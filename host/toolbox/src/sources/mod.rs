@@ -1,4 +1,5 @@
-//! Where tools come from. `source.rs` has the traits, and each other file one kind of source.
+//! Where tools come from. `source.rs` has the traits. `outputs.rs` and `remote.rs` serve the source
+//! of a WebAssembly plugin, and each other file is one kind of source.
 
 pub(crate) mod agent_tool;
 pub(crate) mod embedded;

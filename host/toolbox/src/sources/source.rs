@@ -38,8 +38,8 @@ pub trait ToolSource: Send + Sync + 'static {
 /// What the toolbox and the pipeline ask a source besides its tools. The defaults suit Tidecell's
 /// own host code.
 ///
-/// Each kind of source implements it, and `registry/assemble.rs` makes them. An embedder's
-/// [`ToolSource`] is wrapped in one that claims nothing.
+/// `registry/assemble.rs` makes the sources that are host code, and `registry/plugin_sources.rs`
+/// those of plugins. An embedder's [`ToolSource`] is wrapped in one that claims nothing.
 #[async_trait]
 pub(crate) trait Source: ToolSource {
     /// The plugin whose tools these are.

@@ -1,4 +1,5 @@
-//! The slash commands. A new one needs a variant, a row in `COMMANDS` and an arm in `run`.
+//! The slash commands. A new one needs a variant, a row in `COMMANDS` and an arm in `run`. Its name
+//! has only letters, as any other line that starts with a slash is taken for a message.
 
 mod jobs;
 pub mod login;

@@ -10,8 +10,8 @@ use tidecell_policy::{BasePolicy, Hidden};
 
 use super::Language;
 use super::project::Project;
+use crate::plugin::confined_run::{self, JobFailed};
 use crate::plugin::fetch::FetchOptions;
-use crate::plugin::job::{self, JobFailed};
 use crate::plugin::store::Plugins;
 
 /// As from a shell that finds no such program.
@@ -159,10 +159,10 @@ impl Plugins {
             base.user_home.as_deref(),
         )?;
         // No plugin can have this name, and so none shares its private home.
-        let mut policy = job::policy("_build", base, &self.config.limits);
+        let mut policy = confined_run::policy("_build", base, &self.config.limits);
         policy.code_folders.push(project.path.clone());
         policy.allow(&Grant::files(".", true))?;
-        if let Err(error) = job::run(policy, language.script()).await {
+        if let Err(error) = confined_run::run(policy, language.script()).await {
             let status = error
                 .downcast_ref::<JobFailed>()
                 .map(|failed| failed.status);

@@ -12,7 +12,7 @@ use tidecell_core::home::{Home, create_private_dir};
 use tidecell_core::private_homes::remove_folder;
 use tidecell_policy::{Policy, read_real};
 
-use crate::plugin::job;
+use crate::plugin::confined_run;
 
 /// Each is given the folder, the package as the user spelled it, and its bare name. It leaves
 /// `versions.txt`, which lists all that it has installed, and `about.json`.
@@ -122,7 +122,7 @@ impl Package {
         policy.own_paths.push((self.path.clone(), true));
         let folder = self.path.to_string_lossy();
         let args: [&str; 6] = ["-c", steps, "install", &folder, spelled, name];
-        let installed = job::run(policy, &args).await;
+        let installed = confined_run::run(policy, &args).await;
         installed.with_context(|| format!("{tool} could not install it"))?;
 
         let about: Value = serde_json::from_slice(&read_real(&self.path.join("about.json"))?)?;

@@ -11,7 +11,7 @@ use tidecell_sandbox::capability::process::LazyConfiner;
 
 use super::connection::Connection;
 use super::tools;
-use crate::plugin::job::{self, monitor};
+use crate::plugin::confined_run::{self, monitor};
 use crate::plugin::manifest::{Manifest, check_name, same_name};
 use crate::plugin::record::{Code, Plugin, sha256};
 use crate::plugin::server::package::{Installed, Package};
@@ -169,7 +169,7 @@ impl Plugins {
     }
 
     fn bare_policy(&self, name: &str, base: BasePolicy) -> Policy {
-        let mut policy = job::policy(name, base, &self.config.limits);
+        let mut policy = confined_run::policy(name, base, &self.config.limits);
         policy.is_on_trial = true;
         policy
     }

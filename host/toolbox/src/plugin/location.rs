@@ -12,14 +12,14 @@ use super::download::{Progress, download};
 #[cfg(feature = "oci")]
 use super::oci;
 
-pub enum PluginSource {
+pub enum Location {
     File(PathBuf),
     Url(Url),
     #[cfg(feature = "oci")]
     Oci(oci_client::Reference),
 }
 
-impl PluginSource {
+impl Location {
     pub fn parse(text: &str) -> Result<Self> {
         if text.starts_with("oci://") {
             #[cfg(feature = "oci")]
