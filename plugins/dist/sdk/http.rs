@@ -1,4 +1,5 @@
-//! HTTP, in the types of the `http` crate. Clients that open sockets, such as reqwest, cannot run in a plugin.
+//! HTTP, in the types of the `http` crate. Clients that open sockets, such as reqwest, cannot run
+//! in a plugin.
 //!
 //! ```no_run
 //! use tidecell_sdk::http::{self, Request};
@@ -15,15 +16,26 @@ use crate::{Error, Result, ensure};
 
 /// Sends a request, and gives the whole response. It follows no redirect.
 pub fn send(request: Request<impl Into<Vec<u8>>>) -> Result<Response<Vec<u8>>> {
-    ensure!(cfg!(target_family = "wasm"), "a plugin can send requests only inside Tidecell");
+    ensure!(
+        cfg!(target_family = "wasm"),
+        "a plugin can send requests only inside Tidecell"
+    );
     let (head, body) = request.into_parts();
     let mut headers = Vec::new();
     for (name, value) in &head.headers {
         headers.push((name.to_string(), value.to_str()?.into()));
     }
-    let request =
-        host::Request { method: head.method.to_string(), url: head.uri.to_string(), headers, body: body.into() };
-    let host::Response { status, headers, body } = host::send(&request).map_err(Error::msg)?;
+    let request = host::Request {
+        method: head.method.to_string(),
+        url: head.uri.to_string(),
+        headers,
+        body: body.into(),
+    };
+    let host::Response {
+        status,
+        headers,
+        body,
+    } = host::send(&request).map_err(Error::msg)?;
     let mut response = Response::builder().status(status);
     for (name, value) in headers {
         response = response.header(name, value);

@@ -26,13 +26,14 @@
 mod error;
 pub mod http;
 
-use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
-use serde::de::DeserializeOwned;
-use serde_json::Value;
-
 pub use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 pub use bindings::tidecell::tool::types::{Content, Effect, Image};
 pub use bindings::tidecell::tool::{calls, files, lifetime, process, scan, types};
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 /// What most plugins need. Its `Result` tells the line of an error, and the crate's own does not.
 pub mod prelude {
@@ -59,7 +60,9 @@ pub mod events {
 
 /// The plugin's private folder, which lasts between calls. A `reads` tool cannot write it.
 pub fn data_dir() -> Result<std::path::PathBuf> {
-    std::env::var_os("TIDECELL_DATA").map(Into::into).context("TIDECELL_DATA is not set")
+    std::env::var_os("TIDECELL_DATA")
+        .map(Into::into)
+        .context("TIDECELL_DATA is not set")
 }
 
 #[doc(hidden)]
@@ -97,7 +100,14 @@ struct Tool<E> {
 
 impl<E: std::fmt::Display + From<serde_json::Error> + 'static> Tools<E> {
     pub fn new(name: &'static str, version: &'static str, description: &'static str) -> Self {
-        Self { name, version, description, needs: Vec::new(), keeps_state: false, tools: Vec::new() }
+        Self {
+            name,
+            version,
+            description,
+            needs: Vec::new(),
+            keeps_state: false,
+            tools: Vec::new(),
+        }
     }
 
     /// Asks the user for a grant, such as `read:.` or `net:example.com`.
@@ -108,7 +118,10 @@ impl<E: std::fmt::Display + From<serde_json::Error> + 'static> Tools<E> {
 
     /// Says that it relies on what it keeps in [`data_dir`].
     pub fn keeps_state(self) -> Self {
-        Self { keeps_state: true, ..self }
+        Self {
+            keeps_state: true,
+            ..self
+        }
     }
 
     pub fn tool<A, R>(
@@ -123,11 +136,19 @@ impl<E: std::fmt::Display + From<serde_json::Error> + 'static> Tools<E> {
         R: Reply + 'static,
     {
         let run = Box::new(move |json: &str| Ok(run(serde_json::from_str(json)?)?.into_content()));
-        self.tools.push(Tool { name, description, effect, schema: schema::<A>, run, traits: None });
+        self.tools.push(Tool {
+            name,
+            description,
+            effect,
+            schema: schema::<A>,
+            run,
+            traits: None,
+        });
         self
     }
 
-    /// Gives the tool that was added last its traits, as a JSON object: `{"files": false, "show": "quiet"}`.
+    /// Gives the tool that was added last its traits, as a JSON object:
+    /// `{"files": false, "show": "quiet"}`.
     pub fn traits(mut self, json: &'static str) -> Self {
         if let Some(tool) = self.tools.last_mut() {
             tool.traits = Some(json);
@@ -165,7 +186,10 @@ impl<E: std::fmt::Display + From<serde_json::Error> + 'static> Tools<E> {
         // WASI numbers its errors unlike any other system, so the number would only mislead.
         (tool.run)(arguments).map_err(|error| {
             let message = format!("{error:#}");
-            match message.strip_suffix(')').and_then(|rest| rest.rsplit_once(" (os error ")) {
+            match message
+                .strip_suffix(')')
+                .and_then(|rest| rest.rsplit_once(" (os error "))
+            {
                 Some((words, number)) if number.parse::<i32>().is_ok() => words.into(),
                 _ => message,
             }
@@ -218,7 +242,11 @@ fn make_lean(schema: &mut Schema) {
     if schema.get("minimum").is_some() || schema.get("format").is_some_and(|f| f == "double") {
         schema.remove("format");
     }
-    let required = schema.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
+    let required = schema
+        .get("required")
+        .and_then(Value::as_array)
+        .cloned()
+        .unwrap_or_default();
     let properties = schema.get_mut("properties").and_then(Value::as_object_mut);
     for (name, property) in properties.into_iter().flatten() {
         let optional = !required.iter().any(|key| key == name);
@@ -244,7 +272,10 @@ macro_rules! export {
                     $plugin.describe()
                 }
 
-                fn call(name: String, arguments: String) -> ::std::result::Result<Vec<$crate::Content>, String> {
+                fn call(
+                    name: String,
+                    arguments: String,
+                ) -> ::std::result::Result<Vec<$crate::Content>, String> {
                     $plugin.call(&name, &arguments)
                 }
             }
