@@ -1,4 +1,4 @@
-//! The front ends: the command line, the terminal UI, the MCP server and the agent for editors.
+//! The command line, the terminal UI and the agent for editors.
 //!
 //! They reach the library only through its public API, like any embedder.
 
@@ -9,15 +9,11 @@ mod changes;
 mod commands;
 mod exit;
 mod formatting;
-mod line_file;
-mod mcp;
 mod modes;
 mod nesting;
 mod output;
-mod read_ahead;
 mod setup;
 mod signals;
-mod sync;
 mod tui;
 mod verbose;
 mod wording;
@@ -104,7 +100,7 @@ async fn dispatch(cli: Cli, output: &mut Output) -> Result<Exit> {
         Some(Command::Session(command)) => commands::session::run(&setup()?, command, output),
         Some(Command::Home(command)) => commands::home::run(&setup()?, command, output),
         Some(Command::Acp(args)) => acp::run(setup()?, args).await,
-        Some(Command::Mcp(args)) => mcp::run(setup()?, args).await,
+        Some(Command::Mcp(args)) => commands::mcp::run(&setup()?, args).await,
         Some(Command::Worker(args)) => commands::worker::run(&setup()?, args, output).await,
         Some(Command::Login {
             provider,

@@ -4,12 +4,11 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use tidecell_core::line_file::LineFile;
 use tidecell_runtime::Home;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::fmt::MakeWriter;
 use tracing_subscriber::prelude::*;
-
-use super::line_file::LineFile;
 
 pub fn to_stderr() {
     install(io::stderr);

@@ -7,10 +7,12 @@ pub mod event;
 pub mod grant;
 pub mod home;
 pub mod limit;
+pub mod line_file;
 pub mod private_homes;
 pub mod programs;
 pub mod prompts;
 pub mod raw_path;
+pub mod read_ahead;
 pub mod sync;
 pub mod temp;
 

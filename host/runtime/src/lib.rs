@@ -40,16 +40,16 @@ pub use tidecell_core::home::Home;
 pub use tidecell_core::limit::{Limit, Limits};
 pub use tidecell_core::private_homes::{PrivateHome, PrivateHomes};
 pub use tidecell_core::programs::{trusted_path, trusted_program};
+#[cfg(feature = "authoring")]
+pub use tidecell_plugin::Language;
+#[cfg(feature = "oci")]
+pub use tidecell_plugin::SigningKey;
+pub use tidecell_plugin::{FetchOptions, IndexEntry, McpServer, Plugin, Plugins};
+#[cfg(feature = "mcp")]
+pub use tidecell_plugin::{ListedServer, NeedsSignIn, SignInOptions};
 pub use tidecell_provider::{ChatGpt, Credentials, Provider, SignIn, TextStream, Vendor};
 pub use tidecell_sandbox::capability::process::{CommandLimit, Confinement};
 pub use tidecell_sandbox::init;
-#[cfg(feature = "authoring")]
-pub use tidecell_toolbox::plugin::Language;
-#[cfg(feature = "oci")]
-pub use tidecell_toolbox::plugin::SigningKey;
-pub use tidecell_toolbox::plugin::{FetchOptions, IndexEntry, McpServer, Plugin, Plugins};
-#[cfg(feature = "mcp")]
-pub use tidecell_toolbox::plugin::{ListedServer, NeedsSignIn, SignInOptions};
 pub use tidecell_toolbox::{
     CallContext, CallOptions, Calls, Config, GivenGrant, ResolvedCall, ToolSource, Toolbox,
     ToolboxBuilder,

@@ -1,20 +1,12 @@
 //! The tools that can be called, and the pipeline that every call passes.
 
-#![cfg_attr(
-    not(all(feature = "authoring", feature = "mcp", feature = "oci")),
-    allow(dead_code, reason = "the features share some helpers")
-)]
-
 mod agent_files;
-mod config;
 mod pipeline;
-pub mod plugin;
 mod registry;
 mod sources;
 
 pub use agent_files::named_agents::NamedAgent;
 pub use agent_files::notes;
-pub use config::Config;
 pub use pipeline::calls::Calls;
 pub use pipeline::context::{CallContext, Reporter};
 pub use pipeline::delegation::{Delegate, Gate, Lineage};
@@ -24,6 +16,7 @@ pub use registry::narrowing::Narrowing;
 pub use registry::permissions::GivenGrant;
 pub use registry::toolbox::Toolbox;
 pub use sources::source::{ResolvedCall, ToolSource};
+pub use tidecell_plugin::config::Config;
 
 /// What it takes to run a plugin's calls in another process.
 pub mod remote {

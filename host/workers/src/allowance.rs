@@ -11,8 +11,8 @@ use tidecell_core::grant::{Grant, Permission};
 use tidecell_core::home::Home;
 use tidecell_core::limit::Limits;
 use tidecell_core::temp::{LazyTempFolder, TempFolder};
+use tidecell_plugin::same_name;
 use tidecell_policy::{BasePolicy, EnvSecrets, Policy, Scrubber, Secret};
-use tidecell_toolbox::plugin::same_name;
 
 use super::protocol::{Order, PluginOutline};
 

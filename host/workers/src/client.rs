@@ -11,7 +11,7 @@ use anyhow::{Context, Result, anyhow};
 use async_nats::{Subject, Subscriber};
 use futures_util::StreamExt;
 use tidecell_core::sync::lock;
-use tidecell_toolbox::plugin::Plugin;
+use tidecell_plugin::Plugin;
 use tokio::sync::{Semaphore, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 

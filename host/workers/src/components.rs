@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use async_nats::jetstream::{self, object_store};
 use tidecell_core::limit::HostLimits;
-use tidecell_toolbox::plugin::sha256;
+use tidecell_plugin::sha256;
 use tokio::io::AsyncReadExt;
 
 use super::link::Link;

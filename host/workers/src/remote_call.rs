@@ -11,8 +11,8 @@ use tidecell_core::event::{Outcome, Status};
 use tidecell_core::grant::Grant;
 use tidecell_core::limit::Limit;
 use tidecell_core::prompts::prompt;
+use tidecell_plugin::Plugin;
 use tidecell_toolbox::CallContext;
-use tidecell_toolbox::plugin::Plugin;
 use tidecell_toolbox::remote::Returned;
 
 use super::client::{Connection, Delivery, Mailbox};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use tidecell_core::event::Effect;
-use tidecell_toolbox::plugin::Plugin;
+use tidecell_plugin::Plugin;
 use tidecell_toolbox::remote::{RemoteRunner, Returned};
 use tidecell_toolbox::{CallContext, ResolvedCall};
 

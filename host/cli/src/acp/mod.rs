@@ -29,13 +29,13 @@ use agent_client_protocol::{
 use anyhow::{Result, bail};
 use editor::{Editor, failure};
 use session::{Handle, Request, Session};
+use tidecell_core::sync::lock;
 use tidecell_runtime::{Config, SessionSummary, UsageError};
 
 use super::args::AgentArgs;
 use super::exit::Exit;
 use super::setup::Setup;
 use super::signals;
-use super::sync::lock;
 
 struct Server {
     setup: Setup,

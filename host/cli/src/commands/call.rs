@@ -7,6 +7,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::Value;
+use tidecell_core::read_ahead::Reservation;
+use tidecell_core::sync::lock;
 use tidecell_runtime::{Call, CallOptions, Calls, EventKind, Events, Outcome, Status};
 use tokio::sync::mpsc;
 
@@ -15,10 +17,8 @@ use super::progress::Progress;
 use crate::args::CallArgs;
 use crate::exit::Exit;
 use crate::output::{self, Output};
-use crate::read_ahead::Reservation;
 use crate::setup::Setup;
 use crate::signals;
-use crate::sync::lock;
 
 /// With more calls than this under way, their events are written in bursts.
 const BUSY_CALLS: usize = 64;

@@ -6,9 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use rustix::fs::FileType;
 use serde_json::{Map, Value};
+use tidecell_core::read_ahead::{ReadAhead, Reservation};
 use tokio::sync::mpsc;
-
-use crate::read_ahead::{ReadAhead, Reservation};
 
 /// The most that one line, prompt or set of arguments may hold.
 const MAX_BYTES: u64 = 128 << 20;
@@ -70,7 +69,7 @@ pub fn json_lines(path: PathBuf) -> Result<mpsc::Receiver<Line>> {
     );
     let (sender, receiver) = mpsc::channel(256);
     let runtime = tokio::runtime::Handle::current();
-    let budget = ReadAhead::new();
+    let budget = ReadAhead::default();
     std::thread::spawn(move || {
         let send = |number, object, bytes| {
             let reservation = runtime.block_on(budget.reserve(bytes));

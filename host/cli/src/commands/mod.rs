@@ -7,6 +7,7 @@ pub mod home;
 mod install;
 mod lines;
 pub mod login;
+pub mod mcp;
 pub mod plugin;
 mod progress;
 pub mod run;

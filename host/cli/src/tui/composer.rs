@@ -9,12 +9,12 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::Span;
 use ratatui::widgets::Widget;
 use ratatui_textarea::{CursorMove, TextArea, WrapMode};
+use tidecell_core::line_file::LineFile;
 use tidecell_runtime::text::{plain, unix_newlines};
 
 use super::picker::{Choice, Picker};
 use super::screen::{Lines, merge};
 use super::slash::COMMANDS;
-use crate::line_file::LineFile;
 
 const MAX_ROWS: usize = 8;
 /// A larger paste is shown as a mark, which keeps editing quick.

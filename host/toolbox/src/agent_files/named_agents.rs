@@ -7,11 +7,11 @@ use anyhow::{Result, ensure};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use tidecell_core::event::text::one_line;
+use tidecell_plugin::check_name;
 use tidecell_policy::BasePolicy;
 
 use super::notes;
 use super::tool_rules::{ToolRules, WrittenRules};
-use crate::plugin::check_name;
 
 const FOLDER: &str = ".agents/agents";
 /// Published collections sort theirs into subfolders.

@@ -6,8 +6,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
-
-use crate::config::tool_globs::ToolGlobs;
+use tidecell_plugin::config::tool_globs::ToolGlobs;
 
 /// What other agents call the built-in tools.
 const OTHER_NAMES: [(&str, &str); 9] = [

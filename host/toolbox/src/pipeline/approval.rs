@@ -2,14 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
-use tidecell_policy::Pause;
 
 use futures_util::future::BoxFuture;
 use tidecell_core::event::{Answer, EventKind, Outcome, Question, Status, nested_id};
 use tidecell_core::grant::Grant;
 use tidecell_core::prompts::prompt;
 use tidecell_core::sync::lock;
-use tidecell_policy::{CallClock, Observer, User};
+use tidecell_policy::{CallClock, Observer, Pause, User};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 

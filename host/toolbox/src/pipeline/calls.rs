@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use tidecell_agent::Ticket;
 use tidecell_core::event::{self, Ancestry, Answer, Call, EventKind, Events, Outcome, Status};
 use tidecell_core::sync::{drained, lock};
+use tidecell_plugin::config::hook::HookPoint;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -17,7 +18,6 @@ use super::operation::Recipient;
 use super::options::CallOptions;
 use super::stages::Pipeline;
 use super::table::CallTable;
-use crate::config::hook::HookPoint;
 use crate::registry::toolbox::Toolbox;
 
 /// Runs calls, each at once unless it must wait for an edit. Dropping it cancels them all.

@@ -14,6 +14,8 @@ use tidecell_core::event::{Call, Effect, Mode, Outcome, Question, QuestionKind, 
 use tidecell_core::limit::Limit;
 use tidecell_core::prompts::prompt;
 use tidecell_core::sync::lock;
+use tidecell_plugin::config::hook::HookPoint;
+use tidecell_plugin::same_name;
 use tidecell_policy::{Monitor, Nobody, Observer, User};
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span};
@@ -30,8 +32,6 @@ use super::preview::preview;
 use super::run::run_within_limits;
 use super::scrub::scrub_outcome;
 use super::workspace::Turn;
-use crate::config::hook::HookPoint;
-use crate::plugin::same_name;
 use crate::registry::registered::RegisteredTool;
 use crate::registry::toolbox::Toolbox;
 use crate::sources::source::ResolvedCall;

@@ -8,6 +8,7 @@ use anyhow::{Result, bail, ensure};
 use tidecell_core::error::UsageError;
 use tidecell_core::grant::{Grant, Permission};
 use tidecell_core::temp::LazyTempFolder;
+use tidecell_plugin::{Plugin, Plugins, builtin, check_name, missing_feature, same_name};
 use tidecell_policy::BasePolicy;
 
 use super::grants::{self, Grantee};
@@ -20,7 +21,6 @@ use super::unmatched;
 use crate::agent_files::named_agents::{self, NamedAgent};
 use crate::agent_files::skills;
 use crate::pipeline::workspace::Workspace;
-use crate::plugin::{Plugin, Plugins, builtin, check_name, missing_feature, same_name};
 use crate::sources::agent_tool::AgentTool;
 use crate::sources::embedded::EmbeddedSource;
 use crate::sources::find_tools::ToolFinder;

@@ -6,11 +6,11 @@ use anyhow::{Result, bail};
 use tidecell_core::error::UsageError;
 use tidecell_core::grant::Grant;
 use tidecell_core::limit::Limit;
+use tidecell_plugin::Plugin;
 
 use super::assemble::assemble;
 use super::options::ToolboxOptions;
 use super::toolbox::Toolbox;
-use crate::plugin::Plugin;
 use crate::sources::remote::RemoteRunner;
 use crate::sources::source::ToolSource;
 

@@ -8,9 +8,9 @@ use tidecell_core::event::Mode;
 use tidecell_core::grant::Grant;
 use tidecell_core::home::Home;
 use tidecell_core::limit::Limits;
+use tidecell_plugin::config::{Config, PluginSettings};
+use tidecell_plugin::{Plugin, same_name};
 
-use crate::config::{Config, PluginSettings};
-use crate::plugin::{Plugin, same_name};
 use crate::sources::remote::{RemoteRunner, can_run_remotely};
 use crate::sources::source::ToolSource;
 

@@ -2,10 +2,10 @@
 
 use anyhow::{Result, ensure};
 use tidecell_core::grant::Grant;
+use tidecell_plugin::config::Config;
 
 use super::options::{PluginGrant, ToolboxOptions};
 use super::toolbox::Toolbox;
-use crate::config::Config;
 
 /// A grant that the user has given.
 #[derive(Clone, Debug, PartialEq)]

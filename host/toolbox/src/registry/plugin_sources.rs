@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use tidecell_core::temp::LazyTempFolder;
+use tidecell_plugin::Plugin;
 use tidecell_policy::{BasePolicy, Policy};
 use tidecell_sandbox::capability::process::LazyConfiner;
 use tidecell_sandbox::wasm::Compiler;
@@ -15,7 +16,6 @@ use super::registered::RegisteredSource;
 use super::toolbox::Toolbox;
 use crate::agent_files::skills::Skill;
 use crate::pipeline::workspace::Workspace;
-use crate::plugin::Plugin;
 #[cfg(feature = "mcp")]
 use crate::sources::server::ServerSource;
 use crate::sources::wasm::{Remote, WasmSource};

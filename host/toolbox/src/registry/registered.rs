@@ -6,10 +6,10 @@ use anyhow::Result;
 use tidecell_core::event::{Effect, OfferedWith, Tool};
 use tidecell_core::grant::Grant;
 use tidecell_core::sync::lock;
+use tidecell_plugin::Plugin;
 use tidecell_policy::{Policy, Scope};
 
 use crate::pipeline::arguments::ArgumentChecker;
-use crate::plugin::Plugin;
 use crate::sources::source::Source;
 
 pub(crate) struct RegisteredSource {

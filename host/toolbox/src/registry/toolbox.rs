@@ -10,6 +10,9 @@ use tidecell_core::event::{Call, Event, EventKind, Events, Mode, OfferedWith, Ou
 use tidecell_core::grant::{Grant, Permission};
 use tidecell_core::home::Home;
 use tidecell_core::sync::lock;
+use tidecell_plugin::config::Config;
+use tidecell_plugin::config::hook::HookPoint;
+use tidecell_plugin::{Plugin, Plugins};
 use tidecell_policy::BasePolicy;
 use tidecell_sandbox::capability::process::{CommandLimit, Confinement};
 use tokio::runtime::Handle;
@@ -22,14 +25,11 @@ use super::registered::{RegisteredSource, RegisteredTool};
 use super::tool_list::ToolList;
 use crate::agent_files::named_agents::NamedAgent;
 use crate::agent_files::skills::Skill;
-use crate::config::Config;
-use crate::config::hook::HookPoint;
 use crate::pipeline::calls::Calls;
 use crate::pipeline::delegation::Lineage;
 use crate::pipeline::operation::lost;
 use crate::pipeline::options::CallOptions;
 use crate::pipeline::workspace::Workspace;
-use crate::plugin::{Plugin, Plugins};
 
 /// The tools of one workspace, each with its grants. Clones share everything.
 #[derive(Clone)]

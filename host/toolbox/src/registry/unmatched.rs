@@ -4,13 +4,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
+use tidecell_plugin::config::Config;
+use tidecell_plugin::same_name;
 use tidecell_policy::{BasePolicy, Hidden};
 
 use super::options::ToolboxOptions;
 use super::registered::{RegisteredSource, RegisteredTool};
 use super::tool_list::has_tool;
-use crate::config::Config;
-use crate::plugin::same_name;
 
 /// What the options name that is not there.
 pub(super) fn in_options(

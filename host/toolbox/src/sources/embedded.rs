@@ -6,11 +6,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use tidecell_core::event::{Effect, Outcome, Tool};
+use tidecell_plugin::{check_name, check_schema};
 use tidecell_policy::Policy;
 
 use super::source::{ResolvedCall, Source, ToolSource};
 use crate::pipeline::context::CallContext;
-use crate::plugin::{check_name, check_schema};
 
 pub(crate) struct EmbeddedSource {
     source: Arc<dyn ToolSource>,

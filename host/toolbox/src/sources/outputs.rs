@@ -7,9 +7,8 @@ use std::time::Duration;
 use anyhow::Result;
 use tidecell_core::event::{Content, Outcome, Status};
 use tidecell_core::home::write_atomically;
-
-use crate::plugin::contract::native::image;
-use crate::plugin::sha256;
+use tidecell_plugin::contract::native::image;
+use tidecell_plugin::sha256;
 
 const KEPT: Duration = Duration::from_secs(7 * 86_400);
 const MAX_WARNING_BYTES: usize = 4 << 10;

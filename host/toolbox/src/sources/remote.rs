@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use tidecell_plugin::Plugin;
 use tidecell_policy::DATA_VARIABLE;
 
 use super::outputs::Returned;
 use super::source::ResolvedCall;
 use crate::pipeline::context::CallContext;
-use crate::plugin::Plugin;
 
 /// Runs plugins' calls on other machines. `Workers` is the one that Tidecell has.
 #[async_trait]

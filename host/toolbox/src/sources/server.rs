@@ -8,6 +8,9 @@ use async_trait::async_trait;
 use serde_json::Value;
 use tidecell_core::event::{Effect, Outcome, Tool};
 use tidecell_core::limit::{Limits, seconds};
+use tidecell_plugin::server::McpServer;
+use tidecell_plugin::server::client::Connection;
+use tidecell_plugin::{Entry, Export, Plugin};
 use tidecell_policy::{Monitor, Policy};
 use tidecell_sandbox::capability::process::LazyConfiner;
 use tokio::sync::Mutex;
@@ -15,9 +18,6 @@ use tokio::sync::Mutex;
 use super::source::{ResolvedCall, Source, ToolSource};
 use crate::pipeline::context::CallContext;
 use crate::pipeline::scrub::scrub_outcome;
-use crate::plugin::server::McpServer;
-use crate::plugin::server::client::Connection;
-use crate::plugin::{Entry, Export, Plugin};
 
 const IDLE_SECONDS: f64 = 600.0;
 

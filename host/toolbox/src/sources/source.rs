@@ -7,11 +7,11 @@ use serde_json::Value;
 use tidecell_core::event::{Effect, Outcome, Tool};
 use tidecell_core::grant::Grant;
 use tidecell_core::limit::Limits;
+use tidecell_plugin::Plugin;
 use tidecell_policy::Policy;
 use tidecell_sandbox::capability::process::LazyConfiner;
 
 use crate::pipeline::context::CallContext;
-use crate::plugin::Plugin;
 
 /// Lists tools, and runs their calls. Add one with
 /// [`ToolboxBuilder::source`](crate::ToolboxBuilder::source).

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use tidecell_core::event::{Effect, Outcome, Tool};
 use tidecell_core::grant::Grant;
 use tidecell_core::limit::Limits;
+use tidecell_plugin::{Export, Plugin, contract};
 use tidecell_policy::{Monitor, Policy};
 use tidecell_sandbox::capability::process::LazyConfiner;
 use tidecell_sandbox::wasm::{Cell, CompiledComponent, Compiler, Invocation};
@@ -19,7 +20,6 @@ use super::remote::RemoteRunner;
 use super::source::{ResolvedCall, Source, ToolSource};
 use crate::pipeline::context::CallContext;
 use crate::pipeline::workspace::Workspace;
-use crate::plugin::{Export, Plugin, contract};
 
 pub struct WasmSource {
     pub plugin: Plugin,

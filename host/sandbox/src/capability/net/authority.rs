@@ -3,12 +3,12 @@
 //!
 //! Its key is only ever in this process's memory, and only confined commands are told to trust it.
 
-use pem::{EncodeConfig, LineEnding, Pem};
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use pem::{EncodeConfig, LineEnding, Pem};
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
     KeyPair, KeyUsagePurpose, date_time_ymd,

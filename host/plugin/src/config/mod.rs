@@ -1,0 +1,313 @@
+//! The config file. It lives in the user's own folders; no file in a workspace is ever read as one.
+
+pub mod hook;
+pub mod tool_globs;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::ErrorKind;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde::Deserialize;
+use tidecell_core::event::{Effort, text};
+use tidecell_core::grant::Grant;
+use tidecell_core::home::{Home, create_private_dir};
+use tidecell_core::limit::{HostLimits, Limits};
+use tidecell_provider::{
+    self as provider, ChatGpt, Credentials, ModelSettings, Provider, VENDORS, Vendor,
+    VendorSettings,
+};
+
+use crate::config::hook::Hook;
+
+/// The settings of `config.toml`. The default is that of an empty file.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Config {
+    model: Option<String>,
+    #[doc(hidden)]
+    pub subagent_model: Option<String>,
+    effort: Option<Effort>,
+    #[doc(hidden)]
+    pub instructions: Option<String>,
+    #[doc(hidden)]
+    pub keep_results: bool,
+    #[doc(hidden)]
+    pub declared_tool_tokens: Option<u64>,
+    #[doc(hidden)]
+    pub checkpoints: Option<bool>,
+    bell: Option<bool>,
+    /// Added to the built-in tools' grants.
+    #[doc(hidden)]
+    pub allow: Vec<Grant>,
+    #[doc(hidden)]
+    pub hide: Vec<String>,
+    #[doc(hidden)]
+    pub show_env_secrets: bool,
+    #[doc(hidden)]
+    pub disabled_tools: Vec<String>,
+    #[doc(hidden)]
+    pub hooks: Vec<Hook>,
+    pub(crate) indexes: Vec<String>,
+    #[doc(hidden)]
+    pub limits: Limits,
+    #[doc(hidden)]
+    pub host: HostLimits,
+    #[doc(hidden)]
+    pub plugins: BTreeMap<String, PluginSettings>,
+    providers: BTreeMap<String, VendorSettings>,
+    models: BTreeMap<String, ModelSettings>,
+    /// The credentials of the home folder that it was loaded from.
+    #[serde(skip)]
+    credentials: Option<Credentials>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct PluginSettings {
+    pub enabled: Option<bool>,
+    pub allow: Vec<Grant>,
+    /// The plugin gets them as variables.
+    pub settings: BTreeMap<String, String>,
+    /// How long an MCP server may stay unused before it is stopped.
+    pub idle_seconds: Option<f64>,
+    pub limits: Limits,
+}
+
+impl std::str::FromStr for Config {
+    type Err = anyhow::Error;
+
+    fn from_str(toml: &str) -> Result<Self> {
+        let config: Self =
+            toml::from_str(toml).map_err(|error| anyhow!("{}", error.to_string().trim_end()))?;
+        for (name, settings) in &config.providers {
+            check_provider(name, settings)?;
+        }
+        Ok(config)
+    }
+}
+
+fn check_provider(name: &str, settings: &VendorSettings) -> Result<()> {
+    if Vendor::named(name).is_some() {
+        return Ok(());
+    }
+    let names: Vec<_> = VENDORS.iter().map(Vendor::name).collect();
+    let shown = text::one_line(name, 80);
+    ensure!(
+        settings.base_url.is_some() && settings.api.is_some(),
+        "unknown provider `{shown}`, expected one of {}. To define one, give [providers.{shown}] \
+         a `base_url` and an `api`",
+        names.join(", ")
+    );
+    let is_word = !name.is_empty()
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
+    ensure!(
+        is_word && name != "script",
+        "`{shown}` cannot name a provider: use another word of letters, digits, `-` and `_`"
+    );
+    Ok(())
+}
+
+fn read(home: &Home) -> Result<String> {
+    match std::fs::read(home.config_file()) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
+        bytes => Ok(text::decode(&bytes?).into()),
+    }
+}
+
+fn edit(home: &Home, change: impl FnOnce(&mut toml_edit::DocumentMut) -> Result<()>) -> Result<()> {
+    // Several answers can come at once, and from several processes.
+    create_private_dir(home.state())?;
+    let lock = File::create(home.state().join("config.lock"))?;
+    lock.lock()?;
+    let mut document: toml_edit::DocumentMut = read(home)?.parse()?;
+    let before = document.to_string();
+    change(&mut document)?;
+    let after = document.to_string();
+    // Many people keep the file itself in a repository, and a link to it here.
+    let path = home
+        .config_file()
+        .canonicalize()
+        .unwrap_or(home.config_file());
+    if after == before {
+        Ok(())
+    } else {
+        tidecell_core::home::write_atomically(&path, after.as_bytes())
+    }
+}
+
+/// The `allow` list of a plugin, or with `None` that of the built-in tools.
+fn allow_list<'a>(
+    document: &'a mut toml_edit::DocumentMut,
+    plugin: Option<&str>,
+) -> Option<&'a mut toml_edit::Array> {
+    let mut table = document.as_item_mut().as_table_like_mut()?;
+    if let Some(name) = plugin {
+        let plugins = table.get_mut("plugins")?.as_table_like_mut()?;
+        table = plugins.get_mut(name)?.as_table_like_mut()?;
+    }
+    table.get_mut("allow")?.as_array_mut()
+}
+
+impl Config {
+    /// Reads the config file of `home`, if there is one.
+    pub fn load(home: &Home) -> Result<Self> {
+        let config = read(home).and_then(|toml| toml.parse());
+        let config: Self =
+            config.with_context(|| format!("fix {}", home.config_file().display()))?;
+        Ok(Self {
+            credentials: Some(Credentials::new(home)),
+            ..config
+        })
+    }
+
+    /// Adds a grant for the built-in tools to the config file, keeping its comments and layout.
+    pub fn save_grant(home: &Home, grant: &Grant) -> Result<()> {
+        edit(home, |document| {
+            let allow = document
+                .entry("allow")
+                .or_insert(toml_edit::value(toml_edit::Array::new()));
+            allow
+                .as_array_mut()
+                .context("`allow` in the config file is not a list")?
+                .push(grant.to_string());
+            Ok(())
+        })
+    }
+
+    /// Sets `model` in the config file, keeping its comments and layout.
+    pub fn save_model(home: &Home, model: &str) -> Result<()> {
+        edit(home, |document| {
+            document["model"] = toml_edit::value(model);
+            Ok(())
+        })
+    }
+
+    #[doc(hidden)]
+    pub fn remove_grant(home: &Home, plugin: Option<&str>, grant: &Grant) -> Result<()> {
+        edit(home, |document| {
+            if let Some(allow) = allow_list(document, plugin) {
+                allow.retain(|entry| {
+                    let listed: Option<Grant> = entry.as_str().and_then(|text| text.parse().ok());
+                    listed.as_ref() != Some(grant)
+                });
+            }
+            Ok(())
+        })
+    }
+
+    /// The same without its `disabled_tools`, for calls that a program makes for itself.
+    pub fn with_all_tools(self) -> Self {
+        Self {
+            disabled_tools: Vec::new(),
+            ..self
+        }
+    }
+
+    /// Whether the terminal UI rings for attention.
+    pub fn bell(&self) -> bool {
+        self.bell != Some(false)
+    }
+
+    /// The configured model, or else the default one of the first provider whose key is set or
+    /// stored.
+    pub fn default_model(&self) -> Option<String> {
+        let default_of =
+            |vendor: &Vendor| Some(format!("{}/{}", vendor.name, vendor.default_model?));
+        self.model.clone().or_else(|| {
+            VENDORS
+                .iter()
+                .filter(|vendor| self.has_key(vendor))
+                .find_map(default_of)
+        })
+    }
+
+    /// The models of the catalogue and of the config file.
+    pub fn models(&self) -> Vec<String> {
+        let listed = provider::listed_models().map(String::from);
+        let names: std::collections::BTreeSet<_> = listed
+            .chain(self.models.keys().cloned())
+            .chain(self.model.clone())
+            .collect();
+        names.into_iter().collect()
+    }
+
+    /// The configured effort.
+    pub fn effort(&self) -> Option<Effort> {
+        self.effort
+    }
+
+    /// The variable from which a provider's key is read.
+    pub fn key_variable<'a>(&'a self, vendor: &'a Vendor) -> &'a str {
+        self.settings(vendor.name)
+            .and_then(|settings| settings.key_variable.as_deref())
+            .unwrap_or(vendor.key_variable)
+    }
+
+    /// Whether that variable holds a key, or `tidecell login` has stored one.
+    pub fn has_key(&self, vendor: &Vendor) -> bool {
+        std::env::var(self.key_variable(vendor)).is_ok_and(|key| !key.trim().is_empty())
+            || self
+                .credentials
+                .as_ref()
+                .is_some_and(|stored| stored.has(vendor.name).unwrap_or(false))
+    }
+
+    /// The names of the built-in providers, and then of those that the config file defines.
+    pub fn providers(&self) -> Vec<&str> {
+        let defined = self
+            .providers
+            .keys()
+            .map(String::as_str)
+            .filter(|name| Vendor::named(name).is_none());
+        VENDORS.iter().map(Vendor::name).chain(defined).collect()
+    }
+
+    /// Every variable from which a provider's key is read.
+    #[doc(hidden)]
+    pub fn key_variables(&self) -> impl Iterator<Item = String> {
+        self.providers().into_iter().map(|name| {
+            self.settings(name)
+                .cloned()
+                .unwrap_or_default()
+                .key_variable(name)
+        })
+    }
+
+    /// The providers' keys that are set or stored, each with a name.
+    #[doc(hidden)]
+    pub fn keys(&self) -> Vec<(String, String)> {
+        let set = self
+            .key_variables()
+            .filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
+        set.chain(self.credentials.iter().flat_map(Credentials::all_keys))
+            .collect()
+    }
+
+    fn settings(&self, provider: &str) -> Option<&VendorSettings> {
+        self.providers.get(provider)
+    }
+
+    /// The ChatGPT account whose sign-in is kept in `home`.
+    pub fn chatgpt(&self, home: &Home) -> Result<ChatGpt> {
+        ChatGpt::new(
+            &Credentials::new(home),
+            self.settings("chatgpt")
+                .and_then(|settings| settings.issuer.as_deref()),
+        )
+    }
+
+    /// The provider for `model`, which is `PROVIDER/NAME`. It sends nothing yet.
+    pub fn provider(&self, model: &str, base_url: Option<&str>) -> Result<Arc<dyn Provider>> {
+        provider::connect(
+            model,
+            base_url,
+            &self.providers,
+            &self.models,
+            self.credentials.as_ref(),
+        )
+    }
+}

@@ -1,0 +1,15 @@
+//! MCP servers as plugins: how one is named, installed and reached.
+
+#[cfg(feature = "mcp")]
+pub mod client;
+#[cfg(feature = "mcp")]
+mod import;
+pub(super) mod package;
+#[cfg(feature = "mcp")]
+mod placeholders;
+mod runner;
+pub(super) mod spec;
+
+#[cfg(feature = "mcp")]
+pub use import::ListedServer;
+pub use spec::McpServer;
