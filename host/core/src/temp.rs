@@ -92,8 +92,8 @@ pub struct LazyTempFolder {
     folder: Mutex<Option<TempFolder>>,
 }
 
-impl LazyTempFolder {
-    pub fn new() -> Self {
+impl Default for LazyTempFolder {
+    fn default() -> Self {
         let parent = std::env::temp_dir();
         let path = parent
             .canonicalize()
@@ -104,7 +104,9 @@ impl LazyTempFolder {
             folder: Mutex::default(),
         }
     }
+}
 
+impl LazyTempFolder {
     pub fn path(&self) -> &Path {
         &self.path
     }

@@ -65,7 +65,7 @@ impl Audit {
     pub fn record(&self, call: &AuditedCall, event: AuditEvent) -> Result<()> {
         let line = serde_json::to_string(&Line {
             time: Time::now(),
-            event: event,
+            event,
             pid: std::process::id(),
             call,
         })?;

@@ -28,7 +28,7 @@ pub(super) fn policy(name: &str, base: BasePolicy, limits: &Limits) -> Policy {
         name,
         Arc::new(base),
         limits.clone(),
-        Arc::new(LazyTempFolder::new()),
+        Arc::new(LazyTempFolder::default()),
     );
     policy.process = true;
     policy

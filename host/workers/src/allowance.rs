@@ -41,7 +41,7 @@ impl Allowance {
             .filter_map(|(_, grant)| Secret::of(grant, &BTreeMap::new()))
             .collect();
         base.secrets = EnvSecrets::new(Scrubber::new(&secrets)?);
-        let tmp = Arc::new(LazyTempFolder::new());
+        let tmp = Arc::new(LazyTempFolder::default());
         let allowance = Self {
             grants,
             limits,

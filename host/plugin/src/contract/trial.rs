@@ -25,7 +25,7 @@ impl<'a> Trial<'a> {
             "being installed",
             Arc::new(base),
             Limits::default(),
-            Arc::new(LazyTempFolder::new()),
+            Arc::new(LazyTempFolder::default()),
         );
         Self {
             sandbox,

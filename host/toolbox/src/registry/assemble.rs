@@ -129,7 +129,7 @@ fn register_sources(options: &ToolboxOptions, older: Option<&Toolbox>) -> Result
         sources.pop();
     }
     for (name, runner) in hosted {
-        let tmp = Arc::new(LazyTempFolder::new());
+        let tmp = Arc::new(LazyTempFolder::default());
         let mut policy = grants::policy(
             options,
             Grantee::host(&name),

@@ -40,7 +40,7 @@ impl PluginSources<'_> {
     ) -> Result<Arc<RegisteredSource>> {
         let kept = self.kept_from_older(&plugin);
         let (confiner, mut tmp) =
-            kept.unwrap_or_else(|| (LazyConfiner::default(), Arc::new(LazyTempFolder::new())));
+            kept.unwrap_or_else(|| (LazyConfiner::default(), Arc::new(LazyTempFolder::default())));
         if plugin.is_builtin() {
             tmp = self.builtin_tmp.get_or_insert(tmp).clone();
         }
