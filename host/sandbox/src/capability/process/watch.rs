@@ -298,7 +298,9 @@ impl State {
             let _ = put(&self.files.scope, path, &now);
         }
         watched.is_settled = has_writer == Some(false) && self.survey.is_none();
-        if has_writer != Some(true) {
+        // Where no writer can be seen, an empty file may have just been opened to be filled.
+        let is_empty = matches!(&now, Contents::File(bytes, _) if bytes.is_empty());
+        if !has_writer.unwrap_or(is_empty) {
             watched.accepted = now;
         }
     }
