@@ -1,4 +1,4 @@
-/// Marks an [`Error`](crate::Error) as the caller's mistake, such as a grant that cannot be given.
+/// Marks an error as the caller's mistake, such as a grant that cannot be given.
 /// Test for it with `error.is::<UsageError>()`.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]

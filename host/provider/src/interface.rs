@@ -7,7 +7,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use tidecell_core::event::{Model, ProviderError, Request, Response};
 
-/// A source of model responses. Implement it to run an [`Agent`](crate::Agent) on your own.
+/// A source of model responses. Implement it to run an `Agent` on your own.
 #[async_trait]
 pub trait Provider: Send + Sync {
     /// The model that answers.

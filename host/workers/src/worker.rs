@@ -37,7 +37,7 @@ const PULL_LIFE: Duration = Duration::from_secs(2);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 /// Runs the calls that clients send with
-/// [`ToolboxBuilder::workers`](crate::ToolboxBuilder::workers).
+/// [`ToolboxBuilder::workers`](tidecell_toolbox::ToolboxBuilder::workers).
 pub struct Worker {
     id: u64,
     state: Arc<WorkerState>,

@@ -227,7 +227,7 @@ pub struct Request {
 }
 
 impl Request {
-    /// A request of your own, to try a [`Provider`](crate::Provider) or to use one without an
+    /// A request of your own, to try a `Provider` or to use one without an
     /// agent.
     pub fn new(system: impl Into<String>, tools: Vec<Tool>, messages: Vec<Message>) -> Self {
         Self {

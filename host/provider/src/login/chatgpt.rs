@@ -30,7 +30,7 @@ const SIGNED_OUT: [&str; 6] = [
 const SIGN_IN_AGAIN: &str = "Run `tidecell login chatgpt`";
 
 /// The user's ChatGPT account, whose plan pays for the `chatgpt/` models. Get it from
-/// [`Config`](crate::Config).
+/// `Config::chatgpt`.
 #[derive(Clone)]
 pub struct ChatGpt {
     credentials: Credentials,

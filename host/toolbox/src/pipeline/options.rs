@@ -96,7 +96,7 @@ impl CallOptions {
         }
     }
 
-    /// Whether the user makes these calls, so that [`Mode::Ask`](crate::Mode::Ask) does not hold
+    /// Whether the user makes these calls, so that [`Mode::Ask`](tidecell_core::event::Mode::Ask) does not hold
     /// them.
     pub fn by_user(self, is_by_user: bool) -> Self {
         Self { is_by_user, ..self }
