@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use futures_util::future::BoxFuture;
 use tidecell_core::error::UsageError;
 use tidecell_core::event::text::one_line;
 use tidecell_core::grant::Grant;
@@ -131,24 +132,26 @@ impl Plugins {
         })
     }
 
-    async fn inspect_file(
-        &self,
+    fn inspect_file<'a>(
+        &'a self,
         bytes: Vec<u8>,
         file_name: String,
-        grants: &[Grant],
-    ) -> Result<Plugin> {
-        let compiler = self.compiler()?;
-        let sandbox = Sandbox::new(&self.config.host)?;
-        let base = BasePolicy::new(Path::new("/"), &self.home)?;
-        let runtime = sandbox.runtime();
-        let inspector = Inspector {
-            compiler,
-            sandbox,
-            base,
-            grants: grants.into(),
-        };
-        runtime
-            .spawn(async move { inspector.inspect(bytes.into(), &file_name).await })
-            .await?
+        grants: &'a [Grant],
+    ) -> BoxFuture<'a, Result<Plugin>> {
+        Box::pin(async move {
+            let compiler = self.compiler()?;
+            let sandbox = Sandbox::new(&self.config.host)?;
+            let base = BasePolicy::new(Path::new("/"), &self.home)?;
+            let runtime = sandbox.runtime();
+            let inspector = Inspector {
+                compiler,
+                sandbox,
+                base,
+                grants: grants.into(),
+            };
+            runtime
+                .spawn(async move { inspector.inspect(bytes.into(), &file_name).await })
+                .await?
+        })
     }
 }

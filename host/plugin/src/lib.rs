@@ -1,11 +1,12 @@
 //! Plugins: what they contain, where they come from, and which are installed. The config file is
-//! here too, as it holds their grants and limits.
+//! here too, as it holds their grants and limits, and so are skills and named agents.
 
 #![cfg_attr(
     not(all(feature = "authoring", feature = "mcp", feature = "oci")),
     allow(dead_code, reason = "the features share some helpers")
 )]
 
+pub mod agent_files;
 #[cfg(feature = "authoring")]
 mod author;
 pub mod builtin;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tidecell_core::event::Tool;
@@ -298,26 +299,31 @@ impl Plugin {
 
     /// Its machine code, and its script if it has one.
     #[doc(hidden)]
-    pub async fn load(&self, compiler: &Compiler) -> Result<(CompiledComponent, Option<Bytes>)> {
-        if let Code::Builtin(bytes) = self.code {
-            let compiled = compiler
-                .load(&self.sha256, false, || Ok(bytes.into()))
-                .await?;
-            return Ok((compiled, None));
-        }
-        let plugin = self.clone();
-        let read = move || {
-            let (code, script) = script::split(plugin.bytes()?);
-            let digest = plugin
-                .manifest
-                .interpreter
-                .or(script.as_ref().map(|_| sha256(&code)));
-            anyhow::Ok((code, script, digest.unwrap_or(plugin.sha256)))
-        };
-        let (code, script, digest) = tokio::task::spawn_blocking(read).await??;
-        let is_extended = !self.manifest.features.is_empty();
-        let component = move || core_module::as_component(&code);
-        let compiled = compiler.load(&digest, is_extended, component).await?;
-        Ok((compiled, script))
+    pub fn load<'a>(
+        &'a self,
+        compiler: &'a Compiler,
+    ) -> BoxFuture<'a, Result<(CompiledComponent, Option<Bytes>)>> {
+        Box::pin(async move {
+            if let Code::Builtin(bytes) = self.code {
+                let compiled = compiler
+                    .load(&self.sha256, false, || Ok(bytes.into()))
+                    .await?;
+                return Ok((compiled, None));
+            }
+            let plugin = self.clone();
+            let read = move || {
+                let (code, script) = script::split(plugin.bytes()?);
+                let digest = plugin
+                    .manifest
+                    .interpreter
+                    .or(script.as_ref().map(|_| sha256(&code)));
+                anyhow::Ok((code, script, digest.unwrap_or(plugin.sha256)))
+            };
+            let (code, script, digest) = tokio::task::spawn_blocking(read).await??;
+            let is_extended = !self.manifest.features.is_empty();
+            let component = move || core_module::as_component(&code);
+            let compiled = compiler.load(&digest, is_extended, component).await?;
+            Ok((compiled, script))
+        })
     }
 }

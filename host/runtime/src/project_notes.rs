@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use tidecell_core::event::text::{abridge, visible};
 use tidecell_core::prompts::{frame_mark, prompt};
+use tidecell_plugin::agent_files::notes;
 use tidecell_policy::BasePolicy;
-use tidecell_toolbox::notes;
 
 const FILES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
 /// Every request repeats them.

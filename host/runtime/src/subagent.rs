@@ -9,9 +9,8 @@ use tidecell_core::event::text::one_line;
 use tidecell_core::event::{Events, InputKind, Outcome};
 use tidecell_core::prompts::prompt;
 use tidecell_core::sync::lock;
-use tidecell_toolbox::{
-    CallContext, Delegate, Lineage, NamedAgent, Narrowing, ResolvedCall, Toolbox,
-};
+use tidecell_plugin::agent_files::named_agents::NamedAgent;
+use tidecell_toolbox::{CallContext, Delegate, Lineage, Narrowing, ResolvedCall, Toolbox};
 use tokio::sync::{Semaphore, watch};
 
 use super::agent::Agent;

@@ -1,12 +1,9 @@
 //! The tools that can be called, and the pipeline that every call passes.
 
-mod agent_files;
 mod pipeline;
 mod registry;
 mod sources;
 
-pub use agent_files::named_agents::NamedAgent;
-pub use agent_files::notes;
 pub use pipeline::calls::Calls;
 pub use pipeline::context::{CallContext, Reporter};
 pub use pipeline::delegation::{Delegate, Gate, Lineage};

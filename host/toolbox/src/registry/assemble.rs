@@ -8,6 +8,8 @@ use anyhow::{Result, bail, ensure};
 use tidecell_core::error::UsageError;
 use tidecell_core::grant::{Grant, Permission};
 use tidecell_core::temp::LazyTempFolder;
+use tidecell_plugin::agent_files::named_agents::{self, NamedAgent};
+use tidecell_plugin::agent_files::skills;
 use tidecell_plugin::{Plugin, Plugins, builtin, check_name, missing_feature, same_name};
 use tidecell_policy::BasePolicy;
 
@@ -18,8 +20,6 @@ use super::registered::{RegisteredSource, RegisteredTool};
 use super::tool_list::{ToolList, list_tools};
 use super::toolbox::{Registry, Toolbox};
 use super::unmatched;
-use crate::agent_files::named_agents::{self, NamedAgent};
-use crate::agent_files::skills;
 use crate::pipeline::workspace::Workspace;
 use crate::sources::agent_tool::AgentTool;
 use crate::sources::embedded::EmbeddedSource;

@@ -8,11 +8,11 @@ use tidecell_core::error::UsageError;
 use tidecell_core::event::{Mode, OfferedWith};
 use tidecell_core::grant::{Grant, Permission};
 use tidecell_core::temp::LazyTempFolder;
+use tidecell_plugin::agent_files::skills::Skill;
 use tidecell_plugin::{Plugin, same_name};
 use tidecell_policy::{BasePolicy, EnvSecrets, Hidden, Policy, Scrubber, Secret};
 
 use super::options::ToolboxOptions;
-use crate::agent_files::skills::Skill;
 
 /// A plugin or a host's source, as far as grants go.
 #[derive(Clone, Copy)]

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use anyhow::Result;
 use tidecell_core::event::{Mode, OfferedWith};
 use tidecell_core::sync::lock;
+use tidecell_plugin::agent_files::named_agents::NamedAgent;
 
 use super::assemble::assemble;
 use super::options::ToolboxOptions;
 use super::registered::RegisteredTool;
 use super::tool_list::ToolList;
 use super::toolbox::Toolbox;
-use crate::agent_files::named_agents::NamedAgent;
 use crate::sources::find_tools::FIND_TOOLS;
 
 /// What a subagent may keep of its parent's tools.
@@ -65,9 +65,7 @@ impl Narrowing {
         }
         let replaced = tool.replaces();
         let names = [tool.name(), replaced.as_deref().unwrap_or(tool.name())];
-        self.named
-            .as_ref()
-            .is_none_or(|named| named.rules.keeps(&names))
+        self.named.as_ref().is_none_or(|named| named.keeps(&names))
     }
 
     /// What serves many tools is offered again only if many are left, or the agent's file asks for
@@ -76,7 +74,7 @@ impl Narrowing {
         if tool.is_offered_with(OfferedWith::ManyTools) {
             self.named
                 .as_ref()
-                .is_some_and(|named| named.rules.lists(tool.name()))
+                .is_some_and(|named| named.lists(tool.name()))
         } else {
             tool.is_offered
         }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use tidecell_core::temp::LazyTempFolder;
 use tidecell_plugin::Plugin;
+use tidecell_plugin::agent_files::skills::Skill;
 use tidecell_policy::{BasePolicy, Policy};
 use tidecell_sandbox::capability::process::LazyConfiner;
 use tidecell_sandbox::wasm::Compiler;
@@ -14,7 +15,6 @@ use super::grants::{self, Grantee};
 use super::options::ToolboxOptions;
 use super::registered::RegisteredSource;
 use super::toolbox::Toolbox;
-use crate::agent_files::skills::Skill;
 use crate::pipeline::workspace::Workspace;
 #[cfg(feature = "mcp")]
 use crate::sources::server::ServerSource;

@@ -9,11 +9,11 @@ use tidecell_agent::ClearingRules;
 use tidecell_agent::size::text_tokens;
 use tidecell_core::error::UsageError;
 use tidecell_core::event::{Effect, Model, OfferedWith, Show, Tool, Traits};
+use tidecell_plugin::agent_files::skills::Skill;
 use tidecell_plugin::config::Config;
 use tidecell_plugin::{fold_name, same_name};
 
 use super::registered::{RegisteredSource, RegisteredTool};
-use crate::agent_files::skills::Skill;
 use crate::sources::find_tools::{FIND_TOOLS, ToolFinder};
 use crate::sources::job::JOB;
 use crate::sources::source::ToolSource;

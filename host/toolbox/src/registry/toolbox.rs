@@ -10,6 +10,8 @@ use tidecell_core::event::{Call, Event, EventKind, Events, Mode, OfferedWith, Ou
 use tidecell_core::grant::{Grant, Permission};
 use tidecell_core::home::Home;
 use tidecell_core::sync::lock;
+use tidecell_plugin::agent_files::named_agents::NamedAgent;
+use tidecell_plugin::agent_files::skills::Skill;
 use tidecell_plugin::config::Config;
 use tidecell_plugin::config::hook::HookPoint;
 use tidecell_plugin::{Plugin, Plugins};
@@ -23,8 +25,6 @@ use super::options::{PluginGrant, ToolboxOptions};
 use super::permissions::{self, GivenGrant};
 use super::registered::{RegisteredSource, RegisteredTool};
 use super::tool_list::ToolList;
-use crate::agent_files::named_agents::NamedAgent;
-use crate::agent_files::skills::Skill;
 use crate::pipeline::calls::Calls;
 use crate::pipeline::delegation::Lineage;
 use crate::pipeline::operation::lost;

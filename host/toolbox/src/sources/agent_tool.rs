@@ -6,9 +6,9 @@ use serde_json::json;
 use tidecell_core::event::{Effect, Outcome, Tool};
 use tidecell_core::limit::Limit;
 use tidecell_core::prompts::prompt;
+use tidecell_plugin::agent_files::named_agents::NamedAgent;
 
 use super::source::{ResolvedCall, Source, ToolSource};
-use crate::agent_files::named_agents::NamedAgent;
 use crate::pipeline::context::CallContext;
 
 pub(crate) struct AgentTool(Tool);

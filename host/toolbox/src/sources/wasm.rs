@@ -67,7 +67,7 @@ impl WasmSource {
     pub async fn component(&self) -> Result<&(CompiledComponent, Option<Bytes>)> {
         let loaded = self
             .component
-            .get_or_try_init(|| Box::pin(self.plugin.load(&self.compiler)))
+            .get_or_try_init(|| self.plugin.load(&self.compiler))
             .await;
         loaded.with_context(|| format!("The plugin {} cannot be loaded", self.plugin.name()))
     }

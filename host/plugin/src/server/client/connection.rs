@@ -145,15 +145,17 @@ impl Connection {
         )
     }
 
-    pub(super) async fn list_tools(&self) -> Result<Vec<rmcp::model::Tool>> {
-        let pages = self.service.list_all_tools_with_max_pages(MAX_PAGES);
-        match tokio::time::timeout(START_TIMEOUT, pages)
-            .await
-            .context("it did not list its tools")?
-        {
-            Ok(tools) => Ok(tools.items),
-            Err(error) => Err(self.failure(error).await),
-        }
+    pub(super) fn list_tools(&self) -> BoxFuture<'_, Result<Vec<rmcp::model::Tool>>> {
+        Box::pin(async move {
+            let pages = self.service.list_all_tools_with_max_pages(MAX_PAGES);
+            match tokio::time::timeout(START_TIMEOUT, pages)
+                .await
+                .context("it did not list its tools")?
+            {
+                Ok(tools) => Ok(tools.items),
+                Err(error) => Err(self.failure(error).await),
+            }
+        })
     }
 
     /// It looks once after each start, and whenever the server says that they have changed.
@@ -229,22 +231,28 @@ impl Connection {
         Ok(outcome)
     }
 
-    async fn failure(&self, error: ServiceError) -> anyhow::Error {
-        if error.is_authorization_required() || error.auth_challenge().is_some() {
-            // The next call then reads the new tokens.
-            self.relay.end("It needs a sign-in.");
-            return NeedsSignIn::note(&self.server, &self.monitor.policy, error.auth_challenge())
+    fn failure(&self, error: ServiceError) -> BoxFuture<'_, anyhow::Error> {
+        Box::pin(async move {
+            if error.is_authorization_required() || error.auth_challenge().is_some() {
+                // The next call then reads the new tokens.
+                self.relay.end("It needs a sign-in.");
+                return NeedsSignIn::note(
+                    &self.server,
+                    &self.monitor.policy,
+                    error.auth_challenge(),
+                )
                 .await
                 .into();
-        }
-        let failure = match error {
-            ServiceError::McpError(error) => return anyhow!(one_line(&error.message, 500)),
-            ServiceError::TransportSend(error) => {
-                cause(&self.server, &self.relay, &*error.error).await
             }
-            error => cause(&self.server, &self.relay, &error).await,
-        };
-        explain(failure, &self.relay, self.hints.as_ref())
+            let failure = match error {
+                ServiceError::McpError(error) => return anyhow!(one_line(&error.message, 500)),
+                ServiceError::TransportSend(error) => {
+                    cause(&self.server, &self.relay, &*error.error).await
+                }
+                error => cause(&self.server, &self.relay, &error).await,
+            };
+            explain(failure, &self.relay, self.hints.as_ref())
+        })
     }
 }
 

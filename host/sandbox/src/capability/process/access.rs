@@ -4,6 +4,7 @@ use std::os::fd::OwnedFd;
 use std::sync::{Arc, Once};
 
 use anyhow::{Result, anyhow, bail, ensure};
+use futures_util::future::BoxFuture;
 use tidecell_core::event::text::{one_line, plain};
 use tidecell_core::event::{Effect, Question, QuestionKind};
 use tidecell_core::grant::{Grant, Permission};
@@ -44,11 +45,13 @@ impl LazyConfiner {
             .await
     }
 
-    pub async fn confinement(&self, policy: &Arc<Policy>) -> Confinement {
-        match self.get(policy).await {
-            Ok(confiner) => confiner.confinement(),
-            Err(Obstacle { why, remedy }) => Confinement::Unavailable { why, remedy },
-        }
+    pub fn confinement<'a>(&'a self, policy: &'a Arc<Policy>) -> BoxFuture<'a, Confinement> {
+        Box::pin(async move {
+            match self.get(policy).await {
+                Ok(confiner) => confiner.confinement(),
+                Err(Obstacle { why, remedy }) => Confinement::Unavailable { why, remedy },
+            }
+        })
     }
 }
 
@@ -84,19 +87,21 @@ impl ProcessAccess {
         }
     }
 
-    pub async fn spawn(&self, command: &Command) -> Result<Child> {
-        let monitor = &self.net.monitor;
-        authorize(monitor)?;
-        if !monitor.policy.unconfined {
-            return self.start(command, Some(self.confiner().await?)).await;
-        }
-        if !monitor.policy.base.hidden.is_empty() {
-            return Err(deny(
-                monitor,
-                Err("nothing hides files from an unconfined command. Drop `hide`".into()),
-            ));
-        }
-        self.start(command, None).await
+    pub fn spawn<'a>(&'a self, command: &'a Command) -> BoxFuture<'a, Result<Child>> {
+        Box::pin(async move {
+            let monitor = &self.net.monitor;
+            authorize(monitor)?;
+            if !monitor.policy.unconfined {
+                return self.start(command, Some(self.confiner().await?)).await;
+            }
+            if !monitor.policy.base.hidden.is_empty() {
+                return Err(deny(
+                    monitor,
+                    Err("nothing hides files from an unconfined command. Drop `hide`".into()),
+                ));
+            }
+            self.start(command, None).await
+        })
     }
 
     /// Runs one command unconfined, if the user agrees to it.

@@ -1,6 +1,6 @@
 //! The Markdown files that instruct a model: `AGENTS.md`, skills and named agents.
 
-pub(crate) mod named_agents;
+pub mod named_agents;
 pub mod notes;
-pub(crate) mod skills;
-pub(crate) mod tool_rules;
+pub mod skills;
+mod tool_rules;

@@ -7,11 +7,11 @@ use anyhow::{Result, ensure};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use tidecell_core::event::text::one_line;
-use tidecell_plugin::check_name;
 use tidecell_policy::BasePolicy;
 
 use super::notes;
 use super::tool_rules::{ToolRules, WrittenRules};
+use crate::check_name;
 
 const FOLDER: &str = ".agents/agents";
 /// Published collections sort theirs into subfolders.
@@ -30,7 +30,7 @@ pub struct NamedAgent {
     pub model: Option<String>,
     /// Whether its file is in the user's home folder, and not in the project.
     pub is_personal: bool,
-    pub(crate) rules: ToolRules,
+    rules: ToolRules,
     /// The keys of its file that mean nothing here.
     unknown_keys: Vec<String>,
 }
@@ -48,6 +48,16 @@ struct Written {
 impl NamedAgent {
     pub fn is_read_only(&self) -> bool {
         self.rules.read_only
+    }
+
+    /// Whether it may have a tool that goes by these names.
+    pub fn keeps(&self, names: &[&str]) -> bool {
+        self.rules.keeps(names)
+    }
+
+    /// Whether its file asks for this tool.
+    pub fn lists(&self, tool: &str) -> bool {
+        self.rules.lists(tool)
     }
 
     /// The parts of its file that have no effect with these tools. The user is told of them only

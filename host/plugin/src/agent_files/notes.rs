@@ -17,7 +17,7 @@ pub fn read(policy: &BasePolicy, path: &Path) -> Result<String> {
 
 /// The folders that may have an `.agents`, the nearest first: the workspace, those above it in its
 /// repository, and the home folder.
-pub(crate) fn places(policy: &BasePolicy) -> impl Iterator<Item = &Path> {
+pub(super) fn places(policy: &BasePolicy) -> impl Iterator<Item = &Path> {
     let project = policy
         .workspace
         .ancestors()
@@ -26,7 +26,7 @@ pub(crate) fn places(policy: &BasePolicy) -> impl Iterator<Item = &Path> {
 }
 
 /// Gives a file's YAML front matter, and the text after it. `needed` names its fields in errors.
-pub(crate) fn front_matter<T: DeserializeOwned>(
+pub(super) fn front_matter<T: DeserializeOwned>(
     contents: &str,
     needed: &str,
 ) -> Result<(T, String)> {

@@ -34,7 +34,7 @@ impl Skill {
     }
 
     /// How the `skill` tool finds it.
-    pub(crate) fn variable(&self) -> (String, String) {
+    pub fn variable(&self) -> (String, String) {
         (
             format!("TIDECELL_SKILL_{}", self.name),
             self.folder.to_string_lossy().into(),
@@ -43,7 +43,7 @@ impl Skill {
 }
 
 /// Of two skills with one name, the one nearer to the workspace wins.
-pub(crate) fn find(policy: &BasePolicy, warnings: &mut Vec<String>) -> Vec<Skill> {
+pub fn find(policy: &BasePolicy, warnings: &mut Vec<String>) -> Vec<Skill> {
     let mut skills: Vec<Skill> = Vec::new();
     for base in notes::places(policy) {
         let entries = std::fs::read_dir(base.join(FOLDER))

@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
-use tidecell_plugin::config::tool_globs::ToolGlobs;
+
+use crate::config::tool_globs::ToolGlobs;
 
 /// What other agents call the built-in tools.
 const OTHER_NAMES: [(&str, &str); 9] = [
@@ -22,7 +23,7 @@ const OTHER_NAMES: [(&str, &str); 9] = [
 ];
 
 #[derive(Deserialize)]
-pub(crate) struct WrittenRules {
+pub(super) struct WrittenRules {
     #[serde(
         default,
         alias = "read-only",
@@ -63,7 +64,7 @@ enum ToolNames {
 }
 
 #[derive(Clone)]
-pub(crate) struct ToolRules {
+pub(super) struct ToolRules {
     pub read_only: bool,
     /// Each entry as it was written. `None` keeps all of the parent's.
     kept: Option<Vec<(String, ToolGlobs)>>,
@@ -123,7 +124,6 @@ impl ToolRules {
         })
     }
 
-    /// Whether it may have a tool that goes by these names.
     pub fn keeps(&self, names: &[&str]) -> bool {
         let is_removed = names.iter().any(|name| self.removed.covers(name));
         !is_removed && (self.kept.is_none() || names.iter().any(|name| self.lists(name)))
