@@ -26,6 +26,7 @@ mod registries;
 mod secrets;
 pub mod survey;
 mod token_files;
+mod writers;
 
 pub use base::BasePolicy;
 pub use call_clock::{CallClock, Pause};
@@ -42,10 +43,8 @@ pub use net::Request;
 pub use observer::{Nobody, Observer, User};
 #[cfg(target_os = "linux")]
 pub use paths::resolve_from;
-pub use paths::{
-    is_being_written, keep_outermost, links_on, open_real_file, open_real_folder, read_real,
-    resolve,
-};
+pub use paths::{keep_outermost, links_on, open_real_file, open_real_folder, read_real, resolve};
 pub use policy::Policy;
 pub use registries::without_credentials;
 pub use secrets::{Scrubber, Secret};
+pub use writers::is_being_written;

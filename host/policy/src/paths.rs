@@ -119,42 +119,6 @@ pub fn open_real_file(real: &Path) -> io::Result<File> {
     Ok(file.into())
 }
 
-/// Whether any process has a file open to write, if the system tells.
-pub fn is_being_written(real: &Path) -> Option<bool> {
-    if !real.symlink_metadata().is_ok_and(|found| found.is_file()) {
-        return Some(false);
-    }
-    has_writer(&open_real_file(real).ok()?)
-}
-
-/// The kernel gives a lease to read only while the file has no writer.
-#[cfg(target_os = "linux")]
-fn has_writer(file: &File) -> Option<bool> {
-    const F_SETSIG: i32 = 10;
-
-    // SAFETY: these operations take a number, and touch no memory.
-    let control = |operation, value: i32| unsafe {
-        libc::fcntl(std::os::fd::AsRawFd::as_raw_fd(file), operation, value)
-    };
-    // A writer that comes meanwhile would otherwise end this process, by SIGIO.
-    if control(F_SETSIG, libc::SIGURG) < 0 {
-        return None;
-    }
-    if control(libc::F_SETLEASE, libc::F_RDLCK) < 0 {
-        return match io::Error::last_os_error().kind() {
-            io::ErrorKind::WouldBlock => Some(true),
-            _ => None,
-        };
-    }
-    control(libc::F_SETLEASE, libc::F_UNLCK);
-    Some(false)
-}
-
-#[cfg(not(target_os = "linux"))]
-fn has_writer(_: &File) -> Option<bool> {
-    None
-}
-
 /// A small regular file in a folder that others can change, reached by no link.
 pub fn read_real(real: &Path) -> io::Result<Vec<u8>> {
     let file = open_real_file(real)?;

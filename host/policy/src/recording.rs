@@ -10,7 +10,7 @@ use tidecell_core::sync::lock;
 use super::files::refused;
 use super::journal::{Author, Irreversible, Journal, Touch};
 use super::monitor::Monitor;
-use super::paths::is_being_written;
+use super::writers::is_being_written;
 
 /// One call's way to the journal, from [`Monitor::recording`].
 #[derive(Clone, Copy)]

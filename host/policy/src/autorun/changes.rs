@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::files::{AutorunFiles, Guarded, Kind, Outlook};
 use super::names::{IN_GIT_FOLDER, holds_settings, is_named, is_of_hook_manager};
-use crate::paths::{is_being_written, read_real};
+use crate::paths::read_real;
+use crate::writers::is_being_written;
 
 /// Its paths are real.
 #[derive(Clone, Copy)]

@@ -8,6 +8,9 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use tidecell_core::programs::trusted_program;
+use tidecell_core::sync::lock;
+
+use crate::writers::HELPER;
 
 /// With any value. `*` stands for a subsection, or as the last part for any name.
 const HARMLESS: &str = "advice.* am.threeway apply.whitespace author.* blame.date \
@@ -180,6 +183,7 @@ impl UserGit {
             "--show-scope",
             "--show-origin",
         ];
+        let _running = lock(&HELPER);
         let listed = git_config(&git)
             .arg("-C")
             .arg(workspace)
@@ -210,6 +214,7 @@ pub(crate) fn parse(git: &Path, contents: &[u8]) -> Result<Vec<Setting>> {
         .env_clear()
         .args(["config", "--file", "-", "--list", "-z", "--no-includes"])
         .stdin(Stdio::piped());
+    let _running = lock(&HELPER);
     let mut child = command.spawn()?;
     let mut input = child.stdin.take().context("no pipe")?;
     let output = std::thread::scope(|scope| {
