@@ -105,5 +105,7 @@ cargo metadata --format-version 1 --config "$scratch/patches.toml" --manifest-pa
 
 install_as crate --config "$scratch/patches.toml" --path "tidecell-$version"
 try crate
+# This wrapper is in the fingerprints of Tidecell's own crates. Without it, Cargo would install the checkout's last build.
+export RUSTC_WORKSPACE_WRAPPER=$RUSTC_WRAPPER
 install_as git --git "file://$root" --rev "$(git -C "$root" rev-parse HEAD)" tidecell
 try git
