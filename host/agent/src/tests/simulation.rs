@@ -183,8 +183,13 @@ impl World {
             match action {
                 Action::Log(record) if self.mood == Mood::Forked => self.ledger.record(record),
                 Action::Log(record) => {
-                    self.ledger.record(through_json(&record));
                     let is_clearing = matches!(record, crate::Record::Cleared { .. });
+                    // Bulky sessions add one kind of record. Their filler is slow to encode.
+                    if is_clearing || !self.is_bulky() {
+                        self.ledger.record(through_json(&record));
+                    } else {
+                        self.ledger.record(record);
+                    }
                     if (self.seed.is_multiple_of(EXHAUSTIVE_EVERY) && !self.is_bulky())
                         || is_clearing
                         || self.one_in(50)
