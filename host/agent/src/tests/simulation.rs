@@ -9,7 +9,8 @@ use fastrand::Rng;
 
 use super::*;
 
-const DEFAULT_SEEDS: u64 = 300;
+/// Few enough to run after each edit. CI runs many more.
+const DEFAULT_SEEDS: u64 = 120;
 /// Stimuli before the world calms down.
 const WILD_STEPS: usize = 40;
 /// A calm run that needs more stimuli than this does not end.
