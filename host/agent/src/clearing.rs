@@ -35,7 +35,7 @@ pub struct ClearingRules {
 }
 
 #[derive(Default)]
-pub(super) struct Plan {
+pub(super) struct ClearingPlan {
     pub stubs: Vec<Stub>,
     /// The results that `job` must be able to show.
     pub stored: Vec<(String, String)>,
@@ -48,7 +48,7 @@ pub(super) struct Plan {
     rewritten: u64,
 }
 
-impl Plan {
+impl ClearingPlan {
     /// Looks at `messages[from..]`. Only what a later response has seen counts as old.
     pub fn new(messages: &[Arc<Message>], from: usize, rules: &ClearingRules) -> Self {
         let mut plan = Self {

@@ -32,14 +32,14 @@ pub(super) fn is_possible(history: &History) -> bool {
 }
 
 /// Where to cut the conversation.
-pub(super) struct Plan {
+pub(super) struct CompactionPlan {
     /// The first message that is kept as it is.
     kept_from: usize,
     /// A size that is known, or after an overflow suspected, to be the most that the model takes.
     tokens: u64,
 }
 
-impl Plan {
+impl CompactionPlan {
     pub fn new(history: &History, window: Option<u64>, has_overflowed: bool) -> Self {
         let tokens = window
             .unwrap_or(u64::MAX)

@@ -5,8 +5,8 @@ mod caches;
 mod checkpoints;
 mod database;
 mod disk;
+mod episodes;
 mod git;
-mod history;
 mod plan;
 mod read;
 mod recorder;
@@ -20,7 +20,7 @@ mod unlock;
 mod verify;
 
 pub use checkpoints::Checkpoints;
-pub use history::Work;
+pub use episodes::Work;
 pub use recorder::{CallJournal, Recorder};
 pub use store::Pruned;
 pub use undo::{NeedsForce, Restored, Reversal};

@@ -8,8 +8,8 @@ use anyhow::Result;
 use tidecell_core::event::FileChange;
 
 use super::checkpoints::Checkpoints;
+use super::episodes::{EpisodeReader, NeedsReader, Work};
 use super::git::GitPart;
-use super::history::{History, NeedsReader, Work};
 use super::store::{Patience, Store};
 use super::tree::{Change, Kind, Node, Reason, is_same};
 
@@ -21,17 +21,17 @@ impl Checkpoints {
     pub fn describe(&self, work: &[Work], most_read: usize) -> Result<(Vec<FileChange>, bool)> {
         let patience = &Patience::at_most(PATIENCE);
         let store = &self.open(patience)?;
-        let history = History {
+        let journal = EpisodeReader {
             store,
             reader: None,
         };
-        let episodes = match history.episodes(work) {
+        let episodes = match journal.episodes(work) {
             Err(error) if error.is::<NeedsReader>() => self.reading(store, patience, |reader| {
-                let history = History {
+                let journal = EpisodeReader {
                     store,
                     reader: Some(reader),
                 };
-                history.episodes(work)
+                journal.episodes(work)
             })?,
             episodes => episodes?,
         };

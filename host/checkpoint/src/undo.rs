@@ -12,8 +12,8 @@ use tidecell_core::event::FileChange;
 use tidecell_core::event::text::one_line;
 
 use super::checkpoints::Checkpoints;
-use super::history::{History, Work};
-use super::plan::{ChangeSet, Mode, Plan, present};
+use super::episodes::{EpisodeReader, Work};
+use super::plan::{Caution, ChangeSet, UndoPlan, present};
 use super::read::Reader;
 use super::restore::{Restorer, remove_drafts};
 use super::store::{Patience, Pruned, RowKind, Signature, Store};
@@ -94,7 +94,7 @@ impl Checkpoints {
     pub fn check(&self, reversal: Reversal) -> Result<()> {
         let patience = &Patience::at_most(PATIENCE);
         self.reading(&self.open(patience)?, patience, |reader| {
-            self.plan(reader, reversal, Mode::Preview).map(drop)
+            self.plan(reader, reversal, Caution::Preview).map(drop)
         })
     }
 
@@ -102,8 +102,12 @@ impl Checkpoints {
         let patience = &Patience::at_most(PATIENCE);
         let store = self.open(patience)?;
         let (id, steps, restored) = self.reading(&store, patience, |reader| {
-            let mode = if force { Mode::Forced } else { Mode::Careful };
-            let (mut plan, mut steps) = self.plan(reader, reversal, mode)?;
+            let caution = if force {
+                Caution::Forced
+            } else {
+                Caution::Careful
+            };
+            let (mut plan, mut steps) = self.plan(reader, reversal, caution)?;
             if let Reversal::Undo(name) = reversal {
                 let undo = load(&store, name)?;
                 relink_into_store(&store, &undo.steps);
@@ -139,7 +143,7 @@ impl Checkpoints {
             let all = load(&store, name)?.steps;
             remove_drafts(&all);
             let now = present(reader, all.iter())?;
-            let mut plan = Plan::new(&store, self.project(), now, Mode::Careful);
+            let mut plan = UndoPlan::new(&store, self.project(), now, Caution::Careful);
             plan.finish(&all);
             let mut steps = plan.steps();
             drop_damaged(&store, &mut plan, &mut steps);
@@ -160,18 +164,18 @@ impl Checkpoints {
         &self,
         reader: Reader<'a>,
         reversal: Reversal,
-        mode: Mode,
-    ) -> Result<(Plan<'a>, Vec<Change>)> {
+        caution: Caution,
+    ) -> Result<(UndoPlan<'a>, Vec<Change>)> {
         let mut plan = match reversal {
-            Reversal::Work(work) => self.plan_undo(reader, work, mode)?,
-            Reversal::Undo(name) => self.plan_redo(reader, name, mode)?,
+            Reversal::Work(work) => self.plan_undo(reader, work, caution)?,
+            Reversal::Undo(name) => self.plan_redo(reader, name, caution)?,
         };
         plan.complete()?;
         let mut steps = plan.steps();
         let damaged = drop_damaged(reader.store, &mut plan, &mut steps);
         let objections = self.objections(&plan, &damaged);
         ensure!(
-            objections.is_empty() || mode == Mode::Forced,
+            objections.is_empty() || caution == Caution::Forced,
             NeedsForce {
                 why: objections.join("; and ")
             }
@@ -179,16 +183,21 @@ impl Checkpoints {
         Ok((plan, steps))
     }
 
-    fn plan_undo<'a>(&self, reader: Reader<'a>, work: &[Work], mode: Mode) -> Result<Plan<'a>> {
+    fn plan_undo<'a>(
+        &self,
+        reader: Reader<'a>,
+        work: &[Work],
+        caution: Caution,
+    ) -> Result<UndoPlan<'a>> {
         let store = reader.store;
-        let history = History {
+        let journal = EpisodeReader {
             store,
             reader: Some(reader),
         };
-        let episodes = history.episodes(work)?;
+        let episodes = journal.episodes(work)?;
         let changes = || episodes.iter().flat_map(|episode| &episode.changes);
         let now = present(reader, changes())?;
-        let mut plan = Plan::new(store, self.project(), now, mode);
+        let mut plan = UndoPlan::new(store, self.project(), now, caution);
         plan.note_unstored(changes());
         for episode in episodes.into_iter().rev() {
             plan.revert_episode(episode)?;
@@ -197,11 +206,16 @@ impl Checkpoints {
     }
 
     /// `name` is that of the undo's plan.
-    fn plan_redo<'a>(&self, reader: Reader<'a>, name: &str, mode: Mode) -> Result<Plan<'a>> {
+    fn plan_redo<'a>(
+        &self,
+        reader: Reader<'a>,
+        name: &str,
+        caution: Caution,
+    ) -> Result<UndoPlan<'a>> {
         let store = reader.store;
         let StoredPlan { steps, snapshots } = load(store, name)?;
         let now = present(reader, steps.iter())?;
-        let mut plan = Plan::new(store, self.project(), now, mode);
+        let mut plan = UndoPlan::new(store, self.project(), now, caution);
         let snapshot = store.listing(snapshots.first().copied())?;
         let before = store.files(&snapshot)?;
         plan.revert(&ChangeSet::new(before, steps, true))?;
@@ -209,7 +223,7 @@ impl Checkpoints {
     }
 
     /// The reasons for which a plan goes ahead only if it is forced.
-    fn objections(&self, plan: &Plan, damaged: &BTreeSet<PathBuf>) -> Vec<String> {
+    fn objections(&self, plan: &UndoPlan, damaged: &BTreeSet<PathBuf>) -> Vec<String> {
         let changed_again = &plan.conflicts - &plan.doubts;
         let objections = [
             ("these have been changed again since", &changed_again),
@@ -228,7 +242,7 @@ impl Checkpoints {
             .collect()
     }
 
-    fn report(&self, store: &Store, plan: &Plan, steps: &[Change]) -> Result<Restored> {
+    fn report(&self, store: &Store, plan: &UndoPlan, steps: &[Change]) -> Result<Restored> {
         let mut files = summary::describe(store, steps.into(), MAX_COMPARED)?;
         for file in &mut files {
             file.hunks.clear();

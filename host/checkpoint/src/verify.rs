@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::git::GitPart;
-use super::plan::Plan;
+use super::plan::UndoPlan;
 use super::read::{Need, Reader};
 use super::store::Store;
 use super::tree::{Change, Node, has_same_contents};
@@ -17,7 +17,7 @@ use super::{database, disk};
 /// paths.
 pub(super) fn drop_damaged(
     store: &Store,
-    plan: &mut Plan,
+    plan: &mut UndoPlan,
     steps: &mut Vec<Change>,
 ) -> BTreeSet<PathBuf> {
     let mut damaged = BTreeSet::new();
@@ -72,7 +72,7 @@ fn is_damaged(store: &Store, step: &Change) -> bool {
 /// is not removed.
 pub(super) fn keep_what_goes(
     reader: Reader,
-    plan: &mut Plan,
+    plan: &mut UndoPlan,
     steps: &mut Vec<Change>,
 ) -> Result<()> {
     let is_unstored = |node: &Node| node.size().is_some() && node.why_not_stored().is_some();

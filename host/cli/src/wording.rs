@@ -3,28 +3,28 @@
 use tidecell_runtime::{Answer, Grant, Question, QuestionKind};
 
 /// One answer that the user can give.
-pub struct Offer {
+pub struct OfferedAnswer {
     pub answer: Answer,
     pub label: &'static str,
 }
 
-const NO: Offer = Offer {
+const NO: OfferedAnswer = OfferedAnswer {
     answer: Answer::No,
     label: "No",
 };
-const FOR_GRANT: &[Offer] = &[
-    Offer {
+const FOR_GRANT: &[OfferedAnswer] = &[
+    OfferedAnswer {
         answer: Answer::Session,
         label: "Allow for this session",
     },
-    Offer {
+    OfferedAnswer {
         answer: Answer::Always,
         label: "Always allow",
     },
     NO,
 ];
-const FOR_CALL: &[Offer] = &[
-    Offer {
+const FOR_CALL: &[OfferedAnswer] = &[
+    OfferedAnswer {
         answer: Answer::Once,
         label: "Run it, this once",
     },
@@ -32,7 +32,7 @@ const FOR_CALL: &[Offer] = &[
 ];
 
 /// The answers that fit a question. "No" is the last.
-pub fn offers(question: &Question) -> &'static [Offer] {
+pub fn offers(question: &Question) -> &'static [OfferedAnswer] {
     if question.grant().is_some() {
         FOR_GRANT
     } else {
@@ -41,7 +41,7 @@ pub fn offers(question: &Question) -> &'static [Offer] {
 }
 
 /// What a plugin asks for. Its name comes first, and then `verb`, `object` and `rest`.
-pub struct Request {
+pub struct AccessWording {
     pub verb: &'static str,
     /// What the user must not overlook.
     pub object: String,
@@ -53,9 +53,9 @@ pub struct Request {
 }
 
 /// `None` for a call that waits for consent: that is shown as the call itself.
-pub fn request(question: &Question) -> Option<Request> {
+pub fn request(question: &Question) -> Option<AccessWording> {
     match &question.kind {
-        QuestionKind::Grant { grant, origins } => Some(Request {
+        QuestionKind::Grant { grant, origins } => Some(AccessWording {
             verb: " asks for ",
             object: grant.clone(),
             rest: grant
@@ -65,7 +65,7 @@ pub fn request(question: &Question) -> Option<Request> {
             command: None,
             detail: (!origins.is_empty()).then(|| origins.join(", ").replace("https://", "")),
         }),
-        QuestionKind::Outside { command } => Some(Request {
+        QuestionKind::Outside { command } => Some(AccessWording {
             verb: " asks to run this ",
             object: "outside the sandbox".into(),
             rest: ", as you".into(),

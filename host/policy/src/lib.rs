@@ -39,7 +39,7 @@ pub use journal::{Author, Irreversible, Journal, SMALL_FILE_BYTES, SystemCall, T
 pub use login_values::without_logins;
 pub use meter::Stopped;
 pub use monitor::{Monitor, Scope};
-pub use net::Request;
+pub use net::NetRequest;
 pub use observer::{Nobody, Observer, User};
 #[cfg(target_os = "linux")]
 pub use paths::resolve_from;

@@ -23,7 +23,7 @@ const OVERRIDING_HEADERS: [&str; 7] = [
 const OVERRIDING_PARAMETERS: [&str; 3] = ["_method", "_httpmethod", "$httpmethod"];
 
 /// A request, as it will be sent.
-pub struct Request<'a> {
+pub struct NetRequest<'a> {
     pub method: &'a Method,
     pub url: &'a Url,
     pub origin: &'a Origin,
@@ -31,7 +31,7 @@ pub struct Request<'a> {
     pub has_body: bool,
 }
 
-impl Request<'_> {
+impl NetRequest<'_> {
     pub fn only_reads(&self) -> bool {
         is_reading(self.method.as_str()) && !self.has_body && !self.overrides_itself()
     }
@@ -68,7 +68,7 @@ impl Request<'_> {
 }
 
 /// Without the query, which may hold anything.
-impl fmt::Display for Request<'_> {
+impl fmt::Display for NetRequest<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} to {}{}", self.method, self.origin, self.url.path())
     }
@@ -77,7 +77,7 @@ impl fmt::Display for Request<'_> {
 impl Policy {
     /// The addresses at which `request` may reach its origin, or with none, at which some request
     /// may.
-    pub fn reach(&self, origin: &Origin, request: Option<&Request>) -> Option<Reach> {
+    pub fn reach(&self, origin: &Origin, request: Option<&NetRequest>) -> Option<Reach> {
         let is_download = self.may_download_from(origin)
             && request.is_none_or(|request| self.is_download(request));
         if self.unconfined || is_download {
@@ -107,14 +107,14 @@ impl Policy {
     }
 
     /// Whether a registry stores nothing of it.
-    fn is_download(&self, request: &Request) -> bool {
+    fn is_download(&self, request: &NetRequest) -> bool {
         let is_query = request.method == Method::POST && self.base.registries.is_query(request.url);
         request.only_reads() || (is_query && !request.overrides_itself())
     }
 
     /// The login that the user has stored for a mirror. With an upload, a command could publish as
     /// the user.
-    pub fn mirror_login_for(&self, request: &Request) -> Option<&Login> {
+    pub fn mirror_login_for(&self, request: &NetRequest) -> Option<&Login> {
         let is_allowed =
             self.is_download(request) && (request.only_reads() || !self.base.read_only);
         if !is_allowed || !self.has_packages() {
@@ -154,7 +154,7 @@ impl Policy {
     pub fn net_grant_for(
         &self,
         origin: &Origin,
-        request: Option<&Request>,
+        request: Option<&NetRequest>,
         reach: Reach,
         is_for_command: bool,
     ) -> Result<Grant, String> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tidecell_core::event::{Cache, CacheLife, EventKind, Prices};
 
 use super::{Action, CacheUse, Coordinator};
-use crate::clearing::{MIN_FREE_TOKENS, Plan};
+use crate::clearing::{ClearingPlan, MIN_FREE_TOKENS};
 use crate::record::Record;
 
 /// A call that has run this long may well run past the life of a short cache.
@@ -80,7 +80,7 @@ impl Coordinator {
         if self.history.bulk < MIN_FREE_TOKENS {
             return;
         }
-        let plan = Plan::new(&self.history.messages, self.history.settled, rules);
+        let plan = ClearingPlan::new(&self.history.messages, self.history.settled, rules);
         let tokens_before = self.history.tokens;
         let is_free = self.is_cache_cold() || (is_full && plan.saved >= tokens_before / 5);
         let is_due = plan.pays(self.prices()) || (is_free && plan.saved >= MIN_FREE_TOKENS);

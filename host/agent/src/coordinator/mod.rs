@@ -13,7 +13,7 @@ use tidecell_core::event::{EventKind, Input, InputKind, Mode, Prices, Status, Ti
 use tidecell_core::prompts::prompt;
 
 pub use self::protocol::{Action, Setup, Spending, Stimulus, cannot_cancel};
-use super::compaction::{self, Plan};
+use super::compaction::{self, CompactionPlan};
 use super::history::History;
 use super::record::Record;
 use super::wake::{MIN_WAIT, Wake};
@@ -24,7 +24,7 @@ pub(super) const HEARTBEAT: Duration = Duration::from_secs(10 * 60);
 /// The request that the model has yet to answer.
 struct InFlight {
     /// Set if the request asks for a summary.
-    plan: Option<Plan>,
+    plan: Option<CompactionPlan>,
     prices: Option<Prices>,
 }
 

@@ -10,7 +10,7 @@ use tidecell_core::event::{
 use tidecell_core::prompts::prompt;
 
 use super::{Action, Coordinator, HEARTBEAT, InFlight, StopCheck};
-use crate::compaction::{self, Plan};
+use crate::compaction::{self, CompactionPlan};
 use crate::record::{Compaction, Record};
 use crate::wake::Wake;
 use crate::{context, retry, silent_cut};
@@ -68,7 +68,7 @@ impl Coordinator {
         if let Some(message) = self.cost_limit_reached() {
             return self.fail(message);
         }
-        let plan = Plan::new(
+        let plan = CompactionPlan::new(
             &self.history,
             self.setup.model.context_window,
             self.has_overflowed,
@@ -83,7 +83,7 @@ impl Coordinator {
         self.launch(Arc::new(prefix), Arc::new(vec![transcript]), Some(plan));
     }
 
-    fn launch(&mut self, prefix: Arc<Prefix>, messages: Messages, plan: Option<Plan>) {
+    fn launch(&mut self, prefix: Arc<Prefix>, messages: Messages, plan: Option<CompactionPlan>) {
         let is_summary = plan.is_some();
         let request = Request {
             session: self.setup.session.clone(),
@@ -284,7 +284,7 @@ impl Coordinator {
         }
     }
 
-    fn take_summary(&mut self, plan: &Plan, compaction: Compaction) {
+    fn take_summary(&mut self, plan: &CompactionPlan, compaction: Compaction) {
         let tokens_before = self.history.tokens;
         let usage = compaction.usage;
         let cost = compaction.cost;

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use super::state::Plan;
+use super::state::UndoPlan;
 use crate::tree::{Change, Node};
 
-impl Plan<'_> {
+impl UndoPlan<'_> {
     /// Notes a change to a cache, and says whether it is one.
     pub(super) fn note_cache(&mut self, change: &Change) -> bool {
         let Change {

@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use tidecell_policy::is_being_written;
 
-use super::state::{ChangeSet, Mode, Plan};
+use super::state::{Caution, ChangeSet, UndoPlan};
 use crate::database;
 use crate::tree::{Change, Files, is_same, is_still};
 
-impl Plan<'_> {
+impl UndoPlan<'_> {
     /// The main file of the database that a change is about, if that has other files at any time.
     pub(super) fn database_of<'c>(
         &self,
@@ -53,7 +53,7 @@ impl Plan<'_> {
             return;
         }
         // A program that has it open would go on with some files of each state.
-        if self.mode != Mode::Preview && is_being_written(main) == Some(true) {
+        if self.caution != Caution::Preview && is_being_written(main) == Some(true) {
             self.in_use.insert(main.into());
         }
         let is_untouched = files.iter().all(|path| {

@@ -3,12 +3,12 @@
 
 use std::path::Path;
 
-use super::state::Plan;
+use super::state::UndoPlan;
 use crate::tree::{Node, below, is_folder};
 
 const IN_USE: &str = "a folder that holds other files now";
 
-impl Plan<'_> {
+impl UndoPlan<'_> {
     pub(super) fn keep_folders_in_use(&mut self) {
         let touched = std::mem::take(&mut self.touched);
         for path in touched.iter().rev() {

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::state::Plan;
+use super::state::UndoPlan;
 use crate::git::reftable::Reftable;
 use crate::git::{GitPart, STASH, UNDONE, common_folder, reflog, refs};
 use crate::tree::{Change, Node, is_folder};
 
-impl Plan<'_> {
+impl UndoPlan<'_> {
     /// Brings back what a change has removed from such a file. Says whether it is one.
     pub(super) fn merge(&mut self, change: &Change) -> Result<bool> {
         let Change {

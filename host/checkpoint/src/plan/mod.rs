@@ -13,17 +13,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 pub(super) use present::present;
-pub(super) use state::{ChangeSet, Mode, Plan};
+pub(super) use state::{Caution, ChangeSet, UndoPlan};
 
 use super::database;
+use super::episodes::Episode;
 use super::git::GitPart;
-use super::history::Episode;
 use super::tree::{Change, Files, Node, Reason, is_folder, is_same, is_still, put};
 
-impl Plan<'_> {
+impl UndoPlan<'_> {
     /// Later episodes must come first.
     pub fn revert_episode(&mut self, mut episode: Episode) -> Result<()> {
-        let is_in_doubt = !(episode.is_running && self.mode == Mode::Preview);
+        let is_in_doubt = !(episode.is_running && self.caution == Caution::Preview);
         self.has_unannounced |= !episode.is_announced;
         let mut tables = Files::new();
         for change in &mut episode.changes {

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::state::{ChangeSet, Plan};
+use super::state::{ChangeSet, UndoPlan};
 use crate::git::reftable::Reftable;
 use crate::git::{GitPart, STASH, refs};
 use crate::tree::{Change, Files, Node, below, is_folder, is_same};
 
-impl Plan<'_> {
+impl UndoPlan<'_> {
     /// The folder that must be taken back whole or not at all: half of one repository and half of
     /// another is of no use.
     pub(super) fn unit_around<'c>(&self, change: &'c Change) -> Option<&'c Path> {

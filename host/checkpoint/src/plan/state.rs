@@ -9,7 +9,7 @@ use crate::store::Store;
 use crate::tree::{Change, Files, Kind, Node, below, differences, has_same_contents, is_same, put};
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Mode {
+pub(crate) enum Caution {
     /// What others have changed since stays.
     Careful,
     /// Likewise, for a session whose calls are yet to be stopped.
@@ -43,9 +43,9 @@ impl ChangeSet {
     }
 }
 
-pub(crate) struct Plan<'a> {
+pub(crate) struct UndoPlan<'a> {
     pub(super) store: &'a Store,
-    pub(super) mode: Mode,
+    pub(super) caution: Caution,
     pub now: Files,
     pub(super) wanted: Files,
     pub(super) touched: BTreeSet<PathBuf>,
@@ -67,11 +67,11 @@ pub(crate) struct Plan<'a> {
     pub caches: BTreeSet<PathBuf>,
 }
 
-impl<'a> Plan<'a> {
-    pub fn new(store: &'a Store, project: &Path, now: Files, mode: Mode) -> Self {
+impl<'a> UndoPlan<'a> {
+    pub fn new(store: &'a Store, project: &Path, now: Files, caution: Caution) -> Self {
         Self {
             store,
-            mode,
+            caution,
             others: OtherWorktrees::find(store, &now, project),
             wanted: now.clone(),
             now,
@@ -122,7 +122,7 @@ impl<'a> Plan<'a> {
     /// Notes a conflict, and says whether the later change gives way.
     pub(super) fn overrides(&mut self, path: &Path) -> bool {
         self.conflicts.insert(path.into());
-        self.mode == Mode::Forced
+        self.caution == Caution::Forced
     }
 
     /// Whether two states of a path mean the same.

@@ -10,7 +10,7 @@ use tidecell_core::sync::lock;
 use tidecell_policy::{Author, Irreversible, Journal, Touch, keep_outermost};
 use tokio_util::sync::CancellationToken;
 
-use super::run::{CLOSING_PATIENCE, Message, OpenRows, Recorder, State};
+use super::run::{CLOSING_PATIENCE, MessageJournal, OpenRows, Recorder, RecorderState};
 use super::targets::{HardLinks, Targets};
 use super::unit::Opening;
 use crate::caches::Caches;
@@ -59,9 +59,9 @@ impl CallJournal {
     fn write<T>(
         &self,
         author: Author,
-        work: impl FnOnce(Reader, &Message, &mut OpenRows) -> Result<Result<T, Irreversible>>,
+        work: impl FnOnce(Reader, &MessageJournal, &mut OpenRows) -> Result<Result<T, Irreversible>>,
     ) -> Result<Result<T, Irreversible>> {
-        let State { message, rows, .. } = &mut *lock(&self.recorder.state);
+        let RecorderState { message, rows, .. } = &mut *lock(&self.recorder.state);
         let message = message.as_mut().map_err(|error| anyhow!("{error:#}"))?;
         if !self.is_used.swap(true, Relaxed) {
             // Anybody may have made or removed a cache since the last call.

@@ -37,21 +37,21 @@ pub struct Recorder {
     pub(super) ended: CancellationToken,
     run: i64,
     pub(super) calls: AtomicU64,
-    pub(super) state: Mutex<State>,
+    pub(super) state: Mutex<RecorderState>,
     /// Closes rows while their calls go on.
     closer: OnceLock<Thread>,
 }
 
-pub(super) struct State {
+pub(super) struct RecorderState {
     /// The error says why the present message has no journal.
-    pub message: Result<Message>,
+    pub message: Result<MessageJournal>,
     pub rows: OpenRows,
     /// What has been made without a journal, and so is not the user's to lose.
     pub made_unrecorded: Vec<PathBuf>,
 }
 
 /// The journal of the work on one message.
-pub(super) struct Message {
+pub(super) struct MessageJournal {
     pub store: Store,
     pub signature: Signature,
     pub budget: Budget,
@@ -81,7 +81,7 @@ impl Recorder {
             ended: CancellationToken::new(),
             run: fastrand::i64(..),
             calls: AtomicU64::default(),
-            state: Mutex::new(State {
+            state: Mutex::new(RecorderState {
                 message,
                 rows: OpenRows::default(),
                 made_unrecorded: Vec::new(),
@@ -111,7 +111,11 @@ impl Recorder {
             .map(|message| hex::encode(message.signature.work))
     }
 
-    fn open_message(self: &Arc<Self>, rows: &mut OpenRows, patience: &Patience) -> Result<Message> {
+    fn open_message(
+        self: &Arc<Self>,
+        rows: &mut OpenRows,
+        patience: &Patience,
+    ) -> Result<MessageJournal> {
         remove_unused_stores(&self.checkpoints.folder);
         let store = self.checkpoints.open(patience)?;
         let mut signature = Signature {
@@ -121,7 +125,7 @@ impl Recorder {
         getrandom::fill(&mut signature.work)?;
         let budget = Budget::new(&store);
         let caches = Caches::new(&store, &self.workspace)?;
-        let message = Message {
+        let message = MessageJournal {
             store,
             signature,
             budget,
@@ -157,12 +161,12 @@ impl Recorder {
 
     pub(super) fn close(
         &self,
-        state: &mut State,
+        state: &mut RecorderState,
         units: &[PathBuf],
         windows: &[PathBuf],
         patience: Duration,
     ) {
-        let State { message, rows, .. } = state;
+        let RecorderState { message, rows, .. } = state;
         let Ok(message) = message.as_ref() else {
             return;
         };
@@ -232,7 +236,7 @@ fn close_when_quiet(weak: &Weak<Recorder>) {
     }
 }
 
-impl Message {
+impl MessageJournal {
     /// What `work` has written before it fails is committed too, as `rows` has it already.
     pub fn write<T>(
         &self,

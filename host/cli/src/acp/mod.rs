@@ -28,7 +28,7 @@ use agent_client_protocol::{
 };
 use anyhow::{Result, bail};
 use editor::{Editor, failure};
-use session::{Handle, Request, Session};
+use session::{EditorSession, Handle, SessionRequest};
 use tidecell_core::sync::lock;
 use tidecell_runtime::{Config, SessionSummary, UsageError};
 
@@ -137,7 +137,10 @@ async fn serve(server: &Arc<Server>) -> Result<(), Error> {
         )
         .on_receive_request(
             async |request: PromptRequest, reply, _| {
-                server.pass(&request.session_id, Request::Prompt(request.prompt, reply))
+                server.pass(
+                    &request.session_id,
+                    SessionRequest::Prompt(request.prompt, reply),
+                )
             },
             on_receive_request!(),
         )
@@ -145,7 +148,7 @@ async fn serve(server: &Arc<Server>) -> Result<(), Error> {
             async |request: SetSessionModeRequest, reply, _| {
                 server.pass(
                     &request.session_id,
-                    Request::SetMode(request.mode_id.to_string(), reply),
+                    SessionRequest::SetMode(request.mode_id.to_string(), reply),
                 )
             },
             on_receive_request!(),
@@ -154,13 +157,15 @@ async fn serve(server: &Arc<Server>) -> Result<(), Error> {
             async |request: SetSessionConfigOptionRequest, reply, _| {
                 server.pass(
                     &request.session_id.clone(),
-                    Request::SetOption(request, reply),
+                    SessionRequest::SetOption(request, reply),
                 )
             },
             on_receive_request!(),
         )
         .on_receive_notification(
-            async |cancel: CancelNotification, _| server.pass(&cancel.session_id, Request::Cancel),
+            async |cancel: CancelNotification, _| {
+                server.pass(&cancel.session_id, SessionRequest::Cancel)
+            },
             on_receive_notification!(),
         )
         .connect_to(Stdio::new())
@@ -221,7 +226,7 @@ impl Server {
         stored: Option<SessionId>,
         editor: Editor,
         reply: Responder<T>,
-        respond: fn(&Session) -> T,
+        respond: fn(&EditorSession) -> T,
     ) -> Result<(), Error> {
         let server = self.clone();
         editor.clone().spawn(async move {
@@ -239,7 +244,7 @@ impl Server {
         servers: Vec<McpServer>,
         stored: Option<SessionId>,
         editor: Editor,
-        respond: impl FnOnce(&Session) -> T,
+        respond: impl FnOnce(&EditorSession) -> T,
     ) -> Result<T, Error> {
         let stored = stored.map(|id| id.to_string());
         let server = self.clone();
@@ -250,7 +255,7 @@ impl Server {
             self.close(&SessionId::new(&**id)).await;
         }
         setup.extra_plugins = servers::fetch(&setup, servers).await;
-        let opened = Session::open(setup, self.args.clone(), model, stored, editor).await;
+        let opened = EditorSession::open(setup, self.args.clone(), model, stored, editor).await;
         let session = opened.map_err(|error| failure(ErrorCode::INVALID_PARAMS, &error))?;
         let response = respond(&session);
         lock(&self.sessions).insert(session.id.clone(), session.spawn());
@@ -264,7 +269,7 @@ impl Server {
         }
     }
 
-    fn pass(&self, id: &SessionId, request: Request) -> Result<(), Error> {
+    fn pass(&self, id: &SessionId, request: SessionRequest) -> Result<(), Error> {
         let refused = match lock(&self.sessions).get(id) {
             Some(session) => session.send(request).err(),
             None => Some(Box::new(request)),

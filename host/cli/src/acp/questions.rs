@@ -10,7 +10,7 @@ use tidecell_runtime::{Agent, Ancestry, Answer, InputKind, Question};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::editor::Editor;
-use crate::wording::{self, Offer};
+use crate::wording::{self, OfferedAnswer};
 
 pub struct Questions {
     session: SessionId,
@@ -73,7 +73,7 @@ impl Questions {
     }
 }
 
-fn option(offer: &Offer) -> PermissionOption {
+fn option(offer: &OfferedAnswer) -> PermissionOption {
     let (id, kind) = match offer.answer {
         Answer::Once => ("once", PermissionOptionKind::AllowOnce),
         Answer::Session => ("session", PermissionOptionKind::AllowOnce),

@@ -21,7 +21,7 @@ use super::updates::Updates;
 use crate::args::AgentArgs;
 use crate::setup::{Setup, warm_builtins};
 
-pub enum Request {
+pub enum SessionRequest {
     Prompt(Vec<ContentBlock>, Responder<PromptResponse>),
     Cancel,
     SetMode(String, Responder<SetSessionModeResponse>),
@@ -31,9 +31,9 @@ pub enum Request {
     ),
 }
 
-pub struct Handle(mpsc::UnboundedSender<Request>, JoinHandle<()>);
+pub struct Handle(mpsc::UnboundedSender<SessionRequest>, JoinHandle<()>);
 
-pub struct Session {
+pub struct EditorSession {
     pub id: SessionId,
     pub settings: Settings,
     agent: Agent,
@@ -53,7 +53,7 @@ pub struct Session {
     error: Option<String>,
 }
 
-impl Request {
+impl SessionRequest {
     pub fn refuse(self, error: Error) -> Result<(), Error> {
         match self {
             Self::Prompt(_, reply) => reply.respond_with_error(error),
@@ -66,7 +66,7 @@ impl Request {
 
 impl Handle {
     /// Gives the request back if the session has ended.
-    pub fn send(&self, request: Request) -> Result<(), Box<Request>> {
+    pub fn send(&self, request: SessionRequest) -> Result<(), Box<SessionRequest>> {
         self.0.send(request).map_err(|refused| Box::new(refused.0))
     }
 
@@ -77,7 +77,7 @@ impl Handle {
     }
 }
 
-impl Session {
+impl EditorSession {
     /// A stored session's conversation goes to the editor before this returns.
     pub async fn open(
         setup: Setup,
@@ -137,7 +137,7 @@ impl Session {
         Handle(sender, tokio::spawn(self.run(requests)))
     }
 
-    async fn run(mut self, mut requests: mpsc::UnboundedReceiver<Request>) {
+    async fn run(mut self, mut requests: mpsc::UnboundedReceiver<SessionRequest>) {
         // An editor knows a new session only once it has the response, so nothing is sent before
         // its first request.
         let mut request = requests.recv().await;
@@ -164,10 +164,10 @@ impl Session {
         }
     }
 
-    async fn take_request(&mut self, request: Request) -> Result<(), Error> {
+    async fn take_request(&mut self, request: SessionRequest) -> Result<(), Error> {
         let invalid = |error| failure(ErrorCode::INVALID_PARAMS, &error);
         match request {
-            Request::Prompt(blocks, reply) => {
+            SessionRequest::Prompt(blocks, reply) => {
                 match prompt::read(&self.settings.setup, blocks).await {
                     Ok(message) => {
                         self.queued.push((message, reply));
@@ -177,20 +177,20 @@ impl Session {
                     Err(error) => reply.respond_with_error(invalid(error)),
                 }
             }
-            Request::Cancel => {
+            SessionRequest::Cancel => {
                 self.is_cancelled = true;
                 self.prompts
                     .extend(self.queued.drain(..).map(|(_, reply)| reply));
                 self.send(InputKind::Halt);
                 Ok(())
             }
-            Request::SetMode(mode, reply) => {
+            SessionRequest::SetMode(mode, reply) => {
                 let set = self.settings.set("mode", &mode, &self.agent).await;
                 reply.respond_with_result(
                     set.map(|()| SetSessionModeResponse::new()).map_err(invalid),
                 )
             }
-            Request::SetOption(request, reply) => {
+            SessionRequest::SetOption(request, reply) => {
                 let set = match &request.value {
                     SessionConfigOptionValue::ValueId { value } => {
                         self.settings

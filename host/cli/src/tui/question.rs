@@ -8,7 +8,7 @@ use tidecell_runtime::{Answer, Question};
 
 use super::picker::{Choice, Picker};
 use super::screen::{Lines, clean, wrap};
-use crate::wording::{self, Offer};
+use crate::wording::{self, OfferedAnswer};
 
 /// A key that comes sooner after a question was meant for something else.
 const READING_TIME: Duration = Duration::from_secs(1);
@@ -39,7 +39,7 @@ pub struct ShownQuestion {
 
 impl ShownQuestion {
     pub fn new(open: OpenQuestion, label: String) -> Self {
-        let choice = |offer: &Offer| {
+        let choice = |offer: &OfferedAnswer| {
             let key = key_of(offer.answer);
             Choice {
                 label: format!("{key}. {}", offer.label),

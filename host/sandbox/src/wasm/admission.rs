@@ -14,7 +14,7 @@ use super::config::{Allocator, POOLED_TABLE_ELEMENTS};
 use super::engine::Engines;
 use super::memory::{MemoryPool, Reservation};
 use super::permits::Permits;
-use super::state::State;
+use super::state::GuestState;
 use crate::capability::descriptors::ReservedDescriptors;
 
 /// A burst of quick calls frees its slots in about the time that making the large pool would take.
@@ -29,7 +29,7 @@ pub(super) struct Admission {
 /// Room for one instance in an engine, and its component as linked for that engine.
 pub(super) struct Slot {
     _permit: SemaphorePermit<'static>,
-    pub linked: InstancePre<State>,
+    pub linked: InstancePre<GuestState>,
 }
 
 impl Admission {

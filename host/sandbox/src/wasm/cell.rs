@@ -18,7 +18,7 @@ use super::compile::CompiledComponent;
 use super::engine::Engines;
 use super::imports::Stream;
 use super::memory::Limiter;
-use super::state::State;
+use super::state::GuestState;
 use crate::capability::files::{FileAccess, FolderHandles, OpenFiles, make_granted_folders};
 use crate::capability::net::{HttpClients, NetAccess};
 use crate::capability::process::{LazyConfiner, ProcessAccess};
@@ -54,7 +54,7 @@ pub struct Sandbox {
 }
 
 pub struct Cell {
-    pub store: Store<State>,
+    pub store: Store<GuestState>,
     stdin: MemoryInputPipe,
     stdout: Stream,
     // It must outlive the store, so it comes after it.
@@ -100,7 +100,7 @@ impl Sandbox {
         let mut table = ResourceTable::new();
         table.set_max_capacity(handles);
         let net = NetAccess::new(self.clients.clone(), monitor.clone());
-        let state = State {
+        let state = GuestState {
             monitor: monitor.clone(),
             table,
             wasi: wasi_context(monitor, &invocation.args, stdin.clone(), stdout.clone()),

@@ -18,7 +18,7 @@ use wasmtime::component::{Component, InstancePre};
 
 use super::config::{self, Allocator, MAX_INSTANCES, POOLED_TABLES_PER_SLOT};
 use super::engine::{Engines, LinkedEngine};
-use super::state::State;
+use super::state::GuestState;
 use crate::capability::helper;
 
 /// The limiter refuses an instance before it could use more.
@@ -31,7 +31,7 @@ static COMPILERS: Semaphore = Semaphore::const_new(3);
 pub struct CompiledComponent {
     pub component: Component,
     /// For each allocator that it has been tried with. It may not fit the slots of a pool.
-    linked: [OnceLock<Result<InstancePre<State>>>; 4],
+    linked: [OnceLock<Result<InstancePre<GuestState>>>; 4],
     /// How many slots an instance takes.
     pub(super) slots: u32,
     pub(super) initial_memory: u64,
@@ -44,7 +44,7 @@ impl CompiledComponent {
         &self,
         engines: &Engines,
         allocator: Allocator,
-    ) -> Result<&InstancePre<State>> {
+    ) -> Result<&InstancePre<GuestState>> {
         let linked = self.linked[allocator as usize].get_or_init(|| {
             let engine = engines.get(allocator)?;
             // SAFETY: the bytes come straight from `serialize`.
@@ -166,7 +166,7 @@ impl Compiler {
     }
 }
 
-fn link(engine: &LinkedEngine, component: &Component) -> Result<InstancePre<State>> {
+fn link(engine: &LinkedEngine, component: &Component) -> Result<InstancePre<GuestState>> {
     engine.linker.instantiate_pre(component).map_err(|error| {
         // wasmtime gives the import's name in no other form.
         let error = error.to_string();

@@ -10,12 +10,12 @@ use wasmtime::component::Linker;
 
 use super::config::{self, Allocator};
 use super::imports;
-use super::state::State;
+use super::state::GuestState;
 use super::ticker::Ticker;
 
 pub(super) struct LinkedEngine {
     pub engine: Engine,
-    pub linker: Linker<State>,
+    pub linker: Linker<GuestState>,
     /// A permit for each memory that can exist at once.
     pub slots: Semaphore,
     pub total_slots: u32,

@@ -19,7 +19,7 @@ use crate::capability::files::{FileAccess, OpenFiles};
 use crate::capability::net::NetAccess;
 use crate::capability::process::ProcessAccess;
 
-pub struct State {
+pub struct GuestState {
     pub(super) monitor: Arc<Monitor>,
     pub(super) table: ResourceTable,
     pub(super) wasi: WasiCtx,
@@ -48,7 +48,7 @@ pub(super) struct NestedCalls {
     pub(super) count: u32,
 }
 
-impl State {
+impl GuestState {
     pub fn allow_calls(&mut self, start: StartCall) {
         self.calls = Some(NestedCalls {
             start,
@@ -58,7 +58,7 @@ impl State {
     }
 }
 
-impl WasiView for State {
+impl WasiView for GuestState {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         WasiCtxView {
             ctx: &mut self.wasi,

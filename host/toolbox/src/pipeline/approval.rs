@@ -27,12 +27,12 @@ struct Need {
 /// What one caller's user has been asked.
 pub struct Questions {
     /// An agent and its subagents have one user.
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<ApprovalState>>,
     /// For a subagent, the id under which the user knows the call that started it.
     agent_call: Option<String>,
 }
 
-struct State {
+struct ApprovalState {
     has_user: bool,
     holds: bool,
     has_keyboard: bool,
@@ -77,7 +77,7 @@ impl Need {
     }
 }
 
-impl State {
+impl ApprovalState {
     fn may_ask(&self, question: &Question) -> bool {
         self.has_user && Need::of(question).is_none_or(|need| !self.refused.contains(&need))
     }
@@ -91,7 +91,7 @@ impl Questions {
             has_keyboard,
             ..
         } = options;
-        let state = State {
+        let state = ApprovalState {
             has_user,
             holds,
             has_keyboard,

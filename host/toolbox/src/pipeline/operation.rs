@@ -29,12 +29,12 @@ pub(crate) struct Operation {
     pub ancestry: Ancestry,
     pub cancelled: CancellationToken,
     pub ended: CancellationToken,
-    pub state: Mutex<State>,
+    pub state: Mutex<OperationState>,
     base: Arc<BasePolicy>,
     pub events: EventSender,
 }
 
-pub(crate) struct State {
+pub(crate) struct OperationState {
     pub capture: Capture,
     pub started: Option<Time>,
     pub status: Option<Status>,
@@ -91,7 +91,7 @@ impl Operation {
         events: EventSender,
     ) -> Arc<Self> {
         let id = call.id.clone();
-        let state = Mutex::new(State {
+        let state = Mutex::new(OperationState {
             capture,
             started: None,
             status: None,
@@ -128,7 +128,7 @@ impl Operation {
         self.begin_locked(&mut lock(&self.state));
     }
 
-    fn begin_locked(&self, state: &mut State) {
+    fn begin_locked(&self, state: &mut OperationState) {
         let Some(call) = state.unstarted.take() else {
             return;
         };
@@ -184,7 +184,7 @@ impl Operation {
         self.cancelled.cancel();
     }
 
-    fn show(&self, state: &mut State, text: &str) {
+    fn show(&self, state: &mut OperationState, text: &str) {
         if !text.is_empty() {
             self.begin_locked(state);
             state.capture.stream(text);
@@ -335,7 +335,7 @@ impl Observer for Operation {
     }
 }
 
-fn add_notes(state: &mut State, outcome: &mut Outcome) {
+fn add_notes(state: &mut OperationState, outcome: &mut Outcome) {
     if state.notes.is_empty() {
         return;
     }

@@ -12,7 +12,7 @@ use http_body_util::{BodyExt, BodyStream, StreamBody};
 use tidecell_core::event::{Access, Denial, Effect};
 use tidecell_core::grant::{Origin, Reach, is_public, is_reading};
 use tidecell_core::limit::Limit;
-use tidecell_policy::{Monitor, Request, Scrubber};
+use tidecell_policy::{Monitor, NetRequest, Scrubber};
 use url::Url;
 
 use super::clients::{HttpClients, Route};
@@ -52,7 +52,7 @@ impl NetAccess {
     pub(super) async fn route(
         &self,
         origin: &Origin,
-        request: Option<&Request<'_>>,
+        request: Option<&NetRequest<'_>>,
     ) -> Result<(Route, Vec<SocketAddr>), NetError> {
         let mut reach = match self.monitor.policy.latest().reach(origin, request) {
             Some(reach) => reach,
@@ -87,7 +87,7 @@ impl NetAccess {
     async fn refuse(
         &self,
         origin: &Origin,
-        request: Option<&Request<'_>>,
+        request: Option<&NetRequest<'_>>,
         remark: &str,
         needed: Reach,
     ) -> Result<Reach, NetError> {
@@ -114,7 +114,7 @@ impl NetAccess {
     }
 
     /// Why no grant could allow it.
-    fn objection(&self, request: &Request) -> Option<&'static str> {
+    fn objection(&self, request: &NetRequest) -> Option<&'static str> {
         if request.method == Method::CONNECT {
             Some("that would open a raw connection")
         } else if request.only_reads() {
@@ -130,7 +130,7 @@ impl NetAccess {
 
     /// Gives the headers with their secrets in them. It holds the request while a user is asked for
     /// a wider grant.
-    async fn with_secrets(&self, request: &Request<'_>) -> Result<WithSecrets, NetError> {
+    async fn with_secrets(&self, request: &NetRequest<'_>) -> Result<WithSecrets, NetError> {
         let insert = || secrets::insert(self.monitor.policy.latest(), request);
         let Refusal { what, remedy } = match insert() {
             Ok(inserted) => return Ok(inserted),
@@ -156,7 +156,7 @@ impl NetAccess {
         headers.remove(header::HOST);
         secrets::move_login_to_header(&mut url, &mut headers);
         let body = nonempty_body(body, &method).await?;
-        let request = Request {
+        let request = NetRequest {
             method: &method,
             url: &url,
             origin: &origin,

@@ -5,7 +5,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderMap, HeaderName, HeaderValue, header};
 use percent_encoding::percent_decode_str;
 use tidecell_core::grant::{Grant, Permission};
-use tidecell_policy::{Policy, Request, Scrubber, Secret, looks_generated};
+use tidecell_policy::{NetRequest, Policy, Scrubber, Secret, looks_generated};
 use url::Url;
 
 const HIDDEN_LOGIN: &str = "[login]";
@@ -70,7 +70,7 @@ pub(super) fn move_login_to_header(url: &mut Url, headers: &mut HeaderMap) {
     let _ = url.set_password(None);
 }
 
-pub(super) fn insert(policy: &Policy, request: &Request) -> Result<WithSecrets, Box<Refusal>> {
+pub(super) fn insert(policy: &Policy, request: &NetRequest) -> Result<WithSecrets, Box<Refusal>> {
     let refusal = |what: &str, remedy| {
         Box::new(Refusal {
             what: format!("send {what} in a {request}"),
@@ -140,7 +140,7 @@ pub(super) fn insert(policy: &Policy, request: &Request) -> Result<WithSecrets, 
 fn check_use(
     policy: &Policy,
     secret: &Secret,
-    request: &Request,
+    request: &NetRequest,
 ) -> Result<(), Result<Grant, String>> {
     if policy.base.read_only && !request.only_reads() {
         return Err(Err("this run is --read-only or planning".into()));

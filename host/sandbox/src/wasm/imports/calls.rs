@@ -5,12 +5,12 @@ use serde_json::Value;
 use tidecell_core::event::Status;
 
 use crate::wasm::bindings::calls as wit;
-use crate::wasm::state::State;
+use crate::wasm::state::GuestState;
 
 /// Each holds its result in the host's memory until the guest takes it.
 const MAX_RUNNING: usize = 1_000;
 
-impl wit::Host for State {
+impl wit::Host for GuestState {
     fn start(&mut self, tool: String, arguments: String) -> wasmtime::Result<Result<u32, String>> {
         let Some(calls) = &mut self.calls else {
             return Ok(Err("only a built-in tool can call others".into()));

@@ -1,11 +1,11 @@
 //! `tidecell:tool/events` and `tidecell:tool/lifetime`.
 
 use crate::wasm::bindings::{events, lifetime, types};
-use crate::wasm::state::State;
+use crate::wasm::state::GuestState;
 
-impl types::Host for State {}
+impl types::Host for GuestState {}
 
-impl events::Host for State {
+impl events::Host for GuestState {
     fn output(&mut self, text: String) -> wasmtime::Result<()> {
         Ok(self.monitor.output(&text)?)
     }
@@ -15,7 +15,7 @@ impl events::Host for State {
     }
 }
 
-impl lifetime::Host for State {
+impl lifetime::Host for GuestState {
     fn set_timeout(&mut self, seconds: f64) -> wasmtime::Result<()> {
         self.monitor.clock.set_timeout(seconds);
         Ok(())

@@ -4,9 +4,9 @@ use tidecell_core::limit::Limit;
 
 use crate::capability::files::{WholeFile, read_file, replace_file};
 use crate::wasm::bindings::files::{Host, Snapshot};
-use crate::wasm::state::State;
+use crate::wasm::state::GuestState;
 
-impl Host for State {
+impl Host for GuestState {
     async fn read(&mut self, path: String) -> wasmtime::Result<Result<Snapshot, String>> {
         Ok(match read_file(&self.files, &path).await {
             Ok(WholeFile { contents, stamp }) => Ok(Snapshot { contents, stamp }),

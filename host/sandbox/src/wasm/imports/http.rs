@@ -4,9 +4,9 @@ use http_body_util::{BodyExt, Full};
 
 use crate::capability::net::{NetAccess, NetError};
 use crate::wasm::bindings::http::{Host, Request, Response};
-use crate::wasm::state::State;
+use crate::wasm::state::GuestState;
 
-impl Host for State {
+impl Host for GuestState {
     async fn send(&mut self, request: Request) -> wasmtime::Result<Result<Response, String>> {
         let _pause = self.ticking.pause();
         Ok(send(self.net.clone(), request)

@@ -7,11 +7,11 @@ use wasmtime::component::Resource;
 
 use crate::capability::process::{Child, Command, Update};
 use crate::wasm::bindings::process as wit;
-use crate::wasm::state::State;
+use crate::wasm::state::GuestState;
 
 type Spawned = wasmtime::Result<Result<Resource<Child>, String>>;
 
-impl State {
+impl GuestState {
     /// `outside` is the reason to run it unconfined.
     async fn start_command(&mut self, command: wit::Command, outside: Option<String>) -> Spawned {
         let wit::Command {
@@ -46,7 +46,7 @@ impl State {
     }
 }
 
-impl wit::Host for State {
+impl wit::Host for GuestState {
     async fn spawn(&mut self, command: wit::Command) -> Spawned {
         self.start_command(command, None).await
     }
@@ -56,7 +56,7 @@ impl wit::Host for State {
     }
 }
 
-impl wit::HostChild for State {
+impl wit::HostChild for GuestState {
     async fn next(
         &mut self,
         child: Resource<Child>,

@@ -4,9 +4,9 @@ use tidecell_core::limit::Limit;
 
 use crate::capability::files::scan::{self, Finding, Line, LineQuery, Query, ScanError};
 use crate::wasm::bindings::scan as wit;
-use crate::wasm::state::State;
+use crate::wasm::state::GuestState;
 
-impl wit::Host for State {
+impl wit::Host for GuestState {
     async fn scan(
         &mut self,
         query: wit::Query,

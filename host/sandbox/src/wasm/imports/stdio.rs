@@ -18,10 +18,10 @@ pub(crate) struct Stream {
     monitor: Arc<Monitor>,
     /// Standard output is the call's streamed output, and standard error its log.
     is_log: bool,
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<GuestState>>,
 }
 
-struct State {
+struct GuestState {
     decoder: Utf8Stream,
     /// All that a program has printed, in case that proves to be no text.
     copy: Option<Vec<u8>>,
@@ -31,7 +31,7 @@ struct State {
 impl Stream {
     pub fn out(monitor: Arc<Monitor>, may_be_binary: bool) -> Self {
         let decoder = Utf8Stream::default();
-        let state = State {
+        let state = GuestState {
             decoder,
             copy: may_be_binary.then(Vec::new),
             has_zero: false,
@@ -61,7 +61,7 @@ impl Stream {
     }
 
     fn take(&self, bytes: &[u8]) -> Result<(), Stopped> {
-        let State {
+        let GuestState {
             decoder,
             copy,
             has_zero,

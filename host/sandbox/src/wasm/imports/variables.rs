@@ -3,7 +3,7 @@
 use wasmtime::StoreContextMut;
 use wasmtime::component::{ComponentType, Linker, Lower};
 
-use crate::wasm::state::State;
+use crate::wasm::state::GuestState;
 
 /// One interface under two names; components in the wild use both.
 const INTERFACES: [&str; 2] = [
@@ -24,20 +24,23 @@ enum Error {
     Io(String),
 }
 
-pub(super) fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
+pub(super) fn link(linker: &mut Linker<GuestState>) -> wasmtime::Result<()> {
     for name in INTERFACES {
         let mut interface = linker.instance(name)?;
-        interface.func_wrap("get", |store: StoreContextMut<State>, (key,): (String,)| {
-            let found = store
-                .data()
-                .monitor
-                .policy
-                .variables
-                .iter()
-                .find(|(name, _)| *name == key);
-            Ok((Ok::<_, Error>(found.map(|(_, value)| value.clone())),))
-        })?;
-        interface.func_wrap("get-all", |store: StoreContextMut<State>, (): ()| {
+        interface.func_wrap(
+            "get",
+            |store: StoreContextMut<GuestState>, (key,): (String,)| {
+                let found = store
+                    .data()
+                    .monitor
+                    .policy
+                    .variables
+                    .iter()
+                    .find(|(name, _)| *name == key);
+                Ok((Ok::<_, Error>(found.map(|(_, value)| value.clone())),))
+            },
+        )?;
+        interface.func_wrap("get-all", |store: StoreContextMut<GuestState>, (): ()| {
             Ok((Ok::<_, Error>(
                 store.data().monitor.policy.variables.clone(),
             ),))

@@ -21,7 +21,7 @@ use wasmtime_wasi::{FsPerms, OpenMode};
 use super::stdio::CHUNK_BYTES;
 use super::wasi_files::{Fd, Folder, Listing, cast};
 use crate::capability::files::{FileAccess, open_options};
-use crate::wasm::state::State;
+use crate::wasm::state::GuestState;
 
 fn follows(flags: PathFlags) -> bool {
     flags.contains(PathFlags::SYMLINK_FOLLOW)
@@ -66,7 +66,7 @@ macro_rules! at {
     }};
 }
 
-impl HostDescriptor for State {
+impl HostDescriptor for GuestState {
     async fn open_at(
         &mut self,
         fd: Fd,

@@ -20,7 +20,7 @@ use wasmtime_wasi::{FsPerms, OpenMode};
 
 use super::writer::Writer;
 use crate::capability::files::FolderEntry;
-use crate::wasm::state::State;
+use crate::wasm::state::GuestState;
 
 pub(super) type Fd = Resource<Descriptor>;
 
@@ -30,7 +30,7 @@ pub(super) struct Listing(
     #[expect(dead_code, reason = "counts the listing as an open file")] pub Arc<File>,
 );
 
-pub(super) fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
+pub(super) fn link(linker: &mut Linker<GuestState>) -> wasmtime::Result<()> {
     types::add_to_linker::<_, HasSelf<_>>(linker, |state| state)?;
     preopens::add_to_linker::<_, HasSelf<_>>(linker, |state| state)
 }
@@ -40,7 +40,7 @@ pub(super) fn cast<A: 'static, B: 'static>(handle: &Resource<A>) -> Resource<B> 
     Resource::new_own(handle.rep())
 }
 
-impl State {
+impl GuestState {
     pub(super) fn inner(&mut self) -> WasiFilesystemCtxView<'_> {
         WasiFilesystemCtxView {
             ctx: self.wasi.filesystem(),
@@ -142,7 +142,7 @@ impl State {
     }
 }
 
-impl preopens::Host for State {
+impl preopens::Host for GuestState {
     /// `/` gives no access. It makes the guest's library bring every other path here, to be judged.
     fn get_directories(&mut self) -> wasmtime::Result<Vec<(Fd, String)>> {
         let granted = self.monitor.granted_paths().iter();
@@ -158,7 +158,7 @@ impl preopens::Host for State {
     }
 }
 
-impl types::Host for State {
+impl types::Host for GuestState {
     fn convert_error_code(&mut self, error: FsError) -> wasmtime::Result<ErrorCode> {
         if self.monitor.meter.breach().is_some() {
             Err(Stopped.into())
@@ -175,7 +175,7 @@ impl types::Host for State {
     }
 }
 
-impl types::HostDirectoryEntryStream for State {
+impl types::HostDirectoryEntryStream for GuestState {
     async fn read_directory_entry(
         &mut self,
         stream: Resource<DirectoryEntryStream>,

@@ -13,11 +13,11 @@ use wasmtime_wasi_http::{
 };
 
 use crate::capability::net::{NetAccess, NetError};
-use crate::wasm::state::State;
+use crate::wasm::state::GuestState;
 
 type Pending<T> = Box<dyn Future<Output = Result<T, Error>> + Send>;
 
-impl WasiHttpView for State {
+impl WasiHttpView for GuestState {
     fn http(&mut self) -> WasiHttpCtxView<'_> {
         WasiHttpCtxView {
             ctx: &mut self.http,
@@ -64,7 +64,7 @@ impl WasiHttpHooks for NetAccess {
     }
 }
 
-pub(super) fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
+pub(super) fn link(linker: &mut Linker<GuestState>) -> wasmtime::Result<()> {
     wasmtime_wasi_http::p2::add_only_http_to_linker_async(linker)?;
     // The WASI context refuses sockets too. These only add the report.
     let mut tcp = linker.instance("wasi:sockets/tcp-create-socket@0.2.12")?;
@@ -79,7 +79,7 @@ pub(super) fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
 }
 
 fn refuse<Params, T: 'static>(
-    store: StoreContextMut<State>,
+    store: StoreContextMut<GuestState>,
     _: Params,
 ) -> wasmtime::Result<(Result<Resource<T>, ErrorCode>,)> {
     store.data().monitor.refusals.deny(

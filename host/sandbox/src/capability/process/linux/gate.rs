@@ -16,7 +16,7 @@ use super::announce::{Announcement, Verdict};
 use super::git_config::ConfigChange;
 use super::husky::{HuskyDrafts, rewritten_by_husky};
 use super::perform::{Reply, check_unmounted, file_in_memory, open_pipe, perform};
-use super::syscalls::Operation;
+use super::syscalls::FileOperation;
 use super::thread::{CallError, Thread};
 use super::thread_pool::yield_leadership;
 use super::tracer::Tracer;
@@ -75,7 +75,7 @@ impl Gate {
     /// With `may_perform`, what has been judged is exactly what happens.
     pub fn pass(
         &self,
-        operation: &Operation,
+        operation: &FileOperation,
         thread: &Thread,
         call: SystemCall,
         may_perform: bool,
@@ -137,10 +137,10 @@ impl Gate {
     /// Handles the opening of a pipe, or of a file that the command may not read.
     fn open_specially(
         &self,
-        operation: &Operation,
+        operation: &FileOperation,
         thread: &Thread,
     ) -> Result<Option<Reply>, CallError> {
-        let Operation::Open { place, flags, .. } = operation else {
+        let FileOperation::Open { place, flags, .. } = operation else {
             return Ok(None);
         };
         // The host hears of the others as changes.
@@ -165,7 +165,7 @@ impl Gate {
     /// Fails as the kernel would in any case, so that nobody is asked in vain.
     fn check_possible(
         &self,
-        operation: &Operation,
+        operation: &FileOperation,
         touch: &Touch,
         thread: &Thread,
     ) -> Result<(), CallError> {
@@ -176,7 +176,8 @@ impl Gate {
             return Err(Errno::EXIST.into());
         }
         // The sandbox's `/tmp` is another mount, and not what that path means here.
-        let is_pinned = matches!(operation, Operation::Link { from, .. } if from.pinned.is_some());
+        let is_pinned =
+            matches!(operation, FileOperation::Link { from, .. } if from.pinned.is_some());
         let crosses = !is_pinned
             && !touch
                 .paths()
@@ -185,7 +186,7 @@ impl Gate {
         if crosses && thread.has_own_mounts() {
             return Err(Errno::XDEV.into());
         }
-        let Operation::Rename { from, .. } = operation else {
+        let FileOperation::Rename { from, .. } = operation else {
             return Ok(());
         };
         let (folder, name) = thread.reach(from)?;
@@ -196,7 +197,7 @@ impl Gate {
     fn pretend(
         &self,
         state: &mut State,
-        operation: &Operation,
+        operation: &FileOperation,
         thread: &Thread,
     ) -> Result<Option<Reply>, CallError> {
         if let Some(path) = rewritten_by_husky(operation)
@@ -205,7 +206,7 @@ impl Gate {
             && !self.watch.has(path)
         {
             let is_drafted = match (path.exists(), guarded.is_in_use) {
-                (true, is_in_use) => is_in_use || matches!(operation, Operation::Open { .. }),
+                (true, is_in_use) => is_in_use || matches!(operation, FileOperation::Open { .. }),
                 // That is no rewrite, and the user may want the file.
                 (false, true) => self.ask(state, &guarded, None).is_err(),
                 (false, false) => false,
@@ -215,7 +216,7 @@ impl Gate {
             }
             return self.husky.pretend(operation, guarded).map(Some);
         }
-        let Operation::Chmod { place, mode } = operation else {
+        let FileOperation::Chmod { place, mode } = operation else {
             return Ok(None);
         };
         let same = thread
@@ -248,7 +249,7 @@ impl Gate {
     fn announce(
         &self,
         state: &mut State,
-        operation: &Operation,
+        operation: &FileOperation,
         touches: &[Touch],
         call: SystemCall,
     ) -> Result<(), CallError> {
@@ -275,7 +276,7 @@ impl Gate {
     fn judge_and_carry_out(
         &self,
         state: &mut State,
-        operation: &Operation,
+        operation: &FileOperation,
         carry_out: impl FnOnce() -> Result<Reply, CallError>,
     ) -> Result<Reply, CallError> {
         let (Some(change), Some(turns)) = (operation.changes().first().copied(), &self.turns)
@@ -283,7 +284,7 @@ impl Gate {
             return carry_out();
         };
         // Git may be asked about the file, or a whole folder looked through.
-        if let Operation::Rename { from, .. } = operation
+        if let FileOperation::Rename { from, .. } = operation
             && (from.real.is_dir() || from.real.ends_with("config.lock"))
         {
             yield_leadership();
@@ -318,7 +319,9 @@ impl Gate {
             for path in &watched {
                 self.watch.follow(path);
             }
-            if let Operation::Link { from, to } | Operation::Rename { from, to, .. } = operation {
+            if let FileOperation::Link { from, to } | FileOperation::Rename { from, to, .. } =
+                operation
+            {
                 for place in [from, to] {
                     if self.oversight.scope.covers(&place.real) {
                         state.hard_links.add(&place.real);
@@ -347,7 +350,7 @@ impl Gate {
         )
     }
 
-    fn rule(&self, state: &mut State, operation: &Operation) -> Ruling {
+    fn rule(&self, state: &mut State, operation: &FileOperation) -> Ruling {
         let mut watched = Vec::new();
         for change in operation.changes() {
             let changed = state.files.changed_by(change);
@@ -357,7 +360,7 @@ impl Gate {
             {
                 // Git tries the mode of its config, and whatever copies a folder sets that of the
                 // copy.
-                if matches!(operation, Operation::Chmod { .. })
+                if matches!(operation, FileOperation::Chmod { .. })
                     && (guarded.kind == Kind::GitConfig || is_real_folder(&guarded.path))
                 {
                     continue;
@@ -381,7 +384,7 @@ impl Gate {
 
     /// Copies, clones and worktrees come with such files, nearly always harmless ones, which are
     /// written in place.
-    fn may_watch(&self, operation: &Operation, guarded: &Guarded) -> bool {
+    fn may_watch(&self, operation: &FileOperation, guarded: &Guarded) -> bool {
         let Guarded {
             path,
             kind,
@@ -389,8 +392,10 @@ impl Gate {
             ..
         } = guarded;
         let is_written = match operation {
-            Operation::Open { place, .. } | Operation::Chmod { place, .. } => place.real == *path,
-            Operation::Rename { .. } => {
+            FileOperation::Open { place, .. } | FileOperation::Chmod { place, .. } => {
+                place.real == *path
+            }
+            FileOperation::Rename { .. } => {
                 matches!(kind, Kind::GitPlan | Kind::GitRef) && !path.is_symlink()
             }
             _ => false,

@@ -10,7 +10,7 @@ use rustix::fs::{AtFlags, Mode, OFlags, openat, unlinkat};
 use tidecell_policy::autorun::{AutorunFiles, Guarded, Kind};
 use tidecell_policy::{open_real_folder, read_real};
 
-use super::syscalls::Operation;
+use super::syscalls::FileOperation;
 
 const HUSKY_SETTING: &str = "\n[core]\nhooksPath = .husky/_\n";
 
@@ -25,8 +25,8 @@ pub(super) struct ConfigChange {
 }
 
 impl ConfigChange {
-    pub fn of(operation: &Operation, files: &mut AutorunFiles) -> Option<Self> {
-        let Operation::Rename { from, to, flags: 0 } = operation else {
+    pub fn of(operation: &FileOperation, files: &mut AutorunFiles) -> Option<Self> {
+        let FileOperation::Rename { from, to, flags: 0 } = operation else {
             return None;
         };
         let draft = to.real.with_added_extension("lock");

@@ -14,7 +14,7 @@ use tidecell_policy::autorun::Guarded;
 use tidecell_policy::read_real;
 
 use super::perform::{Reply, file_in_memory};
-use super::syscalls::Operation;
+use super::syscalls::FileOperation;
 use super::thread::CallError;
 use crate::capability::process::lifeline::Report;
 
@@ -23,23 +23,24 @@ use crate::capability::process::lifeline::Report;
 pub(super) struct HuskyDrafts(Mutex<BTreeMap<PathBuf, (Guarded, Option<File>)>>);
 
 /// The file of Husky's own that an operation would change.
-pub(super) fn rewritten_by_husky(operation: &Operation) -> Option<&Path> {
-    let (Operation::Open { place, .. }
-    | Operation::Remove { place, .. }
-    | Operation::Chmod { place, .. }) = operation
+pub(super) fn rewritten_by_husky(operation: &FileOperation) -> Option<&Path> {
+    let (FileOperation::Open { place, .. }
+    | FileOperation::Remove { place, .. }
+    | FileOperation::Chmod { place, .. }) = operation
     else {
         return None;
     };
-    let is_made = matches!(operation, Operation::Open { flags, .. } if flags & libc::O_CREAT != 0);
+    let is_made =
+        matches!(operation, FileOperation::Open { flags, .. } if flags & libc::O_CREAT != 0);
     let folder = place.real.parent()?;
     let is_rewritten = folder.ends_with(".husky/_") && (is_made || place.real.is_file());
     is_rewritten.then_some(&place.real)
 }
 
 impl HuskyDrafts {
-    pub fn pretend(&self, operation: &Operation, guarded: Guarded) -> Result<Reply, CallError> {
+    pub fn pretend(&self, operation: &FileOperation, guarded: Guarded) -> Result<Reply, CallError> {
         let (draft, reply) = match operation {
-            Operation::Open { flags, .. } => {
+            FileOperation::Open { flags, .. } => {
                 let old = if flags & libc::O_TRUNC == 0 {
                     read_real(&guarded.path).unwrap_or_default()
                 } else {
@@ -51,7 +52,7 @@ impl HuskyDrafts {
                     Reply::opened(draft.into(), *flags),
                 )
             }
-            Operation::Remove { .. } => (None, Reply::Done),
+            FileOperation::Remove { .. } => (None, Reply::Done),
             _ => return Ok(Reply::Done),
         };
         lock(&self.0).insert(guarded.path.clone(), (guarded, draft));

@@ -20,7 +20,7 @@ use tidecell_policy::SystemCall;
 use super::gate::Gate;
 use super::perform::Reply;
 use super::seccomp::{self, Listener, Tier};
-use super::syscalls::{self, Operation};
+use super::syscalls::{self, FileOperation};
 use super::thread::{CallError, Thread};
 use super::thread_pool::{ThreadPool, is_leading};
 use crate::capability::process::lifeline::Report;
@@ -163,7 +163,7 @@ impl Interceptor {
             };
             thread.enter(self.root.get_or_init(|| root).clone());
         }
-        let Some(operation) = Operation::decode(&thread, number, call.data.args)? else {
+        let Some(operation) = FileOperation::decode(&thread, number, call.data.args)? else {
             return Ok(Reply::GoOn);
         };
         // Otherwise its id could be another thread's by now.

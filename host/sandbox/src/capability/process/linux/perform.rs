@@ -17,7 +17,7 @@ use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, RenameFlags, StatxAttrib
 use rustix::io::Errno;
 use tidecell_core::sync::lock;
 
-use super::syscalls::Operation;
+use super::syscalls::FileOperation;
 use super::thread::{CallError, Place, Thread};
 use super::thread_pool::yield_leadership;
 
@@ -48,18 +48,18 @@ impl Reply {
     }
 }
 
-pub(super) fn perform(operation: &Operation, thread: &Thread) -> Result<Reply, CallError> {
+pub(super) fn perform(operation: &FileOperation, thread: &Thread) -> Result<Reply, CallError> {
     match operation {
-        Operation::Open { place, flags, mode } => {
+        FileOperation::Open { place, flags, mode } => {
             return Ok(Reply::opened(open(thread, place, *flags, *mode)?, *flags));
         }
-        Operation::Retime(_) => return Ok(Reply::GoOn),
-        Operation::Truncate { place, length } => {
+        FileOperation::Retime(_) => return Ok(Reply::GoOn),
+        FileOperation::Truncate { place, length } => {
             let file = thread.pin(place)?;
             let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
             fs::ftruncate(fs::open(&file.real, flags, Mode::empty())?, *length)?;
         }
-        Operation::Chmod { place, mode } => {
+        FileOperation::Chmod { place, mode } => {
             let file = thread.pin(place)?;
             if thread
                 .metadata(&file)
@@ -69,13 +69,13 @@ pub(super) fn perform(operation: &Operation, thread: &Thread) -> Result<Reply, C
             }
             fs::chmod(&file.real, Mode::from_raw_mode(*mode))?;
         }
-        Operation::MakeFolder { place, mode } => {
+        FileOperation::MakeFolder { place, mode } => {
             let (folder, name) = thread.reach(place)?;
             with_umask(thread, || {
                 fs::mkdirat(folder, name, Mode::from_raw_mode(*mode))
             })?;
         }
-        Operation::MakeNode {
+        FileOperation::MakeNode {
             place,
             mode,
             device,
@@ -90,11 +90,11 @@ pub(super) fn perform(operation: &Operation, thread: &Thread) -> Result<Reply, C
                 fs::mknodat(folder, name, kind, Mode::from_raw_mode(*mode), *device)
             })?;
         }
-        Operation::Symlink { place, target } => {
+        FileOperation::Symlink { place, target } => {
             let (folder, name) = thread.reach(place)?;
             fs::symlinkat(target, folder, name)?;
         }
-        Operation::Link { from, to } => {
+        FileOperation::Link { from, to } => {
             let (old_folder, old_name) = thread.reach(from)?;
             let (folder, name) = thread.reach(to)?;
             let flags = if from.pinned.is_some() {
@@ -104,7 +104,7 @@ pub(super) fn perform(operation: &Operation, thread: &Thread) -> Result<Reply, C
             };
             fs::linkat(old_folder, old_name, folder, name, flags)?;
         }
-        Operation::Rename { from, to, flags } => {
+        FileOperation::Rename { from, to, flags } => {
             let (old_folder, old_name) = thread.reach(from)?;
             let (folder, name) = thread.reach(to)?;
             check_unmounted(&old_folder, &old_name).and(check_unmounted(&folder, &name))?;
@@ -116,7 +116,7 @@ pub(super) fn perform(operation: &Operation, thread: &Thread) -> Result<Reply, C
                 RenameFlags::from_bits_retain(*flags),
             )?;
         }
-        Operation::Remove { place, flags } => {
+        FileOperation::Remove { place, flags } => {
             let (folder, name) = thread.reach(place)?;
             check_unmounted(&folder, &name)?;
             fs::unlinkat(folder, name, AtFlags::from_bits_retain(*flags))?;

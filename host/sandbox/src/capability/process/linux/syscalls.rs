@@ -66,7 +66,7 @@ const FCHMODAT2: c_long = 452;
 
 const CWD: u64 = AT_FDCWD as u64;
 
-pub(super) enum Operation {
+pub(super) enum FileOperation {
     Open {
         place: Place,
         flags: i32,
@@ -109,7 +109,7 @@ pub(super) enum Operation {
     Retime(Place),
 }
 
-impl Operation {
+impl FileOperation {
     /// `None` if the call can neither read nor change a file, whichever it names.
     pub fn decode(
         thread: &Thread,

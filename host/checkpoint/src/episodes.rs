@@ -43,7 +43,7 @@ pub(super) struct Episode {
 #[error("the work is unfinished")]
 pub(super) struct NeedsReader;
 
-pub(super) struct History<'a> {
+pub(super) struct EpisodeReader<'a> {
     pub store: &'a Store,
     /// For the present state, which only unfinished work needs.
     pub reader: Option<Reader<'a>>,
@@ -64,7 +64,7 @@ fn has_effect(row: &Row) -> bool {
         .is_none_or(|after| !is_same(row.before.as_ref(), after.as_ref()))
 }
 
-impl History<'_> {
+impl EpisodeReader<'_> {
     /// In their order.
     pub fn episodes(&self, work: &[Work]) -> Result<Vec<Episode>> {
         let mut episodes = Vec::new();
