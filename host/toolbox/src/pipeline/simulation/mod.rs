@@ -109,7 +109,7 @@ impl Simulation {
         loop {
             take_turns(TURNS_TO_SETTLE).await;
             let mut stage = lock(&self.stage);
-            stage.take_events();
+            stage.note(Step::Settled);
             if stage.running.is_empty() && open_questions(&stage.trace).is_empty() {
                 return;
             }

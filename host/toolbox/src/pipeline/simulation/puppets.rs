@@ -31,6 +31,8 @@ pub enum Step {
     Consented(String),
     UserGone,
     CallerGone,
+    /// The pipeline has done all that it can do on its own.
+    Settled,
     /// The tool's own code has begun.
     Entered(String),
     /// It has returned, or was dropped.

@@ -90,6 +90,7 @@ impl<'a> Checker<'a> {
             Step::Entered(call) => once(&mut self.life(call).entered, now)?,
             Step::Left(call) => once(&mut self.life(call).left, now)?,
             Step::UserGone => {}
+            Step::Settled => self.nothing_waits_in_vain()?,
             Step::CallerGone => {
                 for life in self.lives.values_mut() {
                     life.cancelled.get_or_insert(now);
@@ -133,6 +134,22 @@ impl<'a> Checker<'a> {
         Ok(())
     }
 
+    /// A cancel takes effect at once, and a call that asks about its result has left the line.
+    fn nothing_waits_in_vain(&self) -> Result<()> {
+        let is_open = |life: &Life| life.submitted.is_some() && life.finished.is_none();
+        for (id, life) in self.lives.iter().filter(|(_, life)| is_open(life)) {
+            ensure!(life.cancelled.is_none(), "{id} outlasts its cancel");
+            let is_ahead = |other: &Life| {
+                is_open(other) && other.submitted < life.submitted && other.grant_questions == 0
+            };
+            ensure!(
+                life.started.is_some() || self.lives.values().any(is_ahead),
+                "{id} waits for nothing"
+            );
+        }
+        Ok(())
+    }
+
     /// Whether it is a hook's call, or one that a hook has led to.
     fn serves_hook(&self, life: &Life) -> bool {
         life.tool == "hook" || life.ancestry.iter().any(|id| self.lives[id].tool == "hook")
@@ -169,6 +186,10 @@ impl<'a> Checker<'a> {
                 _ => continue,
             };
             ensure!(left < entered, "has not waited for {id}");
+            if let Some(hook) = self.lives.get(&*nested_id(id, "hook2")) {
+                let (finished, _) = hook.finished.context("follows a stuck hook")?;
+                ensure!(finished < entered, "has not waited for the hook after {id}");
+            }
             if submitted < left {
                 met.insert(situation);
             }
