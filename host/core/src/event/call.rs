@@ -124,20 +124,21 @@ impl Call {
 
     /// The command, path or the like that tells this call from others of its tool, on one line.
     pub fn subject(&self, max_bytes: usize) -> String {
-        let arguments = self.arguments_object();
-        let preferred = ["command", "pattern", "url", "path", "task"]
-            .iter()
-            .filter_map(|key| arguments.get(key));
-        let values = arguments
-            .as_object()
-            .into_iter()
-            .flat_map(|object| object.values());
-        let compact = arguments.to_string();
-        let subject = preferred
-            .chain(values)
-            .find_map(Value::as_str)
-            .unwrap_or(&compact);
-        text::one_line(if subject == "{}" { "" } else { subject }, max_bytes)
+        subject_of(&self.arguments_object(), max_bytes)
+    }
+}
+
+/// [`Call::subject`], for arguments that are parsed already.
+pub(super) fn subject_of(arguments: &Value, max_bytes: usize) -> String {
+    let Some(object) = arguments.as_object().filter(|object| !object.is_empty()) else {
+        return String::new();
+    };
+    let preferred = ["command", "pattern", "url", "path", "task"]
+        .into_iter()
+        .filter_map(|key| object.get(key));
+    match preferred.chain(object.values()).find_map(Value::as_str) {
+        Some(subject) => text::one_line(subject, max_bytes),
+        None => text::one_line(&arguments.to_string(), max_bytes),
     }
 }
 

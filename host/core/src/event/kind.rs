@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::access::Access;
 use super::ancestry::Ancestry;
-use super::call::{Call, Denial, Outcome, Status};
+use super::call::{Call, Denial, Outcome, Status, subject_of};
 use super::change::FileChange;
 use super::input::{Input, InputKind};
 use super::question::Question;
@@ -215,11 +215,12 @@ impl EventKind {
 
     /// The [`CallStarted`](Self::CallStarted) that reports a call.
     pub fn started(call: &Call) -> Self {
+        let arguments = call.arguments_object();
         Self::CallStarted {
             call: call.id.clone(),
             tool: call.tool.clone(),
-            arguments: call.arguments_object(),
-            subject: call.subject(200),
+            subject: subject_of(&arguments, 200),
+            arguments,
         }
     }
 
