@@ -11,7 +11,7 @@ pub const DATA_VARIABLE: &str = "TIDECELL_DATA";
 pub(super) const NAME_BYTES: u64 = 4096;
 
 impl Policy {
-    /// Gives it the folder, which is made when it first runs.
+    /// Gives it the folder, which is made when it is first used.
     pub fn add_data(&mut self, folder: PathBuf) {
         // The state's folder may be reached through a link, and a plugin sees only real paths.
         let path =

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use cap_primitives::fs::{self as beneath, FollowSymlinks};
 use tidecell_core::event::AccessKind;
+use tidecell_core::home::create_private_dir;
 use tidecell_core::sync::lock;
 use tidecell_policy::autorun::{Change, Turn};
 use tidecell_policy::files::{Intent, authorize, refused};
@@ -41,9 +42,11 @@ impl FileAccess {
         if let Some(root) = kept.and_then(OnceLock::get) {
             return Ok(root.clone());
         }
-        let root = self
-            .handles
-            .open(self.monitor.granted_paths()[index].folder())?;
+        let folder = self.monitor.granted_paths()[index].folder();
+        if self.monitor.policy.data.as_deref() == Some(folder) {
+            create_private_dir(folder).map_err(io::Error::other)?;
+        }
+        let root = self.handles.open(folder)?;
         match kept {
             Some(kept) => Ok(kept.get_or_init(|| root).clone()),
             None => Ok(root),

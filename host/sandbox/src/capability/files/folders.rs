@@ -46,9 +46,6 @@ impl FolderHandles {
 /// Makes the folders that a call may write and that are missing, following no link.
 pub fn make_granted_folders(monitor: &Monitor) -> io::Result<()> {
     let policy = &monitor.policy;
-    if let Some(data) = policy.data.as_ref().filter(|data| !data.exists()) {
-        tidecell_core::home::create_private_dir(data).map_err(io::Error::other)?;
-    }
     if policy.is_builtin || policy.base.read_only || monitor.scope.effect == Effect::Reads {
         return Ok(());
     }

@@ -226,6 +226,9 @@ fn prepare(
     policy: &Policy,
     confiner: Option<Arc<Confiner>>,
 ) -> Result<Prepared> {
+    for (folder, _) in policy.own_paths.iter().filter(|(_, writable)| *writable) {
+        tidecell_core::home::create_private_dir(folder)?;
+    }
     let Some(confiner) = confiner else {
         if !policy.unconfined {
             // The user has read the command, and not what a tool may have put before its

@@ -124,9 +124,6 @@ impl Confiner {
         launch: &mut Launch,
         policy: &Policy,
     ) -> Result<(platform::Profile, Confined)> {
-        for (folder, _) in policy.own_paths.iter().filter(|(_, writable)| *writable) {
-            tidecell_core::home::create_private_dir(folder)?;
-        }
         let mut kept = lock(&self.home);
         let home = match kept.take().filter(|home| home.suits(policy)) {
             Some(home) => kept.insert(home),

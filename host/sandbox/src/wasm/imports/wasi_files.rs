@@ -57,27 +57,24 @@ impl GuestState {
 
     pub(super) fn absolute(&self, fd: &Fd, path: &str) -> FsResult<PathBuf> {
         let folder = self.folder(fd).ok_or(ErrorCode::NotDirectory)?;
+        let spelled = folder.join(path);
         let is_granted = || {
             self.monitor
                 .granted_paths()
                 .iter()
-                .any(|granted| folder.join(path).starts_with(&granted.path))
+                .any(|granted| spelled.starts_with(&granted.path))
         };
         // A guest takes `/` for its current folder, unless it enters the workspace as the built-in
         // tools do.
         if !self.monitor.policy.is_builtin && folder == Path::new("/") && !is_granted() {
             let workspace = &self.monitor.policy.base.workspace;
             let first = Path::new(path).iter().next().unwrap_or_default();
-            let inside = workspace.join(first);
-            let outside = folder.join(first);
-            if first == "."
-                || (!folder.join(path).starts_with(workspace)
-                    && (inside.exists() || !outside.exists()))
-            {
+            let is_in_workspace = || workspace.join(first).exists() || !folder.join(first).exists();
+            if first == "." || (!spelled.starts_with(workspace) && is_in_workspace()) {
                 return Ok(workspace.join(path));
             }
         }
-        Ok(in_private_tmp(&self.monitor, folder.join(path), false)?)
+        Ok(in_private_tmp(&self.monitor, spelled, false)?)
     }
 
     /// Puts the folder that holds a path into the table, and gives the path's last name and where
