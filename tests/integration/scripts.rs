@@ -222,6 +222,17 @@ fn its_private_folder_lasts_and_is_its_own() {
 }
 
 #[test]
+fn its_private_folder_is_there_whatever_it_first_does_with_it() {
+    for (code, expected) in [
+        ("fs.readdirSync(sdk.dataDir()).length", "0"),
+        ("fs.existsSync(sdk.dataDir())", "true"),
+    ] {
+        let world = with_eval(&[]);
+        assert_eq!(run(&world, &format!("return {code}")).ok(), expected);
+    }
+}
+
+#[test]
 fn its_private_folder_has_a_size_and_it_gets_its_settings() {
     let world = with_eval(&[]);
     world.config(
