@@ -10,8 +10,10 @@ use serde_json::Value;
 use tidecell_core::event::{Block, Call, Content, Message, Part, Prices};
 use tidecell_core::prompts::prompt;
 
+use super::payoff::Rates;
 use super::record::Stub;
 use super::size::{content_tokens, estimate_tokens, text_tokens};
+use super::working_set::calls_in_use;
 
 const KEPT_CALLS: usize = 10;
 /// Anything smaller would save little more than its stub takes.
@@ -39,8 +41,8 @@ pub(super) struct ClearingPlan {
     pub stubs: Vec<Stub>,
     /// The results that `job` must be able to show.
     pub stored: Vec<(String, String)>,
-    /// The first message that is too recent to clear.
-    pub recent: usize,
+    /// The first message that a later clearing must look at again.
+    pub settled: usize,
     pub saved: u64,
     /// How many of those tokens earlier requests have repeated, since they could have been cleared.
     carried: u64,
@@ -51,8 +53,10 @@ pub(super) struct ClearingPlan {
 impl ClearingPlan {
     /// Looks at `messages[from..]`. Only what a later response has seen counts as old.
     pub fn new(messages: &[Arc<Message>], from: usize, rules: &ClearingRules) -> Self {
+        let recent = first_recent(messages).max(from);
+        let in_use = calls_in_use(messages, from, recent, rules);
         let mut plan = Self {
-            recent: first_recent(messages).max(from),
+            settled: recent,
             ..Self::default()
         };
         let mut tools = HashMap::new();
@@ -71,18 +75,24 @@ impl ClearingPlan {
         let mut from_first_change = 0;
         for (index, message) in messages.iter().enumerate().skip(from) {
             match &**message {
-                _ if index >= plan.recent => {}
+                // The first holds only what a compaction has chosen to keep.
+                _ if index == 0 || index >= recent => {}
                 Message::Assistant(parts) => {
                     plan.carried += plan.saved;
                     for call in Part::calls(parts) {
                         tools.insert(&call.id, &call.tool);
-                        if names_tool(&rules.edits, &call.tool) {
+                        if in_use.contains(&*call.id) {
+                            plan.settled = plan.settled.min(index);
+                        } else if names_tool(&rules.edits, &call.tool) {
                             plan.clear_arguments(call);
                         }
                     }
                 }
                 Message::User(blocks) => {
-                    for block in blocks {
+                    let is_in_use = |block: &Block| {
+                        result_of(block).is_some_and(|(call, _)| in_use.contains(&**call))
+                    };
+                    for block in blocks.iter().filter(|block| !is_in_use(block)) {
                         plan.clear_result(block, &tools, rules);
                     }
                 }
@@ -95,16 +105,12 @@ impl ClearingPlan {
         plan
     }
 
-    /// The long strings go altogether: a model would copy a placeholder into its next edit.
+    /// The long values go altogether: a model would copy a placeholder into its next edit.
     fn clear_arguments(&mut self, call: &Call) {
         let Ok(Value::Object(mut fields)) = serde_json::from_str(&call.arguments) else {
             return;
         };
-        let is_long = |value: &Value| {
-            value
-                .as_str()
-                .is_some_and(|text| text_tokens(text) >= MIN_ITEM_TOKENS / 2)
-        };
+        let is_long = |value: &Value| text_tokens(&value.to_string()) >= MIN_ITEM_TOKENS / 2;
         fields.retain(|key, value| key.to_lowercase().ends_with("path") || !is_long(value));
         fields.insert("cleared".into(), prompt!("cleared-edit").into());
         let arguments = Value::Object(fields).to_string();
@@ -157,16 +163,7 @@ impl ClearingPlan {
     /// the cache. As with renting or buying, that is never far from the best choice, however long
     /// the session goes on.
     pub fn pays(&self, prices: Option<Prices>) -> bool {
-        let (read, write) = match prices.filter(|prices| prices.input > 0.0) {
-            Some(Prices {
-                input,
-                cached,
-                cache_write,
-                ..
-            }) => (cached.unwrap_or(input), cache_write.unwrap_or(input)),
-            // What most providers charge, and about what a local server's time is worth.
-            None => (0.1, 1.25),
-        };
+        let Rates { read, write, .. } = Rates::new(prices);
         let carrying = read * (self.carried + self.saved * REQUESTS_TO_COME) as f64;
         let is_batch = self.saved >= MIN_PAID_TOKENS.max(self.rewritten / 4);
         is_batch && carrying > (write - read) * self.rewritten as f64
@@ -174,7 +171,7 @@ impl ClearingPlan {
 }
 
 /// A model may write a name in another case.
-fn names_tool(names: &HashSet<String>, tool: &str) -> bool {
+pub(super) fn names_tool(names: &HashSet<String>, tool: &str) -> bool {
     names.contains(tool) || names.contains(&tool.to_lowercase())
 }
 
@@ -183,7 +180,7 @@ fn has_late_result(message: &Message) -> bool {
     matches!(message, Message::User(blocks) if blocks.iter().any(is_late))
 }
 
-fn result_of(block: &Block) -> Option<(&String, &Vec<Content>)> {
+pub(super) fn result_of(block: &Block) -> Option<(&String, &Vec<Content>)> {
     match block {
         Block::Late { call, content }
         | Block::Result {
@@ -201,7 +198,7 @@ fn result_of(block: &Block) -> Option<(&String, &Vec<Content>)> {
 }
 
 /// The response that made the oldest of the calls that stay whole.
-fn first_recent(messages: &[Arc<Message>]) -> usize {
+pub(super) fn first_recent(messages: &[Arc<Message>]) -> usize {
     let mut calls = 0;
     for (index, message) in messages.iter().enumerate().rev() {
         if let Message::Assistant(parts) = &**message {

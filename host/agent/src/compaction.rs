@@ -1,20 +1,28 @@
-//! Replaces older turns by a summary.
-//!
-//! The summary is asked for in a request of its own, over an abridged transcript. That forgoes the
-//! cache once, but works when the conversation itself no longer fits.
+//! Plans how older turns are replaced by a summary.
 
 use std::sync::Arc;
 
 use tidecell_core::event::text::{abridge, push_line};
-use tidecell_core::event::{Block, Content, Message, Part, Prefix};
+use tidecell_core::event::{Block, Content, Message, Part, Prices};
 use tidecell_core::prompts::prompt;
 
+use super::clearing::first_recent;
 use super::context::{carry_over, notice};
+use super::coordinator::Setup;
 use super::history::History;
-use super::size::estimate_tokens;
+use super::loaded_skills;
+use super::payoff::{Rates, SHORT_TASK};
+use super::size::{estimate_tokens, prefix_tokens};
 
-/// The share of the context window at which to compact. The rest is room for a response.
+/// The share of the context window at which the work must wait for a summary. The rest is room for
+/// a response.
 const FULL: f64 = 0.85;
+/// From here on one is made in the background, so that the work need not wait.
+const NEARLY_FULL: f64 = 0.75;
+/// A summary loses detail, so a smaller conversation is kept whatever it costs.
+const MIN_COSTLY_TOKENS: u64 = 80_000;
+/// What a summary is presumed to take, with the reasoning before it.
+const SUMMARY_TOKENS: u64 = 2_000;
 /// The summariser needs the gist of a result, not all of it.
 const RESULT_BYTES: usize = 2_000;
 /// Keeps a short conversation from being abridged to nothing.
@@ -31,6 +39,11 @@ pub(super) fn is_possible(history: &History) -> bool {
     history.messages.len() > 1
 }
 
+/// Whether the conversation leaves the model room to summarise it.
+pub(super) fn has_room(history: &History, window: Option<u64>) -> bool {
+    window.is_none_or(|window| history.tokens + (window / 10).min(2 * SUMMARY_TOKENS) <= window)
+}
+
 /// Where to cut the conversation.
 pub(super) struct CompactionPlan {
     /// The first message that is kept as it is.
@@ -40,26 +53,54 @@ pub(super) struct CompactionPlan {
 }
 
 impl CompactionPlan {
-    pub fn new(history: &History, window: Option<u64>, has_overflowed: bool) -> Self {
+    /// For a summary that the work waits for.
+    pub fn now(history: &History, window: Option<u64>, has_overflowed: bool) -> Self {
         let tokens = window
             .unwrap_or(u64::MAX)
             .min(history.tokens.max(MIN_TOKENS));
-        let mut kept_from = history.messages.len();
-        let mut kept_tokens = 0;
-        for (index, message) in history.messages.iter().enumerate().skip(2).rev() {
-            kept_tokens += estimate_tokens(message);
-            if kept_tokens > tokens / 5 {
-                break;
-            }
-            if matches!(**message, Message::Assistant(_)) {
-                kept_from = index;
-            }
-        }
+        let kept_from = first_kept(&history.messages, tokens / 5);
         let tokens = match window {
             Some(window) if !has_overflowed => window,
             _ => tokens,
         };
         Self { kept_from, tokens }
+    }
+
+    /// For a summary in the background, if one is due. It leaves the last calls whole.
+    pub fn ahead(history: &History, window: Option<u64>, prices: Option<Prices>) -> Option<Self> {
+        let is_nearly_full =
+            window.is_some_and(|window| history.tokens as f64 > window as f64 * NEARLY_FULL);
+        let is_costly = history.tokens >= MIN_COSTLY_TOKENS && history.responses >= SHORT_TASK;
+        if !is_nearly_full && !is_costly {
+            return None;
+        }
+        let messages = &history.messages;
+        let most_kept = window.map_or(u64::MAX, |window| window / 5);
+        let kept_from = first_kept(messages, most_kept).max(first_recent(messages));
+        let kept = messages.get(kept_from..).filter(|kept| !kept.is_empty())?;
+        let kept: u64 = kept.iter().map(|message| estimate_tokens(message)).sum();
+        let plan = Self {
+            kept_from,
+            tokens: window.unwrap_or(history.tokens),
+        };
+        let saves_half = kept < history.tokens / 2;
+        (saves_half && (is_nearly_full || pays(history, kept, prices))).then_some(plan)
+    }
+
+    /// The conversation with the request for its summary at the end. `None` if that would leave out
+    /// a response that is not kept either.
+    pub fn conversation(&self, history: &History) -> Option<Vec<Arc<Message>>> {
+        let mut messages = history.messages.to_vec();
+        // Its calls have no results yet, without which no server takes them.
+        if !history.slots.is_empty() {
+            messages.pop();
+        }
+        if messages.len() < self.kept_from {
+            return None;
+        }
+        let request = prompt!("summary-request", contents = prompt!("summary-contents"));
+        messages.push(Arc::new(Message::User(vec![Block::text(request)])));
+        Some(messages)
     }
 
     /// The size of the context in bytes, divided by `divisor`.
@@ -89,16 +130,16 @@ impl CompactionPlan {
         }])
     }
 
-    /// The conversation that goes on: the user's words, the summary, the open calls and the last
-    /// turns.
+    /// The conversation that goes on: the user's words, the summary, the open calls, the loaded
+    /// skills and the last turns.
     pub fn messages(
         &self,
         history: &History,
-        prefix: &Prefix,
+        setup: &Setup,
         summary: &str,
         running: &str,
     ) -> Vec<Arc<Message>> {
-        let kept = carry_over(history, self.kept_from, prefix);
+        let kept = carry_over(history, self.kept_from, &setup.prefix);
         let is_kept = |words: &&String| {
             let block = Block::Text {
                 text: (*words).clone(),
@@ -137,10 +178,45 @@ impl CompactionPlan {
         };
         let compacted = prompt!("compacted", summary = summary, calls = calls);
         blocks.push(notice(&compacted));
+        let replaced = &history.messages[..self.kept_from];
+        blocks.extend(loaded_skills::carry(
+            replaced,
+            &setup.skill_tools,
+            self.tokens / 5,
+        ));
         let mut messages = vec![Arc::new(Message::User(blocks))];
         messages.extend(kept);
         messages
     }
+}
+
+/// The earliest response from which on the messages take at most `tokens`.
+fn first_kept(messages: &[Arc<Message>], tokens: u64) -> usize {
+    let mut kept_from = messages.len();
+    let mut kept_tokens = 0;
+    for (index, message) in messages.iter().enumerate().skip(2).rev() {
+        kept_tokens += estimate_tokens(message);
+        if kept_tokens > tokens {
+            break;
+        }
+        if matches!(**message, Message::Assistant(_)) {
+            kept_from = index;
+        }
+    }
+    kept_from
+}
+
+/// Whether a summary costs less than it saves, if the work goes on for half as long again.
+fn pays(history: &History, kept_tokens: u64, prices: Option<Prices>) -> bool {
+    let rates = Rates::new(prices);
+    let rewritten = kept_tokens + SUMMARY_TOKENS;
+    let price = rates.read * history.tokens as f64
+        + rates.output * SUMMARY_TOKENS as f64
+        + rates.write * rewritten as f64;
+    let saved = history
+        .tokens
+        .saturating_sub(prefix_tokens(&history.prefix) + rewritten);
+    rates.read * (saved * history.responses / 2) as f64 > price
 }
 
 fn transcribe_block(transcript: &mut String, block: &Block, user_words: &[String]) {

@@ -95,8 +95,7 @@ fn readable(content: &[Content]) -> Vec<Content> {
     text.map(Content::text).into_iter().chain(images).collect()
 }
 
-fn late(call: &Call, status: Status, content: &[Content]) -> Block {
-    let attribute = |value: &str| text::one_line(value, 60).replace(['"', '<', '>'], "'");
+pub(super) fn late(call: &Call, status: Status, content: &[Content]) -> Block {
     let text = Content::join(content);
     let framed = prompt!(
         "late-result",
@@ -111,6 +110,18 @@ fn late(call: &Call, status: Status, content: &[Content]) -> Block {
     Block::Late {
         call: call.id.clone(),
         content: [Content::text(framed)].into_iter().chain(images).collect(),
+    }
+}
+
+/// A value that cannot end its quotes or pass for a tag, and otherwise reads as it was written.
+fn attribute(value: &str) -> String {
+    let escaped = text::one_line(value, 60)
+        .replace('\\', r"\\")
+        .replace('"', "\\\"");
+    if mentions_frame(&escaped) {
+        escaped.replace('<', "&lt;")
+    } else {
+        escaped
     }
 }
 

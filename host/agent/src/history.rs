@@ -6,15 +6,12 @@ use std::sync::Arc;
 
 use tidecell_core::event::{
     Block, Call, Content, Input, InputKind, Message, Messages, Mode, Outcome, Part, Prefix,
-    Response, Usage,
+    Response, Usage, WAIT_TOOL,
 };
 
 use super::clearing::{self, MIN_ITEM_TOKENS};
 use super::record::{Compaction, Record, Stub};
 use super::size::{estimate_tokens, least_tokens, prefix_tokens};
-
-/// The tool by which a model waits in a vendor's async mode. The coordinator answers it.
-const WAIT_TOOL: &str = "wait";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct History {
@@ -37,6 +34,12 @@ pub struct History {
     /// The user's messages that have been sent.
     pub(super) user_words: Vec<String>,
     pub(super) turn: u32,
+    /// How many responses there have been since the last compaction.
+    pub(super) responses: u64,
+    /// Whether calls were running when the last request was sent, for all that the model knows.
+    was_running: bool,
+    /// Whether the model gave its answer while calls ran, so that it may only have said "waiting".
+    is_answer_early: bool,
     /// Whether the last request still lacks a response.
     pub(super) unanswered: bool,
     pub(super) cut_off_in_a_row: u32,
@@ -193,6 +196,7 @@ impl History {
         self.reasoning_tokens = 0;
         self.settle(0);
         if let Some(compaction) = compaction {
+            self.responses = 0;
             self.instructed.clear();
             if self.was_planning && self.mode == Mode::Plan {
                 self.was_planning = false;
@@ -236,6 +240,7 @@ impl History {
     fn commit(&mut self, turn: u32, message: Option<&Arc<Message>>) {
         self.turn = turn;
         self.unanswered = true;
+        self.was_running = !self.open.is_empty();
         self.was_planning = self.mode == Mode::Plan;
         self.has_user_message = false;
         self.slots.clear();
@@ -298,6 +303,7 @@ impl History {
     fn accept(&mut self, response: &Response) {
         self.unanswered = false;
         self.just_compacted = false;
+        self.responses += 1;
         for call in Part::calls(&response.parts) {
             self.open_call(call);
         }
@@ -327,11 +333,14 @@ impl History {
         {
             self.reasoning_tokens = self.reasoning_tokens.saturating_add(response.usage.output);
         }
+        // Silence is a wait while calls run, and says enough after an answer.
+        let is_empty = response.parts.is_empty()
+            && !response.cut_off
+            && !self.was_running
+            && !self.has_answered();
+        self.empty_in_a_row = if is_empty { self.empty_in_a_row + 1 } else { 0 };
         if !response.parts.is_empty() {
-            self.empty_in_a_row = 0;
             self.push(Arc::new(Message::Assistant(response.parts.clone())));
-        } else if !response.cut_off && self.open.is_empty() && !self.has_answered() {
-            self.empty_in_a_row += 1;
         }
         if response.usage.input > 0 {
             let total = response.usage.input.saturating_add(response.usage.output);
@@ -339,6 +348,7 @@ impl History {
         }
         if self.slots.is_empty() && !text.is_empty() {
             self.answer = Some(text);
+            self.is_answer_early = self.was_running;
         }
     }
 
@@ -347,7 +357,7 @@ impl History {
             call: call.clone(),
             turn: self.turn,
             order: self.call_ids.len(),
-            is_wait: self.prefix.native_async && call.tool == WAIT_TOOL,
+            is_wait: self.prefix.has_wait && call.tool.eq_ignore_ascii_case(WAIT_TOOL),
         };
         self.open.insert(call.id.clone(), open);
         self.call_ids.insert(call.id.clone());
@@ -365,7 +375,9 @@ impl History {
                 Message::Assistant(parts) => Some(parts),
                 Message::User(_) => None,
             });
-        self.answer.is_some() && last.is_some_and(|parts| Part::calls(parts).next().is_none())
+        self.answer.is_some()
+            && !self.is_answer_early
+            && last.is_some_and(|parts| Part::calls(parts).next().is_none())
     }
 
     fn spend(&mut self, usage: Usage, cost: Option<f64>) {
@@ -384,6 +396,11 @@ impl History {
         self.open.values().filter(|open| !open.is_wait)
     }
 
+    /// Open `wait` calls, in no order.
+    pub(super) fn waits(&self) -> impl Iterator<Item = &OpenCall> {
+        self.open.values().filter(|open| open.is_wait)
+    }
+
     pub(super) fn open_in_order(&self) -> Vec<OpenCall> {
         let mut open: Vec<_> = self.open.values().cloned().collect();
         open.sort_by_key(|open| open.order);
@@ -392,6 +409,11 @@ impl History {
 
     pub(super) fn has_news(&self) -> bool {
         self.unanswered || self.news.iter().any(News::wakes)
+    }
+
+    pub(super) fn has_other_news_than_results(&self) -> bool {
+        let is_other = |news: &News| news.wakes() && !matches!(news, News::Result(..));
+        self.news.iter().any(is_other)
     }
 }
 

@@ -5,6 +5,8 @@ mod compaction;
 mod context;
 mod coordinator;
 mod history;
+mod loaded_skills;
+mod payoff;
 mod record;
 mod retry;
 mod scheduler;
@@ -12,7 +14,9 @@ mod silent_cut;
 pub mod size;
 #[cfg(test)]
 mod tests;
+mod text_call;
 mod wake;
+mod working_set;
 
 pub use clearing::ClearingRules;
 pub use coordinator::{Action, Coordinator, Setup, Spending, Stimulus, cannot_cancel};

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 use tidecell_core::event::{
     Block, Call, Content, Effort, Message, Part, ProviderError, Request, Response, Status, Tool,
-    Usage,
+    Usage, WAIT_TOOL,
 };
 
 use super::failure::{self, Failure};
@@ -12,13 +12,15 @@ use super::target::{MODEST_MAX_TOKENS, Target};
 use super::wire::{Decoder, append, cache_mark, count, schema, string};
 
 pub(super) fn encode(request: &Request, target: &Target) -> Value {
-    let mut tools: Vec<_> = request.tools().iter().map(declare).collect();
+    let mut tools: Vec<_> = request.tools().iter().map(|tool| declare(tool)).collect();
     if request.prefix.native_async {
-        tools.push(json!({ "type": "wait_20261101", "name": "wait" }));
+        // The async mode needs the API's own, and no other tool may have that name.
+        tools.retain(|tool| tool["name"] != WAIT_TOOL);
+        tools.push(json!({ "type": "wait_20261101", "name": WAIT_TOOL }));
     }
     let mut system = json!({ "type": "text", "text": request.system() });
     let mut messages: Vec<_> = request.messages().map(encode_message).collect();
-    if !request.is_summary {
+    if request.is_cached {
         system["cache_control"] = cache_mark(request);
         // The second mark sits where the last request ended, as the cache looks back only 20
         // blocks.

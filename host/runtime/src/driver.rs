@@ -28,6 +28,8 @@ use super::project_notes;
 use super::subagent::Subagents;
 use crate::session::Log;
 
+type Reply = BoxFuture<'static, Result<Response, ProviderError>>;
+
 pub(super) struct Driver {
     pub coordinator: Coordinator,
     /// Its subagents watch it.
@@ -46,7 +48,9 @@ pub(super) struct Driver {
     pub checkpointer: Option<Checkpointer>,
     pub events: EventSender,
     /// The request in flight. Dropping it cancels that.
-    pub reply: Option<BoxFuture<'static, Result<Response, ProviderError>>>,
+    pub reply: Option<Reply>,
+    /// The request for a summary, likewise.
+    pub summary: Option<Reply>,
     /// The `stop` hooks, likewise.
     pub stop_check: Option<BoxFuture<'static, Option<String>>>,
 }
@@ -58,15 +62,10 @@ impl Driver {
         mut inbox: mpsc::UnboundedReceiver<Command>,
         mut call_events: Events,
     ) {
-        // The other tools are left cold, as a run may never need them and compiling takes memory.
-        drop(
-            self.source
-                .toolbox
-                .warm(&self.source.toolbox.command_tools()),
-        );
+        self.source.toolbox.warm_builtins();
         let status = self.drive(inputs, &mut inbox, &mut call_events).await;
 
-        drop((self.reply, self.stop_check));
+        drop((self.reply, self.summary, self.stop_check));
         if let Some(checkpointer) = &self.checkpointer {
             checkpointer.cancel();
         }
@@ -133,6 +132,10 @@ impl Driver {
                 Some(reply) = OptionFuture::from(self.reply.as_mut()) => {
                     self.reply = None;
                     Some(Stimulus::Reply(reply))
+                }
+                Some(reply) = OptionFuture::from(self.summary.as_mut()) => {
+                    self.summary = None;
+                    Some(Stimulus::Summary(reply))
                 }
                 Some(failure) = OptionFuture::from(self.stop_check.as_mut()) => {
                     self.stop_check = None;
@@ -232,8 +235,10 @@ impl Driver {
                     }
                     self.events.send(event);
                 }
-                Action::Ask { request, turn } => self.ask(request, turn),
+                Action::Ask { request, turn } => self.reply = Some(self.ask(request, Some(turn))),
                 Action::Abandon => self.reply = None,
+                Action::Summarise(request) => self.summary = Some(self.ask(request, None)),
+                Action::AbandonSummary => self.summary = None,
                 Action::Start(calls) => {
                     if !calls.iter().all(|call| self.prefix.only_reads(&call.tool)) {
                         self.log.sync().await?;
@@ -346,7 +351,7 @@ impl Driver {
         found
     }
 
-    fn ask(&mut self, request: Request, turn: Option<u32>) {
+    fn ask(&self, request: Request, turn: Option<u32>) -> Reply {
         let provider = self.settings.borrow().provider.clone();
         let events = self.events.clone();
         let stream = TextStream::new(move |text| {
@@ -369,9 +374,7 @@ impl Driver {
         let events = self.events.clone();
         let stream = stream.with_warnings(move |message| events.send(EventKind::warning(message)));
         let span = tracing::debug_span!("request", turn, model = self.prefix.model);
-        self.reply = Some(Box::pin(
-            respond(provider, request, stream).instrument(span),
-        ));
+        Box::pin(respond(provider, request, stream).instrument(span))
     }
 }
 

@@ -1,12 +1,12 @@
-//! Assembles the system prompt: the preamble, the project's notes, the skills and the user's
-//! additions.
+//! Assembles the system prompt: the preamble, the project's notes, the skills, the user's
+//! additions and the situation.
 
 use sha2::{Digest, Sha256};
-use tidecell_core::event::{Model, Prefix, PromptFacts, Tool};
+use tidecell_core::event::{Model, Prefix, PromptFacts, Tool, WAIT_TOOL};
 use tidecell_core::prompts::{mentions_frame, prompt};
 use tidecell_toolbox::Toolbox;
 
-use super::project_notes;
+use super::{project_notes, situation};
 
 /// What a run's prefix is made from, whichever model it uses.
 #[derive(Clone)]
@@ -28,15 +28,18 @@ impl PrefixSource {
             (false, true) => prompt!("calls-native"),
             (false, false) => prompt!("calls-async"),
         };
+        let mut tools = toolbox.tool_list().for_model(model);
+        let has_own_wait = toolbox.tool_list().has_own_wait();
+        if *blocking && has_own_wait {
+            tools.retain(|tool| tool.name != WAIT_TOOL);
+        }
+        // A vendor's async mode brings a `wait` with it.
+        let has_wait = (has_own_wait && !blocking) || model.native_async;
         Prefix {
             model: model.name.clone(),
             system: system_prompt(toolbox, &calls, added.as_deref(), warnings),
-            tools: toolbox
-                .tool_list()
-                .for_model(model)
-                .into_iter()
-                .map(offer)
-                .collect(),
+            tools: tools.into_iter().map(offer).collect(),
+            has_wait,
             native_async: model.native_async,
             facts: Some(prompt_facts(toolbox, *blocking, added.as_deref())),
         }
@@ -77,6 +80,8 @@ fn system_prompt(
             .chain(added)
             .map(|text| text.trim().to_owned()),
     );
+    // Last, as it is all that differs between the sessions of one workspace.
+    sections.push(situation::describe(toolbox));
     toolbox.scrub(&sections.join("\n\n"))
 }
 

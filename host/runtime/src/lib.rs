@@ -13,6 +13,7 @@ mod instructions;
 mod plan;
 mod project_notes;
 mod session;
+mod situation;
 mod start;
 mod subagent;
 mod subagent_events;

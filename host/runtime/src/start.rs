@@ -99,6 +99,8 @@ pub(super) fn start(plan: RunPlan) -> Result<(Agent, Events)> {
         max_turns,
         max_cost,
         clearing: (!keeps_results).then(|| plan.toolbox.tool_list().clearing_rules()),
+        quick_tools: plan.toolbox.tool_list().quick_tools(),
+        skill_tools: plan.toolbox.tool_list().clearing_rules().kept,
         last_response,
         lost_work: sessions.lost_work(&history),
     };
@@ -144,6 +146,7 @@ pub(super) fn start(plan: RunPlan) -> Result<(Agent, Events)> {
         },
         events,
         reply: None,
+        summary: None,
         stop_check: None,
     };
     runtime.spawn(driver.run(plan.inputs, inbox, call_events).instrument(span));

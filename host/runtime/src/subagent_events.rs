@@ -1,10 +1,10 @@
 //! A subagent's events, as events of the call that started it. Its calls become nested ones, and
-//! its words stay in its log.
+//! its findings the call's result.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use tidecell_core::event::{Ancestry, Event, EventKind, Outcome, Status, nested_id};
+use tidecell_core::event::{Ancestry, Event, EventKind, Outcome, Status, WAIT_TOOL, nested_id};
 use tidecell_core::sync::lock;
 use tidecell_toolbox::Reporter;
 
@@ -13,6 +13,9 @@ use super::agent::Agent;
 /// The running calls of an agent's subagents, by the ids that its events give them. Each has its
 /// subagent, and that subagent's own id for it.
 pub(super) type SubagentCalls = HashMap<String, (Agent, String)>;
+
+/// Anything shorter that leads to more work only says what comes next.
+const MIN_REPORT_BYTES: usize = 400;
 
 pub(super) struct Relay {
     reporter: Reporter,
@@ -24,6 +27,8 @@ pub(super) struct Relay {
     calls: Arc<Mutex<SubagentCalls>>,
     /// The last that it reported.
     error: Option<String>,
+    /// What it has said that may be findings, which its last reply often only points back to.
+    remarks: Vec<String>,
 }
 
 impl Relay {
@@ -43,11 +48,13 @@ impl Relay {
             agent,
             calls,
             error: None,
+            remarks: Vec::new(),
         }
     }
 
     /// Gives the call's result, once the subagent has finished.
     pub fn take(&mut self, event: Event) -> Option<Outcome> {
+        self.note_remarks(&event);
         let Self {
             reporter,
             call,
@@ -77,11 +84,23 @@ impl Relay {
             EventKind::Warning { message } => reporter.warn(&format!("{name}: {message}")),
             EventKind::Error { message } => self.error = Some(message),
             EventKind::SessionFinished { status, answer, .. } => {
-                return Some(self.outcome(status, answer));
+                return Some(self.outcome(status, answer.is_some()));
             }
             kind => self.pass_on(&event.ancestry, kind),
         }
         None
+    }
+
+    fn note_remarks(&mut self, event: &Event) {
+        match &event.kind {
+            EventKind::TurnFinished { text, .. } if !text.is_empty() => {
+                self.remarks.push(text.clone())
+            }
+            EventKind::CallStarted { tool, .. } if event.parent.is_none() && tool != WAIT_TOOL => {
+                self.remarks.retain(|text| text.len() >= MIN_REPORT_BYTES)
+            }
+            _ => {}
+        }
     }
 
     fn pass_on(&self, ancestry: &Ancestry, mut kind: EventKind) {
@@ -123,17 +142,22 @@ impl Relay {
         }
     }
 
-    fn outcome(&self, status: Status, answer: Option<String>) -> Outcome {
-        match (status, answer) {
-            (Status::Ok, Some(answer)) => Outcome::saying(Status::Ok, answer),
-            (Status::Ok, None) => {
-                Outcome::saying(Status::Error, "The subagent ended with no answer.")
-            }
+    /// What it had found is given also when it failed.
+    fn outcome(&self, status: Status, has_answer: bool) -> Outcome {
+        let report = self.remarks.join("\n\n");
+        let failure = match status {
+            Status::Ok if has_answer => return Outcome::saying(Status::Ok, report),
+            Status::Ok => "The subagent ended with no answer.".into(),
             _ => {
                 let why = self.error.as_deref().unwrap_or("it was stopped");
-                Outcome::saying(Status::Error, format!("The subagent failed: {why}"))
+                format!("The subagent failed: {why}")
             }
+        };
+        let mut outcome = Outcome::saying(Status::Error, failure);
+        if !report.is_empty() {
+            outcome.note(&format!("It had said:\n{report}"));
         }
+        outcome
     }
 }
 

@@ -8,32 +8,79 @@ use common::paths;
 use memchr::memmem;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tidecell_sdk::{Result, bail, ensure};
+use tidecell_sdk::{Context, Result, bail, ensure};
 
 use crate::document::Document;
 use crate::haystack::Haystack;
 
 /// How many places an error lists.
-const LISTED: usize = 10;
+pub const LISTED: usize = 10;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Args {
     path: String,
     /// Must occur once, unless `all`
+    old: Option<String>,
+    new: Option<String>,
+    all: Option<bool>,
+    /// Several at once, in order; all or none
+    edits: Option<Vec<Replacement>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Replacement {
     old: String,
     new: String,
     all: Option<bool>,
 }
 
-pub fn run(
-    Args {
-        path,
-        old,
-        new,
-        all,
-    }: Args,
-) -> Result<String> {
+pub fn run(args: Args) -> Result<String> {
+    let path = paths::expand(&args.path);
+    let replacements = replacements(args)?;
+    Document::change(&path, |document| {
+        let mut places = Vec::new();
+        for (number, replacement) in (1..).zip(&replacements) {
+            let place = edit(document, &path, replacement);
+            places.push(match replacements.len() {
+                1 => place?,
+                count => place
+                    .with_context(|| format!("Nothing was changed. Edit {number} of {count}"))?,
+            });
+        }
+        let note = if document.is_utf8() {
+            ""
+        } else {
+            " It is not UTF-8; its other bytes are unchanged."
+        };
+        Ok(format!("Edited {path} {}.{note}", places.join(", ")))
+    })
+}
+
+fn replacements(args: Args) -> Result<Vec<Replacement>> {
+    let mut replacements = args.edits.unwrap_or_default();
+    let all = args.all;
+    match (args.old, args.new) {
+        (Some(old), Some(new)) if replacements.is_empty() || old != new => {
+            replacements.insert(0, Replacement { old, new, all })
+        }
+        // Some models fill in every argument, with an empty text for those that they do not mean.
+        (old, new) if !replacements.is_empty() && old.iter().chain(&new).all(String::is_empty) => {
+            ensure!(
+                all != Some(true),
+                "set `all` in each of the `edits` that needs it."
+            )
+        }
+        _ => bail!("give both `old` and `new`, or a list of such pairs in `edits`."),
+    }
+    Ok(replacements)
+}
+
+/// Says where it has changed the document.
+fn edit(document: &mut Document, path: &str, replacement: &Replacement) -> Result<String> {
+    let Replacement { old, new, all } = replacement;
+    let all = *all == Some(true);
     ensure!(
         !old.is_empty(),
         "`old` is empty. Give the text to replace, or use `write`."
@@ -42,13 +89,6 @@ pub fn run(
         old != new,
         "`old` and `new` are the same, so nothing would change."
     );
-    let path = paths::expand(&path);
-    Document::change(&path, |document| {
-        edit(document, &path, &old, &new, all == Some(true))
-    })
-}
-
-fn edit(document: &mut Document, path: &str, old: &str, new: &str, all: bool) -> Result<String> {
     let haystack = Haystack::new(&document.body);
     let fold = |text: &str| {
         let text = text.replace("\r\n", "\n");
@@ -91,16 +131,10 @@ fn edit(document: &mut Document, path: &str, old: &str, new: &str, all: bool) ->
         spans.push((span, replacement));
     }
     document.body = splice(&document.body, spans);
-    let place = match starts.len() {
+    Ok(match starts.len() {
         1 => format!("at line {}", haystack.line(first)),
         count => format!("in {count} places"),
-    };
-    let note = if document.is_utf8() {
-        ""
-    } else {
-        " It is not UTF-8; its other bytes are unchanged."
-    };
-    Ok(format!("Edited {path} {place}.{note}"))
+    })
 }
 
 /// Overlapping matches count: they too make an edit ambiguous.

@@ -57,7 +57,7 @@ pub fn run(
         return picture::read(file, format)
             .with_context(|| format!("cannot read the image {path}"));
     }
-    let text = if Encoding::for_bom(start).is_none() && start.contains(&0) {
+    let text = if Encoding::for_bom(start).is_none() && is_binary(start) {
         format!("{path} is a binary file of {} bytes.", metadata.len())
     } else {
         let mut decoded = DecodeReaderBytesBuilder::new()
@@ -77,6 +77,19 @@ pub fn run(
         page(BufReader::with_capacity(BUFFER_BYTES, lines), first, limit)?
     };
     Ok(vec![Content::Text(text)])
+}
+
+/// As `search` judges it: source code may hold a few zero bytes, but not in its first ones.
+fn is_binary(start: &[u8]) -> bool {
+    let zeros: Vec<_> = memchr::memchr_iter(0, start).take(9).collect();
+    let is_utf8 = || {
+        str::from_utf8(start)
+            .err()
+            .is_none_or(|error| error.error_len().is_none())
+    };
+    zeros
+        .first()
+        .is_some_and(|first| *first < 16 || zeros.len() > 8 || !is_utf8())
 }
 
 fn page(mut file: impl BufRead, first: usize, limit: usize) -> Result<String> {

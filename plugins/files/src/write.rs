@@ -19,10 +19,13 @@ pub struct Args {
 
 pub fn run(Args { path, content }: Args) -> Result<String> {
     let path = paths::expand(&path);
-    let lines = content.lines().count();
+    let lines = match content.lines().count() {
+        1 => "1 line".into(),
+        count => format!("{count} lines"),
+    };
     if !std::fs::exists(&path).unwrap_or(false) {
         files::replace(&path, content.as_bytes(), None).map_err(|why| anyhow!(why))?;
-        return Ok(format!("Created {path} ({lines} lines)."));
+        return Ok(format!("Created {path} ({lines})."));
     }
     Document::change(&path, |document| {
         let text = content
@@ -48,7 +51,7 @@ pub fn run(Args { path, content }: Args) -> Result<String> {
         };
         document.body = copied.restore(&with_endings).into();
         Ok(format!(
-            "Wrote {path} ({lines} lines).{note}{}",
+            "Wrote {path} ({lines}).{note}{}",
             copied.note(text)
         ))
     })

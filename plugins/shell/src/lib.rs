@@ -16,7 +16,7 @@ const MAX_ARGUMENT_BYTES: usize = 100_000;
 #[serde(deny_unknown_fields)]
 struct Args {
     command: String,
-    /// Seconds
+    /// Seconds; a day by default
     timeout: Option<f64>,
     /// Only for servers and watchers, which never exit
     background: Option<bool>,
@@ -32,6 +32,10 @@ fn shell(
         outside,
     }: Args,
 ) -> Result<()> {
+    ensure!(
+        !pipes_to_apply_patch(&command),
+        "`apply_patch` is a tool here, and no command. Call it with the patch as its `input`."
+    );
     if let Some(seconds) = timeout {
         ensure!(
             seconds > 0.0,
@@ -85,6 +89,13 @@ fn shell(
             None => {}
         }
     }
+}
+
+/// Codex takes a patch this way, so its models try it.
+fn pipes_to_apply_patch(command: &str) -> bool {
+    let first_line = command.trim_start().lines().next().unwrap_or_default();
+    let last_step = first_line.rsplit("&&").next().unwrap_or_default();
+    last_step.trim_start().starts_with("apply_patch") && command.contains("*** Begin Patch")
 }
 
 tidecell_sdk::export!(

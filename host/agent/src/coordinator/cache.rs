@@ -7,6 +7,7 @@ use tidecell_core::event::{Cache, CacheLife, EventKind, Prices};
 
 use super::{Action, CacheUse, Coordinator};
 use crate::clearing::{ClearingPlan, MIN_FREE_TOKENS};
+use crate::payoff::SHORT_TASK;
 use crate::record::Record;
 
 /// A call that has run this long may well run past the life of a short cache.
@@ -62,7 +63,7 @@ impl Coordinator {
         }
     }
 
-    fn is_cache_cold(&self) -> bool {
+    pub(super) fn is_cache_cold(&self) -> bool {
         let Some(last) = self.cached else {
             return true;
         };
@@ -83,7 +84,10 @@ impl Coordinator {
         let plan = ClearingPlan::new(&self.history.messages, self.history.settled, rules);
         let tokens_before = self.history.tokens;
         let is_free = self.is_cache_cold() || (is_full && plan.saved >= tokens_before / 5);
-        let is_due = plan.pays(self.prices()) || (is_free && plan.saved >= MIN_FREE_TOKENS);
+        // A summary that is on its way will break the cache again.
+        let may_pay = self.history.responses >= SHORT_TASK && !self.summaries.is_pending();
+        let is_due =
+            (may_pay && plan.pays(self.prices())) || (is_free && plan.saved >= MIN_FREE_TOKENS);
         if !is_due {
             return;
         }
@@ -93,7 +97,7 @@ impl Coordinator {
         self.actions.push(Action::Store(plan.stored));
         self.log(Record::Cleared {
             stubs: plan.stubs,
-            settled: plan.recent,
+            settled: plan.settled,
         });
         self.emit(EventKind::ContextCleared {
             calls,

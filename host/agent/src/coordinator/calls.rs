@@ -1,9 +1,7 @@
 //! The coordinator's dealings with calls: their start, results and recovery.
 
-use std::time::Duration;
-
 use tidecell_core::event::text::abridge;
-use tidecell_core::event::{Call, EventKind, Outcome, Status};
+use tidecell_core::event::{Call, Effect, EventKind, Outcome, Status};
 use tidecell_core::prompts::prompt;
 
 use super::protocol::cannot_cancel;
@@ -17,11 +15,16 @@ const EXIT_NOTICE_BYTES: usize = 2_000;
 impl Coordinator {
     pub(super) fn start(&mut self, calls: Vec<OpenCall>) {
         let (waits, calls): (Vec<_>, Vec<_>) = calls.into_iter().partition(|open| open.is_wait);
-        let shortest = waits.iter().filter_map(wait_timeout).min();
-        self.wait_until = shortest.map(|timeout| self.now + timeout);
+        let is_edit = |open: &&OpenCall| self.quick_effect(open) == Some(Effect::Edits);
+        if let Some(edit) = calls.iter().find(is_edit) {
+            self.last_edit_turn = Some(edit.turn);
+        }
         if !calls.is_empty() {
             let calls = calls.into_iter().map(|open| open.call).collect();
             self.actions.push(Action::Start(calls));
+        }
+        for wait in waits {
+            self.start_wait(&wait.call);
         }
     }
 
@@ -59,8 +62,10 @@ impl Coordinator {
 
     pub(super) fn cancel(&mut self, call: String) {
         let open = self.history.open.get(&call);
-        let is_running = open.is_some_and(|open| !open.is_wait);
-        if is_running || self.history.background.contains(&call) {
+        if open.is_some_and(|open| open.is_wait) {
+            self.close_waits();
+            self.wake.release(self.now);
+        } else if open.is_some() || self.history.background.contains(&call) {
             self.actions.push(Action::Cancel(call));
         } else if !self.history.open_subagents.is_empty() {
             self.actions.push(Action::CancelNested(call));
@@ -71,7 +76,7 @@ impl Coordinator {
 
     pub(super) fn conclude(&mut self, call: String, outcome: Outcome) {
         self.asking.remove(&call);
-        let Some(turn) = self.history.open.get(&call).map(|open| open.turn) else {
+        let Some(ended) = self.history.open.get(&call).cloned() else {
             return;
         };
         let started = self
@@ -83,14 +88,8 @@ impl Coordinator {
             started,
             outcome: outcome.clone(),
         });
-        if self.history.running().any(|open| open.turn == turn) {
-            let ran_for = self.now.since(started.unwrap_or(self.now));
-            let failed = outcome.status != Status::Ok;
-            self.wake
-                .hold(self.now, ran_for, failed, self.history.tokens);
-        } else {
-            self.wake.release(self.now);
-        }
+        let ran_for = self.now.since(started.unwrap_or(self.now));
+        self.schedule_result(&ended, outcome.status, ran_for);
         self.emit(EventKind::CallFinished { call, outcome });
     }
 
@@ -108,19 +107,6 @@ impl Coordinator {
             ends: Some(call.clone()),
         });
         self.emit(EventKind::CallExited { call, outcome });
-    }
-
-    pub(super) fn close_waits(&mut self) {
-        self.wait_until = None;
-        let open_calls = self.history.open_in_order();
-        for open in open_calls.into_iter().filter(|open| open.is_wait) {
-            let outcome = Outcome::saying(Status::Ok, prompt!("wait-over"));
-            self.log(Record::Result {
-                call: open.call.id,
-                started: None,
-                outcome,
-            });
-        }
     }
 
     /// A line for each running call.
@@ -145,9 +131,4 @@ impl Coordinator {
             call.id, call.tool
         )
     }
-}
-
-fn wait_timeout(wait: &OpenCall) -> Option<Duration> {
-    let seconds = wait.call.arguments_object()["timeout_seconds"].as_f64()?;
-    Duration::try_from_secs_f64(seconds).ok()
 }

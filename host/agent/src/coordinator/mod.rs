@@ -3,8 +3,12 @@
 mod cache;
 mod calls;
 mod protocol;
+mod replies;
 mod stopping;
+mod summaries;
 mod turns;
+mod waits;
+pub(super) mod waking;
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
@@ -13,18 +17,15 @@ use tidecell_core::event::{EventKind, Input, InputKind, Mode, Prices, Status, Ti
 use tidecell_core::prompts::prompt;
 
 pub use self::protocol::{Action, Setup, Spending, Stimulus, cannot_cancel};
-use super::compaction::{self, CompactionPlan};
+use self::summaries::Summaries;
+use super::compaction;
 use super::history::History;
 use super::record::Record;
-use super::wake::{MIN_WAIT, Wake};
-
-/// How long the model is left waiting on calls before it is told how they are doing.
-pub(super) const HEARTBEAT: Duration = Duration::from_secs(10 * 60);
+use super::wake::{Latency, Wake};
 
 /// The request that the model has yet to answer.
 struct InFlight {
-    /// Set if the request asks for a summary.
-    plan: Option<CompactionPlan>,
+    sent_at: Time,
     prices: Option<Prices>,
 }
 
@@ -73,13 +74,15 @@ pub struct Coordinator {
     is_halting: bool,
     stop_check: StopCheck,
     stop_refusals: u32,
+    /// The date as the model knows it.
+    told_date: Option<String>,
 
     flight: Option<InFlight>,
     responded_at: Time,
     failures: u32,
     retry_at: Time,
-    wants_compaction: bool,
-    has_overflowed: bool,
+    text_calls_in_a_row: u32,
+    summaries: Summaries,
     cached: Option<CacheUse>,
     /// Whether this run has waited for longer than a short cache lasts.
     has_paused: bool,
@@ -87,8 +90,9 @@ pub struct Coordinator {
 
     wake: Wake,
     progress: HashMap<String, CallProgress>,
-    /// When the model's own `wait` call times out.
-    wait_until: Option<Time>,
+    latency: Latency,
+    /// The last turn whose response edited a file.
+    last_edit_turn: Option<u32>,
     /// The calls, nested ones too, that await the user's answer.
     asking: HashSet<String>,
 }
@@ -104,6 +108,7 @@ impl Coordinator {
             cached: setup
                 .last_response
                 .map(|at| CacheUse { at, lifetime: None }),
+            told_date: setup.last_response.map(Time::date),
             has_paused: false,
             setup,
             history,
@@ -119,12 +124,13 @@ impl Coordinator {
             responded_at: Time::default(),
             failures: 0,
             retry_at: Time::default(),
-            wants_compaction: false,
-            has_overflowed: false,
+            text_calls_in_a_row: 0,
+            summaries: Summaries::default(),
             spending: Spending::default(),
             wake: Wake::default(),
             progress: HashMap::new(),
-            wait_until: None,
+            latency: Latency::default(),
+            last_edit_turn: None,
             asking: HashSet::new(),
         }
     }
@@ -208,6 +214,7 @@ impl Coordinator {
                 self.log(Record::Delegated { call, usage, cost })
             }
             Stimulus::Reply(reply) => self.take_reply(reply),
+            Stimulus::Summary(reply) => self.take_summary(reply),
             Stimulus::StopChecked(failure) => self.take_stop_check(failure),
             Stimulus::Tick => {}
             Stimulus::Abort => self.end(Status::Interrupted),
@@ -231,6 +238,9 @@ impl Coordinator {
             self.emit(EventKind::warning(warning));
             return;
         }
+        if matches!(input.kind, InputKind::Message { .. }) {
+            self.tell_new_date();
+        }
         self.log(Record::Input(input.clone()));
         self.emit(EventKind::accepted(input.clone()));
         match input.kind {
@@ -239,11 +249,7 @@ impl Coordinator {
                 self.phase = Phase::Working;
                 self.is_halting = false;
                 self.stop_refusals = 0;
-                if let Some(flight) = &self.flight
-                    && flight.plan.is_none()
-                {
-                    self.abandon("replaced by a new message");
-                }
+                self.abandon("replaced by a new message");
             }
             InputKind::Cancel { call } => self.cancel(call),
             InputKind::Answer { call, answer } => {
@@ -261,7 +267,7 @@ impl Coordinator {
             }
             InputKind::Note { .. } => {}
             InputKind::Compact if compaction::is_possible(&self.history) => {
-                self.wants_compaction = true
+                self.summaries.is_required = true
             }
             InputKind::Compact => self.emit(EventKind::warning("there is nothing to compact yet")),
             InputKind::Stop => self.end(Status::Cancelled),
@@ -278,8 +284,10 @@ impl Coordinator {
                 }
                 Phase::Ending(_) | Phase::Finished => return None,
                 _ if self.flight.is_some() => return None,
+                _ if self.summaries.is_written() => self.compact(),
                 _ if self.now < self.retry_at => return Some(self.retry_at),
-                _ if self.wants_compaction => self.ask_for_summary(),
+                _ if self.summaries.is_required && self.summaries.is_pending() => return None,
+                _ if self.summaries.is_required => self.summarise_now(),
                 Phase::Paused(status) if !self.inputs_open => self.end(status),
                 Phase::Paused(_) if self.is_halting && !self.history.open.is_empty() => {
                     return None;
@@ -300,34 +308,20 @@ impl Coordinator {
         }
     }
 
-    /// When the model should next be asked, as things stand.
-    fn next_request(&self) -> Option<Time> {
-        let history = &self.history;
-        if history.running().next().is_none() {
-            // Whatever is still open is a `wait`, with nothing left to wait for.
-            return (history.has_news() || !history.open.is_empty()).then_some(self.now);
+    /// The system prompt has the date on which the session began, and must stay as it is.
+    fn tell_new_date(&mut self) {
+        let today = self.now.date();
+        if self
+            .told_date
+            .replace(today.clone())
+            .is_some_and(|told| told != today)
+        {
+            self.log(Record::Notice {
+                text: prompt!("new-date", date = today),
+                wakes: false,
+                ends: None,
+            });
         }
-        if self.setup.blocking {
-            return None;
-        }
-        if history.unanswered || history.has_user_message {
-            return Some(self.now);
-        }
-        let due = if history.has_news() {
-            // Calls that have only just started may be quick, and would then need no placeholder.
-            let has_fresh_calls = history.running().any(|open| open.turn == history.turn);
-            let earliest = if has_fresh_calls {
-                self.responded_at + MIN_WAIT
-            } else {
-                self.now
-            };
-            Some(self.wake.due().max(earliest))
-        } else if self.asking.is_empty() {
-            Some(self.responded_at + HEARTBEAT)
-        } else {
-            None
-        };
-        due.into_iter().chain(self.wait_until).min()
     }
 
     fn idle(&mut self) -> Option<Time> {
@@ -341,8 +335,9 @@ impl Coordinator {
     fn pause(&mut self, status: Status) {
         self.phase = Phase::Paused(status);
         self.reported_idle = false;
-        self.wants_compaction = false;
-        self.has_overflowed = false;
+        self.abandon_summary();
+        self.summaries.is_required = false;
+        self.summaries.has_overflowed = false;
         self.failures = 0;
         self.retry_at = self.now;
     }
@@ -362,6 +357,7 @@ impl Coordinator {
         }
         self.phase = Phase::Ending(status);
         self.abandon("the run ended");
+        self.abandon_summary();
         self.cancel_open_calls();
     }
 
@@ -370,15 +366,6 @@ impl Coordinator {
         for open in self.history.open_in_order() {
             self.actions.push(Action::Cancel(open.call.id));
         }
-    }
-
-    fn heartbeat(&mut self) {
-        let text = prompt!("heartbeat", calls = self.describe_running());
-        self.log(Record::Notice {
-            text,
-            wakes: true,
-            ends: None,
-        });
     }
 
     fn log(&mut self, record: Record) {

@@ -1,10 +1,11 @@
 //! What goes into the coordinator, and what comes out.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use tidecell_core::event::{
-    Answer, Call, Effort, EventKind, Input, Mode, Model, Outcome, Prefix, ProviderError, Request,
-    Response, Status, Time, Usage,
+    Answer, Call, Effect, Effort, EventKind, Input, Mode, Model, Outcome, Prefix, ProviderError,
+    Request, Response, Status, Time, Usage,
 };
 
 use crate::clearing::ClearingRules;
@@ -29,6 +30,10 @@ pub struct Setup {
     pub max_cost: Option<f64>,
     /// `None` keeps every result.
     pub clearing: Option<ClearingRules>,
+    /// Tidecell's own tools that read or edit files, which only a busy machine makes slow.
+    pub quick_tools: HashMap<String, Effect>,
+    /// Those whose results are instructions, and outlast a compaction.
+    pub skill_tools: HashSet<String>,
     /// When an earlier process last heard from the model.
     pub last_response: Option<Time>,
     /// What the subagents of its open calls had done, each with that call.
@@ -84,6 +89,7 @@ pub enum Stimulus {
         cost: Option<f64>,
     },
     Reply(Result<Response, ProviderError>),
+    Summary(Result<Response, ProviderError>),
     /// With the text of a `stop` hook that failed.
     StopChecked(Option<String>),
     /// The time that [`deadline`](super::Coordinator::deadline) named has come.
@@ -97,13 +103,16 @@ pub enum Stimulus {
 pub enum Action {
     Log(Record),
     Emit(EventKind),
-    /// Sends a request, whose text streams as `turn` if there is one.
+    /// Sends a request, whose text streams as `turn`.
     Ask {
         request: Request,
-        turn: Option<u32>,
+        turn: u32,
     },
     /// Drops the request in flight.
     Abandon,
+    /// Sends a request for a summary, which may be in flight beside the other.
+    Summarise(Request),
+    AbandonSummary,
     Start(Vec<Call>),
     Cancel(String),
     CancelNested(String),

@@ -16,13 +16,17 @@ fn priced(cached: f64) -> Rig {
 
 /// A turn with reasoning, and one call that brings 1,000 tokens into the conversation.
 fn work(rig: &mut Rig, tool: &str) {
+    work_on(rig, tool, "f");
+}
+
+fn work_on(rig: &mut Rig, tool: &str, path: &str) {
     let id = format!("c{}", rig.requests.len());
     let bulk = "x".repeat(4_000);
     let is_edit = tool == "edit";
     let arguments = if is_edit {
-        json!({ "path": "f", "new": bulk })
+        json!({ "path": path, "edits": [{ "new": bulk }] })
     } else {
-        json!({})
+        json!({ "path": format!("/project/{path}") })
     };
     rig.reply(vec![
         reasoning(),
@@ -84,6 +88,32 @@ fn a_clearing_leaves_stubs_skills_the_task_and_the_last_ten_calls() {
         "only what precedes the first change is still valid"
     );
     assert_eq!(rig.resume(Vec::new()).request(), rig.request());
+}
+
+#[test]
+fn a_short_task_keeps_its_cache() {
+    let mut rig = priced(0.5);
+    (0..19).for_each(|_| work(&mut rig, "read"));
+    assert_eq!(clearings(&rig), 0);
+    work(&mut rig, "read");
+    assert_eq!(clearings(&rig), 1);
+}
+
+#[test]
+fn a_file_is_spared_for_as_long_as_it_is_being_edited() {
+    let mut rig = priced(0.5);
+    let has_first_read =
+        |rig: &Rig| serde_json::to_string(&rig.conversation()[2]).unwrap().len() > 4_000;
+    work_on(&mut rig, "read", "src/busy.rs");
+    for turn in 0..40 {
+        match turn % 8 {
+            0 => work_on(&mut rig, "edit", "./src/busy.rs"),
+            _ => work_on(&mut rig, "read", "other.rs"),
+        }
+    }
+    assert!(clearings(&rig) > 0 && has_first_read(&rig));
+    (0..40).for_each(|_| work_on(&mut rig, "read", "other.rs"));
+    assert!(!has_first_read(&rig));
 }
 
 #[test]

@@ -1,17 +1,10 @@
 //! When the model is asked, when calls run, and when a run ends.
 
 use super::*;
-use crate::wake::Wake;
 
 /// How long the others are waited for after a call that ran this long.
 fn window(ran_for: Duration) -> Duration {
-    window_at(ran_for, 0)
-}
-
-fn window_at(ran_for: Duration, context_tokens: u64) -> Duration {
-    let mut wake = Wake::default();
-    wake.hold(Time::default(), ran_for, false, context_tokens);
-    wake.due().since(Time::default())
+    crate::wake::window(ran_for, 0).clamp(MIN_WAIT, MAX_WAIT)
 }
 
 fn three_calls() -> Rig {
@@ -170,22 +163,18 @@ fn results_that_end_together_share_a_turn() {
 
 #[test]
 fn the_wait_grows_with_the_run_time_between_its_bounds() {
-    assert_eq!(
-        (window(Duration::ZERO), window(MAX_WAIT * 100)),
-        (MIN_WAIT, MAX_WAIT)
-    );
-    assert!(window(MAX_WAIT) > MIN_WAIT);
-
-    let mut rig = three_calls();
-    rig.pass(MAX_WAIT / 2);
-    rig.finish("a");
-    assert_eq!(rig.deadline(), Some(rig.now + window(MAX_WAIT / 2)));
+    for (seconds, wait) in [(0, MIN_WAIT), (20, Duration::from_secs(3)), (500, MAX_WAIT)] {
+        let mut rig = three_calls();
+        rig.pass(Duration::from_secs(seconds));
+        rig.finish("a");
+        assert_eq!(rig.deadline(), Some(rig.now + wait));
+    }
 }
 
 #[test]
 fn the_wait_grows_with_the_context_up_to_a_point() {
     let waits = [1_000, 25_000, 50_000, 900_000]
-        .map(|tokens| window_at(Duration::from_secs(8), tokens).as_millis());
+        .map(|tokens| crate::wake::window(Duration::from_secs(8), tokens).as_millis());
     assert_eq!(waits, [1_200, 3_000, 6_000, 6_000]);
 }
 
@@ -223,7 +212,7 @@ fn old_news_gives_fresh_calls_a_moment() {
     let mut rig = Rig::new();
     rig.outrun_a_slow_call();
     rig.finish("slow");
-    rig.reply(vec![call("read", "fresh")]);
+    rig.reply(vec![call("shell", "fresh")]);
     assert_eq!(rig.deadline(), Some(rig.now + MIN_WAIT));
     rig.finish("fresh");
     assert_eq!(rig.sent(), [result("fresh"), late("shell", "slow")]);

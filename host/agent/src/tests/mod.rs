@@ -7,6 +7,8 @@ mod ledger;
 mod modes;
 mod ordering;
 mod simulation;
+mod summary_rules;
+mod wake_rules;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,7 +22,7 @@ use tidecell_core::prompts::prompt;
 
 use self::ledger::{Ledger, through_json};
 use super::context::notice;
-use super::coordinator::HEARTBEAT;
+use super::coordinator::waking::HEARTBEAT;
 use super::wake::{MAX_WAIT, MIN_WAIT};
 use super::{Action, ClearingRules, Coordinator, Setup, Stimulus};
 
@@ -40,6 +42,7 @@ fn prefix(model: &str, native_async: bool) -> Arc<Prefix> {
         system: "Be brief.".into(),
         tools,
         native_async,
+        has_wait: true,
         facts: None,
     })
 }
@@ -65,6 +68,12 @@ fn setup() -> Setup {
             edits: ["edit".into()].into(),
             kept: ["skill".into()].into(),
         }),
+        quick_tools: [
+            ("read".into(), Effect::Reads),
+            ("edit".into(), Effect::Edits),
+        ]
+        .into(),
+        skill_tools: ["skill".into()].into(),
         last_response: None,
     }
 }
@@ -119,6 +128,24 @@ fn result(id: &str) -> Block {
     result_saying(id, Status::Ok, &done(id).text())
 }
 
+fn wait_over(id: &str) -> Block {
+    result_saying(id, Status::Ok, &prompt!("wait-over"))
+}
+
+fn still_running(id: &str, calls: &str) -> Block {
+    result_saying(id, Status::Ok, &prompt!("wait-running", calls = calls))
+}
+
+fn text_of(block: &Block) -> String {
+    match block {
+        Block::Text { text } => text.clone(),
+        Block::Attached { content }
+        | Block::Result { content, .. }
+        | Block::Late { content, .. }
+        | Block::Update { content, .. } => Content::join(content),
+    }
+}
+
 fn placeholder(id: &str) -> Block {
     Block::Result {
         call: id.into(),
@@ -153,6 +180,8 @@ struct Rig {
     events: Vec<EventKind>,
     requests: Vec<Request>,
     in_flight: bool,
+    /// The request for a summary that is in flight.
+    summary: Option<Request>,
     started: Vec<String>,
     cancelled: Vec<String>,
     answers: Vec<(String, Answer)>,
@@ -191,6 +220,7 @@ impl Rig {
             events: Vec::new(),
             requests: Vec::new(),
             in_flight: false,
+            summary: None,
             started: Vec::new(),
             cancelled: Vec::new(),
             answers: Vec::new(),
@@ -219,6 +249,11 @@ impl Rig {
                     std::mem::take(&mut self.in_flight),
                     "there is no request to abandon"
                 ),
+                Action::Summarise(request) => {
+                    self.ledger.request(&request);
+                    assert_eq!(self.summary.replace(request), None);
+                }
+                Action::AbandonSummary => assert!(self.summary.take().is_some()),
                 Action::Start(calls) => {
                     calls.iter().for_each(|call| self.ledger.start(call));
                     starting.extend(calls.into_iter().map(|call| call.id));
@@ -276,6 +311,15 @@ impl Rig {
             "no request is in flight"
         );
         self.step(Stimulus::Reply(reply));
+    }
+
+    fn answer_summary(&mut self, reply: Result<Response, ProviderError>) {
+        assert!(self.summary.take().is_some(), "no summary is asked for");
+        self.step(Stimulus::Summary(reply));
+    }
+
+    fn summarise(&mut self, text: &str) {
+        self.answer_summary(Ok(Response::new(vec![Part::text(text)])));
     }
 
     fn reply(&mut self, parts: Vec<Part>) {

@@ -35,10 +35,6 @@ fn running(id: &str) -> Block {
     }
 }
 
-fn wait_over(id: &str) -> Block {
-    result_saying(id, Status::Ok, &prompt!("wait-over"))
-}
-
 #[test]
 fn blocking_waits_for_every_call_of_a_turn() {
     let mut rig = Rig::with(|setup| setup.blocking = true);
@@ -106,10 +102,10 @@ fn summaries_obey_the_cost_limit_and_rejected_ones_are_counted() {
     rig.answer(Ok(using(1, vec![Part::text("Done.")])));
     rig.input(InputKind::Compact);
     for _ in 0..2 {
-        rig.answer(Ok(using(2, Vec::new())));
+        rig.answer_summary(Ok(using(2, Vec::new())));
         rig.tick();
     }
-    assert!(rig.has_error("--max-cost") && !rig.in_flight);
+    assert!(rig.has_error("--max-cost") && rig.summary.is_none());
     assert_eq!(
         (rig.ledger.history.cost(), rig.ledger.history.usage.input),
         (Some(5.0), 5)
@@ -283,7 +279,7 @@ fn a_wait_ends_at_its_timeout() {
     ]);
     assert_eq!(rig.deadline(), Some(rig.now + Duration::from_secs(5)));
     rig.tick();
-    assert_eq!(rig.sent(), [running("slow"), wait_over("w")]);
+    assert_eq!(rig.sent(), [running("slow"), still_running("w", "slow")]);
 }
 
 #[test]
@@ -303,15 +299,15 @@ fn a_long_wait_ends_with_a_heartbeat() {
         rig.sent(),
         [
             running("slow"),
-            wait_over("w"),
+            still_running("w", "slow"),
             notice(&prompt!("heartbeat", calls = calls))
         ]
     );
 }
 
 #[test]
-fn outside_the_native_mode_wait_is_an_ordinary_tool() {
-    let mut rig = Rig::new();
+fn a_third_partys_wait_is_an_ordinary_tool() {
+    let mut rig = Rig::with(|setup| Arc::make_mut(&mut setup.prefix).has_wait = false);
     rig.reply(vec![call("wait", "w")]);
     assert_eq!(rig.started, ["w"]);
 }
@@ -334,7 +330,7 @@ fn the_model_is_told_again_after_a_compaction_that_it_plans() {
     let mut rig = Rig::with(|setup| setup.mode = tidecell_core::event::Mode::Plan);
     rig.say("A plan.");
     rig.input(InputKind::Compact);
-    rig.say("A summary.");
+    rig.summarise("A summary.");
     rig.input(InputKind::message("More."));
     assert!(
         format!("{:?}", rig.sent()).contains("switched to planning"),

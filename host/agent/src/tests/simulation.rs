@@ -2,6 +2,7 @@
 //!
 //! `TIDECELL_SEEDS=100000` runs more of them, and `TIDECELL_SEED=N` only that one.
 
+use std::mem::{replace, take};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -97,8 +98,8 @@ struct World {
     // The rest dies with the process.
     coordinator: Coordinator,
     inputs_open: bool,
-    /// Whether the request in flight, if any, asks for a summary.
-    flight: Option<bool>,
+    in_flight: bool,
+    is_summarising: bool,
     running: Vec<Job>,
     background: Vec<String>,
     finished: Option<Status>,
@@ -132,7 +133,8 @@ impl World {
             ledger,
             inputs: Vec::new(),
             inputs_open: true,
-            flight: None,
+            in_flight: false,
+            is_summarising: false,
             running: Vec::new(),
             background: Vec::new(),
             finished: None,
@@ -171,7 +173,8 @@ impl World {
         }
         self.coordinator = Coordinator::new(self.setup.clone(), self.ledger.history.clone());
         self.inputs_open = true;
-        self.flight = None;
+        self.in_flight = false;
+        self.is_summarising = false;
         self.finished = None;
         self.running.clear();
         self.background.clear();
@@ -218,17 +221,17 @@ impl World {
                 | Action::CancelNested(_)
                 | Action::CheckStop => {}
                 Action::Ask { request, .. } => {
-                    assert_eq!(
-                        self.flight.replace(request.is_summary),
-                        None,
-                        "two requests are in flight"
-                    );
+                    assert!(!replace(&mut self.in_flight, true), "two are in flight");
                     self.ledger.request(&request);
                 }
-                Action::Abandon => assert!(
-                    self.flight.take().is_some(),
-                    "there is no request to abandon"
-                ),
+                Action::Summarise(request) => {
+                    assert!(!replace(&mut self.is_summarising, true), "two summaries");
+                    self.ledger.request(&request);
+                }
+                Action::Abandon => assert!(take(&mut self.in_flight), "nothing to abandon"),
+                Action::AbandonSummary => {
+                    assert!(take(&mut self.is_summarising), "no summary to abandon")
+                }
                 Action::Start(calls) => {
                     for call in calls {
                         self.ledger.start(&call);
@@ -244,7 +247,7 @@ impl World {
                     .for_each(|job| job.is_cancelled |= job.id == id),
                 Action::Finish(status) => {
                     assert!(
-                        self.flight.is_none() && self.running.is_empty(),
+                        !self.in_flight && !self.is_summarising && self.running.is_empty(),
                         "the run ended with work in hand"
                     );
                     self.ledger.finish(status);
@@ -278,9 +281,14 @@ impl World {
                     outcome: done(&job.id),
                     call: job.id,
                 }
-            } else if self.flight.take().is_some() {
+            } else if take(&mut self.in_flight) {
                 Stimulus::Reply(Ok(Response::new(vec![Part::text("Done.")])))
-            } else if std::mem::take(&mut self.inputs_open) {
+            } else if take(&mut self.is_summarising) {
+                Stimulus::Summary(Ok(Response::new(vec![Part::text("So far.")])))
+            } else if let Some(call) = self.background.pop() {
+                let outcome = done(&call);
+                Stimulus::CallExited { call, outcome }
+            } else if take(&mut self.inputs_open) {
                 Stimulus::InputsClosed
             } else {
                 self.now = self
@@ -308,7 +316,8 @@ impl World {
         self.now = deadline.map_or(later, |deadline| deadline.min(later));
         loop {
             return match self.rng.u32(..100) {
-                0..36 if self.flight.is_some() => Stimulus::Reply(self.reply()),
+                0..12 if take(&mut self.is_summarising) => Stimulus::Summary(self.reply(true)),
+                0..36 if take(&mut self.in_flight) => Stimulus::Reply(self.reply(false)),
                 36..58 if !self.running.is_empty() => self.completion(),
                 58..63 if !self.running.is_empty() => Stimulus::CallStarted(
                     self.running[self.rng.usize(..self.running.len())]
@@ -421,8 +430,7 @@ impl World {
         Stimulus::CallFinished { call: id, outcome }
     }
 
-    fn reply(&mut self) -> Result<Response, ProviderError> {
-        let is_summary = self.flight.take() == Some(true);
+    fn reply(&mut self, is_summary: bool) -> Result<Response, ProviderError> {
         match self.rng.u32(..50) {
             0..3 => return Err(ProviderError::transient("busy", None)),
             3 => {
@@ -441,10 +449,11 @@ impl World {
             "Working.",
             "Nearly there.",
             "Done.",
+            "<tool_call>{}</tool_call>",
             " ",
         ])));
         let most = if self.is_bulky() { 8 } else { 4 };
-        let calls = if is_summary {
+        let calls = if is_summary && !self.one_in(10) {
             0
         } else {
             self.rng.usize(..most)
@@ -463,9 +472,17 @@ impl World {
                 "shell",
                 "shell",
                 "wait",
+                "skill",
                 "no such tool",
             ]);
-            let arguments = self.pick(&["{}", "", "{half", r#"{"timeout_seconds":5}"#]);
+            let arguments = self.pick(&[
+                "{}",
+                "",
+                "{half",
+                r#"{"timeout_seconds":5}"#,
+                r#"{"calls":["same"]}"#,
+                r#"{"path":"f"}"#,
+            ]);
             parts.push(Part::Call(Call::new(id, tool, arguments)));
         }
         let input = self.rng.u64(..450);

@@ -249,8 +249,8 @@ impl Updates {
         if edits.is_empty() && status == ToolCallStatus::Completed {
             content.extend(
                 running
-                    .as_ref()
-                    .and_then(|running| self.diff_of_arguments(running)),
+                    .iter()
+                    .flat_map(|running| self.diffs_of_arguments(running)),
             );
         } else if !edits.is_empty() {
             let place = |edit: &FileChange| {
@@ -278,16 +278,16 @@ impl Updates {
     }
 
     /// A stored session has only the arguments.
-    fn diff_of_arguments(&self, running: &Running) -> Option<ToolCallContent> {
-        let Show::Diff { old, new } = &running.show else {
-            return None;
+    fn diffs_of_arguments(&self, running: &Running) -> Vec<ToolCallContent> {
+        let Some(path) = running.arguments["path"].as_str() else {
+            return Vec::new();
         };
-        let arguments = &running.arguments;
-        let path = self.workspace.join(arguments["path"].as_str()?);
-        let new_text = arguments[new].as_str()?;
-        let old_text = old.as_ref().and_then(|old| arguments[old].as_str());
-        let diff = Diff::new(path, new_text).old_text(old_text.map(String::from));
-        Some(diff.into())
+        let mut diffs = Vec::new();
+        for change in running.show.replacements(&running.arguments) {
+            let diff = Diff::new(self.workspace.join(path), change.new);
+            diffs.push(diff.old_text(change.old.map(String::from)).into());
+        }
+        diffs
     }
 
     /// The call as a permission request shows it: with all that the user would allow.

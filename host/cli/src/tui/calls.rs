@@ -199,9 +199,12 @@ impl CallView {
         match (&self.show, outcome.status) {
             (Show::Diff { .. }, Status::Ok) if !self.edits.is_empty() => {}
             // A stored session has only the arguments, and so no line numbers.
-            (Show::Diff { old, new }, Status::Ok) => {
-                let old = old.as_deref().map(|old| text(old).as_bytes());
-                let hunks = FileChange::new("", old, Some(text(new).as_bytes())).hunks;
+            (Show::Diff { .. }, Status::Ok) => {
+                let mut hunks = Vec::new();
+                for change in self.show.replacements(&arguments) {
+                    let old = change.old.map(str::as_bytes);
+                    hunks.extend(FileChange::new("", old, Some(change.new.as_bytes())).hunks);
+                }
                 let body: Vec<_> = hunks
                     .iter()
                     .flat_map(|hunk| &hunk.lines)

@@ -169,6 +169,9 @@ impl std::str::FromStr for Effort {
     }
 }
 
+/// The tool by which a model waits for its calls.
+pub const WAIT_TOOL: &str = "wait";
+
 /// What every request starts with. A change to any of it makes the provider's cache cold.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Prefix {
@@ -176,6 +179,9 @@ pub struct Prefix {
     pub system: String,
     pub tools: Vec<Tool>,
     pub native_async: bool,
+    /// Whether the tool named [`WAIT_TOOL`] is Tidecell's own, which the coordinator answers.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_wait: bool,
     /// Logs of the first release lack them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub facts: Option<PromptFacts>,
@@ -216,6 +222,9 @@ pub struct Request {
     pub effort: Option<Effort>,
     #[doc(hidden)]
     pub is_summary: bool,
+    /// Whether it shares its start with other requests.
+    #[doc(hidden)]
+    pub is_cached: bool,
     /// Whether a user is there to read the reasoning.
     #[doc(hidden)]
     pub shows_reasoning: bool,
@@ -240,6 +249,7 @@ impl Request {
             messages: Arc::new(messages.into_iter().map(Arc::new).collect()),
             effort: None,
             is_summary: false,
+            is_cached: true,
             shows_reasoning: false,
             cache_life: CacheLife::FiveMinutes,
             settled: 0,

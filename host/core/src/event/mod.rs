@@ -23,7 +23,7 @@ pub use call::{Call, Content, Denial, Effect, Outcome, Status, Tool, is_required
 pub use change::{ChangeKind, FileChange, Hunk};
 pub use conversation::{
     Block, Effort, FailureKind, Message, Messages, Part, Prefix, PromptFacts, ProviderError,
-    Request, Response,
+    Request, Response, WAIT_TOOL,
 };
 pub use input::{Answer, Input, InputKind};
 pub use kind::{Event, EventKind};
@@ -31,5 +31,5 @@ pub use mode::Mode;
 pub use question::{Question, QuestionKind};
 pub use stream::{EventSender, Events, channel};
 pub use time::Time;
-pub use traits::{OfferedWith, Show, Traits};
+pub use traits::{OfferedWith, Replacement, Show, Traits};
 pub use usage::{Model, Prices, Usage};

@@ -33,6 +33,11 @@ impl Time {
         self.0
     }
 
+    /// The day in UTC, as in `2027-01-31`.
+    pub fn date(self) -> String {
+        self.to_string().chars().take("YYYY-MM-DD".len()).collect()
+    }
+
     /// How long after `earlier` this is, or zero.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0))

@@ -69,7 +69,7 @@ pub enum Show {
     Output,
     /// Only that it ran.
     Quiet,
-    /// The change between two of its arguments.
+    /// The change between two of its arguments, and between the same two of each item of `edits`.
     Diff {
         /// The argument that holds the text before, if any does.
         old: Option<String>,
@@ -78,6 +78,38 @@ pub enum Show {
     },
     /// The patch in this argument.
     Patch(String),
+}
+
+/// One change that a call's arguments spell out.
+pub struct Replacement<'a> {
+    /// `None` stands for the whole file.
+    pub old: Option<&'a str>,
+    pub new: &'a str,
+    pub is_everywhere: bool,
+}
+
+impl Show {
+    /// The changes of a [`Diff`](Self::Diff), in the order in which they are made.
+    #[doc(hidden)]
+    pub fn replacements<'a>(&self, arguments: &'a Value) -> Vec<Replacement<'a>> {
+        let Self::Diff { old, new } = self else {
+            return Vec::new();
+        };
+        let listed = arguments["edits"].as_array().into_iter().flatten();
+        let replacement = |fields: &'a Value| {
+            let replacement = Replacement {
+                old: old
+                    .as_ref()
+                    .map(|old| fields[old].as_str().unwrap_or_default()),
+                new: fields[new].as_str()?,
+                is_everywhere: fields["all"] == true,
+            };
+            let is_blank = replacement.old == Some("") && replacement.new.is_empty();
+            (!is_blank).then_some(replacement)
+        };
+        let all = std::iter::once(arguments).chain(listed);
+        all.filter_map(replacement).collect()
+    }
 }
 
 impl Traits {

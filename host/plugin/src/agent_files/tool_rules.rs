@@ -7,20 +7,8 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::builtin;
 use crate::config::tool_globs::ToolGlobs;
-
-/// What other agents call the built-in tools.
-const OTHER_NAMES: [(&str, &str); 9] = [
-    ("bash", "shell"),
-    ("glob", "search"),
-    ("grep", "search"),
-    ("list", "search"),
-    ("ls", "search"),
-    ("multiedit", "edit"),
-    ("patch", "apply_patch"),
-    ("task", "agent"),
-    ("webfetch", "fetch"),
-];
 
 #[derive(Deserialize)]
 pub(super) struct WrittenRules {
@@ -187,11 +175,8 @@ impl ToolNames {
 /// The glob of the tool that an entry is about.
 fn glob_of(entry: &str) -> String {
     let name = entry.split('(').next().unwrap_or(entry).trim();
-    let alias = OTHER_NAMES
-        .iter()
-        .find(|(other, _)| name.eq_ignore_ascii_case(other));
-    if let Some((_, builtin)) = alias {
-        return (*builtin).into();
+    if let Some(own) = builtin::counterpart(name) {
+        return own.into();
     }
     match name.strip_prefix("mcp__") {
         Some(rest) if rest.contains("__") => rest.replacen("__", "_", 1),

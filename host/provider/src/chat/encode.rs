@@ -31,7 +31,7 @@ pub(crate) fn encode(request: &Request, target: &Target) -> Value {
         Some(effort) => body["reasoning_effort"] = json!(effort),
         None => {}
     }
-    if target.caches_on_request() && !request.is_summary {
+    if target.caches_on_request() && request.is_cached {
         body["cache_control"] = cache_mark(request);
     }
     if target.dialect == Dialect::Fireworks && target.preserves_reasoning {

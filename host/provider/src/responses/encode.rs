@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use serde_json::{Map, Value, json};
-use tidecell_core::event::{Block, Call, Content, Message, Part, Request, Tool};
+use tidecell_core::event::{Block, Call, Content, Message, Part, Request, Tool, WAIT_TOOL};
 
 use crate::target::Target;
 use crate::vendor::Dialect;
@@ -71,7 +71,8 @@ fn declare(tool: &Tool, request: &Request, target: &Target) -> Value {
         declared["parameters"] = schema(tool);
         declared["strict"] = false.into();
     }
-    if request.prefix.native_async {
+    let is_wait = request.prefix.has_wait && tool.name == WAIT_TOOL;
+    if request.prefix.native_async && !is_wait {
         declared["async"] = true.into();
     }
     declared

@@ -96,6 +96,7 @@ fn to_messages(request: &Request) -> Value {
     messages::encode(
         &Request {
             is_summary: true,
+            is_cached: false,
             ..request.clone()
         },
         &target("m"),

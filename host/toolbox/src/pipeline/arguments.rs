@@ -9,7 +9,7 @@ use serde_json::Value;
 use tidecell_core::event::Tool;
 use tidecell_core::event::text::one_line;
 
-use super::forgive;
+use super::forgive::{self, Corrections};
 use super::schema_cost::count_steps;
 
 const MAX_PROBLEMS: usize = 5;
@@ -22,8 +22,8 @@ const ERROR_OVERHEAD_BYTES: usize = 1 << 10;
 pub(crate) struct ArgumentChecker(OnceLock<Option<Validator>>);
 
 impl ArgumentChecker {
-    /// Gives the arguments as they were meant, and whether that changed their keys.
-    pub fn check(&self, tool: &Tool, json: &str) -> Result<(Value, bool)> {
+    /// Gives the arguments as they were meant, and what that did to their keys.
+    pub fn check(&self, tool: &Tool, json: &str) -> Result<(Value, Corrections)> {
         let Tool {
             name,
             input_schema: schema,
@@ -38,8 +38,8 @@ impl ArgumentChecker {
         else {
             bail!("The stored schema of {name} is not valid. Install its plugin again.");
         };
-        let has_other_keys = forgive::correct_keys(&mut arguments, schema);
-        forgive::correct_values(&mut arguments, schema);
+        let mut corrections = Corrections::default();
+        forgive::correct(&mut arguments, schema, &mut corrections);
         let Some(steps) = count_steps(schema, &arguments) else {
             bail!(
                 "Checking these arguments against the schema of {name} would take too long. Make \
@@ -47,7 +47,7 @@ impl ArgumentChecker {
             );
         };
         if validator.is_valid(&arguments) {
-            return Ok((arguments, has_other_keys));
+            return Ok((arguments, corrections));
         }
         let error_bytes = steps.saturating_mul(json.len() + ERROR_OVERHEAD_BYTES);
         ensure!(

@@ -42,21 +42,25 @@ const REMARKS: [&str; 5] = [
 /// Beyond this, a float is no longer exact.
 const MAX_WHOLE: f64 = (1u64 << 53) as f64;
 
-/// Renames and drops keys that the schema would refuse, and says whether there were any.
-pub(crate) fn correct_keys(arguments: &mut Value, schema: &Value) -> bool {
-    let (Some(fields), Some(known)) = (arguments.as_object_mut(), schema["properties"].as_object())
-    else {
-        return false;
+#[derive(Default)]
+pub(crate) struct Corrections {
+    pub has_changed_keys: bool,
+    pub dropped: Vec<String>,
+}
+
+/// Renames and drops keys that the schema would refuse.
+fn correct_keys(fields: &mut Map<String, Value>, schema: &Value, corrections: &mut Corrections) {
+    let Some(known) = schema["properties"].as_object() else {
+        return;
     };
     if schema["additionalProperties"] != false || schema.get("patternProperties").is_some() {
-        return false;
+        return;
     }
     let unknown: Vec<_> = fields
         .keys()
         .filter(|key| !known.contains_key(*key))
         .cloned()
         .collect();
-    let mut has_changed = false;
     for key in unknown {
         let meant = meant_by(&key, known).filter(|meant| {
             fields
@@ -68,10 +72,11 @@ pub(crate) fn correct_keys(arguments: &mut Value, schema: &Value) -> bool {
         }
         if let (Some(value), Some(meant)) = (fields.shift_remove(&key), meant) {
             fields.insert(meant.clone(), value);
+        } else {
+            corrections.dropped.push(key);
         }
-        has_changed = true;
+        corrections.has_changed_keys = true;
     }
-    has_changed
 }
 
 fn meant_by<'a>(key: &str, known: &'a Map<String, Value>) -> Option<&'a String> {
@@ -95,25 +100,26 @@ fn stands_for(key: &str, property: &str) -> bool {
         .any(|name| fold(name) == fold(key))
 }
 
-/// Forgives null for an argument that is meant to be left out, `2.0` for an integer, and JSON
-/// inside a string.
-pub(crate) fn correct_values(value: &mut Value, schema: &Value) {
+/// Forgives other names for keys, null for an argument that is meant to be left out, `2.0` for an
+/// integer, and JSON inside a string.
+pub(crate) fn correct(value: &mut Value, schema: &Value, corrections: &mut Corrections) {
     if let Some(meant) = value.as_str().and_then(|text| unquoted(text, schema)) {
         *value = meant;
     }
     match value {
         Value::Object(fields) => {
+            correct_keys(fields, schema, corrections);
             let properties = &schema["properties"];
             fields.retain(|key, field| {
                 !field.is_null() || is_required(schema, key) || !refuses_null(&properties[key])
             });
             for (key, field) in fields {
-                correct_values(field, &properties[key]);
+                correct(field, &properties[key], corrections);
             }
         }
         Value::Array(items) => {
             for item in items {
-                correct_values(item, &schema["items"]);
+                correct(item, &schema["items"], corrections);
             }
         }
         Value::Number(number) if number.is_f64() && schema["type"] == "integer" => {

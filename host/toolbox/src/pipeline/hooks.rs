@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tidecell_agent::Ticket;
-use tidecell_core::clock;
 use tidecell_core::event::text::abridge;
 use tidecell_core::event::{Ancestry, Call, Outcome, Status, nested_id};
 use tidecell_plugin::config::hook::{Hook, HookAction, HookPoint};
@@ -112,24 +111,17 @@ impl Hooks {
 
     async fn run(&self, number: usize, hook: &Hook, input: &Value) -> HookResult {
         let cancel = self.cancel.child_token();
-        let mut receiver = self.start(number, hook, input, cancel.clone());
-        let cancel = cancel.drop_guard();
-        let Some(outcome) = clock::timeout(hook.timeout, &mut receiver).await else {
-            drop(cancel);
-            let _ = receiver.await;
-            let text = format!(
-                "Hook {number} timed out after {} s.",
-                hook.timeout.as_secs_f64()
-            );
-            return HookResult {
-                has_passed: false,
-                text,
-            };
+        let receiver = self.start(number, hook, input, cancel.clone());
+        let _cancel = cancel.drop_guard();
+        let outcome = receiver.await.unwrap_or_else(|_| lost());
+        let seconds = hook.timeout.as_secs_f64();
+        let text = match outcome.status {
+            Status::Timeout => format!("Hook {number} timed out after {seconds} s."),
+            _ => abridge(outcome.text().trim(), MAX_TEXT_BYTES).into(),
         };
-        let outcome = outcome.unwrap_or_else(|_| lost());
         HookResult {
             has_passed: outcome.status == Status::Ok,
-            text: abridge(outcome.text().trim(), MAX_TEXT_BYTES).into(),
+            text,
         }
     }
 
@@ -160,6 +152,7 @@ impl Hooks {
             cancel,
         );
         pipeline.unlisted_tool = unlisted_tool;
+        pipeline.hook_timeout = Some(hook.timeout);
         self.toolbox.runtime().spawn(pipeline.enter(&self.span));
         receiver
     }

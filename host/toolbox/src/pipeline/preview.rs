@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::Value;
-use tidecell_core::event::{FileChange, Show};
+use tidecell_core::event::{FileChange, Replacement, Show};
 use tidecell_policy::files::in_private_tmp;
 use tidecell_policy::{Monitor, Nobody, open_real_file, resolve};
 
@@ -31,9 +31,11 @@ pub(crate) async fn preview(tool: &RegisteredTool, arguments: &Value) -> Option<
 }
 
 fn change_of(call: &Monitor, show: &Show, arguments: &Value) -> Option<FileChange> {
-    let (policy, Show::Diff { old, new }) = (&call.policy, show) else {
+    let policy = &call.policy;
+    let replacements = show.replacements(arguments);
+    if replacements.is_empty() {
         return None;
-    };
+    }
     let spelled = in_private_tmp(
         call,
         policy
@@ -68,16 +70,10 @@ fn change_of(call: &Monitor, show: &Show, arguments: &Value) -> Option<FileChang
         .scrubber()
         .scrub(&String::from_utf8_lossy(&bytes))
         .replace("\r\n", "\n");
-    let new = arguments[new].as_str()?;
-    let after = match old {
-        None => new.replace("\r\n", "\n"),
-        Some(old) => {
-            let old = arguments[old].as_str()?;
-            let count = before.matches(old).count();
-            (count == 1 || (count > 1 && arguments["all"] == true))
-                .then(|| before.replace(old, new))?
-        }
-    };
+    let mut after = before.clone();
+    for replacement in replacements {
+        after = replace(&after, &replacement)?;
+    }
     let change = FileChange::new(
         &real,
         real.is_file().then_some(before.as_bytes()),
@@ -85,4 +81,14 @@ fn change_of(call: &Monitor, show: &Show, arguments: &Value) -> Option<FileChang
     );
     // The lines of a binary file are not shown, and the user must see what they allow.
     change.note.is_none().then_some(change)
+}
+
+fn replace(text: &str, replacement: &Replacement) -> Option<String> {
+    let new = replacement.new.replace("\r\n", "\n");
+    let Some(old) = replacement.old else {
+        return Some(new);
+    };
+    let count = text.matches(old).count();
+    let is_clear = count == 1 || (count > 1 && replacement.is_everywhere);
+    (is_clear && !old.is_empty()).then(|| text.replace(old, &new))
 }

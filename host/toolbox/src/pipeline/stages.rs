@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use serde_json::{Value, json};
@@ -45,6 +46,8 @@ pub(crate) struct Pipeline {
     pub call: Arc<Call>,
     /// A tool that has no name in the toolbox, such as a hook's command.
     pub unlisted_tool: Option<RegisteredTool>,
+    /// A hook's own, which like any deadline does not count its time in line.
+    pub hook_timeout: Option<Duration>,
     caller: Arc<Caller>,
     questions: Arc<CallQuestions>,
     toolbox: Toolbox,
@@ -94,6 +97,7 @@ impl Pipeline {
             operation,
             call,
             unlisted_tool: None,
+            hook_timeout: None,
             caller,
             questions,
             toolbox,
@@ -181,19 +185,9 @@ impl Pipeline {
     }
 
     fn resolve(&self) -> Result<&RegisteredTool> {
-        self.tool().ok_or_else(|| {
-            let names: Vec<_> = self
-                .toolbox
-                .tools
-                .declared()
-                .map(RegisteredTool::name)
-                .collect();
-            anyhow!(
-                "There is no tool `{}`. The tools are: {}.",
-                one_line(&self.call.tool, 80),
-                names.join(", ")
-            )
-        })
+        let tools = &self.toolbox.tools;
+        self.tool()
+            .ok_or_else(|| anyhow!(tools.explain_unknown(&self.call.tool)))
     }
 
     /// Gives the arguments as they were meant.
@@ -216,8 +210,17 @@ impl Pipeline {
             .source
             .runner
             .check(tool, &registered.source.policy())?;
-        let (arguments, has_other_keys) = registered.checker.check(tool, &self.call.arguments)?;
-        if has_other_keys || !same_name(name, &self.call.tool) {
+        let (arguments, corrections) = registered.checker.check(tool, &self.call.arguments)?;
+        // To a stranger's tool, a `description` may have been the very thing to store.
+        if registered.is_third_party() {
+            for key in &corrections.dropped {
+                self.operation.note(&format!(
+                    "[`{key}` was left out: {name} takes {}]",
+                    tool.signature()
+                ));
+            }
+        }
+        if corrections.has_changed_keys || !same_name(name, &self.call.tool) {
             self.operation
                 .correct(Call::new(&self.call.id, name, arguments.to_string()));
         }
@@ -357,8 +360,11 @@ impl Pipeline {
         let mut scope = tool.scope(&policy);
         let mut user: Arc<dyn User> = self.questions.clone();
         if self.inherited.is_hook {
-            // The hook's own timeout ends it.
-            scope.limits = scope.limits.with(Limit::TimeoutSeconds, f64::MAX);
+            // The calls that a hook makes end with it.
+            let seconds = self
+                .hook_timeout
+                .map_or(f64::MAX, |time| time.as_secs_f64());
+            scope.limits = scope.limits.with(Limit::TimeoutSeconds, seconds);
             user = Arc::new(Nobody);
         }
         Monitor::new(policy, scope, self.operation.clone(), user)

@@ -26,6 +26,7 @@ use crate::sources::embedded::EmbeddedSource;
 use crate::sources::find_tools::ToolFinder;
 use crate::sources::job::Jobs;
 use crate::sources::source::Source;
+use crate::sources::wait::WaitTool;
 
 /// A source that is no plugin, and the name that stands where a plugin's would.
 type HostSource = (String, Arc<dyn Source>);
@@ -35,6 +36,7 @@ type HostSource = (String, Arc<dyn Source>);
 fn own_sources(named_agents: &[NamedAgent]) -> Vec<HostSource> {
     vec![
         ("(tidecell)".into(), Arc::new(Jobs)),
+        ("(wait)".into(), Arc::new(WaitTool)),
         ("(agent)".into(), Arc::new(AgentTool::new(named_agents))),
         ("(find)".into(), Arc::new(ToolFinder::default())),
     ]

@@ -2,6 +2,7 @@
 
 mod assemble;
 pub(crate) mod builder;
+mod git_status;
 mod grants;
 pub(crate) mod narrowing;
 mod options;

@@ -8,10 +8,11 @@ use anyhow::{Result, ensure};
 use tidecell_agent::ClearingRules;
 use tidecell_agent::size::text_tokens;
 use tidecell_core::error::UsageError;
-use tidecell_core::event::{Effect, Model, OfferedWith, Show, Tool, Traits};
+use tidecell_core::event::text::one_line;
+use tidecell_core::event::{Effect, Model, OfferedWith, Show, Tool, Traits, WAIT_TOOL};
 use tidecell_plugin::agent_files::skills::Skill;
 use tidecell_plugin::config::Config;
-use tidecell_plugin::{fold_name, same_name};
+use tidecell_plugin::{builtin, fold_name, same_name};
 
 use super::registered::{RegisteredSource, RegisteredTool};
 use crate::sources::find_tools::{FIND_TOOLS, ToolFinder};
@@ -65,12 +66,45 @@ impl ToolList {
         alike.next().filter(|_| alike.next().is_none())
     }
 
+    /// What to call in place of a tool that is not here.
+    pub(crate) fn explain_unknown(&self, name: &str) -> String {
+        let unknown = format!("There is no tool `{}`.", one_line(name, 80));
+        let meant = builtin::counterpart(name).and_then(|own| self.find(own));
+        if let Some(meant) = meant.filter(|meant| meant.is_offered) {
+            let tool = meant.whole();
+            return format!("{unknown} Use {} {}.", tool.name, tool.signature());
+        }
+        let names: Vec<_> = self.declared().map(RegisteredTool::name).collect();
+        format!("{unknown} The tools are: {}.", names.join(", "))
+    }
+
     /// The built-in tools that run commands.
     pub(crate) fn command_tools(&self) -> impl Iterator<Item = &RegisteredTool> {
         self.offered().filter(|registered| {
             let policy = registered.source.policy();
             registered.tool.effect == Effect::Acts && policy.is_builtin && policy.process
         })
+    }
+
+    /// The built-in tools that read or edit files.
+    pub(crate) fn file_tools(&self) -> impl Iterator<Item = &RegisteredTool> {
+        self.all().filter(|registered| {
+            let tool = &registered.tool;
+            registered.source.policy().is_builtin
+                && tool.effect != Effect::Acts
+                && tool.traits.files
+        })
+    }
+
+    /// The effect of each tool that only a busy machine makes slow.
+    pub fn quick_tools(&self) -> HashMap<String, Effect> {
+        let tools = self.file_tools().map(|registered| &registered.tool);
+        tools.map(|tool| (tool.name.clone(), tool.effect)).collect()
+    }
+
+    /// Whether `wait` is neither disabled nor a third party's.
+    pub fn has_own_wait(&self) -> bool {
+        self.all().any(|tool| tool.is_own(WAIT_TOOL))
     }
 
     pub(crate) fn can_load_skills(&self) -> bool {

@@ -11,4 +11,5 @@ pub(crate) mod remote;
 #[cfg(feature = "mcp")]
 pub(crate) mod server;
 pub(crate) mod source;
+pub(crate) mod wait;
 pub(crate) mod wasm;

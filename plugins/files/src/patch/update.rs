@@ -6,8 +6,11 @@ use tidecell_sdk::{Result, ensure};
 
 use super::parse::Hunk;
 use crate::document::Document;
-use crate::edit::{difference, splice};
+use crate::edit::{LISTED, difference, splice};
 use crate::haystack::Haystack;
+
+/// Each is numbered by counting lines, so a file of like lines must not be gone through.
+const MAX_PLACES: usize = 1_000;
 
 pub fn update(document: &mut Document, path: &str, hunks: &[Hunk]) -> Result<()> {
     // Every line then has an ending, and the file gets back its lack of one afterwards.
@@ -24,7 +27,7 @@ pub fn update(document: &mut Document, path: &str, hunks: &[Hunk]) -> Result<()>
     let mut changes = Vec::new();
     let mut position = 0;
     let mut passed: &[&str] = &[];
-    for hunk in hunks {
+    for (index, hunk) in hunks.iter().enumerate() {
         let kept = hunk
             .lines
             .iter()
@@ -41,6 +44,18 @@ pub fn update(document: &mut Document, path: &str, hunks: &[Hunk]) -> Result<()>
                     haystack.nearest(&wanted)
                 )
             })?;
+        let is_placed = !hunk.anchors.is_empty() || hunk.line_number.is_some() || hunk.is_at_end;
+        if !is_placed && !old.is_empty() {
+            let is_alike = |other: &&Hunk| side(&other.lines, '+') == side(&hunk.lines, '+');
+            let alike = hunks[index..].iter().filter(is_alike).count();
+            let lines = lines_of(&haystack, &padded, position, &old);
+            ensure!(
+                lines.len() <= alike,
+                "a hunk fits several places in {path}, at lines {}. Add lines of context, or an \
+                 `@@` line, to pick one.",
+                lines[..lines.len().min(LISTED)].join(", ")
+            );
+        }
         if !hunk.anchors.is_empty() {
             passed = &hunk.anchors;
         }
@@ -68,6 +83,18 @@ pub fn update(document: &mut Document, path: &str, hunks: &[Hunk]) -> Result<()>
         document.body.pop_if(|byte| *byte == b'\r');
     }
     Ok(())
+}
+
+/// The numbers of the lines at which `old` starts, from `position` on.
+fn lines_of(haystack: &Haystack, padded: &str, position: usize, old: &str) -> Vec<String> {
+    let needle = format!("\n{old}");
+    let finder = memmem::Finder::new(&needle);
+    let next = |from: usize| Some(from + finder.find(&padded.as_bytes()[from..])?);
+    let starts = std::iter::successors(next(position), |&at| next(at + 1));
+    starts
+        .take(MAX_PLACES)
+        .map(|at| haystack.line(at).to_string())
+        .collect()
 }
 
 /// The text of all lines but those with the sign `other`.

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 
 use encoding_rs::{Encoding, UTF_8};
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
-use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
+use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 use regex_syntax::hir::{Hir, HirKind};
 use tidecell_policy::Monitor;
 
@@ -75,7 +75,6 @@ impl<'a> LineFinder<'a> {
             .size_limit(MAX_REGEX_BYTES)
             .dfa_size_limit(MAX_REGEX_BYTES);
         let searcher = SearcherBuilder::new()
-            .binary_detection(BinaryDetection::quit(0))
             .line_terminator(grep_matcher::LineTerminator::crlf())
             .heap_limit(Some(MAX_LINE_BYTES.min(MAX_WORK / steps)))
             .before_context(query.context)
@@ -92,14 +91,14 @@ impl<'a> LineFinder<'a> {
         })
     }
 
-    /// It stops once the lines, each with `path`, take more than `room`.
+    /// It stops once the lines, each with `path`, take more than `room`. `None` for a binary file.
     pub fn find(
         &mut self,
         file: File,
         monitor: &Monitor,
         path: &str,
         room: usize,
-    ) -> io::Result<Vec<Line>> {
+    ) -> io::Result<Option<Vec<Line>>> {
         let metadata = file.metadata()?;
         if !metadata.is_file() {
             return Err(io::Error::other("it is no longer a file"));
@@ -128,6 +127,9 @@ impl<'a> LineFinder<'a> {
             room,
         };
         let is_utf16 = Encoding::for_bom(head).is_some_and(|(encoding, _)| encoding != UTF_8);
+        if !is_utf16 && is_binary(head) {
+            return Ok(None);
+        }
         // As `read` judges it, so that both number the lines alike.
         let ends_with_cr = memchr::memchr(b'\n', head).is_none() && head.contains(&b'\r');
         if is_short && !ends_with_cr {
@@ -140,8 +142,22 @@ impl<'a> LineFinder<'a> {
             let text = LfReader::new(head.chain(file), ends_with_cr, monitor);
             searcher.search_reader(&*matcher, text, &mut sink)?;
         }
-        Ok(sink.lines)
+        Ok(Some(sink.lines))
     }
+}
+
+/// Source code may hold a few zero bytes, in a string. A binary format has many, or one in its
+/// signature.
+fn is_binary(head: &[u8]) -> bool {
+    const SIGNATURE_BYTES: usize = 16;
+    const MAX_STRAY_ZEROS: usize = 8;
+
+    let Some(first) = memchr::memchr(0, head) else {
+        return false;
+    };
+    first < SIGNATURE_BYTES
+        || memchr::memchr_iter(0, head).nth(MAX_STRAY_ZEROS).is_some()
+        || str::from_utf8(head).is_err_and(|error| error.error_len().is_some())
 }
 
 fn steps(regex: &Hir) -> usize {

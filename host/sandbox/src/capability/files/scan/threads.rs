@@ -195,7 +195,7 @@ impl Scan<'_> {
         let relative = folder.relative.join(&name);
         let path = Path::new(&self.query.path).join(&relative);
         let is_wanted = self.is_wanted(&path) || self.is_wanted(&relative);
-        let path = path.into_os_string().into_string().ok()?;
+        let path = path.to_string_lossy().into_owned();
         let finding = match kind {
             Kind::Closed(error) => Finding::Skipped(error.to_string()),
             _ if !is_wanted => return None,
@@ -228,8 +228,9 @@ impl Scan<'_> {
         match open()
             .and_then(|file| finder.find(file, &self.files.monitor, path, self.query.total_bytes))
         {
-            Ok(lines) if lines.is_empty() => None,
-            Ok(lines) => Some(Finding::Lines(lines)),
+            Ok(Some(lines)) => (!lines.is_empty()).then_some(Finding::Lines(lines)),
+            Ok(None) if path == self.query.path => Some(Finding::Skipped("it is binary".into())),
+            Ok(None) => None,
             Err(error) => Some(Finding::Skipped(error.to_string())),
         }
     }

@@ -1,0 +1,109 @@
+//! Decides when the model is asked next: only once there is something that it can act on.
+
+use std::time::Duration;
+
+use tidecell_core::event::{Effect, Status, Time};
+use tidecell_core::prompts::prompt;
+
+use super::Coordinator;
+use crate::history::OpenCall;
+use crate::record::Record;
+use crate::wake::{self, MAX_WAIT, MIN_WAIT};
+
+/// How long the model is left waiting on calls before it is told how they are doing.
+pub(crate) const HEARTBEAT: Duration = Duration::from_secs(10 * 60);
+/// A read or an edit that takes longer than this is stuck, and gets a placeholder after all.
+pub(crate) const QUICK_CALL_LIMIT: Duration = Duration::from_secs(60);
+
+impl Coordinator {
+    /// When the model should next be asked, as things stand.
+    pub(super) fn next_request(&self) -> Option<Time> {
+        let history = &self.history;
+        if history.running().next().is_none() && self.is_wait_over() {
+            return (history.has_news() || !history.open.is_empty()).then_some(self.now);
+        }
+        if self.setup.blocking {
+            return None;
+        }
+        if history.unanswered || history.has_user_message {
+            return Some(self.now);
+        }
+        let due = match self.news_due() {
+            Some(due) => Some(due.max(self.fresh_calls_due())),
+            None if self.asking.is_empty() => Some(self.responded_at + HEARTBEAT),
+            None => None,
+        };
+        due.into_iter().chain(self.wait_timeout()).min()
+    }
+
+    /// When the news so far is worth a request, if it is.
+    fn news_due(&self) -> Option<Time> {
+        if self.history.has_other_news_than_results() {
+            Some(self.now)
+        } else if self.history.waits().next().is_none() {
+            self.wake.due()
+        } else if self.is_wait_over() {
+            Some(self.now)
+        } else {
+            self.wake.failure_due()
+        }
+    }
+
+    /// Calls that have only just started may be quick, and would then need no placeholder.
+    fn fresh_calls_due(&self) -> Time {
+        let is_fresh = |open: &&OpenCall| open.turn == self.history.turn;
+        let mut fresh = self.history.running().filter(is_fresh).peekable();
+        let wait = if fresh.peek().is_none() {
+            Duration::ZERO
+        } else if fresh.any(|open| self.quick_effect(open).is_some()) {
+            QUICK_CALL_LIMIT
+        } else if self.wake.failure_due().is_some() {
+            MIN_WAIT
+        } else {
+            self.latency.patience()
+        };
+        self.responded_at + wait
+    }
+
+    /// The effect of a call that is one of Tidecell's own reads or edits.
+    pub(super) fn quick_effect(&self, open: &OpenCall) -> Option<Effect> {
+        let tool = open.call.tool.to_lowercase();
+        self.setup.quick_tools.get(&tool).copied()
+    }
+
+    /// Sets the time by which the model hears of a call's result.
+    pub(super) fn schedule_result(&mut self, ended: &OpenCall, status: Status, ran_for: Duration) {
+        let has_failed = !matches!(status, Status::Ok | Status::Cancelled);
+        if has_failed {
+            self.wake.note_failure(self.now);
+        }
+        if !self.history.running().any(|open| open.turn == ended.turn) {
+            return self.wake.release(self.now);
+        }
+        let wait = match self.quick_effect(ended) {
+            _ if has_failed => return,
+            _ if status == Status::Cancelled => MIN_WAIT,
+            // The model has taken it for granted, and asked for what comes next.
+            Some(Effect::Edits) => return,
+            // It checks that edit, and so do the others: a pass tells the model only to wait.
+            None if self.last_edit_turn == Some(ended.turn) => MAX_WAIT,
+            _ => wake::window(ran_for, self.history.tokens).max(self.latency.patience()),
+        };
+        self.wake.hold(self.now, wait);
+    }
+
+    /// Lists the running calls, if the model is woken only because they take so long.
+    pub(super) fn heartbeat_if_due(&mut self) {
+        let is_due = self.now >= self.responded_at + HEARTBEAT
+            && self.news_due().is_none()
+            && !self.history.unanswered
+            && self.history.running().next().is_some();
+        if is_due {
+            self.log(Record::Notice {
+                text: prompt!("heartbeat", calls = self.describe_running()),
+                wakes: true,
+                ends: None,
+            });
+        }
+    }
+}
