@@ -37,6 +37,11 @@ ADDITIONS: dict[str, Json] = {
     "anthropic/claude-sonnet-5-6": {**CLAUDE_5_6, "prices": {"input": 2.0, "output": 10.0, "cached": 0.1}},
 }
 
+# The tables have an offer price for these, which ends with 2026. Source: ai.google.dev/pricing, as others quote it.
+LIST_PRICES: dict[str, Json] = {
+    f"gemini/gemini-{version}-flash": {"input": 1.5, "output": 7.5, "cached": 0.15} for version in ("3.6", "3.7", "3.8")
+}
+
 
 def download_litellm(folder: Path) -> dict[str, Json]:
     """Return litellm's table. Only a wheel will do, as pip runs the build script of a source package."""
@@ -128,7 +133,7 @@ def from_pi(name: str, model: Json, table: dict[str, Json]) -> Json:
         "max_output": model["maxTokens"],
         "images": "image" in model["input"],
         "efforts": efforts(name, model),
-        "prices": prices(name, model["cost"]),
+        "prices": LIST_PRICES.get(name) or prices(name, model["cost"]),
     }
 
 

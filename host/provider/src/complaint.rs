@@ -10,6 +10,8 @@ pub(super) struct Complaint {
     pub message: String,
     /// The message with the error's codes, in lower case. Other fields may quote the model.
     words: String,
+    /// The field of the request that it is about, as OpenAI gives it.
+    field: String,
 }
 
 impl Complaint {
@@ -43,6 +45,7 @@ impl Complaint {
         }
         Self {
             words: format!("{message} {codes}").to_lowercase(),
+            field: error["param"].as_str().unwrap_or_default().into(),
             message,
         }
     }
@@ -175,7 +178,34 @@ impl Complaint {
     }
 
     pub fn is_about_max_tokens(&self) -> bool {
-        self.mentions(&["max_tokens"])
+        self.mentions(&["max_tokens", "max_completion_tokens"])
+    }
+
+    /// The tokens that are allowed in a minute, if this one request is larger. No wait helps then.
+    pub fn exceeded_rate(&self) -> Option<u64> {
+        let is_too_large = self.mentions(&["request too large"]) && self.mentions(&["per min"]);
+        number_after(&self.words, ": limit ").filter(|_| is_too_large)
+    }
+
+    pub fn is_about_output_rate(&self) -> bool {
+        self.mentions(&["output tokens per min", "otpm"])
+    }
+
+    /// Where the tool that it objects to stands in the request. In a namespace, that comes last.
+    pub fn refused_tool(&self) -> Option<usize> {
+        let text = format!("{} {}", self.field, self.words);
+        let labels = ["function_declarations[", "].tools[", "tools[", "tools."];
+        let place = labels.iter().find_map(|label| number_after(&text, label))?;
+        place.try_into().ok()
+    }
+
+    pub fn refuses_effort(&self) -> bool {
+        self.mentions(&["not support", "unsupported"])
+            && self.mentions(&["support thinking", "think value", "effort"])
+    }
+
+    pub fn refuses_streamed_arguments(&self) -> bool {
+        self.mentions(&["eager_input_streaming"])
     }
 
     pub fn wants_alternating_roles(&self) -> bool {
@@ -201,4 +231,11 @@ impl Complaint {
     pub fn wants_nine_character_ids(&self) -> bool {
         self.mentions(&["id ", "_id"]) && self.mentions(&["length of 9", " 9 "])
     }
+}
+
+fn number_after(text: &str, label: &str) -> Option<u64> {
+    text.split(label).skip(1).find_map(|rest| {
+        let digits = rest.split(|c: char| !c.is_ascii_digit()).next()?;
+        digits.parse().ok()
+    })
 }

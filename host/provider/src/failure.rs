@@ -125,6 +125,11 @@ fn classify(
             FailureKind::Fatal,
             with_remedy("See https://chatgpt.com/settings/usage"),
         ),
+        _ if complaint.exceeded_rate().is_some() && complaint.is_about_output_rate() => (
+            FailureKind::Fatal,
+            with_remedy("Lower the model's `max_output` in the config file"),
+        ),
+        _ if complaint.exceeded_rate().is_some() => (FailureKind::Overflow, message),
         Some(402) if is_transient => (FailureKind::Transient { retry_after }, message),
         _ if status == Some(402) || complaint.is_no_credit() => (
             FailureKind::Fatal,

@@ -11,6 +11,7 @@ pub(crate) mod login;
 mod messages;
 mod remote;
 mod responses;
+mod schema;
 mod script;
 mod target;
 #[cfg(test)]

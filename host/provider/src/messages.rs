@@ -2,17 +2,23 @@
 
 use serde_json::{Map, Value, json};
 use tidecell_core::event::{
-    Block, Call, Content, Effort, Message, Part, ProviderError, Request, Response, Status, Tool,
-    Usage, WAIT_TOOL,
+    Block, Call, Content, Effect, Effort, Message, Part, ProviderError, Request, Response, Status,
+    Tool, Usage, WAIT_TOOL,
 };
+use tidecell_core::prompts::prompt;
 
 use super::failure::{self, Failure};
 use super::interface::TextStream;
+use super::schema::schema;
 use super::target::{MODEST_MAX_TOKENS, Target};
-use super::wire::{Decoder, append, cache_mark, count, schema, string};
+use super::wire::{Decoder, append, cache_mark, count, string};
 
 pub(super) fn encode(request: &Request, target: &Target) -> Value {
-    let mut tools: Vec<_> = request.tools().iter().map(|tool| declare(tool)).collect();
+    let mut tools: Vec<_> = request
+        .tools()
+        .iter()
+        .map(|tool| declare(tool, target))
+        .collect();
     if request.prefix.native_async {
         // The async mode needs the API's own, and no other tool may have that name.
         tools.retain(|tool| tool["name"] != WAIT_TOOL);
@@ -58,8 +64,15 @@ pub(super) fn encode(request: &Request, target: &Target) -> Value {
     body
 }
 
-fn declare(tool: &Tool) -> Value {
-    json!({ "name": tool.name, "description": tool.description, "input_schema": schema(tool) })
+fn declare(tool: &Tool, target: &Target) -> Value {
+    let schema = schema(tool, target);
+    let mut declared =
+        json!({ "name": tool.name, "description": tool.description, "input_schema": schema });
+    // Only a file's text takes so long to write that its silence passes for a dead connection.
+    if target.streams_arguments && tool.effect == Effect::Edits {
+        declared["eager_input_streaming"] = true.into();
+    }
+    declared
 }
 
 fn mark_last_user_messages(messages: &mut [Value], count: usize, request: &Request) {
@@ -91,7 +104,9 @@ fn thinking_budget(effort: Effort) -> u64 {
 fn encode_message(message: &Message) -> Value {
     match message {
         Message::User(blocks) => {
-            let content: Vec<_> = blocks.iter().flat_map(encode_block).collect();
+            let mut content: Vec<_> = blocks.iter().flat_map(encode_block).collect();
+            // Nothing may stand before a result, and an error's images follow it.
+            content.sort_by_key(|block| block["type"] != "tool_result");
             json!({ "role": "user", "content": content })
         }
         Message::Assistant(parts) => {
@@ -131,7 +146,17 @@ fn encode_block(block: &Block) -> Vec<Value> {
             content,
         } => (call, status, content),
     };
-    let content = match &content[..] {
+    let is_error = status.is_some_and(|status| status != Status::Ok);
+    let (images, content) = if is_error && content.iter().any(Content::is_image) {
+        let images = content.iter().filter(|piece| piece.is_image());
+        (
+            images.collect(),
+            &[Content::text(Content::join(content))][..],
+        )
+    } else {
+        (Vec::new(), &content[..])
+    };
+    let content = match content {
         [Content::Text { text }] => Value::from(&**text),
         pieces => pieces.iter().map(encode_content).collect(),
     };
@@ -143,7 +168,12 @@ fn encode_block(block: &Block) -> Vec<Value> {
         (_, None | Some(Status::Ok)) => {}
         (_, Some(_)) => result["is_error"] = true.into(),
     }
-    vec![result]
+    let mut blocks = vec![result];
+    for image in images {
+        let label = Content::text(prompt!("image-of", call = call));
+        blocks.extend([&label, image].map(encode_content));
+    }
+    blocks
 }
 
 fn encode_content(piece: &Content) -> Value {

@@ -25,6 +25,8 @@ use super::workaround::Workarounds;
 use super::{chat, messages, responses};
 
 const OPENAI_CACHE_LIFE: Duration = Duration::from_secs(30 * 60);
+/// A ChatGPT plan takes less than the API does. This much holds for all of its models.
+const PLAN_WINDOW: u64 = 272_000;
 /// How many further requests one refusal may lead to.
 const MAX_WORKAROUNDS: usize = 6;
 
@@ -54,10 +56,15 @@ impl Remote {
         );
         let listed = match vendor.dialect {
             // A plan is not paid by the token.
-            Dialect::ChatGpt => ModelSettings {
-                prices: None,
-                ..catalogue::listed(&format!("openai/{name}"))?
-            },
+            Dialect::ChatGpt => {
+                let by_api = catalogue::listed(&format!("openai/{name}"))?;
+                let window = by_api.context_window.unwrap_or(PLAN_WINDOW);
+                ModelSettings {
+                    prices: None,
+                    context_window: Some(window.min(PLAN_WINDOW)),
+                    ..by_api
+                }
+            }
             _ => catalogue::listed(&full_name)?,
         };
         let facts = configured.clone().or(listed);
@@ -122,12 +129,22 @@ impl Remote {
             untried.push((current.clone(), None));
         }
         let mut losses = Vec::new();
-        for _ in 0..MAX_WORKAROUNDS {
-            let Some((candidate, loss)) = untried.pop() else {
-                break;
-            };
+        let mut tries = 0;
+        while tries < MAX_WORKAROUNDS
+            && let Some((candidate, loss)) = untried.pop()
+        {
+            tries += 1;
             let json = self.encode(request, &candidate);
             match self.exchange(request, json, key, stream).await {
+                // The tools of one server often share a fault, and the next has moved up in place.
+                Err(failure)
+                    if let Some((next, lost)) =
+                        candidate.without_refused_tool(request, &failure) =>
+                {
+                    tries -= 1;
+                    losses.extend(loss);
+                    untried.push((next, lost));
+                }
                 Err(failure) if failure.error == refusal.error => {}
                 // One objection is met, and the server has another.
                 Err(failure) if failure.error.kind.is_final() => {

@@ -25,7 +25,7 @@ const RECENT_MAX_TOKENS: u64 = 128_000;
 pub(super) struct Target {
     pub name: String,
     pub dialect: Dialect,
-    /// APIs other than Messages get it only if the user has set it, as some count it against the
+    /// Sent only where the user has set it, or the server needs it, as some count it against the
     /// context.
     pub max_output: Option<u64>,
     is_max_output_guessed: bool,
@@ -42,6 +42,11 @@ pub(super) struct Target {
     /// Whether every call needs its reasoning, or its signature, even one that another model made.
     pub needs_reasoning: bool,
     pub needs_signature: bool,
+    /// Whether a long argument is asked for piece by piece. If not, the stream is silent meanwhile.
+    pub streams_arguments: bool,
+    /// Whether a schema's properties may have only names of letters, digits and `_.-`.
+    pub needs_plain_properties: bool,
+    pub needs_single_types: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -87,9 +92,12 @@ impl Target {
             max_output: if api == Api::Messages {
                 facts.max_output.or(Some(guess))
             } else {
-                configured.max_output
+                configured.max_output.or(default_max_output(vendor, facts))
             },
-            is_max_output_guessed: api == Api::Messages && facts.max_output.is_none(),
+            is_max_output_guessed: match api {
+                Api::Messages => facts.max_output.is_none(),
+                _ => configured.max_output.is_none(),
+            },
             takes_images: facts.images != Some(false),
             efforts: facts
                 .efforts
@@ -104,6 +112,9 @@ impl Target {
             needs_reasoning: vendor.name == "deepseek"
                 || (vendor.dialect == Dialect::Plain && is_one_of(&["deepseek"])),
             needs_signature: vendor.dialect == Dialect::Plain && is_one_of(&["gemini"]),
+            streams_arguments: vendor.name == "anthropic",
+            needs_plain_properties: api == Api::Messages || is_one_of(&["claude"]),
+            needs_single_types: is_one_of(&["gemini"]),
         }
     }
 
@@ -143,8 +154,42 @@ impl Target {
             adapted.ids = CallIds::NineCharacters;
         }
         if self.is_max_output_guessed && complaint.is_about_max_tokens() {
-            adapted.max_output = Some(MODEST_MAX_TOKENS);
+            // Only Messages must have one, and its guess is never below this.
+            let is_large = |tokens: &u64| *tokens >= MODEST_MAX_TOKENS;
+            adapted.max_output = self.max_output.filter(is_large).map(|_| MODEST_MAX_TOKENS);
+        }
+        adapted.streams_arguments &= !complaint.refuses_streamed_arguments();
+        adapted
+    }
+
+    pub fn without_effort(&self) -> Self {
+        Self {
+            efforts: Vec::new(),
+            ..self.clone()
+        }
+    }
+
+    /// With an output limit of at most `tokens`, unless the user has chosen theirs.
+    pub fn with_output_of(&self, tokens: u64) -> Self {
+        let mut adapted = self.clone();
+        if self.is_max_output_guessed {
+            adapted.max_output = self.max_output.map(|most| most.min(tokens));
         }
         adapted
     }
+}
+
+/// For the vendors that would otherwise stop after a few thousand tokens. An eighth of the window
+/// is always free, as the conversation is compacted before that.
+fn default_max_output(vendor: &Vendor, facts: &ModelSettings) -> Option<u64> {
+    let wanted = match vendor.dialect {
+        Dialect::Fireworks | Dialect::Mistral => 30_000,
+        Dialect::Groq => 16_000,
+        _ => return None,
+    };
+    let limits = [
+        facts.max_output,
+        facts.context_window.map(|window| window / 8),
+    ];
+    limits.into_iter().flatten().chain([wanted]).min()
 }

@@ -211,6 +211,7 @@ pub static VENDORS: &[Vendor] = &[
         )
     },
     Vendor {
+        api: Api::Responses,
         dialect: Dialect::Xai,
         efforts: THREE_EFFORTS,
         ..hosted("xai", "https://api.x.ai/v1", "XAI_API_KEY", "grok-4.7")

@@ -1,7 +1,7 @@
 //! What the three APIs' encoders and decoders share.
 
 use serde_json::{Map, Value, json};
-use tidecell_core::event::{Call, Part, Request, Response, Tool};
+use tidecell_core::event::{Call, Part, Request, Response};
 
 use super::failure::Failure;
 use super::interface::TextStream;
@@ -85,39 +85,6 @@ pub(super) fn with_fields(mut item: Value, fields: Map<String, Value>) -> Value 
 
 pub(super) fn cache_mark(request: &Request) -> Value {
     json!({ "type": "ephemeral", "ttl": request.cache_life })
-}
-
-/// A tool's schema with no alternatives at its root, for which servers refuse the whole request.
-/// The model still reads them, and the host still checks them.
-pub(super) fn schema(tool: &Tool) -> Value {
-    let mut schema = tool.input_schema.clone();
-    for keyword in ["allOf", "anyOf", "oneOf", "not"] {
-        let Some(rule) = schema
-            .as_object_mut()
-            .and_then(|root| root.shift_remove(keyword))
-        else {
-            continue;
-        };
-        let mut properties = schema["properties"]
-            .as_object()
-            .cloned()
-            .unwrap_or_default();
-        for (name, property) in items(&rule)
-            .iter()
-            .filter_map(|case| case["properties"].as_object())
-            .flatten()
-        {
-            properties.entry(name).or_insert_with(|| property.clone());
-        }
-        schema["properties"] = properties.into();
-        let described = format!(
-            "{} {}",
-            string(&schema["description"]),
-            json!({ keyword: rule })
-        );
-        schema["description"] = described.trim_start().into();
-    }
-    schema
 }
 
 /// What OpenRouter or xAI says that a request cost, in US dollars.

@@ -17,7 +17,7 @@ use super::target::Target;
 #[derive(Clone, PartialEq)]
 pub(super) struct Workarounds {
     pub target: Target,
-    /// The fingerprints of the images, reasoning and blocks that are not sent.
+    /// The fingerprints of the tools, images, reasoning and blocks that are not sent.
     withheld: HashSet<u64>,
 }
 
@@ -65,22 +65,41 @@ impl Workarounds {
         &self,
         request: &Request,
         failure: &Failure,
-    ) -> Vec<(Self, Option<&'static str>)> {
+    ) -> Vec<(Self, Option<String>)> {
         let mut found = Vec::new();
+        if let Some(complaint) = &failure.complaint
+            && let Some(rate) = complaint.exceeded_rate()
+        {
+            // The output limit counts against the rate, and most of that is needed for the input.
+            let tokens = if complaint.is_about_output_rate() {
+                rate
+            } else {
+                rate / 4
+            };
+            let loss = format!("room for more than {tokens} tokens of output");
+            found.push((
+                self.aimed_at(self.target.with_output_of(tokens)),
+                Some(loss),
+            ));
+        }
         if failure.error.kind == FailureKind::Rejected
             && let Some(complaint) = &failure.complaint
         {
-            let adapted = Self {
-                target: self.target.adapted_to(complaint),
-                ..self.clone()
-            };
-            found.push((adapted, None));
+            found.push((self.aimed_at(self.target.adapted_to(complaint)), None));
+            if complaint.refuses_effort() {
+                let candidate = self.aimed_at(self.target.without_effort());
+                found.push((candidate, Some("an effort".into())));
+            }
+            found.extend(self.without_refused_tool(request, failure));
             if complaint.is_about_reasoning() {
                 let candidate = self.without(reasoning(request));
-                found.push((candidate, Some("its earlier reasoning")));
+                found.push((candidate, Some("its earlier reasoning".into())));
             }
             if self.target.takes_images {
-                found.push((self.without(images(request)), Some("the images so far")));
+                found.push((
+                    self.without(images(request)),
+                    Some("the images so far".into()),
+                ));
             }
         }
         if matches!(
@@ -90,12 +109,33 @@ impl Workarounds {
             // Results first: the user's words, and a summary, are given up last.
             for with_words in [false, true] {
                 let candidate = self.without(refused_before(request, with_words));
-                found.push((candidate, Some("what it had refused before")));
+                found.push((candidate, Some("what it had refused before".into())));
             }
         }
         found.dedup();
         found.retain(|(other, _)| other != self);
         found
+    }
+
+    /// The last tool is never given up: a server that refuses them all needs its error seen.
+    pub fn without_refused_tool(
+        &self,
+        request: &Request,
+        failure: &Failure,
+    ) -> Option<(Self, Option<String>)> {
+        let place = failure.complaint.as_ref()?.refused_tool()?;
+        let sent = self.apply(request);
+        let may_drop = failure.error.kind == FailureKind::Rejected && sent.tools().len() > 1;
+        let name = &sent.tools().get(place).filter(|_| may_drop)?.name;
+        let candidate = self.without([fingerprint(name)].into_iter());
+        Some((candidate, Some(format!("the tool {name}"))))
+    }
+
+    fn aimed_at(&self, target: Target) -> Self {
+        Self {
+            target,
+            ..self.clone()
+        }
     }
 
     fn without(&self, fingerprints: impl Iterator<Item = u64>) -> Self {
@@ -115,6 +155,8 @@ impl Workarounds {
         if self.withheld.is_empty() && (self.target.takes_images || !has_images()) {
             return request;
         }
+        let tools = &mut Arc::make_mut(&mut request.prefix).tools;
+        tools.retain(|tool| !self.withheld.contains(&fingerprint(&tool.name)));
         for message in Arc::make_mut(&mut request.messages) {
             match Arc::make_mut(message) {
                 Message::User(blocks) => {

@@ -247,12 +247,19 @@ fn check_reason(reason: &str) -> Result<(), Failure> {
 }
 
 fn usage(usage: &Value) -> Usage {
+    let input = count(&usage["prompt_tokens"]);
+    let completion = count(&usage["completion_tokens"]);
+    // Gemini counts its thinking only in the total.
+    let output = count(&usage["total_tokens"])
+        .saturating_sub(input)
+        .max(completion);
+    let reasoning = count(&usage["completion_tokens_details"]["reasoning_tokens"]);
     Usage {
-        input: count(&usage["prompt_tokens"]),
+        input,
         cached: count(&usage["prompt_tokens_details"]["cached_tokens"])
             .max(count(&usage["prompt_cache_hit_tokens"])),
         cache_write: count(&usage["prompt_tokens_details"]["cache_write_tokens"]),
-        output: count(&usage["completion_tokens"]),
-        reasoning: count(&usage["completion_tokens_details"]["reasoning_tokens"]),
+        output,
+        reasoning: reasoning.max(output - completion),
     }
 }

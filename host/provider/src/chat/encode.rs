@@ -7,9 +7,10 @@ use sha2::{Digest, Sha256};
 use tidecell_core::event::{Block, Call, Content, Message, Part, Request, Tool};
 use tidecell_core::prompts::prompt;
 
+use crate::schema::schema;
 use crate::target::{CallIds, Target};
 use crate::vendor::Dialect;
-use crate::wire::{annotated, arguments_text, cache_mark, data_url, schema, with_fields};
+use crate::wire::{annotated, arguments_text, cache_mark, data_url, with_fields};
 
 /// What Google documents for a call that its model did not make.
 const NO_SIGNATURE: &str = "skip_thought_signature_validator";
@@ -21,7 +22,11 @@ pub(crate) fn encode(request: &Request, target: &Target) -> Value {
         body["stream_options"] = json!({ "include_usage": true });
     }
     if !request.tools().is_empty() {
-        body["tools"] = request.tools().iter().map(declare).collect();
+        body["tools"] = request
+            .tools()
+            .iter()
+            .map(|tool| declare(tool, target))
+            .collect();
     }
     body["messages"] = Transcript::of(request, target).into();
     match target.effort(request.effort()) {
@@ -38,14 +43,19 @@ pub(crate) fn encode(request: &Request, target: &Target) -> Value {
         body["reasoning_history"] = "preserved".into();
     }
     if let Some(tokens) = target.max_output {
-        body["max_tokens"] = tokens.into();
+        let key = match target.dialect {
+            Dialect::Groq => "max_completion_tokens",
+            _ => "max_tokens",
+        };
+        body[key] = tokens.into();
     }
     body
 }
 
-fn declare(tool: &Tool) -> Value {
+fn declare(tool: &Tool, target: &Target) -> Value {
+    let parameters = schema(tool, target);
     let function =
-        json!({ "name": tool.name, "description": tool.description, "parameters": schema(tool) });
+        json!({ "name": tool.name, "description": tool.description, "parameters": parameters });
     json!({ "type": "function", "function": function })
 }
 

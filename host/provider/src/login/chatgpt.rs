@@ -101,7 +101,7 @@ impl ChatGpt {
         let state = token()?;
         let nonce = token()?;
         let verifier = token()?;
-        let callback = Callback::open().await?;
+        let callback = Callback::open(0).await?;
         let challenge = BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(&verifier));
         let mut parameters = vec![
             (

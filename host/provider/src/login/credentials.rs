@@ -142,6 +142,20 @@ impl Credentials {
         Ok(true)
     }
 
+    /// Waits until no other process renews a server's token, as a refresh token may work only once.
+    /// The turn lasts until the file is dropped. It blocks.
+    #[doc(hidden)]
+    pub fn take_turn_to_refresh(&self) -> Result<File> {
+        self.lock_file("refresh")
+    }
+
+    fn lock_file(&self, extension: &str) -> Result<File> {
+        create_private_dir(self.path.parent().context("a file needs a folder")?)?;
+        let file = File::create(self.path.with_extension(extension))?;
+        file.lock()?;
+        Ok(file)
+    }
+
     pub(crate) fn key(&self, provider: &str) -> Result<Option<String>> {
         Ok(self.read()?.keys.remove(provider))
     }
@@ -171,9 +185,7 @@ impl Credentials {
 
     /// It blocks while another process has the lock.
     pub(super) fn lock(&self) -> Result<Locked> {
-        create_private_dir(self.path.parent().context("a file needs a folder")?)?;
-        let lock = File::create(self.path.with_extension("lock"))?;
-        lock.lock()?;
+        let lock = self.lock_file("lock")?;
         Ok(Locked {
             stored: self.read()?,
             path: self.path.clone(),

@@ -4,10 +4,12 @@ use std::collections::HashSet;
 
 use serde_json::{Map, Value, json};
 use tidecell_core::event::{Block, Call, Content, Message, Part, Request, Tool, WAIT_TOOL};
+use tidecell_core::prompts::prompt;
 
+use crate::schema::schema;
 use crate::target::Target;
 use crate::vendor::Dialect;
-use crate::wire::{annotated, arguments_text, data_url, schema, string, with_fields};
+use crate::wire::{annotated, arguments_text, data_url, string, with_fields};
 
 /// A ChatGPT plan takes tools only in a namespace.
 const NAMESPACE: &str = "tidecell";
@@ -68,8 +70,11 @@ fn declare(tool: &Tool, request: &Request, target: &Target) -> Value {
         json!({ "type": "custom", "name": tool.name, "description": tool.description });
     if freeform(tool, target).is_none() {
         declared["type"] = "function".into();
-        declared["parameters"] = schema(tool);
+        declared["parameters"] = schema(tool, target);
         declared["strict"] = false.into();
+    } else if tool.name == "apply_patch" {
+        let grammar = prompt!("patch-grammar");
+        declared["format"] = json!({ "type": "grammar", "syntax": "lark", "definition": grammar });
     }
     let is_wait = request.prefix.has_wait && tool.name == WAIT_TOOL;
     if request.prefix.native_async && !is_wait {
@@ -98,6 +103,8 @@ fn input(request: &Request, target: &Target) -> Vec<Value> {
                 Part::Text { text } => {
                     with_fields(text_item(text, fields.contains_key("id")), fields)
                 }
+                // A session that began on Chat Completions has that API's reasoning.
+                Part::Replay { data, .. } if data["type"].is_null() => continue,
                 Part::Replay { data, .. } => data.clone(),
                 Part::Call(call) => {
                     let tool = request.tools().iter().find(|tool| tool.name == call.tool);
@@ -176,6 +183,11 @@ fn call_item(
             // The id of a function call is refused on this kind of item.
             fields.retain(|key, value| key != "id" || !string(value).starts_with("fc_"));
         }
+    }
+    // Or OpenAI takes the call for another than it made, and drops the reasoning after it.
+    // Only a call that came with reasoning has kept its id.
+    if fields.contains_key("id") {
+        item["status"] = "completed".into();
     }
     if target.dialect == Dialect::ChatGpt {
         item["namespace"] = NAMESPACE.into();

@@ -317,3 +317,71 @@ fn parallel_calls_are_told_apart_however_a_gateway_labels_their_pieces() {
         [call("a", "{}"), call("b", "{}")]
     );
 }
+
+fn with_tool(tool: Tool) -> Request {
+    Request::new("", vec![tool], Vec::new())
+}
+
+#[test]
+fn a_schema_keeps_in_words_what_its_server_would_refuse() {
+    let properties = json!({ "$top": { "type": "integer" }, "q": { "type": ["string", "null"] } });
+    let schema = json!({ "type": "object", "properties": properties, "required": ["$top", "q"] });
+    let request = with_tool(Tool::new("list", "", schema, Effect::Reads));
+
+    let claude = &messages::encode(&request, &target("claude"))["tools"][0]["input_schema"];
+    assert_eq!(claude["properties"], json!({ "q": properties["q"] }));
+    assert_eq!(claude["required"], json!(["q"]));
+    assert!(claude["description"].as_str().unwrap().contains("$top"));
+
+    let gemini = &chat::encode(&request, &target("gemini"))["tools"][0]["function"]["parameters"];
+    assert_eq!(
+        gemini["properties"]["q"],
+        json!({ "type": "string", "nullable": true })
+    );
+}
+
+#[test]
+fn an_errors_images_follow_all_results_on_messages() {
+    let failed = Block::result(
+        "a",
+        Status::Error,
+        vec![Content::text("No."), Content::image("AAAA", "image/png")],
+    );
+    let blocks = vec![failed, result("b", Some(Status::Ok), "Yes.")];
+    let body = to_messages(&exchange(vec![call("a", "{}"), call("b", "{}")], blocks));
+    let content = body["messages"][2]["content"].as_array().unwrap();
+    let kinds: Vec<_> = content.iter().map(|block| &block["type"]).collect();
+    assert_eq!(kinds, ["tool_result", "tool_result", "text", "image"]);
+    assert!(content[0]["content"].is_string());
+}
+
+#[test]
+fn a_files_text_streams_from_anthropic_and_a_patch_has_a_grammar_at_openai() {
+    let mut tool = Tool::new("apply_patch", "", json!({}), Effect::Edits);
+    tool.traits.freeform = Some("input".into());
+    let request = with_tool(tool);
+    let claude = messages::encode(&request, &target_at("anthropic", "claude"));
+    assert_eq!(claude["tools"][0]["eager_input_streaming"], true);
+    let gpt = responses::encode(&request, &target_at("openai", "gpt-6.2-sol"));
+    assert_eq!(gpt["tools"][0]["format"]["syntax"], "lark");
+}
+
+#[test]
+fn thinking_that_only_the_total_counts_is_output() {
+    let usage = json!({ "prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 420 });
+    let events = json!([{ "choices": [{ "delta": {}, "finish_reason": "stop" }], "usage": usage }]);
+    let Usage {
+        output, reasoning, ..
+    } = decode::<chat::ChatDecoder>(&events).usage;
+    assert_eq!((output, reasoning), (320, 300));
+}
+
+#[test]
+fn reasoning_from_chat_completions_is_not_sent_to_responses() {
+    let reasoning = Part::replay(json!({ "reasoning_content": "Hm." }));
+    let body = to_responses(&exchange(
+        vec![reasoning, Part::text("So.")],
+        vec![words("And?")],
+    ));
+    assert!(!body.to_string().contains("Hm."));
+}

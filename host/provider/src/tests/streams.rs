@@ -8,7 +8,8 @@ fn responses_replays_reasoning_ids_and_phase_exactly() {
         { "type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "opaque" },
         { "type": "message", "id": "msg_1", "role": "assistant", "status": "completed", "phase": "commentary",
           "content": [{ "type": "output_text", "text": "On it.", "annotations": [] }] },
-        { "type": "function_call", "id": "fc_1", "call_id": "a", "name": "read", "arguments": "{ }", "async": true },
+        { "type": "function_call", "id": "fc_1", "call_id": "a", "name": "read", "arguments": "{ }", "async": true,
+          "status": "completed" },
     ]);
     // No event has an index, and the id of the message changes on the way.
     let events = json!([
