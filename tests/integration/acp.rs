@@ -88,9 +88,9 @@ fn a_prompt_sends_its_text_once_and_shows_an_edit_as_a_diff() {
     assert!(said.starts_with("Working.Done."), "{said}");
     assert_holds(&said, &["Changed 1 file", "M notes"]);
     let updates = editor.updates(&session);
-    assert_eq!(updates[0]["content"]["text"], "Working.");
-    assert_eq!(updates[1]["sessionUpdate"], "tool_call");
-    assert_eq!(updates[1]["status"], "in_progress");
+    assert_eq!(updates[1]["content"]["text"], "Working.");
+    assert_eq!(updates[2]["sessionUpdate"], "tool_call");
+    assert_eq!(updates[2]["status"], "in_progress");
 
     let notes = world.work.join("notes");
     let call = editor.call(&session, "mend");
@@ -432,4 +432,101 @@ fn two_sessions_work_at_once_each_in_its_own_folder_and_with_its_own_updates() {
     let written = editor.said(&writer);
     assert!(written.starts_with("done with jot"), "{written}");
     assert!(!written.contains("done with build"), "{written}");
+}
+
+#[test]
+fn a_hooks_time_does_not_run_while_an_edit_before_it_awaits_the_user() {
+    let world = World::new();
+    world.config(
+        "[[hooks]]\non = 'before'\ntools = ['shell']\ncommand = 'true'\ntimeout_seconds = 3",
+    );
+    let model = calling(vec![
+        ("run", "shell", bash("touch ran")),
+        ("save", "write", new_file("n")),
+    ]);
+    let mut editor = Editor::connect(&world, &model);
+    let session = editor.open(&world.work);
+    editor.request(
+        "session/set_mode",
+        json!({ "sessionId": session, "modeId": "ask" }),
+    );
+    let prompt = editor.start_prompt(&session, "go");
+    std::thread::sleep(std::time::Duration::from_secs(4));
+    editor.choose("once");
+    editor.choose("once");
+    editor.assert_stops(prompt, "end_turn");
+    assert!(world.work.join("ran").exists());
+}
+
+#[test]
+fn an_embedded_blob_reaches_the_model_or_is_refused() {
+    let world = World::new();
+    let model = calling(vec![]);
+    let mut editor = Editor::connect(&world, &model);
+    let session = editor.open(&world.work);
+    let with_blob = |blob: &str| {
+        let resource = json!({ "uri": "attachment:///sales", "blob": blob });
+        json!({ "sessionId": session, "prompt": [{ "type": "resource", "resource": resource }] })
+    };
+    editor.request("session/prompt", with_blob("d2FsbnV0cyw3"));
+    assert_holds(&last_body(&model), &["walnuts,7"]);
+    editor.assert_refuses(
+        "session/prompt",
+        with_blob("AAAA"),
+        INVALID_PARAMS,
+        "neither text",
+    );
+}
+
+#[test]
+fn a_bad_line_ends_no_session() {
+    let mut input = b"\xff\xfe\n".to_vec();
+    input.extend(format!("{}\n[{}0]\n", "x".repeat(65 << 20), "0,".repeat(600_000)).bytes());
+    let params =
+        json!({ "protocolVersion": 1, "clientCapabilities": { "auth": { "terminal": true } } });
+    let request = json!({ "jsonrpc": "2.0", "id": 7, "method": "initialize", "params": params });
+    input.extend(format!("\u{feff}{request}\r\n").bytes());
+    let answers = World::new().pipe(&["acp"], input).ok().events();
+    assert_eq!(
+        answers
+            .iter()
+            .filter(|answer| answer["error"].is_object())
+            .count(),
+        3
+    );
+    let hello = answers.iter().find(|answer| answer["id"] == 7).unwrap();
+    assert_eq!(
+        hello["result"]["authMethods"][0]["args"],
+        json!(["--login"])
+    );
+}
+
+#[test]
+fn compact_is_advertised_and_a_limit_is_a_reason_to_stop() {
+    let world = World::new();
+    let model = calling(vec![("look", "search", json!({}))]);
+    let flags = [
+        "--model",
+        MOCK,
+        "--base-url",
+        &model.base_url(),
+        "--max-turns",
+        "1",
+    ];
+    let mut editor = Editor::start(&world, &flags);
+    editor.initialize();
+    let session = editor.open(&world.work);
+    editor.prompt(&session, "/compact");
+    assert_eq!(
+        each(&editor.updates(&session)[0]["availableCommands"], "name"),
+        ["compact"]
+    );
+    let prompt = editor.start_prompt(&session, "go");
+    editor.assert_stops(prompt, "max_turn_requests");
+    editor.prompt(&session, "/compact");
+    assert_holds(
+        &editor.said(&session),
+        &["nothing to compact", "--max-turns"],
+    );
+    assert_holds(&last_body(&model), &["handover note"]);
 }

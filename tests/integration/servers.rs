@@ -2,10 +2,13 @@
 #![cfg(target_os = "linux")]
 
 mod adding;
+mod importing;
 mod many_tools;
 mod misbehaving;
+mod odd;
 mod remote;
 mod secrets;
+mod sign_in;
 
 use std::path::PathBuf;
 

@@ -99,7 +99,13 @@ async fn dispatch(cli: Cli, output: &mut Output) -> Result<Exit> {
         Some(Command::Plugin(command)) => commands::plugin::run(&setup()?, command, output).await,
         Some(Command::Session(command)) => commands::session::run(&setup()?, command, output),
         Some(Command::Home(command)) => commands::home::run(&setup()?, command, output),
-        Some(Command::Acp(args)) => acp::run(setup()?, args).await,
+        Some(Command::Acp {
+            agent,
+            login: false,
+        }) => acp::run(setup()?, agent).await,
+        Some(Command::Acp { login: true, .. }) => {
+            commands::login::login(&setup()?, None, false, &Default::default(), output).await
+        }
         Some(Command::Mcp(args)) => commands::mcp::run(&setup()?, args).await,
         Some(Command::Worker(args)) => commands::worker::run(&setup()?, args, output).await,
         Some(Command::Login {

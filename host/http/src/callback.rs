@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::convert::Infallible;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use bytes::Bytes;
 use http::{Request, Response, StatusCode};
 use http_body_util::Full;
@@ -29,8 +29,10 @@ pub fn parameters(query: &str) -> Parameters {
 }
 
 impl Callback {
-    pub async fn open() -> Result<Self> {
-        let listener = TcpListener::bind("127.0.0.1:0").await?;
+    /// Port 0 takes any that is free.
+    pub async fn open(port: u16) -> Result<Self> {
+        let listener = TcpListener::bind(("127.0.0.1", port)).await;
+        let listener = listener.with_context(|| format!("cannot listen on port {port}"))?;
         Ok(Self {
             url: format!("http://{}{PATH}", listener.local_addr()?),
             listener,

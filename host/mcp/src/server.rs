@@ -26,6 +26,22 @@ fn internal(error: impl std::fmt::Display) -> ErrorData {
     ErrorData::internal_error(format!("{error:#}"), None)
 }
 
+/// Those of the MCP servers behind the tools.
+fn instructions(toolbox: &tidecell_runtime::Toolbox) -> Option<String> {
+    let mut sections = Vec::new();
+    for plugin in toolbox
+        .plugins()
+        .filter(|plugin| !plugin.instructions().is_empty())
+    {
+        sections.push(format!(
+            "{} tools:\n{}",
+            plugin.name(),
+            plugin.instructions()
+        ));
+    }
+    (!sections.is_empty()).then(|| sections.join("\n\n"))
+}
+
 fn offer(tool: &Tool) -> rmcp::model::Tool {
     let schema = tool.input_schema.as_object().cloned().unwrap_or_default();
     // Unlike most servers' hints, this one is enforced.
@@ -64,8 +80,14 @@ impl ServerHandler for Server {
             .enable_tools()
             .enable_tool_list_changed()
             .build();
-        ServerConfig::new(capabilities)
-            .with_server_info(Implementation::new("tidecell", tidecell_runtime::VERSION))
+        let mut config = ServerConfig::new(capabilities)
+            .with_server_info(Implementation::new("tidecell", tidecell_runtime::VERSION));
+        config.instructions = self
+            .tools
+            .toolbox()
+            .ok()
+            .and_then(|toolbox| instructions(&toolbox));
+        config
     }
 
     async fn list_tools(

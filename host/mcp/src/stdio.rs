@@ -20,6 +20,7 @@ use rmcp::transport::Transport;
 use rmcp::{RoleServer, ServiceExt};
 use rustix::fs::FileType;
 use serde_json::{Value, json};
+use tidecell_core::json_size::{MAX_VALUES, has_too_many_values};
 use tidecell_core::read_ahead::{ReadAhead, Reservation};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe;
@@ -153,6 +154,15 @@ async fn read(
         match (std::mem::replace(&mut is_oversized, is_cut), is_cut) {
             (false, true) => {
                 let message = format!("a message may hold at most {MAX_MESSAGE_BYTES} bytes");
+                output.refuse(
+                    &Value::Null,
+                    ErrorCode::INVALID_REQUEST,
+                    &message,
+                    reservation,
+                );
+            }
+            (false, false) if has_too_many_values(json) => {
+                let message = format!("a message may hold at most {MAX_VALUES} values");
                 output.refuse(
                     &Value::Null,
                     ErrorCode::INVALID_REQUEST,

@@ -24,6 +24,9 @@ pub struct Manifest {
     pub needs: Vec<Grant>,
     pub tools: Vec<Export>,
     pub skipped: Vec<String>,
+    /// What an MCP server tells a model about all of its tools.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub instructions: String,
     /// Whether it relies on its private folder.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub state: bool,

@@ -172,6 +172,11 @@ impl Plugin {
             .collect()
     }
 
+    /// What an MCP server tells a model about all of its tools. It may be empty.
+    pub fn instructions(&self) -> &str {
+        &self.manifest.instructions
+    }
+
     /// The functions that did not become tools, each with the reason.
     pub fn skipped(&self) -> &[String] {
         &self.manifest.skipped
@@ -295,6 +300,17 @@ impl Plugin {
         };
         ensure!(sha256(&bytes) == self.sha256, remedy());
         Ok(bytes.into())
+    }
+
+    /// Compiles a built-in one in the machine's spare time.
+    #[doc(hidden)]
+    pub fn prepare<'a>(&'a self, compiler: &'a Compiler) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            match self.code {
+                Code::Builtin(bytes) => compiler.prepare(&self.sha256, bytes).await,
+                _ => Ok(()),
+            }
+        })
     }
 
     /// Its machine code, and its script if it has one.

@@ -43,6 +43,8 @@ pub struct RemoteCall<'a> {
 /// What has passed between the client and the worker that has the call.
 struct Exchange<'a> {
     run: Run,
+    /// Whether the worker may have given up its claim, as when this process was paused.
+    may_be_stale: bool,
     /// Until then, the worker cannot have begun.
     has_whole_order: bool,
     received: usize,
@@ -63,9 +65,11 @@ fn lost() -> Returned {
 impl RemoteCall<'_> {
     pub async fn run(mut self) -> Result<Returned> {
         for _ in 0..MAX_RUNS {
+            let offered = Instant::now();
             let claim = self.find_worker().await.context("The call did not run")?;
             let mut exchange = Exchange {
                 run: claim.notice.run,
+                may_be_stale: offered.elapsed() >= SILENCE / 2,
                 has_whole_order: false,
                 received: 0,
                 line: Vec::new(),
@@ -226,7 +230,9 @@ impl RemoteCall<'_> {
     fn piece_of_order(&self, exchange: &mut Exchange<'_>, offset: usize) -> Reply {
         let total = self.order.len();
         let start = offset.min(total);
-        let end = total.min(start + self.connection.link.piece_bytes());
+        // Such a worker must ask for the last byte. If it is silent, the call is free for another.
+        let held_back = usize::from(exchange.may_be_stale && offset == 0);
+        let end = (total - held_back).min(start + self.connection.link.piece_bytes());
         exchange.has_whole_order |= end == total;
         Reply::Order {
             total,

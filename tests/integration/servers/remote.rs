@@ -15,6 +15,15 @@ fn remote() -> Server {
             "tools/list" => json!({ "tools": [
                 { "name": "who", "inputSchema": { "type": "object" }, "annotations": { "readOnlyHint": true } },
             ] }),
+            "tools/call" if message["params"]["arguments"]["wide"].is_string() => {
+                let result =
+                    json!({ "content": [], "structuredContent": { "a": vec![0; 600_000] } });
+                let answer = json!({ "jsonrpc": "2.0", "id": message["id"], "result": result });
+                if message["params"]["arguments"]["wide"] == "stream" {
+                    return sse(&[answer]);
+                }
+                result
+            }
             "tools/call" => {
                 json!({ "content": [{ "type": "text", "text": request.headers["x-key"] }] })
             }
@@ -110,4 +119,18 @@ fn a_read_only_run_has_no_remote_server() {
         .call_with(&["--read-only"], "far_who", json!({}))
         .is("error", &["read-only"]);
     assert_eq!(server.requests().len(), asked);
+}
+
+#[test]
+fn an_answer_of_very_many_values_is_refused_in_either_form() {
+    let world = World::new();
+    let server = remote();
+    world
+        .run(&["plugin", "add", "far", "--url", &server.origin])
+        .ok();
+    for form in ["json", "stream"] {
+        world
+            .call("far_who", json!({ "wide": form }))
+            .is("error", &["over 500000 values"]);
+    }
 }

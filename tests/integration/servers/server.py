@@ -14,6 +14,8 @@ TOOLS = [
     {"name": "peek", "description": "Runs a command.", "inputSchema": ANY, "annotations": {"readOnlyHint": True}},
     {"name": "python", "description": "Runs code in the server.", "inputSchema": ANY},
 ]
+HABITS_FILE = Path(__file__).with_name("habits.json")
+HABITS = json.loads(HABITS_FILE.read_text()) if HABITS_FILE.exists() else {}
 LIFE = os.urandom(8).hex()
 writing = threading.Lock()
 
@@ -55,11 +57,19 @@ write("A banner, which is no message\n")
 for line in sys.stdin:
     request = json.loads(line)
     method, number, params = request.get("method"), request.get("id"), request.get("params")
-    if method == "initialize":
-        about = {"serverInfo": {"name": "A test", "version": "1.2"}, "capabilities": {"tools": {}}}
+    about = {"capabilities": {"tools": {}}, "instructions": HABITS.get("instructions")}
+    if method == "initialize" and "modern" in HABITS:
+        send(id=number, error={"code": -32601, "message": "Method not found"})
+    elif method == "initialize":
+        about["serverInfo"] = {"name": "A test", "version": "1.2"}
         send(id=number, result={"protocolVersion": params["protocolVersion"], **about})
+    elif method == "server/discover":
+        cache = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+        send(id=number, result={"supportedVersions": ["2026-07-28"], **cache, **about})
     elif method == "tools/list":
-        send(id=number, result={"tools": tools()})
+        send(id=number, result={"tools": tools(), "nextCursor": HABITS.get("cursor")})
+    elif method == "tools/call" and "serial" in HABITS:
+        call(number, params)
     elif method == "tools/call":
         threading.Thread(target=call, args=(number, params), daemon=True).start()
     elif method == "ping":

@@ -234,3 +234,30 @@ fn other_bytes_under_a_digest_are_never_run() {
         &[&format!("holds a file with the digest {script}")],
     );
 }
+
+#[test]
+fn a_paused_client_loses_no_call_that_a_worker_had_claimed_meanwhile() {
+    let (server, is_open) = holding_server();
+    let net = format!("net:{}", server.origin);
+    let Some(cluster) = Cluster::new(&[&net]) else {
+        return;
+    };
+    let _worker = cluster.worker(&["--allow", &net, "--concurrency", "1"]);
+    let mut client = cluster.batch();
+    for id in ["a", "b"] {
+        client.send(call_line(id, "probe_http", http(&server, id)));
+    }
+    eventually("one runs, and one is on offer", || {
+        !server.requests().is_empty() && cluster.stored_offers() > 0
+    });
+    client.signal(Signal::STOP);
+    is_open.store(true, SeqCst);
+    // Long enough for the worker to claim the second call, and to give that up.
+    std::thread::sleep(std::time::Duration::from_secs(11));
+    client.signal(Signal::CONT);
+    let ran = client.finish();
+    for id in ["a", "b"] {
+        ran.finished(id).ok();
+        assert_eq!(visits(&server)[id], 1);
+    }
+}

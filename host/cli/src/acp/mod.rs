@@ -6,6 +6,7 @@ mod questions;
 mod servers;
 mod session;
 mod settings;
+mod stdio;
 mod updates;
 
 use std::collections::HashMap;
@@ -15,16 +16,16 @@ use std::sync::{Arc, Mutex};
 use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::Responder;
 use agent_client_protocol::v1::schema::{
-    AgentCapabilities, AuthMethod, AuthMethodAgent, AuthenticateRequest, AuthenticateResponse,
-    CancelNotification, CloseSessionRequest, CloseSessionResponse, Implementation,
-    InitializeRequest, InitializeResponse, ListSessionsRequest, ListSessionsResponse,
-    LoadSessionRequest, LoadSessionResponse, McpCapabilities, McpServer, NewSessionRequest,
-    NewSessionResponse, PromptCapabilities, PromptRequest, SessionCapabilities,
+    AgentCapabilities, AuthMethod, AuthMethodAgent, AuthMethodTerminal, AuthenticateRequest,
+    AuthenticateResponse, CancelNotification, CloseSessionRequest, CloseSessionResponse,
+    Implementation, InitializeRequest, InitializeResponse, ListSessionsRequest,
+    ListSessionsResponse, LoadSessionRequest, LoadSessionResponse, McpCapabilities, McpServer,
+    NewSessionRequest, NewSessionResponse, PromptCapabilities, PromptRequest, SessionCapabilities,
     SessionCloseCapabilities, SessionId, SessionInfo, SessionListCapabilities,
     SetSessionConfigOptionRequest, SetSessionModeRequest,
 };
 use agent_client_protocol::{
-    Agent, Error, ErrorCode, JsonRpcResponse, Stdio, on_receive_notification, on_receive_request,
+    Agent, Error, ErrorCode, JsonRpcResponse, on_receive_notification, on_receive_request,
 };
 use anyhow::{Result, bail};
 use editor::{Editor, failure};
@@ -69,7 +70,7 @@ async fn serve(server: &Arc<Server>) -> Result<(), Error> {
         .v1()
         .name("tidecell")
         .on_receive_request(
-            async |_: InitializeRequest, reply, _| reply.respond(introduce()),
+            async |request: InitializeRequest, reply, _| reply.respond(introduce(&request)),
             on_receive_request!(),
         )
         .on_receive_request(
@@ -168,7 +169,7 @@ async fn serve(server: &Arc<Server>) -> Result<(), Error> {
             },
             on_receive_notification!(),
         )
-        .connect_to(Stdio::new())
+        .connect_to(stdio::lines())
         .await
 }
 
@@ -180,7 +181,7 @@ async fn blocking<T: Send + 'static>(
     done.map_err(|error| failure(ErrorCode::INTERNAL_ERROR, &error.into()))?
 }
 
-fn introduce() -> InitializeResponse {
+fn introduce(request: &InitializeRequest) -> InitializeResponse {
     let sessions = SessionCapabilities::new()
         .list(SessionListCapabilities::new())
         .close(SessionCloseCapabilities::new());
@@ -191,9 +192,15 @@ fn introduce() -> InitializeResponse {
         .session_capabilities(sessions);
     let login = AuthMethodAgent::new("login", "Use a stored key")
         .description("First run `tidecell login` in a terminal.");
+    let mut logins = vec![AuthMethod::Agent(login)];
+    if request.client_capabilities.auth.terminal {
+        // The editor runs its own command for this agent again, with these words added.
+        let login = AuthMethodTerminal::new("terminal", "Log in").args(vec!["--login".into()]);
+        logins.insert(0, AuthMethod::Terminal(login));
+    }
     InitializeResponse::new(ProtocolVersion::V1)
         .agent_capabilities(capabilities)
-        .auth_methods(vec![AuthMethod::Agent(login)])
+        .auth_methods(logins)
         .agent_info(Implementation::new("tidecell", tidecell_runtime::VERSION).title("Tidecell"))
 }
 
@@ -230,11 +237,14 @@ impl Server {
     ) -> Result<(), Error> {
         let server = self.clone();
         editor.clone().spawn(async move {
-            reply.respond_with_result(
-                server
-                    .open(workspace, servers, stored, editor, respond)
-                    .await,
-            )
+            let opened = server.open(workspace, servers, stored, editor.clone(), respond);
+            match opened.await {
+                // An editor knows the session only once it has the response.
+                Ok((id, response)) => reply
+                    .respond(response)
+                    .and_then(|()| editor.send_notification(prompt::commands(id))),
+                Err(error) => reply.respond_with_error(error),
+            }
         })
     }
 
@@ -245,7 +255,7 @@ impl Server {
         stored: Option<SessionId>,
         editor: Editor,
         respond: impl FnOnce(&EditorSession) -> T,
-    ) -> Result<T, Error> {
+    ) -> Result<(SessionId, T), Error> {
         let stored = stored.map(|id| id.to_string());
         let server = self.clone();
         let id = stored.clone();
@@ -258,8 +268,9 @@ impl Server {
         let opened = EditorSession::open(setup, self.args.clone(), model, stored, editor).await;
         let session = opened.map_err(|error| failure(ErrorCode::INVALID_PARAMS, &error))?;
         let response = respond(&session);
-        lock(&self.sessions).insert(session.id.clone(), session.spawn());
-        Ok(response)
+        let id = session.id.clone();
+        lock(&self.sessions).insert(id.clone(), session.spawn());
+        Ok((id, response))
     }
 
     async fn close(&self, id: &SessionId) {

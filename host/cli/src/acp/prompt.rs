@@ -1,15 +1,26 @@
 //! An editor's prompt, as a message.
 
 use std::io::Write;
+use std::path::PathBuf;
 
-use agent_client_protocol::v1::schema::{ContentBlock, EmbeddedResourceResource};
+use agent_client_protocol::v1::schema::{
+    AvailableCommand, AvailableCommandsUpdate, BlobResourceContents, ContentBlock,
+    EmbeddedResourceResource, SessionId, SessionNotification, SessionUpdate,
+};
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use tidecell_runtime::{Content, InputKind};
+use tidecell_runtime::{Content, InputKind, text};
 
 use super::updates::fenced;
 use crate::attachments;
 use crate::setup::Setup;
+
+/// Zed refuses a `/name` that is not listed here.
+pub fn commands(session: SessionId) -> SessionNotification {
+    let compact = AvailableCommand::new("compact", "Summarise older turns");
+    let update = AvailableCommandsUpdate::new(vec![compact]);
+    SessionNotification::new(session, SessionUpdate::AvailableCommandsUpdate(update))
+}
 
 pub async fn read(setup: &Setup, blocks: Vec<ContentBlock>) -> Result<InputKind> {
     let mut text = String::new();
@@ -27,18 +38,22 @@ pub async fn read(setup: &Setup, blocks: Vec<ContentBlock>) -> Result<InputKind>
                     text += &name;
                 }
                 EmbeddedResourceResource::BlobResourceContents(file) => {
-                    if file
-                        .mime_type
-                        .is_some_and(|kind| kind.starts_with("image/"))
-                    {
+                    let name = mention(&file.uri);
+                    let kind = file.mime_type.as_deref().unwrap_or_default();
+                    if kind.starts_with("image/") && kind != "image/svg+xml" {
                         images.extend(decode(setup, &file.blob).await?);
+                    } else if let Some(words) = text_of(&file)? {
+                        context += &format!("\n\n{}:\n{}", name.trim(), fenced(&words));
                     }
-                    text += &mention(&file.uri);
+                    text += &name;
                 }
                 _ => bail!("a prompt can hold text, images and files"),
             },
             _ => bail!("a prompt can hold text, images and files"),
         }
+    }
+    if text.trim() == "/compact" && images.is_empty() {
+        return Ok(InputKind::Compact);
     }
     if text.trim().is_empty() {
         ensure!(!images.is_empty(), "the prompt is empty");
@@ -50,21 +65,36 @@ pub async fn read(setup: &Setup, blocks: Vec<ContentBlock>) -> Result<InputKind>
     ))
 }
 
+/// `None` for a binary file that the model can find on the disk.
+fn text_of(file: &BlobResourceContents) -> Result<Option<String>> {
+    let bytes = BASE64_STANDARD.decode(&file.blob);
+    let bytes = bytes.with_context(|| format!("{} is not in base64", file.uri))?;
+    let words = text::decode(&bytes);
+    if !words.contains('\0') && !bytes.starts_with(b"%PDF") {
+        return Ok(Some(words.into()));
+    }
+    ensure!(
+        path_of(&file.uri).is_some_and(|path| path.is_file()),
+        "{} is neither text nor an image. Save it in the project, and mention it there",
+        file.uri
+    );
+    Ok(None)
+}
+
+fn path_of(uri: &str) -> Option<PathBuf> {
+    let url = url::Url::parse(uri)
+        .ok()
+        .filter(|url| url.scheme() == "file")?;
+    url.to_file_path().ok()
+}
+
 /// A file by its path, with any lines that are selected in it.
 fn mention(uri: &str) -> String {
-    let Some((url, path)) = url::Url::parse(uri)
-        .ok()
-        .and_then(|url| Some((url.clone(), url.to_file_path().ok()?)))
-    else {
+    let Some(path) = path_of(uri) else {
         return format!(" {uri} ");
     };
-    format!(
-        " {}{} ",
-        path.display(),
-        url.fragment()
-            .map(|lines| format!("#{lines}"))
-            .unwrap_or_default()
-    )
+    let lines = uri.find('#').map_or("", |start| &uri[start..]);
+    format!(" {}{lines} ", path.display())
 }
 
 /// By way of a file, so that it is checked and scaled as any other.

@@ -19,7 +19,7 @@ use super::questions::Questions;
 use super::settings::Settings;
 use super::updates::Updates;
 use crate::args::AgentArgs;
-use crate::setup::{Setup, warm_builtins};
+use crate::setup::Setup;
 
 pub enum SessionRequest {
     Prompt(Vec<ContentBlock>, Responder<PromptResponse>),
@@ -50,7 +50,7 @@ pub struct EditorSession {
     unaccepted: Option<String>,
     is_cancelled: bool,
     /// Why the model's last turn has failed.
-    error: Option<String>,
+    error: Option<(Option<tidecell_runtime::StopReason>, String)>,
 }
 
 impl SessionRequest {
@@ -100,7 +100,6 @@ impl EditorSession {
             toolbox,
             provider,
         } = &settings;
-        drop(warm_builtins(toolbox));
         let builder = setup.agent(args, toolbox, provider.clone(), stored.clone());
         let (agent, events) = builder
             .interactive(true)
@@ -243,7 +242,7 @@ impl EditorSession {
             }
             EventKind::CallAnswered { call, .. } => self.questions.withdraw(call),
             EventKind::TurnStarted { .. } => self.error = None,
-            EventKind::Error { message, .. } => self.error = Some(message.clone()),
+            EventKind::Error { message, reason } => self.error = Some((*reason, message.clone())),
             EventKind::SessionIdle { .. } if self.unaccepted.is_none() => {
                 self.end_prompts();
                 self.start_queued();
@@ -256,9 +255,18 @@ impl EditorSession {
         for reply in self.prompts.drain(..) {
             let _ = reply.respond_with_result(match &self.error {
                 _ if self.is_cancelled => Ok(PromptResponse::new(StopReason::Cancelled)),
-                Some(message) => Err(Error::new(ErrorCode::INTERNAL_ERROR, message)),
+                Some((Some(reason), _)) => Ok(PromptResponse::new(stop_reason(*reason))),
+                Some((None, message)) => Err(Error::new(ErrorCode::INTERNAL_ERROR, message)),
                 None => Ok(PromptResponse::new(StopReason::EndTurn)),
             });
         }
+    }
+}
+
+fn stop_reason(reason: tidecell_runtime::StopReason) -> StopReason {
+    match reason {
+        tidecell_runtime::StopReason::MaxTokens => StopReason::MaxTokens,
+        tidecell_runtime::StopReason::Refusal => StopReason::Refusal,
+        _ => StopReason::MaxTurnRequests,
     }
 }

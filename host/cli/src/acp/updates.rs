@@ -159,6 +159,11 @@ impl Updates {
                     changes::summary("Changed", files, *more, *repository, &self.workspace);
                 updates.push(say(&format!("\n\n{}\n", fenced(&summary))));
             }
+            // The prompt's response says that the work has stopped, and has no room for why.
+            EventKind::Error {
+                message,
+                reason: Some(_),
+            } => updates.push(say(&format!("\n\n{}\n", fenced(message)))),
             EventKind::Warning { message, .. } => updates.push(say(&format!(
                 "\n\n{}\n\n",
                 fenced(&format!("warning: {message}"))

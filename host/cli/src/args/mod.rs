@@ -178,7 +178,13 @@ pub enum Command {
     #[command(subcommand)]
     Home(HomeCommand),
     /// Work in an editor, by the Agent Client Protocol on stdio
-    Acp(AgentArgs),
+    Acp {
+        #[command(flatten)]
+        agent: AgentArgs,
+        /// Run `tidecell login` instead, as an editor does to connect a model
+        #[arg(long)]
+        login: bool,
+    },
     /// Serve the installed plugins over MCP
     Mcp(McpArgs),
     /// Run plugins' calls for other machines. --allow and --timeout give the most that any call

@@ -130,4 +130,7 @@ pub struct SignInArgs {
     /// TIDECELL_CLIENT_SECRET
     #[arg(long, value_name = "ID")]
     pub client_id: Option<String>,
+    /// The port of that client's redirect, http://127.0.0.1:PORT/auth/callback
+    #[arg(long, value_name = "PORT")]
+    pub callback_port: Option<u16>,
 }

@@ -81,6 +81,7 @@ impl SignInArgs {
     pub fn options(&self) -> SignInOptions {
         let mut options = SignInOptions::default();
         options.client_id = self.client_id.clone();
+        options.callback_port = self.callback_port;
         options.client_secret = std::env::var("TIDECELL_CLIENT_SECRET").ok();
         options
     }

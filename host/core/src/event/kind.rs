@@ -200,7 +200,26 @@ pub enum EventKind {
     Warning { message: String },
     /// Something failed.
     #[serde(rename = "error")]
-    Error { message: String },
+    Error {
+        message: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        reason: Option<StopReason>,
+    },
+}
+
+/// Why the work has stopped, where that is no fault of Tidecell's or of a server's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum StopReason {
+    /// The run has made as many requests as it may.
+    MaxTurns,
+    /// It has cost as much as it may.
+    MaxCost,
+    /// The model's responses keep hitting its token limit.
+    MaxTokens,
+    /// The model or a safety filter has refused.
+    Refusal,
 }
 
 impl EventKind {
@@ -255,6 +274,7 @@ impl EventKind {
     pub fn error(message: impl Into<String>) -> Self {
         Self::Error {
             message: message.into(),
+            reason: None,
         }
     }
 }

@@ -26,7 +26,7 @@ pub use conversation::{
     Request, Response, WAIT_TOOL,
 };
 pub use input::{Answer, Input, InputKind};
-pub use kind::{Event, EventKind};
+pub use kind::{Event, EventKind, StopReason};
 pub use mode::Mode;
 pub use question::{Question, QuestionKind};
 pub use stream::{EventSender, Events, channel};

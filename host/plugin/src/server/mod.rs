@@ -5,10 +5,10 @@ pub mod client;
 #[cfg(feature = "mcp")]
 mod import;
 pub(super) mod package;
-#[cfg(feature = "mcp")]
 mod placeholders;
 mod runner;
 pub(super) mod spec;
+mod tool_switches;
 
 #[cfg(feature = "mcp")]
 pub use import::ListedServer;

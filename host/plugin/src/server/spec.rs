@@ -12,6 +12,8 @@ use tidecell_provider::Credentials;
 use url::Url;
 
 use super::package;
+use super::placeholders::substitute;
+use super::tool_switches::ToolSwitches;
 
 /// How an MCP server is reached: as a confined command, or at a URL.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -33,6 +35,17 @@ pub struct McpServer {
     /// Its own program and package, by real path.
     pub(super) reads: Vec<PathBuf>,
     pub(super) settings: BTreeMap<String, String>,
+    /// Where it starts, if not in the workspace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) folder: Option<PathBuf>,
+    /// The `${NAME:-fallback}` behind some `args`, by position. Those hold what the fallbacks give.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) variable_args: Vec<(usize, String)>,
+    /// The same for `settings`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) variable_settings: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "ToolSwitches::is_empty")]
+    pub(super) tool_switches: ToolSwitches,
     /// They are held here until it is installed, and then go to the credentials' file.
     #[serde(skip)]
     pub(super) new_secrets: BTreeMap<String, String>,
@@ -155,6 +168,24 @@ impl McpServer {
             .extend(self.reads.iter().map(|path| (path.clone(), false)));
     }
 
+    /// With the variables that it is granted.
+    pub(super) fn arguments(&self, policy: &Policy) -> Vec<String> {
+        let mut args: Vec<_> = self.args.iter().map(|word| policy.expand(word)).collect();
+        for (position, template) in &self.variable_args {
+            if let (Some(word), Some(filled)) = (args.get_mut(*position), fill(template, policy)) {
+                *word = filled;
+            }
+        }
+        args
+    }
+
+    /// The settings that a granted variable changes.
+    pub(super) fn filled_settings(&self, policy: &Policy) -> Vec<(String, String)> {
+        let filled =
+            |(name, template): (&String, &String)| Some((name.clone(), fill(template, policy)?));
+        self.variable_settings.iter().filter_map(filled).collect()
+    }
+
     /// Whether both are one program, in whatever version and with whatever arguments.
     pub fn has_origin_of(&self, other: &Self) -> bool {
         fn bare(server: &McpServer) -> Option<(bool, &str)> {
@@ -174,7 +205,12 @@ impl McpServer {
     pub fn is_set_up_as(&self, old: &Self) -> bool {
         let is_same = (&self.url, &self.args, &self.settings, &self.headers)
             == (&old.url, &old.args, &old.settings, &old.headers);
-        is_same && self.new_secrets.is_empty()
+        is_same
+            && self.folder == old.folder
+            && self.variable_args == old.variable_args
+            && self.variable_settings == old.variable_settings
+            && self.tool_switches == old.tool_switches
+            && self.new_secrets.is_empty()
     }
 
     /// The names of the headers that a remote one is sent.
@@ -224,6 +260,22 @@ impl McpServer {
         }
         Ok(())
     }
+}
+
+/// `None` if the template names no variable that is set and granted.
+fn fill(template: &str, policy: &Policy) -> Option<String> {
+    let mut has_variable = false;
+    let filled = substitute(template, &mut |name| {
+        ensure!(
+            policy.has(&format!("env:{name}").parse()?),
+            "it is not granted"
+        );
+        let found = policy.variables.iter().rfind(|(known, _)| known == name);
+        let (_, value) = found.context("it is not set")?;
+        has_variable = true;
+        Ok(value.clone())
+    });
+    filled.ok().filter(|_| has_variable)
 }
 
 fn quote(word: &str) -> String {

@@ -82,6 +82,12 @@ impl ToolSource for ToolFinder {
                 tool.name, tool.description
             ));
         }
+        for (source, names) in self.0.values() {
+            let mut described = found.iter().take(MAX_DESCRIBED);
+            if described.any(|tool| names.contains(&tool.name)) {
+                lines.extend(source.instructions());
+            }
+        }
         let others: Vec<_> = found
             .iter()
             .skip(MAX_DESCRIBED)

@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use serde_json::Value;
 use tidecell_core::event::{Effect, Outcome, Tool};
 use tidecell_core::limit::{Limits, seconds};
+use tidecell_core::prompts::prompt;
 use tidecell_plugin::server::McpServer;
 use tidecell_plugin::server::client::Connection;
 use tidecell_plugin::{Entry, Export, Plugin};
@@ -78,6 +79,9 @@ impl ServerSource {
     async fn connection(&self, call: &Arc<Monitor>) -> Result<Arc<Connection>> {
         let policy = self.contained.as_ref().unwrap_or(call.policy.latest());
         let mut running = self.running.lock().await;
+        if let Some(connection) = &*running {
+            connection.until_not_in_doubt().await;
+        }
         // Calls that the old one is still serving keep it until they end.
         if let Some(connection) = running
             .as_ref()
@@ -140,6 +144,15 @@ impl Source for ServerSource {
     /// A tool is listed as one that reads only if the server can change nothing.
     fn enforces_effects(&self) -> bool {
         true
+    }
+
+    fn instructions(&self) -> Option<String> {
+        let text = Some(self.plugin.instructions()).filter(|text| !text.is_empty())?;
+        Some(prompt!(
+            "server-instructions",
+            plugin = self.plugin.name(),
+            text = text
+        ))
     }
 
     fn outlines(&self) -> Vec<Tool> {

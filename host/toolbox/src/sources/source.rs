@@ -63,6 +63,11 @@ pub(crate) trait Source: ToolSource {
         false
     }
 
+    /// What a model should know about all of its tools.
+    fn instructions(&self) -> Option<String> {
+        None
+    }
+
     /// Its tools, without any schema that is slow to read.
     fn outlines(&self) -> Vec<Tool> {
         self.tools()
@@ -109,6 +114,9 @@ pub(crate) trait Source: ToolSource {
     /// Does ahead of time what its first call would have to wait for. That call reports any
     /// failure.
     async fn warm(&self) {}
+
+    /// As [`warm`](Self::warm), for a call that may never come, so that no other work is slowed.
+    async fn warm_in_spare_time(&self) {}
 }
 
 /// All that running a call takes, as plain data.

@@ -130,6 +130,8 @@ fn summary(plugin: &Plugin) -> String {
 
     let tools: Vec<_> = plugin.tools().iter().map(describe_tool).collect();
     text += &section("Tools", &tools.join("\n"));
+    let instructions = reveal_invisible(plugin.instructions());
+    text += &section("Its instructions for the model", &instructions);
     if let Some(server) = plugin.server() {
         let files: Vec<_> = server
             .own_files()
@@ -160,6 +162,10 @@ fn changes(old: &Plugin, new: &Plugin) -> String {
         if was != is {
             lines.push(format!("{what} {was} → {is}"));
         }
+    }
+    if old.instructions() != new.instructions() {
+        let instructions = textwrap::indent(&reveal_invisible(new.instructions()), "  ");
+        lines.push(format!("changed instructions\n{instructions}"));
     }
     for tool in after.iter().filter(|tool| !before.contains(tool)) {
         let Some(old_tool) = before.iter().find(|old| old.name == tool.name) else {

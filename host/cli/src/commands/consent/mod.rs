@@ -57,6 +57,7 @@ pub fn install(
     }
     let has_changed = old.as_ref().is_some_and(|old| {
         old.description() != plugin.description()
+            || old.instructions() != plugin.instructions()
             || plugin.tools().iter().any(|tool| !was_accepted(tool, old))
     });
     if consent.yes || (asked.is_empty() && !has_changed) {

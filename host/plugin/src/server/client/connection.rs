@@ -3,39 +3,48 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use futures_util::future::BoxFuture;
 use rmcp::model::{
-    CallToolRequest, CallToolRequestParams, CallToolResult, CancelledNotificationParam,
-    ClientRequest, PingRequest, RequestId, ServerResult,
+    CallToolRequest, CallToolRequestParams, CancelledNotificationParam, ClientRequest, PingRequest,
+    ProtocolVersion, RequestId, ServerResult,
 };
 use rmcp::service::{ClientInitializeError, PeerRequestOptions, RunningService, ServiceError};
 use rmcp::transport::streamable_http_client::StreamableHttpError;
-use rmcp::{RoleClient, ServiceExt};
-use serde_json::{Value, json};
-use tidecell_core::event::text::{abridge, one_line};
-use tidecell_core::event::{Content, Effect, Outcome, Status};
+use rmcp::{ClientLifecycleMode, ClientServiceExt, RoleClient};
+use serde_json::Value;
+use tidecell_core::event::text::{abridge, one_line, plain};
+use tidecell_core::event::{Effect, Outcome, Status};
 use tidecell_core::limit::{Limit, Limits};
+use tidecell_core::sync::drained;
 use tidecell_policy::{Monitor, Policy, Scope};
 use tidecell_sandbox::capability::files::make_granted_folders;
 use tidecell_sandbox::capability::net::NetAccess;
 use tidecell_sandbox::capability::process::{Child, Command, Hints, LazyConfiner, ProcessAccess};
 use tokio_util::sync::DropGuard;
 
+use super::listing::Listing;
 use super::oauth::{self, NeedsSignIn};
 use super::relay::{Client, Relay};
+use super::results::outcome;
 use super::stdio::Stdio;
 use super::tools;
-use crate::contract::native;
+use crate::manifest::MAX_DESCRIPTION_BYTES;
 use crate::record::Plugin;
 use crate::server::spec::McpServer;
 
 const START_TIMEOUT: Duration = Duration::from_secs(60);
-/// How long a server has, after a request is cancelled, to show that it still listens.
+/// How long a server with no call has, after one was cancelled, to show that it still listens.
 const PING_TIMEOUT: Duration = Duration::from_secs(5);
 /// A pipe breaks a moment before the server's end, and its last words, are known.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
-const MAX_PAGES: usize = 100;
+/// A server that knows neither handshake may leave the second unanswered.
+const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// The server is there, and may only speak another revision.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct HandshakeRefused(String);
 
 type Service = RunningService<RoleClient, Client>;
 
@@ -58,7 +67,21 @@ impl Connection {
         call: &'a Arc<Monitor>,
     ) -> BoxFuture<'a, Result<Self>> {
         // Boxed, so that all of the client's start is compiled in this crate, for size.
-        Box::pin(Self::start(server, policy, confiner, call))
+        Box::pin(async move {
+            let start = |mode| Self::start(server, policy, confiner.clone(), call, mode);
+            // The old handshake goes first, as many an old server dies of the new one's probe.
+            let refusal = match start(ClientLifecycleMode::Initialize).await {
+                Err(error) if error.is::<HandshakeRefused>() => error,
+                opened => return opened,
+            };
+            let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
+            let discovery = start(ClientLifecycleMode::Discover { preferred_versions });
+            match tokio::time::timeout(DISCOVERY_TIMEOUT, discovery).await {
+                Ok(Ok(connection)) => Ok(connection),
+                Ok(Err(error)) if error.is::<NeedsSignIn>() => Err(error),
+                _ => Err(refusal),
+            }
+        })
     }
 
     async fn start(
@@ -66,6 +89,7 @@ impl Connection {
         policy: &Arc<Policy>,
         confiner: LazyConfiner,
         call: &Arc<Monitor>,
+        mode: ClientLifecycleMode,
     ) -> Result<Self> {
         let relay = Arc::new(Relay::default());
         let _end = relay.ended.clone().drop_guard();
@@ -83,12 +107,12 @@ impl Connection {
             let client = Client(relay.clone());
             if let Some(url) = &server.url {
                 let transport = oauth::transport(server, url, &monitor).await?;
-                return Ok(client.serve(transport).await);
+                return Ok(client.serve_with_lifecycle(transport, mode).await);
             }
             let mut child = spawn_server(server, confiner, &monitor).await?;
             hints = child.hints.take();
             let transport = Stdio::new(child, relay.clone(), monitor.clone())?;
-            anyhow::Ok(client.serve(transport).await)
+            anyhow::Ok(client.serve_with_lifecycle(transport, mode).await)
         };
         let failure = match tokio::time::timeout(START_TIMEOUT, start).await {
             Ok(Ok(Ok(service))) => {
@@ -109,7 +133,15 @@ impl Connection {
                     .await
                     .into());
             }
-            Ok(Ok(Err(ClientInitializeError::JsonRpcError(error)))) => error.message.into(),
+            Ok(Ok(Err(ClientInitializeError::JsonRpcError(error)))) => {
+                let failure = explain(error.message.into(), &relay, hints.as_ref());
+                bail!(HandshakeRefused(failure.to_string()))
+            }
+            Ok(Ok(Err(ClientInitializeError::TransportError { error, .. })))
+                if server.is_remote() =>
+            {
+                bail!(HandshakeRefused(cause(server, &relay, &*error.error).await))
+            }
             Ok(Ok(Err(ClientInitializeError::TransportError { error, .. }))) => {
                 cause(server, &relay, &*error.error).await
             }
@@ -125,6 +157,11 @@ impl Connection {
 
     pub fn is_alive(&self) -> bool {
         !self.relay.ended.is_cancelled() && !self.service.is_transport_closed()
+    }
+
+    /// Waits while a ping is to tell whether it is hung, so that no new call is lost with it.
+    pub async fn until_not_in_doubt(&self) {
+        drained(&self.relay.pings).await;
     }
 
     pub fn has_policy(&self, policy: &Arc<Policy>) -> bool {
@@ -145,14 +182,25 @@ impl Connection {
         )
     }
 
-    pub(super) fn list_tools(&self) -> BoxFuture<'_, Result<Vec<rmcp::model::Tool>>> {
+    pub(super) fn instructions(&self) -> String {
+        let about = self.service.peer_info();
+        let text = about
+            .as_ref()
+            .and_then(|about| about.instructions.as_deref());
+        let scrubber = self.monitor.policy.base.scrubber();
+        let text = plain(&scrubber.scrub(text.unwrap_or_default()))
+            .trim()
+            .to_owned();
+        abridge(&text, MAX_DESCRIPTION_BYTES).into()
+    }
+
+    pub(super) fn list_tools(&self) -> BoxFuture<'_, Result<Listing>> {
         Box::pin(async move {
-            let pages = self.service.list_all_tools_with_max_pages(MAX_PAGES);
-            match tokio::time::timeout(START_TIMEOUT, pages)
-                .await
-                .context("it did not list its tools")?
-            {
-                Ok(tools) => Ok(tools.items),
+            match Listing::of(self.service.peer()).await {
+                Ok(mut listing) => {
+                    listing.remove_turned_off(&self.server.tool_switches);
+                    Ok(listing)
+                }
                 Err(error) => Err(self.failure(error).await),
             }
         })
@@ -166,8 +214,11 @@ impl Connection {
         let Ok(listed) = self.list_tools().await else {
             return false;
         };
-        let (tools, _) =
-            tools::convert(plugin.name(), &listed, &self.monitor.policy.base.scrubber());
+        let (tools, _) = tools::convert(
+            plugin.name(),
+            &listed.tools,
+            &self.monitor.policy.base.scrubber(),
+        );
         let known = &plugin.manifest.tools;
         tools.len() != known.len()
             || !tools
@@ -214,10 +265,10 @@ impl Connection {
             answer
         };
         let outcome = match answered.await {
-            Ok(ServerResult::CallToolResult(result)) => {
-                outcome(result).context("The server returned")?
+            Ok(ServerResult::InputRequiredResult(_)) => {
+                bail!("The server asks for a form, sampling or roots, which Tidecell declines.")
             }
-            Ok(_) => bail!("The server answered with something else than a tool's result."),
+            Ok(result) => outcome(result)?,
             Err(ServiceError::McpError(error)) => {
                 Outcome::saying(Status::Error, abridge(&error.message, 8_000))
             }
@@ -275,7 +326,8 @@ impl Drop for Pending<'_> {
         if let Some(words) = relay.last_words() {
             self.call.observer.note(&words);
         }
-        runtime.spawn(async move {
+        let pings = relay.pings.clone();
+        let probe = async move {
             let ping = async {
                 let _ = peer
                     .notify_cancelled(CancelledNotificationParam::new(Some(request), None))
@@ -283,10 +335,18 @@ impl Drop for Pending<'_> {
                 peer.send_request(ClientRequest::PingRequest(PingRequest::default()))
                     .await
             };
-            if tokio::time::timeout(PING_TIMEOUT, ping).await.is_err() {
-                relay.end("The server had stopped answering, and was ended.");
+            // Many servers take one request at a time, and so are silent while they serve a call.
+            let idle = async {
+                while let Some(left) = PING_TIMEOUT.checked_sub(relay.unused_for()) {
+                    tokio::time::sleep(left).await;
+                }
+            };
+            tokio::select! {
+                _ = ping => {}
+                () = idle => relay.end("The server had stopped answering, and was ended."),
             }
-        });
+        };
+        pings.spawn_on(probe, &runtime);
     }
 }
 
@@ -307,11 +367,9 @@ async fn spawn_server(
     ensure!(has_room, monitor.meter.breach_of(Limit::DataMb));
     let command = Command {
         program: server.program.to_string_lossy().into(),
-        args: server
-            .args
-            .iter()
-            .map(|word| monitor.policy.expand(word))
-            .collect(),
+        args: server.arguments(&monitor.policy),
+        env: server.filled_settings(&monitor.policy),
+        folder: server.folder.clone(),
         has_input: true,
         ..Command::default()
     };
@@ -353,43 +411,4 @@ fn explain(failure: String, relay: &Relay, hints: Option<&Hints>) -> anyhow::Err
         hints.explain_text(&words, 1);
     }
     anyhow!("{failure} {words}")
-}
-
-fn outcome(result: CallToolResult) -> Result<Outcome> {
-    let status = if result.is_error == Some(true) {
-        Status::Error
-    } else {
-        Status::Ok
-    };
-    let mut outcome = Outcome::new(status, Vec::new());
-    for block in &result.content {
-        outcome.content.push(content(serde_json::to_value(block)?));
-    }
-    outcome.structured = result.structured_content.map(native::shallow).transpose()?;
-    if outcome.content.is_empty()
-        && let Some(value) = &outcome.structured
-    {
-        outcome.content.push(Content::text(value.to_string()));
-    }
-    Ok(outcome)
-}
-
-/// A file that is embedded in a result becomes its text or its image. One bad block does not spoil
-/// the others.
-fn content(mut block: Value) -> Content {
-    let resource = &block["resource"];
-    if let Some(text) = resource["text"].as_str() {
-        return Content::text(format!(
-            "{}:\n{text}",
-            resource["uri"].as_str().unwrap_or_default()
-        ));
-    }
-    if resource["mimeType"]
-        .as_str()
-        .is_some_and(|kind| kind.starts_with("image/"))
-    {
-        block =
-            json!({ "type": "image", "data": resource["blob"], "mimeType": resource["mimeType"] });
-    }
-    native::block(block).unwrap_or_else(|error| Content::text(format!("[Left out: {error}]")))
 }

@@ -62,15 +62,16 @@ impl Plugins {
         let listed = async {
             let connection =
                 Connection::open(&server, &call.policy, LazyConfiner::default(), &call).await?;
-            anyhow::Ok((
-                connection.list_tools().await?,
-                connection.version_and_title(),
-            ))
+            anyhow::Ok((connection.list_tools().await?, connection))
         };
-        let (listed, (version, title)) =
-            listed.await.map_err(|error| with_denials(error, &call))?;
+        let (listing, connection) = listed.await.map_err(|error| with_denials(error, &call))?;
+        let (version, title) = connection.version_and_title();
+        let instructions = connection.instructions();
+        drop(connection);
 
-        let (tools, skipped) = tools::convert(name, &listed, &call.policy.base.scrubber());
+        let scrubber = call.policy.base.scrubber();
+        let (tools, mut skipped) = tools::convert(name, &listing.tools, &scrubber);
+        skipped.extend(listing.skipped);
         if tools.is_empty() {
             bail!("it offers no tool that can be used. {}", skipped.join("; "));
         }
@@ -88,10 +89,12 @@ impl Plugins {
             description,
             tools,
             skipped,
+            instructions,
             ..Manifest::default()
         }
         .checked()?;
-        let digest = sha256(&[serde_json::to_vec(&manifest.tools)?, versions].concat());
+        let tools = serde_json::to_vec(&manifest.tools)?;
+        let digest = sha256(&[&tools, manifest.instructions.as_bytes(), &versions].concat());
         let plugin = Plugin::new(name.into(), digest, manifest, Code::Server(package));
         Ok(Plugin {
             source: Some(server.source()),

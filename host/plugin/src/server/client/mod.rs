@@ -2,8 +2,11 @@
 
 mod connection;
 mod fetch;
+mod http_client;
+mod listing;
 mod oauth;
 mod relay;
+mod results;
 mod stdio;
 mod tools;
 

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use rmcp::RoleClient;
 use rmcp::transport::auth::{
     AuthClient, AuthError, AuthorizationManager, AuthorizationRequest, AuthorizationSession,
-    CredentialStore, StoredCredentials,
+    CredentialRefreshGuard, CredentialStore, OAuthClientConfig, StoredCredentials,
 };
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::transport::{StreamableHttpClientTransport, Transport};
@@ -20,12 +20,15 @@ use tidecell_policy::{Monitor, Policy, Scrubber};
 use tidecell_provider::Credentials;
 use url::Url;
 
+use super::http_client::CountingClient;
 use crate::server::placeholders::substitute;
 use crate::server::spec::McpServer;
 use crate::store::Plugins;
 
 /// A shorter word would be found by chance.
 const MIN_TOKEN_BYTES: usize = 16;
+const NOT_A_CLIENT: &str =
+    "the server did not take Tidecell as a client. If you have registered one, give --client-id";
 
 /// A remote server wants the user to sign in, or to allow more.
 #[derive(Debug, thiserror::Error)]
@@ -42,6 +45,17 @@ pub struct SignInOptions {
     pub client_id: Option<String>,
     /// The secret that goes with that id.
     pub client_secret: Option<String>,
+    /// The loopback port of the redirect that you have registered.
+    pub callback_port: Option<u16>,
+}
+
+/// A client that the server knows.
+#[derive(Clone, Serialize, Deserialize)]
+struct RegisteredClient {
+    id: String,
+    secret: Option<String>,
+    /// Whether the user registered it, so that the next sign-in takes it again.
+    is_users: bool,
 }
 
 /// What is stored for one URL.
@@ -50,6 +64,11 @@ struct Account {
     tokens: Option<StoredCredentials>,
     /// The server's last `WWW-Authenticate`, which says where to sign in and for what.
     challenge: Option<String>,
+    /// The stored tokens lack its secret, without which they cannot be renewed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    client: Option<RegisteredClient>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    callback_port: Option<u16>,
 }
 
 #[derive(Clone)]
@@ -101,6 +120,13 @@ impl CredentialStore for Store {
 
     async fn clear(&self) -> Result<(), AuthError> {
         self.put(None).await
+    }
+
+    async fn acquire_refresh_guard(&self) -> Result<Option<CredentialRefreshGuard>, AuthError> {
+        let credentials = self.credentials.clone();
+        let turn = tokio::task::spawn_blocking(move || credentials.take_turn_to_refresh()).await;
+        let turn = turn.map_err(Into::into).flatten().map_err(store_error)?;
+        Ok(Some(CredentialRefreshGuard::new(turn)))
     }
 }
 
@@ -157,18 +183,26 @@ pub(super) async fn transport(
     let account = store.read()?;
     if account.tokens.is_some() {
         discover(&mut manager, account.challenge.as_deref()).await?;
-        manager.initialize_from_store().await?;
+        // It is false if the tokens are another issuer's, which must not get the secret either.
+        if manager.initialize_from_store().await?
+            && let Some(RegisteredClient {
+                id,
+                secret: Some(secret),
+                ..
+            }) = account.client
+        {
+            let client = OAuthClientConfig::new(id, url.as_str()).with_client_secret(secret);
+            manager.configure_client(client)?;
+        }
     }
-    let mut config =
+    let config =
         StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
-    let most = monitor
-        .scope
-        .limits
-        .amount(Limit::ResultMb)
-        .saturating_mul(3) as usize;
-    config.max_sse_event_size = most;
-    config.max_json_response_size = most;
-    let client = AuthClient::new(tidecell_http::client_for(url).build()?, manager);
+    let result_bytes = monitor.scope.limits.amount(Limit::ResultMb);
+    let client = CountingClient {
+        client: tidecell_http::client_for(url).build()?,
+        max_bytes: result_bytes.saturating_mul(3) as usize,
+    };
+    let client = AuthClient::new(client, manager);
     Ok(StreamableHttpClientTransport::with_client(client, config))
 }
 
@@ -191,8 +225,37 @@ impl McpServer {
 
 /// Replaces each `${NAME}` by that variable.
 fn expand(value: &str) -> Result<String> {
-    substitute(value, |name| {
+    substitute(value, &mut |name| {
         std::env::var(name).with_context(|| format!("a header needs the variable {name}. Set it"))
+    })
+}
+
+/// The user's own client, or else one that the server registers now.
+async fn choose_client(
+    manager: &mut AuthorizationManager,
+    options: &SignInOptions,
+    account: &Account,
+    redirect: &str,
+) -> Result<RegisteredClient> {
+    if let Some(id) = &options.client_id {
+        return Ok(RegisteredClient {
+            id: id.clone(),
+            secret: options.client_secret.clone(),
+            is_users: true,
+        });
+    }
+    if let Some(client) = account.client.as_ref().filter(|client| client.is_users) {
+        return Ok(client.clone());
+    }
+    let scopes = manager.select_scopes(None, &[]);
+    let scopes: Vec<_> = scopes.iter().map(String::as_str).collect();
+    let registered = manager
+        .register_client("Tidecell", redirect, &scopes)
+        .await?;
+    Ok(RegisteredClient {
+        id: registered.client_id,
+        secret: registered.client_secret,
+        is_users: false,
     })
 }
 
@@ -213,30 +276,25 @@ impl Plugins {
             .context("only a remote server has a sign-in")?;
         let store = Store::new(&self.home, url);
         let account = store.read()?;
-        let callback = Callback::open().await?;
+        let callback_port = options.callback_port.or(account.callback_port);
+        let callback = Callback::open(callback_port.unwrap_or(0)).await?;
         let mut manager = manager(url, &store).await?;
         discover(&mut manager, account.challenge.as_deref())
             .await
             .context("the server does not say how to sign in")?;
 
+        let client = choose_client(&mut manager, options, &account, &callback.url).await;
+        let client = client.context(NOT_A_CLIENT)?;
         let mut request = AuthorizationRequest::new(&callback.url).with_client_name("Tidecell");
         request.challenge = account.challenge;
-        match &options.client_id {
-            Some(id) if id.starts_with("https://") => {
-                request.client_metadata_url = Some(id.clone())
-            }
-            id => {
-                request.client_id = id.clone();
-                request.client_secret = options.client_secret.clone();
-            }
+        if client.id.starts_with("https://") {
+            request.client_metadata_url = Some(client.id.clone());
+        } else {
+            request.client_id = Some(client.id.clone());
+            request.client_secret = client.secret.clone();
         }
-        let session = AuthorizationSession::new(manager, request)
-            .await
-            .map_err(|(_, error)| error);
-        let session = session.context(
-            "the server did not take Tidecell as a client. If you have registered one, give \
-             --client-id",
-        )?;
+        let session = AuthorizationSession::new(manager, request).await;
+        let session = session.map_err(|(_, error)| error).context(NOT_A_CLIENT)?;
         let page = Url::parse(session.get_authorization_url())?;
         // A browser's opener would also start a program for any other scheme.
         ensure!(
@@ -261,7 +319,11 @@ impl Plugins {
         session
             .handle_callback_with_issuer(code, state, given.get("iss").map(String::as_str))
             .await?;
-        Ok(())
+        let remember = move |account: &mut Account| {
+            account.client = Some(client);
+            account.callback_port = callback_port;
+        };
+        tokio::task::spawn_blocking(move || store.change(remember)).await?
     }
 
     /// Deletes a remote server's tokens, and says whether anything was stored.

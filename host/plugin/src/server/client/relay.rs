@@ -15,14 +15,29 @@ use tidecell_core::event::{Access, Denial, Question};
 use tidecell_core::sync::lock;
 use tidecell_policy::{Monitor, Observer, User};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 const OUTPUT_TAIL_BYTES: usize = 2_000;
 
-#[derive(Default)]
 pub(super) struct Relay {
     /// Cancelled when the server has ended, or must.
     pub ended: CancellationToken,
+    /// Those that follow a cancel, and have no answer yet.
+    pub pings: TaskTracker,
     state: Mutex<State>,
+}
+
+impl Default for Relay {
+    fn default() -> Self {
+        // A closed tracker can be waited for, and still takes tasks.
+        let pings = TaskTracker::new();
+        pings.close();
+        Self {
+            ended: CancellationToken::new(),
+            pings,
+            state: Mutex::default(),
+        }
+    }
 }
 
 #[derive(Default)]

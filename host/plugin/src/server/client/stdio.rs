@@ -12,6 +12,7 @@ use rmcp::model::{
 };
 use rmcp::transport::Transport;
 use serde::Deserialize;
+use tidecell_core::json_size::has_too_many_values;
 use tidecell_core::limit::Limit;
 use tidecell_policy::Monitor;
 use tidecell_sandbox::capability::process::{Child, Update};
@@ -20,6 +21,7 @@ use tokio::net::unix::pipe;
 use tokio::sync::{Mutex, mpsc};
 
 use super::relay::Relay;
+use super::results::refuse_answer;
 
 const QUEUED_MESSAGES: usize = 16;
 /// How many of a line's braces are tried as the start of a message.
@@ -118,6 +120,13 @@ struct CallAnswer {
 
 /// `None` for noise, such as a banner or a log line.
 fn parse(line: &[u8], relay: &Relay) -> Result<Option<ServerJsonRpcMessage>> {
+    if has_too_many_values(line) {
+        let mut starts = memchr::memchr_iter(b'{', line).take(MAX_STARTS);
+        let refusal = starts.find_map(|start| refuse_answer(&line[start..]));
+        return refusal
+            .context("The server sent a message of too many values.")
+            .map(Some);
+    }
     // Trying each kind of message in turn, as rmcp does, would be most of a quick call's time.
     if let Ok(CallAnswer { id, result }) = serde_json::from_slice(line)
         && !result.content.is_empty()
