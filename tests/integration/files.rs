@@ -379,3 +379,17 @@ fn search_explains_bad_arguments() {
         .call("search", json!({ "path": "missing" }))
         .is("error", &["cannot search missing"]);
 }
+
+#[test]
+fn several_edits_land_in_order_or_not_at_all() {
+    let world = World::new();
+    world.write("f", "one\r\ntwo\r\ntwo\r\n");
+    let edit = |edits: Value| world.call("edit", json!({ "path": "f", "edits": edits }));
+    edit(json!([{ "old": "one", "new": "1" }, { "old": "two", "new": "2" }]))
+        .is("error", &["Nothing was changed. Edit 2 of 2", "2 times"]);
+    edit(json!([])).is("error", &["`old` and `new`"]);
+    assert_eq!(world.read("f"), "one\r\ntwo\r\ntwo\r\n");
+    edit(json!([{ "old": "two", "new": "2", "all": true }, { "old": "one\n2", "new": "1\n2" }]))
+        .is("ok", &["in 2 places, at line 1"]);
+    assert_eq!(world.read("f"), "1\r\n2\r\n2\r\n");
+}

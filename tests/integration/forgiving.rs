@@ -158,3 +158,19 @@ fn fetch_takes_deep_nesting_and_the_charset_that_a_page_declares() {
         "東京 link </x>\n"
     );
 }
+
+#[test]
+fn a_remark_that_a_strangers_tool_does_not_take_is_said_to_be_left_out() {
+    let world = World::new();
+    world.run(&["plugin", "new", "hello", "--lang", "js"]).ok();
+    world
+        .run(&["plugin", "install", "hello/plugin.js", "--yes"])
+        .ok();
+    world.write("a", "one two");
+    world
+        .call(
+            "hello_words",
+            json!({ "path": "a", "description": "The steps." }),
+        )
+        .is("ok", &["`description` was left out"]);
+}

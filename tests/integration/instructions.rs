@@ -132,7 +132,7 @@ fn a_malformed_skill_is_a_warning() {
             "description",
         ],
     );
-    assert!(system.ends_with(":\n- good: Works"), "{system}");
+    assert!(system.contains(":\n- good: Works\n\nStarted: "), "{system}");
 }
 
 #[test]
@@ -153,10 +153,10 @@ fn options_and_the_config_add_to_the_prompt_and_disable_tools() {
     );
 
     assert!(
-        system.ends_with("\n\nRéponds en français.\n\nBe terse."),
+        system.contains("\n\nRéponds en français.\n\nBe terse.\n\nStarted: "),
         "{system}"
     );
-    assert_eq!(tools, ["read", "write", "edit", "job", "agent"]);
+    assert_eq!(tools, ["read", "write", "edit", "job", "wait", "agent"]);
 }
 
 #[test]

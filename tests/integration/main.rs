@@ -43,4 +43,6 @@ mod terminal;
 mod tracing;
 mod traits;
 mod undo;
+mod vendors;
+mod waking;
 mod workers;

@@ -211,3 +211,23 @@ fn a_hunk_lands_where_its_header_says_or_nowhere() {
     apply(&world, "*** Add File: new\n+x\n\n+y\n").ok();
     assert_eq!(world.read("new"), "x\n\ny\n");
 }
+
+#[test]
+fn a_hunk_that_fits_twice_is_refused_unless_the_patch_tells_which() {
+    let world = World::new();
+    let before = "fn a\n  no\nfn b\n  no\n";
+    let apply = |hunks: &str| {
+        world.write("f", before);
+        let input = format!("*** Begin Patch\n*** Update File: f\n{hunks}*** End Patch");
+        world.call("apply_patch", json!({ "input": input }))
+    };
+    apply("@@\n-  no\n+  yes\n").is("error", &["several places", "lines 2 and 4"]);
+    assert_eq!(world.read("f"), before);
+    apply("@@ -99 +99 @@\n-  no\n+  yes\n").is("error", &["several places"]);
+    apply("@@ fn a\n-  no\n+  yes\n").is("ok", &["line 2, the first of several"]);
+    apply("@@\n-  no\n+  yes\n@@\n-fn b\n+fn c\n").ok();
+    apply("@@ fn b\n-  no\n+  yes\n").ok();
+    assert_eq!(world.read("f"), "fn a\n  no\nfn b\n  yes\n");
+    apply("@@\n-  no\n+  1\n@@\n-  no\n+  2\n").ok();
+    assert_eq!(world.read("f"), "fn a\n  1\nfn b\n  2\n");
+}

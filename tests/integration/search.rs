@@ -121,3 +121,23 @@ fn what_could_take_the_host_for_ever_is_refused() {
         .call("search", json!({ "pattern": "a{4000}b" }))
         .is("ok", &["[wide was skipped", "over 128 folders deep"]);
 }
+
+#[test]
+fn no_text_is_passed_over_for_a_stray_zero_or_its_name() {
+    let world = World::new();
+    world.write("keys.ts", "const separator = '\0'; // tide\n");
+    world.write("late.log", "ebb\n".repeat(40_000) + "\0\0\ntide\n");
+    world.write("a.bin", "\0tide");
+    let search = |path: &str| world.call("search", json!({ "pattern": "tide", "path": path }));
+    let found = search(".").is("ok", &["keys.ts:1:", "late.log:40002:tide"]);
+    assert!(!found.text.contains("a.bin"));
+    search("a.bin").is("ok", &["skipped: it is binary"]);
+    world
+        .call("read", json!({ "path": "keys.ts" }))
+        .is("ok", &["separator"]);
+    if cfg!(target_os = "linux") {
+        let name: &std::ffi::OsStr = std::os::unix::ffi::OsStrExt::from_bytes(b"men\xfa");
+        world.write(name, "tide\n");
+        search(".").is("ok", &["men\u{fffd}:1:tide"]);
+    }
+}

@@ -265,3 +265,12 @@ fn output_on_disk_has_a_cap_and_the_tail_survives_it() {
         CAP
     );
 }
+
+#[test]
+fn a_projects_own_tests_of_colour_see_no_wish_against_it() {
+    let world = World::new();
+    assert_eq!(
+        world.call("shell", bash("echo \"[$NO_COLOR]\"")).ok(),
+        "[]\n"
+    );
+}

@@ -400,3 +400,15 @@ fn hooks_see_a_childs_calls_and_its_failure_is_one_result() {
         .call("agent", task("x"))
         .is("error", &["tidecell run"]);
 }
+
+#[test]
+fn findings_reach_the_parent_although_the_last_reply_only_points_to_them() {
+    let model = Server::new(|request| match (&*task_of(request), turn_of(request)) {
+        ("go", 0) => request.reply("", &[("helper", "agent", task("review"))]),
+        ("review", 0) => request.reply("I will look.", &[("tests", "shell", bash("true"))]),
+        ("review", 1) => request.reply("It overflows.", &[("rest", "wait", json!({}))]),
+        _ => request.reply("See above.", &[]),
+    });
+    let ran = ask(&World::new(), MOCK, &model, &["go"]).ok();
+    assert_eq!(ran.finished("helper").ok(), "It overflows.\n\nSee above.");
+}

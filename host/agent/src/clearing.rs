@@ -22,7 +22,7 @@ pub(super) const MIN_ITEM_TOKENS: u64 = 40;
 pub(super) const MIN_FREE_TOKENS: u64 = 1_000;
 const MIN_PAID_TOKENS: u64 = 6_000;
 /// How many more requests a session that has come this far is presumed to make, at least.
-const REQUESTS_TO_COME: u64 = 8;
+const REQUESTS_TO_COME: u64 = 4;
 
 /// What may be cleared, by the names of tools.
 #[derive(Clone, Default)]
@@ -111,8 +111,12 @@ impl ClearingPlan {
             return;
         };
         let is_long = |value: &Value| text_tokens(&value.to_string()) >= MIN_ITEM_TOKENS / 2;
+        let patch = fields
+            .iter()
+            .find_map(|(key, value)| Some((key.clone(), outline(value)?)));
         fields.retain(|key, value| key.to_lowercase().ends_with("path") || !is_long(value));
-        fields.insert("cleared".into(), prompt!("cleared-edit").into());
+        let (key, text) = patch.unwrap_or(("cleared".into(), prompt!("cleared-edit")));
+        fields.insert(key, text.into());
         let arguments = Value::Object(fields).to_string();
         let saved = text_tokens(&call.arguments).saturating_sub(text_tokens(&arguments));
         if saved >= MIN_ITEM_TOKENS {
@@ -168,6 +172,17 @@ impl ClearingPlan {
         let is_batch = self.saved >= MIN_PAID_TOKENS.max(self.rewritten / 4);
         is_batch && carrying > (write - read) * self.rewritten as f64
     }
+}
+
+/// A patch without its hunks. It must stay a patch, as some models write that bare and not as JSON.
+fn outline(value: &Value) -> Option<String> {
+    let patch = value
+        .as_str()?
+        .trim_start()
+        .strip_prefix("*** Begin Patch")?;
+    let is_heading = |line: &&str| line.starts_with("*** ") && !line.starts_with("*** End");
+    let headings: Vec<_> = patch.lines().filter(is_heading).collect();
+    Some(prompt!("cleared-patch", headings = headings.join("\n")))
 }
 
 /// A model may write a name in another case.

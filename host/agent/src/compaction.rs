@@ -78,13 +78,17 @@ impl CompactionPlan {
         let most_kept = window.map_or(u64::MAX, |window| window / 5);
         let kept_from = first_kept(messages, most_kept).max(first_recent(messages));
         let kept = messages.get(kept_from..).filter(|kept| !kept.is_empty())?;
-        let kept: u64 = kept.iter().map(|message| estimate_tokens(message)).sum();
-        let plan = Self {
-            kept_from,
-            tokens: window.unwrap_or(history.tokens),
-        };
-        let saves_half = kept < history.tokens / 2;
-        (saves_half && (is_nearly_full || pays(history, kept, prices))).then_some(plan)
+        let turns: u64 = kept.iter().map(|message| estimate_tokens(message)).sum();
+        // The first message stands for the user's words and the skills, which stay too.
+        let rewritten = turns + estimate_tokens(messages.first()?);
+        let saved = history
+            .tokens
+            .saturating_sub(prefix_tokens(&history.prefix) + rewritten);
+        let is_due = saved >= history.tokens / 3
+            && (is_nearly_full || pays(history, saved, rewritten, prices));
+        // Without a window to keep within, nothing of the user's words need be cut.
+        let tokens = window.unwrap_or(history.tokens * 4);
+        is_due.then_some(Self { kept_from, tokens })
     }
 
     /// The conversation with the request for its summary at the end. `None` if that would leave out
@@ -207,16 +211,13 @@ fn first_kept(messages: &[Arc<Message>], tokens: u64) -> usize {
 }
 
 /// Whether a summary costs less than it saves, if the work goes on for half as long again.
-fn pays(history: &History, kept_tokens: u64, prices: Option<Prices>) -> bool {
+fn pays(history: &History, saved: u64, rewritten: u64, prices: Option<Prices>) -> bool {
     let rates = Rates::new(prices);
-    let rewritten = kept_tokens + SUMMARY_TOKENS;
     let price = rates.read * history.tokens as f64
         + rates.output * SUMMARY_TOKENS as f64
-        + rates.write * rewritten as f64;
-    let saved = history
-        .tokens
-        .saturating_sub(prefix_tokens(&history.prefix) + rewritten);
-    rates.read * (saved * history.responses / 2) as f64 > price
+        + rates.write * (rewritten + SUMMARY_TOKENS) as f64;
+    let spared = saved.saturating_sub(SUMMARY_TOKENS) * history.responses / 2;
+    rates.read * spared as f64 > price
 }
 
 fn transcribe_block(transcript: &mut String, block: &Block, user_words: &[String]) {

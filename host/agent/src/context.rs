@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tidecell_core::event::{Block, Call, Content, Message, Part, Prefix, Response, Status, text};
 use tidecell_core::prompts::{frame_mark, mentions_frame, prompt};
 
+use super::grep_lines;
 use super::history::{History, News};
 
 /// Providers refuse longer call ids.
@@ -22,7 +23,7 @@ pub(super) fn stage(history: &History) -> Option<Message> {
             News::Result(call, outcome) => {
                 let id = call.id.clone();
                 let status = Some(outcome.status);
-                let content = readable(&outcome.content);
+                let content = readable(call, &outcome.content);
                 if slots.contains(&*id) {
                     in_time.insert(
                         &call.id,
@@ -83,9 +84,12 @@ fn placeholder(id: &str, native_async: bool) -> Block {
 }
 
 /// A result as every provider takes it: one text that is not empty, and then its images.
-fn readable(content: &[Content]) -> Vec<Content> {
+fn readable(call: &Call, content: &[Content]) -> Vec<Content> {
     let (images, rest): (Vec<_>, Vec<_>) = content.iter().cloned().partition(Content::is_image);
-    let joined = Content::join(&rest);
+    let mut joined = Content::join(&rest);
+    if grep_lines::come_from(call) {
+        joined = grep_lines::fold(&joined).into();
+    }
     let text = match joined.trim_end() {
         "" if images.is_empty() => Some(prompt!("no-output")),
         "" => None,

@@ -380,6 +380,10 @@ impl History {
             && last.is_some_and(|parts| Part::calls(parts).next().is_none())
     }
 
+    pub(super) fn has_early_answer(&self) -> bool {
+        self.answer.is_some() && self.is_answer_early
+    }
+
     fn spend(&mut self, usage: Usage, cost: Option<f64>) {
         self.usage += usage;
         self.spent += cost.unwrap_or_default();

@@ -4,6 +4,7 @@ mod clearing;
 mod compaction;
 mod context;
 mod coordinator;
+mod grep_lines;
 mod history;
 mod loaded_skills;
 mod payoff;

@@ -4,7 +4,7 @@ use tidecell_core::event::Prices;
 
 /// A task with fewer responses than this is likely to end before a broken cache has paid off, and
 /// its old results are still the ones that it works from.
-pub(super) const SHORT_TASK: u64 = 20;
+pub(super) const SHORT_TASK: u64 = 18;
 
 /// The prices of a token, in any one unit.
 pub(super) struct Rates {

@@ -24,33 +24,43 @@ const CLOSERS: [&str; 17] = [
     "*** End Patch",
     ">>>>>>> REPLACE",
 ];
-/// What others put before a call's JSON, with nothing after it.
-const OPENERS: [&str; 5] = [
+/// How they start it.
+const OPENERS: [&str; 7] = [
     "<tool_call>",
     "<function=",
+    "<function_calls>",
+    "<invoke name=",
     "[TOOL_CALLS]",
     "<|python_tag|>",
     "to=functions.",
 ];
 const NAME_KEYS: [&str; 4] = ["name", "tool", "tool_name", "function"];
 const ARGUMENT_KEYS: [&str; 4] = ["arguments", "parameters", "input", "args"];
-/// How many lines back from the end a call's start is looked for.
+/// At how many lines a call's start is looked for, from the end back.
 const MAX_STARTS: usize = 200;
 
-/// A model stops after a call, to get its result. One that only quotes a call goes on to explain it.
-pub(super) fn ends_with_call(reply: &str, tools: &[Tool]) -> bool {
-    if tools.is_empty() {
-        return false;
-    }
-    let text = reply.trim_end().trim_end_matches("```").trim_end();
-    if CLOSERS.iter().any(|closer| text.ends_with(closer)) {
-        return true;
-    }
+/// JSON that names one of the model's own tools counts wherever it stands. The other forms may be
+/// the subject of an answer, which puts them in backticks and goes on to explain them.
+pub(super) fn holds_call(reply: &str, tools: &[Tool]) -> bool {
     let is_tool = |name: &str| {
         tools
             .iter()
             .any(|tool| tool.name.eq_ignore_ascii_case(name))
     };
+    let is_marked = |prose: &str| OPENERS.iter().any(|opener| starts_line(prose, opener));
+    let mut outside_fences = reply.split("```").step_by(2);
+    !tools.is_empty()
+        && (outside_fences.any(is_marked)
+            || tails(reply).any(|tail| starts_with_json_call(tail, &is_tool))
+            || ends_with_call(reply, &is_tool))
+}
+
+fn ends_with_call(reply: &str, is_tool: &impl Fn(&str) -> bool) -> bool {
+    let is_fenced = reply.trim_end().ends_with("```");
+    let text = reply.trim_end().trim_end_matches("```").trim_end();
+    if CLOSERS.iter().any(|closer| text.ends_with(closer)) {
+        return true;
+    }
     let tag = text
         .strip_suffix('>')
         .and_then(|text| text.rsplit_once("</"));
@@ -58,29 +68,35 @@ pub(super) fn ends_with_call(reply: &str, tools: &[Tool]) -> bool {
     {
         return true;
     }
-    if !text.ends_with(['}', ']', ')']) {
-        return false;
-    }
-    let line_starts = text.rmatch_indices('\n').map(|(at, _)| at + 1).chain([0]);
-    let mut tails = line_starts
-        .take(MAX_STARTS)
-        .map(|at| text[at..].trim_start());
-    OPENERS.iter().any(|opener| text.contains(opener))
-        || tails.any(|tail| is_json_call(tail, &is_tool) || is_named_call(tail, &is_tool))
+    // In a fence, the form of a function's call is more likely the user's own code.
+    !is_fenced
+        && text.ends_with(['}', ']', ')'])
+        && tails(text).any(|tail| is_named_call(tail, is_tool))
+}
+
+/// The text from the start of each line on.
+fn tails(text: &str) -> impl Iterator<Item = &str> {
+    let starts = text.rmatch_indices('\n').map(|(at, _)| at + 1).chain([0]);
+    starts.take(MAX_STARTS).map(|at| text[at..].trim_start())
 }
 
 fn starts_line(text: &str, start: &str) -> bool {
-    text.lines().any(|line| line.starts_with(start))
+    text.lines()
+        .any(|line| line.trim_start().starts_with(start))
 }
 
 /// `{"name": "read", "arguments": {…}}`, also in a list or under a key.
-fn is_json_call(text: &str, is_tool: &impl Fn(&str) -> bool) -> bool {
-    serde_json::from_str(text).is_ok_and(|value| holds_call(&value, is_tool))
+fn starts_with_json_call(text: &str, is_tool: &impl Fn(&str) -> bool) -> bool {
+    let values = serde_json::Deserializer::from_str(text).into_iter();
+    values
+        .take(1)
+        .flatten()
+        .any(|value| is_call_value(&value, is_tool))
 }
 
-fn holds_call(value: &Value, is_tool: &impl Fn(&str) -> bool) -> bool {
+fn is_call_value(value: &Value, is_tool: &impl Fn(&str) -> bool) -> bool {
     if let Some(items) = value.as_array() {
-        return items.iter().any(|item| holds_call(item, is_tool));
+        return items.iter().any(|item| is_call_value(item, is_tool));
     }
     let names_tool = |key: &&str| value[key].as_str().is_some_and(is_tool);
     let is_call =
@@ -88,7 +104,7 @@ fn holds_call(value: &Value, is_tool: &impl Fn(&str) -> bool) -> bool {
     let mut inner = ["function", "tool_calls", "calls"]
         .into_iter()
         .filter_map(|key| value.get(key));
-    is_call || inner.any(|inner| holds_call(inner, is_tool))
+    is_call || inner.any(|inner| is_call_value(inner, is_tool))
 }
 
 /// `read {"path": "a"}`, `read({"path": "a"})` or `read(path="a")`.
@@ -119,7 +135,7 @@ mod tests {
     fn is_call(reply: &str) -> bool {
         let tools = ["read", "shell", "search"];
         let tools = tools.map(|name| Tool::new(name, "", json!({}), Effect::Acts));
-        ends_with_call(reply, &tools)
+        holds_call(reply, &tools)
     }
 
     #[test]
@@ -132,8 +148,11 @@ mod tests {
             "First:\r\n```json\r\n{\r\n  \"name\": \"Read\",\r\n  \"parameters\": {}\r\n}\r\n```",
             "[{\"type\": \"function\", \"function\": {\"name\": \"shell\", \"arguments\": \"{}\"}}]",
             "{\"calls\": [{\"tool\": \"read\", \"arguments\": {}}]}",
+            "My actions:\n```json\n{\"name\": \"shell\", \"arguments\": {}}\n```\nI'll now wait.",
+            "{\"tool\": \"read\", \"args\": {}} Then I will edit it.",
             "Now\nshell({\"command\": \"ls\"})",
             "shell {\"command\": \"ls\"}",
+            "<tool_call>{}</tool_call>\nI will wait for the result.",
             "[read(path=\"a\")]",
             "<shell>\n<command>ls</command>\n</shell>",
             "```\n*** Begin Patch\n*** Delete File: a\n*** End Patch\n```",
@@ -150,6 +169,9 @@ mod tests {
             "{\"name\": \"tidecell\", \"arguments\": []}",
             "{\"name\": \"read\", \"lines\": 3}",
             "Call it so:\n```python\nread(path)\n```",
+            "It parses `<tool_call>` now.\n- tests pass (12 of 12)",
+            "So:\n```\n<tool_call>{}</tool_call>\n```\nThat is an example.",
+            "Call it so:\n```python\nsearch(query=\"x\")\n```",
             "Use the element <search>…</search>",
             "Run this:\n```sh\ncargo test\n```",
             "search (the function) is fixed (see above)",

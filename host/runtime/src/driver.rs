@@ -62,7 +62,7 @@ impl Driver {
         mut inbox: mpsc::UnboundedReceiver<Command>,
         mut call_events: Events,
     ) {
-        self.source.toolbox.warm_builtins();
+        self.source.toolbox.warm_for_agent();
         let status = self.drive(inputs, &mut inbox, &mut call_events).await;
 
         drop((self.reply, self.summary, self.stop_check));

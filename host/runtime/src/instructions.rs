@@ -1,6 +1,7 @@
 //! Assembles the system prompt: the preamble, the project's notes, the skills, the user's
 //! additions and the situation.
 
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 use tidecell_core::event::{Model, Prefix, PromptFacts, Tool, WAIT_TOOL};
 use tidecell_core::prompts::{mentions_frame, prompt};
@@ -23,11 +24,6 @@ impl PrefixSource {
             blocking,
             added,
         } = self;
-        let calls = match (blocking, model.native_async) {
-            (true, _) => prompt!("calls-blocking"),
-            (false, true) => prompt!("calls-native"),
-            (false, false) => prompt!("calls-async"),
-        };
         let mut tools = toolbox.tool_list().for_model(model);
         let has_own_wait = toolbox.tool_list().has_own_wait();
         if *blocking && has_own_wait {
@@ -35,6 +31,16 @@ impl PrefixSource {
         }
         // A vendor's async mode brings a `wait` with it.
         let has_wait = (has_own_wait && !blocking) || model.native_async;
+        let wait = if has_wait {
+            "`wait`"
+        } else {
+            "reply without calls to wait"
+        };
+        let calls = match (blocking, model.native_async) {
+            (true, _) => prompt!("calls-blocking"),
+            (false, true) => prompt!("calls-native", wait = wait),
+            (false, false) => prompt!("calls-async", wait = wait),
+        };
         Prefix {
             model: model.name.clone(),
             system: system_prompt(toolbox, &calls, added.as_deref(), warnings),
@@ -108,8 +114,24 @@ pub(super) fn is_outdated(logged: &Prefix, wanted: &Prefix) -> bool {
 /// A tool without what every request would repeat for nothing: the host refuses unknown arguments
 /// anyway.
 fn offer(mut tool: Tool) -> Tool {
-    if let Some(schema) = tool.input_schema.as_object_mut() {
-        schema.retain(|key, value| key != "additionalProperties" || *value != false);
-    }
+    drop_closed_marks(&mut tool.input_schema);
     tool
+}
+
+fn drop_closed_marks(schema: &mut Value) {
+    let Some(schema) = schema.as_object_mut() else {
+        return;
+    };
+    schema.retain(|key, value| key != "additionalProperties" || *value != false);
+    let properties = schema.get_mut("properties").and_then(Value::as_object_mut);
+    for property in properties
+        .into_iter()
+        .flat_map(|properties| properties.values_mut())
+    {
+        drop_closed_marks(property);
+        property
+            .get_mut("items")
+            .into_iter()
+            .for_each(drop_closed_marks);
+    }
 }

@@ -34,7 +34,7 @@ pub use tidecell_core::event::{
     Access, AccessKind, Ancestry, Answer, Block, Call, ChangeKind, Content, Denial, Effect, Effort,
     Event, EventKind, Events, FileChange, Hunk, Input, InputKind, Message, Mode, Model,
     OfferedWith, Outcome, Part, Prices, ProviderError, Question, QuestionKind, Request, Response,
-    Show, Status, Time, Tool, Traits, Usage, text,
+    Show, Status, StopReason, Time, Tool, Traits, Usage, text,
 };
 pub use tidecell_core::grant::{Grant, GrantError};
 pub use tidecell_core::home::Home;

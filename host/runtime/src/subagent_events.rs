@@ -82,7 +82,7 @@ impl Relay {
                 });
             }
             EventKind::Warning { message } => reporter.warn(&format!("{name}: {message}")),
-            EventKind::Error { message } => self.error = Some(message),
+            EventKind::Error { message, .. } => self.error = Some(message),
             EventKind::SessionFinished { status, answer, .. } => {
                 return Some(self.outcome(status, answer.is_some()));
             }

@@ -14,7 +14,7 @@ use crate::document::Document;
 use crate::haystack::Haystack;
 
 /// How many places an error lists.
-pub const LISTED: usize = 10;
+const LISTED: usize = 10;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -13,7 +13,7 @@ pub(super) mod waking;
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use tidecell_core::event::{EventKind, Input, InputKind, Mode, Prices, Status, Time};
+use tidecell_core::event::{EventKind, Input, InputKind, Mode, Prices, Status, StopReason, Time};
 use tidecell_core::prompts::prompt;
 
 pub use self::protocol::{Action, Setup, Spending, Stimulus, cannot_cancel};
@@ -266,10 +266,15 @@ impl Coordinator {
                 self.cancel_open_calls();
             }
             InputKind::Note { .. } => {}
-            InputKind::Compact if compaction::is_possible(&self.history) => {
-                self.summaries.is_required = true
+            InputKind::Compact => {
+                // Whoever asked for it waits to hear that it is over.
+                self.reported_idle = false;
+                if compaction::is_possible(&self.history) {
+                    self.summaries.is_required = true;
+                } else {
+                    self.emit(EventKind::warning("there is nothing to compact yet"));
+                }
             }
-            InputKind::Compact => self.emit(EventKind::warning("there is nothing to compact yet")),
             InputKind::Stop => self.end(Status::Cancelled),
         }
     }
@@ -343,7 +348,11 @@ impl Coordinator {
     }
 
     fn fail(&mut self, message: String) {
-        self.emit(EventKind::error(message));
+        self.stop(None, message);
+    }
+
+    fn stop(&mut self, reason: Option<StopReason>, message: String) {
+        self.emit(EventKind::Error { message, reason });
         if self.setup.interactive {
             self.pause(Status::Error)
         } else {

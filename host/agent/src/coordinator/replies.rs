@@ -1,6 +1,6 @@
 //! Sends the model back to work after a reply that only looks like the end of it.
 
-use tidecell_core::event::Part;
+use tidecell_core::event::{Part, StopReason};
 use tidecell_core::prompts::prompt;
 
 use super::Coordinator;
@@ -8,20 +8,19 @@ use crate::record::Record;
 use crate::text_call;
 
 const MAX_IN_A_ROW: u32 = 3;
+/// Starts an answer that shows a call on purpose.
+const EXAMPLE_MARK: &str = "Example";
 
 impl Coordinator {
     pub(super) fn check_reply(&mut self, parts: &[Part]) {
         if self.history.cut_off_in_a_row >= MAX_IN_A_ROW {
-            return self.fail(format!(
+            let message = format!(
                 "{MAX_IN_A_ROW} responses in a row hit the model's token limit. Ask for less at \
                  once, or lower --effort"
-            ));
+            );
+            return self.stop(Some(StopReason::MaxTokens), message);
         }
-        let has_calls = Part::calls(parts).next().is_some();
-        let is_text_call = !has_calls
-            && self.history.cut_off_in_a_row == 0
-            && text_call::ends_with_call(&Part::join(parts), &self.history.prefix.tools);
-        if is_text_call {
+        if Part::calls(parts).next().is_none() && self.needs_real_call(&Part::join(parts)) {
             return self.take_text_call();
         }
         self.text_calls_in_a_row = 0;
@@ -30,22 +29,35 @@ impl Coordinator {
         }
     }
 
+    fn needs_real_call(&self, reply: &str) -> bool {
+        let is_whole = self.history.cut_off_in_a_row == 0;
+        let is_reminded = self.text_calls_in_a_row > 0;
+        if !is_whole || (is_reminded && reply.trim_start().starts_with(EXAMPLE_MARK)) {
+            return false;
+        }
+        // After the reminder, words alone do not make up for work that never began.
+        let is_evasion = reply.is_empty() || self.history.call_ids.is_empty();
+        (is_reminded && is_evasion) || text_call::holds_call(reply, &self.history.prefix.tools)
+    }
+
     fn take_text_call(&mut self) {
         self.text_calls_in_a_row += 1;
         if self.text_calls_in_a_row < MAX_IN_A_ROW {
-            return self.remind(prompt!("text-call"));
+            return self.remind(prompt!("text-call", mark = EXAMPLE_MARK));
         }
         self.text_calls_in_a_row = 0;
         self.fail(format!(
-            "the model wrote a tool call as plain text {MAX_IN_A_ROW} times in a row, and none of \
-             them ran. Use a model that can call tools, or turn on its server's parser for them \
-             (llama.cpp: --jinja; vLLM: --enable-auto-tool-choice)"
+            "the model wrote a tool call as plain text, which cannot run, and made no real one in \
+             {MAX_IN_A_ROW} replies. Use a model that can call tools, or turn on its server's \
+             parser for them (llama.cpp: --jinja; vLLM: --enable-auto-tool-choice)"
         ));
     }
 
     fn take_empty_reply(&mut self) {
         match self.history.empty_in_a_row {
-            ..MAX_IN_A_ROW => self.remind(prompt!("empty-reply")),
+            // What it said while its calls ran was its answer after all.
+            count if count > 1 && self.history.has_early_answer() => {}
+            ..MAX_IN_A_ROW => self.remind(prompt!("empty-reply", calls = self.after_wait())),
             count => self.fail(format!(
                 "the model gave {count} empty replies in a row, and no answer. Reword the \
                  request, or use another model"

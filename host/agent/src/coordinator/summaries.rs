@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use tidecell_core::event::{
-    EventKind, FailureKind, Part, Prefix, Prices, ProviderError, Request, Response,
+    EventKind, FailureKind, Part, Prefix, Prices, ProviderError, Request, Response, StopReason,
 };
 use tidecell_core::prompts::prompt;
 
@@ -18,7 +18,7 @@ pub(super) struct Summaries {
     /// Whether the work waits for one.
     pub is_required: bool,
     pub has_overflowed: bool,
-    /// Set once the model has failed to summarise within its own conversation.
+    /// Whether the model has failed to write this one within its own conversation.
     needs_transcript: bool,
     /// After a failure in the background, the size at which to try again.
     next_try_tokens: u64,
@@ -57,11 +57,10 @@ impl Coordinator {
 
     pub(super) fn summarise_now(&mut self) {
         if let Some(message) = self.cost_limit_reached() {
-            return self.fail(message);
+            return self.stop(Some(StopReason::MaxCost), message);
         }
         let window = self.setup.model.context_window;
         let plan = CompactionPlan::now(&self.history, window, self.summaries.has_overflowed);
-        self.reported_idle = false;
         self.ask_for_summary(plan);
     }
 
@@ -183,6 +182,7 @@ impl Coordinator {
             cost,
         });
         self.summaries.is_required = false;
+        self.summaries.needs_transcript = false;
         self.summaries.next_try_tokens = 0;
         self.failures = 0;
     }

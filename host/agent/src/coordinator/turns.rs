@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tidecell_core::event::{
     Block, EventKind, FailureKind, Message, Messages, Mode, Part, Prefix, Prices, ProviderError,
-    Request, Response, Usage,
+    Request, Response, StopReason, Usage,
 };
 
 use super::{Action, Coordinator, InFlight, StopCheck};
@@ -15,11 +15,11 @@ use crate::{compaction, context, retry, silent_cut};
 
 impl Coordinator {
     pub(super) fn ask(&mut self) {
-        if let Some(message) = self
-            .turn_limit_reached()
-            .or_else(|| self.cost_limit_reached())
-        {
-            return self.fail(message);
+        if let Some(message) = self.turn_limit_reached() {
+            return self.stop(Some(StopReason::MaxTurns), message);
+        }
+        if let Some(message) = self.cost_limit_reached() {
+            return self.stop(Some(StopReason::MaxCost), message);
         }
         let is_checked = self.setup.has_stop_hooks && self.history.mode != Mode::Plan;
         self.stop_check = if is_checked {
@@ -237,10 +237,10 @@ impl Coordinator {
                 self.summaries.is_required = true;
             }
             FailureKind::Overflow => self.fail_to_fit(&message),
-            FailureKind::Fatal
-            | FailureKind::KeyRefused
-            | FailureKind::Rejected
-            | FailureKind::Filtered => self.fail(message),
+            FailureKind::Filtered => self.stop(Some(StopReason::Refusal), message),
+            FailureKind::Fatal | FailureKind::KeyRefused | FailureKind::Rejected => {
+                self.fail(message)
+            }
         }
     }
 

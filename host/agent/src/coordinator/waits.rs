@@ -97,7 +97,7 @@ impl Coordinator {
     }
 
     /// What is left to wait for.
-    fn after_wait(&self) -> String {
+    pub(super) fn after_wait(&self) -> String {
         let open_calls = self.history.open_in_order();
         let running = open_calls.iter().filter(|open| !open.is_wait);
         let mut calls: Vec<_> = running.map(|open| open.call.id.clone()).collect();

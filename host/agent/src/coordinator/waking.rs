@@ -14,6 +14,7 @@ use crate::wake::{self, MAX_WAIT, MIN_WAIT};
 pub(crate) const HEARTBEAT: Duration = Duration::from_secs(10 * 60);
 /// A read or an edit that takes longer than this is stuck, and gets a placeholder after all.
 pub(crate) const QUICK_CALL_LIMIT: Duration = Duration::from_secs(60);
+const QUICK_CALL_LIMIT_AFTER_FAILURE: Duration = Duration::from_secs(10);
 
 impl Coordinator {
     /// When the model should next be asked, as things stand.
@@ -22,7 +23,7 @@ impl Coordinator {
         if history.running().next().is_none() && self.is_wait_over() {
             return (history.has_news() || !history.open.is_empty()).then_some(self.now);
         }
-        if self.setup.blocking {
+        if self.setup.blocking && history.running().next().is_some() {
             return None;
         }
         if history.unanswered || history.has_user_message {
@@ -53,14 +54,16 @@ impl Coordinator {
     fn fresh_calls_due(&self) -> Time {
         let is_fresh = |open: &&OpenCall| open.turn == self.history.turn;
         let mut fresh = self.history.running().filter(is_fresh).peekable();
-        let wait = if fresh.peek().is_none() {
-            Duration::ZERO
-        } else if fresh.any(|open| self.quick_effect(open).is_some()) {
-            QUICK_CALL_LIMIT
-        } else if self.wake.failure_due().is_some() {
-            MIN_WAIT
-        } else {
-            self.latency.patience()
+        let is_quick = |open: &OpenCall| {
+            self.quick_effect(open).is_some() && !self.asking.contains(&open.call.id)
+        };
+        let has_failure = self.wake.failure_due().is_some();
+        let wait = match (fresh.peek().is_some(), fresh.any(is_quick), has_failure) {
+            (false, ..) => Duration::ZERO,
+            (_, true, true) => QUICK_CALL_LIMIT_AFTER_FAILURE,
+            (_, true, false) => QUICK_CALL_LIMIT,
+            (_, false, true) => MIN_WAIT,
+            (_, false, false) => self.latency.patience(),
         };
         self.responded_at + wait
     }

@@ -67,7 +67,7 @@ fn a_clearing_leaves_stubs_skills_the_task_and_the_last_ten_calls() {
     let messages = rig.conversation();
     let text = |index: usize| serde_json::to_string(&messages[index]).unwrap();
     assert!(text(0).contains(TASK) && text(2).len() > 4_000);
-    assert!(text(4).contains("repeat the call") && text(6).contains("`job` shows it"));
+    assert!(text(4).contains("repeat to see") && text(6).contains("`job` has it"));
     assert!(
         text(7).contains(r#"{\"path\":\"f\",\"cleared\":"#),
         "{}",
@@ -93,7 +93,7 @@ fn a_clearing_leaves_stubs_skills_the_task_and_the_last_ten_calls() {
 #[test]
 fn a_short_task_keeps_its_cache() {
     let mut rig = priced(0.5);
-    (0..19).for_each(|_| work(&mut rig, "read"));
+    (0..17).for_each(|_| work(&mut rig, "read"));
     assert_eq!(clearings(&rig), 0);
     work(&mut rig, "read");
     assert_eq!(clearings(&rig), 1);
@@ -151,5 +151,27 @@ fn a_person_gets_the_long_cache_unless_they_have_chosen() {
     assert_eq!(
         life(Cache::OnRequest(Some(CacheLife::FiveMinutes))),
         CacheLife::FiveMinutes
+    );
+}
+
+#[test]
+fn a_cleared_patch_is_still_a_patch() {
+    let mut rig = priced(0.5);
+    let patch = format!(
+        "*** Begin Patch\n*** Add File: a\n+{}\n*** End Patch",
+        "x".repeat(999)
+    );
+    rig.reply(vec![Part::Call(Call::new(
+        "p",
+        "edit",
+        json!({ "input": patch }).to_string(),
+    ))]);
+    rig.finish("p");
+    (0..25).for_each(|_| work(&mut rig, "read"));
+    let outline = prompt!("cleared-patch", headings = "*** Add File: a");
+    let cleared = Call::new("p", "edit", json!({ "input": outline }).to_string());
+    assert_eq!(
+        rig.conversation()[1],
+        Message::Assistant(vec![Part::Call(cleared)])
     );
 }

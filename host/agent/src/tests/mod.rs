@@ -373,7 +373,7 @@ impl Rig {
 
     fn has_error(&self, phrase: &str) -> bool {
         self.count(
-            |event| matches!(event, EventKind::Error { message } if message.contains(phrase)),
+            |event| matches!(event, EventKind::Error { message, .. } if message.contains(phrase)),
         ) == 1
     }
 }

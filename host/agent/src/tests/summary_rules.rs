@@ -71,7 +71,7 @@ fn a_skill_outlasts_every_compaction() {
 #[test]
 fn a_short_task_or_a_cache_that_costs_nothing_is_not_summarised() {
     let mut short = Rig::new();
-    (0..19).for_each(|_| turn(&mut short, "read", 200_000));
+    (0..17).for_each(|_| turn(&mut short, "read", 200_000));
     let mut free = Rig::with(|setup| {
         setup.model.prices = Some(Prices {
             cached: Some(0.0),
@@ -113,4 +113,14 @@ fn a_full_window_waits_for_the_summary_that_is_on_its_way() {
     assert!(!rig.in_flight);
     rig.summarise("So far.");
     assert!(sent_text(&rig).contains("So far."));
+}
+
+#[test]
+fn no_summary_is_made_ahead_of_what_would_stay_anyway() {
+    let mut rig = Rig::with(|setup| {
+        setup.model.context_window = Some(16_000);
+        Arc::make_mut(&mut setup.prefix).system = "word".repeat(12_000);
+    });
+    (0..13).for_each(|_| turn(&mut rig, "read", 12_500));
+    assert_eq!(rig.summary, None);
 }

@@ -69,7 +69,7 @@ fn a_check_that_passes_waits_for_the_other_checks_of_its_edit() {
 fn a_read_on_a_busy_machine_is_not_late_unless_it_is_stuck() {
     let mut rig = Rig::new();
     rig.reply(vec![call("shell", "a"), call("read", "r")]);
-    rig.finish_with("a", failure());
+    rig.finish("a");
     rig.pass(QUICK_CALL_LIMIT - INSTANT);
     assert!(!rig.in_flight);
     rig.tick();
@@ -136,7 +136,7 @@ fn a_failure_a_message_or_a_cancel_ends_a_wait() {
         rig.pass(MAX_WAIT);
         end(&mut rig);
         rig.pass(MIN_WAIT);
-        assert!(text_of(&rig.sent()[2]).ends_with('b'), "{:?}", rig.sent());
+        assert!(text_of(&rig.sent()[2]).ends_with("b."), "{:?}", rig.sent());
     }
 }
 
@@ -186,7 +186,9 @@ fn silence_after_the_word_waiting_does_not_end_the_task() {
     rig.say("Waiting.");
     rig.finish("slow");
     rig.reply(Vec::new());
-    assert_eq!(rig.sent(), [notice(&prompt!("empty-reply"))]);
+    assert!(text_of(&rig.sent()[0]).contains("All calls have ended. Go on"));
+    rig.reply(Vec::new());
+    assert_eq!(rig.finished, Some(Status::Ok));
 }
 
 #[test]
@@ -194,10 +196,22 @@ fn a_call_written_as_text_is_corrected_and_never_ends_a_run_well() {
     let text = r#"<tool_call>{"name": "read", "arguments": {}}</tool_call>"#;
     let mut rig = headless();
     rig.say(text);
-    assert_eq!(rig.sent(), [notice(&prompt!("text-call"))]);
-    rig.say(text);
-    rig.say(text);
+    let reminder = prompt!("text-call", mark = "Example");
+    assert_eq!(rig.sent(), [notice(&reminder)]);
+    rig.say("I have fixed it.");
+    rig.reply(Vec::new());
     assert!(rig.finished == Some(Status::Error) && rig.has_error("plain text"));
+}
+
+#[test]
+fn a_call_in_a_fence_is_an_answer_only_if_the_model_says_so_when_asked() {
+    let shown = "```json\n{\"name\": \"read\", \"arguments\": {}}\n```\nThat reads it.";
+    let mut rig = headless();
+    rig.say(shown);
+    rig.say(shown);
+    assert_eq!(rig.finished, None);
+    rig.say(&format!("Example:\n{shown}"));
+    assert_eq!(rig.finished, Some(Status::Ok));
 }
 
 #[test]

@@ -48,6 +48,8 @@ fn fuzz_logs() {
                 max_cost: None,
                 clearing: Some(Default::default()),
                 last_response,
+                quick_tools: Default::default(),
+                skill_tools: Default::default(),
                 lost_work: Vec::new(),
             };
             let mut coordinator = Coordinator::new(setup, history);

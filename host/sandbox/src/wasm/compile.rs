@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use rustix::process::{Pid, setpriority_process};
 use tidecell_core::event::text;
 use tidecell_core::limit::{HostLimits, RAISE_HOST_LIMIT};
 use tidecell_core::{clock, home};
@@ -91,7 +92,7 @@ impl Compiler {
         };
         let code = clock::timeout(
             Duration::from_secs(limit.into()),
-            compile(component, is_extended),
+            compile(component, is_extended, Priority::Normal),
         )
         .await
         .ok_or_else(too_slow)??;
@@ -99,6 +100,17 @@ impl Compiler {
         spawn_blocking(move || home::write_atomically(&target, &code)).await??;
         self.open(&file, is_extended)
             .inspect_err(|_| self.forget(digest))
+    }
+
+    /// Fills the cache ahead of a [`load`](Self::load), with only the processor time that nothing
+    /// else wants. Nobody may wait for it, as a process cannot get its priority back.
+    pub async fn prepare(&self, digest: &str, component: &[u8]) -> Result<()> {
+        let file = self.compiled_file(digest, false)?;
+        if file.exists() || !helper::is_available() {
+            return Ok(());
+        }
+        let code = compile(component.into(), false, Priority::Lowest).await?;
+        spawn_blocking(move || home::write_atomically(&file, &code)).await?
     }
 
     /// Deletes a component's machine code.
@@ -184,7 +196,13 @@ fn link(engine: &LinkedEngine, component: &Component) -> Result<InstancePre<Gues
     })
 }
 
-async fn compile(component: Vec<u8>, is_extended: bool) -> Result<Vec<u8>> {
+#[derive(PartialEq)]
+enum Priority {
+    Normal,
+    Lowest,
+}
+
+async fn compile(component: Vec<u8>, is_extended: bool, priority: Priority) -> Result<Vec<u8>> {
     if !helper::is_available() {
         return spawn_blocking(move || precompile(&component, is_extended)).await?;
     }
@@ -195,6 +213,12 @@ async fn compile(component: Vec<u8>, is_extended: bool) -> Result<Vec<u8>> {
         .stderr(Stdio::piped())
         .kill_on_drop(true)
         .spawn()?;
+    // Its threads inherit this, as it starts them only once it has its input.
+    if priority == Priority::Lowest
+        && let Some(id) = child.id().and_then(|id| Pid::from_raw(id as i32))
+    {
+        setpriority_process(Some(id), 19)?;
+    }
     if let Some(mut stdin) = child.stdin.take() {
         stdin.write_u8(is_extended.into()).await?;
         stdin

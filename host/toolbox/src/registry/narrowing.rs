@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use tidecell_core::event::{Mode, OfferedWith, WAIT_TOOL};
+use tidecell_core::event::{Mode, OfferedWith};
 use tidecell_core::sync::lock;
 use tidecell_plugin::agent_files::named_agents::NamedAgent;
 
@@ -56,8 +56,8 @@ impl Narrowing {
     }
 
     fn keeps(&self, tool: &RegisteredTool) -> bool {
-        // These serve only the tools that are kept.
-        if tool.is_own(FIND_TOOLS) || tool.is_own(WAIT_TOOL) {
+        // It finds only the tools that are kept.
+        if tool.is_own(FIND_TOOLS) {
             return true;
         }
         if tool.source.runner.starts_subagents() && !self.may_delegate {

@@ -120,12 +120,18 @@ impl ToolList {
     /// The tools that `model` is offered, as a session logs them.
     pub fn for_model(&self, model: &Model) -> Vec<Tool> {
         let mut tools: Vec<Tool> = Vec::new();
+        let mut introduced = HashSet::new();
         for usual in self.declared() {
             let chosen = self.stand_in_for(usual, model).unwrap_or(usual);
             if tools.iter().any(|tool| tool.name == chosen.name()) {
                 continue;
             }
             let mut tool = chosen.whole().clone();
+            if let Some(text) = chosen.source.runner.instructions()
+                && introduced.insert(Arc::as_ptr(&chosen.source))
+            {
+                tool.description += &format!("\n\n{text}");
+            }
             // Only a call whose `reads` is certain may run again after a crash.
             if !chosen.source.runner.enforces_effects() {
                 tool.effect = Effect::Acts;
@@ -244,6 +250,7 @@ fn deferrable_plugin(tool: &RegisteredTool) -> Option<&str> {
 /// It stops at the limit, as reading a server's schemas takes time.
 fn are_many(tools: &[RegisteredTool], most_tokens: u64) -> bool {
     let mut tokens = 0;
+    let mut introduced = HashSet::new();
     for registered in tools
         .iter()
         .filter(|tool| deferrable_plugin(tool).is_some())
@@ -253,6 +260,9 @@ fn are_many(tools: &[RegisteredTool], most_tokens: u64) -> bool {
             "{}{}{}",
             tool.name, tool.description, tool.input_schema
         ));
+        if introduced.insert(Arc::as_ptr(&registered.source)) {
+            tokens += text_tokens(&registered.source.runner.instructions().unwrap_or_default());
+        }
         if tokens > most_tokens {
             return true;
         }

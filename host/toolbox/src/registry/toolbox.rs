@@ -291,15 +291,14 @@ impl Toolbox {
     }
 
     /// Gets the tools ready that nearly every task needs, while the model writes its first reply.
-    /// They take turns, commands first, so that a small machine has those soonest.
-    pub fn warm_builtins(&self) {
+    pub fn warm_for_agent(&self) {
         let commands = self.warm(&self.command_tools());
         let file_tools = self.tools.file_tools().filter(|tool| tool.is_offered);
         let runners: Vec<_> = file_tools.map(|tool| tool.source.runner.clone()).collect();
         self.runtime().spawn(async move {
             commands.await;
             for runner in runners {
-                runner.warm().await;
+                runner.warm_in_spare_time().await;
             }
         });
     }

@@ -14,6 +14,7 @@ use tidecell_policy::{Monitor, Policy};
 use tidecell_sandbox::capability::process::LazyConfiner;
 use tidecell_sandbox::wasm::{Cell, CompiledComponent, Compiler, Invocation};
 use tokio::sync::OnceCell;
+use tokio_util::sync::CancellationToken;
 
 use super::outputs::{self, Returned};
 use super::remote::RemoteRunner;
@@ -26,6 +27,9 @@ pub struct WasmSource {
     confiner: LazyConfiner,
     compiler: Arc<Compiler>,
     component: OnceCell<(CompiledComponent, Option<Bytes>)>,
+    /// Cancelled once the component is needed, which must not wait for spare time.
+    needed: CancellationToken,
+    prepared: OnceCell<()>,
     workspace: Arc<Workspace>,
     remote: Option<Remote>,
 }
@@ -48,6 +52,8 @@ impl WasmSource {
             confiner,
             compiler,
             component: OnceCell::new(),
+            needed: CancellationToken::new(),
+            prepared: OnceCell::new(),
             workspace,
             remote: None,
         }
@@ -65,10 +71,11 @@ impl WasmSource {
 
     /// It is loaded, and if need be compiled, on first use.
     pub async fn component(&self) -> Result<&(CompiledComponent, Option<Bytes>)> {
-        let loaded = self
-            .component
-            .get_or_try_init(|| self.plugin.load(&self.compiler))
-            .await;
+        let load = || {
+            self.needed.cancel();
+            self.plugin.load(&self.compiler)
+        };
+        let loaded = self.component.get_or_try_init(load).await;
         loaded.with_context(|| format!("The plugin {} cannot be loaded", self.plugin.name()))
     }
 
@@ -184,5 +191,11 @@ impl Source for WasmSource {
 
     async fn warm(&self) {
         let _ = self.component().await;
+    }
+
+    async fn warm_in_spare_time(&self) {
+        let prepare = self.plugin.prepare(&self.compiler);
+        let once = async || drop(self.needed.run_until_cancelled(prepare).await);
+        self.prepared.get_or_init(once).await;
     }
 }

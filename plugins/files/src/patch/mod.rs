@@ -2,6 +2,7 @@
 //! files, or none.
 
 mod parse;
+mod place;
 mod update;
 
 use std::fs;
@@ -140,11 +141,12 @@ impl Transaction {
                     move_to.is_some() || !hunks.is_empty(),
                     "the patch has no hunk for {path}."
                 );
+                let mut notes = String::new();
                 if !hunks.is_empty() {
                     let before = std::cell::Cell::new(Vec::new());
-                    Document::change(path, |document| {
+                    notes = Document::change(path, |document| {
                         before.set(document.clone().into_bytes()?);
-                        update::update(document, path, hunks).map(|()| String::new())
+                        update::update(document, path, hunks)
                     })?;
                     self.undos.push(Undo::Restore {
                         path: path.clone(),
@@ -152,12 +154,12 @@ impl Transaction {
                     });
                 }
                 let Some(target) = move_to.as_ref().filter(|target| *target != path) else {
-                    return Ok(format!("Edited {path}."));
+                    return Ok(format!("Edited {path}.{notes}"));
                 };
                 check_is_free(target)?;
                 self.make_folders(target)?;
                 self.rename(path, Path::new(target))?;
-                Ok(format!("Moved {path} to {target}."))
+                Ok(format!("Moved {path} to {target}.{notes}"))
             }
         }
     }

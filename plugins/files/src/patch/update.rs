@@ -1,18 +1,16 @@
 //! Applies hunks to one file.
 
 use common::marks::Copied;
-use memchr::memmem;
-use tidecell_sdk::{Result, ensure};
+use tidecell_sdk::{Result, anyhow, ensure};
 
 use super::parse::Hunk;
+use super::place::{Cursor, Places, Wanted};
 use crate::document::Document;
-use crate::edit::{LISTED, difference, splice};
+use crate::edit::{difference, splice};
 use crate::haystack::Haystack;
 
-/// Each is numbered by counting lines, so a file of like lines must not be gone through.
-const MAX_PLACES: usize = 1_000;
-
-pub fn update(document: &mut Document, path: &str, hunks: &[Hunk]) -> Result<()> {
+/// Gives a sentence for each hunk whose `@@` line left it several places.
+pub fn update(document: &mut Document, path: &str, hunks: &[Hunk]) -> Result<String> {
     // Every line then has an ending, and the file gets back its lack of one afterwards.
     let lacks_ending = document.body.last().is_some_and(|byte| *byte != b'\n');
     if lacks_ending {
@@ -22,45 +20,21 @@ pub fn update(document: &mut Document, path: &str, hunks: &[Hunk]) -> Result<()>
         );
     }
     let haystack = Haystack::new(&document.body);
-    // With a newline before each line, whole lines are found in one search.
-    let padded = format!("\n{}", haystack.text);
+    let marks_of = |hunk: &Hunk| Copied::new(&side(lines_of(hunk), '+'), haystack.text.as_bytes());
+    let wanted = |hunk| Wanted {
+        hunk,
+        old: marks_of(hunk).restore(&side(lines_of(hunk), '+')),
+    };
+    let (starts, notes) = place_all(
+        &haystack,
+        path,
+        &hunks.iter().map(wanted).collect::<Vec<_>>(),
+    )?;
     let mut changes = Vec::new();
-    let mut position = 0;
-    let mut passed: &[&str] = &[];
-    for (index, hunk) in hunks.iter().enumerate() {
-        let kept = hunk
-            .lines
-            .iter()
-            .rposition(|(sign, _)| *sign != '\n')
-            .map_or(0, |last| last + 1);
-        let lines = &hunk.lines[..kept];
-        let copied = Copied::new(&side(lines, '+'), haystack.text.as_bytes());
-        let old = copied.restore(&side(lines, '+'));
-        position =
-            locate(&haystack.text, &padded, position, hunk, passed, &old).map_err(|wanted| {
-                tidecell_sdk::anyhow!(
-                    "{path} lacks the lines of a hunk, or has them before the hunk above, or its \
-                     `@@` fits several. {}",
-                    haystack.nearest(&wanted)
-                )
-            })?;
-        let is_placed = !hunk.anchors.is_empty() || hunk.line_number.is_some() || hunk.is_at_end;
-        if !is_placed && !old.is_empty() {
-            let is_alike = |other: &&Hunk| side(&other.lines, '+') == side(&hunk.lines, '+');
-            let alike = hunks[index..].iter().filter(is_alike).count();
-            let lines = lines_of(&haystack, &padded, position, &old);
-            ensure!(
-                lines.len() <= alike,
-                "a hunk fits several places in {path}, at lines {}. Add lines of context, or an \
-                 `@@` line, to pick one.",
-                lines[..lines.len().min(LISTED)].join(", ")
-            );
-        }
-        if !hunk.anchors.is_empty() {
-            passed = &hunk.anchors;
-        }
+    for (hunk, mut position) in hunks.iter().zip(starts) {
+        let copied = marks_of(hunk);
         let is_change = |(sign, _): &(char, &str)| matches!(sign, '-' | '+');
-        for run in lines.chunk_by(|a, b| is_change(a) == is_change(b)) {
+        for run in lines_of(hunk).chunk_by(|a, b| is_change(a) == is_change(b)) {
             let old = copied.restore(&side(run, '+'));
             let new = copied.restore(&side(run, '-'));
             if old != new {
@@ -82,19 +56,45 @@ pub fn update(document: &mut Document, path: &str, hunks: &[Hunk]) -> Result<()>
     if lacks_ending && document.body.pop_if(|byte| *byte == b'\n').is_some() {
         document.body.pop_if(|byte| *byte == b'\r');
     }
-    Ok(())
+    Ok(notes)
 }
 
-/// The numbers of the lines at which `old` starts, from `position` on.
-fn lines_of(haystack: &Haystack, padded: &str, position: usize, old: &str) -> Vec<String> {
-    let needle = format!("\n{old}");
-    let finder = memmem::Finder::new(&needle);
-    let next = |from: usize| Some(from + finder.find(&padded.as_bytes()[from..])?);
-    let starts = std::iter::successors(next(position), |&at| next(at + 1));
-    starts
-        .take(MAX_PLACES)
-        .map(|at| haystack.line(at).to_string())
-        .collect()
+/// Where each hunk starts, and what the model should know of that.
+fn place_all(haystack: &Haystack, path: &str, hunks: &[Wanted]) -> Result<(Vec<usize>, String)> {
+    let places = Places::new(&haystack.text);
+    let mut cursor = Cursor::default();
+    let mut starts = Vec::new();
+    let mut notes = String::new();
+    for (index, wanted) in hunks.iter().enumerate() {
+        let start = places.first(cursor, wanted).map_err(|missing| {
+            anyhow!(
+                "{path} lacks the lines of a hunk, or has them before the hunk above, or its `@@` \
+                 fits several. {}",
+                haystack.nearest(&missing)
+            )
+        })?;
+        if let Some(rival) = places.rival(cursor, start, &hunks[index..]) {
+            let line = haystack.line(start);
+            let other = haystack.line(rival);
+            ensure!(
+                !wanted.hunk.anchors.is_empty(),
+                "a hunk fits several places in {path}, such as lines {line} and {other}. Add lines \
+                 of context, or an `@@` line, to pick one."
+            );
+            notes += &format!(
+                " A hunk went to line {line}, the first of several places after its `@@`."
+            );
+        }
+        cursor = cursor.after(start, wanted);
+        starts.push(start);
+    }
+    Ok((starts, notes))
+}
+
+/// Without the blank lines at its end.
+fn lines_of<'a>(hunk: &'a Hunk) -> &'a [(char, &'a str)] {
+    let last = hunk.lines.iter().rposition(|(sign, _)| *sign != '\n');
+    &hunk.lines[..last.map_or(0, |last| last + 1)]
 }
 
 /// The text of all lines but those with the sign `other`.
@@ -104,78 +104,4 @@ fn side(lines: &[(char, &str)], other: char) -> String {
         .filter(|(sign, _)| *sign != other)
         .flat_map(|(_, text)| [text, "\n"])
         .collect()
-}
-
-/// Where the lines `old` start, from `position` on. Otherwise, the text that is not there.
-/// `passed` are the anchors of the hunk above: several hunks in one function may each name it.
-fn locate(
-    text: &str,
-    padded: &str,
-    mut position: usize,
-    hunk: &Hunk,
-    passed: &[&str],
-    old: &str,
-) -> Result<usize, String> {
-    let mut after_anchor = None;
-    let repeated = hunk
-        .anchors
-        .iter()
-        .zip(passed)
-        .take_while(|(own, other)| own == other)
-        .count();
-    for anchor in &hunk.anchors[repeated..] {
-        // The hunk may repeat that line.
-        position = find_anchor(text, after_anchor.unwrap_or(position), anchor).ok_or(*anchor)?;
-        after_anchor = Some(
-            text[position..]
-                .find('\n')
-                .map_or(text.len(), |end| position + end + 1),
-        );
-    }
-    let after_lines = |count: usize| {
-        text.split_inclusive('\n')
-            .take(count)
-            .map(str::len)
-            .sum::<usize>()
-    };
-    if old.is_empty() {
-        let numbered = hunk
-            .line_number
-            .map(after_lines)
-            .filter(|at| *at >= position);
-        return Ok(numbered
-            .or(after_anchor)
-            .filter(|_| !hunk.is_at_end)
-            .unwrap_or(text.len()));
-    }
-    let numbered = hunk
-        .line_number
-        .map(|number| after_lines(number.saturating_sub(1)));
-    if let Some(at) = numbered.filter(|at| *at >= position && text[*at..].starts_with(old)) {
-        return Ok(at);
-    }
-    let rest = &padded.as_bytes()[position..];
-    let needle = format!("\n{old}");
-    let found = if hunk.is_at_end {
-        memmem::rfind(rest, needle.as_bytes())
-    } else {
-        memmem::find(rest, needle.as_bytes())
-    };
-    found.map(|at| position + at).ok_or_else(|| old.into())
-}
-
-/// The start of the first line that is `anchor`, or else of the only line that holds it.
-fn find_anchor(text: &str, from: usize, anchor: &str) -> Option<usize> {
-    let mut partial = Vec::new();
-    let mut start = from;
-    for line in text[from..].split_inclusive('\n') {
-        if line.trim() == anchor {
-            return Some(start);
-        }
-        if line.contains(anchor) {
-            partial.push(start);
-        }
-        start += line.len();
-    }
-    partial.pop().filter(|_| partial.is_empty())
 }

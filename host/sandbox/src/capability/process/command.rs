@@ -11,12 +11,12 @@ use tidecell_core::limit::{Limit, Limits};
 use tidecell_policy::Policy;
 use tidecell_policy::autorun::AutorunScope;
 
-/// Variables that tell programs that nobody is at the terminal.
-const UNATTENDED: [(&str, &str); 13] = [
+/// Variables that tell programs that nobody is at the terminal. `NO_COLOR` is not among them, as it
+/// fails the tests of programs that obey it.
+const UNATTENDED: [(&str, &str); 12] = [
     ("TERM", "dumb"),
     // Vitest, for one, then does not start to watch.
     ("AI_AGENT", "tidecell"),
-    ("NO_COLOR", "1"),
     ("PAGER", "cat"),
     ("GIT_PAGER", "cat"),
     ("GIT_EDITOR", "true"),
@@ -41,6 +41,8 @@ pub struct Command {
     pub program: String,
     pub args: Vec<String>,
     pub env: Vec<(String, String)>,
+    /// Where it starts, in place of the workspace.
+    pub folder: Option<PathBuf>,
     /// Whether its standard input is a pipe, rather than empty.
     pub has_input: bool,
     /// Whether standard error comes as [`Update::Stdout`], in the order written.
@@ -106,7 +108,11 @@ impl Launch {
             args: command.args.clone(),
             environment: unattended.chain(granted).collect(),
             guest_environment: command.env.clone(),
-            folder: policy.base.workspace.clone(),
+            folder: command
+                .folder
+                .as_ref()
+                .unwrap_or(&policy.base.workspace)
+                .clone(),
             oversight: Oversight::default(),
             limits: Vec::new(),
             leaves_running: policy.unconfined && policy.base.leaves_running,

@@ -179,7 +179,13 @@ impl Confiner {
             .paths
             .iter()
             .any(|granted| launch.folder.starts_with(&granted.path));
-        if !is_folder_granted {
+        // A server that was told to start among its own files finds those there, and no others.
+        let holds_own_code = launch.folder != policy.base.workspace
+            && policy
+                .code_folders
+                .iter()
+                .any(|code| code.starts_with(&launch.folder) || launch.folder.starts_with(code));
+        if !is_folder_granted && !holds_own_code {
             launch.folder = seen_home.clone();
         }
         // Java takes its home folder from the user database.

@@ -25,6 +25,7 @@ impl GuestState {
             program,
             args,
             env,
+            folder: None,
             has_input: !stdin.is_empty(),
             merge_stderr,
         };

@@ -1,9 +1,10 @@
 //! The files below a folder, by name. Each is reached through its folder's handle, so no link is
 //! ever followed.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -25,7 +26,7 @@ pub(super) struct Folder {
 
 pub(super) struct Entry {
     pub folder: Arc<Folder>,
-    pub name: String,
+    pub name: OsString,
     pub kind: Kind,
 }
 
@@ -45,12 +46,12 @@ pub(super) struct Walk<'a> {
 struct Level {
     folder: Arc<Folder>,
     /// The last is next.
-    names: Vec<(String, FileType)>,
+    names: Vec<(OsString, FileType)>,
     has_rules: bool,
 }
 
 impl Folder {
-    pub fn open(&self, files: &FileAccess, name: &str, flags: OFlags) -> io::Result<File> {
+    pub fn open(&self, files: &FileAccess, name: &OsStr, flags: OFlags) -> io::Result<File> {
         if !files.may_read_all_below_grants() {
             authorize(&files.monitor, &self.real.join(name), Intent::Read)?;
         }
@@ -63,23 +64,18 @@ impl Folder {
         Ok(rustix::fs::openat(&self.handle, name, flags, Mode::empty())?.into())
     }
 
-    pub fn link_target(&self, name: &str) -> io::Result<OsString> {
+    pub fn link_target(&self, name: &OsStr) -> io::Result<OsString> {
         let target = rustix::fs::readlinkat(&self.handle, name, Vec::new())?;
-        Ok(std::os::unix::ffi::OsStringExt::from_vec(
-            target.into_bytes(),
-        ))
+        Ok(OsString::from_vec(target.into_bytes()))
     }
 
-    fn names(&self) -> io::Result<Vec<(String, FileType)>> {
+    fn names(&self) -> io::Result<Vec<(OsString, FileType)>> {
         let mut names = Vec::new();
         for entry in Dir::new(self.handle.try_clone()?)? {
             let entry = entry?;
-            // A guest could not name a file that is not UTF-8.
-            let Ok(name) = entry.file_name().to_str() else {
-                continue;
-            };
+            let name = OsStr::from_bytes(entry.file_name().to_bytes());
             let kind = match entry.file_type() {
-                _ if matches!(name, "." | "..") => continue,
+                _ if name == "." || name == ".." => continue,
                 FileType::Unknown => {
                     rustix::fs::statat(&self.handle, name, AtFlags::SYMLINK_NOFOLLOW)
                         .map_or(FileType::Unknown, |stat| {
@@ -129,7 +125,11 @@ impl<'a> Walk<'a> {
 
     fn enter(&mut self, folder: Folder) -> io::Result<()> {
         let names = folder.names()?;
-        let has = |name: &str| names.binary_search_by(|(entry, _)| name.cmp(entry)).is_ok();
+        let has = |name: &str| {
+            names
+                .binary_search_by(|(entry, _)| OsStr::new(name).cmp(entry))
+                .is_ok()
+        };
         let rules = IgnoreRules::read(self.files, &folder.real, has);
         self.levels.push(Level {
             folder: Arc::new(folder),
@@ -140,7 +140,7 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
-    fn descend(&mut self, parent: &Folder, name: &str) -> io::Result<()> {
+    fn descend(&mut self, parent: &Folder, name: &OsStr) -> io::Result<()> {
         if self.levels.len() >= MAX_DEPTH {
             return Err(io::Error::other(format!(
                 "it is over {MAX_DEPTH} folders deep. Give it as the path"
