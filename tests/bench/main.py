@@ -33,6 +33,7 @@ from options import BenchError, Options
 BENCHMARKS: dict[str, Callable[[Options], Iterator[report.Figure | report.Table]]] = {
     "race": race.measure,
     "replay": replay.measure,
+    "marathons": replay.marathons,
     "batch": calls.batch,
     "mcp": calls.mcp,
     "startup": startup.measure,

@@ -1,4 +1,4 @@
-"""One harness on the shape of one real session, and its bill. sessions.json has the shapes, and their credit."""
+"""One harness on the shape of one real session, and its bill. The JSON files have the shapes, and their credit."""
 
 import json
 import re
@@ -58,9 +58,9 @@ def total(scores: list[Score]) -> Score:
     return Score(*map(sum, zip(*map(astuple, scores), strict=True)))
 
 
-def load() -> list[Session]:
+def load(name: str) -> list[Session]:
     sessions = []
-    for turns in json.loads(Path(__file__).with_name("sessions.json").read_text())["sessions"]:
+    for turns in json.loads(Path(__file__).with_name(f"{name}.json").read_text())["sessions"]:
         numbers = count()
         sessions.append([Turn(text, [Shape(next(numbers), *call) for call in calls]) for text, calls in turns])
     return sessions
@@ -93,7 +93,7 @@ def _call(harness: Harness, shape: Shape) -> Call:
 
 
 def _asks_for_a_summary(request: Request) -> bool:
-    return not request.body.get("tools")
+    return not request.body.get("tools") or '"[summary]' in request.parts()[-1]
 
 
 class _Player:

@@ -11,7 +11,7 @@ from report import Figure, Table, at_most, ratio
 # Real names, because Tidecell goes by a model's window and prices.
 MODELS = {"responses": "openai/gpt-6.2-sol", "messages": "anthropic/claude-sonnet-5-6"}
 PI_WINDOW = 900_000  # tokens, so that pi never has to compact
-BILLED_TARGET, TOKENS_TARGET = at_most(0.84, 0.70), at_most(0.60, 0.45)
+BILLED_TARGET, TOKENS_TARGET = at_most(0.79, 0.70), at_most(0.60, 0.45)
 
 
 def _against(label: str, ours: Score, name: str, peer: Score, targets: tuple[str, str] = ("", "")) -> Iterator[Figure]:
@@ -54,7 +54,7 @@ def measure(options: Options) -> Iterator[Figure | Table]:
     0.05, new input 1.25 (2 if the harness asks for a one-hour cache), and a summary's own text 5. Turns follow without
     pauses, as in a headless run. Codex speaks only Responses. The model's choices are fixed, so this says nothing
     about task success."""
-    sessions = playback.load()
+    sessions = playback.load("sessions")
     if options.quick:
         # The most bytes in the fewest turns, so that there may be something to clear.
         short = (session for session in sessions if len(session) <= 30)
@@ -74,3 +74,19 @@ def measure(options: Options) -> Iterator[Figure | Table]:
         label = f"Replay, {api.title()}"
         yield from _figures(label, *totals.values())
         yield _details(label, totals)
+
+
+def marathons(options: Options) -> Iterator[Figure | Table]:
+    """As `replay`, on four sessions of 260 to 330 turns from the traces in `callanjfox/kv-cache-tester` (Apache-2.0,
+    recorded at WEKA). Those hold only token counts, so each call's kind is guessed from its sizes, and what an edit
+    needs is drawn from the other sessions. pi's window is too large for it to compact."""
+    sessions = playback.load("marathons")
+    if options.quick:
+        sessions = [sessions[0][:20]]
+    harnesses = Tidecell(options.binary, model=MODELS["responses"]), Pi("responses", PI_WINDOW)
+    totals = {
+        harness.name: playback.total([playback.run(session, harness) for session in sessions]) for harness in harnesses
+    }
+    ours, pi = totals.values()
+    yield from _against("Marathons", ours, "pi", pi, (at_most(0.42, 0.35), ""))
+    yield _details("Marathons", totals)
