@@ -43,7 +43,7 @@ def total(scores: list[Score]) -> Score:
     )
 
 
-def _billed(requests: list[Request]) -> int:
+def bill(requests: list[Request]) -> int:
     size = 0.0
     previous: list[str] = []
     for request in requests:
@@ -78,4 +78,4 @@ def run(task: Task, harness: Harness) -> Score:
     require(requests and _completed(requests[-1]) >= set(task.steps), f"{harness.name} did not finish {task.name}")
     sizes = [request.tokens for request in requests]
     seconds = ran.ended - requests[0].at
-    return Score(len(requests), sizes[0], sum(sizes), _billed(requests), seconds, task.critical_path(), ran.peaks)
+    return Score(len(requests), sizes[0], sum(sizes), bill(requests), seconds, task.critical_path(), ran.peaks)

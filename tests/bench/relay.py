@@ -16,15 +16,13 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from itertools import takewhile
-from operator import eq
 from pathlib import Path
 
 from harnesses import PROMPT, Codex, Harness, Pi, Tidecell
-from model import BYTES_PER_TOKEN, Call, Json, Model, Reply, Request
+from heat import bill
+from model import Call, Json, Model, Reply, Request
 from scratch import Scratch
 
-CACHED = 0.1
 HARNESSES: dict[str, Callable[[], Harness]] = {
     "tidecell": lambda: Tidecell(Path(os.environ["TIDECELL"]).resolve()),
     "pi": Pi,
@@ -63,17 +61,11 @@ def _readable(part: str) -> str:
 
 
 def _score(requests: list[Request], replies: list[Reply]) -> Json:
-    billed = 0.0
-    earlier: list[str] = []
-    for parts in map(Request.parts, requests):
-        shared = sum(takewhile(bool, map(eq, earlier, parts)))
-        billed += CACHED * sum(map(len, parts[:shared])) + sum(map(len, parts[shared:]))
-        earlier = parts
     return {
         "requests": len(requests),
         "waits": sum(all(call.tool == "wait" for call in reply.calls) for reply in replies[:-1]),
         "tokens": sum(request.tokens for request in requests),
-        "billed": round(billed / BYTES_PER_TOKEN),
+        "billed": bill(requests),
     }
 
 

@@ -9,6 +9,13 @@ pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
         .unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 
+/// One that can be waited for, and still takes new tasks.
+pub fn closed_tracker() -> TaskTracker {
+    let tracker = TaskTracker::new();
+    tracker.close();
+    tracker
+}
+
 /// Waits until a closed tracker, which may still gain tasks, has none.
 ///
 /// Its own `wait` also ends when it hears late that the tracker was empty, though a task has begun
@@ -27,8 +34,7 @@ mod tests {
 
     #[test]
     fn the_end_of_an_earlier_task_does_not_stand_for_a_later_one() {
-        let tracker = TaskTracker::new();
-        tracker.close();
+        let tracker = closed_tracker();
         let earlier = tracker.token();
         let mut waiting = std::pin::pin!(drained(&tracker));
         assert_eq!(waiting.as_mut().now_or_never(), None);

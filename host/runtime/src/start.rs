@@ -85,6 +85,7 @@ pub(super) fn start(plan: RunPlan) -> Result<(Agent, Events)> {
         }
     }
     let keeps_results = keeps_results || plan.toolbox.config().keep_results;
+    let clearing = plan.toolbox.tool_list().clearing_rules();
     let setup = Setup {
         session: session.clone(),
         prefix: prefix.clone(),
@@ -98,9 +99,9 @@ pub(super) fn start(plan: RunPlan) -> Result<(Agent, Events)> {
         is_subagent,
         max_turns,
         max_cost,
-        clearing: (!keeps_results).then(|| plan.toolbox.tool_list().clearing_rules()),
         quick_tools: plan.toolbox.tool_list().quick_tools(),
-        skill_tools: plan.toolbox.tool_list().clearing_rules().kept,
+        skill_tools: clearing.kept.clone(),
+        clearing: (!keeps_results).then_some(clearing),
         last_response,
         lost_work: sessions.lost_work(&history),
     };

@@ -377,6 +377,15 @@ impl Coordinator {
         }
     }
 
+    /// Tells the model something that is worth a request.
+    fn wake_with(&mut self, text: String) {
+        self.log(Record::Notice {
+            text,
+            wakes: true,
+            ends: None,
+        });
+    }
+
     fn log(&mut self, record: Record) {
         self.history.apply(&record);
         self.actions.push(Action::Log(record));

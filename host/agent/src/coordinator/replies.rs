@@ -1,10 +1,9 @@
 //! Sends the model back to work after a reply that only looks like the end of it.
 
-use tidecell_core::event::{Part, StopReason};
+use tidecell_core::event::StopReason;
 use tidecell_core::prompts::prompt;
 
 use super::Coordinator;
-use crate::record::Record;
 use crate::text_call;
 
 const MAX_IN_A_ROW: u32 = 3;
@@ -12,7 +11,7 @@ const MAX_IN_A_ROW: u32 = 3;
 const EXAMPLE_MARK: &str = "Example";
 
 impl Coordinator {
-    pub(super) fn check_reply(&mut self, parts: &[Part]) {
+    pub(super) fn check_reply(&mut self, text: &str, has_calls: bool) {
         if self.history.cut_off_in_a_row >= MAX_IN_A_ROW {
             let message = format!(
                 "{MAX_IN_A_ROW} responses in a row hit the model's token limit. Ask for less at \
@@ -20,7 +19,7 @@ impl Coordinator {
             );
             return self.stop(Some(StopReason::MaxTokens), message);
         }
-        if Part::calls(parts).next().is_none() && self.needs_real_call(&Part::join(parts)) {
+        if !has_calls && self.needs_real_call(text) {
             return self.take_text_call();
         }
         self.text_calls_in_a_row = 0;
@@ -43,7 +42,7 @@ impl Coordinator {
     fn take_text_call(&mut self) {
         self.text_calls_in_a_row += 1;
         if self.text_calls_in_a_row < MAX_IN_A_ROW {
-            return self.remind(prompt!("text-call", mark = EXAMPLE_MARK));
+            return self.wake_with(prompt!("text-call", mark = EXAMPLE_MARK));
         }
         self.text_calls_in_a_row = 0;
         self.fail(format!(
@@ -57,19 +56,11 @@ impl Coordinator {
         match self.history.empty_in_a_row {
             // What it said while its calls ran was its answer after all.
             count if count > 1 && self.history.has_early_answer() => {}
-            ..MAX_IN_A_ROW => self.remind(prompt!("empty-reply", calls = self.after_wait())),
+            ..MAX_IN_A_ROW => self.wake_with(prompt!("empty-reply", calls = self.after_wait())),
             count => self.fail(format!(
                 "the model gave {count} empty replies in a row, and no answer. Reword the \
                  request, or use another model"
             )),
         }
-    }
-
-    fn remind(&mut self, text: String) {
-        self.log(Record::Notice {
-            text,
-            wakes: true,
-            ends: None,
-        });
     }
 }

@@ -4,7 +4,6 @@ use tidecell_core::event::EventKind;
 use tidecell_core::prompts::prompt;
 
 use super::{Action, Coordinator, Phase, StopCheck};
-use crate::record::Record;
 
 /// How often the hooks may send the model back to work, for each message of the user's.
 const MAX_REFUSALS: u32 = 5;
@@ -34,10 +33,6 @@ impl Coordinator {
             self.emit(EventKind::warning(warning));
             return;
         }
-        self.log(Record::Notice {
-            text: prompt!("stop-hook", text = text),
-            wakes: true,
-            ends: None,
-        });
+        self.wake_with(prompt!("stop-hook", text = text));
     }
 }

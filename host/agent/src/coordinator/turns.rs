@@ -200,11 +200,11 @@ impl Coordinator {
         let turn = self.history.turn;
         let text = Part::join(&response.parts);
         let usage = response.usage;
-        let parts = response.parts.clone();
+        let has_calls = Part::calls(&response.parts).next().is_some();
         self.log(Record::Response { response, cost });
         self.emit(EventKind::TurnFinished {
             turn,
-            text,
+            text: text.clone(),
             usage,
             cost,
         });
@@ -218,10 +218,10 @@ impl Coordinator {
             .cloned()
             .collect();
         self.start(calls);
-        if !self.history.slots.is_empty() {
+        if has_calls {
             self.summarise_ahead_if_due();
         }
-        self.check_reply(&parts);
+        self.check_reply(&text, has_calls);
     }
 
     fn take_failure(&mut self, ProviderError { kind, message }: ProviderError) {

@@ -7,7 +7,6 @@ use tidecell_core::prompts::prompt;
 
 use super::Coordinator;
 use crate::history::OpenCall;
-use crate::record::Record;
 use crate::wake::{self, MAX_WAIT, MIN_WAIT};
 
 /// How long the model is left waiting on calls before it is told how they are doing.
@@ -102,11 +101,7 @@ impl Coordinator {
             && !self.history.unanswered
             && self.history.running().next().is_some();
         if is_due {
-            self.log(Record::Notice {
-                text: prompt!("heartbeat", calls = self.describe_running()),
-                wakes: true,
-                ends: None,
-            });
+            self.wake_with(prompt!("heartbeat", calls = self.describe_running()));
         }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use tidecell_agent::Ticket;
 use tidecell_core::event::{self, Ancestry, Answer, Call, EventKind, Events, Outcome, Status};
-use tidecell_core::sync::{drained, lock};
+use tidecell_core::sync::{closed_tracker, drained, lock};
 use tidecell_plugin::config::hook::HookPoint;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
@@ -35,13 +35,6 @@ pub struct Calls {
 struct NextCall {
     toolbox: Toolbox,
     response: u64,
-}
-
-/// One that can be waited for, and still takes new tasks.
-fn closed_tracker() -> TaskTracker {
-    let tracker = TaskTracker::new();
-    tracker.close();
-    tracker
 }
 
 impl Calls {

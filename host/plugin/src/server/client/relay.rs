@@ -12,7 +12,7 @@ use rmcp::service::NotificationContext;
 use rmcp::{ClientHandler, RoleClient};
 use tidecell_core::event::text::plain;
 use tidecell_core::event::{Access, Denial, Question};
-use tidecell_core::sync::lock;
+use tidecell_core::sync::{closed_tracker, lock};
 use tidecell_policy::{Monitor, Observer, User};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -29,12 +29,9 @@ pub(super) struct Relay {
 
 impl Default for Relay {
     fn default() -> Self {
-        // A closed tracker can be waited for, and still takes tasks.
-        let pings = TaskTracker::new();
-        pings.close();
         Self {
             ended: CancellationToken::new(),
-            pings,
+            pings: closed_tracker(),
             state: Mutex::default(),
         }
     }
