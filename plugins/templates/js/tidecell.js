@@ -1,6 +1,7 @@
 // Turns plain functions into Tidecell tools. It also runs in Node.js, for tests.
 
-const fs = process.getBuiltinModule("node:fs");
+// Asked for on use, since a tool that touches no file need not load it.
+const fs = () => process.getBuiltinModule("node:fs");
 const events = globalThis.tidecellEvents ?? { output: console.log, progress() {} };
 
 /**
@@ -56,7 +57,7 @@ export function progress(message, fraction) {
  * @returns {string}
  */
 export function readText(path) {
-  return new TextDecoder().decode(fs.readFileSync(path));
+  return fs().readFileSync(path, "utf8").replace(/^\uFEFF/, "");
 }
 
 /**
@@ -65,7 +66,7 @@ export function readText(path) {
  * @param {string} text
  */
 export function writeText(path, text) {
-  fs.writeFileSync(path, text);
+  fs().writeFileSync(path, text);
 }
 
 /**
@@ -75,6 +76,35 @@ export function writeText(path, text) {
 export function dataDir() {
   if (!process.env.TIDECELL_DATA) throw new Error("TIDECELL_DATA is not set");
   return process.env.TIDECELL_DATA;
+}
+
+/**
+ * Runs `work` while it holds a lock on a file, against other calls and native programs. It waits for the lock, and
+ * makes the file if it is missing. Use a file of its own, because one that `writeText` replaces loses its lock.
+ * @template T
+ * @param {string} path
+ * @param {() => T | Promise<T>} work
+ * @param {{shared?: boolean}} [options] Shared locks keep out only those that are not shared.
+ * @returns {Promise<T>}
+ */
+export async function withLock(path, work, { shared = false } = {}) {
+  const tryLock = globalThis.tidecellEvents ? globalThis.tidecellLocks.tryLock : tryLockInProcess;
+  let unlock;
+  while (!(unlock = tryLock(path, !shared))) await new Promise((resolve) => setTimeout(resolve, 20));
+  try {
+    return await work();
+  } finally {
+    unlock();
+  }
+}
+
+// Node.js has no locks on files, so in a test they hold only within the process.
+const held = new Set();
+function tryLockInProcess(path, exclusive) {
+  if ([...held].some((other) => other.path === path && (exclusive || other.exclusive))) return undefined;
+  const lock = { path, exclusive };
+  held.add(lock);
+  return () => held.delete(lock);
 }
 
 function describeTool([name, { description = "", effect = "acts", input, traits = {} }]) {

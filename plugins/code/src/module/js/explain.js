@@ -1,4 +1,4 @@
-// Calls the module's `tools`, and says where in its author's files an error came from.
+// Says where in its author's files an error came from.
 (host) => {
   const DIGITS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
@@ -34,24 +34,16 @@
     });
   }
 
-  return {
-    runTimer: host.runTimer,
-
-    async run({ tools }, method, name, args) {
-      if (!tools?.describe) throw "it exports no `tools`. Write: export const tools = definePlugin({…})";
-      const whole = (_, value) => (typeof value === "string" ? value.toWellFormed() : value);
-      return JSON.stringify(await tools[method](name, args), whole);
-    },
-
-    explain(error, file, source) {
-      if (!(error instanceof Error)) return (typeof error === "object" ? JSON.stringify(error) : String(error)).toWellFormed();
-      const lines = origins(source);
-      const places = [...error.stack.matchAll(/^ *at (?:.*?\()?(.+?):(\d+)(?::\d+)?\)?$/gm)]
-        .filter(([, name]) => name === file)
-        .map(([, name, line]) => lines[line - 1] ?? `${name}:${line}`);
-      if (places.length > 1) host.log(places.map((place) => `at ${place}\n`).join(""));
-      const own = places.find((place) => !/node_modules\/|^tidecell\.js:/.test(place)) ?? places[0];
-      return (own ? `${own}: ${error}` : `${error}`).toWellFormed();
-    },
+  return (error, file, source) => {
+    if (!(error instanceof Error)) {
+      return (typeof error === "object" ? JSON.stringify(error) : String(error)).toWellFormed();
+    }
+    const lines = origins(source);
+    const places = [...error.stack.matchAll(/^ *at (?:.*?\()?(.+?):(\d+)(?::\d+)?\)?$/gm)]
+      .filter(([, name]) => name === file)
+      .map(([, name, line]) => lines[line - 1] ?? `${name}:${line}`);
+    if (places.length > 1) host.log(places.map((place) => `at ${place}\n`).join(""));
+    const own = places.find((place) => !/node_modules\/|^tidecell\.js:/.test(place)) ?? places[0];
+    return (own ? `${own}: ${error}` : `${error}`).toWellFormed();
   };
 };

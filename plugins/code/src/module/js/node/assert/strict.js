@@ -1,0 +1,2 @@
+// `node:assert/strict`.
+(host) => host.load("node/assert").strict;

@@ -1,0 +1,2 @@
+// `node:fs/promises`.
+(host) => host.load("node/fs").promises;

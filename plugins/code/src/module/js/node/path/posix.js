@@ -1,0 +1,2 @@
+// `node:path/posix`.
+(host) => host.load("node/path");

@@ -1,0 +1,2 @@
+// `node:process`.
+(host) => host.load("process").process;

@@ -1,0 +1,2 @@
+// `node:stream/promises`.
+(host) => host.load("node/stream").promises;

@@ -1,0 +1,2 @@
+// `node:stream/web`.
+(host) => ({ ...host.load("web/streams"), ...host.load("web/transforms") });

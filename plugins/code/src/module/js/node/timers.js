@@ -1,0 +1,2 @@
+// `node:timers`.
+(host) => ({ ...host.load("timers"), promises: host.load("node/timers/promises") });

@@ -1,0 +1,2 @@
+// `node:tty`.
+(host) => ({ isatty: () => false, ...host.load("errors").missing("tty", "ReadStream WriteStream") });
