@@ -137,16 +137,29 @@ def needs_native_code(package: Distribution) -> bool:
     return not native or any("__mypyc" not in file and f"{file.split('.')[0]}.py" not in files for file in native)
 
 
-def install_dependencies(requirements: list[str], optional: list[str]) -> None:
-    stamp, wanted = ENVIRONMENT / "stamp", json.dumps([requirements, optional])
+def install_for_guest(requirements: list[str]) -> bool:
+    say(f"Installing {', '.join(requirements)}")
+    return install(PACKAGES, ["--python-version", "{}.{}".format(*GUEST_PYTHON), "--", *requirements])
+
+
+def install_time_zones(imported: bool) -> None:
+    """A guest sees no system's time zones, and `zoneinfo` then looks for this package."""
+    if (PACKAGES / "tzdata").is_dir():
+        return
+    needed = imported or any(b"zoneinfo" in file.read_bytes() for file in PACKAGES.rglob("*.py"))
+    if needed and not install_for_guest(["tzdata"]):
+        fail("tzdata, which holds the time zones for zoneinfo, could not be installed. Check your package registry.")
+
+
+def install_dependencies(requirements: list[str], optional: list[str], imports_zoneinfo: bool) -> None:
+    stamp, wanted = ENVIRONMENT / "stamp", json.dumps([requirements, optional, imports_zoneinfo])
     if stamp.is_file() and stamp.read_text() == wanted:
         return
     shutil.rmtree(ENVIRONMENT, ignore_errors=True)
     PACKAGES.mkdir(parents=True)
-    if requirements:
-        say(f"Installing {', '.join(requirements)}")
-        if not install(PACKAGES, ["--python-version", "{}.{}".format(*GUEST_PYTHON), "--", *requirements]):
-            fail("The dependencies in pyproject.toml could not be installed. Each needs a wheel for Python 3.14.")
+    if requirements and not install_for_guest(requirements):
+        fail("The dependencies in pyproject.toml could not be installed. Each needs a wheel for Python 3.14.")
+    install_time_zones(imports_zoneinfo)
 
     packages = list(distributions(path=[str(PACKAGES)]))
     allowed = OPTIONAL_NATIVE | {normal(name) for name in optional}
@@ -253,6 +266,7 @@ def main() -> None:
     install_dependencies(
         sorted(settings.get("project", {}).get("dependencies", [])),
         settings.get("tool", {}).get("tidecell", {}).get("optional-native", []),
+        any(found.module == "zoneinfo" for found in imports),
     )
     build_component(imports)
     SCRIPT.write_text(json.dumps(sources))

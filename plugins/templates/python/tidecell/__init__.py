@@ -8,14 +8,16 @@ import inspect
 import json
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from . import _schema
 
-__all__ = ["Plugin", "data_dir", "output", "progress"]
+__all__ = ["Plugin", "data_dir", "lock", "output", "progress"]
 
 Effect = Literal["reads", "edits", "acts"]
 Function = TypeVar("Function", bound=Callable[..., object])
@@ -39,6 +41,38 @@ def data_dir() -> Path:
     if folder := os.environ.get("TIDECELL_DATA"):
         return Path(folder)
     raise RuntimeError("TIDECELL_DATA is not set: call data_dir() inside a tool, and set the variable in tests")
+
+
+@contextmanager
+def lock(path: str | os.PathLike[str], shared: bool = False) -> Iterator[None]:
+    """Waits for an advisory lock on a whole file, which holds against other calls and native programs.
+
+    The file must exist, and be writable unless the lock is `shared`. As with `flock`, no other task runs during
+    the wait, and a lock that this call already holds is in the way too.
+    """
+    if sys.platform == "wasi":
+        from componentize_py_types import Err
+        from wit_world.imports import locks
+
+        # The host knows nothing of `os.chdir`.
+        file, pause = Path(path).absolute(), 0.001
+        try:
+            while (held := locks.try_lock(_schema.valid(str(file)), locks.Range(0, 0), not shared)) is None:
+                time.sleep(pause)
+                pause = min(pause * 2, 0.05)
+        except Err as error:
+            # A missing file raises what it does outside Tidecell.
+            with suppress(PermissionError):
+                file.stat()
+            raise OSError(error.value) from None
+        with held:
+            yield
+    else:
+        import fcntl
+
+        with Path(path).open("rb" if shared else "r+b") as stream:
+            fcntl.flock(stream, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+            yield
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,13 @@ snapshot: the host gives it on standard input at each call, so an edit needs no 
 import gc
 import inspect
 import json
-import linecache
 import logging
+import mimetypes
 import os
 import sys
+import tempfile
 import traceback
+import zoneinfo
 from contextlib import suppress
 from importlib import import_module
 from importlib.machinery import PathFinder
@@ -25,16 +27,19 @@ from componentize_py_types import Err
 from wit_world.imports import types
 
 from . import Plugin, Tool, _http, _loop, _schema
-from ._modules import Archive, Sources
+from ._modules import Archive, Sources, forget_folders
 
 # Where componentize-py mounts these folders during the build.
 _STAGE, _DEPENDENCIES, _STANDARD = "/0/", "/1/", "/python/"
 
+# Every call's scratch folder has this name too.
+_SCRATCH = "/tmp"
+
 # Imported on first use by other modules. The archive could supply them, but would compile them at every call.
 _LAZY = """_strptime annotationlib ast concurrent.futures.thread encodings.ascii encodings.cp437 encodings.idna
 encodings.latin_1 encodings.unicode_escape encodings.utf_8_sig encodings.utf_16 gzip http.cookiejar
-importlib.metadata._adapters importlib.resources._adapters mimetypes netrc pkgutil tokenize unicodedata
-urllib.request warnings wit_world.imports.events""".split()  # noqa: SIM905
+importlib.metadata._adapters importlib.resources._adapters netrc pkgutil tokenize unicodedata
+urllib.request warnings wit_world.imports.events wit_world.imports.locks""".split()  # noqa: SIM905
 
 # These need a screen, processes or native code.
 _USELESS = {"_pyrepl", "ctypes", "curses", "ensurepip", "idlelib", "pydoc_data", "tkinter", "turtledemo", "venv"}
@@ -75,6 +80,7 @@ def _load() -> Plugin:
     for name in sources.modules:
         sys.modules.pop(name, None)
     _loop.install()
+    tempfile.tempdir = os.environ.get("TMPDIR", _SCRATCH)
     # A guest starts in `/`. Without a folder grant there is no workspace to enter.
     with suppress(OSError):
         os.chdir(os.environ.get("PWD", "/"))
@@ -102,9 +108,6 @@ def _report(error: BaseException) -> str:
     """Logs the traceback, and gives the one line that the model reads."""
     if isinstance(error, _Located):
         return str(error)
-    # Otherwise a traceback would quote the workspace's file of the same name.
-    for path, text in _project.items():
-        linecache.cache[path] = (len(text), None, text.splitlines(keepends=True), path)
     first = error.__traceback__
     while first and first.tb_frame.f_code.co_filename not in _project:
         first = first.tb_next
@@ -124,8 +127,21 @@ def _report(error: BaseException) -> str:
     return _schema.valid(f"{place}{type(error).__name__}: {message}".removesuffix(": "))
 
 
+def _avoid_probes() -> None:
+    """A look for a file that no grant covers is a denial, which the host would blame for any later error."""
+    zoneinfo.reset_tzpath([])
+    mimetypes.knownfiles.clear()
+    # A dependency may ask for this as it is imported, and keep the answer.
+    tempfile.tempdir = _SCRATCH
+    # To place its carets a traceback parses parts of lines, and each syntax error opens a file `<unknown>`.
+    private: Any = traceback
+    private._extract_caret_anchors_from_line_segment = lambda segment: None
+    private.StackSummary._should_show_carets = lambda *args: False
+
+
 def _prepare() -> None:
     """Loads what the project imports, and tells the build what the component holds."""
+    _avoid_probes()
     _http.install()
     for name in _LAZY:
         import_module(name)
@@ -163,7 +179,10 @@ def _prepare() -> None:
     logging.root.setLevel(logging.INFO)
     # componentize-py adds each call's variables to these, which are the build's.
     os.environ.clear()
-    # The build's folders are gone at run time, so look in them last.
+    # If the build has seeded this, every call would draw the same names.
+    vars(tempfile)["_name_sequence"] = None
+    forget_folders((_STAGE, _DEPENDENCIES, _STANDARD, "/world/", "/bundled/"))
+    # What the component holds comes before any folder that the project adds to `sys.path`.
     sys.meta_path.remove(PathFinder)
     sys.meta_path.append(PathFinder)
     # A collection would otherwise write to, and so copy, every page of the snapshot.

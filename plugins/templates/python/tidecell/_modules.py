@@ -1,10 +1,12 @@
 """Imports from memory, because a guest has no files of its own when it runs."""
 
 import io
+import linecache
 import os
 import sys
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from importlib.abc import SourceLoader
 from importlib.machinery import ModuleSpec
 from importlib.metadata import Distribution, DistributionFinder, PathDistribution
@@ -45,6 +47,13 @@ class Sources(SourceLoader):
         except KeyError:
             raise FileNotFoundError(path) from None
 
+    def lines(self, path: str) -> list[str] | None:
+        """The lines of the file that has this name in tracebacks, if it is one of these."""
+        if path.startswith(self._root):
+            with suppress(FileNotFoundError):
+                return self.get_data(path).decode(errors="replace").splitlines(keepends=True)
+        return None
+
 
 class Archive(Sources):
     """A compressed copy of a folder, for the imports, resources and metadata that the build cannot foresee."""
@@ -79,3 +88,32 @@ class Archive(Sources):
         for entry in self._distributions:
             if wanted in ("", entry.name.partition("-")[0].lower().replace(".", "_")):
                 yield PathDistribution(entry)
+
+
+def forget_folders(roots: tuple[str, ...]) -> None:
+    """Keeps imports and tracebacks out of the build's folders, which are gone at run time.
+
+    The host would look for them in the workspace, and blame a missing grant for any later error.
+    """
+    read_lines = linecache.updatecache
+
+    def is_gone(path: str) -> bool:
+        return f"{path}/".startswith(roots)
+
+    # A package that is already loaded still names its folder in `__path__`.
+    def no_finder(path: str) -> Any:
+        if not is_gone(path):
+            raise ImportError(path)
+
+    def lines_from_memory(filename: str, module_globals: dict[str, Any] | None = None) -> list[str]:
+        for finder in sys.meta_path:
+            if isinstance(finder, Sources) and (lines := finder.lines(filename)) is not None:
+                linecache.cache[filename] = (0, None, lines, filename)
+                return lines
+        return [] if is_gone(filename) else read_lines(filename, module_globals)
+
+    sys.path[:] = [path for path in sys.path if not is_gone(path)]
+    sys.path_hooks.insert(0, no_finder)
+    sys.path_importer_cache.clear()
+    linecache.updatecache = lines_from_memory
+    linecache.clearcache()
