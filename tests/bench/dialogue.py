@@ -52,17 +52,24 @@ class McpClient:
     def start(self, tool: str, **arguments: object) -> int:
         return self._request("tools/call", {"name": tool, "arguments": arguments})
 
-    def time(self, tool: str, expected: str, **arguments: object) -> float:
-        """The seconds of one round trip, which must give that text. No other call may end meanwhile."""
+    def call(self, tool: str, **arguments: object) -> tuple[float, str]:
+        """The seconds of one round trip, which must succeed with one text, and that text. No other call may end
+        meanwhile."""
         started = time.monotonic()
         id = self.start(tool, **arguments)
         while "id" not in (answer := self._pipe.receive(jsonrpc="2.0")):
             pass  # a notification
         seconds = time.monotonic() - started
-        content = answer.get("result", {}).get("content")
-        require(
-            (answer["id"], content) == (id, [{"type": "text", "text": expected}]), f"{tool} was answered with {answer}"
-        )
+        result = answer.get("result", {})
+        kinds = [part["type"] for part in result.get("content", [])]
+        if answer["id"] != id or result.get("isError") or kinds != ["text"]:
+            raise BenchError(f"{tool} was answered with {answer}")
+        return seconds, result["content"][0]["text"]
+
+    def time(self, tool: str, expected: str, **arguments: object) -> float:
+        """The seconds of one round trip, which must give that text."""
+        seconds, text = self.call(tool, **arguments)
+        require(text == expected, f"{tool} was answered with {text!r}")
         return seconds
 
     def time_echo(self) -> float:

@@ -27,6 +27,7 @@ import servers
 import soak
 import startup
 import subagents
+import tools
 import workers
 from options import BenchError, Options
 
@@ -47,6 +48,7 @@ BENCHMARKS: dict[str, Callable[[Options], Iterator[report.Figure | report.Table]
     "cancel": isolation.cancel,
     "confinement": isolation.confinement,
     "servers": servers.measure,
+    "tools": tools.measure,
     "checkpoints": checkpoints.measure,
     "resume": resume.measure,
     "soak": soak.measure,

@@ -1,4 +1,4 @@
-"""Finds the harnesses and the MCP servers that are measured, and installs those that are missing."""
+"""Finds the harnesses, programs and MCP servers that are measured, and installs those that are missing."""
 
 import json
 import os
@@ -14,6 +14,20 @@ from options import BenchError, require
 CODEX_VERSION = "0.177.3"
 PI_VERSION = "1.10.0"
 SERVERS_VERSION = "2026.8.31"
+JQ_SERVER_VERSION = "1.1.0"
+SEARXNG_VERSION = "2.4.0"
+# Each has an environment of its own, as they need different versions of `mcp`.
+PYTHON_PEERS = {
+    "ast-grep": ["ast-grep-cli==0.51.3"],
+    "code-index-mcp": ["code-index-mcp==2.17.1"],
+    "fastmcp": ["fastmcp==4.2.12"],
+    "markitdown-mcp": ["markitdown-mcp==0.0.1a8"],
+    "mcp-server-motherduck": ["mcp-server-motherduck==1.1.0"],
+    # It sets no upper bound, and does not start with version 2.
+    "mcp-server-sqlite": ["mcp-server-sqlite==2025.4.25", "mcp<2"],
+}
+PLUGIN_PACKAGES = {"@octokit/rest": "22.0.1", "esbuild": "0.28.2", "yaml": "2.9.1", "zod": "4.6.7"}
+SYSTEM_PACKAGES = {"jq": "jq", "pdftotext": "poppler-utils", "sqlite3": "sqlite3", "uv": "uv"}
 NODE_VERSION = (22, 19)  # the oldest that pi runs on
 
 
@@ -52,12 +66,13 @@ def path_with_node() -> str:
     return f"{own.parent}{os.pathsep}{os.environ['PATH']}"
 
 
-def _install(package: str, version: str) -> Path:
-    modules = _folder() / "node_modules"
+def _install(package: str, version: str, *flags: str, within: str = ".") -> Path:
+    prefix = _folder() / within
+    modules = prefix / "node_modules"
     manifest = modules / package / "package.json"
     if not manifest.exists() or json.loads(manifest.read_text())["version"] != version:
-        _folder().mkdir(parents=True, exist_ok=True)
-        install = ["npm", "install", "--save-exact", "--prefix", str(_folder()), f"{package}@{version}"]
+        prefix.mkdir(parents=True, exist_ok=True)
+        install = ["npm", "install", "--save-exact", *flags, "--prefix", str(prefix), f"{package}@{version}"]
         subprocess.run(install, env={**os.environ, "PATH": path_with_node()}, stdout=sys.stderr, check=True)
     return modules
 
@@ -77,3 +92,34 @@ def codex() -> Path:
     for binary in _install("@openai/codex", CODEX_VERSION).glob("@openai/codex-linux-*/vendor/*/bin/codex"):
         return binary
     raise BenchError("npm installed no Codex binary for this system")
+
+
+def jq_server() -> Path:
+    """It is to run the system's `jq`, so the script that would download another is left out."""
+    modules = _install("@berrydev-ai/json-mcp-server", JQ_SERVER_VERSION, "--ignore-scripts", within="bench/jq")
+    return modules / "@berrydev-ai/json-mcp-server/index.js"
+
+
+def searxng_server() -> Path:
+    return _install("mcp-searxng", SEARXNG_VERSION) / ".bin/mcp-searxng"
+
+
+def system_program(name: str) -> Path:
+    found = shutil.which(name)
+    if found is None:
+        raise BenchError(f"`{name}` is not on PATH; install {SYSTEM_PACKAGES[name]}")
+    return Path(found)
+
+
+def python_program(name: str) -> Path:
+    """One of PYTHON_PEERS. The `python` beside it can import its package."""
+    environment = _folder() / "bench" / name
+    # Written last, so that an install that was cut short is done again.
+    installed = environment / "installed.txt"
+    requirements = PYTHON_PEERS[name]
+    if not installed.exists() or installed.read_text().split() != requirements:
+        uv = system_program("uv")
+        subprocess.run([uv, "venv", "-q", "--clear", "--python", sys.executable, environment], check=True)
+        subprocess.run([uv, "pip", "install", "-q", "--python", environment, *requirements], check=True)
+        installed.write_text("\n".join(requirements))
+    return environment / "bin" / name
