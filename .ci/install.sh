@@ -9,7 +9,7 @@ if ! dpkg -s "${packages[@]}" >/dev/null 2>&1; then
     $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}"
 fi
 
-rustup target add wasm32-wasip2
+rustup target add wasm32-wasip1 wasm32-wasip2
 cargo clippy --version >/dev/null 2>&1 && cargo fmt --version >/dev/null 2>&1 || rustup component add clippy rustfmt
 
 tools=$TIDECELL_TOOLS/ci

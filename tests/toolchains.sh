@@ -13,13 +13,16 @@
 # go-program    go
 # c-program     clang, with wasi-libc
 # wheels        pip
+# node          node
+# esbuild       npm
+# extism        cargo, with the wasm32-wasip1 target
 # tutorial      nothing
 # registry      docker-registry, oras, minisign
 #
 # Every part needs jq and python3. With no part named, all of them run.
 set -euo pipefail
 
-all=(rust python js file go c go-program c-program wheels tutorial registry)
+all=(rust python js file go c go-program c-program wheels node esbuild extism tutorial registry)
 parts=("${@:-${all[@]}}")
 for part in "${parts[@]}"; do
     [[ " ${all[*]} " == *" $part "* ]] || { echo "usage: tests/toolchains.sh [PART...], of: ${all[*]}" >&2; exit 2; }
@@ -137,6 +140,7 @@ try_program() {
     same "the output" 'two words|from stdin|from a file' \
         "$(tidecell call show_run '{"args": ["two words", "notes/text.txt"], "stdin": "from stdin"}')"
     refused "cannot open missing.txt" tidecell call show_run '{"args": ["", "missing.txt"]}'
+    refused "exited with status 3" tidecell call show_run '{"args": ["", "missing.txt"]}'
 }
 
 go_program() {
@@ -148,13 +152,21 @@ import (
 	"io"
 	"log"
 	"os"
+	"time"
 )
 
+var heap [][]byte
+
 func main() {
+	for range 64 {
+		heap = append(heap, make([]byte, 1<<20))
+	}
+	time.Sleep(time.Millisecond)
 	input, _ := io.ReadAll(os.Stdin)
 	file, err := os.ReadFile(os.Args[2])
 	if err != nil {
-		log.Fatal("cannot open ", os.Args[2])
+		log.Print("cannot open ", os.Args[2])
+		os.Exit(3)
 	}
 	fmt.Printf("%s|%s|%s", os.Args[1], input, file)
 }
@@ -185,6 +197,57 @@ int main(int argc, char **argv) {
 C
     "$(command -v clang-19 || echo clang)" --target=wasm32-wasi -O2 -o show.wasm show.c
     try_program
+
+    # The same program, native and in the sandbox, must print the same and leave the same.
+    cc -o files "$root/tests/toolchains/files.c"
+    "$(command -v clang-19 || echo clang)" --target=wasm32-wasi -O2 -o files.wasm "$root/tests/toolchains/files.c"
+    tidecell plugin install files.wasm --name steps --allow read:.
+    refused "--allow steps=write:." tidecell call steps_run '{"args": ["guest"]}'
+    tidecell plugin grant steps write:.
+    same "what it printed" "$(TMPDIR=$PWD ./files native)" "$(tidecell call steps_run '{"args": ["guest"]}')"
+    diff -r native guest
+    printf '[plugins.steps.limits]\nfiles_written = 50\n' >>"$TIDECELL_HOME/config.toml"
+    refused "files_written = 50" tidecell call steps_run '{"args": ["limited"]}'
+}
+
+# esbuild for WASI is a large Go program. It must give the bytes that the native one does.
+bundle() {
+    npm install --silent --prefix . @esbuild/wasi-preview1@0.27.2 esbuild@0.27.2 semver@7 --force
+    echo 'import { major } from "semver"; const version: string = "4.2.0"; console.log(major(version));' >main.ts
+    tidecell plugin install node_modules/@esbuild/wasi-preview1/esbuild.wasm --allow write:.
+    tidecell call --json esbuild_run '{"args": ["main.ts", "--bundle", "--outfile=out/main.cjs"]}' >events
+    jq -es 'all(.type != "call.denied")' events >/dev/null || fail "a probe was denied in: $(cat events)"
+    same "what the bundle prints" 4 "$(node out/main.cjs)"
+    node_modules/.bin/esbuild main.ts --bundle | cmp - out/main.cjs
+}
+
+# A plugin on Extism's own PDK, in each style.
+extism() {
+    coproc api { exec python3 "$root/tests/toolchains/api.py"; }
+    # shellcheck disable=SC2064 # The variable is gone by then.
+    trap "kill $api_PID" EXIT
+    local port style
+    read -r port <&"${api[0]}"
+    cp -r "$root/tests/toolchains/extism/." .
+    mv manifest.toml Cargo.toml
+    export TOKEN=real-0123456789 CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target}
+    local arguments="{\"url\": \"http://127.0.0.1:$port/\"}"
+    for style in hyper servlet; do
+        cargo build --quiet --target wasm32-wasip1 --features $style
+        cp "$CARGO_TARGET_DIR/wasm32-wasip1/debug/asker.wasm" $style.wasm
+        tidecell plugin install $style.wasm
+        refused "settings that it does not have: token" tidecell call ${style}_ask "$arguments"
+        tidecell plugin grant $style "secret:TOKEN@127.0.0.1:$port"
+        refused "--allow $style=net:GET,HEAD@" tidecell call ${style}_ask "$arguments"
+        tidecell plugin grant $style "net:GET@http://127.0.0.1:$port"
+        tidecell call --json ${style}_ask "$arguments" >$style.events
+        same "the answer" "1.2.3, call 2" "$(tidecell call ${style}_ask "$arguments" 2>log)"
+        grep -q asking log || fail "its log is not in: $(cat log)"
+        echo "from a file" >note.txt
+        refused "--allow $style=read:." tidecell call ${style}_ask '{"path": "note.txt"}'
+        same "the file" "from a file" "$(tidecell call --allow $style=read:. ${style}_ask '{"path": "note.txt"}')"
+    done
+    jq -es 'any(.type == "call.progress" and .fraction == 0.5)' hyper.events >/dev/null || fail "no progress"
 }
 
 # Runs the `sh` blocks under the heading, and expects each line of its `text` blocks in their output.
@@ -197,6 +260,10 @@ tutorial() {
     while IFS= read -r line; do
         grep -qxF -- "$line" output || fail "the commands did not print '$line'"
     done < <(blocks text)
+
+    cp "$root/Cargo.toml" .
+    sed -n '/^## Install a tool/,/^## /p' "$root/README.md" | grep '^tidecell ' >readme.sh
+    same "the README's example" '"tidecell"' "$(bash -e readme.sh | tail -n 1)"
 }
 
 # serve NAME [YAML]: starts a registry on a free port of loopback, and sets $host.
@@ -251,6 +318,13 @@ registry() {
         tidecell plugin install "oci://$host/tools/$name:1"
         same "the result" "Hello, oras" "$(tidecell call "${name}_greet" '{"name": "oras"}')"
     done
+
+    # A container image, as hyper-mcp's plugins are.
+    cp one.wasm plugin.wasm
+    tar -czf layer.tar.gz plugin.wasm
+    oras push --plain-http "$host/tools/image:1" layer.tar.gz:application/vnd.oci.image.layer.v1.tar+gzip
+    tidecell plugin install "oci://$host/tools/image:1"
+    same "the plugin in an image" "$(digest one.wasm)" "$(installed image)"
 
     # An index whose first entry is for another platform.
     entry() {
@@ -313,11 +387,13 @@ for part in "${parts[@]}"; do
         printf '[host]\ncompile_seconds = 900\n' >"$TIDECELL_HOME/config.toml"
         case $part in
             rust) template rust; scenario rust src/lib.rs ;;
-            python) template python; scenario python plugin.py ;;
+            python) template python; scenario python plugin.py; python3 "$root/tests/toolchains/python_checks.py" ;;
             js) template js; scenario js plugin.ts ;;
             go) template go; scenario go plugin.go ;;
             c) template c ;;
             file) lone_file ;;
+            node) node "$root/tests/toolchains/node/compare.mjs" ;;
+            esbuild) bundle ;;
             *) "${part/-/_}" ;;
         esac
     ) </dev/null >"$scratch/$part/log" 2>&1

@@ -19,5 +19,12 @@ fi
 
 entry=plugin.js
 [ ! -f plugin.ts ] || entry=plugin.ts
-esbuild $entry --bundle --format=esm --platform=browser --target=es2023 --external:fs --external:node:fs \
+# Tidecell has these modules of Node's. A package of the same name, if there is one, wins.
+built_in='--external:node:* --external:fs'
+for module in assert buffer crypto events module os path perf_hooks process querystring readline stream string_decoder timers tty url util zlib; do
+    [ -d "node_modules/$module" ] || built_in="$built_in --external:$module"
+done
+set -f
+# shellcheck disable=SC2086 # It is a list of words.
+esbuild $entry --bundle --format=esm --platform=browser --target=es2023 $built_in \
     --sourcemap=inline --sources-content=false --log-level=warning >build/script

@@ -24,7 +24,7 @@ pub fn with_tool(tool: &str, flags: &[&str]) -> World {
 }
 
 /// Its tool runs the JavaScript that it is given.
-fn with_eval(flags: &[&str]) -> World {
+pub fn with_eval(flags: &[&str]) -> World {
     with_tool(
         "{ input: { properties: { code: {} } }, run: ({ code }) => eval(`(async () => \
          {${code}})()`) }",
@@ -32,7 +32,7 @@ fn with_eval(flags: &[&str]) -> World {
     )
 }
 
-fn run(world: &World, code: &str) -> Finished {
+pub fn run(world: &World, code: &str) -> Finished {
     world.call("js_it", json!({ "code": code }))
 }
 
@@ -186,7 +186,8 @@ fn files_behave_as_in_node_or_refuse() {
         run(&world, code).event["structured"],
         json!(["ENOENT", "one é", "b25lIMOp"])
     );
-    run(&world, "fs.writeFileSync('a', '', { flag: 'wx' })").is("error", &["not supported"]);
+    run(&world, "fs.writeFileSync('a', '', { flag: 'wx' })").is("error", &["EEXIST"]);
+    run(&world, "fs.chmodSync('a', 0o600)").is("error", &["chmod", "not supported"]);
 }
 
 #[test]
@@ -386,4 +387,35 @@ fn half_an_emoji_fails_no_call() {
     world
         .call("code", json!({ "source": source }))
         .is("ok", &["a\u{fffd} [\"a\u{fffd}\"]"]);
+}
+
+#[test]
+fn requests_run_together_and_a_signal_ends_one() {
+    let all_open = std::sync::Barrier::new(5);
+    let server = Server::new(move |request| {
+        if request.path == "/never" {
+            std::thread::sleep(PATIENCE);
+        }
+        all_open.wait();
+        Answer::new(200, &request.path[1..])
+    });
+    let origin = &server.origin;
+    let world = with_eval(&["--allow", &format!("net:{origin}")]);
+    let together = format!(
+        "const texts = [1, 2, 3, 4, 5].map((n) => fetch(`{origin}/${{n}}`).then((r) => r.text()));
+         return (await Promise.all(texts)).join('')"
+    );
+    assert_eq!(run(&world, &together).ok(), "12345");
+    let aborted = format!(
+        "return fetch('{origin}/never', {{ signal: AbortSignal.timeout(50) }}).catch((e) => e.name)"
+    );
+    assert_eq!(run(&world, &aborted).ok(), "TimeoutError");
+}
+
+#[test]
+fn requests_that_wait_count_towards_the_limit_whatever_makes_them_large() {
+    let world = with_eval(&[]);
+    world.config("[plugins.js]\nlimits = { http_mb = 1 }");
+    let code = "await Promise.allSettled([1, 2, 3].map(() => fetch('http://a.invalid', { method: 'A'.repeat(4e5) })))";
+    assert_holds(&run(&world, code).text, &["http_mb = 1"]);
 }

@@ -1,4 +1,4 @@
-"""Every entry of the built-in index, installed by its name and called."""
+"""Every MCP server of the built-in index, installed by its name and called."""
 
 import json
 import re
@@ -17,7 +17,8 @@ import pytest
 from driver import Tidecell
 from test_servers import PAGE, as_user, run
 
-INDEX = tomllib.loads((Path(__file__).parents[2] / "plugins/index.toml").read_text())
+ENTRIES = tomllib.loads((Path(__file__).parents[2] / "plugins/index.toml").read_text())
+INDEX = {name: entry for name, entry in ENTRIES.items() if not entry["source"].startswith("bundled:")}
 HOST = "http://granted.invalid"
 TABLE = "port,height\nBrest,3\nCork,4\n"
 PROGRAM = "def high_water():\n    return 'noon'\n"

@@ -1,5 +1,9 @@
 //! The built-in plugins, from `plugins/dist`. They are components on the public contract.
 
+use std::sync::LazyLock;
+
+use super::record::sha256;
+
 macro_rules! dist {
     ($($name:literal),*) => {
         &[$((
@@ -17,6 +21,11 @@ pub(super) static DIST: &[(&str, &str, &[u8])] = dist!("shell", "files", "search
 pub(super) fn quickjs() -> &'static [u8] {
     let code = DIST.iter().find(|(name, ..)| *name == "code");
     code.map_or(&[], |(_, _, component)| component)
+}
+
+pub(super) fn quickjs_digest() -> &'static str {
+    static DIGEST: LazyLock<String> = LazyLock::new(|| sha256(quickjs()));
+    &DIGEST
 }
 
 pub fn has(name: &str) -> bool {

@@ -1,6 +1,6 @@
 //! Finds out which of WebAssembly's optional features a file uses.
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use tidecell_core::grant::{Grant, Permission, WasmFeature};
 use wasmparser::{Validator, WasmFeatures};
 
@@ -51,9 +51,8 @@ pub(super) fn needs(code: &[u8]) -> Result<Vec<Grant>> {
             .validate_all(code)
             .is_ok()
     };
-    if !is_valid(WasmFeatures::all()) {
-        return Ok(Vec::new());
-    }
+    let validated = Validator::new_with_features(WasmFeatures::all()).validate_all(code);
+    validated.context("it is not valid WebAssembly. Build it again")?;
     let uses = |feature| !is_valid(WasmFeatures::all() - feature);
     if let Some((_, name, remedy)) = REFUSED.iter().find(|(feature, ..)| uses(*feature)) {
         bail!("it uses {name}, which Tidecell cannot run. {remedy}");

@@ -1,20 +1,19 @@
 //! Gets a plugin's file, checks that it is the one that the user meant, and inspects it.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::future::BoxFuture;
 use tidecell_core::error::UsageError;
 use tidecell_core::event::text::one_line;
 use tidecell_core::grant::Grant;
-use tidecell_policy::BasePolicy;
 use tidecell_sandbox::wasm::Sandbox;
 
 use super::inspect::Inspector;
 use super::location::Location;
 use super::record::{Plugin, sha256};
-use super::signature;
 use super::store::{Plugins, is_digest};
+use super::{script, signature};
 
 /// What a plugin must be, and what it may use.
 #[derive(Clone, Debug, Default)]
@@ -101,14 +100,29 @@ impl Plugins {
                 signature::verify(key, &bytes, &minisig)?;
             }
             let plugin = self.inspect_file(bytes, name, &options.grants).await?;
-            Ok(Plugin {
+            let plugin = Plugin {
                 source: Some(source.canonical()),
                 pinned: digest.is_some(),
                 key,
                 ..plugin
-            })
+            };
+            self.preload(&plugin).await?;
+            Ok(plugin)
         };
         fetch.await.with_context(|| format!("cannot use {source}"))
+    }
+
+    /// Takes a large script's snapshot now, so that its first call need not wait.
+    async fn preload(&self, plugin: &Plugin) -> Result<()> {
+        let loader = self.loader()?;
+        let plugin = plugin.clone();
+        let runtime = Sandbox::new(&self.config.host)?.runtime();
+        let preload = async move {
+            let (code, script) = script::split(plugin.bytes()?);
+            loader.preloaded(&plugin, &code, script.as_ref()).await;
+            Ok(())
+        };
+        runtime.spawn(preload).await?
     }
 
     /// Reads a plugin that is already in memory, as [`fetch`](Self::fetch) does. `name` serves if
@@ -139,14 +153,9 @@ impl Plugins {
         grants: &'a [Grant],
     ) -> BoxFuture<'a, Result<Plugin>> {
         Box::pin(async move {
-            let compiler = self.compiler()?;
-            let sandbox = Sandbox::new(&self.config.host)?;
-            let base = BasePolicy::new(Path::new("/"), &self.home)?;
-            let runtime = sandbox.runtime();
+            let runtime = Sandbox::new(&self.config.host)?.runtime();
             let inspector = Inspector {
-                compiler,
-                sandbox,
-                base,
+                loader: self.loader()?,
                 grants: grants.into(),
             };
             runtime

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use tidecell_core::event::text::{decode, one_line};
 use tidecell_core::grant::Grant;
 
+use super::bundled;
 use super::location::Location;
 use super::manifest::{check_name, same_name};
 use super::server::spec::McpServer;
@@ -24,7 +25,7 @@ pub struct IndexEntry {
     /// One line.
     #[serde(default)]
     pub description: String,
-    /// A package at an exact version, or a file that a digest pins.
+    /// A package at an exact version, a file that a digest pins, or a plugin that the binary holds.
     pub source: String,
     /// The file's digest.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -48,6 +49,11 @@ impl IndexEntry {
         Some(server)
     }
 
+    /// Whether it is one of Tidecell's own, which install with no network.
+    pub fn is_bundled(&self) -> bool {
+        self.source.starts_with(bundled::SCHEME)
+    }
+
     /// Whether its name, description or source holds each of the words.
     pub fn matches(&self, words: &[String]) -> bool {
         let text = format!("{} {} {}", self.name, self.description, self.source).to_lowercase();
@@ -63,6 +69,7 @@ impl IndexEntry {
             Some(server) => server.has_exact_version(),
             None => {
                 self.sha256.is_some()
+                    || self.is_bundled()
                     || (self.source.starts_with("oci://") && self.source.contains("@sha256:"))
             }
         };
@@ -121,7 +128,14 @@ impl Plugins {
         );
         let source = Location::parse(source)?;
         let bytes = source.fetch(&self.config.host, &|_, _| {}).await?;
-        parse(&decode(&bytes))
+        let mut entries = parse(&decode(&bytes))?;
+        for entry in &mut entries {
+            let is_path = url::Url::parse(&entry.source).is_err();
+            if is_path {
+                entry.source = source.beside(&entry.source)?;
+            }
+        }
+        Ok(entries)
     }
 }
 

@@ -3,23 +3,21 @@
 use anyhow::{Result, anyhow, bail, ensure};
 use bytes::Bytes;
 use tidecell_core::grant::Grant;
-use tidecell_policy::BasePolicy;
-use tidecell_sandbox::wasm::{CompiledComponent, Compiler, Invocation, Sandbox};
+use tidecell_sandbox::wasm::{self, Compiled, Invocation};
 use wasmparser::{Parser, Payload};
+use wasmtime::component::Component;
 use wasmtime::component::types::ComponentItem;
 
 use super::contract::docs::Docs;
 use super::contract::trial::Trial;
-use super::contract::{command, derived, native};
-use super::core_module::{CoreModule, IS_LIBRARY, as_component};
+use super::contract::{command, derived, extism, native};
+use super::loader::{Loader, cache_key};
 use super::manifest::Manifest;
 use super::record::{Code, Plugin, sha256};
 use super::{features, script};
 
 pub(super) struct Inspector {
-    pub compiler: Compiler,
-    pub sandbox: Sandbox,
-    pub base: BasePolicy,
+    pub loader: Loader,
     /// Only the `wasm:` ones count.
     pub grants: Vec<Grant>,
 }
@@ -28,9 +26,8 @@ impl Inspector {
     /// `file_name` tells JavaScript from a damaged file, and names a plugin that names itself
     /// nowhere.
     pub async fn inspect(self, file: Bytes, file_name: &str) -> Result<Plugin> {
-        self.compiler
-            .limits
-            .check_component_size(file.len() as u64)?;
+        let limits = &self.loader.compiler.limits;
+        limits.check_component_size(file.len() as u64)?;
         let (stem, extension) = file_name.rsplit_once('.').unwrap_or((file_name, ""));
         let is_wasm = script::is_wasm(&file);
         ensure!(
@@ -50,20 +47,18 @@ impl Inspector {
             .compile(interpreter.as_ref().unwrap_or(&digest), &code)
             .await?;
 
-        let trial = Trial::new(&self.sandbox, self.base, &compiled);
-        let module = if Parser::is_component(&code) {
-            None
-        } else {
-            Some(CoreModule::read(&code)?)
+        let trial = self.loader.trial(&compiled)?;
+        let (name, mut manifest) = match &compiled.code {
+            wasm::Code::Component(component) => {
+                let invocation = Invocation::of_script(script, file_name);
+                describe(&trial, component, invocation, &docs).await?
+            }
+            wasm::Code::Module(module) if extism::is_plugin(module) => {
+                (None, extism::describe(&trial, module).await?)
+            }
+            wasm::Code::Module(module) => (None, command::describe_module(&trial, module).await?),
         };
-        let invocation = Invocation::of_script(script, file_name);
-        let (name, mut manifest) = describe(&trial, &compiled, invocation, &docs).await?;
-        if let Some(module) = module {
-            let is_library =
-                module.may_be_library && command::does_nothing(&trial, &manifest).await?;
-            ensure!(!is_library, IS_LIBRARY);
-            manifest.stubbed = module.unknown_imports();
-        }
+        manifest.stubbed.clone_from(&compiled.stubbed);
         manifest.features = features;
         // A lone script runs on the QuickJS of whichever Tidecell loads it.
         manifest.interpreter = interpreter.filter(|_| is_wasm);
@@ -81,11 +76,12 @@ impl Inspector {
     }
 
     /// Gives the machine code, and the `wasm:` grants that it needs.
-    async fn compile(&self, digest: &str, code: &Bytes) -> Result<(CompiledComponent, Vec<Grant>)> {
+    async fn compile(&self, digest: &str, code: &Bytes) -> Result<(Compiled, Vec<Grant>)> {
+        let key = cache_key(digest, code);
         let load = |is_extended| {
             let code = code.clone();
-            self.compiler
-                .load(digest, is_extended, move || as_component(&code))
+            let source = move || Ok(code.into());
+            self.loader.compiler.load(&key, is_extended, source)
         };
         let failure = match load(false).await {
             Ok(compiled) => return Ok((compiled, Vec::new())),
@@ -129,12 +125,12 @@ fn read_docs(code: &[u8]) -> Result<Docs> {
 
 async fn describe(
     trial: &Trial<'_>,
-    compiled: &CompiledComponent,
+    component: &Component,
     invocation: Invocation,
     docs: &Docs,
 ) -> Result<(Option<String>, Manifest)> {
-    let kind = compiled.component.component_type();
-    let engine = compiled.component.engine();
+    let kind = component.component_type();
+    let engine = component.engine();
     let exports: Vec<_> = kind
         .exports(engine)
         .map(|(name, export)| (name, export.ty))

@@ -10,15 +10,16 @@ pub mod agent_files;
 #[cfg(feature = "authoring")]
 mod author;
 pub mod builtin;
+mod bundled;
 pub mod config;
 mod confined_run;
 pub mod contract;
-mod core_module;
 mod download;
 mod features;
 mod fetch;
 mod index;
 mod inspect;
+mod loader;
 mod location;
 mod manifest;
 #[cfg(feature = "oci")]
@@ -27,12 +28,14 @@ mod record;
 mod script;
 pub mod server;
 mod signature;
+mod snapshot;
 mod store;
 
 #[cfg(feature = "authoring")]
 pub use author::Language;
 pub use fetch::FetchOptions;
 pub use index::IndexEntry;
+pub use loader::{Loaded, Loader};
 pub use manifest::{Entry, Export, check_name, check_schema, fold_name, same_name};
 #[cfg(feature = "oci")]
 pub use oci::SigningKey;

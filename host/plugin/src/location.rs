@@ -1,13 +1,14 @@
-//! Where a plugin comes from: a file, an HTTPS URL or an OCI registry.
+//! Where a plugin comes from: a file, an HTTPS URL, an OCI registry or the binary itself.
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use tidecell_core::grant::is_secure;
 use tidecell_core::limit::{HostLimits, MIB};
 use tokio::io::AsyncReadExt;
 use url::Url;
 
+use super::bundled;
 use super::download::{Progress, download};
 #[cfg(feature = "oci")]
 use super::oci;
@@ -15,6 +16,8 @@ use super::oci;
 pub enum Location {
     File(PathBuf),
     Url(Url),
+    /// By its name.
+    Bundled(String),
     #[cfg(feature = "oci")]
     Oci(oci_client::Reference),
 }
@@ -26,6 +29,9 @@ impl Location {
             return oci::reference(text).map(Self::Oci);
             #[cfg(not(feature = "oci"))]
             return Err(super::missing_feature("an oci:// source", "oci"));
+        }
+        if let Some(name) = text.strip_prefix(bundled::SCHEME) {
+            return Ok(Self::Bundled(name.into()));
         }
         if !text.contains("://") {
             return Ok(Self::File(std::path::absolute(text)?));
@@ -50,8 +56,18 @@ impl Location {
                 .display()
                 .to_string(),
             Self::Url(url) => url.to_string(),
+            Self::Bundled(name) => format!("{}{name}", bundled::SCHEME),
             #[cfg(feature = "oci")]
             Self::Oci(reference) => format!("oci://{reference}"),
+        }
+    }
+
+    /// Where a path leads that a file here names.
+    pub fn beside(&self, path: &str) -> Result<String> {
+        match self {
+            Self::File(file) => Ok(Self::File(file.with_file_name(path)).canonical()),
+            Self::Url(url) => Ok(url.join(path)?.into()),
+            _ => bail!("`{path}` is a path, and its index is in no folder"),
         }
     }
 
@@ -59,6 +75,7 @@ impl Location {
         let path = match self {
             Self::File(path) => path,
             Self::Url(url) => Path::new(url.path()),
+            Self::Bundled(name) => Path::new(name),
             #[cfg(feature = "oci")]
             Self::Oci(reference) => Path::new(reference.repository()),
         };
@@ -83,6 +100,10 @@ impl Location {
                 Ok(bytes)
             }
             Self::Url(url) => download(url.clone(), limits, progress).await,
+            Self::Bundled(name) => {
+                let compressed = bundled::find(name)?;
+                tokio::task::spawn_blocking(|| bundled::unpack(compressed)).await?
+            }
             #[cfg(feature = "oci")]
             Self::Oci(reference) => oci::pull(reference, limits, progress).await,
         }
@@ -93,6 +114,7 @@ impl Location {
         let beside = match self {
             #[cfg(feature = "oci")]
             Self::Oci(reference) => return oci::signature(reference).await,
+            Self::Bundled(_) => bail!("it comes with Tidecell, and has no signature"),
             Self::File(path) => Self::File(path.with_added_extension("minisig")),
             Self::Url(url) => {
                 let mut beside = url.clone();

@@ -144,6 +144,11 @@ pub enum Entry {
     Command {
         interface: String,
     },
+    /// With a `tool`, the function is one that calls tools by their names.
+    Extism {
+        function: String,
+        tool: Option<String>,
+    },
     /// A tool of an MCP server, under the server's name for it.
     Mcp {
         name: String,

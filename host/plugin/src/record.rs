@@ -6,17 +6,15 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
-use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tidecell_core::event::Tool;
 use tidecell_core::grant::Grant;
-use tidecell_sandbox::wasm::{CompiledComponent, Compiler};
 
+use super::builtin;
 use super::manifest::{Export, Manifest, check_name};
 use super::server::package::Package;
 use super::server::spec::McpServer;
-use super::{builtin, core_module, script};
 
 /// A plugin that has been inspected, with the grants that it is given. Its JSON form is what
 /// `tidecell plugin show --json` prints.
@@ -300,46 +298,5 @@ impl Plugin {
         };
         ensure!(sha256(&bytes) == self.sha256, remedy());
         Ok(bytes.into())
-    }
-
-    /// Compiles a built-in one in the machine's spare time.
-    #[doc(hidden)]
-    pub fn prepare<'a>(&'a self, compiler: &'a Compiler) -> BoxFuture<'a, Result<()>> {
-        Box::pin(async move {
-            match self.code {
-                Code::Builtin(bytes) => compiler.prepare(&self.sha256, bytes).await,
-                _ => Ok(()),
-            }
-        })
-    }
-
-    /// Its machine code, and its script if it has one.
-    #[doc(hidden)]
-    pub fn load<'a>(
-        &'a self,
-        compiler: &'a Compiler,
-    ) -> BoxFuture<'a, Result<(CompiledComponent, Option<Bytes>)>> {
-        Box::pin(async move {
-            if let Code::Builtin(bytes) = self.code {
-                let compiled = compiler
-                    .load(&self.sha256, false, || Ok(bytes.into()))
-                    .await?;
-                return Ok((compiled, None));
-            }
-            let plugin = self.clone();
-            let read = move || {
-                let (code, script) = script::split(plugin.bytes()?);
-                let digest = plugin
-                    .manifest
-                    .interpreter
-                    .or(script.as_ref().map(|_| sha256(&code)));
-                anyhow::Ok((code, script, digest.unwrap_or(plugin.sha256)))
-            };
-            let (code, script, digest) = tokio::task::spawn_blocking(read).await??;
-            let is_extended = !self.manifest.features.is_empty();
-            let component = move || core_module::as_component(&code);
-            let compiled = compiler.load(&digest, is_extended, component).await?;
-            Ok((compiled, script))
-        })
     }
 }

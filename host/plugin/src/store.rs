@@ -17,7 +17,8 @@ use tidecell_policy::BasePolicy;
 use tidecell_sandbox::wasm::Compiler;
 
 use super::builtin;
-use super::manifest::{MAX_NAME_BYTES, check_name, same_name};
+use super::loader::Loader;
+use super::manifest::{Entry, MAX_NAME_BYTES, check_name, same_name};
 use super::record::{Code, Plugin};
 use super::server::package::sweep_packages;
 use super::server::spec::McpServer;
@@ -26,6 +27,7 @@ use crate::config::Config;
 /// The format of a component's record, which every release reads.
 const FORMAT: u64 = 1;
 const SERVER_FORMAT: u64 = 2;
+const EXTISM_FORMAT: u64 = 3;
 
 #[derive(Serialize)]
 struct Stored<'a> {
@@ -56,8 +58,11 @@ impl Plugins {
     }
 
     #[doc(hidden)]
-    pub fn compiler(&self) -> Result<Compiler> {
-        Compiler::new(self.home.cache(), &self.config.host)
+    pub fn loader(&self) -> Result<Loader> {
+        Ok(Loader {
+            compiler: Compiler::new(self.home.cache(), &self.config.host)?,
+            home: self.home.clone(),
+        })
     }
 
     fn records(&self) -> Vec<PathBuf> {
@@ -100,7 +105,7 @@ impl Plugins {
         let Format { format } = serde_json::from_str(&json)?;
         let format = format.context("it has no format")?;
         ensure!(
-            format <= SERVER_FORMAT,
+            format <= EXTISM_FORMAT,
             "it was installed by a newer Tidecell; upgrade"
         );
         let plugin = Plugin::from_record(&json)?;
@@ -118,8 +123,11 @@ impl Plugins {
     }
 
     fn write(&self, plugin: &Plugin) -> Result<()> {
+        let mut entries = plugin.manifest.tools.iter().map(|export| &export.entry);
         let format = if plugin.server.is_some() {
             SERVER_FORMAT
+        } else if entries.any(|entry| matches!(entry, Entry::Extism { .. })) {
+            EXTISM_FORMAT
         } else {
             FORMAT
         };
@@ -288,11 +296,12 @@ impl Plugins {
             return Ok(());
         };
         if let Some(digest) = old.and_then(|old| old.manifest.interpreter)
+            && digest != builtin::quickjs_digest()
             && !plugins
                 .iter()
                 .any(|plugin| plugin.manifest.interpreter.as_ref() == Some(&digest))
         {
-            self.compiler()?.forget(&digest);
+            self.loader()?.compiler.forget(&digest);
         }
         let used_packages = plugins
             .iter()
@@ -306,7 +315,7 @@ impl Plugins {
                 std::fs::remove_file(&path)?;
             } else if is_digest(&name) && !plugins.iter().any(|plugin| plugin.sha256 == name) {
                 std::fs::remove_file(&path)?;
-                self.compiler()?.forget(&name);
+                self.loader()?.compiler.forget(&name);
             }
         }
         Ok(())

@@ -11,6 +11,7 @@ use super::data::NAME_BYTES;
 use super::monitor::Monitor;
 use super::paths::GrantedPath;
 use super::policy::Policy;
+use super::probes;
 
 /// What a call means to do with a path.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,12 +33,15 @@ impl Intent {
 
 pub const TMP: &str = "/tmp";
 
-/// Where a built-in tool's path really is. Its `/tmp` is the private one, as for its commands,
-/// except for what leads to a grant. A file that only the host has is the host's too, so that a
-/// denial names its grant.
+/// Where a guest's path really is. Its `/tmp` is a private one: the built-in tools share theirs
+/// with their commands, and any other has its call's scratch folder.
+///
+/// What leads to a grant stays the host's. So does a file that only the host has, or that the
+/// caller of a plugin means to keep, so that a denial names its grant.
 pub fn in_private_tmp(monitor: &Monitor, path: PathBuf, is_written: bool) -> io::Result<PathBuf> {
     let policy = &monitor.policy;
-    if !policy.is_builtin || policy.unconfined || !monitor.scope.uses_files {
+    let has_own_tmp = !policy.is_builtin || monitor.scope.uses_files;
+    if policy.unconfined || !has_own_tmp || monitor.scratch.holds(&path) {
         return Ok(path);
     }
     let Ok(rest) = path.strip_prefix(TMP) else {
@@ -45,7 +49,11 @@ pub fn in_private_tmp(monitor: &Monitor, path: PathBuf, is_written: bool) -> io:
     };
     let name: PathBuf = rest.iter().take(1).collect();
     let on_host = Path::new(TMP).join(&name);
-    let private = policy.tmp.path().join(&name);
+    let private = if policy.is_builtin {
+        policy.tmp.path().join(&name)
+    } else {
+        monitor.scratch.path().join(&name)
+    };
     let is_top = name.as_os_str().is_empty();
     let is_granted = |granted: &GrantedPath| {
         on_host.starts_with(&granted.path) || (!is_top && granted.path.starts_with(&on_host))
@@ -57,26 +65,49 @@ pub fn in_private_tmp(monitor: &Monitor, path: PathBuf, is_written: bool) -> io:
     if !is_top && is_hosts && private.symlink_metadata().is_err() {
         return Ok(path);
     }
-    Ok(policy.tmp.ensure()?.join(rest))
+    if policy.is_builtin {
+        return Ok(policy.tmp.ensure()?.join(rest));
+    }
+    if monitor.named_paths.mention(&on_host) || leads_to_grant(monitor, &path) {
+        return Ok(path);
+    }
+    Ok(monitor.scratch.path().join(rest))
 }
 
 pub fn refused() -> io::Error {
     rustix::io::Errno::ACCESS.into()
 }
 
-/// Whether every guest may know that this is a folder: it leads to the workspace or to a grant.
+/// Whether every guest may know that this is a folder: it leads to the workspace, to a grant or to
+/// the scratch folder.
 pub fn leads_to_grant(monitor: &Monitor, path: &Path) -> bool {
+    let above_scratch = monitor.scratch.path().parent();
     monitor.policy.base.workspace.starts_with(path)
+        || above_scratch.is_some_and(|folder| folder.starts_with(path))
         || monitor
             .granted_paths()
             .iter()
             .any(|granted| granted.path != path && granted.path.starts_with(path))
 }
 
-/// The index, among the call's granted paths, of one that allows `intent` at a real path. A refusal
-/// is reported.
-pub fn authorize(monitor: &Monitor, real: &Path, intent: Intent) -> io::Result<usize> {
+/// The folder through which a path may be reached.
+#[derive(Clone, Copy)]
+pub enum Root {
+    /// By its index among the call's granted paths.
+    Granted(usize),
+    Scratch,
+}
+
+/// What allows `intent` at a real path. A refusal is reported.
+pub fn authorize(monitor: &Monitor, real: &Path, intent: Intent) -> io::Result<Root> {
     let writes = intent.writes();
+    if monitor.scratch.holds(real) {
+        if intent == Intent::Relink && real == monitor.scratch.path() {
+            return Err(rustix::io::Errno::EXIST.into());
+        }
+        let counted = monitor.meter.charge(Limit::FilesWritten, writes.into());
+        return counted.map(|()| Root::Scratch).map_err(io::Error::other);
+    }
     let allows = |granted: &GrantedPath| {
         real.starts_with(&granted.path)
             && (granted.writable || !writes)
@@ -88,7 +119,7 @@ pub fn authorize(monitor: &Monitor, real: &Path, intent: Intent) -> io::Result<u
     {
         check_tokens(monitor, real, intent)?;
         account_for(monitor, real, intent)?;
-        return Ok(index);
+        return Ok(Root::Granted(index));
     }
     // Language runtimes look for their own virtual folders, which no grant could supply.
     if !writes && !real.iter().take(2).collect::<PathBuf>().exists() {
@@ -139,10 +170,16 @@ fn report_refusal(monitor: &Monitor, real: &Path, intent: Intent, objection: Opt
         Some(why) => Err(why.into()),
         None => grant_for(&monitor.policy, real, intent, needs_write),
     };
-    if intent == Intent::Stat {
-        monitor.refusals.hint(&what, remedy);
+    let denial = monitor.refusals.denial(&what, remedy);
+    let is_needed = probes::is_needed(monitor, real);
+    let is_probe = match intent {
+        Intent::Stat => true,
+        Intent::Read => !is_needed && probes::is_harmless(monitor, real),
+        Intent::Write | Intent::Relink => false,
+    };
+    if is_probe {
+        monitor.refusals.note_probe(denial, real, is_needed);
     } else {
-        let denial = monitor.refusals.denial(&what, remedy);
         monitor.guard().deny_file(denial);
     }
 }
@@ -154,6 +191,8 @@ fn objection(monitor: &Monitor, real: &Path, intent: Intent) -> Option<&'static 
         Some("the tool declares that it uses no files")
     } else if policy.base.hidden.covers(real) {
         Some("the user has hidden it")
+    } else if monitor.scratch.is_anothers(real) {
+        Some("it is another call's scratch folder")
     } else if !intent.writes() {
         None
     } else if policy.base.read_only {
@@ -185,7 +224,7 @@ pub fn grant_for(
     }
     let mut folders = real.ancestors().skip((intent == Intent::Relink).into());
     let folder = folders.find(|path| path.is_dir()).unwrap_or(real);
-    let is_tmp = folder == Path::new(TMP) && policy.is_builtin;
+    let is_tmp = folder == Path::new(TMP);
     let path = match base.check_grantable(folder) {
         _ if policy.is_builtin && real.starts_with(base.project()) && base.repository.is_some() => {
             base.project()

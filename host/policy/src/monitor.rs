@@ -19,8 +19,10 @@ use super::meter::{Meter, Stopped};
 use super::observer::{Observer, User};
 use super::paths::GrantedPath;
 use super::policy::Policy;
+use super::probes::NamedPaths;
 use super::recording::{Recording, RecordingState};
 use super::refusals::Refusals;
+use super::scratch::Scratch;
 
 /// How long a call waits for its commands to be killed. Only a stuck kernel takes that long.
 const WIND_DOWN: Duration = Duration::from_secs(5);
@@ -45,6 +47,8 @@ pub struct Monitor {
     pub meter: Meter,
     pub refusals: Refusals,
     pub audit: Audit,
+    pub scratch: Scratch,
+    pub named_paths: NamedPaths,
     /// Commands and writes that must be over before the call has its result.
     pub tasks: TaskTracker,
     user: Arc<dyn User>,
@@ -70,6 +74,8 @@ impl Monitor {
             meter: Meter::new(policy.clone(), scope.limits.clone()),
             refusals: Refusals::new(policy.clone(), observer.clone()),
             audit: Audit::new(policy.clone(), observer.clone()),
+            scratch: Scratch::new(),
+            named_paths: NamedPaths::default(),
             tasks: TaskTracker::new(),
             policy,
             scope,
@@ -131,11 +137,12 @@ impl Monitor {
         }
     }
 
-    /// Ends the call, and waits for its tasks.
+    /// Ends the call, waits for its tasks, and deletes its scratch folder.
     pub async fn wind_down(&self) {
         self.has_ended.store(true, Ordering::SeqCst);
         self.tasks.close();
         clock::timeout(WIND_DOWN, drained(&self.tasks)).await;
+        self.scratch.remove().await;
     }
 
     /// Waits until the call has broken a limit.

@@ -1,5 +1,6 @@
 //! What one call was refused, and whether that is why it failed.
 
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use tidecell_core::event::text::one_line;
@@ -17,7 +18,15 @@ pub struct Refusals {
     policy: Arc<Policy>,
     observer: Arc<dyn Observer>,
     list: Mutex<Vec<Refusal>>,
-    hint: Mutex<Option<Denial>>,
+    /// The latest, last.
+    probes: Mutex<Vec<Probe>>,
+}
+
+/// A refused look at a path, which is reported only if it made the call fail.
+struct Probe {
+    denial: Denial,
+    file_name: String,
+    is_needed: bool,
 }
 
 struct Refusal {
@@ -32,7 +41,7 @@ impl Refusals {
             policy,
             observer,
             list: Mutex::default(),
-            hint: Mutex::default(),
+            probes: Mutex::default(),
         }
     }
 
@@ -89,10 +98,38 @@ impl Refusals {
         denial.reason
     }
 
-    /// As [`deny`](Self::deny), but reported only if the call then fails: runtimes look around as a
-    /// matter of course.
-    pub fn hint(&self, what: &str, remedy: Result<Grant, String>) {
-        *lock(&self.hint) = Some(self.denial(what, remedy));
+    pub(crate) fn note_probe(&self, denial: Denial, real: &Path, is_needed: bool) {
+        let file_name = real.file_name().unwrap_or(real.as_os_str());
+        let mut probes = lock(&self.probes);
+        if probes.len() >= MAX_DENIALS {
+            let oldest = probes.iter().position(|probe| !probe.is_needed);
+            probes.remove(oldest.unwrap_or(0));
+        }
+        probes.push(Probe {
+            denial,
+            file_name: file_name.to_string_lossy().to_lowercase(),
+            is_needed,
+        });
+    }
+
+    /// The probe that a failure with this text is due to, if any.
+    fn take_blamed_probe(&self, failure: &str) -> Option<Denial> {
+        let mut probes = std::mem::take(&mut *lock(&self.probes));
+        let failure = failure.to_lowercase();
+        let is_refusal = ["permission", "not permitted", "acces"]
+            .iter()
+            .any(|words| failure.contains(words));
+        let named = || {
+            let mut probes = probes.iter();
+            probes.rposition(|probe| is_refusal && failure.contains(&probe.file_name))
+        };
+        let last = || probes.len().checked_sub(1);
+        let index = probes
+            .iter()
+            .rposition(|probe| probe.is_needed)
+            .or_else(named)
+            .or_else(|| last().filter(|_| failure.contains("permission denied")))?;
+        Some(probes.swap_remove(index).denial)
     }
 
     /// `incidental` is the host that a command tried, which [`weigh`](Self::weigh) looks for.
@@ -159,7 +196,7 @@ impl Refusals {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        lock(&self.hint).is_none() && lock(&self.list).is_empty()
+        lock(&self.probes).is_empty() && lock(&self.list).is_empty()
     }
 
     /// The user has given this grant.
@@ -172,14 +209,13 @@ impl Refusals {
     }
 
     /// Adds them to a call's result, and makes a failure that they caused a denied one.
-    pub(crate) fn add_to(&self, outcome: &mut Outcome, may_hint: bool) {
-        let hint = lock(&self.hint).take();
+    pub(crate) fn add_to(&self, outcome: &mut Outcome, may_blame_probe: bool) {
         if outcome.status == Status::Error {
-            if let Some(hint) = hint
-                && may_hint
+            if may_blame_probe
                 && !self.has_cause()
+                && let Some(probe) = self.take_blamed_probe(&outcome.text())
             {
-                self.report(&hint, None);
+                self.report(&probe, None);
             }
             if self.has_cause() || !outcome.denials.is_empty() {
                 outcome.status = Status::Denied;

@@ -7,9 +7,9 @@ use anyhow::Result;
 use hashlink::LruCache;
 use tidecell_core::home::Home;
 use tidecell_core::sync::lock;
+use tidecell_plugin::Loader;
 use tidecell_plugin::Plugins;
 use tidecell_sandbox::capability::process::LazyConfiner;
-use tidecell_sandbox::wasm::Compiler;
 use tidecell_toolbox::Config;
 use tidecell_toolbox::remote::{WasmSource, Workspace};
 use tokio::runtime::Handle;
@@ -26,7 +26,7 @@ type Slot = Arc<OnceCell<Arc<WasmSource>>>;
 
 pub struct PluginCache {
     plugins: Plugins,
-    compiler: Arc<Compiler>,
+    loader: Arc<Loader>,
     workspace: Arc<Workspace>,
     slots: Mutex<LruCache<String, Slot>>,
 }
@@ -34,11 +34,11 @@ pub struct PluginCache {
 impl PluginCache {
     pub fn new(home: &Home, config: &Config, workspace: &Path) -> Result<Self> {
         let plugins = Plugins::new(home, config);
-        let compiler = Arc::new(plugins.compiler()?);
+        let loader = Arc::new(plugins.loader()?);
         let workspace = Workspace::open(workspace, &config.host)?;
         Ok(Self {
             plugins,
-            compiler,
+            loader,
             workspace,
             slots: Mutex::new(LruCache::new(MAX_PLUGINS)),
         })
@@ -74,10 +74,10 @@ impl PluginCache {
             let source = WasmSource::new(
                 plugin,
                 LazyConfiner::default(),
-                self.compiler.clone(),
+                self.loader.clone(),
                 self.workspace.clone(),
             );
-            source.component().await.map_err(unable)?;
+            source.loaded().await.map_err(unable)?;
             Ok(Arc::new(source))
         };
         self.slot(&plugin.sha256)

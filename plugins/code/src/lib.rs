@@ -4,16 +4,28 @@
 mod module;
 mod script;
 
+use module::Source;
 use rquickjs::context::EvalOptions;
 use tidecell_sdk::Content;
-use tidecell_sdk::bindings::exports::tidecell::tool::tools::Guest;
+use tidecell_sdk::bindings::exports::tidecell::tool::tools;
 use tidecell_sdk::types::Manifest;
+
+wit_bindgen::generate!({
+    inline: "
+        package tidecell:quickjs;
+
+        world interpreter {
+            /// Takes the place of standard input. The host then saves the instance's memory.
+            export preload: func(file: string, text: string);
+        }
+    ",
+});
 
 struct QuickJs;
 
-impl Guest for QuickJs {
+impl tools::Guest for QuickJs {
     fn describe() -> Manifest {
-        let Some(source) = source() else {
+        let Some(source) = Source::of_call() else {
             return script::plugin().describe();
         };
         module::describe(source).unwrap_or_else(|why| {
@@ -24,17 +36,17 @@ impl Guest for QuickJs {
     }
 
     fn call(name: String, arguments: String) -> Result<Vec<Content>, String> {
-        match source() {
+        match Source::of_call() {
             Some(source) => module::call(source, &name, &arguments),
             None => script::plugin().call(&name, &arguments),
         }
     }
 }
 
-fn source() -> Option<String> {
-    std::io::read_to_string(std::io::stdin())
-        .ok()
-        .filter(|source| !source.is_empty())
+impl Guest for QuickJs {
+    fn preload(file: String, text: String) {
+        Source::preload(file, text);
+    }
 }
 
 fn named(file: &str) -> EvalOptions {
@@ -44,4 +56,5 @@ fn named(file: &str) -> EvalOptions {
     options
 }
 
+export!(QuickJs);
 tidecell_sdk::bindings::export!(QuickJs with_types_in tidecell_sdk::bindings);

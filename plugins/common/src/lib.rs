@@ -2,5 +2,6 @@
 
 pub mod lines;
 pub mod marks;
+pub mod pages;
 pub mod paths;
 pub mod similar;

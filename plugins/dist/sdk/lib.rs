@@ -25,10 +25,12 @@
 
 mod error;
 pub mod http;
+mod page;
 
 pub use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 pub use bindings::tidecell::tool::types::{Content, Effect, Image};
-pub use bindings::tidecell::tool::{calls, files, lifetime, process, scan, types};
+pub use bindings::tidecell::tool::{calls, files, lifetime, locks, process, scan, types};
+pub use page::Page;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
@@ -38,7 +40,7 @@ use serde_json::Value;
 /// What most plugins need. Its `Result` tells the line of an error, and the crate's own does not.
 pub mod prelude {
     pub use crate::error::{Error, Result};
-    pub use crate::{Context, Effect, data_dir, events, fail, http};
+    pub use crate::{Context, Effect, Page, data_dir, events, fail, http, scratch_dir};
 
     pub type Plugin = crate::Tools<Error>;
 }
@@ -63,6 +65,13 @@ pub fn data_dir() -> Result<std::path::PathBuf> {
     std::env::var_os("TIDECELL_DATA")
         .map(Into::into)
         .context("TIDECELL_DATA is not set")
+}
+
+/// The call's own folder, which every tool can write, and which is deleted when the call ends.
+pub fn scratch_dir() -> Result<std::path::PathBuf> {
+    std::env::var_os("TMPDIR")
+        .map(Into::into)
+        .context("TMPDIR is not set")
 }
 
 #[doc(hidden)]

@@ -10,6 +10,7 @@ mod edit;
 #[path = "../../../tests/fuzz/harness.rs"]
 mod fuzz;
 mod haystack;
+mod notebook;
 mod patch;
 mod picture;
 mod read;
@@ -21,7 +22,7 @@ use tidecell_sdk::{Effect, Plugin};
 tidecell_sdk::export!(
     Plugin::new("files", env!("CARGO_PKG_VERSION"), env!("CARGO_PKG_DESCRIPTION"))
         .needs("write:.")
-        .tool("read", Effect::Reads, "Read a text file or an image.", read::run)
+        .tool("read", Effect::Reads, "Read text, an image, a PDF or an Office file.", read::run)
         .traits(r#"{"show": "quiet"}"#)
         .tool("write", Effect::Edits, "Create or overwrite a file.", write::run)
         .traits(r#"{"show": {"diff": {"new": "content"}}}"#)

@@ -82,7 +82,7 @@ fn unknown_imports_are_named_and_trap() {
     .ok();
     world
         .call("it_run", json!({}))
-        .is("error", &["Tidecell lacks: env.log"]);
+        .is("error", &["`env.log`, which Tidecell lacks"]);
 }
 
 #[test]
@@ -137,4 +137,42 @@ fn a_feature_that_cannot_run_is_named_with_its_remedy() {
     ] {
         install(&world, &text, &[]).fails(1, &words);
     }
+}
+
+#[test]
+fn a_programs_exit_status_reaches_the_caller() {
+    for status in [1, 42, 200] {
+        let exit = r#"(import "wasi_snapshot_preview1" "proc_exit" (func $exit (param i32)))"#;
+        let program = printing(b"so far", exit).replace(
+            "(i32.const 8)))))",
+            &format!("(i32.const 8))) (call $exit (i32.const {status}))))"),
+        );
+        with_wat("it.wasm", &program)
+            .call("it_run", json!({}))
+            .is("error", &["so far", &format!("status {status}.")]);
+    }
+}
+
+/// Go's runtime does so.
+#[test]
+fn a_program_may_take_all_of_its_memory_for_its_own() {
+    let print = "(drop (call $write (i32.const 1) (i32.const 0) (i32.const 1) (i32.const 8)))";
+    let clear = "(drop (memory.grow (i32.const 8))) (memory.fill (i32.const 32) (i32.const 0) \
+                 (i32.sub (i32.shl (memory.size) (i32.const 16)) (i32.const 32)))";
+    let program = printing(b"ok", "").replace(print, &format!("{print} {clear} {print}"));
+    assert_eq!(
+        with_wat("it.wasm", &program).call("it_run", json!({})).ok(),
+        "okok"
+    );
+}
+
+#[test]
+fn a_pointer_out_of_its_memory_ends_only_the_call() {
+    let program = printing(b"hi", "").replace(
+        "(i32.const 0) (i32.const 16))",
+        "(i32.const 0) (i32.const -2))",
+    );
+    with_wat("it.wasm", &program)
+        .call("it_run", json!({}))
+        .is("error", &["crashed"]);
 }

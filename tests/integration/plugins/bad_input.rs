@@ -45,7 +45,7 @@ fn a_file_that_is_not_whole_webassembly() {
         ),
         (
             wasm("(component (core module (func i32.const 1)))"),
-            "cannot be compiled",
+            "not valid WebAssembly",
         ),
     ]);
 }

@@ -152,3 +152,27 @@ fn a_folder_is_built_confined_at_install_and_at_update() {
         .run(&["plugin", "update", "c"])
         .fails(1, &["now leads to"]);
 }
+
+#[test]
+fn an_index_can_name_a_file_beside_itself() {
+    let bytes = DEMO.wasm();
+    let index = format!(
+        "[ours]\nsource = './tools/a.wasm'\nsha256 = '{}'",
+        digest(DEMO)
+    );
+    let on_disk = World::new();
+    on_disk.write(on_disk.outside.join("tools/a.wasm"), &bytes);
+    let file = on_disk.write(on_disk.outside.join("index.toml"), &index);
+    let server = Server::new(move |request| match &*request.path {
+        "/team/index.toml" => Answer::new(200, &*index),
+        "/team/tools/a.wasm" => Answer::new(200, &*bytes),
+        _ => Answer::new(404, ""),
+    });
+    let url = format!("{}/team/index.toml", server.origin);
+    for (world, index) in [(on_disk, file.display().to_string()), (World::new(), url)] {
+        world.config(&format!("indexes = ['{index}']"));
+        for _ in 0..2 {
+            world.run(&["plugin", "install", "ours", "--yes"]).ok();
+        }
+    }
+}

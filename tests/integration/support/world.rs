@@ -67,6 +67,13 @@ impl World {
         world
     }
 
+    /// With a plugin of the built-in index installed, and given what it asks for.
+    pub fn with_plugin(name: &str) -> Self {
+        let world = Self::new();
+        world.run(&["plugin", "install", name, "--yes"]).ok();
+        world
+    }
+
     pub fn set(&mut self, name: &str, value: impl ToString) {
         self.env.push((name.into(), value.to_string()));
     }
@@ -276,7 +283,14 @@ fn warm_cache() -> &'static Path {
         let state = Path::new(env!("CARGO_TARGET_TMPDIR")).join("warm");
         let builtin = ["code", "files", "search", "shell", "web"]
             .map(|name| format!("{}/plugins/dist/{name}.wasm", env!("CARGO_MANIFEST_DIR")));
-        for file in builtin.iter().map(String::as_str).chain([PROBE, KINDS]) {
+        let bundled =
+            ["ast", "jq", "openapi", "sqlite", "websearch"].map(|name| format!("bundled:{name}"));
+        for file in builtin
+            .iter()
+            .chain(&bundled)
+            .map(String::as_str)
+            .chain([PROBE, KINDS])
+        {
             Ran::from(
                 Command::new(BINARY)
                     .args(["plugin", "show", file])
@@ -286,6 +300,13 @@ fn warm_cache() -> &'static Path {
             )
             .ok();
         }
+        let work = state.with_file_name("warm-work");
+        std::fs::create_dir_all(&work).unwrap();
+        std::fs::write(work.join("a.pdf"), "%PDF-").unwrap();
+        let mut read = Command::new(BINARY);
+        read.args(["call", "read", r#"{"path": "a.pdf"}"#]);
+        let read = read.current_dir(work).env("TIDECELL_HOME", &state).output();
+        Ran::from(read.unwrap()).fails(1, &["damaged"]);
         state.join("cache")
     });
     &CACHE

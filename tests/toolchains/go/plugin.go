@@ -37,7 +37,13 @@ type answer struct {
 	Count int    `json:"count"`
 }
 
+// The WASI adapter's own memory must survive a heap that grows.
+var heap [][]byte
+
 func ask(args askArgs) (*answer, error) {
+	for range 64 {
+		heap = append(heap, make([]byte, 1<<20))
+	}
 	request, err := http.NewRequest("GET", args.URL, nil)
 	if err != nil {
 		return nil, err

@@ -97,6 +97,11 @@ impl Install {
             format!("`{wanted}` is neither a file nor a name in the index. {hint}")
         })?;
         let name = self.name.get_or_insert(entry.name.clone());
+        // It states its own needs, for which the user is asked in any case.
+        if entry.is_bundled() {
+            self.source = entry.source;
+            return Ok(None);
+        }
         let server = entry.server(&self.args);
         // Grants that were given to another plugin, or to another source under this name, do not
         // count.

@@ -130,7 +130,7 @@ pub async fn run(setup: &Setup, command: PluginCommand, output: &mut Output) -> 
 
 /// An installed plugin, or one at a source.
 async fn find(setup: &Setup, text: &str) -> Result<Plugin> {
-    let is_source = text.contains('/') || Path::new(text).extension().is_some();
+    let is_source = text.contains(['/', ':']) || Path::new(text).extension().is_some();
     if is_source {
         install::fetch(setup, text, &ConsentArgs::default(), &[]).await
     } else {

@@ -4,13 +4,15 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
-use wasi_preview1_component_adapter_provider::WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER;
+use tidecell_core::event::text::one_line;
+use wasi_preview1_component_adapter_provider::{
+    WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER,
+};
 use wit_parser::{PackageId, PackageMetadata, Resolve, WorldId};
 
 use super::Language;
-use crate::core_module::componentize;
 use crate::{builtin, script};
 
 /// What a toolchain's script leaves: one of the first two, a script for the built-in QuickJS, or
@@ -143,7 +145,17 @@ impl World {
     fn wrap(&self, mut module: Vec<u8>) -> Result<Vec<u8>> {
         let encoding = wit_component::StringEncoding::UTF8;
         wit_component::embed_component_metadata(&mut module, &self.resolve, self.id, encoding)?;
-        let mut component = componentize(&module, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER)?;
+        let mut component = wit_component::ComponentEncoder::default()
+            .module(&module)?
+            .adapter(
+                WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME,
+                WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER,
+            )?
+            .encode()
+            .map_err(|error| {
+                let why = one_line(&error.root_cause().to_string(), 200);
+                anyhow!("what was built does not fit the project's WIT: {why}")
+            })?;
         let data = PackageMetadata::extract(&self.resolve, self.package)
             .encode()?
             .into();

@@ -37,6 +37,7 @@ impl Language {
                 "sdk/src/lib.rs" = "dist/sdk/lib.rs",
                 "sdk/src/error.rs" = "dist/sdk/error.rs",
                 "sdk/src/http.rs" = "dist/sdk/http.rs",
+                "sdk/src/page.rs" = "dist/sdk/page.rs",
                 "sdk/wit/tool.wit" = "wit/tool.wit"),
             Self::Python => files!("python": "plugin.py", "pyproject.toml", "test_plugin.py",
                 "tidecell/__init__.py", "tidecell/_guest.py", "tidecell/_http.py",

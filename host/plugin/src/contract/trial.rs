@@ -1,41 +1,43 @@
 //! Runs a guest while it is being installed: with no grant, and briefly.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
 use tidecell_core::event::Effect;
-use tidecell_core::limit::{Limit, Limits};
+use tidecell_core::home::Home;
+use tidecell_core::limit::{HostLimits, Limit, Limits};
 use tidecell_core::temp::LazyTempFolder;
 use tidecell_policy::{BasePolicy, Monitor, Nobody, Policy, Scope};
 use tidecell_sandbox::capability::process::LazyConfiner;
-use tidecell_sandbox::wasm::{Cell, CompiledComponent, Invocation, Sandbox};
+use tidecell_sandbox::wasm::{Cell, Compiled, Invocation, Sandbox};
 
 /// It is a matter of milliseconds, and the user is waiting.
 pub(super) const SECONDS: f64 = 5.0;
 
 pub(crate) struct Trial<'a> {
-    sandbox: &'a Sandbox,
+    sandbox: Sandbox,
     policy: Arc<Policy>,
-    compiled: &'a CompiledComponent,
+    compiled: &'a Compiled,
 }
 
 impl<'a> Trial<'a> {
-    pub fn new(sandbox: &'a Sandbox, base: BasePolicy, compiled: &'a CompiledComponent) -> Self {
+    pub fn new(home: &Home, limits: &HostLimits, compiled: &'a Compiled) -> Result<Self> {
         let policy = Policy::new(
             "being installed",
-            Arc::new(base),
+            Arc::new(BasePolicy::new(Path::new("/"), home)?),
             Limits::default(),
             Arc::new(LazyTempFolder::default()),
         );
-        Self {
-            sandbox,
+        Ok(Self {
+            sandbox: Sandbox::new(limits)?,
             policy: Arc::new(policy),
             compiled,
-        }
+        })
     }
 
     /// Its time is running.
-    pub(super) async fn start(&self, invocation: Invocation) -> Result<(Cell, Arc<Monitor>)> {
+    pub async fn start(&self, invocation: Invocation) -> Result<(Cell, Arc<Monitor>)> {
         let limits = Limits::default().with(Limit::TimeoutSeconds, SECONDS);
         let scope = Scope {
             effect: Effect::Reads,

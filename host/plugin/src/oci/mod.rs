@@ -3,11 +3,13 @@
 mod push;
 mod signing_key;
 
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use docker_credential::DockerCredential;
+use flate2::read::GzDecoder;
 use oci_client::client::{ClientConfig, ClientProtocol};
 use oci_client::errors::OciDistributionError;
 use oci_client::manifest::ImageIndexEntry;
@@ -15,12 +17,13 @@ use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference};
 pub use signing_key::SigningKey;
 use tidecell_core::grant::Origin;
-use tidecell_core::limit::HostLimits;
+use tidecell_core::limit::{HostLimits, MIB};
 use tidecell_core::programs::is_trusted;
 
 use super::download::{Progress, STALL_TIMEOUT, receive};
 
 const WASM_LAYER: &str = "application/wasm";
+const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 const HELPER: &str = "docker-credential-";
 /// The manifest's annotation that holds the file's minisign signature. That is in Base64, as the
 /// client cannot write a line break there.
@@ -152,7 +155,27 @@ pub(super) async fn pull(
         .pull_blob_stream(reference, layer)
         .await
         .map_err(explain)?;
-    receive(Some(layer.size.unsigned_abs()), blob, limits, progress).await
+    let bytes = receive(Some(layer.size.unsigned_abs()), blob, limits, progress).await?;
+    if !bytes.starts_with(GZIP_MAGIC) {
+        return Ok(bytes);
+    }
+    let limits = limits.clone();
+    tokio::task::spawn_blocking(move || plugin_in_image(&bytes, &limits)).await?
+}
+
+/// hyper-mcp's plugins are container images whose one layer holds `plugin.wasm`.
+fn plugin_in_image(layer: &[u8], limits: &HostLimits) -> Result<Vec<u8>> {
+    let unpacked = GzDecoder::new(layer).take(u64::from(limits.component_mb) * MIB);
+    for file in tar::Archive::new(unpacked).entries()? {
+        let mut file = file?;
+        if file.path()?.ends_with("plugin.wasm") {
+            limits.check_component_size(file.size())?;
+            let mut bytes = Vec::new();
+            file.read_to_end(&mut bytes)?;
+            return Ok(bytes);
+        }
+    }
+    bail!("it is a container image that holds no plugin.wasm")
 }
 
 pub(super) async fn signature(reference: &Reference) -> Result<String> {

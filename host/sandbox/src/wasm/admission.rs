@@ -7,14 +7,12 @@ use anyhow::Result;
 use tidecell_core::limit::{HostLimits, Limit, Limits};
 use tidecell_policy::Monitor;
 use tokio::sync::{Semaphore, SemaphorePermit};
-use wasmtime::component::InstancePre;
 
-use super::compile::CompiledComponent;
+use super::compiled::{Compiled, Linked};
 use super::config::{Allocator, POOLED_TABLE_ELEMENTS};
 use super::engine::Engines;
 use super::memory::{MemoryPool, Reservation};
 use super::permits::Permits;
-use super::state::GuestState;
 use crate::capability::descriptors::ReservedDescriptors;
 
 /// A burst of quick calls frees its slots in about the time that making the large pool would take.
@@ -26,10 +24,10 @@ pub(super) struct Admission {
     memory: Arc<MemoryPool>,
 }
 
-/// Room for one instance in an engine, and its component as linked for that engine.
+/// Room for one instance in an engine, and its code as linked for that engine.
 pub(super) struct Slot {
     _permit: SemaphorePermit<'static>,
-    pub linked: InstancePre<GuestState>,
+    pub linked: Linked,
 }
 
 impl Admission {
@@ -44,7 +42,7 @@ impl Admission {
     pub async fn admit(
         &self,
         engines: &'static Engines,
-        component: &CompiledComponent,
+        compiled: &Compiled,
         monitor: &Monitor,
     ) -> Result<(Permits, Reservation, Slot)> {
         // What only commands need comes first, so that a queue of them holds nothing that other
@@ -57,12 +55,12 @@ impl Admission {
         foreground.push(self.calls.clone().acquire_owned().await?);
 
         let limits = &monitor.scope.limits;
-        let bytes = component.initial_memory.min(limits.amount(Limit::MemoryMb));
+        let bytes = compiled.initial_memory.min(limits.amount(Limit::MemoryMb));
         let memory = self
             .memory
             .reserve(bytes, monitor.observer.is_nested())
             .await;
-        let slot = take_slot(engines, component, limits).await?;
+        let slot = take_slot(engines, compiled, limits).await?;
         Ok((
             Permits {
                 foreground,
@@ -76,32 +74,32 @@ impl Admission {
 
 async fn take_slot(
     engines: &'static Engines,
-    component: &CompiledComponent,
+    compiled: &Compiled,
     limits: &Limits,
 ) -> Result<Slot> {
     let take = async |allocator| {
         let engine = engines.get(allocator)?;
         let permit = engine
             .slots
-            .acquire_many(component.slots.min(engine.total_slots))
+            .acquire_many(compiled.slots.min(engine.total_slots))
             .await?;
         anyhow::Ok(Slot {
             _permit: permit,
-            linked: component.linked(engines, allocator)?.clone(),
+            linked: compiled.linked(engines, allocator)?.clone(),
         })
     };
-    if component.is_extended {
+    if compiled.is_extended {
         return take(Allocator::Extended).await;
     }
     let has_small_tables = limits.amount(Limit::TableElements) <= POOLED_TABLE_ELEMENTS as u64;
-    if !has_small_tables || component.linked(engines, Allocator::SmallPool).is_err() {
+    if !has_small_tables || compiled.linked(engines, Allocator::SmallPool).is_err() {
         return take(Allocator::OnDemand).await;
     }
 
     let small = &engines.get(Allocator::SmallPool)?.slots;
-    let mut permit = small.try_acquire_many(component.slots).ok();
+    let mut permit = small.try_acquire_many(compiled.slots).ok();
     if permit.is_none() && !engines.is_made(Allocator::LargePool) {
-        permit = tokio::time::timeout(SMALL_POOL_WAIT, small.acquire_many(component.slots))
+        permit = tokio::time::timeout(SMALL_POOL_WAIT, small.acquire_many(compiled.slots))
             .await
             .ok()
             .transpose()?;
@@ -109,9 +107,9 @@ async fn take_slot(
     match permit {
         Some(permit) => Ok(Slot {
             _permit: permit,
-            linked: component.linked(engines, Allocator::SmallPool)?.clone(),
+            linked: compiled.linked(engines, Allocator::SmallPool)?.clone(),
         }),
-        None if component.linked(engines, Allocator::LargePool).is_ok() => {
+        None if compiled.linked(engines, Allocator::LargePool).is_ok() => {
             take(Allocator::LargePool).await
         }
         None => take(Allocator::SmallPool).await,

@@ -6,7 +6,11 @@ wasmtime::component::bindgen!({
     imports: {
         "tidecell:tool/files": async | trappable,
         "tidecell:tool/scan": async | trappable,
-        "tidecell:tool/http": async | trappable,
+        "tidecell:tool/http.send": async | trappable,
+        "tidecell:tool/http.wait": async | trappable,
+        "tidecell:tool/http.[method]exchange.next": async | trappable,
+        "tidecell:tool/locks.try-lock": async | trappable,
+        "tidecell:tool/locks.is-locked": async | trappable,
         "tidecell:tool/process.spawn": async | trappable,
         "tidecell:tool/process.spawn-outside": async | trappable,
         "tidecell:tool/process.[method]child.next": async | trappable,
@@ -14,7 +18,11 @@ wasmtime::component::bindgen!({
         default: trappable,
     },
     exports: { default: async },
-    with: { "tidecell:tool/process.child": crate::capability::process::Child },
+    with: {
+        "tidecell:tool/http.exchange": super::imports::Exchange,
+        "tidecell:tool/locks.lock": crate::capability::files::FileLock,
+        "tidecell:tool/process.child": crate::capability::process::Child,
+    },
 });
 
 pub use self::tidecell::tool::*;

@@ -9,12 +9,12 @@ use tidecell_core::limit::{HostLimits, Limit, MIB};
 use tidecell_policy::Monitor;
 use wasmtime::component::{Instance, ResourceTable, ResourceTableError};
 use wasmtime::{Store, Trap, UpdateDeadline};
-use wasmtime_wasi::WasiCtx;
 use wasmtime_wasi::p2::pipe::MemoryInputPipe;
+use wasmtime_wasi::{WasiCtx, WasiCtxBuilder};
 use wasmtime_wasi_http::WasiHttpCtx;
 
 use super::admission::{Admission, Slot};
-use super::compile::CompiledComponent;
+use super::compiled::{Compiled, Linked};
 use super::engine::Engines;
 use super::imports::Stream;
 use super::memory::Limiter;
@@ -56,7 +56,6 @@ pub struct Sandbox {
 pub struct Cell {
     pub store: Store<GuestState>,
     stdin: MemoryInputPipe,
-    stdout: Stream,
     // It must outlive the store, so it comes after it.
     slot: Slot,
 }
@@ -81,40 +80,56 @@ impl Sandbox {
     /// Waits for room, and prepares a cell for one call.
     pub async fn admit(
         &self,
-        component: &CompiledComponent,
+        compiled: &Compiled,
         monitor: &Arc<Monitor>,
         confiner: LazyConfiner,
         invocation: Invocation,
     ) -> Result<Cell> {
         let (permits, memory, slot) = self
             .admission
-            .admit(self.engines, component, monitor)
+            .admit(self.engines, compiled, monitor)
             .await?;
 
         make_granted_folders(monitor).context("cannot make a folder that the plugin may write")?;
 
-        let stdin = MemoryInputPipe::new(invocation.stdin);
+        let stdin = MemoryInputPipe::new(invocation.stdin.clone());
         let stdout = Stream::out(monitor.clone(), invocation.is_command);
+        let stderr = Stream::log(monitor.clone());
+        let wasi = wasi_context(monitor, &invocation.args)
+            .stdin(stdin.clone())
+            .stdout(stdout.clone())
+            .stderr(stderr.clone())
+            .build();
         let limits = &monitor.scope.limits;
         let handles = limits.amount(Limit::Handles) as usize;
         let mut table = ResourceTable::new();
         table.set_max_capacity(handles);
         let net = NetAccess::new(self.clients.clone(), monitor.clone());
-        let state = GuestState {
+        let mut state = GuestState {
             monitor: monitor.clone(),
             table,
-            wasi: wasi_context(monitor, &invocation.args, stdin.clone(), stdout.clone()),
+            wasi,
             http: WasiHttpCtx::new(),
+            stdout,
+            stderr,
+            descriptors: Default::default(),
+            extism: Default::default(),
             files: Arc::new(FileAccess::new(monitor.clone(), self.folders.clone())),
             open_files: OpenFiles::new(monitor, net.spare.clone()),
             processes: ProcessAccess::new(net.clone(), confiner),
             net,
             data_files: Vec::new(),
+            database_locks: Default::default(),
+            started_bytes: 0,
             calls: None,
+            is_handed_over: false,
             ticking: self.engines.ticker.keep_ticking(),
             limiter: Limiter::new(monitor.clone(), memory),
             permits,
         };
+        if let Linked::Module(_) = slot.linked {
+            state.open_descriptors(invocation.stdin)?;
+        }
 
         let mut store = Store::new(slot.linked.engine(), state);
         store.limiter(|state| &mut state.limiter);
@@ -129,21 +144,11 @@ impl Sandbox {
                 Box::pin(tokio::task::yield_now()),
             ))
         });
-        Ok(Cell {
-            store,
-            stdin,
-            stdout,
-            slot,
-        })
+        Ok(Cell { store, stdin, slot })
     }
 }
 
-fn wasi_context(
-    monitor: &Arc<Monitor>,
-    args: &[String],
-    stdin: MemoryInputPipe,
-    stdout: Stream,
-) -> WasiCtx {
+fn wasi_context(monitor: &Monitor, args: &[String]) -> WasiCtxBuilder {
     let policy = &monitor.policy;
     let mut wasi = WasiCtx::builder();
     wasi.allow_tcp(false)
@@ -153,15 +158,29 @@ fn wasi_context(
     wasi.args(args)
         .envs(&policy.variables)
         .env("PWD", policy.base.workspace.to_string_lossy());
-    wasi.stdin(stdin)
-        .stdout(stdout)
-        .stderr(Stream::log(monitor.clone()));
-    wasi.build()
+    if !policy.variables.iter().any(|(name, _)| name == "TMPDIR") {
+        wasi.env("TMPDIR", monitor.scratch.path().to_string_lossy());
+    }
+    wasi
 }
 
 impl Cell {
+    pub fn is_module(&self) -> bool {
+        matches!(self.slot.linked, Linked::Module(_))
+    }
+
     pub async fn instantiate(&mut self) -> wasmtime::Result<Instance> {
-        self.slot.linked.instantiate_async(&mut self.store).await
+        match &self.slot.linked {
+            Linked::Component(linked) => linked.instantiate_async(&mut self.store).await,
+            Linked::Module(_) => wasmtime::bail!("it is no component"),
+        }
+    }
+
+    pub async fn instantiate_module(&mut self) -> wasmtime::Result<wasmtime::Instance> {
+        match &self.slot.linked {
+            Linked::Module(linked) => linked.instantiate_async(&mut self.store).await,
+            Linked::Component(_) => wasmtime::bail!("it is no core module"),
+        }
     }
 
     /// Instantiates the guest, and finds one of its exports.
@@ -184,12 +203,16 @@ impl Cell {
     }
 
     pub fn has_read_all_input(&self) -> bool {
-        self.stdin.is_empty()
+        if self.is_module() {
+            self.store.data().descriptors.stdin.is_empty()
+        } else {
+            self.stdin.is_empty()
+        }
     }
 
     /// All that a program has printed, unless that is text.
     pub fn take_binary_output(&self) -> Option<Vec<u8>> {
-        self.stdout.take_binary()
+        self.store.data().stdout.take_binary()
     }
 
     /// Says in the user's terms why a guest did not return.

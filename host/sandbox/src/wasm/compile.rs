@@ -1,13 +1,12 @@
-//! Compiles a component once, and keeps the machine code on disk.
+//! Compiles a component or a module once, and keeps the machine code on disk.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::sync::OnceLock;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use rustix::process::{Pid, setpriority_process};
 use tidecell_core::event::text;
 use tidecell_core::limit::{HostLimits, RAISE_HOST_LIMIT};
@@ -15,47 +14,14 @@ use tidecell_core::{clock, home};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
-use wasmtime::component::{Component, InstancePre};
 
-use super::config::{self, Allocator, MAX_INSTANCES, POOLED_TABLES_PER_SLOT};
-use super::engine::{Engines, LinkedEngine};
-use super::state::GuestState;
+use super::compiled::Compiled;
+use super::config::{self, Allocator};
+use super::engine::Engines;
 use crate::capability::helper;
-
-/// The limiter refuses an instance before it could use more.
-const MAX_SLOTS: u32 = MAX_INSTANCES as u32 / POOLED_TABLES_PER_SLOT;
 
 /// Each compile uses every core, so more at once would only use more memory.
 static COMPILERS: Semaphore = Semaphore::const_new(3);
-
-/// A component that is ready to be instantiated. It no longer needs its file in the cache.
-pub struct CompiledComponent {
-    pub component: Component,
-    /// For each allocator that it has been tried with. It may not fit the slots of a pool.
-    linked: [OnceLock<Result<InstancePre<GuestState>>>; 4],
-    /// How many slots an instance takes.
-    pub(super) slots: u32,
-    pub(super) initial_memory: u64,
-    /// Whether it uses exceptions or garbage collection.
-    pub(super) is_extended: bool,
-}
-
-impl CompiledComponent {
-    pub(super) fn linked(
-        &self,
-        engines: &Engines,
-        allocator: Allocator,
-    ) -> Result<&InstancePre<GuestState>> {
-        let linked = self.linked[allocator as usize].get_or_init(|| {
-            let engine = engines.get(allocator)?;
-            // SAFETY: the bytes come straight from `serialize`.
-            let copy =
-                unsafe { Component::deserialize(&engine.engine, self.component.serialize()?) }?;
-            link(engine, &copy)
-        });
-        linked.as_ref().map_err(|error| anyhow!("{error:#}"))
-    }
-}
 
 pub struct Compiler {
     engines: &'static Engines,
@@ -72,15 +38,33 @@ impl Compiler {
         })
     }
 
-    /// The component whose file has this digest. `source` is asked for it only if it must be
-    /// compiled, and may block.
+    /// What was compiled under `key`, if the cache has it.
+    pub fn cached(&self, key: &str) -> Option<Compiled> {
+        self.open(&self.compiled_file(key, false).ok()?, false).ok()
+    }
+
+    /// Remembers that nothing can be made for `key`, until that is forgotten.
+    pub fn give_up(&self, key: &str) -> Result<()> {
+        Ok(std::fs::write(
+            self.compiled_file(&format!("{key}.failed"), false)?,
+            "",
+        )?)
+    }
+
+    pub fn has_given_up(&self, key: &str) -> bool {
+        let marker = self.compiled_file(&format!("{key}.failed"), false);
+        marker.is_ok_and(|marker| marker.exists())
+    }
+
+    /// `key` is its file's digest, perhaps with a suffix. `source` is asked for the code only if that
+    /// must be compiled, and may block.
     pub async fn load(
         &self,
-        digest: &str,
+        key: &str,
         is_extended: bool,
         source: impl FnOnce() -> Result<Vec<u8>> + Send + 'static,
-    ) -> Result<CompiledComponent> {
-        let file = self.compiled_file(digest, is_extended)?;
+    ) -> Result<Compiled> {
+        let file = self.compiled_file(key, is_extended)?;
         if let Ok(component) = self.open(&file, is_extended) {
             return Ok(component);
         }
@@ -99,7 +83,7 @@ impl Compiler {
         let target = file.clone();
         spawn_blocking(move || home::write_atomically(&target, &code)).await??;
         self.open(&file, is_extended)
-            .inspect_err(|_| self.forget(digest))
+            .inspect_err(|_| self.forget(key))
     }
 
     /// Fills the cache ahead of a [`load`](Self::load), with only the processor time that nothing
@@ -113,18 +97,22 @@ impl Compiler {
         spawn_blocking(move || home::write_atomically(&file, &code)).await?
     }
 
-    /// Deletes a component's machine code.
+    /// Deletes the machine code of each key that starts with `digest`.
     pub fn forget(&self, digest: &str) {
-        // What is left only takes space.
-        for is_extended in [false, true] {
-            if let Ok(file) = self.compiled_file(digest, is_extended) {
-                let _ = std::fs::remove_file(file);
+        let Ok(file) = self.compiled_file(digest, false) else {
+            return;
+        };
+        let entries = file.parent().and_then(|folder| folder.read_dir().ok());
+        for entry in entries.into_iter().flatten().flatten() {
+            if entry.file_name().to_string_lossy().starts_with(digest) {
+                // What is left only takes space.
+                let _ = std::fs::remove_file(entry.path());
             }
         }
     }
 
     /// Another version of wasmtime, or another processor, has another folder.
-    fn compiled_file(&self, digest: &str, is_extended: bool) -> Result<PathBuf> {
+    fn compiled_file(&self, key: &str, is_extended: bool) -> Result<PathBuf> {
         let linked = self
             .engines
             .get(Allocator::SmallPool)
@@ -137,63 +125,14 @@ impl Compiler {
         let mark = if is_extended { ".extended" } else { "" };
         Ok(self
             .cache
-            .join(format!("{:016x}/{digest}{mark}.cwasm", hasher.finish())))
+            .join(format!("{:016x}/{key}{mark}.cwasm", hasher.finish())))
     }
 
-    fn open(&self, file: &Path, is_extended: bool) -> Result<CompiledComponent> {
-        ensure!(file.exists(), "it is not compiled");
-        let read = |allocator| {
-            let engine = self.engines.get(allocator)?;
-            // SAFETY: the file is this program's own compiler output. It lies in the user's private
-            // cache, which no grant may reach, and is only ever replaced by a rename, so the
-            // mapping never changes.
-            let component = unsafe { Component::deserialize_file(&engine.engine, file) }?;
-            anyhow::Ok((allocator, engine, component))
-        };
-        let (allocator, engine, component) = if is_extended {
-            read(Allocator::Extended)?
-        } else {
-            read(Allocator::SmallPool).or_else(|_| read(Allocator::OnDemand))?
-        };
-        let mut linked: [OnceLock<_>; 4] = Default::default();
-        linked[allocator as usize] = Ok(link(engine, &component)?).into();
-        let needs = component
-            .resources_required()
-            .context("it imports a module, which no host can supply")?;
-        let initial_memory = needs
-            .max_initial_memory_size
-            .unwrap_or_default()
-            .saturating_mul(64 << 10);
-        let slots = needs
-            .num_memories
-            .max(needs.num_tables.div_ceil(POOLED_TABLES_PER_SLOT))
-            .clamp(1, MAX_SLOTS);
-        Ok(CompiledComponent {
-            component,
-            linked,
-            slots,
-            initial_memory,
-            is_extended,
-        })
+    fn open(&self, file: &Path, is_extended: bool) -> Result<Compiled> {
+        // SAFETY: the file is this program's own compiler output. It lies in the user's private
+        // cache, which no grant may reach, and is only ever replaced by a rename.
+        unsafe { Compiled::open(self.engines, file, is_extended) }
     }
-}
-
-fn link(engine: &LinkedEngine, component: &Component) -> Result<InstancePre<GuestState>> {
-    engine.linker.instantiate_pre(component).map_err(|error| {
-        // wasmtime gives the import's name in no other form.
-        let error = error.to_string();
-        let import = error.split('`').nth(1).unwrap_or("something");
-        let remedy = if import.starts_with("tidecell:") {
-            "It may have been built for a newer Tidecell: upgrade, or ask for a build against \
-             tidecell:tool@1.0.0"
-        } else if import.starts_with("wasi:") && import.contains("@0.3") {
-            "That is WASI 0.3, which Tidecell cannot run. Build it for WASI 0.2 (wasm32-wasip2)"
-        } else {
-            "Tidecell offers WASI 0.2, wasi:http, wasi:config and tidecell:tool; ask its author \
-             for a build on those"
-        };
-        anyhow!("it imports `{import}`, which this host does not provide. {remedy}")
-    })
 }
 
 #[derive(PartialEq)]
@@ -242,6 +181,10 @@ async fn compile(component: Vec<u8>, is_extended: bool, priority: Priority) -> R
 
 fn precompile(component: &[u8], is_extended: bool) -> Result<Vec<u8>> {
     let engine = wasmtime::Engine::new(&config::for_compiling(is_extended))?;
+    // A module's header has its version where a component's has another.
+    if component.starts_with(b"\0asm\x01\0\0\0") {
+        return Ok(engine.precompile_module(component)?);
+    }
     Ok(engine.precompile_component(component)?)
 }
 

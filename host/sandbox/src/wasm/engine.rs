@@ -68,7 +68,7 @@ impl Engines {
         self.ticker.add(&engine);
         let slots = Semaphore::new(total_slots as usize);
         Ok(LinkedEngine {
-            linker: imports::linker(&engine)?,
+            linker: imports::for_components(&engine)?,
             engine,
             slots,
             total_slots,

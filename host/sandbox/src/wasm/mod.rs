@@ -5,6 +5,7 @@ mod admission;
 pub mod bindings;
 mod cell;
 mod compile;
+mod compiled;
 mod config;
 mod engine;
 mod imports;
@@ -14,5 +15,7 @@ mod state;
 mod ticker;
 
 pub use cell::{Cell, Invocation, Sandbox};
+pub use compile::Compiler;
 pub(super) use compile::serve_compiler;
-pub use compile::{CompiledComponent, Compiler};
+pub use compiled::{Code, Compiled};
+pub use imports::{ExtismCall, RequestFailed, is_extism_import};

@@ -1,6 +1,8 @@
 //! What the host keeps for one instance, and what its imports work on.
 
+use std::collections::HashMap;
 use std::fs::File;
+use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
 use futures_util::future::BoxFuture;
@@ -12,10 +14,11 @@ use wasmtime::component::ResourceTable;
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::WasiHttpCtx;
 
+use super::imports::{Descriptors, ExtismCall, Stream};
 use super::memory::Limiter;
 use super::permits::Permits;
 use super::ticker::Ticking;
-use crate::capability::files::{FileAccess, OpenFiles};
+use crate::capability::files::{FileAccess, FileLock, OpenFiles};
 use crate::capability::net::NetAccess;
 use crate::capability::process::ProcessAccess;
 
@@ -24,14 +27,24 @@ pub struct GuestState {
     pub(super) table: ResourceTable,
     pub(super) wasi: WasiCtx,
     pub(super) http: WasiHttpCtx,
+    pub(super) stdout: Stream,
+    pub(super) stderr: Stream,
+    /// These two are a core module's.
+    pub(super) descriptors: Descriptors,
+    pub extism: ExtismCall,
 
     pub(super) files: Arc<FileAccess>,
     pub(super) open_files: OpenFiles,
     /// Those that it may write in its private folder.
     pub(super) data_files: Vec<Weak<File>>,
+    /// By the folder that the guest believes it has made.
+    pub(super) database_locks: HashMap<PathBuf, FileLock>,
     pub(super) net: NetAccess,
+    /// The size of the requests that it has started.
+    pub(super) started_bytes: u64,
     pub(super) processes: ProcessAccess,
     pub(super) calls: Option<NestedCalls>,
+    pub is_handed_over: bool,
 
     pub(super) ticking: Ticking,
     pub(super) limiter: Limiter,

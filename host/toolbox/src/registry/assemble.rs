@@ -110,7 +110,7 @@ fn register_sources(options: &ToolboxOptions, older: Option<&Toolbox>) -> Result
         base: &base,
         workspace: &workspace,
         skills: &skills,
-        compiler: Arc::new(installed.compiler()?),
+        loader: Arc::new(installed.loader()?),
         builtin_tmp: None,
     };
     let mut sources = Vec::new();

@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use tidecell_core::temp::LazyTempFolder;
-use tidecell_plugin::Plugin;
 use tidecell_plugin::agent_files::skills::Skill;
+use tidecell_plugin::{Loader, Plugin};
 use tidecell_policy::{BasePolicy, Policy};
 use tidecell_sandbox::capability::process::LazyConfiner;
-use tidecell_sandbox::wasm::Compiler;
 
 use super::grants::{self, Grantee};
 use super::options::ToolboxOptions;
@@ -27,7 +26,7 @@ pub(super) struct PluginSources<'a> {
     pub base: &'a Arc<BasePolicy>,
     pub workspace: &'a Arc<Workspace>,
     pub skills: &'a [Skill],
-    pub compiler: Arc<Compiler>,
+    pub loader: Arc<Loader>,
     /// The built-in plugins share one `/tmp`.
     pub builtin_tmp: Option<Arc<LazyTempFolder>>,
 }
@@ -78,7 +77,7 @@ impl PluginSources<'_> {
         let source = WasmSource::new(
             plugin,
             confiner,
-            self.compiler.clone(),
+            self.loader.clone(),
             self.workspace.clone(),
         );
         source.with_remote(remote)

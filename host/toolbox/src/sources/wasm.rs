@@ -5,14 +5,13 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
-use bytes::Bytes;
 use tidecell_core::event::{Effect, Outcome, Tool};
 use tidecell_core::grant::Grant;
 use tidecell_core::limit::Limits;
-use tidecell_plugin::{Export, Plugin, contract};
+use tidecell_plugin::{Export, Loaded, Loader, Plugin, contract};
 use tidecell_policy::{Monitor, Policy};
 use tidecell_sandbox::capability::process::LazyConfiner;
-use tidecell_sandbox::wasm::{Cell, CompiledComponent, Compiler, Invocation};
+use tidecell_sandbox::wasm::{Cell, Compiled, Invocation};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
@@ -25,8 +24,10 @@ use crate::pipeline::workspace::Workspace;
 pub struct WasmSource {
     pub plugin: Plugin,
     confiner: LazyConfiner,
-    compiler: Arc<Compiler>,
-    component: OnceCell<(CompiledComponent, Option<Bytes>)>,
+    loader: Arc<Loader>,
+    loaded: OnceCell<Loaded>,
+    /// What a built-in tool can hand its call over to.
+    document_reader: OnceCell<Compiled>,
     /// Cancelled once the component is needed, which must not wait for spare time.
     needed: CancellationToken,
     prepared: OnceCell<()>,
@@ -44,14 +45,15 @@ impl WasmSource {
     pub fn new(
         plugin: Plugin,
         confiner: LazyConfiner,
-        compiler: Arc<Compiler>,
+        loader: Arc<Loader>,
         workspace: Arc<Workspace>,
     ) -> Self {
         Self {
             plugin,
             confiner,
-            compiler,
-            component: OnceCell::new(),
+            loader,
+            loaded: OnceCell::new(),
+            document_reader: OnceCell::new(),
             needed: CancellationToken::new(),
             prepared: OnceCell::new(),
             workspace,
@@ -70,12 +72,12 @@ impl WasmSource {
     }
 
     /// It is loaded, and if need be compiled, on first use.
-    pub async fn component(&self) -> Result<&(CompiledComponent, Option<Bytes>)> {
+    pub async fn loaded(&self) -> Result<&Loaded> {
         let load = || {
             self.needed.cancel();
-            self.plugin.load(&self.compiler)
+            self.loader.load(&self.plugin)
         };
-        let loaded = self.component.get_or_try_init(load).await;
+        let loaded = self.loaded.get_or_try_init(load).await;
         loaded.with_context(|| format!("The plugin {} cannot be loaded", self.plugin.name()))
     }
 
@@ -101,20 +103,49 @@ impl WasmSource {
         start: impl FnOnce(&mut Cell),
     ) -> Result<Returned> {
         self.check_features(monitor)?;
-        let (component, script) = self.component().await?;
+        let Loaded { compiled, script } = self.loaded().await?;
+        if !self.plugin.is_builtin() {
+            monitor.named_paths.learn(&call.arguments);
+        }
         let invocation = match script {
             Some(_) => Invocation::of_script(script.clone(), self.plugin.file_name()),
             None => contract::invocation(&call.plugin, export, &call.arguments),
         };
-        let mut cell = self
-            .workspace
-            .sandbox
-            .admit(component, monitor, self.confiner.clone(), invocation)
-            .await?;
+        let mut cell = self.admit(compiled, monitor, invocation).await?;
         start(&mut cell);
-        let outcome =
-            contract::call(&mut cell, &self.plugin.manifest, export, &call.arguments).await;
-        Ok((outcome, cell.take_binary_output()))
+        let outcome = contract::call(&mut cell, export, &call.arguments).await;
+        if !cell.store.data().is_handed_over {
+            return Ok((outcome, cell.take_binary_output()));
+        }
+        drop(cell);
+        let reader = self.document_reader(monitor).await?;
+        let mut cell = self.admit(reader, monitor, Invocation::default()).await?;
+        Ok((
+            contract::call(&mut cell, export, &call.arguments).await,
+            None,
+        ))
+    }
+
+    async fn admit(
+        &self,
+        compiled: &Compiled,
+        monitor: &Arc<Monitor>,
+        invocation: Invocation,
+    ) -> Result<Cell> {
+        let sandbox = &self.workspace.sandbox;
+        let confiner = self.confiner.clone();
+        sandbox.admit(compiled, monitor, confiner, invocation).await
+    }
+
+    /// The call's time stands still while that is compiled.
+    async fn document_reader(&self, monitor: &Monitor) -> Result<&Compiled> {
+        let _pause = monitor.clock.pause();
+        let load = async || {
+            monitor.progress("Loading the reader of documents", None)?;
+            self.loader.load_document_reader().await
+        };
+        let loaded = self.document_reader.get_or_try_init(load).await;
+        loaded.context("The reader of documents cannot be loaded")
     }
 
     async fn run_here(&self, call: &ResolvedCall, context: &CallContext) -> Result<Returned> {
@@ -190,11 +221,11 @@ impl Source for WasmSource {
     }
 
     async fn warm(&self) {
-        let _ = self.component().await;
+        let _ = self.loaded().await;
     }
 
     async fn warm_in_spare_time(&self) {
-        let prepare = self.plugin.prepare(&self.compiler);
+        let prepare = self.loader.prepare(&self.plugin);
         let once = async || drop(self.needed.run_until_cancelled(prepare).await);
         self.prepared.get_or_init(once).await;
     }

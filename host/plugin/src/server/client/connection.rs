@@ -26,9 +26,8 @@ use tokio_util::sync::DropGuard;
 use super::listing::Listing;
 use super::oauth::{self, NeedsSignIn};
 use super::relay::{Client, Relay};
-use super::results::outcome;
 use super::stdio::Stdio;
-use super::tools;
+use crate::contract::mcp_result;
 use crate::manifest::MAX_DESCRIPTION_BYTES;
 use crate::record::Plugin;
 use crate::server::spec::McpServer;
@@ -214,11 +213,7 @@ impl Connection {
         let Ok(listed) = self.list_tools().await else {
             return false;
         };
-        let (tools, _) = tools::convert(
-            plugin.name(),
-            &listed.tools,
-            &self.monitor.policy.base.scrubber(),
-        );
+        let (tools, _) = listed.exports(plugin.name(), &self.monitor.policy.base.scrubber());
         let known = &plugin.manifest.tools;
         tools.len() != known.len()
             || !tools
@@ -268,7 +263,7 @@ impl Connection {
             Ok(ServerResult::InputRequiredResult(_)) => {
                 bail!("The server asks for a form, sampling or roots, which Tidecell declines.")
             }
-            Ok(result) => outcome(result)?,
+            Ok(result) => mcp_result::outcome(serde_json::to_value(result)?, "The server")?,
             Err(ServiceError::McpError(error)) => {
                 Outcome::saying(Status::Error, abridge(&error.message, 8_000))
             }

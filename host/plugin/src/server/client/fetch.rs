@@ -10,7 +10,6 @@ use tidecell_policy::{BasePolicy, EnvSecrets, Hidden, Monitor, Policy, Scrubber,
 use tidecell_sandbox::capability::process::LazyConfiner;
 
 use super::connection::Connection;
-use super::tools;
 use crate::confined_run::{self, monitor};
 use crate::manifest::{Manifest, check_name, same_name};
 use crate::record::{Code, Plugin, sha256};
@@ -70,7 +69,7 @@ impl Plugins {
         drop(connection);
 
         let scrubber = call.policy.base.scrubber();
-        let (tools, mut skipped) = tools::convert(name, &listing.tools, &scrubber);
+        let (tools, mut skipped) = listing.exports(name, &scrubber);
         skipped.extend(listing.skipped);
         if tools.is_empty() {
             bail!("it offers no tool that can be used. {}", skipped.join("; "));

@@ -17,7 +17,7 @@ use sse_stream::{Sse, SseStream};
 use tidecell_core::event::text::one_line;
 use tidecell_core::json_size::has_too_many_values;
 
-use super::results::refuse_answer;
+use super::large_answer::refuse_answer;
 
 const SESSION_HEADER: &str = "mcp-session-id";
 

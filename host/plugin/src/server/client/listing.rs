@@ -8,8 +8,10 @@ use rmcp::model::{ClientRequest, ListToolsRequest, PaginatedRequestParams, Tool}
 use rmcp::service::{Peer, ServiceError};
 use serde_json::{Value, json};
 use tidecell_core::event::text::one_line;
+use tidecell_policy::Scrubber;
 
-use crate::manifest::MAX_TOOLS;
+use crate::contract::mcp_tools::{self, ListedTool};
+use crate::manifest::{Entry, Export, MAX_TOOLS};
 use crate::server::tool_switches::ToolSwitches;
 
 const PAGE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -68,6 +70,24 @@ impl Listing {
                 }
             }
         }
+    }
+
+    /// Gives the tools as the plugin `name` has them, and for each that is left out the reason.
+    pub fn exports(&self, name: &str, scrubber: &Scrubber) -> (Vec<Export>, Vec<String>) {
+        let listed = self.tools.iter().map(|tool| {
+            let description = tool.description.as_deref().or(tool.title.as_deref());
+            let hints = tool.annotations.as_ref();
+            ListedTool {
+                name: tool.name.to_string(),
+                description: scrubber.scrub(description.unwrap_or_default()).into(),
+                input_schema: (*tool.input_schema).clone(),
+                entry: Entry::Mcp {
+                    name: tool.name.to_string(),
+                    claims_to_read: hints.is_some_and(|hints| hints.read_only_hint == Some(true)),
+                },
+            }
+        });
+        mcp_tools::convert(name, listed)
     }
 
     pub fn remove_turned_off(&mut self, switches: &ToolSwitches) {

@@ -3,12 +3,11 @@
 mod connection;
 mod fetch;
 mod http_client;
+mod large_answer;
 mod listing;
 mod oauth;
 mod relay;
-mod results;
 mod stdio;
-mod tools;
 
 pub use connection::Connection;
 pub use oauth::{NeedsSignIn, SignInOptions};

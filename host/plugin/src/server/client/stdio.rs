@@ -20,8 +20,8 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
 use tokio::sync::{Mutex, mpsc};
 
+use super::large_answer::refuse_answer;
 use super::relay::Relay;
-use super::results::refuse_answer;
 
 const QUEUED_MESSAGES: usize = 16;
 /// How many of a line's braces are tried as the start of a message.

@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use cap_primitives::fs::{self as beneath, FollowSymlinks};
+use rustix::io::Errno;
 use tidecell_core::event::AccessKind;
 use tidecell_core::home::create_private_dir;
 use tidecell_core::sync::lock;
 use tidecell_policy::autorun::{Change, Turn};
-use tidecell_policy::files::{Intent, authorize, refused};
-use tidecell_policy::{Monitor, Touch, resolve};
+use tidecell_policy::files::{Intent, Root, authorize, refused};
+use tidecell_policy::{Monitor, Touch, open_real_folder, resolve};
 
 use super::folders::{FolderEntry, FolderHandles, open_options};
 use crate::capability::descriptors::{Descriptors, SpareDescriptors, reserved_files};
@@ -79,6 +80,11 @@ impl FileAccess {
         };
         beneath::stat(&root, rest, FollowSymlinks::No)
             .is_err_and(|error| error.kind() == ErrorKind::NotFound)
+    }
+
+    pub(super) fn is_in_writable_grant(&self, real: &Path) -> bool {
+        let mut grants = self.monitor.granted_paths().iter();
+        grants.any(|granted| granted.writable && real.starts_with(&granted.path))
     }
 
     /// Whether no file in a granted folder needs judging or logging.
@@ -151,10 +157,16 @@ impl FileAccess {
         intent: Intent,
         create: impl Fn(&File, &Path) -> io::Result<()>,
     ) -> io::Result<FolderEntry> {
-        let index = authorize(&self.monitor, real, intent)?;
-        let root = self.root(index)?;
-        let root_path = self.monitor.granted_paths()[index].folder();
-        FolderEntry::reach(&root, root_path, real, create)
+        match authorize(&self.monitor, real, intent)? {
+            Root::Granted(index) => {
+                let root_path = self.monitor.granted_paths()[index].folder();
+                FolderEntry::reach(&*self.root(index)?, root_path, real, create)
+            }
+            Root::Scratch => {
+                let root_path = self.monitor.scratch.ensure()?;
+                FolderEntry::reach(&open_real_folder(root_path)?, root_path, real, create)
+            }
+        }
     }
 
     /// Has a change judged and recorded. If either refuses it, the user is asked. A new link comes
@@ -165,6 +177,12 @@ impl FileAccess {
         target: Option<PathBuf>,
         entries: &[&FolderEntry],
     ) -> io::Result<Option<Turn>> {
+        // Nothing in the scratch folder is judged, so no file may have a name both there and here.
+        match touch.paths().map(|path| self.monitor.scratch.holds(path)) {
+            [true, true] => return Ok(None),
+            [false, false] => {}
+            _ => return Err(Errno::XDEV.into()),
+        }
         if self.monitor.recording().journal().is_none()
             && self.monitor.writable_folders().is_empty()
         {

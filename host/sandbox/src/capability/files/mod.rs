@@ -5,6 +5,7 @@
 
 mod access;
 mod folders;
+mod locks;
 mod replace;
 pub(crate) mod scan;
 mod whole;
@@ -12,5 +13,7 @@ mod whole;
 pub(crate) use access::{FileAccess, OpenFiles};
 pub use folders::make_granted_folders;
 pub(crate) use folders::{FolderEntry, FolderHandles, open_options};
+pub use locks::FileLock;
+pub(crate) use locks::{ByteRange, is_locked, lock_database, open_to_lock};
 pub(crate) use replace::WholeFile;
 pub(crate) use whole::{read_file, replace_file, restore_env_files};

@@ -66,7 +66,7 @@ fn replace_restored(
     let real = resolve(path, true)?;
     let mut old = None;
     // So that a refusal names the grant for writing.
-    if real.is_file() && may_write(monitor, &real) {
+    if real.is_file() && files.is_in_writable_grant(&real) {
         let (file, _) = files.open(&real, false)?;
         let mut bytes = Vec::new();
         file.take(MAX_READ_BYTES).read_to_end(&mut bytes)?;
@@ -96,13 +96,6 @@ fn replace_restored(
             .edited(FileChange::new(real, old.as_deref(), Some(&new)));
     }
     Ok(())
-}
-
-fn may_write(monitor: &Monitor, real: &Path) -> bool {
-    monitor
-        .granted_paths()
-        .iter()
-        .any(|granted| granted.writable && real.starts_with(&granted.path))
 }
 
 fn is_harmless_config(policy: &Policy, real: &Path, old: &[u8], new: &[u8]) -> bool {

@@ -21,7 +21,7 @@ use super::names::likely_reach;
 use super::secrets::{self, Refusal, WithSecrets};
 use crate::capability::descriptors::{Descriptors, SpareDescriptors};
 
-pub(super) type Body = UnsyncBoxBody<Bytes, NetError>;
+pub(crate) type Body = UnsyncBoxBody<Bytes, NetError>;
 type Chunks = stream::BoxStream<'static, Result<Bytes, NetError>>;
 
 #[derive(Clone)]

@@ -13,6 +13,7 @@ pub(super) mod names;
 pub(super) mod proxy;
 mod secrets;
 
+pub(crate) use access::Body;
 pub use access::NetAccess;
 pub(crate) use clients::HttpClients;
 pub(crate) use error::NetError;

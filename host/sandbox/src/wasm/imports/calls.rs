@@ -36,6 +36,11 @@ impl wit::Host for GuestState {
         Ok(Ok(number))
     }
 
+    fn hand_over(&mut self) -> wasmtime::Result<()> {
+        self.is_handed_over = self.monitor.policy.is_builtin;
+        Ok(())
+    }
+
     async fn next(&mut self) -> wasmtime::Result<Option<wit::Finished>> {
         let Some(calls) = &mut self.calls else {
             return Ok(None);

@@ -18,10 +18,10 @@ pub(crate) struct Stream {
     monitor: Arc<Monitor>,
     /// Standard output is the call's streamed output, and standard error its log.
     is_log: bool,
-    state: Arc<Mutex<GuestState>>,
+    state: Arc<Mutex<Printed>>,
 }
 
-struct GuestState {
+struct Printed {
     decoder: Utf8Stream,
     /// All that a program has printed, in case that proves to be no text.
     copy: Option<Vec<u8>>,
@@ -31,7 +31,7 @@ struct GuestState {
 impl Stream {
     pub fn out(monitor: Arc<Monitor>, may_be_binary: bool) -> Self {
         let decoder = Utf8Stream::default();
-        let state = GuestState {
+        let state = Printed {
             decoder,
             copy: may_be_binary.then(Vec::new),
             has_zero: false,
@@ -60,8 +60,8 @@ impl Stream {
             .filter(|bytes| has_zero || str::from_utf8(bytes).is_err())
     }
 
-    fn take(&self, bytes: &[u8]) -> Result<(), Stopped> {
-        let GuestState {
+    pub(super) fn take(&self, bytes: &[u8]) -> Result<(), Stopped> {
+        let Printed {
             decoder,
             copy,
             has_zero,

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use cap_fs_ext::FollowSymlinks;
-use tidecell_policy::files::{Intent, leads_to_grant};
+use tidecell_policy::files::{Intent, leads_to_grant, refused};
 use tidecell_policy::{Touch, resolve};
 use wasmtime::component::Resource;
 use wasmtime_wasi::filesystem::{self as real, Descriptor};
@@ -15,13 +15,33 @@ use wasmtime_wasi::p2::bindings::filesystem::types::{
     Advice, DescriptorFlags, DescriptorStat, DescriptorType, DirectoryEntryStream, ErrorCode,
     HostDescriptor, MetadataHashValue, NewTimestamp, OpenFlags, PathFlags,
 };
-use wasmtime_wasi::p2::{DynInputStream, DynOutputStream, FsResult};
+use wasmtime_wasi::p2::{DynInputStream, DynOutputStream, FsError, FsResult};
 use wasmtime_wasi::{FsPerms, OpenMode};
 
 use super::stdio::CHUNK_BYTES;
 use super::wasi_files::{Fd, Folder, Listing, cast};
-use crate::capability::files::{FileAccess, open_options};
+use crate::capability::files::{FileAccess, lock_database, open_options};
 use crate::wasm::state::GuestState;
+
+/// Every guest may read these, and write the first.
+const HARMLESS_DEVICES: [&str; 4] = ["/dev/null", "/dev/random", "/dev/urandom", "/dev/zero"];
+
+fn open_device(path: &Path, writes: bool) -> io::Result<(File, Metadata)> {
+    if writes && path != HARMLESS_DEVICES[0] {
+        return Err(refused());
+    }
+    let file = File::options().read(true).write(writes).open(path)?;
+    let metadata = file.metadata()?;
+    Ok((file, metadata))
+}
+
+/// Programs copy a file when they get this error, which wasmtime has no code for.
+fn between_folders(error: io::Error) -> FsError {
+    match error.kind() {
+        io::ErrorKind::CrossesDevices => ErrorCode::CrossDevice.into(),
+        _ => error.into(),
+    }
+}
 
 fn follows(flags: PathFlags) -> bool {
     flags.contains(PathFlags::SYMLINK_FOLLOW)
@@ -80,7 +100,9 @@ impl HostDescriptor for GuestState {
         let writes = mode.contains(DescriptorFlags::WRITE)
             || how.intersects(OpenFlags::CREATE | OpenFlags::TRUNCATE);
         let reads = mode.contains(DescriptorFlags::READ) || !writes;
-        let (file, metadata) = if writes {
+        let (file, metadata) = if HARMLESS_DEVICES.map(Path::new).contains(&&*path) {
+            open_device(&path, writes)?
+        } else if writes {
             open_to_write(&self.files, &path, links, how, reads).await?
         } else {
             self.files
@@ -199,6 +221,12 @@ impl HostDescriptor for GuestState {
         {
             return Err(ErrorCode::Exist.into());
         }
+        self.open_files.make_room().await?;
+        if let Some(lock) = lock_database(&self.files, &real)? {
+            self.open_files.watch(lock.file());
+            self.database_locks.insert(self.absolute(&fd, &path)?, lock);
+            return Ok(());
+        }
         at!(self, fd, path, false, Intent::Relink, |at, name, entry| {
             let touch = Touch::Create(entry.real.clone());
             let _turn = self.files.prepare(touch, None, &[&entry]).await?;
@@ -207,6 +235,10 @@ impl HostDescriptor for GuestState {
     }
 
     async fn remove_directory_at(&mut self, fd: Fd, path: String) -> FsResult<()> {
+        let folder = self.absolute(&fd, &path)?;
+        if self.database_locks.remove(&folder).is_some() {
+            return Ok(());
+        }
         at!(self, fd, path, false, Intent::Relink, |at, name, entry| {
             let touch = Touch::Remove(entry.real.clone());
             let _turn = self.files.prepare(touch, None, &[&entry]).await?;
@@ -252,7 +284,8 @@ impl HostDescriptor for GuestState {
                     let _turn = self
                         .files
                         .prepare(touch, None, &[&entry, &new_entry])
-                        .await?;
+                        .await
+                        .map_err(between_folders)?;
                     self.inner().rename_at(at, name, to, new).await
                 }
             )
@@ -286,7 +319,8 @@ impl HostDescriptor for GuestState {
                         let _turn = self
                             .files
                             .prepare(touch, None, &[&entry, &new_entry])
-                            .await?;
+                            .await
+                            .map_err(between_folders)?;
                         self.inner()
                             .link_at(at, PathFlags::empty(), name, to, new)
                             .await
@@ -304,6 +338,12 @@ impl HostDescriptor for GuestState {
         read: NewTimestamp,
         changed: NewTimestamp,
     ) -> FsResult<()> {
+        if self
+            .database_locks
+            .contains_key(&self.absolute(&fd, &path)?)
+        {
+            return Ok(());
+        }
         at!(
             self,
             fd,

@@ -59,10 +59,9 @@ impl GuestState {
         let folder = self.folder(fd).ok_or(ErrorCode::NotDirectory)?;
         let spelled = folder.join(path);
         let is_granted = || {
-            self.monitor
-                .granted_paths()
-                .iter()
-                .any(|granted| spelled.starts_with(&granted.path))
+            let mut grants = self.monitor.granted_paths().iter();
+            grants.any(|granted| spelled.starts_with(&granted.path))
+                || self.monitor.scratch.holds(&spelled)
         };
         // A guest takes `/` for its current folder, unless it enters the workspace as the built-in
         // tools do.

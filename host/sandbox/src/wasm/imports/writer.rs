@@ -25,7 +25,11 @@ pub(super) struct Writer {
 impl Writer {
     /// Counts the hole that a far seek or a resize would leave.
     pub fn charge_up_to(&self, end: u64) -> io::Result<()> {
-        let hole = end.saturating_sub(self.file.metadata()?.len());
+        let metadata = self.file.metadata()?;
+        if !metadata.is_file() {
+            return Ok(());
+        }
+        let hole = end.saturating_sub(metadata.len());
         self.monitor
             .meter
             .charge(Limit::WriteMb, hole)

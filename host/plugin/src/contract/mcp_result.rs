@@ -1,18 +1,16 @@
-//! A server's result as a model reads it.
+//! An MCP tool's result as a model reads it. Servers and Extism plugins both answer so.
 
 use anyhow::{Context, Result, bail};
-use rmcp::model::{ErrorData, JsonRpcMessage, RequestId, ServerJsonRpcMessage, ServerResult};
-use serde::Deserialize;
 use serde_json::{Value, json};
 use tidecell_core::event::{Content, Outcome, Status};
-use tidecell_core::json_size::MAX_VALUES;
 
-use crate::contract::native;
+use super::native;
 
-/// As plain JSON, since a block of an unknown kind keeps the whole from having its type.
-pub(super) fn outcome(result: ServerResult) -> Result<Outcome> {
-    let Value::Object(mut fields) = serde_json::to_value(result)? else {
-        bail!("The server answered with something else than a tool's result.");
+/// It takes plain JSON, since a block of an unknown kind keeps the whole from having a type.
+/// `sender` starts an error.
+pub(crate) fn outcome(result: Value, sender: &str) -> Result<Outcome> {
+    let Value::Object(mut fields) = result else {
+        bail!("{sender} answered with something else than a tool's result.");
     };
     let structured = fields
         .shift_remove("structuredContent")
@@ -20,7 +18,7 @@ pub(super) fn outcome(result: ServerResult) -> Result<Outcome> {
     let blocks = match fields.shift_remove("content") {
         Some(Value::Array(blocks)) => blocks,
         None if structured.is_some() => Vec::new(),
-        _ => bail!("The server answered with something else than a tool's result."),
+        _ => bail!("{sender} answered with something else than a tool's result."),
     };
     let has_failed = fields.get("isError").is_some_and(|flag| flag == true);
     let status = if has_failed {
@@ -32,28 +30,13 @@ pub(super) fn outcome(result: ServerResult) -> Result<Outcome> {
     outcome.structured = structured
         .map(native::shallow)
         .transpose()
-        .context("The server returned")?;
+        .with_context(|| format!("{sender} returned"))?;
     if let Some(value) = &outcome.structured
         && !repeats(&outcome.content, value)
     {
         outcome.content.push(Content::text(value.to_string()));
     }
     Ok(outcome)
-}
-
-/// An error in place of an answer that is too large to parse, so that only its own call fails.
-pub(super) fn refuse_answer(json: &[u8]) -> Option<ServerJsonRpcMessage> {
-    #[derive(Deserialize)]
-    struct Answer {
-        id: RequestId,
-    }
-
-    let Answer { id } = serde_json::from_slice(json).ok()?;
-    let why = format!("The server's answer holds over {MAX_VALUES} values. Ask it for less.");
-    Some(JsonRpcMessage::error(
-        ErrorData::internal_error(why, None),
-        Some(id),
-    ))
 }
 
 /// A file that is embedded in a result becomes its text or its image. One bad block does not spoil

@@ -1,9 +1,9 @@
-//! A server's tools as every provider takes them.
+//! Tools as MCP lists them, made into what every provider takes. Servers and Extism plugins both
+//! list theirs so.
 
 use serde_json::{Map, Value, json};
 use tidecell_core::event::text::{abridge, one_line, plain};
 use tidecell_core::event::{Effect, Tool};
-use tidecell_policy::Scrubber;
 
 use crate::manifest::{
     Entry, Export, MAX_DESCRIPTION_BYTES, MAX_NAME_BYTES, MAX_TOOLS, check_name, check_schema,
@@ -28,11 +28,17 @@ const HOLD_SCHEMAS: [&str; 13] = [
 ];
 const MAP_SCHEMAS: [&str; 4] = ["properties", "patternProperties", "definitions", "$defs"];
 
+pub(crate) struct ListedTool {
+    pub name: String,
+    pub description: String,
+    pub input_schema: Map<String, Value>,
+    pub entry: Entry,
+}
+
 /// Gives the tools, and for each that is left out the reason.
-pub(super) fn convert(
+pub(crate) fn convert(
     plugin: &str,
-    listed: &[rmcp::model::Tool],
-    scrubber: &Scrubber,
+    listed: impl IntoIterator<Item = ListedTool>,
 ) -> (Vec<Export>, Vec<String>) {
     let mut tools = Vec::<Export>::new();
     let mut skipped = Vec::new();
@@ -41,40 +47,21 @@ pub(super) fn convert(
             .name
             .replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
         let name = name.trim_start_matches(['_', '-']);
-        let schema = input_schema(listed);
+        let schema = input_schema(listed.input_schema);
         if let Some(problem) = why_unusable(plugin, name, &schema, &tools) {
             skipped.push(format!("{}: {problem}", one_line(&listed.name, 80)));
             continue;
         }
-        let described = scrubber.scrub(
-            listed
-                .description
-                .as_deref()
-                .or(listed.title.as_deref())
-                .unwrap_or_default(),
-        );
-        let claims_to_read = listed
-            .annotations
-            .as_ref()
-            .is_some_and(|hints| hints.read_only_hint == Some(true));
-        tools.push(Export::new(
-            Tool::new(
-                name,
-                abridge(plain(&described).trim(), MAX_DESCRIPTION_BYTES),
-                schema,
-                Effect::Acts,
-            ),
-            Entry::Mcp {
-                name: listed.name.to_string(),
-                claims_to_read,
-            },
-        ));
+        let description = plain(&listed.description);
+        let description = abridge(description.trim(), MAX_DESCRIPTION_BYTES);
+        let tool = Tool::new(name, description, schema, Effect::Acts);
+        tools.push(Export::new(tool, listed.entry));
     }
     (tools, skipped)
 }
 
-fn input_schema(tool: &rmcp::model::Tool) -> Value {
-    let mut schema = Value::Object((*tool.input_schema).clone());
+fn input_schema(listed: Map<String, Value>) -> Value {
+    let mut schema = Value::Object(listed);
     modernise(&mut schema);
     if let Some(root) = schema.as_object_mut() {
         root.entry("type").or_insert("object".into());
