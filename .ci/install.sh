@@ -27,6 +27,7 @@ if [[ ! -x $tools/conda/bin/actionlint ]]; then
     rm -rf "$tools/conda"
     micromamba create -q -y -p "$tools/conda" -c conda-forge 'go-nocgo=1.26' oras cargo-deny actionlint
 fi
+[[ -x $tools/oxlint/node_modules/.bin/oxlint ]] || npm install --silent --prefix "$tools/oxlint" oxlint@1.100.0
 # Apart from the others, as it comes with a Java of its own.
 [[ -x $tools/gradle/bin/gradle ]] || micromamba create -q -y -p "$tools/gradle" -c conda-forge gradle
 # The machine may have an older Go.
