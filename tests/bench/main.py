@@ -29,6 +29,7 @@ import startup
 import subagents
 import tools
 import workers
+import worktrees
 from options import BenchError, Options
 
 BENCHMARKS: dict[str, Callable[[Options], Iterator[report.Figure | report.Table]]] = {
@@ -50,6 +51,7 @@ BENCHMARKS: dict[str, Callable[[Options], Iterator[report.Figure | report.Table]
     "servers": servers.measure,
     "tools": tools.measure,
     "checkpoints": checkpoints.measure,
+    "worktrees": worktrees.measure,
     "resume": resume.measure,
     "soak": soak.measure,
     "subagents": subagents.measure,

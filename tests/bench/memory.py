@@ -48,16 +48,34 @@ def _read(pid: int) -> _Process:
     )
 
 
-def _descendants(pid: int) -> Iterator[_Process]:
+def _children(pid: int) -> list[int]:
     children: list[int] = []
     with suppress(OSError):
         for thread in Path(f"/proc/{pid}/task").iterdir():
             with suppress(OSError):
                 children += map(int, (thread / "children").read_text().split())
-    for child in children:
+    return children
+
+
+def _descendants(pid: int) -> Iterator[_Process]:
+    for child in _children(pid):
         with suppress(OSError, KeyError):  # it has just ended
             yield _read(child)
         yield from _descendants(child)
+
+
+def is_compiling(pid: int) -> bool:
+    return any(process.is_compiler for process in _descendants(pid))
+
+
+def private(pid: int) -> list[int]:
+    """The bytes that no other process shares, now: of this process, and then of each of its descendants."""
+    rollup = Path(f"/proc/{pid}/smaps_rollup").read_text()
+    sizes = [sum(int(kib) * 1024 for kib in re.findall(r"Private_(?:Clean|Dirty):\s+(\d+) kB", rollup))]
+    for child in _children(pid):
+        with suppress(FileNotFoundError, ProcessLookupError):  # it has just ended
+            sizes += private(child)
+    return sizes
 
 
 def _together(processes: list[_Process]) -> int:

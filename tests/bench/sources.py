@@ -15,12 +15,12 @@ LINES = [
 ]
 
 
-def write_sources(workspace: Path, count: int) -> int:
+def write_sources(workspace: Path, count: int, mean_lines: int = 300) -> int:
     """Writes files that look like code. Gives their size."""
     rng, size = random.Random(0), 0
     pool = [rng.choice(LINES).format(*rng.choices(WORDS.split(), k=3)) for _ in range(10_000)]
     for n in range(count):
-        lines = rng.choices(pool, k=20 + int(rng.expovariate(1 / 280)))
+        lines = rng.choices(pool, k=20 + int(rng.expovariate(1 / (mean_lines - 20))))
         file = workspace / f"crate_{n // 100}/src/module_{n // 10 % 10}/unit_{n}.rs"
         file.parent.mkdir(parents=True, exist_ok=True)
         size += file.write_text("\n".join(lines) + "\n")
