@@ -187,7 +187,7 @@ fn its_plugins_keep_their_grants_and_run() {
 fn its_session_is_listed_and_shown() {
     let world = upgraded();
 
-    let list = printed(&world, &["session", "list"]);
+    let list = printed(&world, &["session", "list", "--all"]);
     assert_eq!(
         ["id", "workspace", "title"].map(|key| each(&list, key)),
         [ID, "/tmp/project", TASK].map(|one| json!([one]))

@@ -156,7 +156,10 @@ fn options_and_the_config_add_to_the_prompt_and_disable_tools() {
         system.contains("\n\nRéponds en français.\n\nBe terse.\n\nStarted: "),
         "{system}"
     );
-    assert_eq!(tools, ["read", "write", "edit", "job", "wait", "agent"]);
+    assert_eq!(
+        tools,
+        ["read", "write", "edit", "job", "wait", "agent", "merge"]
+    );
 }
 
 #[test]

@@ -182,7 +182,7 @@ fn sessions_are_private_to_their_user() {
     let id = run(&["run", "--json", "--model", &model]).session();
     run(&["session", "fork", &id]);
 
-    assert_eq!(private_files(&world.state.join("sessions")), 4);
+    assert_eq!(private_files(&world.state.join("sessions")), 5);
 }
 
 const STEPS: usize = 6;
@@ -272,7 +272,7 @@ fn a_log_of_format_1_still_opens_and_resumes() {
     let log = world.write(session_folder(&world, ID).join("log.jsonl"), LOG);
 
     assert_holds(
-        &world.run(&["session", "list"]).ok().stdout,
+        &world.run(&["session", "list", "--all"]).ok().stdout,
         &[ID, "/project", "Find out when the tide turns."],
     );
     let shown = world.run(&["session", "show", "--json", ID]).ok();

@@ -88,7 +88,7 @@ fn continue_takes_the_latest_session_of_this_workspace() {
     );
 
     let list = world
-        .run(&["session", "list", "--json"])
+        .run(&["session", "list", "--all", "--json"])
         .ok()
         .events()
         .remove(0);

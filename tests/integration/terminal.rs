@@ -2,6 +2,7 @@
 
 #[cfg(target_os = "linux")]
 mod asking;
+mod attaching;
 mod working;
 
 use std::io::{Read, Write};

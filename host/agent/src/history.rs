@@ -121,7 +121,10 @@ impl History {
                     self.news.push(News::Planning(*mode == Mode::Plan));
                 }
             }
-            Record::Aborted { .. } | Record::Checkpoint(_) | Record::Rewind(_) => {}
+            Record::Aborted { .. }
+            | Record::Checkpoint(_)
+            | Record::Rewind(_)
+            | Record::Merge(_) => {}
             Record::Subagent(subagent) => self
                 .open_subagents
                 .push((subagent.root_call().into(), subagent.session.clone())),

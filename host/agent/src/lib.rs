@@ -22,5 +22,5 @@ mod working_set;
 pub use clearing::ClearingRules;
 pub use coordinator::{Action, Coordinator, Setup, Spending, Stimulus, cannot_cancel};
 pub use history::History;
-pub use record::{Checkpoint, Compaction, Entry, FilePlan, Record, Rewind, Subagent};
+pub use record::{Checkpoint, Compaction, Entry, FilePlan, Merge, Record, Rewind, Subagent};
 pub use scheduler::{Scheduler, Ticket};

@@ -79,6 +79,7 @@ pub enum Record {
     Mode(Mode),
     Checkpoint(Checkpoint),
     Rewind(Rewind),
+    Merge(Merge),
     Subagent(Subagent),
     /// What one request of a subagent's, at any depth, has cost.
     Delegated {
@@ -86,6 +87,17 @@ pub enum Record {
         usage: Usage,
         cost: Option<f64>,
     },
+}
+
+/// The session's worktree is about to be merged.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Merge {
+    /// The folder that it changes.
+    pub project: PathBuf,
+    /// The counterpart there of the session's workspace.
+    pub workspace: PathBuf,
+    /// The name of the journal of those changes.
+    pub journal: String,
 }
 
 /// A call has begun a session of its own.
@@ -140,6 +152,8 @@ pub enum Rewind {
         message: usize,
         files: Option<FilePlan>,
     },
+    /// The merge that followed the last message is taken back.
+    Unmerge { files: Option<FilePlan> },
     /// The last undo is taken back.
     Redo { files: Option<FilePlan> },
     /// The plan of the last of those has been carried out.
@@ -149,7 +163,9 @@ pub enum Rewind {
 impl Rewind {
     pub fn files(&self) -> Option<&FilePlan> {
         match self {
-            Self::Undo { files, .. } | Self::Redo { files } => files.as_ref(),
+            Self::Undo { files, .. } | Self::Unmerge { files } | Self::Redo { files } => {
+                files.as_ref()
+            }
             Self::Restored => None,
         }
     }
@@ -163,7 +179,7 @@ pub struct FilePlan {
 
 impl Record {
     /// The kinds above. A later version may write others.
-    pub const KINDS: [&str; 15] = [
+    pub const KINDS: [&str; 16] = [
         "prefix",
         "input",
         "request",
@@ -177,6 +193,7 @@ impl Record {
         "mode",
         "checkpoint",
         "rewind",
+        "merge",
         "subagent",
         "delegated",
     ];

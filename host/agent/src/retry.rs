@@ -10,6 +10,8 @@ const RETRIES_AT_START: u32 = 5;
 const RETRIES: u32 = 16;
 /// A server that asks for more patience than this has in effect said no.
 pub(super) const MAX_RETRY_AFTER: Duration = Duration::from_secs(15 * 60);
+/// No plan's limit lasts longer.
+pub(super) const MAX_LIMIT_WAIT: Duration = Duration::from_secs(31 * 24 * 60 * 60);
 
 /// The wait after `failures` failures in a row, or `None` to give up. `noise` spreads clients
 /// apart.

@@ -1,5 +1,5 @@
 //! A journal of what a session's work does to files, kept in Tidecell's own state, and the way
-//! back.
+//! back. Also the copies of a project in which sessions work, and their way back into it.
 
 mod caches;
 mod checkpoints;
@@ -18,6 +18,7 @@ mod tree;
 mod undo;
 mod unlock;
 mod verify;
+pub mod worktree;
 
 pub use checkpoints::Checkpoints;
 pub use episodes::Work;

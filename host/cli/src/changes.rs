@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 use tidecell_runtime::text::{one_line, visible};
-use tidecell_runtime::{ChangeKind, FileChange, Hunk, Restored, Show};
+use tidecell_runtime::{ChangeKind, FileChange, Hunk, Merged, Rewound, Session, Show};
 
 use super::formatting;
 
@@ -85,7 +85,26 @@ pub fn summary(
     text
 }
 
-pub fn restored(verb: &str, message: &str, restored: &Restored, workspace: &Path) -> String {
+pub fn merged(merged: &Merged, project: &Path) -> String {
+    let verb = match merged.commits {
+        0 => "Merged".into(),
+        1 => "Merged 1 commit and".into(),
+        count => format!("Merged {count} commits and"),
+    };
+    let mut lines = vec![summary(&verb, &merged.files, 0, false, project)];
+    lines.extend(merged.notes.iter().cloned());
+    lines.join("\n")
+}
+
+pub fn restored(verb: &str, rewound: &Rewound, session: &Session) -> String {
+    let Rewound {
+        message, restored, ..
+    } = rewound;
+    let is_in_copy = |file: &FileChange| file.path.starts_with(session.workspace());
+    let original = session
+        .copy_of()
+        .filter(|_| !restored.files.iter().any(is_in_copy));
+    let workspace = original.unwrap_or(session.workspace());
     let mut files = summary(
         "Restored",
         &restored.files,

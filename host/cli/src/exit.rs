@@ -1,5 +1,7 @@
 //! The exit statuses.
 
+use tidecell_runtime::Status;
+
 /// How a command ended, when it has already said all there is to say.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Exit {
@@ -7,4 +9,14 @@ pub enum Exit {
     Failure = 1,
     Usage = 2,
     Interrupted = 130,
+}
+
+impl Exit {
+    pub fn of_run(status: Status) -> Self {
+        match status {
+            Status::Ok | Status::Cancelled => Self::Success,
+            Status::Interrupted => Self::Interrupted,
+            _ => Self::Failure,
+        }
+    }
 }

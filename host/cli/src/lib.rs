@@ -9,6 +9,7 @@ mod changes;
 mod commands;
 mod exit;
 mod formatting;
+mod live;
 mod modes;
 mod nesting;
 mod output;
@@ -17,16 +18,18 @@ mod signals;
 mod tui;
 mod verbose;
 mod wording;
+mod worktrees;
 
 use std::io::{IsTerminal, stdin, stdout};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use args::{Cli, Command, RunArgs};
+use args::{Cli, Command, RunArgs, SessionCommand};
 use exit::Exit;
 use output::Output;
 use setup::Setup;
 use tidecell_runtime::{EventKind, UsageError};
+use tui::Opening;
 
 pub fn main() -> ExitCode {
     let cli = Cli::from_env();
@@ -69,35 +72,42 @@ pub fn main() -> ExitCode {
 
 async fn dispatch(cli: Cli, output: &mut Output) -> Result<Exit> {
     let setup = || Setup::new(&cli.global);
+    let opens_screen = match &cli.command {
+        Some(Command::Attach(args)) => args.inputs.is_none(),
+        command => command.is_none(),
+    };
     let has_screen =
-        cli.command.is_none() && !output.json && stdin().is_terminal() && stdout().is_terminal();
+        opens_screen && !output.json && stdin().is_terminal() && stdout().is_terminal();
     if cli.global.verbose && !has_screen {
         verbose::to_stderr();
     }
     match cli.command {
-        None if has_screen => tui::run(setup()?, cli.agent).await,
+        None if has_screen => tui::run(setup()?, Opening::New(cli.agent, cli.session)).await,
         None => {
-            commands::run::run(
-                &setup()?,
-                RunArgs {
-                    prompt: None,
-                    inputs: None,
-                    image: Vec::new(),
-                    agent: cli.agent,
-                },
-                output,
-            )
-            .await
+            let args = RunArgs {
+                agent: cli.agent,
+                session: cli.session,
+                ..RunArgs::default()
+            };
+            commands::run::run(setup()?, args, output).await
         }
-        Some(_) if cli.agent != Default::default() => Err(UsageError::new(
-            "put the agent's options after `run`, as in: tidecell run --model NAME",
-        )
-        .into()),
-        Some(Command::Run(args)) => commands::run::run(&setup()?, args, output).await,
+        Some(_) if cli.agent != Default::default() || cli.session != Default::default() => {
+            Err(UsageError::new(
+                "put the agent's options after `run`, as in: tidecell run --model NAME",
+            )
+            .into())
+        }
+        Some(Command::Attach(args)) if has_screen => {
+            tui::run(setup()?, Opening::Attach(args.id)).await
+        }
+        Some(Command::Attach(args)) => commands::attach::follow(&setup()?, args, output).await,
+        // It reports a broken config file to its client.
+        Some(Command::Session(SessionCommand::Serve)) => live::serve_starter().await,
+        Some(Command::Run(args)) => commands::run::run(setup()?, args, output).await,
         Some(Command::Call(args)) => commands::call::run(&setup()?, args, output).await,
         Some(Command::Tools) => commands::tools::run(&setup()?, output),
         Some(Command::Plugin(command)) => commands::plugin::run(&setup()?, command, output).await,
-        Some(Command::Session(command)) => commands::session::run(&setup()?, command, output),
+        Some(Command::Session(command)) => commands::session::run(&setup()?, command, output).await,
         Some(Command::Home(command)) => commands::home::run(&setup()?, command, output),
         Some(Command::Acp {
             agent,

@@ -1,11 +1,12 @@
 //! Turns options and the config file into a toolbox and an agent.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use tidecell_runtime::{
     Agent, AgentBuilder, Config, Home, Limit, Plugin, Plugins, Provider, Sessions, Toolbox,
-    ToolboxBuilder, UsageError, Workers,
+    ToolboxBuilder, UsageError, Workers, Worktrees,
 };
 
 use super::args::{AgentArgs, Allow, GlobalArgs};
@@ -84,13 +85,35 @@ impl Setup {
             .fold(builder, ToolboxBuilder::disable))
     }
 
-    /// The session that the options ask to go on with.
-    pub fn resumed(&self, args: &AgentArgs, toolbox: &Toolbox) -> Result<Option<String>> {
-        if args.continue_latest {
-            self.sessions().latest(toolbox.workspace()).map(Some)
-        } else {
-            Ok(args.resume.clone())
+    pub fn worktrees(&self) -> Worktrees {
+        Worktrees::new(&self.home)
+    }
+
+    /// The workspace's real path.
+    pub fn workspace(&self) -> Result<PathBuf> {
+        let named = &self.args.workspace;
+        let real = named.canonicalize().ok().filter(|real| real.is_dir());
+        let why = || {
+            format!(
+                "{} is not a folder. Give -C the folder to work in",
+                named.display()
+            )
+        };
+        Ok(real.ok_or_else(|| UsageError::new(why()))?)
+    }
+
+    /// Sets `resume` to the whole id of the session that the options ask to go on with.
+    pub fn resolve_session(&self, args: &mut AgentArgs) -> Result<()> {
+        let sessions = self.sessions();
+        if std::mem::take(&mut args.continue_latest) {
+            args.resume = Some(sessions.latest(&self.workspace()?)?);
         }
+        args.resume = args
+            .resume
+            .as_ref()
+            .map(|id| sessions.find(id))
+            .transpose()?;
+        Ok(())
     }
 
     /// The model that was named, or else the session's own, or else the default one.
@@ -145,6 +168,18 @@ impl Setup {
         )
     }
 
+    /// Gives a subagent the provider of another model than its parent's.
+    pub fn subagent_connector(
+        &self,
+        args: &AgentArgs,
+        parents_model: &str,
+    ) -> impl Fn(&str) -> Result<Arc<dyn Provider>> + Send + Sync + use<> {
+        let setup = self.clone();
+        let args = args.clone();
+        let parents_model = parents_model.to_owned();
+        move |model| setup.switch_model(&mut args.clone(), Some(&parents_model), model)
+    }
+
     pub fn agent(
         &self,
         args: &AgentArgs,
@@ -152,13 +187,9 @@ impl Setup {
         provider: Arc<dyn Provider>,
         session: Option<String>,
     ) -> AgentBuilder {
-        let setup = self.clone();
-        let parents_args = args.clone();
-        let parents_model = provider.model().name;
+        let connect = self.subagent_connector(args, &provider.model().name);
         let mut builder = Agent::builder(toolbox, provider)
-            .subagent_providers(move |model| {
-                setup.switch_model(&mut parents_args.clone(), Some(&parents_model), model)
-            })
+            .subagent_providers(connect)
             .effort(args.effort.or(self.config.effort()))
             .blocking(args.blocking)
             .keep_results(args.keep_results)

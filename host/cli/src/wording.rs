@@ -75,3 +75,23 @@ pub fn request(question: &Question) -> Option<AccessWording> {
         QuestionKind::Consent { .. } => None,
     }
 }
+
+/// A question in one sentence.
+pub fn summary(question: &Question) -> String {
+    let plugin = &question.plugin;
+    match request(question) {
+        Some(AccessWording {
+            verb,
+            object,
+            rest,
+            command,
+            ..
+        }) => {
+            let command = command
+                .map(|command| format!(": {command}"))
+                .unwrap_or_default();
+            format!("The plugin {plugin}{verb}{object}{rest}{command}")
+        }
+        None => format!("The plugin {plugin} asks to make a call"),
+    }
+}

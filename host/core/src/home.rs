@@ -87,6 +87,11 @@ impl Home {
         self.state.join("checkpoints")
     }
 
+    /// The folder of the copies of projects in which sessions work.
+    pub fn worktrees(&self) -> PathBuf {
+        self.state.join("worktrees")
+    }
+
     /// The folder for other records, such as the audit log.
     pub fn state(&self) -> &Path {
         &self.state

@@ -16,6 +16,7 @@ pub mod raw_path;
 pub mod read_ahead;
 pub mod sync;
 pub mod temp;
+pub mod worktree;
 
 /// The version of Tidecell.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

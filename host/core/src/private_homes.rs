@@ -76,9 +76,7 @@ impl PrivateHomes {
 impl PrivateHome {
     /// The disk space that it takes.
     pub fn bytes(&self) -> u64 {
-        let mut bytes = 0;
-        walk(&self.path, |_, file| bytes += file.blocks() * 512);
-        bytes
+        folder_bytes(&self.path)
     }
 
     /// Deletes it. The next command starts with an empty one.
@@ -96,6 +94,13 @@ impl PrivateHome {
         }
         Ok(())
     }
+}
+
+/// The disk space that a folder takes. Blocks that it shares with other files count too.
+pub fn folder_bytes(folder: &Path) -> u64 {
+    let mut bytes = 0;
+    walk(folder, |_, file| bytes += file.blocks() * 512);
+    bytes
 }
 
 /// Removes a folder, even if commands have made it read-only, as Go does with its modules.

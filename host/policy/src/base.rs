@@ -10,6 +10,7 @@ use tidecell_core::access_log::AccessLog;
 use tidecell_core::grant::{Grant, Permission, private_file};
 use tidecell_core::home::Home;
 use tidecell_core::programs;
+use tidecell_core::worktree::WorktreePaths;
 
 use super::dotenv::EnvSecrets;
 use super::git::{UserGit, work_tree_of};
@@ -25,6 +26,8 @@ pub struct BasePolicy {
     pub spelled_workspace: PathBuf,
     /// The root of the repository, if the workspace is a subfolder of it.
     pub repository: Option<PathBuf>,
+    /// Set if the workspace is in a copy of the project.
+    pub worktree: Option<WorktreePaths>,
     pub user_home: Option<PathBuf>,
     pub state: Vec<PathBuf>,
     pub home: Home,
@@ -51,6 +54,7 @@ impl BasePolicy {
         let mut base = Self {
             spelled_workspace: std::path::absolute(workspace).unwrap_or_default(),
             repository: None,
+            worktree: None,
             workspace: real.with_context(|| {
                 format!(
                     "{} is not a folder. Give -C the folder to work in",
@@ -77,8 +81,12 @@ impl BasePolicy {
         };
         let digest = Sha256::digest(base.workspace.as_os_str().as_encoded_bytes());
         base.outputs.push(&format!("{digest:x}")[..12]);
+        base.worktree = WorktreePaths::around(home, &base.workspace);
         base.repository = base.find_repository();
         programs::distrust_project(&base.workspace);
+        if let Some(worktree) = &base.worktree {
+            programs::distrust_project(&worktree.project);
+        }
         base.registries = Registries::read(base.user_home.as_deref(), base.project());
         Ok(base)
     }
@@ -146,8 +154,45 @@ impl BasePolicy {
                 .any(|folder| real.starts_with(folder))
     }
 
+    /// Whether a real path is among Tidecell's own files. A worktree is, except to its own tools.
+    pub fn is_state(&self, real: &Path) -> bool {
+        !self.is_in_worktree(real) && self.state.iter().any(|state| real.starts_with(state))
+    }
+
+    fn is_in_worktree(&self, real: &Path) -> bool {
+        self.worktree
+            .as_ref()
+            .is_some_and(|worktree| real.starts_with(&worktree.root))
+    }
+
+    /// Whether a real path is in the project of which the workspace is a copy.
+    pub fn is_in_original(&self, real: &Path) -> bool {
+        self.worktree
+            .as_ref()
+            .is_some_and(|worktree| real.starts_with(&worktree.project))
+    }
+
+    /// Refuses a real path through which a worktree's tools could change the project itself.
+    pub(super) fn check_writable(&self, real: &Path) -> Result<()> {
+        if let Some(WorktreePaths { project, .. }) = &self.worktree {
+            ensure!(
+                !project.starts_with(real),
+                "it holds {}, which a worktree leaves alone. Grant a folder beside that",
+                project.display()
+            );
+        }
+        Ok(())
+    }
+
     /// Refuses a real path that no grant may name.
     pub fn check_grantable(&self, path: &Path) -> Result<()> {
+        if self.is_in_worktree(path) {
+            return Ok(());
+        }
+        ensure!(
+            !self.is_in_original(path),
+            "it is in the project itself, and this session works in a copy"
+        );
         ensure!(path.parent().is_some(), "it is the whole file system");
         ensure!(
             !self
@@ -193,9 +238,17 @@ impl BasePolicy {
     }
 
     pub fn spell_out(&self, path: &Path) -> PathBuf {
-        match (path.strip_prefix("~"), &self.user_home) {
+        self.meant_by(match (path.strip_prefix("~"), &self.user_home) {
             (Ok(rest), Some(home)) => home.join(rest),
             _ => self.workspace.join(path),
+        })
+    }
+
+    /// In a worktree, a path in the project stands for the copy's file.
+    pub fn meant_by(&self, absolute: PathBuf) -> PathBuf {
+        match &self.worktree {
+            Some(worktree) => worktree.meant_by(&absolute),
+            None => absolute,
         }
     }
 

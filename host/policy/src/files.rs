@@ -33,12 +33,17 @@ impl Intent {
 
 pub const TMP: &str = "/tmp";
 
-/// Where a guest's path really is. Its `/tmp` is a private one: the built-in tools share theirs
+/// Where a guest's absolute path really is.
+pub fn locate_for_guest(monitor: &Monitor, path: PathBuf, is_written: bool) -> io::Result<PathBuf> {
+    in_private_tmp(monitor, monitor.policy.base.meant_by(path), is_written)
+}
+
+/// A guest's `/tmp` is a private one: the built-in tools share theirs
 /// with their commands, and any other has its call's scratch folder.
 ///
 /// What leads to a grant stays the host's. So does a file that only the host has, or that the
 /// caller of a plugin means to keep, so that a denial names its grant.
-pub fn in_private_tmp(monitor: &Monitor, path: PathBuf, is_written: bool) -> io::Result<PathBuf> {
+fn in_private_tmp(monitor: &Monitor, path: PathBuf, is_written: bool) -> io::Result<PathBuf> {
     let policy = &monitor.policy;
     let has_own_tmp = !policy.is_builtin || monitor.scope.uses_files;
     if policy.unconfined || !has_own_tmp || monitor.scratch.holds(&path) {
@@ -195,6 +200,8 @@ fn objection(monitor: &Monitor, real: &Path, intent: Intent) -> Option<&'static 
         Some("it is another call's scratch folder")
     } else if !intent.writes() {
         None
+    } else if policy.base.is_in_original(real) {
+        Some("it is in the project itself, and this session works in a copy")
     } else if policy.base.read_only {
         Some("this run is --read-only or planning")
     } else if monitor.scope.effect == Effect::Reads {

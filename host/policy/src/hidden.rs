@@ -9,7 +9,9 @@ use std::sync::Mutex;
 use anyhow::{Context, Result, ensure};
 use globset::{GlobBuilder, GlobSet};
 use tidecell_core::sync::lock;
+use tidecell_core::worktree::WorktreePaths;
 
+use super::base::BasePolicy;
 use super::paths::{links_on, resolve};
 
 #[derive(Default)]
@@ -21,6 +23,8 @@ pub struct Hidden {
     /// The part of each of those before its first wildcard.
     stems: Vec<PathBuf>,
     workspace: PathBuf,
+    /// The patterns are about the project, and hide the same files in its copy.
+    worktree: Option<WorktreePaths>,
     aliases: Mutex<Aliases>,
 }
 
@@ -41,7 +45,11 @@ struct Unvisited {
 }
 
 impl Hidden {
-    pub fn new(patterns: &[String], workspace: &Path, user_home: Option<&Path>) -> Result<Self> {
+    pub fn new(patterns: &[String], workspace: &Path, base: &BasePolicy) -> Result<Self> {
+        let original = &match &base.worktree {
+            Some(worktree) => worktree.in_project(workspace),
+            None => workspace.into(),
+        };
         let mut names = GlobSet::builder();
         let mut paths = GlobSet::builder();
         let mut stems = Vec::new();
@@ -66,9 +74,9 @@ impl Hidden {
                 names.add(glob(pattern)?);
                 continue;
             }
-            let (start, rest) = match (pattern.strip_prefix("~/"), user_home) {
+            let (start, rest) = match (pattern.strip_prefix("~/"), &base.user_home) {
                 (Some(rest), Some(home)) => (home, rest),
-                _ => (workspace, pattern),
+                _ => (original, pattern),
             };
             let wildcard = rest.find(['*', '?', '[', '{', '\\']).unwrap_or(rest.len());
             let (folder, wild) =
@@ -76,11 +84,11 @@ impl Hidden {
             let folder = resolve(&start.join(folder), true)?;
             let escaped = globset::escape(folder.to_string_lossy().trim_end_matches('/'));
             paths.add(glob(&format!("{escaped}/{wild}"))?);
-            stems.push(if wildcard == rest.len() {
+            stems.push(base.meant_by(if wildcard == rest.len() {
                 folder.join(wild)
             } else {
                 folder
-            });
+            }));
         }
         let names = names.build()?;
         let paths = paths.build()?;
@@ -89,6 +97,7 @@ impl Hidden {
             paths,
             stems,
             workspace: workspace.into(),
+            worktree: base.worktree.clone(),
             aliases: Mutex::default(),
         })
     }
@@ -107,21 +116,35 @@ impl Hidden {
         let is_named = path
             .file_name()
             .is_some_and(|name| self.names.is_match(name));
-        (is_named && !self.workspace.starts_with(path)) || self.paths.is_match(path)
+        let is_matched = match &self.worktree {
+            Some(worktree) => self.paths.is_match(worktree.in_project(path)),
+            None => self.paths.is_match(path),
+        };
+        (is_named && !self.workspace.starts_with(path)) || is_matched
     }
 
     /// Whether a real path is hidden, or lies in a hidden folder.
     pub fn covers(&self, real: &Path) -> bool {
-        if self.is_empty() {
-            return false;
-        }
+        !self.is_empty() && (self.covers_by_name(real) || self.covers_by_inode(real))
+    }
+
+    /// Whether a file is hidden only because it is a second name of one that is.
+    pub fn covers_only_by_inode(&self, real: &Path) -> bool {
+        self.covers_by_inode(real) && !self.covers_by_name(real)
+    }
+
+    fn covers_by_name(&self, real: &Path) -> bool {
         let aliases = lock(&self.aliases);
         real.ancestors()
             .any(|path| self.matches(path) || aliases.targets.contains(path))
-            || (!aliases.shared.is_empty()
-                && real
-                    .metadata()
-                    .is_ok_and(|file| aliases.shared.contains(&device_and_inode(&file))))
+    }
+
+    fn covers_by_inode(&self, real: &Path) -> bool {
+        let shared = &lock(&self.aliases).shared;
+        !shared.is_empty()
+            && real
+                .metadata()
+                .is_ok_and(|file| shared.contains(&device_and_inode(&file)))
     }
 
     /// Whether a path leads to a hidden file, or through a hidden link. It may be newer than the

@@ -103,7 +103,7 @@ impl Author<'_> {
         let is_in_private_folder = paths
             .iter()
             .any(|granted| granted.is_private && path.starts_with(&granted.path));
-        is_in_private_folder || base.state.iter().any(|state| path.starts_with(state))
+        is_in_private_folder || base.is_state(path)
     }
 
     /// Whether the user accepts a change there that cannot be undone.

@@ -167,6 +167,7 @@ impl Policy {
     /// Whether a tool of this or another plugin is likely to have written there.
     pub fn is_untrusted(&self, real: &Path) -> bool {
         real.starts_with(&self.base.workspace)
+            || self.base.is_in_original(real)
             || self
                 .paths
                 .iter()
@@ -186,6 +187,11 @@ impl Policy {
                     .base
                     .locate(path)
                     .with_context(|| format!("{grant} cannot be granted"))?;
+                if *writable {
+                    self.base
+                        .check_writable(&real)
+                        .with_context(|| format!("{grant} cannot be granted"))?;
+                }
                 self.add_path(GrantedPath::new(real, *writable));
             }
             Permission::Irreversible(path) => {

@@ -64,6 +64,15 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     Some(date.duration_since(SystemTime::now()).unwrap_or_default())
 }
 
+/// The wait until a plan's limit ends, which an error gives in seconds or as a Unix time.
+fn reset_after(error: &Value) -> Option<Duration> {
+    if let Some(seconds) = error["resets_in_seconds"].as_u64() {
+        return Some(Duration::from_secs(seconds));
+    }
+    let at = Duration::from_secs(error["resets_at"].as_u64()?);
+    at.checked_sub(SystemTime::UNIX_EPOCH.elapsed().ok()?)
+}
+
 fn parse_duration(text: &str, seconds_per_unit: f64) -> Option<Duration> {
     let units: f64 = text.parse().ok()?;
     Duration::try_from_secs_f64(units * seconds_per_unit).ok()
@@ -104,6 +113,7 @@ fn classify(
     retry_after: Option<Duration>,
 ) -> Failure {
     let complaint = Complaint::of(error);
+    let retry_after = retry_after.or_else(|| reset_after(&error["error"]).or(reset_after(error)));
     let server_message = complaint.message.trim_end_matches('.');
     let message = match status {
         Some(status) if server_message.is_empty() => format!("HTTP {status}"),
@@ -122,7 +132,10 @@ fn classify(
     let with_remedy = |remedy: &str| format!("{message}. {remedy}");
     let (kind, message) = match status {
         _ if complaint.is_plan_limit() => (
-            FailureKind::Fatal,
+            match retry_after {
+                Some(_) => FailureKind::Transient { retry_after },
+                None => FailureKind::Fatal,
+            },
             with_remedy("See https://chatgpt.com/settings/usage"),
         ),
         _ if complaint.exceeded_rate().is_some() && complaint.is_about_output_rate() => (

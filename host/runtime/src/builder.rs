@@ -80,6 +80,13 @@ impl AgentBuilder {
         self
     }
 
+    /// Whether a limit whose end the server names is waited out. By default a wait of over 15 minutes
+    /// fails the run.
+    pub fn wait_out_limits(mut self, waits: bool) -> Self {
+        self.0.options.waits_out_limits = waits;
+        self
+    }
+
     /// Fails the run rather than ask for more responses than this. Its subagents' count too.
     pub fn max_turns(mut self, turns: Option<u32>) -> Self {
         self.0.options.max_turns = turns;

@@ -22,6 +22,7 @@ pub(super) struct RunOptions {
     pub instructions: Option<String>,
     pub blocking: bool,
     pub keeps_results: bool,
+    pub waits_out_limits: bool,
     pub max_turns: Option<u32>,
     pub max_cost: Option<f64>,
     /// `None` leaves it to the config file.

@@ -86,6 +86,9 @@ fn system_prompt(
             .chain(added)
             .map(|text| text.trim().to_owned()),
     );
+    if let Some(worktree) = &toolbox.policy().worktree {
+        sections.push(prompt!("worktree", project = worktree.project.display()));
+    }
     // Last, as it is all that differs between the sessions of one workspace.
     sections.push(situation::describe(toolbox));
     toolbox.scrub(&sections.join("\n\n"))

@@ -17,6 +17,7 @@ mod situation;
 mod start;
 mod subagent;
 mod subagent_events;
+mod subagent_worktree;
 
 pub use agent::Agent;
 pub use anyhow::{Error, Result};
@@ -26,6 +27,7 @@ pub use session::{
     CallStats, ClearingStats, Rewound, Session, SessionSummary, Sessions, Stats, SubagentStats,
     TokenShare, TurnStats,
 };
+pub use tidecell_checkpoint::worktree::{MergeConflict, Merged, NewWorktree, Worktree, Worktrees};
 pub use tidecell_checkpoint::{NeedsForce, Restored};
 pub use tidecell_core::VERSION;
 pub use tidecell_core::access_log::LoggedAccess;

@@ -34,6 +34,7 @@ pub(super) fn start(plan: RunPlan) -> Result<(Agent, Events)> {
     let RunOptions {
         blocking,
         keeps_results,
+        waits_out_limits,
         max_turns,
         max_cost,
         ..
@@ -54,7 +55,7 @@ pub(super) fn start(plan: RunPlan) -> Result<(Agent, Events)> {
         mut warnings,
     } = match &plan.resume {
         Some(id) => sessions.resume(id)?,
-        None => sessions.create(workspace, model.has_own_url, link)?,
+        None => sessions.create(plan.toolbox.policy(), model.has_own_url, link)?,
     };
     let session = log.id().to_owned();
 
@@ -65,7 +66,7 @@ pub(super) fn start(plan: RunPlan) -> Result<(Agent, Events)> {
         model: Some(model.name.clone()),
     });
     warnings.extend_from_slice(plan.toolbox.warnings());
-    if log.workspace() != workspace {
+    if !log.has_worked_in(workspace) {
         warnings.push(format!(
             "this session started in {}, and goes on in {}",
             log.workspace().display(),
@@ -94,6 +95,7 @@ pub(super) fn start(plan: RunPlan) -> Result<(Agent, Events)> {
         effort: plan.effort,
         blocking,
         interactive: plan.interactive,
+        waits_out_limits,
         mode: plan.toolbox.mode(),
         has_stop_hooks: plan.toolbox.has_stop_hooks() && !is_subagent,
         is_subagent,

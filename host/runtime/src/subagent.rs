@@ -17,6 +17,7 @@ use super::agent::Agent;
 use super::family::{AgentSettings, Family, MAX_OPEN};
 use super::plan::{Parent, RunPlan, Start};
 use super::subagent_events::{Relay, SubagentCalls};
+use super::subagent_worktree;
 use crate::session::ParentSession;
 
 /// A subagent may start subagents, and those may not.
@@ -146,7 +147,7 @@ impl Delegate for Subagents {
         &self,
         call: &ResolvedCall,
         context: &CallContext,
-        lineage: Lineage,
+        mut lineage: Lineage,
     ) -> Result<Outcome> {
         let task = call.arguments["task"].as_str().unwrap_or_default();
         ensure!(
@@ -177,16 +178,24 @@ impl Delegate for Subagents {
         let read_only = call.arguments["read_only"] == true
             || named.as_ref().is_some_and(NamedAgent::is_read_only);
         let depth = self.depth + 1;
-        let narrowing = Narrowing {
+        let mut narrowing = Narrowing {
             named,
             read_only,
             may_delegate: depth < MAX_DEPTH,
+            worktree: None,
         };
 
         let mut plan = self.plan(&parent, &narrowing, context)?;
         plan.options.instructions = Some(self.instructions(&narrowing));
         plan.inputs.push(InputKind::message(task).into());
-        plan.toolbox = narrow(parent.toolbox, &narrowing).await?;
+        // One that can change nothing needs no copy.
+        let mut worktree = None;
+        if call.arguments["worktree"] == true && !read_only && !call.read_only {
+            let made = subagent_worktree::create(&parent.toolbox, &self.session, context).await?;
+            narrowing.worktree = Some(made.workspace().into());
+            lineage = lineage.in_worktree();
+            worktree = Some(made);
+        }
         let link = ParentSession {
             session: self.session.clone(),
             call: call.id.clone(),
@@ -204,14 +213,26 @@ impl Delegate for Subagents {
         let id = call.id.clone();
         let start = self.start;
         let run = async move {
+            plan.toolbox = narrow(parent.toolbox, &narrowing).await?;
             let (agent, events) = plan.start_async(start).await?;
             agent.close();
             let relay = Relay::new(reporter, id, name, depth, agent.clone(), calls);
             follow(agent, events, relay, narrowing, settings, cancelled).await
         };
+        let run = async move {
+            let outcome = run.await;
+            match worktree {
+                Some(worktree) => subagent_worktree::conclude(worktree, outcome).await,
+                None => outcome,
+            }
+        };
         context
             .spawn(tracing::Instrument::in_current_span(run))
             .await?
+    }
+
+    async fn merge(&self, call: &ResolvedCall, context: &CallContext) -> Result<Outcome> {
+        subagent_worktree::merge(&self.session, call, context).await
     }
 }
 

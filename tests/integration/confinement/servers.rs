@@ -76,7 +76,7 @@ fn a_net_grant_for_a_free_port_does_not_take_it() {
 fn on_request_an_unconfined_background_command_outlives_the_run() {
     let world = World::new();
     world
-        .run(&["run", "--leave-running", "Go."])
+        .run(&["run", "--leave-running", "--model", "script/tour"])
         .fails(2, &["--unconfined"]);
     for is_left in [false, true] {
         let marker = format!("marker-{:x}", fastrand::u64(..));

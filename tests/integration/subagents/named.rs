@@ -99,7 +99,7 @@ fn a_file_that_cannot_be_understood_gives_no_agent() {
 
 #[test]
 fn other_agents_rules_are_kept_or_made_stricter_and_the_rest_is_named() {
-    let all = "shell read write edit search job wait agent";
+    let all = "shell read write edit search job wait agent merge";
     let cases = [
         (
             "tools: Read, Bash(git * main), Bash(gh pr edit *)",
@@ -118,12 +118,12 @@ fn other_agents_rules_are_kept_or_made_stricter_and_the_rest_is_named() {
         ),
         (
             "tools:\n  write: false\n  bash: false\n  read: true\nmaxTurns: 3",
-            "read edit search job wait agent",
+            "read edit search job wait agent merge",
             "ignored: maxTurns",
         ),
         (
             "permission:\n  edit: deny\n  bash:\n    '*': ask",
-            "read write search job wait agent",
+            "read write search job wait agent merge",
             "",
         ),
         ("permissionMode: plan\ncolor: red", all, ""),

@@ -184,6 +184,10 @@ impl Coordinator {
                 model,
                 effort,
             } => {
+                // Another model need not wait for this one's limit.
+                if model.name != self.setup.model.name {
+                    self.retry_at = now;
+                }
                 self.setup.prefix = prefix;
                 self.setup.model = model;
                 self.setup.effort = effort;

@@ -23,6 +23,8 @@ pub struct Setup {
     pub blocking: bool,
     /// A user is present: a failure pauses the run instead of ending it.
     pub interactive: bool,
+    /// A server's wish for a wait is met however long that is.
+    pub waits_out_limits: bool,
     pub mode: Mode,
     pub has_stop_hooks: bool,
     pub is_subagent: bool,

@@ -260,6 +260,12 @@ impl Coordinator {
             return;
         }
         let why = match retry_after {
+            Some(wait) if wait > retry::MAX_RETRY_AFTER && self.setup.waits_out_limits => {
+                self.failures = 0;
+                self.retry_at = self.now + wait.min(retry::MAX_LIMIT_WAIT);
+                let notice = format!("the work goes on at {}, when the limit ends", self.retry_at);
+                return self.emit(EventKind::warning(notice));
+            }
             Some(wait) if wait > retry::MAX_RETRY_AFTER => {
                 format!("the server asks for a wait of {} s", wait.as_secs())
             }

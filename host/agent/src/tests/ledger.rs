@@ -134,6 +134,7 @@ impl Ledger {
             | Record::Delegated { .. }
             | Record::Checkpoint(_)
             | Record::Rewind(_)
+            | Record::Merge(_)
             | Record::Instructions { .. }
             | Record::Aborted { .. }
             | Record::Notice { .. }

@@ -58,6 +58,7 @@ fn setup() -> Setup {
         model: Model::new("first"),
         effort: None,
         blocking: false,
+        waits_out_limits: false,
         interactive: false,
         mode: tidecell_core::event::Mode::Work,
         max_turns: None,

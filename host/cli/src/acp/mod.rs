@@ -299,18 +299,19 @@ impl Server {
         let mut sessions = self.setup.sessions().list();
         sessions.retain(|session| {
             !session.title.is_empty()
-                && workspace
-                    .as_ref()
-                    .is_none_or(|wanted| *wanted == session.workspace)
+                && workspace.as_ref().is_none_or(|wanted| {
+                    wanted == session.worktree.as_ref().unwrap_or(&session.workspace)
+                })
         });
         let describe = |SessionSummary {
                             id,
                             workspace,
+                            worktree,
                             updated,
                             title,
                             ..
                         }| {
-            SessionInfo::new(id, workspace)
+            SessionInfo::new(id, worktree.unwrap_or(workspace))
                 .title(title)
                 .updated_at(updated.to_string())
         };

@@ -1,15 +1,18 @@
 //! The command line's grammar and help.
 
 mod plugin;
+mod session;
 
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::str::FromStr;
 
 use clap::{Arg, ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use serde::{Deserialize, Serialize};
 use tidecell_runtime::{Effort, Grant, GrantError};
 
 pub use self::plugin::{AddArgs, ConsentArgs, PluginCommand, SignInArgs};
+pub use self::session::{AttachArgs, SessionArgs, SessionCommand};
 
 const EXAMPLES: &str = r#"Examples:
   tidecell run --model script/tour              a tour that needs no key
@@ -21,6 +24,7 @@ const RUN_EXAMPLES: &str = r#"Examples:
   tidecell run --model anthropic/claude-sonnet-5-6 "fix the failing test"
   tidecell run --allow net:@packages "install the dependencies"
   git diff | tidecell run --read-only -
+  tidecell run --worktree --detach "upgrade the parser"
   tidecell run --continue "now add a test""#;
 const CALL_EXAMPLES: &str = r#"Examples:
   tidecell call read '{"path": "README.md", "limit": 5}'
@@ -36,6 +40,8 @@ pub struct Cli {
     pub command: Option<Command>,
     #[command(flatten)]
     pub agent: AgentArgs,
+    #[command(flatten)]
+    pub session: SessionArgs,
     #[command(flatten)]
     pub global: GlobalArgs,
 }
@@ -79,8 +85,9 @@ impl Cli {
     }
 }
 
-#[derive(Args, Clone)]
+#[derive(Args, Clone, Default, Serialize, Deserialize)]
 #[command(next_help_heading = "Workspace and sandbox")]
+#[serde(default)]
 pub struct GlobalArgs {
     /// Work in this folder
     #[arg(
@@ -90,6 +97,7 @@ pub struct GlobalArgs {
         default_value = ".",
         hide_default_value = true
     )]
+    #[serde(with = "tidecell_core::raw_path")]
     pub workspace: PathBuf,
     /// Print JSON, for programs
     #[arg(long, global = true)]
@@ -124,7 +132,28 @@ pub struct GlobalArgs {
     pub workers: Option<String>,
 }
 
-#[derive(Args, Clone, Default, PartialEq)]
+impl GlobalArgs {
+    /// Takes in the options of a later command, but for its folder.
+    pub fn add(&mut self, later: &Self) {
+        fn extend<T: Clone + PartialEq>(list: &mut Vec<T>, more: &[T]) {
+            list.retain(|item| !more.contains(item));
+            list.extend_from_slice(more);
+        }
+        extend(&mut self.allow, &later.allow);
+        extend(&mut self.hide, &later.hide);
+        extend(&mut self.disable_tool, &later.disable_tool);
+        self.json = later.json;
+        self.verbose = later.verbose;
+        self.read_only |= later.read_only;
+        self.unconfined |= later.unconfined;
+        self.leave_running |= later.leave_running;
+        self.timeout = later.timeout.or(self.timeout);
+        self.workers = later.workers.clone().or(self.workers.take());
+    }
+}
+
+#[derive(Args, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct AgentArgs {
     /// A model of anthropic, openai, openrouter, ollama or another provider; or script/FILE
     #[arg(long, short, value_name = "PROVIDER/NAME")]
@@ -163,6 +192,8 @@ pub enum Command {
     /// Run a task: the answer goes to stdout, and progress to stderr
     #[command(after_help = RUN_EXAMPLES)]
     Run(RunArgs),
+    /// Join a session that is running, or open one that has ended
+    Attach(AttachArgs),
     /// Call a tool, with no model
     #[command(after_help = CALL_EXAMPLES)]
     Call(CallArgs),
@@ -171,7 +202,7 @@ pub enum Command {
     /// Install, manage and write plugins
     #[command(subcommand)]
     Plugin(PluginCommand),
-    /// Look at stored sessions, and undo their work
+    /// List and steer sessions, and merge or undo their work
     #[command(subcommand)]
     Session(SessionCommand),
     /// Show and remove the private homes of confined commands
@@ -210,7 +241,7 @@ pub enum Command {
     Man { folder: PathBuf },
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct RunArgs {
     /// The task, or - to read it from stdin
     pub prompt: Option<String>,
@@ -221,6 +252,11 @@ pub struct RunArgs {
     /// Send this image with the prompt
     #[arg(long, value_name = "FILE", requires = "prompt")]
     pub image: Vec<PathBuf>,
+    /// Print the session's id and return, while the work goes on
+    #[arg(long, conflicts_with = "inputs")]
+    pub detach: bool,
+    #[command(flatten)]
+    pub session: SessionArgs,
     #[command(flatten)]
     pub agent: AgentArgs,
 }
@@ -236,51 +272,6 @@ pub struct CallArgs {
     /// Run lines of {"id","tool","arguments"} as the calls of one response
     #[arg(long, value_name = "FILE|-", conflicts_with = "tool")]
     pub batch: Option<PathBuf>,
-}
-
-#[derive(Subcommand)]
-pub enum SessionCommand {
-    /// List the sessions, the latest first
-    List,
-    /// Show a session's conversation
-    Show { id: String },
-    /// Show tokens, cache hits and cost for each turn, and how calls overlapped
-    Stats { id: String },
-    /// Show what a session's work has changed, as a patch
-    Diff {
-        id: String,
-        /// Only the work on this message and later ones
-        #[arg(long, value_name = "N", default_value_t = 1)]
-        from: usize,
-    },
-    /// Take the files and the conversation back to before the last message
-    Undo {
-        id: String,
-        /// To before this message, as `session show` numbers them
-        #[arg(long, value_name = "N")]
-        to: Option<usize>,
-        /// Also change files that others have changed since, or may have. A copy is kept
-        #[arg(long)]
-        force: bool,
-    },
-    /// Take the last undo back
-    Redo {
-        id: String,
-        /// Also change files that others have changed since, or may have. A copy is kept
-        #[arg(long)]
-        force: bool,
-    },
-    /// Copy a session, and print the copy's id
-    Fork { id: String },
-    /// Write a session's trajectory
-    Export {
-        id: String,
-        #[arg(long, default_value = "atif", value_parser = ["atif"])]
-        format: String,
-        /// Write to this file, with any images in a folder beside it
-        #[arg(long, short, value_name = "FILE")]
-        output: Option<PathBuf>,
-    },
 }
 
 #[derive(Subcommand)]
@@ -326,7 +317,7 @@ pub struct WorkerArgs {
     pub concurrency: Option<NonZeroU32>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Allow {
     pub plugin: Option<String>,
     pub grant: Grant,

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use rustix::fs::FileType;
 use serde_json::{Map, Value};
 use tidecell_core::read_ahead::{ReadAhead, Reservation};
+use tidecell_runtime::{Input, InputKind};
 use tokio::sync::mpsc;
 
 /// The most that one line, prompt or set of arguments may hold.
@@ -119,4 +120,16 @@ fn parse(line: &[u8]) -> Result<Map<String, Value>> {
         *id = id.to_string().into();
     }
     Ok(object)
+}
+
+/// What a line of `--inputs` says.
+pub fn input(Line { number, object, .. }: Line) -> Result<Input> {
+    let input = object.and_then(|line| match line.contains_key("id") {
+        true => Ok(serde_json::from_value::<Input>(line.into())?),
+        false => Ok(serde_json::from_value::<InputKind>(line.into())?.into()),
+    });
+    let example = r#"{"id": "1", "type": "message", "text": "…"}"#;
+    input.with_context(|| {
+        format!("line {number} of --inputs is left out, as it is not like {example}")
+    })
 }

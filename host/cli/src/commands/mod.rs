@@ -1,7 +1,8 @@
 //! The commands that need no terminal.
 
+pub mod attach;
 pub mod call;
-mod consent;
+pub mod consent;
 pub mod doctor;
 pub mod home;
 mod install;
@@ -9,9 +10,13 @@ mod lines;
 pub mod login;
 pub mod mcp;
 pub mod plugin;
+mod printer;
 mod progress;
 pub mod run;
 mod servers;
 pub mod session;
+pub mod session_list;
+mod session_stats;
 pub mod tools;
 pub mod worker;
+mod worktree;

@@ -1,58 +1,166 @@
-//! `tidecell run`: one task, with nobody to ask.
+//! `tidecell run`: one task, with nobody to ask, or in a process that outlives this one.
 
 use std::io::IsTerminal;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result, bail};
-use tidecell_runtime::{Agent, Event, EventKind, Events, Input, InputKind, Status, UsageError};
+use anyhow::{Result, anyhow, bail};
+use serde_json::json;
+use tidecell_runtime::{Agent, Event, EventKind, Events, InputKind, UsageError};
 use tokio::sync::mpsc;
 
 use super::lines::{self, Line};
-use super::progress::Progress;
-use crate::args::RunArgs;
+use super::printer::Printer;
+use crate::args::{AgentArgs, RunArgs};
 use crate::exit::Exit;
+use crate::live::{ClientEvent, Connection, Hub, Launch, Reply, Request, Settings};
 use crate::output::{self, DIM, Output};
 use crate::setup::{Setup, TOUR, TOUR_PROMPT, warm_builtins};
-use crate::{attachments, changes, formatting, signals};
+use crate::worktrees::{self, Entered};
+use crate::{attachments, signals};
 
-pub async fn run(setup: &Setup, args: RunArgs, output: &mut Output) -> Result<Exit> {
-    let toolbox = setup.toolbox()?.build()?;
-    let session = setup.resumed(&args.agent, &toolbox)?;
+/// What a run starts with, besides its options.
+struct Task {
+    model: String,
+    prompt: Option<InputKind>,
+    inputs: Option<mpsc::Receiver<Line>>,
+}
+
+pub async fn run(mut setup: Setup, mut args: RunArgs, output: &mut Output) -> Result<Exit> {
+    setup.resolve_session(&mut args.agent)?;
+    // All that could be wrong with the task comes before any copying.
+    let task = read_task(&setup, &args).await?;
+    let entered = worktrees::enter(&mut setup, &args.agent, &args.session)?;
+    for remark in &entered.remarks {
+        output::note(DIM, remark, "");
+    }
+    let mut session = None;
+    let ended = if args.detach {
+        detach(&setup, &args, task, &entered, output).await
+    } else {
+        run_here(&setup, &args, task, &entered, &mut session, output).await
+    };
+    if let Some(worktree) = &entered.worktree
+        && (!args.detach || ended.is_err())
+        && let Some(remark) = worktrees::leave(worktree, session.as_ref().map(|(id, _)| &**id))
+    {
+        output::note(DIM, &remark, "");
+    }
+    drop(entered);
+    if let Some((_, hub)) = session {
+        hub.close().await;
+    }
+    ended
+}
+
+async fn read_task(setup: &Setup, args: &RunArgs) -> Result<Task> {
+    let AgentArgs {
+        resume, base_url, ..
+    } = &args.agent;
+    setup.workspace()?;
     let model = setup
-        .model(&args.agent, session.as_deref())?
+        .model(&args.agent, resume.as_deref())?
         .ok_or_else(|| setup.no_model())?;
+    setup.config.provider(&model, base_url.as_deref())?;
+    let prompt = match prompt(args, &model, resume.is_some() && !args.detach)? {
+        Some(text) => {
+            let images = attachments::load(setup, &args.image).await?;
+            Some(InputKind::message_with_images(text, images))
+        }
+        None => None,
+    };
+    Ok(Task {
+        model,
+        prompt,
+        inputs: args.inputs.clone().map(lines::json_lines).transpose()?,
+    })
+}
+
+async fn detach(
+    setup: &Setup,
+    args: &RunArgs,
+    task: Task,
+    entered: &Entered,
+    output: &mut Output,
+) -> Result<Exit> {
+    let mut launch = Launch::new(setup, &args.agent);
+    launch.start.name.clone_from(&args.session.name);
+    launch.start.notes.clone_from(&entered.notes);
+    let mut connection = Connection::spawn(&setup.home, &launch).await?;
+    if let Some(prompt) = task.prompt {
+        connection.ask(Request::Input(prompt.into())).await?;
+    }
+    let session = connection.status().await?.session.unwrap_or_default();
+    output.either(&json!({ "session": session }), &session)?;
+    Ok(Exit::Success)
+}
+
+/// `started` gets the session's id, and the hub of its clients.
+async fn run_here(
+    setup: &Setup,
+    args: &RunArgs,
+    task: Task,
+    entered: &Entered,
+    started: &mut Option<(String, Hub)>,
+    output: &mut Output,
+) -> Result<Exit> {
+    let toolbox = setup.toolbox()?.build()?;
     let provider = setup
         .config
-        .provider(&model, args.agent.base_url.as_deref())?;
-    let prompt = prompt(&args, &model, session.is_some())?;
-    let inputs = args.inputs.map(lines::json_lines).transpose()?;
-
-    if model == TOUR {
+        .provider(&task.model, args.agent.base_url.as_deref())?;
+    if task.model == TOUR {
         warm_builtins(&toolbox).await;
     }
-
     let signalled = signals::watch(|| {})?;
-    let mut builder = setup.agent(&args.agent, &toolbox, provider, session);
-    if let Some(prompt) = prompt {
-        builder = builder.prompt(InputKind::message_with_images(
-            prompt,
-            attachments::load(setup, &args.image).await?,
-        ));
+    let settings = Settings::new(&toolbox, Some(provider.model()));
+    let mut builder = setup.agent(&args.agent, &toolbox, provider, args.agent.resume.clone());
+    for input in entered
+        .notes
+        .iter()
+        .map(|note| note.kind.clone())
+        .chain(task.prompt)
+    {
+        builder = builder.prompt(input);
+    }
+    let (hub, clients) = Hub::new();
+    if let Some(id) = &args.agent.resume {
+        hub.restart(Some(&setup.sessions().read(id)?));
     }
     let (agent, mut events) = builder.start_async().await?;
     let (bad_lines, problems) = mpsc::unbounded_channel();
-    tokio::spawn(forward_inputs(agent.clone(), inputs, bad_lines));
+    tokio::spawn(forward_inputs(agent.clone(), task.inputs, bad_lines));
+    tokio::spawn(serve_clients(agent.clone(), hub.clone(), clients));
     let aborter = agent.clone();
     tokio::spawn(async move {
         signalled.cancelled().await;
         aborter.abort();
     });
 
-    let reported = report(&agent, toolbox.workspace(), &mut events, problems, output).await;
+    let session = agent.session();
+    hub.set_settings(settings);
+    if let Err(error) = open_to_others(setup, args, session, &hub) {
+        output::warning(&format!("{error:#}"));
+    }
+    *started = Some((session.into(), hub.clone()));
+    let printer = Printer::new(session, toolbox.workspace(), output);
+    let reported = report(&hub, printer, &mut events, problems, output).await;
     // If nobody reads any more, the calls must still be stopped and logged.
     agent.abort();
     while events.next().await.is_some() {}
     reported
+}
+
+fn open_to_others(setup: &Setup, args: &RunArgs, session: &str, hub: &Hub) -> Result<()> {
+    if let Some(name) = &args.session.name {
+        setup.sessions().rename(session, name)?;
+    }
+    let mut launch = Launch::new(setup, &args.agent);
+    // These may hold a password, and were given for this run alone.
+    launch.global.workers = None;
+    if launch.agent.base_url.take().is_some() {
+        launch.agent.model = None;
+    }
+    launch.save(&setup.home, session)?;
+    hub.listen(&setup.home, session)
 }
 
 fn prompt(args: &RunArgs, model: &str, is_resumed: bool) -> Result<Option<String>> {
@@ -94,16 +202,9 @@ async fn forward_inputs(
     bad_lines: mpsc::UnboundedSender<String>,
 ) {
     while let Some(lines) = &mut inputs
-        && let Some(Line { number, object, .. }) = lines.recv().await
+        && let Some(line) = lines.recv().await
     {
-        let input = object.and_then(|line| match line.contains_key("id") {
-            true => Ok(serde_json::from_value::<Input>(line.into())?),
-            false => Ok(serde_json::from_value::<InputKind>(line.into())?.into()),
-        });
-        let example = r#"{"id": "1", "type": "message", "text": "…"}"#;
-        match input.with_context(|| {
-            format!("line {number} of --inputs is left out, as it is not like {example}")
-        }) {
+        match lines::input(line) {
             Ok(input) => agent.send(input),
             Err(error) => drop(bad_lines.send(format!("{error:#}"))),
         }
@@ -112,18 +213,12 @@ async fn forward_inputs(
 }
 
 async fn report(
-    agent: &Agent,
-    workspace: &Path,
+    hub: &Hub,
+    mut printer: Printer,
     events: &mut Events,
     mut problems: mpsc::UnboundedReceiver<String>,
     output: &mut Output,
 ) -> Result<Exit> {
-    let mut printer = (!output.json).then(|| Printer {
-        progress: Progress::new(true),
-        workspace: workspace.into(),
-        reply: String::new(),
-        printed: None,
-    });
     let mut exit = Exit::Failure;
     let mut has_begun = false;
     loop {
@@ -138,97 +233,36 @@ async fn report(
             },
         };
         has_begun = true;
-        match &event.kind {
-            EventKind::SessionFinished {
-                status: Status::Ok | Status::Cancelled,
-                ..
-            } => exit = Exit::Success,
-            EventKind::SessionFinished {
-                status: Status::Interrupted,
-                ..
-            } => exit = Exit::Interrupted,
-            EventKind::Error { message, .. } if output.json => output::error(message),
-            _ => {}
+        if let EventKind::SessionFinished { status, .. } = event.kind {
+            exit = Exit::of_run(status);
         }
-        match &mut printer {
-            Some(printer) => printer.print(event, agent.session(), output)?,
-            None => output.event(event)?,
-        }
+        hub.publish(&event);
+        printer.print(event, output)?;
         if events.is_empty() {
             output.flush()?;
         }
     }
 }
 
-/// Sends answers to standard output, and all else to standard error.
-struct Printer {
-    progress: Progress,
-    workspace: PathBuf,
-    /// A reply that may yet turn out to be the answer.
-    reply: String,
-    printed: Option<String>,
-}
-
-impl Printer {
-    fn print(&mut self, event: Event, session: &str, output: &mut Output) -> Result<()> {
-        let reply = std::mem::take(&mut self.reply);
-        match &event.kind {
-            EventKind::TurnFinished { text, .. } if self.progress.is_busy() => self.remark(text),
-            EventKind::TurnFinished { text, .. } => self.reply = text.clone(),
-            EventKind::SessionIdle { .. } => self.answer(reply, output)?,
-            EventKind::CallExited { .. } | EventKind::FilesChanged { .. } => self.reply = reply,
-            // A `stop` hook may be deciding whether it is the answer.
-            _ if event.parent.is_some() => self.reply = reply,
-            EventKind::SessionFinished {
-                status,
-                answer,
-                usage,
-                cost,
-                ..
-            } => {
-                let answer = answer.clone().filter(|answer| {
-                    *status == Status::Ok && self.printed.as_ref() != Some(answer)
-                });
-                self.answer(answer.unwrap_or(reply), output)?;
-                let spent = if usage.input > 0 {
-                    format!(" · {}", formatting::usage(*usage, *cost))
-                } else {
-                    String::new()
-                };
-                self.progress
-                    .say(DIM, &format!("session {session} · {status}{spent}"), "");
+/// Others may watch the run, send it inputs and stop it.
+async fn serve_clients(agent: Agent, hub: Hub, mut clients: mpsc::UnboundedReceiver<ClientEvent>) {
+    while let Some(event) = clients.recv().await {
+        let ClientEvent::Request(client, request) = event else {
+            continue;
+        };
+        match request {
+            Request::Input(input) => {
+                agent.send(input);
+                hub.reply(client, Ok(Reply::Done));
             }
-            _ => self.remark(&reply),
+            Request::Stop | Request::Quit => agent.abort(),
+            Request::Detach => hub.dismiss(client),
+            _ => hub.reply(
+                client,
+                Err(anyhow!(
+                    "a `tidecell run` takes only messages. Wait for its end"
+                )),
+            ),
         }
-        if let EventKind::FilesChanged {
-            files,
-            more,
-            repository,
-            ..
-        } = &event.kind
-        {
-            self.progress.say(
-                DIM,
-                &changes::summary("Changed", files, *more, *repository, &self.workspace),
-                "",
-            );
-        }
-        self.progress.show(&event);
-        Ok(())
-    }
-
-    fn remark(&self, text: &str) {
-        if !text.is_empty() {
-            self.progress.say(DIM, "", text.trim());
-        }
-    }
-
-    fn answer(&mut self, text: String, output: &mut Output) -> Result<()> {
-        if !text.is_empty() {
-            self.progress
-                .suspend(|| output.text(&text).and_then(|()| output.flush()))?;
-            self.printed = Some(text);
-        }
-        Ok(())
     }
 }

@@ -46,7 +46,7 @@ pub async fn run(setup: &Setup, args: WorkerArgs, output: &mut Output) -> Result
     // On the thread of the connection, which saves each message two hand-overs.
     let mut serving = tokio::spawn(worker.serve(drain.clone().cancelled_owned(), output::warning));
     tokio::select! {
-        () = signals.next() => drain.cancel(),
+        _ = signals.next() => drain.cancel(),
         ended = &mut serving => return Ok(ended.map(|()| Exit::Failure)?),
     }
     output::note(
@@ -55,7 +55,7 @@ pub async fn run(setup: &Setup, args: WorkerArgs, output: &mut Output) -> Result
         "",
     );
     tokio::select! {
-        () = signals.next() => Ok(Exit::Interrupted),
+        _ = signals.next() => Ok(Exit::Interrupted),
         drained = serving => Ok(drained.map(|()| Exit::Success)?),
     }
 }

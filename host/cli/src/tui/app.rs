@@ -1,44 +1,37 @@
-//! The UI's state, and the run behind it.
+//! The UI's state, and its connection to a session's process.
 
-use std::sync::Arc;
-
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use futures_util::future::{BoxFuture, OptionFuture};
-use ratatui::style::Stylize;
-use ratatui::text::Line;
-use tidecell_runtime::{
-    Agent, Event, EventKind, Events, InputKind, Mode, Provider, Stats, Toolbox, Usage,
-};
+use tidecell_runtime::InputKind;
 
 use super::composer::Composer;
 use super::conversation::Conversation;
 use super::overlay::Overlay;
-use super::own_commands::OwnCommands;
 use super::picker::{Choice, Picker};
 use super::question::ShownQuestion;
+use super::sessions;
 use super::slash::{SlashCommand, login};
-use crate::args::AgentArgs;
+use crate::args::{AgentArgs, SessionArgs};
 use crate::exit::Exit;
-use crate::setup::{Setup, TOUR, TOUR_PROMPT, warm_builtins};
+use crate::live::{Connection, Reply, Request, Settings, Status, Update};
+use crate::setup::Setup;
 use crate::{attachments, changes};
 
-const NO_MODEL: &str = "**No model is connected yet.** Pick a provider, or take the tour first.";
-
 /// How many messages and calls of a resumed session are shown again.
-pub const REPLAYED: usize = 60;
+const REPLAYED: usize = 60;
 
 pub struct App {
+    /// These three are for the sessions that it starts.
     pub setup: Setup,
     pub args: AgentArgs,
-    pub toolbox: Toolbox,
-    pub provider: Option<Arc<dyn Provider>>,
-    /// Started by the first message, so that looking around leaves no empty session.
-    pub run: Option<(Agent, Events)>,
-    pub is_touring: bool,
+    pub session_args: SessionArgs,
+    /// `None` once the session's process has ended.
+    pub connection: Option<Connection>,
+    /// Whether the session was running before this terminal came.
+    pub has_joined: bool,
+    pub settings: Settings,
+    pub status: Status,
     pub has_toured: bool,
-    pub own_commands: OwnCommands,
-    /// What the model is told with the next message.
-    notes: Vec<InputKind>,
     /// The provider, and the account to come.
     pub signing_in: Option<(String, BoxFuture<'static, Result<String>>)>,
     pub conversation: Conversation,
@@ -47,83 +40,50 @@ pub struct App {
     pub shown_question: Option<ShownQuestion>,
     /// Whether the last key was a Ctrl-C that would have stopped work.
     pub is_quitting: bool,
-    pub exit: Option<Exit>,
+    pub ending: Option<Ending>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Ending {
+    /// It stops the work.
+    Quit(Exit),
+    Detach,
+    TerminalLost,
+}
+
+/// A session that the UI has left.
+pub struct Left {
+    pub session: String,
+    pub goes_on: bool,
 }
 
 /// What wakes the UI, apart from the terminal and the clock.
 pub enum AppEvent {
-    /// `None` once the run has ended.
-    Run(Option<Event>),
-    UserCommand(Event),
+    /// `None` once the session's process has ended.
+    Session(Result<Option<Update>>),
     SignedIn(Result<String>),
 }
 
 impl App {
-    pub async fn new(setup: Setup, mut args: AgentArgs) -> Result<Self> {
-        let toolbox = setup.toolbox()?.build()?;
-        let session = setup.resumed(&args, &toolbox)?;
-        let provider = setup
-            .model(&args, session.as_deref())?
-            .map(|model| setup.config.provider(&model, args.base_url.as_deref()))
-            .transpose()?;
-        args.effort = args.effort.or(setup.config.effort());
-        let composer = Composer::new(
-            toolbox.workspace(),
-            setup.home.state().join("history.jsonl"),
-        );
-        let mut conversation = Conversation::new(&toolbox);
-        let title = vec![
-            "Tidecell".bold(),
-            format!(
-                " {} · {} · /help",
-                tidecell_runtime::VERSION,
-                toolbox.workspace().display()
-            )
-            .dim(),
-        ];
-        conversation.show(vec![Line::from(title)]);
-        if provider.is_none() {
-            conversation.show_markdown(NO_MODEL);
-        }
-        drop(warm_builtins(&toolbox));
-        let mut app = Self {
+    /// It has no session yet.
+    pub fn new(setup: Setup) -> Self {
+        Self {
+            composer: Composer::new(setup.home.state().join("history.jsonl")),
             setup,
-            args,
-            own_commands: OwnCommands::new(&toolbox),
-            toolbox,
-            provider,
-            run: None,
-            is_touring: false,
+            args: AgentArgs::default(),
+            session_args: SessionArgs::default(),
+            connection: None,
+            has_joined: false,
+            settings: Settings::default(),
+            status: Status::default(),
             has_toured: false,
-            notes: Vec::new(),
             signing_in: None,
-            conversation,
-            composer,
+            conversation: Conversation::default(),
             overlay: None,
             shown_question: None,
             is_quitting: false,
-            exit: None,
-        };
-        match session {
-            Some(session) => app.resume(&session, REPLAYED).await?,
-            None if app.provider.is_none() => login::list_providers(&mut app),
-            None => {}
+            ending: None,
         }
-        Ok(app)
-    }
-
-    pub fn agent(&self) -> Option<&Agent> {
-        self.run.as_ref().map(|(agent, _)| agent)
-    }
-
-    pub fn tell_agent(&self, input: InputKind) {
-        if let Some(agent) = self.agent() {
-            agent.send(input);
-        }
-    }
-
-    pub fn model_name(&self) -> Option<String> {
-        self.provider.as_ref().map(|provider| provider.model().name)
     }
 
     /// Shows a list, whose choice is then given to `command`.
@@ -135,39 +95,53 @@ impl App {
         });
     }
 
-    pub fn use_tools(&mut self, toolbox: Toolbox) {
-        if let Some(agent) = self.agent() {
-            agent.use_tools(&toolbox);
-        }
-        self.own_commands.calls.use_tools(&toolbox);
-        self.toolbox = toolbox;
-    }
-
     pub fn is_busy(&self) -> bool {
         self.conversation.is_thinking() || self.conversation.running().next().is_some()
     }
 
-    async fn start(&mut self, provider: Arc<dyn Provider>, session: Option<String>) -> Result<()> {
-        let builder = self
-            .setup
-            .agent(&self.args, &self.toolbox, provider, session);
-        self.run = Some(
-            builder
-                .interactive(true)
-                .hold_calls(true)
-                .keyboard(true)
-                .start_async()
-                .await?,
-        );
-        Ok(())
+    /// Whether nothing has been sent yet.
+    pub fn is_fresh(&self) -> bool {
+        self.status.session.is_none() && !self.settings.is_touring
+    }
+
+    /// Waits for the reply. A session whose process has ended is resumed for it.
+    pub async fn ask(&mut self, request: Request) -> Result<Reply> {
+        if self.connection.is_none() {
+            sessions::reconnect(self).await?;
+        }
+        let connection = self.connection.as_mut().ok_or(crate::live::Ended)?;
+        let reply = connection.ask(request).await;
+        self.catch_up();
+        reply
+    }
+
+    /// Takes in what has come before a reply.
+    pub fn catch_up(&mut self) {
+        while let Some(update) = self.connection.as_mut().and_then(Connection::take_early) {
+            self.take_update(update);
+        }
+    }
+
+    /// For what is about work in hand. It waits for no reply, which could be behind a flood.
+    pub async fn tell(&mut self, request: Request) {
+        if let Some(connection) = &mut self.connection {
+            // The end of the connection comes as an event.
+            let _ = connection.tell(request).await;
+        }
+    }
+
+    pub async fn tell_agent(&mut self, input: InputKind) {
+        self.tell(Request::Input(input.into())).await;
     }
 
     pub async fn send(&mut self, message: &str) -> Result<()> {
-        let paths = attachments::named_in(message, self.toolbox.workspace());
+        let workspace = &self.settings.workspace;
+        let mut setup = self.setup.clone();
+        setup.args.workspace.clone_from(workspace);
         let mut images = Vec::new();
-        for path in paths {
-            let name = changes::name(&path, self.toolbox.workspace());
-            match attachments::load(&self.setup, &[path]).await {
+        for path in attachments::named_in(message, workspace) {
+            let name = changes::name(&path, workspace);
+            match attachments::load(&setup, &[path]).await {
                 Ok(image) => {
                     images.extend(image);
                     self.conversation.say(format!("Attached {name}."));
@@ -176,85 +150,45 @@ impl App {
                 Err(error) => self.conversation.warn(format!("{error:#}")),
             }
         }
-        if self.run.is_none() {
-            let provider = self.provider.clone().ok_or_else(|| self.setup.no_model())?;
-            self.start(provider, None).await?;
-        }
-        for note in std::mem::take(&mut self.notes) {
-            self.tell_agent(note);
-        }
-        self.tell_agent(InputKind::message_with_images(message, images));
-        Ok(())
+        let input = InputKind::message_with_images(message, images);
+        self.ask(Request::Input(input.into())).await.map(drop)
     }
 
-    pub async fn start_tour(&mut self) -> Result<()> {
-        warm_builtins(&self.toolbox).await;
-        let builder = Agent::builder(&self.toolbox, self.setup.config.provider(TOUR, None)?);
-        self.run = Some(builder.prompt(TOUR_PROMPT).start_async().await?);
-        self.is_touring = true;
-        self.has_toured = true;
-        Ok(())
-    }
-
-    pub async fn resume(&mut self, id: &str, shown: usize) -> Result<()> {
-        let mode = self.setup.sessions().read(id)?.mode();
-        if mode != self.toolbox.mode() && mode != Mode::Work {
-            self.use_tools(self.toolbox.with_mode(mode)?);
-        }
-        let id = self.reopen(id, shown).await?;
-        self.conversation.say(format!("Resumed session {id}."));
-        Ok(())
-    }
-
-    /// Gives the session's whole id.
-    pub async fn reopen(&mut self, id: &str, shown: usize) -> Result<String> {
-        let provider = self.provider.clone().ok_or_else(|| self.setup.no_model())?;
-        self.setup.sessions().read(id)?;
-        self.leave().await;
-        let session = self.setup.sessions().read(id)?;
-        self.start(provider, Some(session.id().into())).await?;
-        self.conversation.replay(session.events(), shown);
-        // What the undone turns cost stays counted.
-        let Stats { usage, cost, .. } = session.stats();
-        self.conversation.usage = usage;
-        self.conversation.spent = cost.unwrap_or_default();
-        self.conversation.has_unpriced_turn |= cost.is_none() && usage != Usage::default();
-        Ok(session.id().into())
-    }
-
-    /// Ends the run, stopping its calls, and gives its session's id.
-    pub async fn leave(&mut self) -> Option<String> {
-        self.own_commands.abandon_all();
-        self.notes.clear();
-        let (agent, mut events) = self.run.take()?;
-        agent.abort();
-        while let Some(event) = events.next().await {
-            self.conversation.take(event);
+    /// Ends the connection with [`Request::Quit`] or [`Request::Detach`]. `None` if there was no
+    /// session yet.
+    pub async fn leave(&mut self, request: Request) -> Option<Left> {
+        if let Some(connection) = self.connection.take() {
+            for update in connection.leave(request).await {
+                self.take_update(update);
+            }
         }
         self.conversation.reset();
-        if std::mem::take(&mut self.is_touring) {
-            return None;
-        }
-        Some(agent.session().into())
+        self.overlay = None;
+        let session = std::mem::take(&mut self.status).session?;
+        let goes_on = Connection::find(&self.setup.home, &session).await.is_some();
+        Some(Left { session, goes_on })
     }
 
     /// It is safe to cancel.
     pub async fn next_event(&mut self) -> AppEvent {
-        let run_event = OptionFuture::from(self.run.as_mut().map(|(_, events)| events.next()));
+        let update = OptionFuture::from(self.connection.as_mut().map(Connection::next));
         let sign_in = OptionFuture::from(self.signing_in.as_mut().map(|(_, account)| account));
         tokio::select! {
-            Some(event) = run_event => AppEvent::Run(event),
-            Some(event) = self.own_commands.events.next() => AppEvent::UserCommand(event),
+            Some(update) = update => AppEvent::Session(update),
             Some(account) = sign_in => AppEvent::SignedIn(account),
+            else => std::future::pending().await,
         }
     }
 
-    pub async fn take_event(&mut self, event: AppEvent) {
+    pub fn take_event(&mut self, event: AppEvent) {
         match event {
-            AppEvent::Run(event) => self.take_run_event(event).await,
-            AppEvent::UserCommand(event) => {
-                self.notes.extend(self.own_commands.note(&event));
-                self.conversation.take(event);
+            AppEvent::Session(Ok(Some(update))) => self.take_update(update),
+            AppEvent::Session(ended) => {
+                self.connection = None;
+                self.conversation.reset();
+                let error = ended.err().unwrap_or(anyhow!("The session has ended"));
+                self.conversation
+                    .say(format!("{error:#}. A message goes on with it."));
             }
             AppEvent::SignedIn(account) => login::end_sign_in(self, account),
         }
@@ -269,37 +203,49 @@ impl App {
         }
     }
 
-    async fn take_run_event(&mut self, event: Option<Event>) {
-        let is_over = event.as_ref().is_none_or(|event| {
-            self.is_touring && matches!(event.kind, EventKind::SessionIdle { .. })
-        });
-        if let Some(event) = event {
-            self.conversation.take(event);
-        }
-        if !is_over {
-            return;
-        }
-        match self.leave().await {
-            Some(session) => self
+    fn take_update(&mut self, update: Update) {
+        match update {
+            Update::Event(event) => self.conversation.take(*event),
+            Update::Notice(text) => self.conversation.say(text),
+            Update::Recap { events, is_known } => self
                 .conversation
-                .say(format!("The run has ended. Go on with /resume {session}")),
-            None if self.provider.is_none() => login::list_providers(self),
-            None => {}
+                .replay(events, if is_known { 0 } else { REPLAYED }),
+            Update::Settings(settings) => self.take_settings(*settings),
+            Update::Status(status) => self.take_status(status),
+            Update::Reply(reply) => {
+                if let Err(error) = reply.into_result() {
+                    self.conversation.complain(format!("{error:#}"));
+                }
+            }
         }
     }
 
-    pub fn cancel(&self, call: &str) {
-        if self.own_commands.has(call) {
-            self.own_commands.calls.cancel(call)
-        } else {
-            self.tell_agent(InputKind::cancel(call))
+    fn take_settings(&mut self, settings: Settings) {
+        self.conversation.set_tools(&settings);
+        self.composer.set_workspace(&settings.workspace);
+        // A URL that was given for one provider must not receive another's key.
+        if let Some((old, new)) = self.settings.model.as_ref().zip(settings.model.as_ref())
+            && old.name.split('/').next() != new.name.split('/').next()
+            && self.args.base_url.take().is_some()
+        {
+            self.args.model = None;
+        }
+        let has_ended_tour = self.settings.is_touring && !settings.is_touring;
+        self.settings = settings;
+        if has_ended_tour && self.settings.model.is_none() {
+            login::list_providers(self);
         }
     }
 
-    pub fn type_into(&self, call: &str, text: &str) {
-        match self.agent() {
-            Some(agent) if !self.own_commands.has(call) => agent.type_into(call, text),
-            _ => self.own_commands.calls.type_into(call, text),
+    fn take_status(&mut self, status: Status) {
+        if let Some(pause) = status
+            .pause
+            .as_ref()
+            .filter(|_| self.status.pause.is_none())
+        {
+            self.conversation
+                .warn(format!("{pause} Enter lets it go on, and esc stops it."));
         }
+        self.status = status;
     }
 }

@@ -8,9 +8,9 @@ use serde_json::Value;
 use tidecell_runtime::text::{last_line, one_line, plain, visible};
 use tidecell_runtime::{FileChange, Outcome, Show, Status, Time};
 
-use super::own_commands::ID_PREFIX;
 use super::screen::{Lines, clean};
 use crate::formatting;
+use crate::live::ID_PREFIX;
 
 /// How much of its output a call keeps for being opened.
 const KEPT_BYTES: usize = 64 << 10;

@@ -36,7 +36,7 @@ pub struct Composer {
 }
 
 impl Composer {
-    pub fn new(workspace: &Path, history_file: PathBuf) -> Self {
+    pub fn new(history_file: PathBuf) -> Self {
         let stored = std::fs::read(&history_file).unwrap_or_default();
         let stored = String::from_utf8_lossy(&stored);
         let mut history: Vec<String> = stored
@@ -54,12 +54,17 @@ impl Composer {
         Self {
             area,
             pastes: Vec::new(),
-            workspace: workspace.into(),
+            workspace: PathBuf::new(),
             history_file,
             history,
             recalled: None,
             completion: None,
         }
+    }
+
+    /// The folder whose files `@` lists.
+    pub fn set_workspace(&mut self, workspace: &Path) {
+        self.workspace = workspace.into();
     }
 
     pub fn is_empty(&self) -> bool {

@@ -7,8 +7,7 @@ use std::time::Duration;
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use tidecell_runtime::{
-    ChangeKind, Event, EventKind, FileChange, Outcome, Plugin, QuestionKind, Show, Time, Toolbox,
-    Usage,
+    ChangeKind, Event, EventKind, FileChange, Outcome, QuestionKind, Show, Time,
 };
 
 use super::calls::{CallView, spinner};
@@ -16,6 +15,7 @@ use super::markdown;
 use super::question::OpenQuestion;
 use super::screen::Lines;
 use super::scrollback::{Item, Scrollback, render_reasoning};
+use crate::live::Settings;
 use crate::nesting::Nesting;
 use crate::{changes, formatting};
 
@@ -53,25 +53,13 @@ pub struct Conversation {
     nesting: Nesting,
     pub questions: VecDeque<OpenQuestion>,
     introduced: Option<OpenQuestion>,
-    pub usage: Usage,
-    pub spent: f64,
-    pub has_unpriced_turn: bool,
     pub context_tokens: u64,
 }
 
 impl Conversation {
-    pub fn new(toolbox: &Toolbox) -> Self {
-        // With those that are not offered, which a stored session may have called.
-        let tools = toolbox
-            .plugins()
-            .flat_map(Plugin::tools)
-            .chain(toolbox.tools().cloned());
-        let shows = tools.map(|tool| (tool.name, tool.traits.show)).collect();
-        Self {
-            shows,
-            workspace: toolbox.workspace().into(),
-            ..Self::default()
-        }
+    pub fn set_tools(&mut self, settings: &Settings) {
+        self.shows.clone_from(&settings.shows);
+        self.workspace.clone_from(&settings.workspace);
     }
 
     pub fn is_thinking(&self) -> bool {
@@ -178,23 +166,19 @@ impl Conversation {
                 self.end_turn();
                 self.say(format!("({reason})"));
             }
-            EventKind::TurnFinished {
-                text, usage, cost, ..
-            } => {
+            EventKind::TurnFinished { text, usage, .. } => {
                 self.end_reasoning();
                 self.end_reply(&text);
                 self.end_turn();
-                self.spend(usage, cost, usage.input.saturating_add(usage.output));
+                self.context_tokens = usage.input.saturating_add(usage.output);
             }
             EventKind::ContextCompacted {
                 tokens_before,
                 tokens_after,
-                usage,
-                cost,
                 ..
             } => {
                 self.end_turn();
-                self.spend(usage, cost, tokens_after);
+                self.context_tokens = tokens_after;
                 let reduction = formatting::token_reduction(tokens_before, tokens_after);
                 self.say(format!("Compacted {reduction}."));
             }
@@ -208,10 +192,6 @@ impl Conversation {
             }
             EventKind::SubagentStarted { call, name, .. } if let Some(call) = self.call(&call) => {
                 call.tool = name
-            }
-            EventKind::SummaryRejected { usage, cost, .. }
-            | EventKind::SubagentSpent { usage, cost, .. } => {
-                self.spend(usage, cost, self.context_tokens)
             }
             EventKind::CallStarted {
                 call,
@@ -277,14 +257,13 @@ impl Conversation {
         }
     }
 
-    /// Shows the end of a stored session, and counts all of it.
+    /// Starts afresh from these events, and prints only their end.
     pub fn replay(&mut self, events: Vec<Event>, shown: usize) {
+        self.reset();
         let start = self.scrollback.pending_count();
         for event in events {
             self.take(event);
         }
-        // Background calls ended with their run, and the log has no event for that.
-        self.calls.retain(|call| !call.in_background);
         self.scrollback.keep_last_from(start, shown);
     }
 
@@ -361,13 +340,6 @@ impl Conversation {
         self.draft = String::new();
         self.settled = 0;
         self.activity = None;
-    }
-
-    fn spend(&mut self, usage: Usage, cost: Option<f64>, context_tokens: u64) {
-        self.usage += usage;
-        self.spent += cost.unwrap_or_default();
-        self.has_unpriced_turn |= cost.is_none();
-        self.context_tokens = context_tokens;
     }
 
     /// The lines that are ready for the scrollback.

@@ -4,12 +4,13 @@ use anyhow::Result;
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 use tidecell_runtime::{Answer, InputKind, Time};
 
-use super::app::App;
+use super::app::{App, Ending};
 use super::calls::CallView;
 use super::overlay::{self, Overlay};
 use super::question::OpenQuestion;
 use super::slash::{SlashCommand, login, permissions, undo};
 use crate::exit::Exit;
+use crate::live::Request;
 
 /// As `/help` lists them.
 pub const KEYS: [(&str, &str); 11] = [
@@ -34,7 +35,7 @@ pub async fn take_terminal_event(app: &mut App, event: Event) {
     let done = match event {
         Event::Key(key) if key.kind != KeyEventKind::Release => take_key(app, key).await,
         Event::Paste(text) if app.overlay.is_some() => {
-            overlay::paste(app, &text);
+            overlay::paste(app, &text).await;
             Ok(())
         }
         Event::Paste(text) => {
@@ -58,8 +59,8 @@ async fn take_key(app: &mut App, key: KeyEvent) -> Result<()> {
     match key.code {
         _ if is_control(key, 'c') && !app.composer.is_empty() => app.composer.set(""),
         _ if is_control(key, 'c') && app.is_busy() && !was_quitting => app.is_quitting = true,
-        _ if is_control(key, 'c') => app.exit = Some(Exit::Interrupted),
-        _ if is_control(key, 'd') && app.composer.is_empty() => app.exit = Some(Exit::Success),
+        _ if is_control(key, 'c') => app.ending = Some(Ending::Quit(Exit::Interrupted)),
+        _ if is_control(key, 'd') && app.composer.is_empty() => end_input(app),
         _ if is_control(key, 'o') => {
             let asks = |call: &&CallView| call.seems_to_ask(Time::now());
             let asking = app
@@ -76,15 +77,15 @@ async fn take_key(app: &mut App, key: KeyEvent) -> Result<()> {
             edits if edits.is_empty() => undo::show_diff(app, None).await?,
             edits => app.conversation.show_whole(edits),
         },
-        KeyCode::BackTab => permissions::next_mode(app)?,
+        KeyCode::BackTab => permissions::next_mode(app).await?,
         KeyCode::Up if is_asked && let Some(shown) = &mut app.shown_question => {
             shown.picker.step(-1)
         }
         KeyCode::Down if is_asked && let Some(shown) = &mut app.shown_question => {
             shown.picker.step(1)
         }
-        KeyCode::Enter if is_asked => answer_by_key(app, None),
-        KeyCode::Char(digit @ '1'..='3') if is_asked => answer_by_key(app, Some(digit)),
+        KeyCode::Enter if is_asked => answer_by_key(app, None).await,
+        KeyCode::Char(digit @ '1'..='3') if is_asked => answer_by_key(app, Some(digit)).await,
         KeyCode::Esc if app.composer.is_empty() && !app.conversation.questions.is_empty() => {
             // Or else the next call of the same work would ask at once.
             if app
@@ -93,17 +94,17 @@ async fn take_key(app: &mut App, key: KeyEvent) -> Result<()> {
                 .front()
                 .is_some_and(|open| open.question.grant().is_none())
             {
-                app.tell_agent(InputKind::Halt);
+                app.tell_agent(InputKind::Halt).await;
             }
-            give_answer(app, Answer::No)
+            give_answer(app, Answer::No).await
         }
         KeyCode::Esc if app.composer.dismiss() => {}
-        KeyCode::Esc => {
-            app.own_commands.cancel_all();
-            app.tell_agent(InputKind::Halt);
+        KeyCode::Esc => app.tell_agent(InputKind::Halt).await,
+        KeyCode::Enter if app.status.pause.is_some() && app.composer.is_empty() => {
+            app.tell(Request::GoOn).await
         }
         KeyCode::Enter
-            if app.provider.is_none() && app.run.is_none() && app.composer.is_empty() =>
+            if app.settings.model.is_none() && app.is_fresh() && app.composer.is_empty() =>
         {
             login::list_providers(app)
         }
@@ -116,13 +117,22 @@ async fn take_key(app: &mut App, key: KeyEvent) -> Result<()> {
     Ok(())
 }
 
+/// Ctrl-D. Whoever has only come to look at a session does not stop it by leaving.
+pub fn end_input(app: &mut App) {
+    app.ending = Some(if app.has_joined {
+        Ending::Detach
+    } else {
+        Ending::Quit(Exit::Success)
+    });
+}
+
 async fn submit(app: &mut App, text: &str) -> Result<()> {
     if let Some(command) = text
         .strip_prefix('!')
         .map(str::trim)
         .filter(|command| !command.is_empty())
     {
-        return app.own_commands.start(&app.toolbox, command);
+        return app.ask(Request::Command(command.into())).await.map(drop);
     }
     let (word, argument) = text.split_once(' ').unwrap_or((text, ""));
     // A message may well start with a path.
@@ -145,23 +155,19 @@ fn has_read_question(app: &App) -> bool {
         .is_some_and(|shown| Some(&shown.open) == first && shown.has_been_read())
 }
 
-fn answer_by_key(app: &mut App, key: Option<char>) {
+async fn answer_by_key(app: &mut App, key: Option<char>) {
     if let Some(answer) = app
         .shown_question
         .as_ref()
         .and_then(|shown| shown.answer(key))
     {
-        give_answer(app, answer);
+        give_answer(app, answer).await;
     }
 }
 
-fn give_answer(app: &mut App, answer: Answer) {
+async fn give_answer(app: &mut App, answer: Answer) {
     app.shown_question = None;
-    match app.conversation.questions.pop_front() {
-        Some(OpenQuestion { call, .. }) if app.own_commands.has(&call) => {
-            app.own_commands.calls.answer(&call, answer)
-        }
-        Some(OpenQuestion { call, .. }) => app.tell_agent(InputKind::answer(call, answer)),
-        None => {}
+    if let Some(OpenQuestion { call, .. }) = app.conversation.questions.pop_front() {
+        app.tell_agent(InputKind::answer(call, answer)).await;
     }
 }

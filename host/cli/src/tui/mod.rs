@@ -9,11 +9,11 @@ mod diff;
 mod keys;
 mod markdown;
 mod overlay;
-mod own_commands;
 mod picker;
 mod question;
 mod screen;
 mod scrollback;
+mod sessions;
 mod slash;
 #[cfg(test)]
 mod tests;
@@ -22,15 +22,18 @@ mod view;
 use std::time::Duration;
 
 use anyhow::Result;
-use app::App;
+use app::{App, Ending};
 use crossterm::event::EventStream;
 use futures_util::StreamExt;
 use screen::Screen;
+pub use sessions::Opening;
 use tidecell_runtime::Time;
+use tokio::signal::unix::SignalKind;
+use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until};
 
-use super::args::AgentArgs;
 use super::exit::Exit;
+use super::live::Request;
 use super::output::{self, DIM};
 use super::setup::Setup;
 use super::{signals, verbose};
@@ -40,7 +43,7 @@ const FRAME: Duration = Duration::from_millis(16);
 /// How often clocks and spinners move.
 const TICK: Duration = Duration::from_millis(100);
 
-pub async fn run(setup: Setup, args: AgentArgs) -> Result<Exit> {
+pub async fn run(setup: Setup, opening: Opening) -> Result<Exit> {
     if setup.args.verbose {
         output::note(
             DIM,
@@ -48,35 +51,48 @@ pub async fn run(setup: Setup, args: AgentArgs) -> Result<Exit> {
             &verbose::to_file(&setup.home)?.to_string_lossy(),
         );
     }
-    let mut app = App::new(setup, args).await?;
-    let signalled = signals::watch(screen::restore)?;
+    let mut app = App::new(setup);
+    sessions::open_first(&mut app, opening).await?;
+    let (tell, signalled) = oneshot::channel();
+    signals::on_first(move |signal| _ = tell.send(signal), screen::restore)?;
     let mut screen = Screen::open()?;
-    screen.set_title(
-        &app.toolbox
-            .workspace()
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy(),
-    )?;
-    let ended = signalled
-        .run_until_cancelled(interact(&mut app, &mut screen))
-        .await;
-    let session = app.leave().await;
+    let folder = app.settings.workspace.file_name().unwrap_or_default();
+    screen.set_title(&folder.to_string_lossy())?;
+    let ending = tokio::select! {
+        Ok(signal) = signalled => match signal == SignalKind::hangup() {
+            true => Ok(Ending::TerminalLost),
+            false => Ok(Ending::Quit(Exit::Interrupted)),
+        },
+        ending = interact(&mut app, &mut screen) => ending,
+    };
+    // The session finds its connection closed, and goes on.
+    let (request, exit) = match ending? {
+        Ending::TerminalLost => return Ok(Exit::Interrupted),
+        Ending::Detach => (Request::Detach, Exit::Success),
+        Ending::Quit(exit) => (Request::Quit, exit),
+    };
+    let left = app.leave(request).await;
     let drawn = screen.draw(&app.conversation.take_finished(screen.size().0), &[]);
     drop(screen);
-    if let Some(session) = session {
-        output::note(DIM, &format!("Go on with: tidecell --resume {session}"), "");
+    if let Some(left) = left {
+        let id = left.session;
+        let hint = if left.goes_on {
+            format!("The session goes on. Return with: tidecell attach {id}")
+        } else {
+            format!("Go on with: tidecell --resume {id}")
+        };
+        output::note(DIM, &hint, "");
     }
-    ended.map_or(Ok(Exit::Interrupted), |ended| drawn.and(ended))
+    drawn.map(|()| exit)
 }
 
-async fn interact(app: &mut App, screen: &mut Screen) -> Result<Exit> {
+async fn interact(app: &mut App, screen: &mut Screen) -> Result<Ending> {
     let mut terminal_events = EventStream::new();
     let mut drawn = Instant::now() - FRAME;
     let mut is_stale = true;
     loop {
-        if let Some(exit) = app.exit {
-            return Ok(exit);
+        if let Some(ending) = app.ending {
+            return Ok(ending);
         }
         if is_stale && drawn.elapsed() >= FRAME {
             let (width, height) = screen.size();
@@ -96,10 +112,10 @@ async fn interact(app: &mut App, screen: &mut Screen) -> Result<Exit> {
             biased;
             event = terminal_events.next() => match event {
                 Some(event) => keys::take_terminal_event(app, event?).await,
-                None => return Ok(Exit::Interrupted),
+                None => return Ok(Ending::TerminalLost),
             },
             () = redraw, if is_moving => {}
-            event = app.next_event() => app.take_event(event).await,
+            event = app.next_event() => app.take_event(event),
         }
         is_stale = true;
     }

@@ -4,14 +4,15 @@ use anyhow::Result;
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::style::Stylize;
 use ratatui::text::Line;
+use tidecell_runtime::InputKind;
 use tokio::sync::oneshot;
 
 use super::app::App;
-use super::keys::is_control;
+use super::keys::{end_input, is_control};
 use super::picker::Picker;
 use super::screen::Lines;
 use super::slash::{SlashCommand, login};
-use crate::exit::Exit;
+use crate::live::Request;
 
 pub enum Overlay {
     /// Its choice is given to `command` as the argument.
@@ -71,15 +72,15 @@ pub fn lines(app: &mut App, height: usize) -> Option<Lines> {
     Some(lines)
 }
 
-pub fn paste(app: &mut App, text: &str) {
+pub async fn paste(app: &mut App, text: &str) {
     match &mut app.overlay {
         Some(Overlay::Choose { picker, .. }) => {
             picker.search(&format!("{}{}", picker.query, text.trim()))
         }
         Some(Overlay::Secret { typed, .. }) => *typed += text.trim(),
         Some(Overlay::Call(call)) => {
-            let call = call.clone();
-            app.type_into(&call, text);
+            let (call, text) = (call.clone(), text.into());
+            app.tell(Request::Type { call, text }).await;
         }
         None => {}
     }
@@ -96,7 +97,7 @@ pub async fn take_key(app: &mut App, mut overlay: Overlay, key: KeyEvent) -> Res
         _ => None,
     };
     if let Some(call) = call.filter(|_| is_control(key, 'x')) {
-        app.cancel(call);
+        app.tell_agent(InputKind::cancel(call)).await;
         return Ok(());
     }
     match (&mut overlay, key.code) {
@@ -104,10 +105,14 @@ pub async fn take_key(app: &mut App, mut overlay: Overlay, key: KeyEvent) -> Res
             app.signing_in = None
         }
         (Overlay::Call(call), _) => {
-            app.type_into(call, &as_typed(key));
+            let request = Request::Type {
+                call: call.clone(),
+                text: as_typed(key),
+            };
+            app.tell(request).await;
             app.overlay = Some(overlay);
         }
-        _ if is_control(key, 'd') => app.exit = Some(Exit::Success),
+        _ if is_control(key, 'd') => end_input(app),
         (
             Overlay::Secret {
                 provider,

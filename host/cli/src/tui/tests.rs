@@ -3,12 +3,13 @@
 use clap::Parser;
 use crossterm::event::{Event as Key, KeyCode, KeyEvent, KeyModifiers};
 use serde_json::{Value, json};
-use tidecell_runtime::{Config, Home};
+use tidecell_runtime::{Config, Event, EventKind, Home};
 
 use super::app::App;
 use super::keys::take_terminal_event;
-use super::view;
+use super::{sessions, view};
 use crate::args::Cli;
+use crate::live::{self, Connection, Launch};
 use crate::setup::Setup;
 
 struct Rig {
@@ -38,7 +39,14 @@ impl Rig {
             args: cli.global,
             extra_plugins: Vec::new(),
         };
-        let mut app = App::new(setup, cli.agent).await.unwrap();
+        let (near, far) = tokio::net::UnixStream::pair().unwrap();
+        let served = setup.clone();
+        tokio::spawn(live::serve(far, |_| Ok(served), Default::default()));
+        let launch = Launch::new(&setup, &cli.agent);
+        let mut app = App::new(setup);
+        sessions::show_title(&mut app).unwrap();
+        let connection = Connection::launch(near, &launch).await.unwrap();
+        sessions::connect(&mut app, connection).await.unwrap();
         app.conversation.take_finished(80);
         Self {
             app,
@@ -51,9 +59,11 @@ impl Rig {
             let mut event = event.clone();
             event["seq"] = 1.into();
             event["time"] = event["time"].as_u64().unwrap_or(0).into();
-            self.app
-                .conversation
-                .take(serde_json::from_value(event).unwrap());
+            let event: Event = serde_json::from_value(event).unwrap();
+            if let EventKind::TurnFinished { usage, cost, .. } = event.kind {
+                self.app.status.spend(usage, cost);
+            }
+            self.app.conversation.take(event);
         }
     }
 
@@ -236,7 +246,7 @@ async fn diffs_reasoning_and_a_question_about_a_call() {
         let new = old
             .replace("line 2\n", &format!("\x1b[8m{}\n", "潮 long ".repeat(15)))
             .replace("line 99\n", "line 99\r\n");
-        let path = rig.app.toolbox.workspace().join("tide.rs");
+        let path = rig.app.settings.workspace.join("tide.rs");
         let change = json!(tidecell_runtime::FileChange::new(
             path,
             Some(old.as_bytes()),

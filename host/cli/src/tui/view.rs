@@ -6,10 +6,10 @@ use tidecell_runtime::text::one_line;
 use tidecell_runtime::{Mode, Time};
 
 use super::app::App;
-use super::conversation::Conversation;
 use super::overlay;
 use super::question::ShownQuestion;
 use super::screen::{Lines, fit};
+use crate::live::Status;
 use crate::{formatting, modes};
 
 /// The lines below the scrollback.
@@ -59,27 +59,27 @@ fn status(app: &App, width: usize) -> Line<'static> {
     if app.is_quitting {
         return Line::from("ctrl+c again stops all calls and quits").yellow();
     }
-    let Some(model) = app.provider.as_ref().map(|provider| provider.model()) else {
+    let Some(model) = &app.settings.model else {
         return Line::from("no model").dim();
     };
-    let Conversation {
+    let Status {
         usage,
         spent,
         has_unpriced_turn,
-        context_tokens,
         ..
-    } = app.conversation;
+    } = app.status;
+    let context_tokens = app.conversation.context_tokens;
     let context = model.context_window.map_or_else(
         || formatting::tokens(context_tokens),
         |window| formatting::percent(context_tokens, window),
     );
     let name = one_line(&model.name, 60)
         + &app
-            .args
+            .settings
             .effort
             .map(|effort| format!(" {effort}"))
             .unwrap_or_default();
-    let is_cost_known = !has_unpriced_turn && model.has_known_cost();
+    let is_cost_known = !has_unpriced_turn && model.has_known_cost;
     let cost = formatting::cost(is_cost_known.then_some(spent));
     let tokens = format!(
         "↑{} ↓{}",
@@ -93,14 +93,16 @@ fn status(app: &App, width: usize) -> Line<'static> {
         tokens,
         format!("{} cached", formatting::percent(usage.cached, usage.input)),
     ];
-    let mode = app.toolbox.mode();
-    let mode = if mode == Mode::Work {
-        Span::default()
-    } else {
-        format!("{} · ", modes::name(mode)).yellow()
-    };
-    while parts.len() > 2 && mode.width() + Span::from(parts.join(" · ")).width() > width {
+    let mut marks = String::new();
+    if app.settings.mode != Mode::Work {
+        marks += &format!("{} · ", modes::name(app.settings.mode));
+    }
+    if app.settings.worktree.is_some() {
+        marks += "worktree · ";
+    }
+    let marks = marks.yellow();
+    while parts.len() > 2 && marks.width() + Span::from(parts.join(" · ")).width() > width {
         parts.pop();
     }
-    Line::from(vec![mode, parts.join(" · ").dim()])
+    Line::from(vec![marks, parts.join(" · ").dim()])
 }

@@ -156,7 +156,7 @@ impl Plugins {
         base.hidden = Hidden::new(
             &[&self.config.hide[..], &options.hide].concat(),
             &workspace,
-            base.user_home.as_deref(),
+            &base,
         )?;
         // No plugin can have this name, and so none shares its private home.
         let mut policy = confined_run::policy("_build", base, &self.config.limits);

@@ -38,6 +38,8 @@ pub struct Config {
     #[doc(hidden)]
     pub checkpoints: Option<bool>,
     bell: Option<bool>,
+    notify: Option<String>,
+    max_unattended_cost: Option<f64>,
     /// Added to the built-in tools' grants.
     #[doc(hidden)]
     pub allow: Vec<Grant>,
@@ -84,6 +86,10 @@ impl std::str::FromStr for Config {
         for (name, settings) in &config.providers {
             check_provider(name, settings)?;
         }
+        ensure!(
+            config.max_unattended_cost() >= 0.0,
+            "`max_unattended_cost` is a number of dollars from 0 up, or `inf` for no limit"
+        );
         Ok(config)
     }
 }
@@ -210,6 +216,18 @@ impl Config {
     /// Whether the terminal UI rings for attention.
     pub fn bell(&self) -> bool {
         self.bell != Some(false)
+    }
+
+    /// The command that tells the user of a session to which no terminal is attached.
+    pub fn notify(&self) -> Option<&str> {
+        self.notify
+            .as_deref()
+            .filter(|command| !command.trim().is_empty())
+    }
+
+    /// How many US dollars a session spends after it has lost its terminal, before it pauses.
+    pub fn max_unattended_cost(&self) -> f64 {
+        self.max_unattended_cost.unwrap_or(5.0)
     }
 
     /// The configured model, or else the default one of the first provider whose key is set or

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use tidecell_core::home::create_private_dir;
+use tidecell_core::worktree::WorktreePaths;
 
 use super::names::{
     GIT_PLANS, IN_GIT_FOLDER, configured_by, is_in_dependency, is_named, is_of_hook_manager,
@@ -25,6 +26,8 @@ pub struct AutorunScope {
     /// The user's folders that the call can write.
     pub writable: Vec<PathBuf>,
     pub(super) workspace: PathBuf,
+    /// What is guarded in the project is guarded in its copy, as a merge would bring it there.
+    pub(super) worktree: Option<WorktreePaths>,
     /// Tidecell's own, which holds the file on which changes take turns.
     state: PathBuf,
     pub(super) user_home: Option<PathBuf>,
@@ -121,6 +124,7 @@ impl AutorunScope {
             git: git.program.clone(),
             writable,
             workspace: base.workspace.clone(),
+            worktree: base.worktree.clone(),
             state: base.home.state().into(),
             user_home: base.user_home.clone(),
             user_files,

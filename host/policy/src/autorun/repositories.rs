@@ -174,7 +174,10 @@ impl AutorunFiles {
     /// Guards where a path leads, and the links on the way.
     fn guard_target(&mut self, path: &Path, tree: &Path) {
         let links = links_on(path).into_iter().map(|(link, _)| link);
-        for real in links.chain(resolve(path, true)) {
+        for mut real in links.chain(resolve(path, true)) {
+            if let Some(worktree) = &self.scope.worktree {
+                real = worktree.in_copy(&real);
+            }
             self.named.entry(real).or_insert(tree.into());
         }
     }

@@ -88,6 +88,12 @@ impl<'a> StepBuilder<'a> {
                 let text = format!("The user undid everything from message {message} on.");
                 json!({ "source": "system", "message": text })
             }
+            Record::Merge(_) => {
+                json!({ "source": "system", "message": "The user merged the worktree." })
+            }
+            Record::Rewind(Rewind::Unmerge { .. }) => {
+                json!({ "source": "system", "message": "The user undid the merge." })
+            }
             Record::Rewind(Rewind::Redo { .. }) => {
                 json!({ "source": "system", "message": "The user redid that." })
             }

@@ -40,6 +40,7 @@ fn fuzz_logs() {
                 model: Model::new("first"),
                 effort: None,
                 blocking: false,
+                waits_out_limits: false,
                 interactive: false,
                 mode: Mode::Work,
                 has_stop_hooks: false,

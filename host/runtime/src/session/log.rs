@@ -28,6 +28,9 @@ pub(super) struct Header {
     pub version: String,
     pub time: Time,
     pub workspace: PathBuf,
+    /// If the workspace is in a worktree, its counterpart in the user's project.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub copy_of: Option<PathBuf>,
     pub forked_from: Option<String>,
     #[serde(default)]
     pub had_base_url: bool,
@@ -51,6 +54,7 @@ impl Header {
             version: tidecell_core::VERSION.into(),
             time: Time::now(),
             workspace: workspace.into(),
+            copy_of: None,
             forked_from: None,
             had_base_url,
             parent: None,
@@ -181,7 +185,7 @@ impl Iterator for Reader {
 pub(crate) struct Log {
     id: String,
     folder: PathBuf,
-    workspace: PathBuf,
+    header: Header,
     file: Arc<File>,
 }
 
@@ -197,7 +201,7 @@ impl Log {
             file: lock(&folder, &id)?,
             id,
             folder,
-            workspace: header.workspace,
+            header,
         })
     }
 
@@ -218,7 +222,7 @@ impl Log {
         Ok(Self {
             id,
             folder,
-            workspace: reader.header.workspace,
+            header: reader.header,
             file,
         })
     }
@@ -229,7 +233,13 @@ impl Log {
 
     /// The folder in which the session started.
     pub fn workspace(&self) -> &Path {
-        &self.workspace
+        &self.header.workspace
+    }
+
+    /// Whether the session started in this folder, or in a copy of it that has gone since.
+    pub fn has_worked_in(&self, workspace: &Path) -> bool {
+        let is_original = self.header.copy_of.as_deref() == Some(workspace);
+        self.workspace() == workspace || (is_original && !self.workspace().exists())
     }
 
     /// Where the long output of calls is kept.
@@ -286,8 +296,8 @@ fn lock(folder: &Path, id: &str) -> Result<Arc<File>> {
             Ok(()) => return Ok(Arc::new(file)),
             Err(TryLockError::WouldBlock) => ensure!(
                 Instant::now() < deadline,
-                "session {id} is in use by another process. Wait for it, or copy it with \
-                 `tidecell session fork {id}`"
+                "session {id} is in use by another process. Wait for it, join it with \
+                 `tidecell attach {id}`, or copy it with `tidecell session fork {id}`"
             ),
             Err(TryLockError::Error(error)) => {
                 return Err(error).with_context(|| format!("cannot lock {}", path.display()));

@@ -3,7 +3,9 @@
 mod atif;
 #[cfg(test)]
 mod fuzz;
+mod listing;
 mod log;
+mod merge;
 mod stats;
 mod store;
 mod stored;
@@ -11,10 +13,11 @@ mod timeline;
 mod tokens;
 mod undo;
 
+pub use listing::SessionSummary;
 pub(crate) use log::{Log, ParentSession};
 pub use stats::{CallStats, Stats, SubagentStats, TurnStats};
 pub(crate) use store::OpenSession;
-pub use store::{SessionSummary, Sessions};
+pub use store::Sessions;
 pub use stored::Session;
 pub use tokens::{ClearingStats, TokenShare};
 pub use undo::Rewound;

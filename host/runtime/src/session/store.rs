@@ -1,17 +1,18 @@
-//! The folder of all sessions: listing, finding, copying and opening them.
+//! The folder of all sessions: finding, copying and opening them.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use tidecell_agent::{Entry, History, Record};
 use tidecell_core::event::{Time, text};
 use tidecell_core::home::Home;
 use tidecell_core::prompts::prompt;
+use tidecell_policy::BasePolicy;
 
 use super::log::{self, Header, LOG_FILE, Log, ParentSession};
 use super::stats::Stats;
 use super::stored::Session;
-use super::timeline::{Timeline, message};
+use super::timeline::Timeline;
 
 /// The sessions that are stored in a [`Home`].
 #[derive(Clone, Debug)]
@@ -30,20 +31,6 @@ pub(crate) struct OpenSession {
     pub warnings: Vec<String>,
 }
 
-/// A session, as listed.
-#[derive(Clone, Debug, PartialEq, serde::Serialize)]
-#[non_exhaustive]
-pub struct SessionSummary {
-    /// Its id.
-    pub id: String,
-    /// The folder in which it started.
-    pub workspace: PathBuf,
-    /// When it last changed.
-    pub updated: Time,
-    /// The start of its first message.
-    pub title: String,
-}
-
 impl Sessions {
     /// The sessions in `home`.
     pub fn new(home: &Home) -> Self {
@@ -53,7 +40,7 @@ impl Sessions {
         }
     }
 
-    fn ids(&self) -> impl Iterator<Item = String> {
+    pub(super) fn ids(&self) -> impl Iterator<Item = String> {
         let entries = std::fs::read_dir(&self.folder)
             .into_iter()
             .flatten()
@@ -63,57 +50,19 @@ impl Sessions {
             .filter_map(|entry| entry.file_name().into_string().ok())
     }
 
-    /// All sessions but those of subagents, the latest first. One that cannot be read has the
-    /// reason as its title.
-    pub fn list(&self) -> Vec<SessionSummary> {
-        let summarise = |id: String| {
-            let path = self.folder.join(&id).join(LOG_FILE);
-            let modified = path
-                .metadata()
-                .and_then(|metadata| metadata.modified())
-                .ok();
-            let age = modified
-                .and_then(|at| at.duration_since(std::time::UNIX_EPOCH).ok())
-                .unwrap_or_default();
-            let (workspace, title) = opening(&path)
-                .unwrap_or_else(|error| Some((PathBuf::new(), format!("{error:#}"))))?;
-            Some(SessionSummary {
-                id,
-                workspace,
-                updated: Time::default() + age,
-                title,
-            })
-        };
-        let mut sessions: Vec<_> = self.ids().filter_map(summarise).collect();
-        sessions.sort_by(|a, b| (b.updated, &b.id).cmp(&(a.updated, &a.id)));
-        sessions
-    }
-
-    /// The id of the latest session of a workspace.
-    pub fn latest(&self, workspace: &Path) -> Result<String> {
-        let latest = self
-            .list()
-            .into_iter()
-            .find(|session| session.workspace == workspace);
-        let missing = || {
-            format!(
-                "there is no session in {} to continue. Leave out --continue to start one",
-                workspace.display()
-            )
-        };
-        Ok(latest.with_context(missing)?.id)
-    }
-
-    /// The whole id of the one session whose id starts with `prefix`.
-    fn find(&self, prefix: &str) -> Result<String> {
-        let mut found: Vec<_> = self
-            .ids()
-            .filter(|id| !prefix.is_empty() && id.starts_with(prefix))
-            .collect();
-        match found.len() {
-            1 => Ok(found.remove(0)),
-            0 => bail!("there is no session `{prefix}`. `tidecell session list` shows them"),
-            count => bail!("{count} sessions start with `{prefix}`. Give more of the id"),
+    /// The whole id of the session that has this name, or of the one whose id starts so.
+    pub fn find(&self, prefix: &str) -> Result<String> {
+        let ids: Vec<_> = self.ids().collect();
+        let starts_so = |id: &&String| !prefix.is_empty() && id.starts_with(prefix);
+        match ids.iter().filter(starts_so).collect::<Vec<_>>()[..] {
+            [id] if id == prefix => Ok(id.clone()),
+            _ if let Some(id) = self.named(prefix) => Ok(id),
+            [id] => Ok(id.clone()),
+            [] => bail!("there is no session `{prefix}`. `tidecell session list` shows them"),
+            ref many => bail!(
+                "{} sessions start with `{prefix}`. Give more of the id",
+                many.len()
+            ),
         }
     }
 
@@ -130,6 +79,7 @@ impl Sessions {
         let records = reader.copy_records()?;
         let header = Header {
             forked_from: Some(id.clone()),
+            copy_of: reader.header.copy_of.clone(),
             ..Header::new(&reader.header.workspace, reader.header.had_base_url)
         };
         let log = Log::create(&self.folder, header, &records)?;
@@ -147,12 +97,17 @@ impl Sessions {
 
     pub(crate) fn create(
         &self,
-        workspace: &Path,
+        policy: &BasePolicy,
         has_base_url: bool,
         parent: Option<ParentSession>,
     ) -> Result<OpenSession> {
+        let workspace = &policy.workspace;
         let header = Header {
             parent,
+            copy_of: policy
+                .worktree
+                .as_ref()
+                .map(|worktree| worktree.in_project(workspace)),
             ..Header::new(workspace, has_base_url)
         };
         let log = Log::create(&self.folder, header, b"")?;
@@ -232,17 +187,4 @@ impl Sessions {
         let log = Log::resume(self.folder.join(&id), id, |entry| entries.push(entry))?;
         Ok((log, entries))
     }
-}
-
-/// A log's workspace and title, read from its first lines. `None` for a subagent's.
-fn opening(path: &Path) -> Result<Option<(PathBuf, String)>> {
-    let mut reader = log::Reader::open(path)?;
-    if reader.header.parent.is_some() {
-        return Ok(None);
-    }
-    let title = reader
-        .by_ref()
-        .map_while(Result::ok)
-        .find_map(|entry| message(&entry).map(|words| text::one_line(words, 80)));
-    Ok(Some((reader.header.workspace, title.unwrap_or_default())))
 }

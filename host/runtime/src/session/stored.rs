@@ -60,6 +60,17 @@ impl Session {
         &self.header.workspace
     }
 
+    /// If it started in a worktree, the folder in the user's project of which its workspace is a
+    /// copy.
+    pub fn copy_of(&self) -> Option<&Path> {
+        self.header.copy_of.as_deref()
+    }
+
+    /// Whether its worktree has been merged, and that has not been undone.
+    pub fn is_merged(&self) -> bool {
+        Timeline::of(&self.entries).is_merged()
+    }
+
     /// The model that it last used, as `PROVIDER/NAME`.
     pub fn model(&self) -> Option<&str> {
         self.entries
@@ -151,6 +162,7 @@ impl Session {
                 | Record::Cleared { .. }
                 | Record::Mode(_)
                 | Record::Checkpoint(_)
+                | Record::Merge(_)
                 | Record::Rewind(_) => {}
             }
         }

@@ -1,6 +1,6 @@
 //! Which records of a log count, after its undos and redos.
 
-use tidecell_agent::{Entry, FilePlan, History, Record, Rewind};
+use tidecell_agent::{Entry, FilePlan, History, Merge, Record, Rewind};
 use tidecell_core::event::InputKind;
 
 #[derive(Default)]
@@ -35,7 +35,8 @@ impl<'a> Timeline<'a> {
                 timeline.rewind(rewind);
                 continue;
             }
-            if message(entry).is_some() || matches!(entry.record, Record::Request { .. }) {
+            let goes_on = matches!(entry.record, Record::Request { .. } | Record::Merge(_));
+            if goes_on || message(entry).is_some() {
                 timeline
                     .dropped
                     .extend(timeline.undone.drain(..).flat_map(|undone| undone.entries));
@@ -53,13 +54,12 @@ impl<'a> Timeline<'a> {
                     .messages()
                     .nth(message.saturating_sub(1))
                     .map_or(self.current.len(), |(at, _)| at);
-                let undone = Undone {
-                    place,
-                    entries: self.current.split_off(place),
-                    files: files.as_ref(),
-                };
-                self.rewound = undone.message();
-                self.undone.push(undone);
+                self.take_back(place, files.as_ref());
+            }
+            Rewind::Unmerge { files } => {
+                let first = self.last_merges().next();
+                let place = first.map_or(self.current.len(), |(place, _)| place);
+                self.take_back(place, files.as_ref());
             }
             Rewind::Redo { .. } => {
                 if let Some(undone) = self.undone.pop() {
@@ -72,6 +72,33 @@ impl<'a> Timeline<'a> {
             }
             Rewind::Restored => {}
         }
+    }
+
+    fn take_back(&mut self, place: usize, files: Option<&'a FilePlan>) {
+        let undone = Undone {
+            place,
+            entries: self.current.split_off(place),
+            files,
+        };
+        self.rewound = undone.message();
+        self.undone.push(undone);
+    }
+
+    /// The merges since the last message, each with its place in the current records. There are
+    /// several if one was cut short.
+    pub fn last_merges(&self) -> impl Iterator<Item = (usize, &'a Merge)> {
+        let start = self.messages().last().map_or(0, |(place, _)| place);
+        let entries = self.current.iter().enumerate().skip(start);
+        entries.filter_map(|(place, entry)| match &entry.record {
+            Record::Merge(merge) => Some((place, merge)),
+            _ => None,
+        })
+    }
+
+    pub fn is_merged(&self) -> bool {
+        self.current
+            .iter()
+            .any(|entry| matches!(entry.record, Record::Merge(_)))
     }
 
     /// The user's messages, each with its place in the current records.

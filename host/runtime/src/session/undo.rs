@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::Serialize;
 use tidecell_agent::{Checkpoint, Entry, FilePlan, Record, Rewind};
+use tidecell_checkpoint::worktree::Worktrees;
 use tidecell_checkpoint::{Checkpoints, Pruned, Restored, Reversal, Work};
 use tidecell_core::event::{FileChange, Part, Time};
 
@@ -16,6 +17,7 @@ use super::timeline::Timeline;
 const UNCONFINED: &str =
     "If an unconfined command has changed anything outside the project, that stays";
 const NO_UNDO: &str = "there is no undo to take back, or a message has followed it";
+const NO_MERGE: &str = "there is no merge to take back";
 const UNFINISHED: &str =
     "This finished what an earlier undo or redo had begun, and did nothing else";
 
@@ -23,7 +25,7 @@ const UNFINISHED: &str =
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Rewound {
-    /// The first message that was taken back, or brought back.
+    /// The first message that was taken back, or brought back. For a merge it is empty.
     pub message: String,
     /// What it did to the files.
     #[serde(flatten)]
@@ -81,6 +83,15 @@ impl<'a> Span<'a> {
                 .insert("Not restored: any file, as that work has no checkpoint".into());
         }
         Ok(span)
+    }
+
+    fn of_merges(timeline: &Timeline<'a>) -> Self {
+        let mut span = Self::default();
+        for (_, merge) in timeline.last_merges() {
+            span.project = Some(&merge.project);
+            span.work.push(Work::Journal(merge.journal.clone()));
+        }
+        span
     }
 
     fn note_gaps_outside_project(&mut self, checkpoint: &Checkpoint) {
@@ -144,7 +155,7 @@ impl Sessions {
     }
 
     /// Takes the files and the conversation back to before a message, counted from 1, or else the
-    /// last one.
+    /// last one. If the session's worktree has been merged since that, it takes back the merge.
     ///
     /// Later changes are kept. Unless it is forced, it fails with [`NeedsForce`](crate::NeedsForce)
     /// if the work and a later change met in one file, or if a change may not be the work's. It
@@ -155,13 +166,18 @@ impl Sessions {
         if let Some(rewound) = self.finish(&mut log, &timeline)? {
             return Ok(rewound);
         }
+        if to_message.is_none() && timeline.last_merges().next().is_some() {
+            let restored = self.unmerge(&mut log, &timeline, force)?;
+            let message = String::new();
+            return Ok(Rewound { message, restored });
+        }
         let number = to_message.unwrap_or(timeline.messages().count());
         let message = find_message(&timeline, number)?.into();
         let Span {
             project,
             work,
             gaps,
-        } = Span::from(&timeline, number)?;
+        } = self.span_to_undo(&timeline, number)?;
         let reversal = project.map(|project| (project, Reversal::Work(&work)));
         let mut restored = self.rewind(&mut log, reversal, force, |files| Rewind::Undo {
             message: number,
@@ -185,6 +201,12 @@ impl Sessions {
             .files
             .map(|plan| (&*plan.project, Reversal::Undo(&plan.name)));
         let restored = self.rewind(&mut log, reversal, force, |files| Rewind::Redo { files })?;
+        // The redo of a merge leaves the copy with nothing that the project lacks.
+        if undone.message().is_empty()
+            && let Some(worktree) = Worktrees::new(&self.home).around(log.workspace())?
+        {
+            worktree.remove_if_unchanged()?;
+        }
         Ok(Rewound {
             message: undone.message().into(),
             restored,
@@ -195,9 +217,14 @@ impl Sessions {
     pub fn check_undo(&self, id: &str, to_message: Option<usize>, force: bool) -> Result<()> {
         let session = self.read(id)?;
         let timeline = Timeline::of(&session.entries);
-        let number = to_message.unwrap_or(timeline.messages().count());
-        find_message(&timeline, number)?;
-        let Span { project, work, .. } = Span::from(&timeline, number)?;
+        let Span { project, work, .. } = match to_message {
+            None if timeline.last_merges().next().is_some() => Span::of_merges(&timeline),
+            _ => {
+                let number = to_message.unwrap_or(timeline.messages().count());
+                find_message(&timeline, number)?;
+                self.span_to_undo(&timeline, number)?
+            }
+        };
         match project {
             Some(project) if !force => self.check(project, Reversal::Work(&work)),
             _ => Ok(()),
@@ -213,6 +240,48 @@ impl Sessions {
             Some(plan) if !force => self.check(&plan.project, Reversal::Undo(&plan.name)),
             _ => Ok(()),
         }
+    }
+
+    /// Work in a worktree that has gone since leaves no file to restore.
+    fn span_to_undo<'a>(&self, timeline: &Timeline<'a>, message: usize) -> Result<Span<'a>> {
+        let mut span = Span::from(timeline, message)?;
+        let is_gone = |project: &mut &Path| {
+            !project.exists() && Worktrees::new(&self.home).id_of(project).is_some()
+        };
+        if span.project.take_if(is_gone).is_some() {
+            ensure!(
+                !timeline.is_merged(),
+                "that work has been merged. Undo the merge first, by giving no message's number"
+            );
+        }
+        Ok(span)
+    }
+
+    /// Takes the last merge back. A new copy is made first, so that the work stays to be had.
+    fn unmerge(&self, log: &mut Log, timeline: &Timeline, force: bool) -> Result<Restored> {
+        let Span { project, work, .. } = Span::of_merges(timeline);
+        let (project, (_, merge)) = project
+            .zip(timeline.last_merges().next())
+            .context(NO_MERGE)?;
+        if !force {
+            self.check(project, Reversal::Work(&work))?;
+        }
+        let mut renewed = self.renew_worktree(log.workspace(), &merge.workspace)?;
+        let reversal = Some((project, Reversal::Work(&work)));
+        let mut restored = self.rewind(log, reversal, force, |files| Rewind::Unmerge { files })?;
+        if let Some(worktree) = &mut renewed {
+            let changed: Vec<_> = restored
+                .files
+                .iter()
+                .map(|file| file.path.clone())
+                .collect();
+            worktree.follow_undo(&changed)?;
+        }
+        restored.notes.push(format!(
+            "The merge is taken back, and its work is in {} again",
+            log.workspace().display()
+        ));
+        Ok(restored)
     }
 
     fn check(&self, project: &Path, reversal: Reversal) -> Result<()> {

@@ -16,7 +16,7 @@ use super::context::CallContext;
 use super::options::CallOptions;
 use crate::sources::source::ResolvedCall;
 
-/// Runs one agent's calls of the `agent` tool.
+/// Runs one agent's calls of the tools `agent` and `merge`.
 #[async_trait]
 pub trait Delegate: Send + Sync {
     /// The subagent's own calls must be made with `lineage`.
@@ -26,6 +26,8 @@ pub trait Delegate: Send + Sync {
         context: &CallContext,
         lineage: Lineage,
     ) -> Result<Outcome>;
+
+    async fn merge(&self, call: &ResolvedCall, context: &CallContext) -> Result<Outcome>;
 }
 
 /// What the calls that could change a file pass.
@@ -55,6 +57,16 @@ impl Lineage {
             gate: Arc::default(),
             place: Ticket::default(),
             clocks: Vec::new(),
+        }
+    }
+
+    /// For a subagent in a worktree. Its calls have a line of their own, and only the merge of
+    /// their changes is recorded.
+    pub fn in_worktree(self) -> Self {
+        Self {
+            gate: Arc::default(),
+            place: Ticket::default(),
+            ..self
         }
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use tidecell_core::event::{FileChange, Replacement, Show};
-use tidecell_policy::files::in_private_tmp;
+use tidecell_policy::files::locate_for_guest;
 use tidecell_policy::{Monitor, Nobody, open_real_file, resolve};
 
 use crate::registry::registered::RegisteredTool;
@@ -36,7 +36,7 @@ fn change_of(call: &Monitor, show: &Show, arguments: &Value) -> Option<FileChang
     if replacements.is_empty() {
         return None;
     }
-    let spelled = in_private_tmp(
+    let spelled = locate_for_guest(
         call,
         policy
             .base

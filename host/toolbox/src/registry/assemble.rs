@@ -21,7 +21,7 @@ use super::tool_list::{ToolList, list_tools};
 use super::toolbox::{Registry, Toolbox};
 use super::unmatched;
 use crate::pipeline::workspace::Workspace;
-use crate::sources::agent_tool::AgentTool;
+use crate::sources::agent_tool::{AGENT, AgentTool, MERGE};
 use crate::sources::embedded::EmbeddedSource;
 use crate::sources::find_tools::ToolFinder;
 use crate::sources::job::Jobs;
@@ -264,5 +264,8 @@ fn remove_disabled(options: &ToolboxOptions, tools: &mut Vec<RegisteredTool>) {
             !same_name(name, tool.name())
                 && tool.replaces().is_none_or(|other| !same_name(name, &other))
         });
+    }
+    if !tools.iter().any(|tool| tool.is_own(AGENT)) {
+        tools.retain(|tool| !tool.is_own(MERGE));
     }
 }

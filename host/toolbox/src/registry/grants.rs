@@ -97,8 +97,7 @@ pub(crate) fn base_policy<'a>(
     base.read_only = options.read_only || options.mode == Mode::Plan;
     base.leaves_running = options.leaves_running;
     let hidden = [&options.config.hide[..], &options.hidden].concat();
-    base.hidden =
-        Hidden::new(&hidden, &base.workspace, base.user_home.as_deref()).map_err(usage)?;
+    base.hidden = Hidden::new(&hidden, &base.workspace, &base).map_err(usage)?;
     base.secrets = EnvSecrets::new(Scrubber::new(&secrets)?);
     base.secrets.add_keys(options.config.keys());
     let project = base.project().to_owned();

@@ -1,5 +1,6 @@
 //! A subagent's tools: some or all of its parent's, and never another.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -12,6 +13,7 @@ use super::options::ToolboxOptions;
 use super::registered::RegisteredTool;
 use super::tool_list::ToolList;
 use super::toolbox::Toolbox;
+use crate::sources::agent_tool::AGENT;
 use crate::sources::find_tools::FIND_TOOLS;
 
 /// What a subagent may keep of its parent's tools.
@@ -20,14 +22,22 @@ pub struct Narrowing {
     pub named: Option<NamedAgent>,
     pub read_only: bool,
     pub may_delegate: bool,
+    /// Its workspace in a worktree, in the place of its parent's.
+    pub worktree: Option<PathBuf>,
 }
 
 impl Narrowing {
-    /// The result shares its parent's sources, and so its servers, its commands' `/tmp` and any
-    /// later grant. It blocks.
+    /// Outside a worktree, the result shares its parent's sources, and so its servers, its commands'
+    /// `/tmp` and any later grant. It blocks.
     pub fn apply(&self, parent: &Toolbox) -> Result<Toolbox> {
         let needs_twin = self.read_only && !parent.policy().read_only;
-        let whole = if needs_twin {
+        let whole = if let Some(workspace) = &self.worktree {
+            let options = ToolboxOptions {
+                workspace: workspace.clone(),
+                ..same_plugins(parent)
+            };
+            assemble(options, Some(parent))?
+        } else if needs_twin {
             read_only_twin(parent)?
         } else {
             parent.clone()
@@ -60,8 +70,12 @@ impl Narrowing {
         if tool.is_own(FIND_TOOLS) {
             return true;
         }
-        if tool.source.runner.starts_subagents() && !self.may_delegate {
-            return false;
+        if tool.source.runner.starts_subagents() {
+            let is_kept = self
+                .named
+                .as_ref()
+                .is_none_or(|named| named.keeps(&[AGENT]));
+            return self.may_delegate && is_kept;
         }
         let replaced = tool.replaces();
         let names = [tool.name(), replaced.as_deref().unwrap_or(tool.name())];
@@ -87,17 +101,19 @@ fn read_only_twin(toolbox: &Toolbox) -> Result<Toolbox> {
     if let Some(twin) = &*twin {
         return Ok(twin.clone());
     }
-    // The store may have changed since, and hold more than the parent has.
-    let plugins = toolbox
-        .plugins()
-        .filter(|plugin| !plugin.is_builtin())
-        .cloned()
-        .collect();
     let options = ToolboxOptions {
         read_only: true,
-        has_installed: false,
-        plugins,
-        ..toolbox.current_options()
+        ..same_plugins(toolbox)
     };
     Ok(twin.insert(assemble(options, Some(toolbox))?).clone())
+}
+
+/// The store may have changed since the toolbox was built, and hold more than that has.
+fn same_plugins(toolbox: &Toolbox) -> ToolboxOptions {
+    let plugins = toolbox.plugins().filter(|plugin| !plugin.is_builtin());
+    ToolboxOptions {
+        has_installed: false,
+        plugins: plugins.cloned().collect(),
+        ..toolbox.current_options()
+    }
 }

@@ -84,7 +84,8 @@ impl PluginSources<'_> {
     }
 
     fn older_source(&self, is_same: impl Fn(&Plugin) -> bool) -> Option<&Arc<RegisteredSource>> {
-        self.older?
+        self.older
+            .filter(|older| older.workspace() == self.base.workspace)?
             .registry
             .sources
             .iter()

@@ -6,6 +6,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
+use tidecell_checkpoint::worktree::{NewWorktree, Worktrees};
 use tidecell_core::event::{Call, Event, EventKind, Events, Mode, OfferedWith, Outcome, Tool};
 use tidecell_core::grant::{Grant, Permission};
 use tidecell_core::home::Home;
@@ -144,6 +145,12 @@ impl Toolbox {
     /// The workspace's real path.
     pub fn workspace(&self) -> &Path {
         &self.registry.base.workspace
+    }
+
+    /// Looks at what a worktree of its project would take. A toolbox that is built for that
+    /// worktree's workspace cannot change the project itself. It blocks.
+    pub fn new_worktree(&self) -> Result<NewWorktree> {
+        Worktrees::new(self.home()).survey(self.policy())
     }
 
     /// What was left out, and why: a broken plugin, a grant that cannot apply here, a malformed

@@ -78,11 +78,7 @@ pub(super) fn hidden_globs(
         |stem: &PathBuf| stem.exists() && !roots.iter().any(|root| stem.starts_with(root));
     let mut problems = Vec::new();
     for glob in &options.hidden {
-        let alone = Hidden::new(
-            std::slice::from_ref(glob),
-            &base.workspace,
-            base.user_home.as_deref(),
-        )?;
+        let alone = Hidden::new(std::slice::from_ref(glob), &base.workspace, base)?;
         if !alone.stems().iter().any(is_elsewhere) && alone.find(roots).is_empty() {
             let rule = "A glob with a slash starts in the workspace, or at / or ~/";
             problems.push(format!(

@@ -6,6 +6,7 @@ use tidecell_runtime::{Credentials, Vendor};
 use super::SlashCommand;
 use super::model::choose_model;
 use crate::commands::login::open_browser;
+use crate::live::Request;
 use crate::tui::app::App;
 use crate::tui::overlay::Overlay;
 use crate::tui::picker::Choice;
@@ -15,7 +16,10 @@ const TOUR: &str = "tour";
 pub async fn login(app: &mut App, provider: &str) -> Result<()> {
     match provider {
         "" => list_providers(app),
-        TOUR if app.run.is_none() => app.start_tour().await?,
+        TOUR if app.is_fresh() => {
+            app.ask(Request::Tour).await?;
+            app.has_toured = true;
+        }
         _ if Vendor::named(provider).is_some_and(Vendor::signs_in) => {
             let sign_in = app
                 .setup
@@ -60,7 +64,7 @@ pub async fn login(app: &mut App, provider: &str) -> Result<()> {
 
 pub fn list_providers(app: &mut App) {
     let mut choices = Vec::new();
-    if app.provider.is_none() && app.run.is_none() && !app.has_toured {
+    if app.settings.model.is_none() && app.is_fresh() && !app.has_toured {
         choices.push(Choice::new(
             TOUR,
             "a short look around, which needs no key and changes nothing",

@@ -3,19 +3,21 @@
 
 mod jobs;
 pub mod login;
+mod merge;
 mod model;
 pub mod permissions;
-mod sessions;
+pub mod sessions;
 pub mod undo;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use ratatui::style::Stylize;
 use ratatui::text::Line;
 use tidecell_runtime::InputKind;
 
-use super::app::App;
+use super::app::{App, Ending};
 use super::keys::KEYS;
 use crate::exit::Exit;
+use crate::live::{Reply, Request};
 use crate::{commands, formatting};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -24,6 +26,7 @@ pub enum SlashCommand {
     Diff,
     Undo,
     Redo,
+    Merge,
     Permissions,
     Model,
     Login,
@@ -34,6 +37,8 @@ pub enum SlashCommand {
     Resume,
     Fork,
     New,
+    Rename,
+    Detach,
     Quit,
 }
 
@@ -44,6 +49,7 @@ pub const COMMANDS: &[(SlashCommand, &str, &str)] = &[
     (SlashCommand::Diff, "/diff", "show what this session has changed"),
     (SlashCommand::Undo, "/undo", "take the last message back; or N, or list"),
     (SlashCommand::Redo, "/redo", "take the last undo back"),
+    (SlashCommand::Merge, "/merge", "bring this worktree into the project"),
     (SlashCommand::Permissions, "/permissions", "show and change the mode and the grants"),
     (SlashCommand::Model, "/model", "change the model"),
     (SlashCommand::Login, "/login", "connect a provider"),
@@ -51,16 +57,20 @@ pub const COMMANDS: &[(SlashCommand, &str, &str)] = &[
     (SlashCommand::Tools, "/tools", "list the tools"),
     (SlashCommand::Jobs, "/jobs", "open or cancel a call"),
     (SlashCommand::Compact, "/compact", "summarise older turns"),
-    (SlashCommand::Resume, "/resume", "go on with another session"),
+    (SlashCommand::Resume, "/resume", "switch to another session"),
     (SlashCommand::Fork, "/fork", "go on in a copy of this session"),
-    (SlashCommand::New, "/new", "start a new session"),
+    (SlashCommand::New, "/new", "start a new session; or --worktree"),
+    (SlashCommand::Rename, "/rename", "name this session"),
+    (SlashCommand::Detach, "/detach", "leave, and let the work go on"),
     (SlashCommand::Quit, "/quit", "stop all calls and leave"),
 ];
 
 impl SlashCommand {
     pub fn named(name: &str) -> Result<Self> {
-        if name == "/exit" {
-            return Ok(Self::Quit);
+        match name {
+            "/exit" => return Ok(Self::Quit),
+            "/sessions" => return Ok(Self::Resume),
+            _ => {}
         }
         let row = COMMANDS.iter().find(|(_, known, _)| *known == name);
         let (command, ..) =
@@ -79,22 +89,24 @@ impl SlashCommand {
             }
             Self::Undo => undo::undo(app, argument).await?,
             Self::Redo => undo::redo(app, argument).await?,
-            Self::Permissions => permissions::permissions(app, argument)?,
-            Self::Model => model::model(app, argument)?,
+            Self::Merge => merge::merge(app, argument).await?,
+            Self::Permissions => permissions::permissions(app, argument).await?,
+            Self::Model => model::model(app, argument).await?,
             Self::Login => login::login(app, argument).await?,
-            Self::Effort => model::effort(app, argument)?,
-            Self::Tools => tools(app),
+            Self::Effort => model::effort(app, argument).await?,
+            Self::Tools => tools(app).await?,
             Self::Jobs if argument.is_empty() => jobs::list(app)?,
             Self::Jobs => jobs::open(app, argument)?,
             Self::Compact => {
-                let agent = app.agent().context("there is nothing to compact yet")?;
-                agent.send(InputKind::Compact);
+                ensure!(!app.is_fresh(), "there is nothing to compact yet");
+                app.ask(Request::Input(InputKind::Compact.into())).await?;
             }
-            Self::Resume if argument.is_empty() => sessions::list(app)?,
             Self::Resume => sessions::resume(app, argument).await?,
             Self::Fork => sessions::fork(app).await?,
-            Self::New => sessions::start_new(app).await,
-            Self::Quit => app.exit = Some(Exit::Success),
+            Self::New => sessions::start_new(app, argument).await?,
+            Self::Rename => sessions::rename(app, argument)?,
+            Self::Detach => app.ending = Some(Ending::Detach),
+            Self::Quit => app.ending = Some(Ending::Quit(Exit::Success)),
         }
         Ok(())
     }
@@ -109,11 +121,14 @@ fn help(app: &mut App) {
     app.conversation.say(formatting::table(&rows));
 }
 
-fn tools(app: &mut App) {
-    let tools: Vec<_> = app.toolbox.tools().cloned().collect();
+async fn tools(app: &mut App) -> Result<()> {
+    let Reply::Tools(tools) = app.ask(Request::Tools).await? else {
+        return Ok(());
+    };
     let mut lines = vec![Line::default()];
     for line in commands::tools::table(&tools).lines() {
         lines.push(Line::from(line.to_owned()).dim());
     }
     app.conversation.show(lines);
+    Ok(())
 }

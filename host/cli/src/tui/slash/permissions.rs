@@ -1,49 +1,42 @@
 //! `/permissions`.
 
-use anyhow::{Context, Result, bail};
-use tidecell_runtime::GivenGrant;
+use anyhow::{Result, bail};
 
 use super::SlashCommand;
 use crate::args::Allow;
+use crate::live::{HeldGrant, Reply, Request};
 use crate::modes::{self, MODES};
 use crate::tui::app::App;
 use crate::tui::picker::Choice;
 
-pub fn permissions(app: &mut App, argument: &str) -> Result<()> {
+pub async fn permissions(app: &mut App, argument: &str) -> Result<()> {
     let (verb, rest) = argument.split_once(' ').unwrap_or((argument, ""));
     match (verb, rest.trim()) {
-        ("", _) => list_permissions(app),
+        ("", _) => {
+            if let Reply::Grants(grants) = app.ask(Request::Grants).await? {
+                list_permissions(app, grants);
+            }
+        }
         ("allow", "") => app.composer.set("/permissions allow "),
         ("allow", spelled) => {
-            let Allow { plugin, grant } = spelled.parse()?;
-            let builtin = app
-                .toolbox
-                .plugins()
-                .find(|plugin| plugin.is_builtin())
-                .map(|plugin| plugin.name());
-            app.toolbox.allow(
-                plugin
-                    .as_deref()
-                    .or(builtin)
-                    .context("name a plugin, as in NAME=GRANT")?,
-                &grant,
-            )?;
-            // A grant can make a tool worth offering.
-            app.use_tools(app.toolbox.with_mode(app.toolbox.mode())?);
+            let allow: Allow = spelled.parse()?;
+            let grant = allow.grant.clone();
+            app.ask(Request::Allow(allow)).await?;
             app.conversation.say(format!(
                 "For this session, {grant} is allowed: to {}.",
                 grant.explain()
             ));
         }
         ("revoke", spelled) => {
-            let Allow { plugin, grant } = spelled.parse()?;
-            app.use_tools(app.toolbox.revoke(plugin.as_deref(), &grant)?);
+            let allow: Allow = spelled.parse()?;
+            app.ask(Request::Revoke(allow.clone())).await?;
+            app.setup.args.allow.retain(|other| *other != allow);
             app.conversation.say(format!(
                 "{spelled} is revoked. Calls that are running keep it."
             ));
         }
         (name, "") if let Some(mode) = modes::named(name) => {
-            app.use_tools(app.toolbox.with_mode(mode)?);
+            app.ask(Request::Mode(mode)).await?;
             app.conversation.say(format!("The mode is now {name}."));
         }
         _ => bail!("give work, ask, plan, allow GRANT or revoke GRANT"),
@@ -52,19 +45,19 @@ pub fn permissions(app: &mut App, argument: &str) -> Result<()> {
 }
 
 /// As Shift-Tab does.
-pub fn next_mode(app: &mut App) -> Result<()> {
+pub async fn next_mode(app: &mut App) -> Result<()> {
     let place = MODES
         .iter()
-        .position(|(_, mode, _)| *mode == app.toolbox.mode())
+        .position(|(_, mode, _)| *mode == app.settings.mode)
         .unwrap_or_default();
-    app.use_tools(app.toolbox.with_mode(MODES[(place + 1) % MODES.len()].1)?);
-    Ok(())
+    let (_, next, _) = MODES[(place + 1) % MODES.len()];
+    app.ask(Request::Mode(next)).await.map(drop)
 }
 
-fn list_permissions(app: &mut App) {
+fn list_permissions(app: &mut App, grants: Vec<HeldGrant>) {
     let mut choices = Vec::new();
     for (name, mode, meaning) in MODES {
-        let mark = if mode == app.toolbox.mode() {
+        let mark = if mode == app.settings.mode {
             " (now)"
         } else {
             ""
@@ -77,14 +70,13 @@ fn list_permissions(app: &mut App) {
     });
     let mut held = vec![format!(
         "The built-in tools have {}, and run commands.",
-        app.toolbox.workspace().display()
+        app.settings.workspace.display()
     )];
-    for GivenGrant {
+    for HeldGrant {
         plugin,
         grant,
         is_stored,
-        ..
-    } in app.toolbox.given_grants()
+    } in grants
     {
         let spelled = plugin.map_or(grant.to_string(), |plugin| format!("{plugin}={grant}"));
         held.push(format!(
@@ -97,7 +89,7 @@ fn list_permissions(app: &mut App) {
             if is_stored { "also in later runs" } else { "" },
         ));
     }
-    if app.setup.args.unconfined {
+    if app.settings.is_unconfined {
         held[0] = "The built-in tools have the whole machine, as this run is --unconfined.".into();
     }
     app.conversation.say(held.join("\n"));

@@ -1,18 +1,17 @@
 //! `/diff`, `/undo` and `/redo`.
 
-use anyhow::{Result, bail, ensure};
-use tidecell_runtime::Rewound;
+use anyhow::{Context, Result, bail, ensure};
 
 use super::SlashCommand;
-use crate::changes;
+use crate::live::{Reply, Request};
 use crate::tui::app::App;
 use crate::tui::picker::Choice;
 
 fn session(app: &App) -> Result<String> {
-    match app.agent() {
-        Some(agent) if !app.is_touring => Ok(agent.session().into()),
-        _ => bail!("no message has been sent yet"),
-    }
+    app.status
+        .session
+        .clone()
+        .context("no message has been sent yet")
 }
 
 /// From a message on, or else of the last one that has changed something.
@@ -60,53 +59,23 @@ pub async fn undo(app: &mut App, argument: &str) -> Result<()> {
         return Ok(());
     }
     let (to, force) = parse(argument)?;
-    // A refusal must not cost the calls that are running.
-    let checker = sessions.clone();
-    tokio::task::spawn_blocking(move || checker.check_undo(&id, to, force)).await??;
-    let rewound = rewind(app, "Undid", move |id| sessions.undo(id, to, force)).await?;
-    app.composer.restore(&rewound.message);
-    app.conversation
-        .say("Your message is below. To take this back instead, ctrl+c and /redo.");
+    if let Reply::Undone(message) = app.ask(Request::Undo { to, force }).await?
+        && !message.is_empty()
+    {
+        app.composer.restore(&message);
+        app.conversation
+            .say("Your message is below. To take this back instead, ctrl+c and /redo.");
+    }
     Ok(())
 }
 
 pub async fn redo(app: &mut App, argument: &str) -> Result<()> {
-    let sessions = app.setup.sessions();
     let (to, force) = parse(argument)?;
     ensure!(
         to.is_none(),
         "/redo takes back one undo at a time, and no number"
     );
-    let checker = sessions.clone();
-    let id = session(app)?;
-    tokio::task::spawn_blocking(move || checker.check_redo(&id, force)).await??;
-    rewind(app, "Redid", move |id| sessions.redo(id, force))
-        .await
-        .map(drop)
-}
-
-/// Stops the run, as nothing may change files meanwhile, and starts it again.
-async fn rewind(
-    app: &mut App,
-    verb: &str,
-    rewind: impl FnOnce(&str) -> Result<Rewound> + Send + 'static,
-) -> Result<Rewound> {
-    let id = session(app)?;
-    app.leave().await;
-    let task_id = id.clone();
-    let rewound = tokio::task::spawn_blocking(move || rewind(&task_id)).await?;
-    app.reopen(&id, 0).await?;
-    let rewound = rewound?;
-    app.conversation.say(changes::restored(
-        verb,
-        &rewound.message,
-        &rewound.restored,
-        app.toolbox.workspace(),
-    ));
-    for note in &rewound.restored.notes {
-        app.conversation.warn(note.clone());
-    }
-    Ok(rewound)
+    app.ask(Request::Redo { force }).await.map(drop)
 }
 
 /// A message's number, and whether to force.

@@ -143,11 +143,7 @@ impl Plugins {
             .filter_map(|grant| Secret::of(grant, &kept))
             .collect();
         let mut base = BasePolicy::new(workspace, &self.home)?;
-        base.hidden = Hidden::new(
-            &self.config.hide,
-            &base.workspace,
-            base.user_home.as_deref(),
-        )?;
+        base.hidden = Hidden::new(&self.config.hide, &base.workspace, &base)?;
         base.secrets = EnvSecrets::new(Scrubber::new(&secrets)?);
 
         let mut policy = self.bare_policy(name, base);

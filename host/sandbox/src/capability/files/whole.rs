@@ -8,7 +8,7 @@ use std::sync::Arc;
 use tidecell_core::event::{Effect, FileChange, text};
 use tidecell_core::grant::Grant;
 use tidecell_policy::autorun::{AutorunFiles, AutorunScope, Kind};
-use tidecell_policy::files::in_private_tmp;
+use tidecell_policy::files::locate_for_guest;
 use tidecell_policy::{Monitor, Nobody, Policy, read_real, resolve};
 
 use super::access::FileAccess;
@@ -17,7 +17,7 @@ use super::replace::{MAX_READ_BYTES, WholeFile, read_whole, replace};
 pub(crate) async fn read_file(files: &Arc<FileAccess>, path: &str) -> io::Result<WholeFile> {
     let monitor = &files.monitor;
     let base = &files.monitor.policy.base;
-    let path = in_private_tmp(monitor, base.workspace.join(path), false)?;
+    let path = locate_for_guest(monitor, base.workspace.join(path), false)?;
     let mut file = read_whole(files, &path).await?;
     // An edit looks for the text that the model has seen.
     if monitor.policy.is_builtin && monitor.scope.effect == Effect::Edits {
@@ -32,7 +32,7 @@ pub(crate) async fn replace_file(
     contents: Vec<u8>,
     stamp: Option<String>,
 ) -> io::Result<()> {
-    let path = in_private_tmp(
+    let path = locate_for_guest(
         &files.monitor,
         files.monitor.policy.base.workspace.join(path),
         true,

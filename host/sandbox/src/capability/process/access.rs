@@ -192,6 +192,9 @@ impl ProcessAccess {
             profile,
             confined,
         } = prepared.await??;
+        if let Some(worktree) = &monitor.policy.base.worktree {
+            launch.point_at(worktree);
+        }
         launch.oversight.is_recorded = monitor.recording().journal().is_some();
         let announcements =
             arrange_oversight(monitor, &launch.oversight, confined.is_some()).await?;

@@ -8,6 +8,7 @@ use std::process::Stdio;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use tidecell_core::limit::{Limit, Limits};
+use tidecell_core::worktree::WorktreePaths;
 use tidecell_policy::Policy;
 use tidecell_policy::autorun::AutorunScope;
 
@@ -81,6 +82,8 @@ pub(crate) struct Oversight {
     pub autorun: Vec<PathBuf>,
     /// What its tier makes read-only inside the folders that it can write.
     pub frozen: Vec<PathBuf>,
+    /// Set if its tier shows a worktree at the project's path.
+    pub worktree: Option<WorktreePaths>,
     /// Each change is announced to the host if this or `is_third_party` is set.
     pub is_recorded: bool,
     pub is_third_party: bool,
@@ -139,6 +142,20 @@ impl Launch {
     /// Adds variables that those already set override.
     pub fn inherit(&mut self, variables: impl IntoIterator<Item = (OsString, OsString)>) {
         self.environment.splice(..0, variables);
+    }
+
+    /// Makes the variables that lead into the project, as an active Python environment's do, lead
+    /// into its copy.
+    pub fn point_at(&mut self, worktree: &WorktreePaths) {
+        for (_, value) in &mut self.environment {
+            let paths: Vec<_> = std::env::split_paths(value).collect();
+            if paths.iter().any(|path| path.starts_with(&worktree.project))
+                && let Ok(moved) =
+                    std::env::join_paths(paths.iter().map(|path| worktree.in_copy(path)))
+            {
+                *value = moved;
+            }
+        }
     }
 
     /// Starts the command itself, under whatever restrictions this thread has.

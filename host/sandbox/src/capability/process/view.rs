@@ -132,12 +132,10 @@ impl View {
 
     /// The outermost of the user's folders that the command can write.
     pub fn writable_of_user(&self, policy: &Policy) -> Vec<PathBuf> {
-        let state = &policy.base.state;
-        let is_state = |path: &Path| state.iter().any(|folder| path.starts_with(folder));
         let writable = self
             .granted
             .iter()
-            .filter(|(path, writable)| *writable && !is_state(path));
+            .filter(|(path, writable)| *writable && !policy.base.is_state(path));
         let mut folders: Vec<_> = writable.map(|(path, _)| path.clone()).collect();
         keep_outermost(&mut folders);
         folders

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::sync::Arc;
 
-use tidecell_policy::files::in_private_tmp;
+use tidecell_policy::files::locate_for_guest;
 use wasmtime::component::Resource;
 
 use crate::capability::files::{ByteRange, FileLock, is_locked, open_to_lock};
@@ -20,7 +20,7 @@ impl From<Range> for ByteRange {
 impl GuestState {
     async fn open_to_lock(&mut self, path: &str, writes: bool) -> io::Result<Arc<File>> {
         let path = self.monitor.policy.base.workspace.join(path);
-        let path = in_private_tmp(&self.monitor, path, false)?;
+        let path = locate_for_guest(&self.monitor, path, false)?;
         self.open_files.make_room().await?;
         let opened = self
             .files

@@ -7,7 +7,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tidecell_policy::files::{Intent, in_private_tmp, leads_to_grant};
+use tidecell_policy::files::{Intent, leads_to_grant, locate_for_guest};
 use tidecell_policy::{Stopped, resolve};
 use wasmtime::component::{HasSelf, Linker, Resource};
 use wasmtime_wasi::filesystem::{self as real, Descriptor, WasiFilesystemCtxView};
@@ -73,7 +73,7 @@ impl GuestState {
                 return Ok(workspace.join(path));
             }
         }
-        Ok(in_private_tmp(&self.monitor, spelled, false)?)
+        Ok(locate_for_guest(&self.monitor, spelled, false)?)
     }
 
     /// Puts the folder that holds a path into the table, and gives the path's last name and where

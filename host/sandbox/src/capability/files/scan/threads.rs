@@ -11,7 +11,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 use ignore::overrides::{Override, OverrideBuilder};
 use rustix::fs::OFlags;
 use tidecell_core::sync::lock;
-use tidecell_policy::files::in_private_tmp;
+use tidecell_policy::files::locate_for_guest;
 use tidecell_policy::resolve;
 use tokio::sync::Semaphore;
 
@@ -57,7 +57,7 @@ pub(crate) async fn scan(files: &Arc<FileAccess>, query: Query) -> Result<Findin
     let open = |files: &FileAccess| {
         let monitor = &files.monitor;
         let path = monitor.policy.base.workspace.join(&query.path);
-        let path = in_private_tmp(monitor, path, false)?;
+        let path = locate_for_guest(monitor, path, false)?;
         let real = resolve(&path, true)?;
         Ok((files.open(&real, false)?, real))
     };

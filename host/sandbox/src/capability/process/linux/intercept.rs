@@ -161,7 +161,8 @@ impl Interceptor {
                 Some(root) => root.clone(),
                 None => Arc::new(thread.open_root()?),
             };
-            thread.enter(self.root.get_or_init(|| root).clone());
+            let worktree = gate.oversight.worktree.clone();
+            thread.enter(self.root.get_or_init(|| root).clone(), worktree);
         }
         let Some(operation) = FileOperation::decode(&thread, number, call.data.args)? else {
             return Ok(Reply::GoOn);

@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use cap_std::fs::Dir;
 use rustix::fs::{CWD, MemfdFlags, Mode, OFlags, ResolveFlags, memfd_create, openat2};
 use serde::{Deserialize, Serialize};
+use tidecell_core::worktree::WorktreePaths;
 use tidecell_policy::Policy;
 use tidecell_policy::files::TMP;
 
@@ -25,8 +26,9 @@ enum Mount {
     Fixed(PathBuf),
     /// Writable, from a folder of the private home or `/tmp`.
     Private(PathBuf),
-    /// From the same path, which must hold no link.
+    /// From a path that must hold no link.
     Granted {
+        source: PathBuf,
         writable: bool,
     },
     Link(PathBuf),
@@ -37,6 +39,11 @@ enum Mount {
 }
 
 impl Mount {
+    fn granted(path: &Path, writable: bool) -> (PathBuf, Self) {
+        let source = path.into();
+        (path.into(), Self::Granted { source, writable })
+    }
+
     /// What shows an empty file or folder in the place of `path`.
     fn blank_for(path: &Path) -> Self {
         if path.is_dir() {
@@ -94,8 +101,7 @@ impl Mounts {
             }
         }
         for (path, writable) in &view.granted {
-            let writable = *writable;
-            mounts.push((path.clone(), Mount::Granted { writable }));
+            mounts.push(Mount::granted(path, *writable));
         }
         for (name, cache) in home.shared_caches() {
             let seen_at = Path::new(CACHES).join(name);
@@ -107,6 +113,9 @@ impl Mounts {
         }
         for masked in &view.masked {
             mask(&mut mounts, masked, view);
+        }
+        if let Some(worktree) = &policy.base.worktree {
+            show_at_project(&mut mounts, worktree);
         }
         for root in [&seen_tmp, &seen_home] {
             seal_folders_above_grants(&mut mounts, root, root == &seen_home, &seen_home);
@@ -132,8 +141,8 @@ impl Mounts {
                     continue;
                 }
                 Mount::Private(source) => (source, "--bind"),
-                Mount::Granted { writable } => {
-                    (target, if *writable { "--bind" } else { "--ro-bind" })
+                Mount::Granted { source, writable } => {
+                    (source, if *writable { "--bind" } else { "--ro-bind" })
                 }
                 Mount::Fixed(source) => {
                     command.arg("--ro-bind-try").args([source, target]);
@@ -202,10 +211,25 @@ fn mask(mounts: &mut Vec<(PathBuf, Mount)>, masked: &Path, view: &View) {
     let above = masked.ancestors().skip(1);
     for folder in above.take_while(|folder| view.can_write(folder)) {
         if mounts.iter().all(|(path, _)| path != folder) {
-            mounts.push((folder.into(), Mount::Granted { writable: true }));
+            mounts.push(Mount::granted(folder, true));
         }
     }
     mounts.push((masked.into(), Mount::blank_for(masked)));
+}
+
+/// Puts a worktree in its project's place. Installs and build caches hold the project's path, and so
+/// lead to the copy's sources. The copy's own path becomes a link to there.
+fn show_at_project(mounts: &mut Vec<(PathBuf, Mount)>, worktree: &WorktreePaths) {
+    let WorktreePaths { root, project } = worktree;
+    mounts.retain(|(target, _)| !target.starts_with(project));
+    for (target, _) in mounts.iter_mut() {
+        *target = worktree.in_project(target);
+    }
+    // Where no grant covers all of the copy, one around the project would show the original.
+    if mounts.iter().all(|(target, _)| target != project) {
+        mounts.push((project.clone(), Mount::Empty));
+    }
+    mounts.push((root.clone(), Mount::Link(project.clone())));
 }
 
 /// The folders between the private home or `/tmp` and a grant look like the user's. A write there
@@ -282,8 +306,7 @@ fn pin(
             continue;
         }
         let is_folder = match &mount {
-            Mount::Fixed(source) => source.is_dir(),
-            Mount::Granted { .. } => target.is_dir(),
+            Mount::Fixed(source) | Mount::Granted { source, .. } => source.is_dir(),
             _ => true,
         };
         clear_mount_point(handle, &backing, is_folder)?;

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use rustix::fs::{Mode, OFlags, ResolveFlags, openat, openat2, readlinkat};
 use rustix::io::Errno;
 use tidecell_core::grant::private_file;
+use tidecell_core::worktree::WorktreePaths;
 use tidecell_policy::{open_real_folder, resolve_from};
 
 const PATH_MAX: usize = libc::PATH_MAX as usize;
@@ -43,7 +44,7 @@ impl From<std::io::Error> for CallError {
 
 /// The file that an argument names.
 pub(super) struct Place {
-    /// Granted folders have the same paths in the sandbox as outside.
+    /// Its path outside the sandbox. Only a worktree has another one inside.
     pub real: PathBuf,
     /// `/` or `/.`, with which a path insists on a folder.
     ending: &'static str,
@@ -57,6 +58,8 @@ pub(super) struct Thread {
     folder: PathBuf,
     /// Its `/`, if that is not the supervisor's.
     root: Option<Arc<OwnedFd>>,
+    /// Set if it sees a worktree at the project's path.
+    worktree: Option<WorktreePaths>,
 }
 
 impl Thread {
@@ -64,6 +67,7 @@ impl Thread {
         Self {
             folder: format!("/proc/{id}").into(),
             root: None,
+            worktree: None,
         }
     }
 
@@ -77,8 +81,25 @@ impl Thread {
     }
 
     /// Sets the root of a thread that has bubblewrap's mounts.
-    pub fn enter(&mut self, root: Arc<OwnedFd>) {
+    pub fn enter(&mut self, root: Arc<OwnedFd>, worktree: Option<WorktreePaths>) {
         self.root = Some(root);
+        self.worktree = worktree;
+    }
+
+    /// The path under which the thread sees a file of the host's.
+    fn inside(&self, real: &Path) -> PathBuf {
+        match &self.worktree {
+            Some(worktree) => worktree.in_project(real),
+            None => real.into(),
+        }
+    }
+
+    /// The host's name for a place that has the thread's.
+    fn outside(&self, mut place: Place) -> Place {
+        if let Some(worktree) = &self.worktree {
+            place.real = worktree.in_copy(&place.real);
+        }
+        place
     }
 
     pub fn has_own_mounts(&self) -> bool {
@@ -146,7 +167,7 @@ impl Thread {
         match Place::behind(rustix::fs::CWD, &self.folder.join(name)) {
             Err(CallError::Failed(Errno::NOENT)) => Err(Errno::BADF.into()),
             Err(CallError::Failed(Errno::ACCESS | Errno::PERM)) => Err(CallError::Unseen),
-            place => place,
+            place => Ok(self.outside(place?)),
         }
     }
 
@@ -169,7 +190,7 @@ impl Thread {
         if start.as_ref().is_some_and(|start| start.pinned.is_some()) {
             return Err(Errno::NOENT.into());
         }
-        let start = start.map_or("/".into(), |start| start.real);
+        let start = start.map_or("/".into(), |start| self.inside(&start.real));
         let resolve = |path, follow_last| {
             resolve_from(start.clone(), path, follow_last, &|link| {
                 self.read_link(link)
@@ -185,19 +206,19 @@ impl Thread {
             self.reach(&Place::named(inside))?;
         }
         let real = resolve(spelled, follow_last)?;
-        if real.as_os_str().len() > MAX_RESOLVED_BYTES {
-            return Err(CallError::Unseen);
-        }
-        let place = Place {
+        let mut place = Place {
             real: self.terminal_for(real),
             ending: ending_of(bytes),
             pinned: None,
         };
         if place.real.starts_with("/proc") {
-            self.in_proc(place, follow_last)
-        } else {
-            Ok(place)
+            place = self.in_proc(place, follow_last)?;
         }
+        let place = self.outside(place);
+        if place.real.as_os_str().len() > MAX_RESOLVED_BYTES {
+            return Err(CallError::Unseen);
+        }
+        Ok(place)
     }
 
     /// Reads a link as the thread would.
@@ -279,7 +300,8 @@ impl Thread {
         if place.pinned.is_some() {
             return place.real.metadata().ok();
         }
-        let (folder, rest) = self.as_seen(&place.real);
+        let inside = self.inside(&place.real);
+        let (folder, rest) = self.as_seen(&inside);
         let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         File::from(openat(folder, rest, flags, Mode::empty()).ok()?)
             .metadata()
@@ -314,8 +336,9 @@ impl Thread {
                 place.real.clone().into(),
             ));
         }
-        let parent = place.real.parent().unwrap_or(&place.real);
-        let mut name = place.real.file_name().unwrap_or(".".as_ref()).to_owned();
+        let inside = self.inside(&place.real);
+        let parent = inside.parent().unwrap_or(&inside);
+        let mut name = inside.file_name().unwrap_or(".".as_ref()).to_owned();
         name.push(place.ending);
         let Some(root) = &self.root else {
             return Ok((open_real_folder(parent)?.into(), name));

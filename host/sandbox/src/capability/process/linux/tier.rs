@@ -138,6 +138,10 @@ impl Tier {
             ));
         };
         launch.oversight.frozen = view.frozen();
+        if let Some(worktree) = &policy.base.worktree {
+            launch.folder = worktree.in_project(&launch.folder);
+            launch.oversight.worktree = Some(worktree.clone());
+        }
         let network = Network::new(policy, &mounts::places(policy).1);
         let profile = bubblewrap.profile(launch, policy, view, home, (namespace, &network))?;
         Ok((Profile::Bubblewrap(Box::new(profile)), Some(network)))

@@ -60,10 +60,8 @@ impl OwnCommands {
         }
     }
 
-    /// Cancels them, and tells no model of their ends.
-    pub fn abandon_all(&mut self) {
-        self.cancel_all();
-        self.running.clear();
+    pub fn is_any_running(&self) -> bool {
+        !self.running.is_empty()
     }
 
     /// What the model should know, if `event` ends a command.
