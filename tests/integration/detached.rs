@@ -374,3 +374,50 @@ fn a_detached_run_that_cannot_start_says_why_here() {
         .fails(2, &["read:missing cannot be granted"]);
     assert!(listed(&world, &[]).is_empty());
 }
+
+#[test]
+fn messages_that_are_sent_at_once_or_as_a_run_ends_all_arrive() {
+    let world = World::new();
+    let model = scripted(
+        &world,
+        &vec![json!({ "text": "Heard.", "delay_ms": 30 }); 40],
+    );
+    let mut run = world.spawn(&["run", "--json", "-m", &model]);
+    let started = run.until(is_event("session.started"));
+    let session = started["session"].as_str().unwrap();
+    let send = |text: String| world.run(&["session", "send", session, &text]).ok();
+    for number in 0..5 {
+        send(format!("in turn {number}"));
+    }
+    run.finish();
+    await_state(&world, session, "ended");
+    std::thread::scope(|scope| {
+        for number in 0..3 {
+            scope.spawn(move || send(format!("at once {number}")));
+        }
+    });
+    await_state(&world, session, "ended");
+
+    let shown = shown(&world, session);
+    assert_eq!(
+        [
+            shown.matches("in turn").count(),
+            shown.matches("at once").count()
+        ],
+        [5, 3]
+    );
+}
+
+#[test]
+fn a_limit_that_a_running_session_lacks_is_refused() {
+    let world = World::new();
+    let model = scripted(&world, &[json!({ "delay_ms": 600_000 })]);
+    let session = detach(&world, &["-m", &model, "--hide", "secret"]);
+    let send =
+        |flags: &[&str]| world.run(&[&["session", "send", &session, "more"], flags].concat());
+
+    send(&["--read-only"]).fails(2, &["without your --read-only"]);
+    send(&["--hide", "other"]).fails(2, &["without your --hide"]);
+    send(&["--hide", "secret"]).ok();
+    world.run(&["session", "stop", &session]).ok();
+}

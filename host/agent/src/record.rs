@@ -94,8 +94,8 @@ pub enum Record {
 pub struct Merge {
     /// The folder that it changes.
     pub project: PathBuf,
-    /// The counterpart there of the session's workspace.
-    pub workspace: PathBuf,
+    /// The name of the folder, in the session's `merged`, that keeps the worktree's work.
+    pub saved: String,
     /// The name of the journal of those changes.
     pub journal: String,
 }

@@ -101,6 +101,12 @@ pub fn note(style: Style, label: &str, text: &str) {
     let _ = anstream::stderr().write_all(line.as_bytes());
 }
 
+pub fn remarks(lines: &[String]) {
+    for line in lines {
+        note(DIM, line, "");
+    }
+}
+
 /// A piece of a plugin's log.
 pub fn log(text: &str) {
     let _ = write!(anstream::stderr(), "{DIM}{}{DIM:#}", plain(text));

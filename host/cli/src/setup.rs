@@ -123,9 +123,9 @@ impl Setup {
                 let session = self.sessions().read(id)?;
                 // Or a conversation that was meant for a local server would go to the vendor's.
                 if session.had_base_url() && args.base_url.is_none() {
-                    bail!(UsageError::new(
-                        "this session used --base-url. Give that again, or name a --model"
-                    ));
+                    bail!(UsageError::new(format!(
+                        "this session used --base-url. Give that again with --resume {id}, or name a --model"
+                    )));
                 }
                 session
                     .model()

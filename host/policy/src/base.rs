@@ -15,7 +15,7 @@ use tidecell_core::worktree::WorktreePaths;
 use super::dotenv::EnvSecrets;
 use super::git::{UserGit, work_tree_of};
 use super::hidden::Hidden;
-use super::paths::{read_real, resolve};
+use super::paths::{read_real, resolve, resolve_from};
 use super::registries::Registries;
 use super::secrets::Scrubber;
 
@@ -250,6 +250,25 @@ impl BasePolicy {
             Some(worktree) => worktree.meant_by(&absolute),
             None => absolute,
         }
+    }
+
+    /// As [`resolve`], with a worktree in its project's place, as commands see it. So a link that
+    /// leads into the project, or out of it, means what it does there.
+    pub fn resolve(&self, path: &Path, follow_last: bool) -> std::io::Result<PathBuf> {
+        let Some(worktree) = &self.worktree else {
+            return resolve(path, follow_last);
+        };
+        let read_link = |shown: &Path| {
+            let target = worktree.in_copy(shown).read_link().ok()?;
+            Some(worktree.in_project(&target))
+        };
+        let shown = resolve_from(
+            "/".into(),
+            &worktree.in_project(path),
+            follow_last,
+            &read_link,
+        )?;
+        Ok(worktree.in_copy(&shown))
     }
 
     /// The real path that a grant's path names.

@@ -16,6 +16,7 @@ use super::paths::{links_on, resolve};
 
 #[derive(Default)]
 pub struct Hidden {
+    pub patterns: Vec<String>,
     /// Patterns without a slash, which match a name at any depth.
     names: GlobSet,
     /// The others, made absolute.
@@ -93,6 +94,7 @@ impl Hidden {
         let names = names.build()?;
         let paths = paths.build()?;
         Ok(Self {
+            patterns: patterns.into(),
             names,
             paths,
             stems,
@@ -243,10 +245,21 @@ impl Hidden {
     }
 
     fn learn_link(&self, link: &Path) {
-        if let Ok(target) = link.canonicalize()
-            && !self.workspace.starts_with(&target)
-        {
-            lock(&self.aliases).targets.insert(target);
+        // In a worktree, a link that climbs out of the project leads on from the original's place.
+        let original = self
+            .worktree
+            .as_ref()
+            .map(|worktree| worktree.in_project(link));
+        let targets = original.iter().map(PathBuf::as_path).chain([link]);
+        let targets = targets.filter_map(|link| link.canonicalize().ok());
+        for target in targets {
+            let in_copy = self
+                .worktree
+                .as_ref()
+                .map(|worktree| worktree.in_copy(&target));
+            let all = in_copy.into_iter().chain([target]);
+            let others = all.filter(|target| !self.workspace.starts_with(target));
+            lock(&self.aliases).targets.extend(others);
         }
     }
 

@@ -57,10 +57,14 @@ impl Refusals {
         let scrubber = base.scrubber();
         let clean = |text: &str| scrubber.scrub(&one_line(text, 500)).into_owned();
         let what = format!("{plugin} may not {}", clean(what));
-        let grant = match remedy {
+        let mut grant = match remedy {
             Ok(grant) => grant,
             Err(why) => return Denial::new(plugin, None, format!("{what}: {}.", clean(&why))),
         };
+        // So named, it holds in the next copy too.
+        if let Some((worktree, path)) = base.worktree.as_ref().zip(grant.path_mut()) {
+            *path = worktree.in_project(path);
+        }
         let spelled = scrubber.scrub(&grant.to_string()).into_owned();
         let flag = if *is_builtin {
             spelled.clone()

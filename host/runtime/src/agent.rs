@@ -6,10 +6,11 @@ use tidecell_agent::Stimulus;
 use tidecell_core::event::{Effort, Input, Model};
 use tidecell_provider::Provider;
 use tidecell_toolbox::Toolbox;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
 pub(super) enum Command {
     Step(Stimulus),
+    Deliver(Input, oneshot::Sender<()>),
     Configure(Model, Arc<dyn Provider>, Option<Effort>),
     UseTools(Toolbox),
     Type { call: String, text: String },
@@ -31,6 +32,14 @@ impl Agent {
     /// Steers the run. Like the other methods, it does nothing once the run has finished.
     pub fn send(&self, input: impl Into<Input>) {
         self.command(Command::Step(Stimulus::Input(input.into())));
+    }
+
+    /// As [`send`](Self::send), and says whether the input came in time. A run that is ending does
+    /// not take it.
+    pub async fn deliver(&self, input: impl Into<Input>) -> bool {
+        let (taken, is_taken) = oneshot::channel();
+        self.command(Command::Deliver(input.into(), taken));
+        is_taken.await.is_ok()
     }
 
     /// Changes the model or the effort, from the next request on.

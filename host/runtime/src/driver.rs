@@ -158,6 +158,11 @@ impl Driver {
     ) -> Option<Stimulus> {
         match command {
             Command::Step(stimulus) => Some(stimulus),
+            Command::Deliver(..) if self.coordinator.is_ending() => None,
+            Command::Deliver(input, taken) => {
+                let _ = taken.send(());
+                Some(Stimulus::Input(input))
+            }
             Command::Configure(model, provider, effort) => {
                 self.configure(model, provider, effort).await
             }

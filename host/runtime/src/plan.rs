@@ -32,6 +32,8 @@ pub(super) struct Parent {
     pub link: ParentSession,
     pub lineage: Lineage,
     pub family: Arc<Family>,
+    /// Whether it has a worktree of its own, and so a journal of its own.
+    pub has_worktree: bool,
 }
 
 impl RunPlan {

@@ -23,11 +23,16 @@ use crate::session::{OpenSession, Sessions};
 /// It blocks.
 pub(super) fn start(plan: RunPlan) -> Result<(Agent, Events)> {
     let added = plan.options.instructions.clone();
+    let shares_journal = plan
+        .parent
+        .as_ref()
+        .is_some_and(|parent| !parent.has_worktree);
     let (family, link, lineage) = match plan.parent {
         Some(Parent {
             family,
             link,
             lineage,
+            ..
         }) => (family, Some(link), Some(lineage)),
         None => (Family::new(plan.options), None, None),
     };
@@ -141,8 +146,7 @@ pub(super) fn start(plan: RunPlan) -> Result<(Agent, Events)> {
         subagents,
         log,
         calls,
-        // A subagent's changes go into its parent's journal.
-        checkpointer: if is_subagent {
+        checkpointer: if shares_journal {
             None
         } else {
             Checkpointer::new(&plan.toolbox, &events)

@@ -205,6 +205,7 @@ impl Delegate for Subagents {
             link,
             lineage,
             family: self.family.clone(),
+            has_worktree: worktree.is_some(),
         });
 
         let reporter = context.reporter();

@@ -6,7 +6,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use tidecell_checkpoint::worktree::{Journaling, MergeConflict, Merged, Worktree, Worktrees};
+use tidecell_checkpoint::worktree::{
+    Journaling, MergeConflict, MergeOptions, Merged, Worktree, Worktrees,
+};
 use tidecell_core::event::text::one_line;
 use tidecell_core::event::{ChangeKind, FileChange, Outcome, Question, QuestionKind, Status};
 use tidecell_core::prompts::prompt;
@@ -131,7 +133,7 @@ pub(super) async fn merge(
             worktree.parent() == Some(&session) && worktree.target() == project
         };
         let worktree = Worktrees::new(home).open(&id)?.filter(is_own);
-        let worktree = worktree
+        let mut worktree = worktree
             .context("No subagent of yours has such a worktree. Give the id from its result.")?;
         let journal = monitor.recording().journal();
         let journaling = Journaling {
@@ -139,7 +141,12 @@ pub(super) async fn merge(
             policy,
         };
         let aside = Sessions::new(home).folder_for_unmerged(&session);
-        match worktree.merge(marks_conflicts, &aside, || Ok(journaling)) {
+        let options = MergeOptions {
+            marks_conflicts,
+            aside: &aside,
+            saved: None,
+        };
+        match worktree.merge(options, || Ok(journaling)) {
             Err(error) if error.is::<MergeConflict>() => Err(anyhow!(
                 "{error}. With `markers`, the conflicts are left in your files to resolve."
             )),

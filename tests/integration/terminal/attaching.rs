@@ -170,3 +170,55 @@ fn merge_hands_a_conflict_to_the_model_and_can_be_undone() {
     world.run(&["session", "merge", &session]).ok();
     assert_eq!(world.read("tide"), "both\n");
 }
+
+#[test]
+fn a_sessions_limits_and_server_go_with_it_through_resume_fork_and_new() {
+    let mut world = World::new();
+    world.set("ANTHROPIC_API_KEY", "another-providers-key");
+    world.write("secret", "hush");
+    let model = Server::new(|request| {
+        let news = request.prompt().last().unwrap().to_string();
+        match news.split_once("peek-") {
+            Some((_, rest)) => request.reply(
+                &format!("Try {}.", &rest[..1]),
+                &[("r", "read", json!({ "path": "secret" }))],
+            ),
+            None => request.reply("Done.", &[]),
+        }
+    });
+    let session = detach(
+        &world,
+        &[
+            "-m",
+            MOCK,
+            "--base-url",
+            &model.base_url(),
+            "--hide",
+            "secret",
+            "go",
+        ],
+    );
+    await_state(&world, &session, "ended");
+    let unused = Server::new(|request| request.reply("Wrong.", &[]));
+    world.config("model = 'anthropic/mock'");
+
+    let mut terminal = Terminal::open(&world, &["--base-url", &unused.base_url()]);
+    for (number, command) in [&format!("/resume {session}"), "/fork", "/new"]
+        .iter()
+        .enumerate()
+    {
+        terminal.press(&format!("{command}\rpeek-{number}\r"));
+        terminal.expect(&format!("Try {number}."));
+        eventually("the read is refused", || {
+            last_body(&model).contains("has hidden it")
+        });
+        await_state(&world, &latest(&world), "idle");
+    }
+    assert!(
+        model
+            .requests()
+            .iter()
+            .all(|request| !request.body.contains("hush"))
+    );
+    assert!(unused.requests().is_empty());
+}

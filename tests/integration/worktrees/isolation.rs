@@ -193,3 +193,57 @@ fn a_copy_starts_with_what_commands_have_downloaded_and_keeps_its_own_apart() {
         1
     );
 }
+
+#[test]
+fn links_mean_what_they_do_in_the_project_and_what_is_hidden_stays_so_after_a_hand_over() {
+    let world = repository();
+    user(
+        &world,
+        "echo hush > real; ln -s $PWD/real linked; echo hush > secret; ln secret alias
+         ln -s $PWD/other absolute; echo beside > ../outside/file; ln -s ../outside/file climbing",
+    );
+    let read = |id, path| call_line(id, "read", json!({ "path": path }));
+    let peek = |id| {
+        call_line(
+            id,
+            "shell",
+            bash("cat linked real secret alias; sed -i s/1/one/ lines"),
+        )
+    };
+    let calls = [
+        read("absolute", "absolute"),
+        read("climbing", "climbing"),
+        read("real", "real"),
+        peek("first"),
+    ];
+    let replies = [
+        json!({ "calls": calls }),
+        json!({ "text": "Done.", "after": ["first"] }),
+        json!({ "calls": [peek("second")] }),
+    ];
+    let flags = [
+        "--hide",
+        "linked",
+        "--hide",
+        "secret",
+        "--allow",
+        "read:../outside",
+    ];
+    let model = scripted(&world, &replies);
+    let ran = world
+        .run(&[&["run", "--json", "--worktree", "-m", &model][..], &flags].concat())
+        .ok();
+    assert_holds(&ran.finished("absolute").ok(), &["other"]);
+    assert_holds(&ran.finished("climbing").ok(), &["beside"]);
+    ran.finished("real").is("denied", &["hidden"]);
+
+    user(&world, "sed -i s/1/uno/ lines");
+    world
+        .run(&["session", "merge", &ran.session(), "--resolve"])
+        .fails(1, &["conflict"]);
+    let shown = world.run(&["session", "show", &ran.session()]).ok().stdout;
+    assert!(
+        shown.contains("second") && !shown.contains("hush"),
+        "{shown}"
+    );
+}

@@ -174,8 +174,11 @@ fn an_ignored_file_that_both_have_changed_is_kept_aside() {
 fn what_a_merge_cannot_bring_back_keeps_the_copy() {
     let world = repository();
     let (session, _) = work(&world, &["git tag v1; echo more >> other; COMMIT -am own"]);
+    let (uncommitted, _) = work(&world, &["touch new"]);
     user(&world, "touch .git/MERGE_HEAD");
-    merge(&world, &session).fails(1, &["in the middle of a merge"]);
+    for id in [&session, &uncommitted] {
+        merge(&world, id).fails(1, &["in the middle of a merge"]);
+    }
     user(&world, "rm .git/MERGE_HEAD");
 
     assert_holds(
@@ -225,4 +228,149 @@ fn a_merge_that_is_killed_at_any_moment_loses_nothing() {
         assert_eq!(user(&world, &counts), "60\n10\n1\n");
         assert_no_copy(&world);
     }
+}
+
+#[test]
+fn an_undo_gives_all_of_the_work_back_whatever_the_project_holds_by_then() {
+    let world = repository();
+    let script = "echo more >> other; truncate -s 12M large.log; mkdir -m 700 private
+                  git init -q inner; cd inner; touch file; git add .; COMMIT -m inner";
+    let (session, _) = work(&world, &[script]);
+    merge(&world, &session).ok();
+    user(&world, "git checkout -q .");
+
+    world.run(&["session", "undo", &session]).ok();
+    assert_eq!(
+        user(&world, "git status -s --ignored | grep -v inner || :"),
+        ""
+    );
+    merge(&world, &session).ok();
+    assert_eq!(
+        user(
+            &world,
+            "cat other; ls large.log; ls -ld private | cut -c-10; git -C inner log --format=%s"
+        ),
+        "other\nmore\nlarge.log\ndrwx------\ninner\n"
+    );
+}
+
+#[test]
+fn a_copy_that_stays_is_merged_again_from_where_it_was() {
+    let world = repository();
+    let scripts = [
+        "git tag v1; sed -i s/1/one/ lines; COMMIT -am own; touch new",
+        "git tag -d v1; sed -i s/one/uno/ lines; rm new",
+    ];
+    let (session, _) = work(&world, &scripts);
+    merge(&world, &session).ok();
+    world.run(&["session", "undo", &session]).ok();
+    assert_holds(
+        &merge(&world, &session).ok().stdout,
+        &["Merged 1 commit and 2 files"],
+    );
+
+    world.run(&["run", "--continue", "next"]).ok();
+    merge(&world, &session).ok();
+    assert_eq!(
+        user(&world, "git status -s; head -1 lines"),
+        " M lines\nuno\n"
+    );
+    assert_no_copy(&world);
+}
+
+#[test]
+fn tidying_up_in_the_copy_leaves_the_users_uncommitted_work_alone() {
+    for tidying in [
+        "git checkout -q .; git clean -qfdX",
+        "git -c user.name=T -c user.email=t@t stash -qu; git clean -qfdx",
+    ] {
+        let world = repository();
+        user(
+            &world,
+            "echo mine >> other; echo mine > notes; echo mine > own.log",
+        );
+        let (session, _) = work(&world, &[&format!("{tidying}; sed -i 1d lines")]);
+
+        assert_holds(
+            &merge(&world, &session).ok().stdout,
+            &["Merged 1 file", "keeps its own", "other"],
+        );
+        assert_eq!(
+            user(&world, "cat other notes own.log"),
+            "other\nmine\nmine\nmine\n"
+        );
+    }
+}
+
+#[test]
+fn work_that_has_left_its_branch_or_reaches_into_another_checkout_is_refused() {
+    let refusals = [
+        ("git checkout -q HEAD^", "another branch"),
+        ("git switch -q side", "another branch"),
+        ("COMMIT --amend -m changed", "rewritten"),
+        (
+            "mkdir -p elsewhere/hooks; touch elsewhere/hooks/post-commit",
+            "another checkout",
+        ),
+    ];
+    let world = repository();
+    user(
+        &world,
+        "seq 3 > lines; COMMIT -am second; git worktree add -q elsewhere -b unused
+         git switch -qc side; seq 4 > lines; COMMIT -am side; git switch -q main",
+    );
+    let before = user(&world, STATE);
+    for (script, words) in refusals {
+        let (session, _) = work(&world, &[script]);
+        merge(&world, &session).fails(1, &["nothing was merged", words]);
+        assert_eq!(user(&world, STATE), before);
+    }
+}
+
+#[test]
+fn what_the_user_has_staged_or_not_committed_stays_so() {
+    let world = repository();
+    let scripts = [
+        "sed -i s/1/one/ lines; COMMIT -am own",
+        "sed -i '/^[<|=>]/d; /^1/d; /^uno/d' lines",
+    ];
+    let (session, _) = work(&world, &scripts);
+    user(
+        &world,
+        "sed -i s/1/uno/ lines; COMMIT -am theirs; sed -i s/5/five/ lines; git add lines; sed -i s/9/nine/ lines",
+    );
+
+    world.run(&["session", "merge", &session, "--resolve"]).ok();
+    assert_eq!(
+        user(
+            &world,
+            "git show HEAD:lines | xargs; git show :lines | xargs; xargs < lines"
+        ),
+        "one 2 3 4 5 6 7 8 9\none 2 3 4 five 6 7 8 9\none 2 3 4 five 6 7 8 nine\n"
+    );
+}
+
+#[test]
+fn a_file_tools_work_in_a_cache_is_merged_and_new_packages_are_named() {
+    let world = repository();
+    world.write("node_modules/old/index.js", "");
+    let calls = [
+        call_line(
+            "w",
+            "write",
+            json!({ "path": "node_modules/old/patch.js", "content": "kept" }),
+        ),
+        call_line("c", "shell", bash("mkdir node_modules/new")),
+    ];
+    let model = scripted(&world, &[json!({ "calls": calls })]);
+    let session = world
+        .run(&["run", "--json", "--worktree", "-m", &model])
+        .ok()
+        .session();
+
+    assert_holds(
+        &merge(&world, &session).ok().stdout,
+        &["node_modules had packages"],
+    );
+    assert_eq!(world.read("node_modules/old/patch.js"), "kept");
 }

@@ -1,7 +1,8 @@
 //! `agent {worktree}` and `merge`.
 
 use super::*;
-use crate::subagents::{task_of, turn_of};
+use crate::detached::{await_state, detach};
+use crate::subagents::{task_of, team, turn_of};
 
 /// The ids of the worktrees that a request's results name, in order.
 fn named_in(request: &Received) -> Vec<String> {
@@ -98,4 +99,24 @@ fn a_model_cannot_merge_another_sessions_copy() {
     let ran = ask(&world, MOCK, &model, &["go"]).ok();
     ran.finished("m").is("error", &["No subagent of yours"]);
     assert!(!world.work.join("new").exists());
+}
+
+#[test]
+fn the_users_answer_reaches_a_subagent_in_a_copy() {
+    let world = repository();
+    let chart = world.write(world.outside.join("chart"), "six fathoms");
+    let model = team(move |task| match task {
+        "go" => vec![("a", "agent", json!({ "task": "look", "worktree": true }))],
+        _ => vec![("r", "read", json!({ "path": chart }))],
+    });
+    let session = detach(&world, &["-m", MOCK, "--base-url", &model.base_url(), "go"]);
+    let mut attached = world.spawn(&["attach", &session, "--json", "--inputs", "-"]);
+    let call = attached.until(is_event("call.asking"))["call"].clone();
+    attached.send(json!({ "type": "answer", "call": call, "answer": "session" }));
+
+    assert_holds(
+        &attached.finish().ok().finished(call.as_str().unwrap()).ok(),
+        &["six fathoms"],
+    );
+    await_state(&world, &session, "ended");
 }

@@ -144,6 +144,11 @@ impl Coordinator {
         self.reported_idle && self.history.running().next().is_none()
     }
 
+    /// Whether it is too late for a message to reach the model in this run.
+    pub fn is_ending(&self) -> bool {
+        matches!(self.phase, Phase::Ending(_) | Phase::Finished)
+    }
+
     /// When to send a [`Stimulus::Tick`], if nothing else happens first.
     pub fn deadline(&self) -> Option<Time> {
         self.deadline

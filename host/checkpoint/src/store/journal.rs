@@ -218,6 +218,15 @@ impl Store {
         self.execute("INSERT OR REPLACE INTO latest VALUES (?, ?, ?)", values)
     }
 
+    /// Every path that some work has changed. Of a command's changes in a cache, that is the cache.
+    pub fn changed_paths(&self) -> Result<Vec<PathBuf>> {
+        let connection = lock(&self.connection);
+        let mut query = connection.prepare_cached("SELECT DISTINCT path FROM journal")?;
+        Ok(query
+            .query_map([], |row| row.get(0).map(path_of))?
+            .collect::<Result<_, _>>()?)
+    }
+
     /// The user's folders that some work has made look like caches.
     pub fn covered(&self) -> Result<BTreeSet<PathBuf>> {
         let connection = lock(&self.connection);

@@ -65,6 +65,18 @@ impl Version {
         })
     }
 
+    /// A small file like this one.
+    pub fn with_contents(&self, contents: Vec<u8>) -> Self {
+        Self {
+            entry: Entry {
+                bytes: contents.len() as u64,
+                ..self.entry.clone()
+            },
+            contents,
+            place: None,
+        }
+    }
+
     pub fn has_contents_of(&self, other: &Self) -> bool {
         let (own, others) = (&self.entry, &other.entry);
         if own.kind != others.kind || own.bytes != others.bytes {

@@ -1,16 +1,20 @@
 //! Brings a worktree's commits into the project's repository, once its files have been merged.
 
-use std::ffi::OsStr;
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use tidecell_policy::Touch;
 
+use super::apply::{Journaling, put_below};
+use super::base::Version;
 use super::copying::{copy_entry, copy_tree};
 use super::entry::Kind;
-use super::git::{Git, PATHS_AT_ONCE, fields, path_of};
+use super::git::{Git, fields, path_of};
 use super::listing::Listing;
-use super::merge::Journaling;
+use super::merge::FROM_WORKTREE;
+use super::plan::merge_file;
 use super::repository::Start;
 
 /// What git keeps while a merge, a rebase or the like waits to be finished.
@@ -28,6 +32,10 @@ const FALLBACK_IDENTITY: [(&str, &str); 4] = [
     ("GIT_COMMITTER_NAME", "Tidecell"),
     ("GIT_COMMITTER_EMAIL", "tidecell@localhost"),
 ];
+
+/// For a file in which commits conflict: what the user had in it just before the merge, where that is
+/// known, and what the merge of the files has made of it.
+pub(super) type Settled<'a> = &'a dyn Fn(&Path) -> Result<(Option<Version>, Option<Version>)>;
 
 /// The commits of a copy that its target lacks.
 pub(super) struct Commits<'a> {
@@ -68,44 +76,56 @@ pub(super) fn unmerged_refs(
 impl<'a> Commits<'a> {
     /// `None` if there are none. It changes nothing, and fails if they cannot be merged now.
     pub fn find(copy: &'a Path, target: &'a Path, start: &'a Start) -> Result<Option<Self>> {
-        let git = Git::new(target);
-        let tip = git.refs_of(copy)?.remove("HEAD");
-        let Some(tip) = tip.filter(|tip| start.refs.get("HEAD") != Some(tip)) else {
-            return Ok(None);
-        };
         ensure!(
             target.join(".git").exists(),
             "nothing was merged, as {} has no repository any more",
             target.display()
         );
-        let commits = Self {
-            copy,
-            target,
-            start,
-            tip,
-        };
-        let own = commits.git_path("--git-dir")?;
+        let git = Git::new(target);
+        // Giving that up would take the merged files with it.
+        let own = git.folder("--git-dir")?;
         ensure!(
             !UNFINISHED.iter().any(|name| own.join(name).exists()),
             "nothing was merged, as git is in the middle of a merge or a rebase in {}. Finish that \
              first",
             target.display()
         );
-        Ok((!git.contains("HEAD", &commits.tip)?).then_some(commits))
+        let first = start.refs.get("HEAD");
+        let tip = git.refs_of(copy)?.remove("HEAD");
+        let Some(tip) = tip.filter(|tip| first != Some(tip)) else {
+            return Ok(None);
+        };
+        // So that git can look at the copy's commits before it has fetched them.
+        let objects = format!("{:?}", copy.join(".git/objects"));
+        let git = git.variable("GIT_ALTERNATE_OBJECT_DIRECTORIES", objects);
+        if let Some(first) = first {
+            let own_branch = format!("refs/heads/{}", start.branch);
+            let branch = git.branch_of(copy)?.filter(|branch| *branch != own_branch);
+            let began_at = branch.and_then(|branch| start.refs.get(&branch));
+            ensure!(
+                git.contains(&tip, first)? && began_at.is_none_or(|commit| commit == first),
+                "nothing was merged, as the work has switched to another branch, or rewritten the \
+                 commits that it started from. Have the model put its work on top of {first:.12} \
+                 on branch {}, or take it with: git fetch {}",
+                start.branch,
+                copy.display()
+            );
+        }
+        let is_new = !git.contains("HEAD", &tip)?;
+        Ok(is_new.then_some(Self {
+            copy,
+            target,
+            start,
+            tip,
+        }))
     }
 
     fn git(&self) -> Git<'a> {
         Git::new(self.target)
     }
 
-    fn git_path(&self, which: &str) -> Result<PathBuf> {
-        let path = self.git().text(&["rev-parse", which])?;
-        Ok(self.target.join(path).canonicalize()?)
-    }
-
-    /// Moves the target's branch on, and counts the commits that it has gained. Where their changes
-    /// conflict with the branch's, the files in the folder `settled` decide.
-    pub fn bring_back(&self, settled: &Path, journaling: Journaling) -> Result<usize> {
+    /// Moves the target's branch on, and counts the commits that it has gained.
+    pub fn bring_back(&self, settled: Settled, journaling: Journaling) -> Result<usize> {
         let git = self.git();
         let fetch = "fetch --quiet --no-tags --no-write-fetch-head --no-recurse-submodules";
         let mut args: Vec<_> = fetch.split(' ').map(OsStr::new).collect();
@@ -139,7 +159,7 @@ impl<'a> Commits<'a> {
     /// The commits name the files of Git LFS, and do not hold them.
     fn copy_large_files(&self) -> Result<()> {
         let mut listing = Listing::of_all(&self.copy.join(".git/lfs/objects"));
-        let to = self.git_path("--git-common-dir")?.join("lfs/objects");
+        let to = self.git().folder("--git-common-dir")?.join("lfs/objects");
         listing.files.retain(|path, entry| {
             !matches!(entry.kind, Kind::Link(_)) && to.join(path).symlink_metadata().is_err()
         });
@@ -163,7 +183,7 @@ impl<'a> Commits<'a> {
         Ok(fallback.fold(git, |git, (name, value)| git.variable(name, value)))
     }
 
-    fn merge_commit(&self, old: &str, settled: &Path) -> Result<String> {
+    fn merge_commit(&self, old: &str, settled: Settled) -> Result<String> {
         let tree = self.merge_trees(old, &self.tip, settled)?;
         let git = self
             .committer()?
@@ -172,7 +192,7 @@ impl<'a> Commits<'a> {
     }
 
     /// Makes a commit's change again on top of `onto`, and gives the new tip.
-    fn pick(&self, commit: &str, onto: String, settled: &Path) -> Result<String> {
+    fn pick(&self, commit: &str, onto: String, settled: Settled) -> Result<String> {
         let git = self.committer()?;
         let onto_tree = git.text(&["rev-parse", &format!("{onto}^{{tree}}")])?;
         // A stand-in for `onto` with the commit's own parent makes that parent the merge's base.
@@ -196,7 +216,8 @@ impl<'a> Commits<'a> {
             .text(&["commit-tree", &tree, "-p", &onto])
     }
 
-    fn merge_trees(&self, ours: &str, theirs: &str, settled: &Path) -> Result<String> {
+    /// Gives the merged tree, and the files that conflict in it.
+    fn merge_with_conflicts(&self, ours: &str, theirs: &str) -> Result<(String, Vec<PathBuf>)> {
         let merge =
             "merge-tree --write-tree -z --name-only --no-messages --allow-unrelated-histories";
         let args: Vec<_> = merge.split(' ').chain([ours, theirs]).collect();
@@ -207,40 +228,106 @@ impl<'a> Commits<'a> {
             .filter(|_| matches!(merged.status.code(), Some(0 | 1)));
         let tree =
             tree.context("git cannot merge the commits. That takes version 2.38 or later")?;
-        let tree = String::from_utf8_lossy(tree).into_owned();
-        let conflicts: Vec<_> = printed.map(path_of).collect();
+        Ok((
+            String::from_utf8_lossy(tree).into(),
+            printed.map(path_of).collect(),
+        ))
+    }
+
+    fn merge_trees(&self, ours: &str, theirs: &str, settled: Settled) -> Result<String> {
+        let (tree, conflicts) = self.merge_with_conflicts(ours, theirs)?;
         if conflicts.is_empty() {
             return Ok(tree);
         }
         let folder = tempfile::tempdir()?;
-        let git = Git::new(settled)
-            .variable("GIT_DIR", self.git_path("--git-dir")?)
-            .variable("GIT_WORK_TREE", settled)
+        let files = folder.path().join("files");
+        std::fs::create_dir(&files)?;
+        for path in &conflicts {
+            if let (before, Some(after)) = settled(path)?
+                && !after.entry.is_folder()
+            {
+                put_below(
+                    &files,
+                    path,
+                    &self.without_uncommitted(path, before, after)?,
+                )?;
+            }
+        }
+        let git = Git::on_files(&files, self.target)?
             .variable("GIT_INDEX_FILE", folder.path().join("index"));
         git.bytes(&["read-tree", &tree])?;
-        for some in conflicts.chunks(PATHS_AT_ONCE) {
-            let update = ["update-index", "--add", "--remove", "--replace", "--"].map(Path::new);
-            let paths = some.iter().map(PathBuf::as_path);
-            git.bytes(&update.into_iter().chain(paths).collect::<Vec<_>>())?;
-        }
+        git.for_paths(
+            &["update-index", "--add", "--remove", "--replace", "--"],
+            conflicts.iter(),
+        )?;
         git.text(&["write-tree"])
     }
 
-    /// The index follows for the files that the commits have changed. What else is staged stays.
-    fn move_head(&self, old: Option<&str>, new: &str, journaling: Journaling) -> Result<()> {
-        let git = self.git();
-        let empty = git.text(&["hash-object", "-t", "tree", "--stdin"])?;
-        let changes = git.bytes(&["diff-tree", "-r", "-z", old.unwrap_or(&empty), new])?;
-        let mut entries = Vec::new();
+    /// A merged file without what the user had changed in it and not committed, if that can be told
+    /// apart.
+    fn without_uncommitted(
+        &self,
+        path: &Path,
+        before: Option<Version>,
+        after: Version,
+    ) -> Result<Version> {
+        let mut name = OsString::from("HEAD:");
+        name.push(path);
+        let shown = self
+            .git()
+            .attempt(&["cat-file".as_ref(), "--filters".as_ref(), &*name])?;
+        let Some(before) = before.filter(|_| shown.status.success()) else {
+            return Ok(after);
+        };
+        let committed = before.with_contents(shown.stdout);
+        Ok(
+            match merge_file(Some(&before), &after, &committed, FROM_WORKTREE)? {
+                (Some(merged), true) => merged,
+                _ => after,
+            },
+        )
+    }
+
+    /// The lines for `update-index` that lead from one tree to another, by path.
+    fn entries_between(&self, from: &str, to: &str) -> Result<BTreeMap<PathBuf, Vec<u8>>> {
+        let changes = self.git().bytes(&["diff-tree", "-r", "-z", from, to])?;
+        let mut entries = BTreeMap::new();
         for change in fields(&changes).collect::<Vec<_>>().chunks_exact(2) {
             let words: Vec<_> = change[0].split(|byte| *byte == b' ').collect();
             if let [_, mode, _, object, _] = words[..] {
-                entries.extend([mode, b" ", object, b"\t", change[1], b"\0"].concat());
+                let entry = [mode, b" ", object, b"\t", change[1], b"\0"].concat();
+                entries.insert(path_of(change[1]), entry);
             }
         }
+        Ok(entries)
+    }
 
-        let own = self.git_path("--git-dir")?;
-        let common = self.git_path("--git-common-dir")?;
+    /// The index follows the commits. What the user has staged stays, unless it conflicts with them.
+    fn index_entries(&self, old: Option<&str>, new: &str) -> Result<Vec<u8>> {
+        let git = self.committer()?;
+        let empty = git.text(&["hash-object", "-t", "tree", "--stdin"])?;
+        let mut entries = self.entries_between(old.unwrap_or(&empty), new)?;
+        if let Some(old) = old
+            && let Some(staged) = git.ask(&["write-tree"])?
+            && self
+                .entries_between(old, &staged)?
+                .keys()
+                .any(|path| entries.contains_key(path))
+            && let stand_in = git.text(&["commit-tree", &staged, "-p", old])?
+            && let Ok((merged, conflicts)) = self.merge_with_conflicts(&stand_in, new)
+        {
+            let mut with_staged = self.entries_between(old, &merged)?;
+            with_staged.retain(|path, _| entries.contains_key(path) && !conflicts.contains(path));
+            entries.extend(with_staged);
+        }
+        Ok(entries.into_values().flatten().collect())
+    }
+
+    fn move_head(&self, old: Option<&str>, new: &str, journaling: Journaling) -> Result<()> {
+        let git = self.git();
+        let entries = self.index_entries(old, new)?;
+        let own = self.git().folder("--git-dir")?;
+        let common = self.git().folder("--git-common-dir")?;
         journaling.announce(&own, &Touch::Replace(own.join("index")))?;
         git.clone()
             .input(entries)

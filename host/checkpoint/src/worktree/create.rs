@@ -17,6 +17,7 @@ use super::base::{NewBase, Version};
 use super::copying::{copy_entry, copy_tree, share_blocks, write_entry};
 use super::entry::Entry;
 use super::listing::Listing;
+use super::merge::Work;
 use super::relocate::{Relocation, forget_pinned_builds};
 use super::repository::{copy_repository, nested_objects, start_branch};
 use super::store::{FORMAT, Record, Worktree, Worktrees, remove_with_homes};
@@ -31,6 +32,7 @@ pub struct NewWorktree {
     worktrees: Worktrees,
     id: String,
     parent: Option<String>,
+    hidden: Vec<String>,
     project: PathBuf,
     workspace: PathBuf,
     listing: Listing,
@@ -81,6 +83,7 @@ impl Worktrees {
             worktrees: self.clone(),
             id: format!("{:08x}", fastrand::u32(..)),
             parent: None,
+            hidden: policy.hidden.patterns.clone(),
             project: project.into(),
             workspace: policy.workspace.clone(),
             shares_blocks: can_share(&listing, &self.home.worktrees()),
@@ -116,6 +119,14 @@ impl NewWorktree {
             parent: Some(session.into()),
             ..self
         }
+    }
+
+    /// Leaves out the repositories that this work has made, which are among its files.
+    pub(super) fn without(mut self, work: &Work) -> Self {
+        self.listing
+            .repositories
+            .retain(|path| !work.contains_key(path));
+        self
     }
 
     /// How much its files, dependencies and caches hold.
@@ -176,7 +187,7 @@ impl NewWorktree {
         for path in &repositories {
             copy_repository(&source, &root, path)?;
         }
-        repositories.retain(|path| path.to_str().is_some());
+        repositories.retain(|path| path.to_str().is_some() && root.join(path).exists());
         // Git reads every file once, which can go on beside the copying.
         let (start, copied) = std::thread::scope(|scope| {
             let start = scope.spawn(|| start_branch(&source, &root, &self.id));
@@ -195,6 +206,7 @@ impl NewWorktree {
             source,
             workspace,
             parent: self.parent.clone(),
+            hidden: self.hidden.clone(),
             repositories,
             unresolved: Vec::new(),
         })

@@ -27,7 +27,7 @@ const KEPT_VARIABLES: [&str; 4] = [
     "GIT_EXEC_PATH",
 ];
 /// Keeps a command line short enough for any system.
-pub(super) const PATHS_AT_ONCE: usize = 200;
+const PATHS_AT_ONCE: usize = 200;
 
 /// Commits by the names of their refs.
 pub(super) type Refs = BTreeMap<String, String>;
@@ -46,6 +46,20 @@ impl<'a> Git<'a> {
             variables: Vec::new(),
             input: Vec::new(),
         }
+    }
+
+    /// For the files in `folder`, with the repository and the settings of the tree `trusted`.
+    pub fn on_files(folder: &'a Path, trusted: &Path) -> Result<Self> {
+        let git = Git::new(trusted).folder("--git-dir")?;
+        Ok(Self::new(folder)
+            .variable("GIT_DIR", git)
+            .variable("GIT_WORK_TREE", folder))
+    }
+
+    /// The real path that `rev-parse` gives for an option such as `--git-dir`.
+    pub fn folder(&self, option: &str) -> Result<PathBuf> {
+        let path = self.text(&["rev-parse", option])?;
+        Ok(self.folder.join(path).canonicalize()?)
     }
 
     pub fn variable(mut self, name: &'static str, value: impl Into<OsString>) -> Self {
@@ -137,21 +151,49 @@ impl<'a> Git<'a> {
             .collect())
     }
 
+    /// The branch that another repository is on.
+    pub fn branch_of(&self, repository: &Path) -> Result<Option<String>> {
+        let list = [
+            "ls-remote".as_ref(),
+            "--symref".as_ref(),
+            repository.as_os_str(),
+            "HEAD".as_ref(),
+        ];
+        let listed = self.text(&list)?;
+        let branch = listed
+            .lines()
+            .find_map(|line| line.strip_prefix("ref: ")?.strip_suffix("\tHEAD"));
+        Ok(branch.map(String::from))
+    }
+
     /// Those of these existing files that git ignores. Outside a repository there are none.
     pub fn ignored<'p>(
         &self,
         paths: impl Iterator<Item = &'p PathBuf>,
     ) -> Result<BTreeSet<PathBuf>> {
-        let mut ignored = BTreeSet::new();
         if !self.folder.join(".git").exists() {
-            return Ok(ignored);
+            return Ok(BTreeSet::new());
         }
+        let listed = self.for_paths(
+            &["ls-files", "-z", "-oi", "--exclude-standard", "--"],
+            paths,
+        )?;
+        Ok(fields(&listed).map(path_of).collect())
+    }
+
+    /// All that a command prints for these paths. With none, it does not run.
+    pub fn for_paths<'p>(
+        &self,
+        args: &[&str],
+        paths: impl Iterator<Item = &'p PathBuf>,
+    ) -> Result<Vec<u8>> {
+        let args: Vec<_> = args.iter().map(OsStr::new).collect();
         let paths: Vec<_> = paths.map(|path| path.as_os_str()).collect();
+        let mut printed = Vec::new();
         for some in paths.chunks(PATHS_AT_ONCE) {
-            let list = ["ls-files", "-z", "-oi", "--exclude-standard", "--"].map(OsStr::new);
-            ignored.extend(fields(&self.bytes(&[&list[..], some].concat())?).map(path_of));
+            printed.extend(self.bytes(&[&args, some].concat())?);
         }
-        Ok(ignored)
+        Ok(printed)
     }
 }
 

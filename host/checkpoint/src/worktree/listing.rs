@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use tidecell_core::home::Home;
 use tidecell_policy::BasePolicy;
 use tidecell_policy::git::named_by;
@@ -15,7 +15,7 @@ use super::git::Git;
 use crate::caches::Caches;
 use crate::checkpoints::Checkpoints;
 use crate::disk;
-use crate::store::Patience;
+use crate::store::{Patience, Store};
 
 /// A larger file that git ignores is most likely data or a build's output, and is not copied.
 const MAX_IGNORED_BYTES: u64 = 10 << 20;
@@ -37,7 +37,7 @@ pub(super) struct Listing {
 impl Listing {
     /// What a new copy gets of a project, and the files that it leaves out.
     pub fn of_project(policy: &BasePolicy, root: &Path) -> Result<(Self, Vec<PathBuf>)> {
-        let caches = caches_of(&policy.home, root)?;
+        let caches = Caches::new(&journal_of(&policy.home, root)?, root)?;
         let mut listing = Self::new(root);
         listing.walk(&|path, entry| {
             if path.ends_with(".git") {
@@ -73,7 +73,8 @@ impl Listing {
         base: &Entries,
         repositories: &[PathBuf],
     ) -> Result<Self> {
-        let caches = caches_of(home, root)?;
+        let journal = journal_of(home, root)?;
+        let caches = Caches::new(&journal, root)?;
         let mut listing = Self::new(root);
         listing.walk(&|path, entry| {
             let is_known = || repositories.iter().any(|known| known == path);
@@ -88,6 +89,15 @@ impl Listing {
                 Class::File
             }
         });
+        // No install or build brings back what a file tool has written in a cache.
+        for place in journal.changed_paths()? {
+            if let Ok(path) = place.strip_prefix(root)
+                && listing.caches.iter().any(|cache| path.starts_with(cache))
+                && let Some(entry) = Entry::at(&place)?.filter(|entry| !entry.is_folder())
+            {
+                listing.files.insert(path.into(), entry);
+            }
+        }
         Ok(listing)
     }
 
@@ -162,11 +172,9 @@ fn list(root: &Path, folder: &Path) -> io::Result<Vec<(PathBuf, Entry)>> {
     Ok(entries)
 }
 
-/// With what the journal knows: a folder of the user's stays theirs, whatever work made it look
-/// like.
-fn caches_of(home: &Home, root: &Path) -> Result<Caches> {
-    let store = Checkpoints::new(home, root).open(&Patience::long())?;
-    Caches::new(&store, root).context("cannot tell the project's caches")
+/// It knows the folders of the user's that work has made look like caches.
+fn journal_of(home: &Home, root: &Path) -> Result<Store> {
+    Checkpoints::new(home, root).open(&Patience::long())
 }
 
 /// Whether a folder is a whole other checkout, as `git worktree add` makes it.

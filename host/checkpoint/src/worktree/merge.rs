@@ -1,34 +1,33 @@
 //! Brings a worktree's changes back. The copy goes only once all of them have arrived, and a merge
 //! that was killed is finished by running it again.
 
-use std::fs::{File, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use rustix::fs::{AtFlags, Mode, OFlags, mkdirat, openat, renameat, symlinkat, unlinkat};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 use tidecell_core::event::FileChange;
-use tidecell_core::home::create_private_dir;
-use tidecell_policy::{Author, Irreversible, Journal, Policy, Touch, open_real_file};
 
-use super::base::Version;
+use super::apply::{Journaling, carry_out, put_below};
+use super::base::{Base, Version};
 use super::commits::Commits;
-use super::entry::{Entry, Kind};
 use super::git::Git;
 use super::listing::Listing;
-use super::plan::{Labels, MergeConflict, MergePlan, Step, is_unresolved};
-use super::store::{Changes, Worktree, describe};
+use super::plan::{Labels, MergeConflict, MergePlan, is_unresolved, named};
+use super::store::{Changes, Worktree};
 use super::update::FROM_PROJECT;
+use super::{resets, saved};
 use crate::disk;
 
-const FROM_WORKTREE: Labels = Labels {
+pub(super) const FROM_WORKTREE: Labels = Labels {
     ours: "project",
     theirs: "worktree",
 };
-/// It is always the same, so that another try takes away what a kill has left.
-const DRAFT: &str = ".tidecell-merge.tmp";
+const UNFINISHED: &str =
+    "the merge stopped halfway, and the worktree is kept. Mend the cause, and merge again";
+
+/// The copy's state of each path that the work has changed. `None` means that it is deleted.
+pub(super) type Work = BTreeMap<PathBuf, Option<Version>>;
 
 /// What a merge did.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -38,141 +37,84 @@ pub struct Merged {
     pub files: Vec<FileChange>,
     /// How many commits it brought back.
     pub commits: usize,
-    /// What it left to be resolved or kept aside, and why the copy stays, if it does.
+    /// What it left out, kept aside or left to be resolved, and why the copy stays, if it does.
     pub notes: Vec<String>,
 }
 
-/// Where a merge announces its changes, so that they can be undone.
-#[derive(Clone, Copy)]
-pub struct Journaling<'a> {
-    pub journal: Option<&'a dyn Journal>,
-    pub policy: &'a Policy,
-}
-
-impl Journaling<'_> {
-    /// Before a change to a file in `folder`.
-    pub(super) fn announce(&self, folder: &Path, touch: &Touch) -> Result<()> {
-        let Some(journal) = self.journal else {
-            return Ok(());
-        };
-        let recorded = journal.record(touch, self.author(&[folder.into()]));
-        recorded.map(drop).map_err(refused)
-    }
-
-    /// Before changes to files in `folder` whose names are not known.
-    pub(super) fn announce_all(&self, folder: &Path) -> Result<()> {
-        let Some(journal) = self.journal else {
-            return Ok(());
-        };
-        let recorded = journal.record_all(self.author(&[folder.into()]), true);
-        recorded.map_err(refused)
-    }
-
-    fn author<'a>(&'a self, folders: &'a [PathBuf]) -> Author<'a> {
-        Author {
-            policy: self.policy,
-            folders,
-            is_command: false,
-            is_swept: false,
-            system_call: None,
-        }
-    }
-}
-
-fn refused(Irreversible { path, why }: Irreversible) -> anyhow::Error {
-    anyhow!(
-        "a change to {} could not be undone, as {why}",
-        path.display()
-    )
+pub struct MergeOptions<'a> {
+    /// Whether conflicts are left in the files.
+    pub marks_conflicts: bool,
+    /// Gets the ignored files that conflict.
+    pub aside: &'a Path,
+    /// Gets what it takes to have the work in a worktree again.
+    pub saved: Option<&'a Path>,
 }
 
 impl Worktree {
-    /// `begin` is called once nothing stands in the way, and before the first change. With
-    /// `marks_conflicts`, conflicts are left in the files. An ignored file that conflicts is put
-    /// into the folder `aside`.
+    /// `begin` is called once nothing stands in the way, and before the first change.
     #[doc(hidden)]
     pub fn merge<'a>(
-        &self,
-        marks_conflicts: bool,
-        aside: &Path,
+        &mut self,
+        options: MergeOptions,
         begin: impl FnOnce() -> Result<Journaling<'a>>,
     ) -> Result<Merged> {
         let _alone = self.exclusive()?;
-        let target = self.target();
+        let target = self.target().to_owned();
+        let root = self.root().to_owned();
         ensure!(
             target.is_dir(),
             "{} is gone. The work is in {}",
             target.display(),
-            self.root().display()
+            root.display()
         );
         self.check_resolved()?;
+        let start = self.record.start.clone();
+        let commits = start
+            .as_ref()
+            .map(|start| Commits::find(&root, &target, start));
+        let commits = commits.transpose()?.flatten();
+
         let Changes {
             base,
-            entries,
+            listing,
             paths,
         } = self.changes()?;
-        let mut plan = MergePlan::new(target, FROM_WORKTREE);
-        for path in &paths {
-            plan.add(
-                path,
-                base.version(path)?,
-                Version::at(&self.root().join(path))?,
-            )?;
-        }
-        plan.check_shapes()?;
-        let commits = match &self.record.start {
-            Some(start) => Commits::find(self.root(), target, start)?,
-            None => None,
-        };
-
-        // Both sides' builds and tests write such files, and nobody would resolve them.
-        let mut ignored = Git::new(target).ignored(plan.conflicts.keys())?;
-        let gone = plan
-            .conflicts
-            .keys()
-            .filter(|path| !target.join(path).exists());
-        ignored.extend(Git::new(self.root()).ignored(gone)?);
-        let ignored: Vec<_> = plan
-            .conflicts
-            .extract_if(.., |path, _| ignored.contains(path))
-            .collect();
-        if !plan.conflicts.is_empty() && !marks_conflicts {
-            bail!(MergeConflict {
-                paths: plan.conflicts.into_keys().collect()
-            });
-        }
+        let read = |path: PathBuf| Ok((path.clone(), Version::at(&root.join(path))?));
+        let work: Work = paths.into_iter().map(read).collect::<Result<_>>()?;
         let mut merged = Merged::default();
-        (merged.notes, _) = plan.mark_conflicts()?;
-        for (path, conflict) in ignored {
-            merged
-                .notes
-                .extend(keep_aside(&path, conflict.theirs, aside)?);
+        let mut plan = self.plan(&target, &base, &work, &mut merged.notes)?;
+        self.settle_conflicts(&mut plan, &options, &mut merged.notes)?;
+        merged.notes.extend(new_packages(&listing, &target));
+        let tip = commits.as_ref().map(|commits| commits.tip.clone());
+        if let Some(folder) = options.saved {
+            saved::save(folder, &self.record, &base, &work, tip.clone())?;
         }
 
         let journaling = begin()?;
-        let unfinished = "the merge stopped halfway, and the worktree is kept. Mend the cause, and \
-                          merge again";
-        merged.files = carry_out(&plan, Some(journaling)).context(unfinished)?;
+        merged.files = carry_out(&plan, Some(journaling)).context(UNFINISHED)?;
         if let Some(commits) = &commits {
-            let settled = if marks_conflicts { self.root() } else { target };
+            let settled = |path: &Path| match plan.steps.get(path) {
+                _ if options.marks_conflicts => Ok((None, Version::at(&root.join(path))?)),
+                Some(step) => Ok((step.before.clone(), step.after.clone())),
+                None => Ok((None, Version::at(&target.join(path))?)),
+            };
             merged.commits = commits
-                .bring_back(settled, journaling)
-                .context(unfinished)?;
+                .bring_back(&settled, journaling)
+                .context(UNFINISHED)?;
         }
 
-        let mut left = self.unmerged_commits(commits.as_ref().map(|commits| &*commits.tip))?;
-        let repositories = &self.record.repositories;
-        if Listing::of_copy(&self.home, self.root(), &base.entries, repositories)?.files != entries
-        {
+        let mut left = self.unmerged_commits(tip.as_deref())?;
+        if self.list(&base)?.files != listing.files {
             left.push("changes that were made during the merge".into());
         }
         if left.is_empty() {
             self.remove()?;
         } else {
+            self.move_base(&work, tip)?;
+            let left = left.join(", ");
             merged.notes.push(format!(
-                "The worktree stays in {}, as it also holds {}",
-                self.root().display(),
-                left.join(", ")
+                "The worktree stays in {}, as it also holds {left}",
+                root.display()
             ));
         }
         Ok(merged)
@@ -186,126 +128,112 @@ impl Worktree {
         ensure!(paths.is_empty(), MergeConflict { paths });
         Ok(())
     }
-}
 
-/// Gives the note that tells of it.
-fn keep_aside(path: &Path, version: Option<Version>, aside: &Path) -> Result<Option<String>> {
-    let Some(version) = version.filter(|version| !version.entry.is_folder()) else {
-        return Ok(None);
-    };
-    create_private_dir(aside.join(path).parent().unwrap_or(aside))?;
-    let place = aside.canonicalize()?.join(path);
-    put(&place, &version)?;
-    Ok(Some(format!(
-        "Both sides have changed {}, which git ignores. The project's stays, and the other is in {}",
-        path.display(),
-        place.display()
-    )))
-}
-
-/// Gives the files that it has changed.
-pub(super) fn carry_out(
-    plan: &MergePlan,
-    journaling: Option<Journaling>,
-) -> Result<Vec<FileChange>> {
-    let announce = |touch| match &journaling {
-        Some(journaling) => journaling.announce(plan.root, &touch),
-        None => Ok(()),
-    };
-    let is_folder =
-        |side: &Option<Version>| side.as_ref().is_some_and(|side| side.entry.is_folder());
-    for (path, step) in plan.steps.iter().rev() {
-        let goes = step.after.is_none() || is_folder(&step.before) != is_folder(&step.after);
-        if goes && let Some(before) = &step.before {
-            let place = plan.root.join(path);
-            announce(Touch::Remove(place.clone()))?;
-            check_untouched(&place, before)?;
-            remove(&place, before).with_context(|| format!("cannot remove {}", place.display()))?;
+    fn plan<'a>(
+        &self,
+        target: &'a Path,
+        base: &Base,
+        work: &Work,
+        notes: &mut Vec<String>,
+    ) -> Result<MergePlan<'a>> {
+        let resets = match &self.record.start {
+            Some(start) => resets::find(self.root(), target, start, base, work)?,
+            None => BTreeSet::new(),
+        };
+        let mut plan = MergePlan::new(target, FROM_WORKTREE);
+        for (path, version) in work.iter().filter(|(path, _)| !resets.contains(*path)) {
+            plan.add(path, base.version(path)?, version.clone())?;
         }
+        plan.check_shapes()?;
+        self.check_checkouts(&plan, work)?;
+        if !resets.is_empty() {
+            notes.push(format!(
+                "The work had reset, stashed or cleaned away what was not committed. The project keeps its own: {}",
+                named(&Vec::from_iter(resets))
+            ));
+        }
+        Ok(plan)
     }
-    let mut files = Vec::new();
-    for (path, Step { before, after }) in &plan.steps {
-        let place = plan.root.join(path);
-        let [old, new] = [before, after].map(|side| side.as_ref().filter(|_| !is_folder(side)));
-        if after.is_some() {
-            let folders = place.ancestors().skip(new.is_some().into());
-            let missing: Vec<_> = folders
-                .take_while(|folder| !disk::is_real_folder(folder))
-                .collect();
-            for folder in missing.into_iter().rev() {
-                announce(Touch::Create(folder.into()))?;
-                make_folder(folder).with_context(|| format!("cannot make {}", folder.display()))?;
-            }
-        }
-        if let Some(new) = new {
-            announce(Touch::Replace(place.clone()))?;
-            match old {
-                Some(old) => check_untouched(&place, old)?,
-                None => ensure!(Entry::at(&place)?.is_none(), changed_meanwhile(&place)),
-            }
-            put(&place, new).with_context(|| format!("cannot write {}", place.display()))?;
-        }
-        if old.is_some() || new.is_some() {
-            let mut change = describe(&place, old, new);
-            change.hunks.clear();
-            files.push(change);
-        }
-    }
-    Ok(files)
-}
 
-fn check_untouched(place: &Path, planned: &Version) -> Result<()> {
-    ensure!(
-        planned.entry.is_folder() || Entry::at(place)?.as_ref() == Some(&planned.entry),
-        changed_meanwhile(place)
-    );
-    Ok(())
-}
-
-fn changed_meanwhile(place: &Path) -> String {
-    format!("somebody has just changed {}", place.display())
-}
-
-fn make_folder(place: &Path) -> io::Result<()> {
-    let (folder, name) = disk::parent(place)?;
-    Ok(mkdirat(folder, name, Mode::from_raw_mode(0o777))?)
-}
-
-/// A folder stays if it holds anything else, such as a cache or a new file of the user's.
-fn remove(place: &Path, version: &Version) -> io::Result<()> {
-    let (folder, name) = disk::parent(place)?;
-    if version.entry.is_folder() {
-        let _ = unlinkat(folder, name, AtFlags::REMOVEDIR);
-        return Ok(());
-    }
-    Ok(unlinkat(folder, name, AtFlags::empty())?)
-}
-
-/// Replaces a file in one step. It gets the present time, so that builds notice it.
-fn put(place: &Path, version: &Version) -> io::Result<()> {
-    let (folder, name) = disk::parent(place)?;
-    let _ = unlinkat(&folder, DRAFT, AtFlags::empty());
-    let write = || {
-        if let Kind::Link(target) = &version.entry.kind {
-            return Ok(symlinkat(target, &folder, DRAFT)?);
-        }
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let mut draft = File::from(openat(&folder, DRAFT, flags, Mode::RUSR | Mode::WUSR)?);
-        match version
-            .place
-            .as_ref()
-            .filter(|_| !version.entry.is_small_file())
+    /// The copy had no guard for the hooks and settings of a checkout that it did not hold.
+    fn check_checkouts(&self, plan: &MergePlan, work: &Work) -> Result<()> {
+        let paths = plan.steps.keys().chain(plan.conflicts.keys());
+        let folders: BTreeSet<_> = paths.flat_map(|path| path.ancestors().skip(1)).collect();
+        for folder in folders
+            .into_iter()
+            .filter(|folder| *folder != Path::new(""))
         {
-            Some(source) => drop(io::copy(&mut open_real_file(source)?, &mut draft)?),
-            None => draft.write_all(&version.contents)?,
+            let git = folder.join(".git");
+            let is_known = self.record.repositories.contains(&git) || work.contains_key(&git);
+            ensure!(
+                is_known || plan.root.join(&git).symlink_metadata().is_err(),
+                "nothing was merged, as the work has files in {}, which in the project is another checkout. Move them in {}",
+                folder.display(),
+                self.root().display()
+            );
         }
-        draft.set_permissions(Permissions::from_mode(version.entry.mode))?;
-        // The copy, which is the only other one, is about to be deleted.
-        draft.sync_data()
-    };
-    let replaced = write().and_then(|()| Ok(renameat(&folder, DRAFT, &folder, name)?));
-    if replaced.is_err() {
-        let _ = unlinkat(&folder, DRAFT, AtFlags::empty());
+        Ok(())
     }
-    replaced
+
+    /// Leaves the plan without conflicts, or fails.
+    fn settle_conflicts(
+        &self,
+        plan: &mut MergePlan,
+        options: &MergeOptions,
+        notes: &mut Vec<String>,
+    ) -> Result<()> {
+        // Both sides' builds and tests write such files, and nobody would resolve them.
+        let mut ignored = Git::new(plan.root).ignored(plan.conflicts.keys())?;
+        let gone = plan
+            .conflicts
+            .keys()
+            .filter(|path| !plan.root.join(path).exists());
+        ignored.extend(Git::new(self.root()).ignored(gone)?);
+        let ignored: Vec<_> = plan
+            .conflicts
+            .extract_if(.., |path, _| ignored.contains(path))
+            .collect();
+        if !plan.conflicts.is_empty() && !options.marks_conflicts {
+            let paths = plan.conflicts.keys().cloned().collect();
+            bail!(MergeConflict { paths });
+        }
+        notes.extend(plan.mark_conflicts()?.0);
+        for (path, conflict) in ignored {
+            if let Some(version) = conflict.theirs.filter(|version| !version.entry.is_folder()) {
+                notes.push(format!(
+                    "The project keeps its own {}, which git ignores, and the other is in {}",
+                    path.display(),
+                    put_below(options.aside, &path, &version)?.display()
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A note for each folder of dependencies that has packages which the project's lacks.
+fn new_packages(copy: &Listing, target: &Path) -> Vec<String> {
+    let has_new = |cache: &&PathBuf| {
+        let pythons = disk::entries(&copy.root.join(cache).join("lib")).into_iter();
+        let mut folders: Vec<_> = pythons.map(|python| python.join("site-packages")).collect();
+        folders.extend(
+            cache
+                .ends_with("node_modules")
+                .then(|| copy.root.join(cache)),
+        );
+        let mut packages = folders.iter().flat_map(|folder| disk::entries(folder));
+        packages.any(|package| {
+            let is_package = package.file_name().is_some_and(|name| {
+                !name.as_encoded_bytes().starts_with(b".") && name != "__pycache__"
+            });
+            is_package && !tidecell_core::worktree::moved(&package, &copy.root, target).exists()
+        })
+    };
+    let note = |cache: &PathBuf| {
+        format!(
+            "The copy's {} had packages that the project's lacks. Install again",
+            cache.display()
+        )
+    };
+    copy.caches.iter().filter(has_new).map(note).collect()
 }

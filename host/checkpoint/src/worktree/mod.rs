@@ -2,6 +2,7 @@
 //!
 //! Commands may be at work in either folder, so no file is reached through a link.
 
+mod apply;
 mod base;
 mod commits;
 mod copying;
@@ -13,10 +14,13 @@ mod merge;
 mod plan;
 mod relocate;
 mod repository;
+mod resets;
+mod saved;
 mod store;
 mod update;
 
+pub use apply::Journaling;
 pub use create::NewWorktree;
-pub use merge::{Journaling, Merged};
+pub use merge::{MergeOptions, Merged};
 pub use plan::MergeConflict;
 pub use store::{Worktree, Worktrees};

@@ -218,7 +218,7 @@ pub(super) fn is_unresolved(file: &Path, Labels { ours, theirs }: Labels) -> boo
 
 /// Merges a file that both sides have changed, and says whether that went cleanly. There is no
 /// result for what is not text.
-fn merge_file(
+pub(super) fn merge_file(
     base: Option<&Version>,
     ours: &Version,
     theirs: &Version,
@@ -241,11 +241,7 @@ fn merge_file(
         }
         let texts = sides.map(|side| side.map_or(&[][..], |side| &side.contents));
         let (contents, is_clean) = merge_lines(texts, labels)?;
-        let mut merged = ours.clone();
-        merged.entry.bytes = contents.len() as u64;
-        merged.contents = contents;
-        merged.place = None;
-        (merged, is_clean)
+        (ours.with_contents(contents), is_clean)
     };
     let has_their_mode = base.is_some_and(|base| base.entry.mode == ours.entry.mode);
     merged.entry.mode = if has_their_mode { theirs } else { ours }.entry.mode;

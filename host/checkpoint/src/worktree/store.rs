@@ -10,11 +10,14 @@ use serde::{Deserialize, Serialize};
 use tidecell_core::event::FileChange;
 use tidecell_core::home::{Home, write_atomically};
 use tidecell_core::private_homes::{PrivateHomes, folder_bytes, remove_folder};
-use tidecell_core::worktree::{RECORD_FILE, WorktreePaths};
+use tidecell_core::worktree::{RECORD_FILE, WorktreePaths, moved};
+use tidecell_policy::{BasePolicy, Hidden};
 
 use super::base::{Base, Version, is_same};
 use super::commits;
-use super::listing::{Entries, Listing};
+use super::listing::Listing;
+use super::merge::FROM_WORKTREE;
+use super::plan::MergePlan;
 use super::repository::{Start, nested_objects};
 
 pub(super) const FORMAT: u32 = 1;
@@ -32,12 +35,35 @@ pub(super) struct Record {
     pub workspace: PathBuf,
     /// The session whose subagent it was made for.
     pub parent: Option<String>,
+    /// The patterns of the files that the user had hidden when it was made.
+    pub hidden: Vec<String>,
     pub start: Option<Start>,
     /// Each `.git` that was copied.
     pub repositories: Vec<PathBuf>,
     pub nested_objects: usize,
     /// The files that have been given conflict markers, or a second version beside them.
     pub unresolved: Vec<String>,
+}
+
+impl Record {
+    fn target(&self) -> &Path {
+        if self.source.is_dir() {
+            &self.source
+        } else {
+            &self.paths.project
+        }
+    }
+
+    /// The policy under which more of the project is copied.
+    pub fn policy_of_target(&self, home: &Home) -> Result<BasePolicy> {
+        let workspace = moved(&self.workspace, &self.paths.root, self.target());
+        let mut policy = BasePolicy::new(&workspace, home)?;
+        policy.hidden = Hidden::new(&self.hidden, &policy.workspace, &policy)?;
+        if !policy.hidden.is_empty() {
+            policy.hidden.find(&[policy.project().into()]);
+        }
+        Ok(policy)
+    }
 }
 
 /// The worktrees in a [`Home`]. Every method blocks.
@@ -60,8 +86,7 @@ pub struct Worktree {
 /// How a copy differs from what it started with.
 pub(super) struct Changes {
     pub base: Base,
-    /// All of the copy's files.
-    pub entries: Entries,
+    pub listing: Listing,
     pub paths: BTreeSet<PathBuf>,
 }
 
@@ -197,11 +222,7 @@ impl Worktree {
 
     /// The folder into which it is merged: the one that it is a copy of, or else the project.
     pub fn target(&self) -> &Path {
-        if self.record.source.is_dir() {
-            &self.record.source
-        } else {
-            self.project()
-        }
+        self.record.target()
     }
 
     /// The disk space that it takes. Blocks that it shares with the project count too. It blocks.
@@ -224,8 +245,7 @@ impl Worktree {
         Ok(files)
     }
 
-    pub(super) fn changes(&self) -> Result<Changes> {
-        let base = Base::open(&self.folder)?;
+    pub(super) fn list(&self, base: &Base) -> Result<Listing> {
         let root = self.root();
         ensure!(root.is_dir(), "{} has been deleted", root.display());
         let listing = Listing::of_copy(&self.home, root, &base.entries, &self.record.repositories)?;
@@ -235,7 +255,14 @@ impl Worktree {
                 root.join(folder).display()
             );
         }
-        let entries = listing.files;
+        Ok(listing)
+    }
+
+    pub(super) fn changes(&self) -> Result<Changes> {
+        let base = Base::open(&self.folder)?;
+        let root = self.root();
+        let listing = self.list(&base)?;
+        let entries = &listing.files;
         let all: BTreeSet<_> = base.entries.keys().chain(entries.keys()).collect();
         let mut paths = BTreeSet::new();
         for path in all {
@@ -251,22 +278,26 @@ impl Worktree {
         }
         Ok(Changes {
             base,
-            entries,
+            listing,
             paths,
         })
     }
 
     /// In words, what it holds that its target lacks. Deleting it loses nothing if there is none.
     pub fn unmerged_work(&self) -> Result<Vec<String>> {
-        let mut files = 0;
-        for path in self.changes()?.paths {
-            let own = Version::at(&self.root().join(&path))?;
-            let targets = Version::at(&self.target().join(&path))?;
-            let is_file = |side: &Version| !side.entry.is_folder();
-            if own.iter().chain(&targets).any(is_file) && !is_same(own.as_ref(), targets.as_ref()) {
-                files += 1;
-            }
+        let Changes { base, paths, .. } = self.changes()?;
+        let mut plan = MergePlan::new(self.target(), FROM_WORKTREE);
+        for path in &paths {
+            plan.add(
+                path,
+                base.version(path)?,
+                Version::at(&self.root().join(path))?,
+            )?;
         }
+        let is_file = |side: &Version| !side.entry.is_folder();
+        let steps = plan.steps.values();
+        let steps = steps.filter(|step| step.before.iter().chain(&step.after).any(is_file));
+        let files = steps.count() + plan.conflicts.len();
         let mut work = match files {
             0 => Vec::new(),
             1 => vec!["1 changed file".into()],

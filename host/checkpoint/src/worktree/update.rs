@@ -1,15 +1,14 @@
 //! Moves a worktree's base on, so that its next merge starts from the project as it is now.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use tidecell_policy::BasePolicy;
 
+use super::apply::carry_out;
 use super::base::{Base, NewBase, Version, is_same};
 use super::git::Git;
 use super::listing::Listing;
-use super::merge::carry_out;
+use super::merge::Work;
 use super::plan::{Labels, MergePlan, is_unresolved};
 use super::store::Worktree;
 
@@ -22,12 +21,13 @@ impl Worktree {
     /// Merges the project's files into the copy, and leaves the conflicts there to be resolved.
     /// Gives a line about each of those.
     #[doc(hidden)]
-    pub fn take_in_project(&mut self, policy: &BasePolicy) -> Result<Vec<String>> {
+    pub fn take_in_project(&mut self) -> Result<Vec<String>> {
         let _alone = self.exclusive()?;
         let root = self.root().to_owned();
         let old = Base::open(&self.folder)?;
         let new = NewBase::new(&self.folder)?;
-        let (listing, _) = Listing::of_project(policy, self.target())?;
+        let policy = self.record.policy_of_target(&self.home)?;
+        let (listing, _) = Listing::of_project(&policy, self.target())?;
         let mut plan = MergePlan::new(&root, FROM_PROJECT);
         let all: BTreeSet<_> = old.entries.keys().chain(listing.files.keys()).collect();
         for path in all {
@@ -63,34 +63,27 @@ impl Worktree {
         Ok(lines)
     }
 
-    /// For a copy that was made just before an undo took `changed` back in the project: its own
-    /// versions of these, and its commits, are its work again.
-    #[doc(hidden)]
-    pub fn follow_undo(&mut self, changed: &[PathBuf]) -> Result<()> {
-        let target = self.target().to_owned();
-        let changed: BTreeSet<&Path> = changed
-            .iter()
-            .filter_map(|path| path.strip_prefix(&target).ok())
-            .collect();
+    /// Gives some paths another base, and with `head` the commits another start.
+    pub(super) fn move_base(&mut self, versions: &Work, head: Option<String>) -> Result<()> {
         let old = Base::open(&self.folder)?;
         let new = NewBase::new(&self.folder)?;
-        let kept = old.entries.keys().map(PathBuf::as_path);
-        for path in kept.chain(changed.clone()).collect::<BTreeSet<_>>() {
-            let version = if changed.contains(path) {
-                Version::at(&target.join(path))?
-            } else {
-                old.version(path)?
-            };
-            if let Some(version) = version {
+        for path in old
+            .entries
+            .keys()
+            .filter(|path| !versions.contains_key(*path))
+        {
+            if let Some(version) = old.version(path)? {
                 new.add(path, &version)?;
             }
         }
+        for (path, version) in versions {
+            if let Some(version) = version {
+                new.add(path, version)?;
+            }
+        }
         new.save()?;
-        if let Some(start) = &mut self.record.start {
-            start.refs.remove("HEAD");
-            start
-                .refs
-                .extend(Git::new(&target).head()?.map(|head| ("HEAD".into(), head)));
+        if let Some((start, head)) = self.record.start.as_mut().zip(head) {
+            start.refs.insert("HEAD".into(), head);
         }
         self.save_record()
     }

@@ -3,16 +3,15 @@
 use anyhow::{Result, bail, ensure};
 use futures_util::future::OptionFuture;
 use serde_json::json;
-use tidecell_runtime::{EventKind, InputKind, UsageError};
+use tidecell_runtime::{EventKind, Input, InputKind, UsageError};
 
 use super::printer::Printer;
 use super::{lines, session, session_list};
-use crate::args::{AttachArgs, SessionArgs};
+use crate::args::{AgentArgs, AttachArgs, SessionArgs};
 use crate::exit::Exit;
 use crate::live::{Activity, Connection, Ended, Launch, Request, Update};
-use crate::output::{self, DIM, Output};
+use crate::output::{self, Output};
 use crate::setup::Setup;
-use crate::worktrees;
 
 /// Prints a session's events until it is idle. One that has ended is shown as it is stored.
 pub async fn follow(setup: &Setup, args: AttachArgs, output: &mut Output) -> Result<Exit> {
@@ -42,6 +41,7 @@ pub async fn follow(setup: &Setup, args: AttachArgs, output: &mut Output) -> Res
         return Ok(Exit::Success);
     };
 
+    Launch::check_limits(setup, &AgentArgs::default(), &id)?;
     let mut inputs = args.inputs.map(lines::json_lines).transpose()?;
     let mut printer = Printer::new(&id, stored.workspace(), output);
     let mut exit = Exit::Success;
@@ -93,18 +93,20 @@ pub async fn send(setup: &Setup, id: &str, text: String, output: &mut Output) ->
         !text.trim().is_empty(),
         UsageError::new("the message is empty")
     );
-    // With its id, it counts once even if it reaches both processes.
-    let input: tidecell_runtime::Input = InputKind::message(text).into();
-    let mut is_sent = false;
-    if let Some(mut connection) = Connection::find(&setup.home, &id).await {
-        match connection.ask(Request::Input(input.clone())).await {
-            Err(error) if error.is::<Ended>() => {}
-            reply => is_sent = reply.map(|_| true)?,
-        }
-    }
+    // With its id, it counts once even if it reaches two processes.
+    let input = Input::from(InputKind::message(text));
+    let mut is_sent = send_if_running(setup, &id, &input).await?;
     if !is_sent {
-        let mut connection = resume(setup, Launch::to_resume(setup, &id)?).await?;
-        connection.ask(Request::Input(input)).await?;
+        let launch = Launch::to_resume(setup, &id)?;
+        match Connection::start(setup, launch, &SessionArgs::default()).await {
+            Ok((mut connection, remarks)) => {
+                output::remarks(&remarks);
+                connection.ask(Request::Input(input)).await?;
+            }
+            // Another command may have resumed it just now.
+            Err(_) if send_if_running(setup, &id, &input).await? => is_sent = true,
+            Err(error) => return Err(error),
+        }
     }
     let how = if is_sent {
         "has the message"
@@ -115,20 +117,15 @@ pub async fn send(setup: &Setup, id: &str, text: String, output: &mut Output) ->
     output.either(&report, &format!("Session {id} {how}."))
 }
 
-/// Starts the process of a session that has ended.
-pub async fn resume(setup: &Setup, mut launch: Launch) -> Result<Connection> {
-    let mut setup = Setup {
-        args: launch.global.clone(),
-        ..setup.clone()
+async fn send_if_running(setup: &Setup, id: &str, input: &Input) -> Result<bool> {
+    let Some(mut connection) = Connection::find(&setup.home, id).await else {
+        return Ok(false);
     };
-    setup.args.workspace = launch.folder.join(&setup.args.workspace);
-    let entered = worktrees::enter(&mut setup, &launch.agent, &SessionArgs::default())?;
-    for remark in &entered.remarks {
-        output::note(DIM, remark, "");
+    Launch::check_limits(setup, &AgentArgs::default(), id)?;
+    match connection.ask(Request::Input(input.clone())).await {
+        Err(error) if error.is::<Ended>() => Ok(false),
+        reply => reply.map(|_| true),
     }
-    launch.global = setup.args;
-    launch.start.notes = entered.notes;
-    Connection::spawn(&setup.home, &launch).await
 }
 
 pub async fn stop(setup: &Setup, id: &str, output: &mut Output) -> Result<()> {

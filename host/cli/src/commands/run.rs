@@ -13,7 +13,7 @@ use super::printer::Printer;
 use crate::args::{AgentArgs, RunArgs};
 use crate::exit::Exit;
 use crate::live::{ClientEvent, Connection, Hub, Launch, Reply, Request, Settings};
-use crate::output::{self, DIM, Output};
+use crate::output::{self, Output};
 use crate::setup::{Setup, TOUR, TOUR_PROMPT, warm_builtins};
 use crate::worktrees::{self, Entered};
 use crate::{attachments, signals};
@@ -29,21 +29,16 @@ pub async fn run(mut setup: Setup, mut args: RunArgs, output: &mut Output) -> Re
     setup.resolve_session(&mut args.agent)?;
     // All that could be wrong with the task comes before any copying.
     let task = read_task(&setup, &args).await?;
-    let entered = worktrees::enter(&mut setup, &args.agent, &args.session)?;
-    for remark in &entered.remarks {
-        output::note(DIM, remark, "");
+    if args.detach {
+        return detach(&setup, &args, task, output).await;
     }
+    let entered = worktrees::enter(&mut setup, &args.agent, &args.session)?;
+    output::remarks(&entered.remarks);
     let mut session = None;
-    let ended = if args.detach {
-        detach(&setup, &args, task, &entered, output).await
-    } else {
-        run_here(&setup, &args, task, &entered, &mut session, output).await
-    };
-    if let Some(worktree) = &entered.worktree
-        && (!args.detach || ended.is_err())
-        && let Some(remark) = worktrees::leave(worktree, session.as_ref().map(|(id, _)| &**id))
-    {
-        output::note(DIM, &remark, "");
+    let ended = run_here(&setup, &args, task, &entered, &mut session, output).await;
+    if let Some(worktree) = &entered.worktree {
+        let id = session.as_ref().map(|(id, _)| &**id);
+        output::remarks(worktrees::leave(worktree, id).as_slice());
     }
     drop(entered);
     if let Some((_, hub)) = session {
@@ -75,17 +70,10 @@ async fn read_task(setup: &Setup, args: &RunArgs) -> Result<Task> {
     })
 }
 
-async fn detach(
-    setup: &Setup,
-    args: &RunArgs,
-    task: Task,
-    entered: &Entered,
-    output: &mut Output,
-) -> Result<Exit> {
-    let mut launch = Launch::new(setup, &args.agent);
-    launch.start.name.clone_from(&args.session.name);
-    launch.start.notes.clone_from(&entered.notes);
-    let mut connection = Connection::spawn(&setup.home, &launch).await?;
+async fn detach(setup: &Setup, args: &RunArgs, task: Task, output: &mut Output) -> Result<Exit> {
+    let launch = Launch::new(setup, &args.agent);
+    let (mut connection, remarks) = Connection::start(setup, launch, &args.session).await?;
+    output::remarks(&remarks);
     if let Some(prompt) = task.prompt {
         connection.ask(Request::Input(prompt.into())).await?;
     }
@@ -252,8 +240,10 @@ async fn serve_clients(agent: Agent, hub: Hub, mut clients: mpsc::UnboundedRecei
         };
         match request {
             Request::Input(input) => {
-                agent.send(input);
-                hub.reply(client, Ok(Reply::Done));
+                // Otherwise the client sees the session end, and can resume it.
+                if agent.deliver(input).await {
+                    hub.reply(client, Ok(Reply::Done));
+                }
             }
             Request::Stop | Request::Quit => agent.abort(),
             Request::Detach => hub.dismiss(client),

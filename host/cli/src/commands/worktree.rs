@@ -29,7 +29,7 @@ pub async fn merge(setup: &Setup, id: &str, resolves: bool, output: &mut Output)
         return merge_running(connection, resolves, output).await;
     }
 
-    let mut merged = sessions.merge(&worktree, session.as_deref());
+    let mut merged = sessions.merge(&mut worktree, session.as_deref());
     if let Err(error) = &merged
         && error.is::<MergeConflict>()
     {
@@ -47,7 +47,7 @@ pub async fn merge(setup: &Setup, id: &str, resolves: bool, output: &mut Output)
                 _ => return Ok(exit),
             }
         }
-        merged = sessions.merge(&worktree, None);
+        merged = sessions.merge(&mut worktree, None);
     }
     let (session, merged) = merged?;
     let report = changes::merged(&merged, worktree.target());
@@ -105,7 +105,7 @@ async fn run_model(
         Some(session) => Launch::to_resume(setup, session)?,
         None => Launch::new(setup, &AgentArgs::default()),
     };
-    // A scripted model is named by a path from there.
+    // A scripted model may be named by a path from there.
     let _ = std::env::set_current_dir(&launch.folder);
     let mut setup = Setup {
         args: launch.global,

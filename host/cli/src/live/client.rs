@@ -17,6 +17,9 @@ use tokio::net::unix::OwnedWriteHalf;
 use super::launch::Launch;
 use super::protocol::{self, Activity, Reader, Reply, Request, Status, Update};
 use super::socket;
+use crate::args::SessionArgs;
+use crate::setup::Setup;
+use crate::worktrees;
 
 /// How long a listing waits for a process that has been suspended.
 const STATUS_PATIENCE: Duration = Duration::from_secs(3);
@@ -55,9 +58,31 @@ impl Connection {
         None
     }
 
+    /// Makes any worktree that the session needs, and starts its process. Gives remarks for the user
+    /// too.
+    pub async fn start(
+        setup: &Setup,
+        mut launch: Launch,
+        args: &SessionArgs,
+    ) -> Result<(Self, Vec<String>)> {
+        let mut setup = Setup {
+            args: launch.global,
+            ..setup.clone()
+        };
+        let entered = worktrees::enter(&mut setup, &launch.agent, args)?;
+        launch.global = setup.args;
+        launch.start.name.clone_from(&args.name);
+        launch.start.notes = entered.notes;
+        let spawned = Self::spawn(&setup.home, &launch).await;
+        if let Some(worktree) = entered.worktree.filter(|_| spawned.is_err()) {
+            worktrees::leave(&worktree, None);
+        }
+        Ok((spawned?, entered.remarks))
+    }
+
     /// Starts a process for a session. With no terminal and no work, that lasts as long as this
     /// connection.
-    pub async fn spawn(home: &Home, launch: &Launch) -> Result<Self> {
+    async fn spawn(home: &Home, launch: &Launch) -> Result<Self> {
         let (near, far) = std::os::unix::net::UnixStream::pair()?;
         create_private_dir(home.state())?;
         let log = home.state().join("sessions.log");

@@ -148,11 +148,11 @@ async fn rest_in_worktree(runner: &mut Runner) -> Result<tidecell_runtime::Workt
 }
 
 async fn merge(runner: &mut Runner) -> Result<Reply> {
-    let worktree = rest_in_worktree(runner).await?;
+    let mut worktree = rest_in_worktree(runner).await?;
     let sessions = runner.setup.sessions();
     let session = runner.hub.status().session;
     let own = session.clone();
-    let merge = move || (sessions.merge(&worktree, own.as_deref()), worktree);
+    let merge = move || (sessions.merge(&mut worktree, own.as_deref()), worktree);
     let (merged, worktree) = spawn_blocking(merge).await?;
     let target = worktree.target().to_owned();
     let logged = merged.as_ref().ok().map(|(session, _)| session.clone());

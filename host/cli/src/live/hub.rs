@@ -32,11 +32,10 @@ pub struct ClientId(u64);
 pub enum ClientEvent {
     /// It must get a [reply](Hub::reply), or be [dismissed](Hub::dismiss).
     Request(ClientId, Request),
-    TerminalAttached,
     /// One has gone without a word.
     TerminalLost,
-    /// Any other client has gone.
-    Left,
+    /// A client has attached, or has gone in any other way.
+    Changed,
 }
 
 #[derive(Clone)]
@@ -179,9 +178,7 @@ impl Hub {
                 Ok(Request::Status) => self.reply(id, Ok(Reply::Status(self.status()))),
                 Ok(Request::Attach { is_terminal }) => {
                     lock(&self.state).attach(id, is_terminal);
-                    if is_terminal {
-                        let _ = self.inbox.send(ClientEvent::TerminalAttached);
-                    }
+                    let _ = self.inbox.send(ClientEvent::Changed);
                 }
                 Ok(request) => {
                     is_leaving |= matches!(request, Request::Detach | Request::Quit);
@@ -201,7 +198,7 @@ impl Hub {
         let _ = self.inbox.send(if is_lost {
             ClientEvent::TerminalLost
         } else {
-            ClientEvent::Left
+            ClientEvent::Changed
         });
     }
 

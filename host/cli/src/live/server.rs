@@ -143,17 +143,13 @@ impl Server {
         let is_alone = !self.hub.has_terminal(None);
         let (client, request) = match event {
             ClientEvent::Request(client, request) => (client, request),
-            ClientEvent::TerminalAttached if !allowance.is_paused() => {
-                allowance.set(None);
-                return ControlFlow::Continue(());
-            }
             ClientEvent::TerminalLost if is_alone && !allowance.is_limited() => {
                 allowance.set(unattended);
                 return ControlFlow::Continue(());
             }
             _ => return ControlFlow::Continue(()),
         };
-        // The user's word gives a session that has lost its terminal as much again.
+        // Only the user's word lifts the limit, or with no terminal gives as much again.
         let is_word = match &request {
             Request::Input(input) => matches!(
                 input.kind,

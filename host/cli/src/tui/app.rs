@@ -21,10 +21,12 @@ use crate::{attachments, changes};
 const REPLAYED: usize = 60;
 
 pub struct App {
-    /// These three are for the sessions that it starts.
+    /// These three are the options of its own command line.
     pub setup: Setup,
     pub args: AgentArgs,
     pub session_args: SessionArgs,
+    /// The provider for which `args` has a URL. That must not receive another's key.
+    pub url_provider: Option<String>,
     /// `None` once the session's process has ended.
     pub connection: Option<Connection>,
     /// Whether the session was running before this terminal came.
@@ -72,6 +74,7 @@ impl App {
             setup,
             args: AgentArgs::default(),
             session_args: SessionArgs::default(),
+            url_provider: None,
             connection: None,
             has_joined: false,
             settings: Settings::default(),
@@ -102,6 +105,12 @@ impl App {
     /// Whether nothing has been sent yet.
     pub fn is_fresh(&self) -> bool {
         self.status.session.is_none() && !self.settings.is_touring
+    }
+
+    /// The command line's `--base-url`, if that is meant for this model.
+    pub fn url_for(&self, model: &str) -> Option<String> {
+        let is_meant = model.split('/').next() == self.url_provider.as_deref();
+        self.args.base_url.clone().filter(|_| is_meant)
     }
 
     /// Waits for the reply. A session whose process has ended is resumed for it.
@@ -223,13 +232,6 @@ impl App {
     fn take_settings(&mut self, settings: Settings) {
         self.conversation.set_tools(&settings);
         self.composer.set_workspace(&settings.workspace);
-        // A URL that was given for one provider must not receive another's key.
-        if let Some((old, new)) = self.settings.model.as_ref().zip(settings.model.as_ref())
-            && old.name.split('/').next() != new.name.split('/').next()
-            && self.args.base_url.take().is_some()
-        {
-            self.args.model = None;
-        }
         let has_ended_tour = self.settings.is_touring && !settings.is_touring;
         self.settings = settings;
         if has_ended_tour && self.settings.model.is_none() {

@@ -59,10 +59,11 @@ pub async fn run(setup: Setup, opening: Opening) -> Result<Exit> {
     let folder = app.settings.workspace.file_name().unwrap_or_default();
     screen.set_title(&folder.to_string_lossy())?;
     let ending = tokio::select! {
-        Ok(signal) = signalled => match signal == SignalKind::hangup() {
-            true => Ok(Ending::TerminalLost),
-            false => Ok(Ending::Quit(Exit::Interrupted)),
-        },
+        Ok(signal) = signalled => Ok(match signal {
+            _ if signal == SignalKind::hangup() => Ending::TerminalLost,
+            _ if app.has_joined => Ending::Detach,
+            _ => Ending::Quit(Exit::Interrupted),
+        }),
         ending = interact(&mut app, &mut screen) => ending,
     };
     // The session finds its connection closed, and goes on.

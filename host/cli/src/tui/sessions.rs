@@ -7,9 +7,8 @@ use ratatui::text::Line;
 use super::app::App;
 use super::slash::{login, sessions};
 use crate::args::{AgentArgs, SessionArgs};
-use crate::commands::{attach, session_list};
+use crate::commands::session_list;
 use crate::live::{Connection, Launch, Request};
-use crate::worktrees;
 
 const NO_MODEL: &str = "**No model is connected yet.** Pick a provider, or take the tour first.";
 
@@ -25,7 +24,13 @@ pub async fn open_first(app: &mut App, opening: Opening) -> Result<()> {
     match opening {
         Opening::New(mut args, session_args) => {
             app.setup.resolve_session(&mut args)?;
-            let first = args.clone();
+            let model = app
+                .setup
+                .model(&args, args.resume.as_deref())
+                .ok()
+                .flatten();
+            app.url_provider = model.and_then(|model| Some(model.split('/').next()?.to_owned()));
+            let launch = Launch::new(&app.setup, &args);
             app.args = AgentArgs {
                 resume: None,
                 ..args
@@ -34,7 +39,7 @@ pub async fn open_first(app: &mut App, opening: Opening) -> Result<()> {
                 name: None,
                 ..session_args.clone()
             };
-            open(app, &first, &session_args).await?;
+            open(app, launch, &session_args).await?;
         }
         Opening::Attach(Some(id)) => attach(app, &app.setup.sessions().find(&id)?).await?,
         Opening::Attach(None) => {
@@ -72,59 +77,80 @@ fn greet(app: &mut App) {
     }
 }
 
-/// Joins the session that `args` resumes if it is running, and else starts a process with them.
-pub async fn open(app: &mut App, args: &AgentArgs, session_args: &SessionArgs) -> Result<()> {
-    if let Some(id) = &args.resume
-        && join(app, id).await
+/// Joins the session that `launch` resumes if it is running, and else starts a process.
+pub async fn open(app: &mut App, mut launch: Launch, args: &SessionArgs) -> Result<()> {
+    let resumed = launch.agent.resume.clone();
+    if let Some(id) = &resumed
+        && join(app, id).await?
     {
         return Ok(());
     }
-    let mut setup = app.setup.clone();
-    let entered = worktrees::enter(&mut setup, args, session_args)?;
-    let mut launch = Launch::new(&setup, args);
-    launch.start.name.clone_from(&session_args.name);
     launch.start.mode = Some(app.settings.mode);
     launch.start.has_keyboard = true;
-    launch.start.notes = entered.notes;
-    let spawned = Connection::spawn(&setup.home, &launch).await;
-    if let Some(worktree) = entered.worktree.filter(|_| spawned.is_err()) {
-        worktrees::leave(&worktree, None);
-    }
-    connect(app, spawned?).await?;
-    for remark in entered.remarks {
+    let (connection, remarks) = Connection::start(&app.setup, launch, args).await?;
+    connect(app, connection).await?;
+    for remark in remarks {
         app.conversation.say(remark);
     }
-    if let Some(id) = &args.resume {
-        app.conversation.say(format!("Resumed session {id}."));
+    if let Some(id) = resumed {
+        let how = if app.settings.is_unconfined {
+            ", which is --unconfined"
+        } else {
+            ""
+        };
+        app.conversation.say(format!("Resumed session {id}{how}."));
     }
     Ok(())
 }
 
-/// One that has ended goes on with the options that it had. It takes a whole id.
-async fn attach(app: &mut App, id: &str) -> Result<()> {
-    if !join(app, id).await {
-        let mut launch = Launch::to_resume(&app.setup, id)?;
-        launch.start.has_keyboard = true;
-        let connection = attach::resume(&app.setup, launch).await?;
-        connect(app, connection).await?;
-        app.conversation.say(format!("Resumed session {id}."));
+/// The options that a stored session had, with those of this command line on top. It takes a whole
+/// id.
+pub fn options_of(app: &App, id: &str) -> Result<Launch> {
+    fn lower<T: PartialOrd>(one: Option<T>, other: Option<T>) -> Option<T> {
+        one.into_iter()
+            .chain(other)
+            .reduce(|a, b| if b < a { b } else { a })
     }
-    Ok(())
+    let mut launch = Launch::to_resume(&app.setup, id)?;
+    let agent = &mut launch.agent;
+    agent.max_cost = lower(agent.max_cost, app.args.max_cost);
+    agent.max_turns = lower(agent.max_turns, app.args.max_turns);
+    if agent.base_url.is_none() {
+        let stored = app.setup.sessions().read(id)?;
+        agent.base_url = stored.model().and_then(|model| app.url_for(model));
+    }
+    Ok(launch)
+}
+
+/// The options of a new session that takes the place of one without a message.
+pub fn fresh_options(app: &App) -> Launch {
+    let mut launch = Launch::new(&app.setup, &app.args);
+    if let Some(model) = &app.settings.model {
+        launch.agent.model = Some(model.name.clone());
+        launch.agent.base_url = app.url_for(&model.name);
+        launch.agent.effort = app.settings.effort;
+    }
+    launch
+}
+
+async fn attach(app: &mut App, id: &str) -> Result<()> {
+    open(app, options_of(app, id)?, &SessionArgs::default()).await
 }
 
 /// After the session's process has ended.
 pub async fn reconnect(app: &mut App) -> Result<()> {
     match app.status.session.clone() {
         Some(id) => attach(app, &id).await,
-        None => open(app, &app.args.clone(), &app.session_args.clone()).await,
+        None => open(app, fresh_options(app), &app.session_args.clone()).await,
     }
 }
 
 /// Says whether the session was running.
-async fn join(app: &mut App, id: &str) -> bool {
+async fn join(app: &mut App, id: &str) -> Result<bool> {
     let Some(connection) = Connection::find(&app.setup.home, id).await else {
-        return false;
+        return Ok(false);
     };
+    Launch::check_limits(&app.setup, &app.args, id)?;
     // It may be ending just now.
     let has_joined = connect(app, connection).await.is_ok();
     if has_joined {
@@ -133,7 +159,7 @@ async fn join(app: &mut App, id: &str) -> bool {
             "Attached to session {id}. /detach or ctrl+d leaves it at work."
         ));
     }
-    has_joined
+    Ok(has_joined)
 }
 
 pub async fn connect(app: &mut App, mut connection: Connection) -> Result<()> {

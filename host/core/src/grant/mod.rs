@@ -123,6 +123,16 @@ impl Grant {
         }
     }
 
+    #[doc(hidden)]
+    pub fn path_mut(&mut self) -> Option<&mut PathBuf> {
+        match &mut self.0 {
+            Permission::Files { path, .. }
+            | Permission::Irreversible(path)
+            | Permission::Autorun(path) => Some(path),
+            _ => None,
+        }
+    }
+
     /// Whether it gives something that only this machine has.
     pub fn is_local(&self) -> bool {
         match self.0 {

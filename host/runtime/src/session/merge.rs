@@ -1,23 +1,21 @@
 //! A session's worktree: finding it, merging it so that an undo can take that back, and handing a
 //! conflict to the model.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use tidecell_agent::{Entry, Merge, Record};
-use tidecell_checkpoint::worktree::{Journaling, Merged, Worktree, Worktrees};
+use tidecell_checkpoint::worktree::{Journaling, MergeOptions, Merged, Worktree, Worktrees};
 use tidecell_checkpoint::{CallJournal, Checkpoints, Recorder};
 use tidecell_core::event::{self, Time};
 use tidecell_core::limit::Limits;
 use tidecell_core::prompts::prompt;
-use tidecell_core::worktree::moved;
 use tidecell_policy::git::linked_folder;
-use tidecell_policy::{BasePolicy, Hidden, Policy};
-use tidecell_toolbox::Config;
+use tidecell_policy::{BasePolicy, Policy};
 use tokio_util::sync::CancellationToken;
 
-use super::log::{self, LOG_FILE};
+use super::log::{self, LOG_FILE, Log};
 use super::store::Sessions;
 
 impl Sessions {
@@ -60,7 +58,11 @@ impl Sessions {
     ///
     /// It is logged in `session`, or else in the worktree's latest one, whose id it gives for an
     /// [`undo`](Self::undo). It blocks, and no session may be running in the worktree.
-    pub fn merge(&self, worktree: &Worktree, session: Option<&str>) -> Result<(String, Merged)> {
+    pub fn merge(
+        &self,
+        worktree: &mut Worktree,
+        session: Option<&str>,
+    ) -> Result<(String, Merged)> {
         let (mut log, _) = match session
             .map(String::from)
             .or_else(|| self.session_in(worktree))
@@ -71,7 +73,7 @@ impl Sessions {
                 (self.create(&policy, false, None)?.log, Vec::new())
             }
         };
-        let project = worktree.target();
+        let project = &worktree.target().to_owned();
         let base = Arc::new(BasePolicy::new(project, &self.home)?);
         let policy = Policy::new("(merge)", base, Limits::default(), Arc::default());
         let (warnings, _) = event::channel();
@@ -81,7 +83,14 @@ impl Sessions {
         let journal = CallJournal::new(recorder.clone(), CancellationToken::new());
         let aside = self.folder_for_unmerged(log.id());
 
-        let merged = worktree.merge(false, &aside, || {
+        let saved = format!("{:016x}", fastrand::u64(..));
+        let options = MergeOptions {
+            marks_conflicts: false,
+            aside: &aside,
+            saved: Some(&self.folder_for_merged(log.id()).join(&saved)),
+        };
+
+        let merged = worktree.merge(options, || {
             let name = recorder.begin(&CancellationToken::new()).with_context(|| {
                 let store = self.home.checkpoints();
                 format!(
@@ -91,7 +100,7 @@ impl Sessions {
             })?;
             let merge = Merge {
                 project: project.into(),
-                workspace: moved(worktree.workspace(), worktree.root(), project),
+                saved,
                 journal: name,
             };
             log.append(&Entry::new(Time::now(), Record::Merge(merge)))?;
@@ -109,7 +118,7 @@ impl Sessions {
     /// After a conflict: merges the project's changes into the worktree, with markers. Gives the
     /// message that asks its session's model to resolve them. It blocks.
     pub fn hand_over_conflicts(&self, worktree: &mut Worktree) -> Result<Option<String>> {
-        let lines = worktree.take_in_project(&self.policy_for(worktree.target())?)?;
+        let lines = worktree.take_in_project()?;
         let conflicts: Vec<_> = lines.iter().map(|line| format!("- {line}")).collect();
         let conflicts = conflicts.join("\n");
         Ok((!lines.is_empty()).then(|| prompt!("worktree-resolve", conflicts = conflicts)))
@@ -121,27 +130,23 @@ impl Sessions {
         prompt!("worktree-renewed")
     }
 
-    /// Copies `workspace` into the place of the deleted worktree that held `old`. `None` if that one
-    /// is still there.
-    pub(super) fn renew_worktree(&self, old: &Path, workspace: &Path) -> Result<Option<Worktree>> {
+    /// Before the undo of these merges: their work is in the session's worktree again.
+    pub(super) fn give_back<'a>(
+        &self,
+        log: &Log,
+        merges: impl Iterator<Item = &'a Merge>,
+    ) -> Result<()> {
         let worktrees = Worktrees::new(&self.home);
         let id = worktrees
-            .id_of(old)
+            .id_of(log.workspace())
             .context("the session's worktree was in another home")?;
-        if worktrees.open(&id)?.is_some() {
-            return Ok(None);
-        }
-        let new = worktrees.survey(&self.policy_for(workspace)?)?.with_id(id);
-        Ok(Some(new.create(&|_| Ok(()))?.0))
+        let folder = self.folder_for_merged(log.id());
+        let saved: Vec<_> = merges.map(|merge| folder.join(&merge.saved)).collect();
+        worktrees.give_back(&id, &saved)
     }
 
-    fn policy_for(&self, workspace: &Path) -> Result<BasePolicy> {
-        let mut policy = BasePolicy::new(workspace, &self.home)?;
-        policy.hidden = Hidden::new(&Config::load(&self.home)?.hide, &policy.workspace, &policy)?;
-        if !policy.hidden.is_empty() {
-            policy.hidden.find(&[policy.project().into()]);
-        }
-        Ok(policy)
+    fn folder_for_merged(&self, session: &str) -> PathBuf {
+        self.folder.join(session).join("merged")
     }
 
     /// For the files that a merge keeps aside.

@@ -257,26 +257,16 @@ impl Sessions {
         Ok(span)
     }
 
-    /// Takes the last merge back. A new copy is made first, so that the work stays to be had.
+    /// Takes the last merge back. Its work goes into a worktree first, so that it stays to be had.
     fn unmerge(&self, log: &mut Log, timeline: &Timeline, force: bool) -> Result<Restored> {
         let Span { project, work, .. } = Span::of_merges(timeline);
-        let (project, (_, merge)) = project
-            .zip(timeline.last_merges().next())
-            .context(NO_MERGE)?;
+        let project = project.context(NO_MERGE)?;
         if !force {
             self.check(project, Reversal::Work(&work))?;
         }
-        let mut renewed = self.renew_worktree(log.workspace(), &merge.workspace)?;
+        self.give_back(log, timeline.last_merges().map(|(_, merge)| merge))?;
         let reversal = Some((project, Reversal::Work(&work)));
         let mut restored = self.rewind(log, reversal, force, |files| Rewind::Unmerge { files })?;
-        if let Some(worktree) = &mut renewed {
-            let changed: Vec<_> = restored
-                .files
-                .iter()
-                .map(|file| file.path.clone())
-                .collect();
-            worktree.follow_undo(&changed)?;
-        }
         restored.notes.push(format!(
             "The merge is taken back, and its work is in {} again",
             log.workspace().display()

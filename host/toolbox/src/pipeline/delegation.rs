@@ -60,8 +60,7 @@ impl Lineage {
         }
     }
 
-    /// For a subagent in a worktree. Its calls have a line of their own, and only the merge of
-    /// their changes is recorded.
+    /// For a subagent in a worktree. Its calls have a line and a journal of their own.
     pub fn in_worktree(self) -> Self {
         Self {
             gate: Arc::default(),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use tidecell_core::event::{FileChange, Replacement, Show};
 use tidecell_policy::files::locate_for_guest;
-use tidecell_policy::{Monitor, Nobody, open_real_file, resolve};
+use tidecell_policy::{Monitor, Nobody, open_real_file};
 
 use crate::registry::registered::RegisteredTool;
 
@@ -44,7 +44,7 @@ fn change_of(call: &Monitor, show: &Show, arguments: &Value) -> Option<FileChang
         true,
     )
     .ok()?;
-    let real = resolve(&spelled, true).ok()?;
+    let real = policy.base.resolve(&spelled, true).ok()?;
     let is_granted = call
         .granted_paths()
         .iter()

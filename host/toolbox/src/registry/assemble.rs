@@ -166,6 +166,7 @@ fn register_sources(options: &ToolboxOptions, older: Option<&Toolbox>) -> Result
         warnings,
         session_grants: Mutex::new(options.session_grants.clone()),
         read_only_twin: Mutex::default(),
+        in_worktrees: Mutex::default(),
     })
 }
 

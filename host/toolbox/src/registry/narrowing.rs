@@ -36,7 +36,9 @@ impl Narrowing {
                 workspace: workspace.clone(),
                 ..same_plugins(parent)
             };
-            assemble(options, Some(parent))?
+            let toolbox = assemble(options, Some(parent))?;
+            lock(&parent.registry.in_worktrees).push(Arc::downgrade(&toolbox.registry));
+            toolbox
         } else if needs_twin {
             read_only_twin(parent)?
         } else {

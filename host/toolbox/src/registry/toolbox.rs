@@ -1,7 +1,7 @@
 //! The handle of a set of tools.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
@@ -57,9 +57,42 @@ pub(crate) struct Registry {
     pub session_grants: Mutex<Vec<PluginGrant>>,
     /// For read-only subagents, once there has been one.
     pub read_only_twin: Mutex<Option<Toolbox>>,
+    /// Those of the subagents that work in worktrees, which later grants reach too.
+    pub in_worktrees: Mutex<Vec<Weak<Registry>>>,
 }
 
 impl Registry {
+    fn allow(&self, plugin: &str, grant: &Grant) -> Result<()> {
+        let named = self
+            .source_named(plugin)
+            .with_context(|| format!("there is no plugin `{plugin}`"))?;
+        if let Permission::Secret { name, .. } = &grant.0 {
+            ensure!(
+                named
+                    .policy()
+                    .secrets
+                    .iter()
+                    .any(|known| known.name == *name),
+                "{grant} must be granted from the start, so that no tool's output can show it"
+            );
+        }
+        let is_shared = named.policy().is_builtin;
+        for source in &self.sources {
+            if Arc::ptr_eq(source, named) || (is_shared && source.policy().is_builtin) {
+                source.allow(grant)?;
+            }
+        }
+        lock(&self.session_grants).push(((!is_shared).then(|| plugin.into()), grant.clone()));
+        for registry in lock(&self.in_worktrees).iter().filter_map(Weak::upgrade) {
+            // A worktree refuses a grant through which it could change the project.
+            let _ = registry.allow(plugin, grant);
+        }
+        match &*lock(&self.read_only_twin) {
+            Some(twin) => twin.allow(plugin, grant),
+            None => Ok(()),
+        }
+    }
+
     pub fn source_named(&self, plugin: &str) -> Option<&Arc<RegisteredSource>> {
         self.sources
             .iter()
@@ -224,31 +257,7 @@ impl Toolbox {
     /// Gives a plugin one more grant, at once. Nothing is stored. The built-in plugins share their
     /// grants. A secret that the plugin lacks can be granted only while building.
     pub fn allow(&self, plugin: &str, grant: &Grant) -> Result<()> {
-        let registry = &self.registry;
-        let named = registry
-            .source_named(plugin)
-            .with_context(|| format!("there is no plugin `{plugin}`"))?;
-        if let Permission::Secret { name, .. } = &grant.0 {
-            ensure!(
-                named
-                    .policy()
-                    .secrets
-                    .iter()
-                    .any(|known| known.name == *name),
-                "{grant} must be granted from the start, so that no tool's output can show it"
-            );
-        }
-        let is_shared = named.policy().is_builtin;
-        for source in &registry.sources {
-            if Arc::ptr_eq(source, named) || (is_shared && source.policy().is_builtin) {
-                source.allow(grant)?;
-            }
-        }
-        lock(&registry.session_grants).push(((!is_shared).then(|| plugin.into()), grant.clone()));
-        match &*lock(&registry.read_only_twin) {
-            Some(twin) => twin.allow(plugin, grant),
-            None => Ok(()),
-        }
+        self.registry.allow(plugin, grant)
     }
 
     /// What the user has given in the config file, at a plugin's install, as an option or as an

@@ -105,7 +105,7 @@ impl SlashCommand {
             Self::Fork => sessions::fork(app).await?,
             Self::New => sessions::start_new(app, argument).await?,
             Self::Rename => sessions::rename(app, argument)?,
-            Self::Detach => app.ending = Some(Ending::Detach),
+            Self::Detach => sessions::detach(app)?,
             Self::Quit => app.ending = Some(Ending::Quit(Exit::Success)),
         }
         Ok(())

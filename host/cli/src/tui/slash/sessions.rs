@@ -1,14 +1,14 @@
-//! `/resume`, `/fork`, `/new` and `/rename`.
+//! `/resume`, `/fork`, `/new`, `/detach` and `/rename`.
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::SlashCommand;
-use crate::args::{AgentArgs, SessionArgs};
+use crate::args::SessionArgs;
 use crate::commands::session_list::{self, Listed};
-use crate::live::{Connection, Request};
-use crate::tui::app::{App, Left};
+use crate::live::{Connection, Launch, Request};
+use crate::tui::app::{App, Ending, Left};
 use crate::tui::picker::Choice;
-use crate::tui::sessions::open;
+use crate::tui::sessions::{fresh_options, open, options_of};
 
 pub async fn list(app: &mut App, words: &str) -> Result<()> {
     let project = session_list::project(&app.setup)?;
@@ -36,8 +36,7 @@ pub fn choose(app: &mut App, listed: Vec<Listed>) {
     app.choose(SlashCommand::Resume, "Resume", choices);
 }
 
-/// Switches to a session, or lists those with these words. One that has ended gets the model that
-/// `--resume` would give it.
+/// Switches to a session, or lists those with these words.
 pub async fn resume(app: &mut App, id: &str) -> Result<()> {
     let Ok(id) = app.setup.sessions().find(id) else {
         return list(app, id).await;
@@ -45,27 +44,22 @@ pub async fn resume(app: &mut App, id: &str) -> Result<()> {
     if app.status.session.as_ref() == Some(&id) && app.connection.is_some() {
         return Ok(());
     }
-    let mut args = app.args.clone();
-    let setup = &app.setup;
-    if Connection::find(&setup.home, &id).await.is_none() {
-        let model = setup
-            .model(&args, Some(&id))?
-            .ok_or_else(|| setup.no_model())?;
-        let old = app.settings.model.as_ref().map(|model| &*model.name);
-        setup.switch_model(&mut args, old, &model)?;
-        // The switch may have dropped a --base-url that the session needs.
-        setup.model(&args, Some(&id))?;
+    // What would refuse it comes before this session is left.
+    let mut launch = options_of(app, &id)?;
+    if Connection::find(&app.setup.home, &id).await.is_some() {
+        Launch::check_limits(&app.setup, &app.args, &id)?;
+    } else {
+        if let Some(model) = &app.args.model {
+            launch.agent.model = Some(model.clone());
+            launch.agent.base_url = app.url_for(model);
+        }
+        app.setup.model(&launch.agent, Some(&id))?;
     }
-    args.resume = Some(id);
-    switch(app, &args, &SessionArgs::default()).await.map(drop)
+    switch(app, launch, &SessionArgs::default()).await.map(drop)
 }
 
 /// The session that is left goes on with any work that it has.
-async fn switch(
-    app: &mut App,
-    args: &AgentArgs,
-    session_args: &SessionArgs,
-) -> Result<Option<String>> {
+async fn switch(app: &mut App, launch: Launch, args: &SessionArgs) -> Result<Option<String>> {
     let left = app.leave(Request::Detach).await;
     if let Some(Left {
         session,
@@ -74,18 +68,8 @@ async fn switch(
     {
         app.conversation.say(format!("Session {session} goes on."));
     }
-    open(app, args, session_args).await?;
+    open(app, launch, args).await?;
     Ok(left.map(|left| left.session))
-}
-
-/// With the model and the effort that are in use.
-fn current_args(app: &App) -> AgentArgs {
-    let model = app.settings.model.as_ref().map(|model| model.name.clone());
-    AgentArgs {
-        model,
-        effort: app.settings.effort,
-        ..app.args.clone()
-    }
 }
 
 pub async fn fork(app: &mut App) -> Result<()> {
@@ -94,30 +78,51 @@ pub async fn fork(app: &mut App) -> Result<()> {
         .session
         .clone()
         .context("there is nothing to fork yet")?;
-    let mut args = current_args(app);
+    let mut launch = options_of(app, &original)?;
     app.leave(Request::Quit).await;
-    args.resume = Some(app.setup.sessions().fork(&original)?);
-    open(app, &args, &SessionArgs::default()).await?;
+    launch.agent.resume = Some(app.setup.sessions().fork(&original)?);
+    open(app, launch, &SessionArgs::default()).await?;
     app.conversation.say(format!(
         "It is a copy of {original}, which stays as it was."
     ));
     Ok(())
 }
 
+/// It has this session's options, and works in the same project.
 pub async fn start_new(app: &mut App, options: &str) -> Result<()> {
-    let mut session_args = app.session_args.clone();
+    let mut args = app.session_args.clone();
     for option in options.split_whitespace() {
         match option.trim_start_matches('-') {
-            "worktree" => session_args.worktree = true,
-            "yes" => session_args.yes = true,
+            "worktree" => args.worktree = true,
+            "yes" => args.yes = true,
             _ => bail!("give nothing, --worktree, or --worktree --yes"),
         }
     }
+    let mut launch = fresh_options(app);
+    if let Some(id) = &app.status.session {
+        launch = options_of(app, id)?;
+        launch.agent.resume = None;
+        let stored = app.setup.sessions().read(id)?;
+        if let Some(original) = stored.copy_of()
+            && app.setup.workspace().ok().as_deref() != Some(stored.workspace())
+        {
+            launch.global.workspace = original.into();
+        }
+    }
     let mut report = "This is a new session.".to_owned();
-    if let Some(old) = switch(app, &current_args(app), &session_args).await? {
+    if let Some(old) = switch(app, launch, &args).await? {
         report += &format!(" /resume {old} returns to the last.");
     }
     app.conversation.say(report);
+    Ok(())
+}
+
+pub fn detach(app: &mut App) -> Result<()> {
+    ensure!(
+        !app.is_fresh() || !app.is_busy(),
+        "before the first message there is no session in which your command could go on"
+    );
+    app.ending = Some(Ending::Detach);
     Ok(())
 }
 

@@ -12,7 +12,7 @@ use tidecell_core::home::create_private_dir;
 use tidecell_core::sync::lock;
 use tidecell_policy::autorun::{Change, Turn};
 use tidecell_policy::files::{Intent, Root, authorize, refused};
-use tidecell_policy::{Monitor, Touch, open_real_folder, resolve};
+use tidecell_policy::{Monitor, Touch, open_real_folder};
 
 use super::folders::{FolderEntry, FolderHandles, open_options};
 use crate::capability::descriptors::{Descriptors, SpareDescriptors, reserved_files};
@@ -143,9 +143,10 @@ impl FileAccess {
     /// The folder handle and name at which `intent` may be carried out.
     pub fn locate(&self, path: &Path, follow: bool, intent: Intent) -> io::Result<FolderEntry> {
         // A link that is itself hidden may be newer than the last search for hidden files.
-        let hidden = &self.monitor.policy.base.hidden;
-        let follow = follow && (hidden.is_empty() || !hidden.covers(&resolve(path, false)?));
-        self.reach(&resolve(path, follow)?, intent, |_, _| {
+        let base = &self.monitor.policy.base;
+        let hidden = &base.hidden;
+        let follow = follow && (hidden.is_empty() || !hidden.covers(&base.resolve(path, false)?));
+        self.reach(&base.resolve(path, follow)?, intent, |_, _| {
             Err(ErrorKind::NotFound.into())
         })
     }

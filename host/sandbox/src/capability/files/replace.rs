@@ -16,7 +16,7 @@ use tidecell_core::limit::Limit;
 use tidecell_core::sync::lock;
 use tidecell_policy::autorun::Change;
 use tidecell_policy::files::Intent;
-use tidecell_policy::{Monitor, Touch, resolve};
+use tidecell_policy::{Monitor, Touch};
 
 use super::access::FileAccess;
 use super::folders::{FolderEntry, create_folder, open_options};
@@ -85,7 +85,7 @@ pub(super) fn replace(
     stamp: Option<&str>,
 ) -> io::Result<()> {
     let monitor = &files.monitor;
-    let real = resolve(path, true)?;
+    let real = monitor.policy.base.resolve(path, true)?;
     let entry = files.reach(&real, Intent::Write, |parent, folder| {
         // So that a refusal leaves no empty folder.
         monitor

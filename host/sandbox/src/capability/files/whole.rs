@@ -9,7 +9,7 @@ use tidecell_core::event::{Effect, FileChange, text};
 use tidecell_core::grant::Grant;
 use tidecell_policy::autorun::{AutorunFiles, AutorunScope, Kind};
 use tidecell_policy::files::locate_for_guest;
-use tidecell_policy::{Monitor, Nobody, Policy, read_real, resolve};
+use tidecell_policy::{Monitor, Nobody, Policy, read_real};
 
 use super::access::FileAccess;
 use super::replace::{MAX_READ_BYTES, WholeFile, read_whole, replace};
@@ -63,7 +63,7 @@ fn replace_restored(
     if !has_stand_in && !monitor.has_user() {
         return replace(files, path, contents, stamp);
     }
-    let real = resolve(path, true)?;
+    let real = monitor.policy.base.resolve(path, true)?;
     let mut old = None;
     // So that a refusal names the grant for writing.
     if real.is_file() && files.is_in_writable_grant(&real) {

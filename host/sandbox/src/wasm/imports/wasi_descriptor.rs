@@ -7,8 +7,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use cap_fs_ext::FollowSymlinks;
+use tidecell_policy::Touch;
 use tidecell_policy::files::{Intent, leads_to_grant, refused};
-use tidecell_policy::{Touch, resolve};
 use wasmtime::component::Resource;
 use wasmtime_wasi::filesystem::{self as real, Descriptor};
 use wasmtime_wasi::p2::bindings::filesystem::types::{
@@ -110,7 +110,11 @@ impl HostDescriptor for GuestState {
                 .await?
         };
         if metadata.is_dir() {
-            return Ok(cast(&self.table.push(Folder(resolve(&path, true)?))?));
+            return Ok(cast(
+                &self
+                    .table
+                    .push(Folder(self.monitor.policy.base.resolve(&path, true)?))?,
+            ));
         }
         if how.contains(OpenFlags::DIRECTORY) {
             return Err(ErrorCode::NotDirectory.into());
@@ -127,7 +131,10 @@ impl HostDescriptor for GuestState {
         self.open_files.watch(&file.file);
         if writes
             && !self.monitor.policy.is_builtin
-            && self.monitor.policy.is_data(&resolve(&path, true)?)
+            && self
+                .monitor
+                .policy
+                .is_data(&self.monitor.policy.base.resolve(&path, true)?)
         {
             self.data_files.retain(|open| open.strong_count() > 0);
             self.data_files.push(Arc::downgrade(&file.file));
@@ -211,7 +218,11 @@ impl HostDescriptor for GuestState {
     }
 
     async fn create_directory_at(&mut self, fd: Fd, path: String) -> FsResult<()> {
-        let real = resolve(&self.absolute(&fd, &path)?, false)?;
+        let real = self
+            .monitor
+            .policy
+            .base
+            .resolve(&self.absolute(&fd, &path)?, false)?;
         if self.leads_to_grant(&fd, &path)?
             || self
                 .monitor

@@ -7,8 +7,8 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use tidecell_policy::Stopped;
 use tidecell_policy::files::{Intent, leads_to_grant, locate_for_guest};
-use tidecell_policy::{Stopped, resolve};
 use wasmtime::component::{HasSelf, Linker, Resource};
 use wasmtime_wasi::filesystem::{self as real, Descriptor, WasiFilesystemCtxView};
 use wasmtime_wasi::p2::bindings::filesystem::preopens;
@@ -106,7 +106,7 @@ impl GuestState {
 
     pub(super) fn leads_to_grant(&self, fd: &Fd, path: &str) -> FsResult<bool> {
         let absolute = self.absolute(fd, path)?;
-        let real = resolve(&absolute, false)?;
+        let real = self.monitor.policy.base.resolve(&absolute, false)?;
         Ok(leads_to_grant(&self.monitor, &real))
     }
 

@@ -12,7 +12,6 @@ use ignore::overrides::{Override, OverrideBuilder};
 use rustix::fs::OFlags;
 use tidecell_core::sync::lock;
 use tidecell_policy::files::locate_for_guest;
-use tidecell_policy::resolve;
 use tokio::sync::Semaphore;
 
 use super::lines::{Line, LineFinder, LineQuery};
@@ -58,7 +57,7 @@ pub(crate) async fn scan(files: &Arc<FileAccess>, query: Query) -> Result<Findin
         let monitor = &files.monitor;
         let path = monitor.policy.base.workspace.join(&query.path);
         let path = locate_for_guest(monitor, path, false)?;
-        let real = resolve(&path, true)?;
+        let real = monitor.policy.base.resolve(&path, true)?;
         Ok((files.open(&real, false)?, real))
     };
     let ((root, metadata), real) = files.asking(open).await.map_err(ScanError::Path)?;
