@@ -28,6 +28,18 @@ pub struct World {
     _scratch: tempfile::TempDir,
 }
 
+/// A test that fails would otherwise leave its detached sessions waiting for ever.
+impl Drop for World {
+    fn drop(&mut self) {
+        let running = std::fs::read_dir(self.state.join("running"));
+        for entry in running.into_iter().flatten().flatten() {
+            if let Some(session) = entry.path().file_stem().and_then(|id| id.to_str()) {
+                let _ = self.command(&["session", "stop", session]).output();
+            }
+        }
+    }
+}
+
 impl World {
     pub fn new() -> Self {
         let scratch = tempfile::tempdir().unwrap();
