@@ -100,7 +100,7 @@ fn continue_takes_the_latest_session_of_this_workspace() {
         .collect();
     assert_eq!(titles, ["Second.", "Elsewhere.", "First."]);
     assert_holds(
-        &world.run(&["session", "list"]).ok().stdout,
+        &world.run(&["session", "list", "--all"]).ok().stdout,
         &[&latest, "Second.", world.work.to_str().unwrap()],
     );
 }

@@ -2,7 +2,7 @@
 
 mod authors;
 mod cover;
-mod git;
+pub mod git;
 mod random;
 mod release;
 mod soundness;

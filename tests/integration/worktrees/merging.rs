@@ -14,12 +14,14 @@ fn merge(world: &World, session: &str) -> Ran {
 
 #[test]
 fn both_sides_changes_and_commits_are_kept_and_no_identity_is_needed() {
-    for format in ["files", "reftable"] {
+    for format in crate::undo::git::ref_formats() {
         let world = repository();
-        if format == "reftable"
-            && !user(&world, "git refs migrate --ref-format=reftable || echo old").is_empty()
-        {
-            return skip("this git has no reftables");
+        if format == "reftable" {
+            // Git before 2.48 migrates no reflogs.
+            user(
+                &world,
+                "rm -r .git/logs; git refs migrate --ref-format=reftable; test -d .git/reftable",
+            );
         }
         user(
             &world,
