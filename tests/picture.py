@@ -105,6 +105,7 @@ class Terminal:
 
     def __init__(self, scratch: Path) -> None:
         self.socket = scratch / "tmux"
+        self.state = scratch / "state"
         self.environment = {
             "HOME": HOME,
             "TIDECELL_HOME": f"{HOME}/state",
@@ -124,12 +125,16 @@ class Terminal:
             time.sleep(0.2)
 
     @contextmanager
-    def running(self, *command: str | Path) -> Iterator[None]:
+    def running(self, binary: Path, *command: str | Path) -> Iterator[None]:
         self.tmux("new-session", "-d", "-x", str(COLUMNS), "-y", str(ROWS), *command)
         try:
             yield
         finally:
             self.tmux("kill-server")
+            # A session outlives its terminal, and this one would wait for an answer.
+            for folder in self.state.glob("running/*"):
+                stop = [str(binary), "session", "stop", folder.stem]
+                subprocess.check_output(stop, env={"TIDECELL_HOME": str(self.state)})
 
 
 def capture(binary: Path) -> str:
@@ -146,6 +151,7 @@ def capture(binary: Path) -> str:
             (scratch / name).write_text(text, encoding="utf-8")
         terminal = Terminal(scratch)
         with terminal.running(
+            binary,
             *("bwrap", "--dev-bind", "/", "/", "--tmpfs", "/home", "--bind", scratch, HOME),
             *("--ro-bind", binary, "/home/tidecell", "--chdir", f"{HOME}/shop"),
             *("/home/tidecell", "--model", "script/demo"),
