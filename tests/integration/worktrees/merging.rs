@@ -25,7 +25,7 @@ fn both_sides_changes_and_commits_are_kept_and_no_identity_is_needed() {
         }
         user(
             &world,
-            "mkdir -p old/deep; echo x > old/deep/file; echo y > turned",
+            "mkdir -p old/deep; echo x > old/deep/file; echo y > turned; touch .kept",
         );
         let (session, _) = work(
             &world,
@@ -259,6 +259,7 @@ fn an_undo_gives_all_of_the_work_back_whatever_the_project_holds_by_then() {
 #[test]
 fn a_copy_that_stays_is_merged_again_from_where_it_was() {
     let world = repository();
+    world.write("notes", "mine");
     let scripts = [
         "git tag v1; sed -i s/1/one/ lines; COMMIT -am own; touch new",
         "git tag -d v1; sed -i s/one/uno/ lines; rm new",
@@ -275,7 +276,7 @@ fn a_copy_that_stays_is_merged_again_from_where_it_was() {
     merge(&world, &session).ok();
     assert_eq!(
         user(&world, "git status -s; head -1 lines"),
-        " M lines\nuno\n"
+        " M lines\n?? notes\nuno\n"
     );
     assert_no_copy(&world);
 }
@@ -284,6 +285,7 @@ fn a_copy_that_stays_is_merged_again_from_where_it_was() {
 fn tidying_up_in_the_copy_leaves_the_users_uncommitted_work_alone() {
     for tidying in [
         "git checkout -q .; git clean -qfdX",
+        "git checkout -q .; git clean -qfd",
         "git -c user.name=T -c user.email=t@t stash -qu; git clean -qfdx",
     ] {
         let world = repository();
@@ -301,6 +303,21 @@ fn tidying_up_in_the_copy_leaves_the_users_uncommitted_work_alone() {
             user(&world, "cat other notes own.log"),
             "other\nmine\nmine\nmine\n"
         );
+    }
+}
+
+#[test]
+fn an_untracked_file_goes_if_the_work_has_moved_it_or_picked_it_out() {
+    for (script, left) in [
+        ("rm one", "?? two\n"),
+        ("cat one > new; rm one two", "?? new\n?? two\n"),
+    ] {
+        let world = repository();
+        user(&world, "echo 1 > one; echo 2 > two");
+        let (session, _) = work(&world, &[script]);
+
+        merge(&world, &session).ok();
+        assert_eq!(user(&world, "git status -s"), left);
     }
 }
 

@@ -41,14 +41,18 @@ pub(super) fn find(
     };
 
     let mut resets = git.ignored(deleted.iter().copied())?;
+    let in_copy = Git::on_files(copy, target)?;
     let has_stashed = git.refs_of(copy)?.get("refs/stash") != start.refs.get("refs/stash");
-    let untracked = deleted
-        .into_iter()
-        .filter(|path| !committed.contains_key(*path));
-    resets.extend(untracked.filter(|_| has_stashed).cloned());
+    deleted.retain(|path| !committed.contains_key(*path) && !resets.contains(*path));
+    if !deleted.is_empty() && (has_stashed || !has_untracked_left(&in_copy, base, work)?) {
+        for path in deleted {
+            if !is_moved(path, base, work)? {
+                resets.insert(path.clone());
+            }
+        }
+    }
 
     rewritten.retain(|path| committed.contains_key(*path));
-    let in_copy = Git::on_files(copy, target)?;
     let hashes = in_copy.for_paths(&["hash-object", "--"], rewritten.iter().copied())?;
     for (path, hash) in rewritten
         .into_iter()
@@ -59,6 +63,22 @@ pub(super) fn find(
         }
     }
     Ok(resets)
+}
+
+/// Whether any of the user's untracked files is untouched, as none is after a `git clean`.
+fn has_untracked_left(in_copy: &Git, base: &Base, work: &Work) -> Result<bool> {
+    let untracked = in_copy.bytes(&["ls-files", "-z", "--others", "--exclude-standard"])?;
+    Ok(fields(&untracked).map(path_of).any(|path| {
+        let old = base.entries.get(&path);
+        old.is_some_and(|old| !old.is_folder()) && !work.contains_key(&path)
+    }))
+}
+
+/// Whether a deleted file's contents are at another path now.
+fn is_moved(path: &Path, base: &Base, work: &Work) -> Result<bool> {
+    let mut written = work.values().flatten();
+    let old = base.version(path)?.filter(|old| old.entry.bytes > 0);
+    Ok(old.is_some_and(|old| written.any(|new| new.has_contents_of(&old))))
 }
 
 /// The ids of those of these files that a commit has.
