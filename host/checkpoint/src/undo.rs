@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use tidecell_core::event::FileChange;
-use tidecell_core::event::text::one_line;
+use tidecell_core::event::text::{list_first, one_line};
 
 use super::checkpoints::Checkpoints;
 use super::episodes::{EpisodeReader, Work};
@@ -278,15 +278,7 @@ impl Checkpoints {
     fn named(&self, paths: &BTreeSet<PathBuf>) -> String {
         let mut paths: Vec<_> = paths.iter().collect();
         paths.sort_by_key(|path| path.iter().any(|name| name == ".git"));
-        let mut names: Vec<_> = paths
-            .iter()
-            .take(MAX_NAMED)
-            .map(|path| self.shown(path))
-            .collect();
-        if paths.len() > MAX_NAMED {
-            names.push(format!("{} more", paths.len() - MAX_NAMED));
-        }
-        names.join(", ")
+        list_first(paths.iter().map(|path| self.shown(path)), MAX_NAMED)
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::{BinaryBytes, ProgressBar, ProgressStyle};
-use tidecell_runtime::text::one_line;
+use tidecell_runtime::text::{list_first, one_line};
 use tidecell_runtime::{Input, InputKind, NewWorktree, Session, Sessions, UsageError, Worktree};
 
 use crate::args::{AgentArgs, SessionArgs};
@@ -127,13 +127,9 @@ fn create(
     ));
     if !left_out.is_empty() {
         let name = |path: &std::path::PathBuf| one_line(&path.to_string_lossy(), 100);
-        let mut names: Vec<_> = left_out.iter().take(MAX_NAMED).map(name).collect();
-        if left_out.len() > MAX_NAMED {
-            names.push(format!("{} more", left_out.len() - MAX_NAMED));
-        }
         let lack = format!(
             "The copy lacks these, which are large and ignored, or unreadable: {}",
-            names.join(", ")
+            list_first(left_out.iter().map(name), MAX_NAMED)
         );
         entered.notes.push(InputKind::note(&lack).into());
         entered.remarks.push(lack);

@@ -22,9 +22,8 @@ pub struct WorktreePaths {
 impl WorktreePaths {
     /// Those of the worktree that holds a real path, if one does.
     pub fn around(home: &Home, real: &Path) -> Option<Self> {
-        let store = home.worktrees().canonicalize().ok()?;
-        let id = real.strip_prefix(&store).ok()?.iter().next()?;
-        let record = std::fs::read(store.join(id).join(RECORD_FILE)).ok()?;
+        let folder = home.worktrees().join(id_of(home, real)?);
+        let record = std::fs::read(folder.join(RECORD_FILE)).ok()?;
         let paths: Self = serde_json::from_slice(&record).ok()?;
         real.starts_with(&paths.root).then_some(paths)
     }
@@ -55,6 +54,13 @@ impl WorktreePaths {
         }
         self.in_copy(&shown)
     }
+}
+
+/// The id of the worktree that a real path is in, or was in before that was deleted.
+pub fn id_of(home: &Home, real: &Path) -> Option<String> {
+    let store = home.worktrees().canonicalize().ok()?;
+    let id = real.strip_prefix(store).ok()?.iter().next()?;
+    id.to_str().map(String::from)
 }
 
 /// `path` with `to` in the place of `from`, if it starts with that.

@@ -59,6 +59,14 @@ fn get_pet(world: &World, parameters: Value) -> Finished {
     )
 }
 
+/// With the plugin, which may send any request to `server`.
+fn reaching(server: &Server) -> World {
+    let world = World::with_plugin("openapi");
+    let grant = format!("net:{}", server.origin);
+    world.run(&["plugin", "grant", "openapi", &grant]).ok();
+    world
+}
+
 #[test]
 fn operations_are_found_and_described_however_the_file_was_saved() {
     let world = World::with_plugin("openapi");
@@ -152,15 +160,7 @@ fn swagger_2_is_fetched_and_its_forms_are_sent() {
     let form = json!([{ "name": "tags", "in": "query", "type": "array" }, { "name": "name", "in": "formData" }]);
     let spec = json!({ "swagger": "2.0", "basePath": "/old", "paths": { "/pets": { "put": { "parameters": form } } } });
     let server = Server::new(move |_| Answer::new(200, spec.to_string()));
-    let world = World::with_plugin("openapi");
-    world
-        .run(&[
-            "plugin",
-            "grant",
-            "openapi",
-            &format!("net:{}", server.origin),
-        ])
-        .ok();
+    let world = reaching(&server);
     let parameters = json!({ "tags": [1, 2], "name": "R & x" });
     let spec = format!("{}/docs/swagger.json", server.origin);
     world
@@ -185,15 +185,7 @@ fn a_file_is_uploaded_and_an_answer_keeps_its_digits_and_its_letters() {
         Answer::new(200, b"{\"caf\xe9\": 123456789012345678901234567890}")
             .header("content-type", "application/json; charset=latin1")
     });
-    let world = World::with_plugin("openapi");
-    world
-        .run(&[
-            "plugin",
-            "grant",
-            "openapi",
-            &format!("net:{}", server.origin),
-        ])
-        .ok();
+    let world = reaching(&server);
     world.write(
         "api.json",
         json!({ "paths": { "/photos": { "post": upload } } }).to_string(),

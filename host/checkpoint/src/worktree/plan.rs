@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use tidecell_core::event::text::one_line;
+use tidecell_core::event::text::{list_first, one_line};
 use tidecell_policy::read_real;
 
 use super::base::{Version, is_same};
@@ -25,11 +25,7 @@ pub struct MergeConflict {
 
 pub(super) fn named(paths: &[PathBuf]) -> String {
     let name = |path: &PathBuf| one_line(&path.to_string_lossy(), 200);
-    let mut names: Vec<_> = paths.iter().take(MAX_NAMED).map(name).collect();
-    if paths.len() > MAX_NAMED {
-        names.push(format!("{} more", paths.len() - MAX_NAMED));
-    }
-    names.join(", ")
+    list_first(paths.iter().map(name), MAX_NAMED)
 }
 
 /// What the two sides are called in conflict markers, and in the names of second versions.

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use tidecell_core::event::FileChange;
 use tidecell_core::home::{Home, write_atomically};
 use tidecell_core::private_homes::{PrivateHomes, folder_bytes, remove_folder};
-use tidecell_core::worktree::{RECORD_FILE, WorktreePaths, moved};
+use tidecell_core::worktree::{RECORD_FILE, WorktreePaths, id_of, moved};
 use tidecell_policy::{BasePolicy, Hidden};
 
 use super::base::{Base, Version, is_same};
@@ -145,9 +145,7 @@ impl Worktrees {
 
     /// The id of the worktree that a real path is in, or was in before that was deleted.
     pub fn id_of(&self, path: &Path) -> Option<String> {
-        let store = self.home.worktrees().canonicalize().ok()?;
-        let id = path.strip_prefix(store).ok()?.iter().next()?;
-        id.to_str().map(String::from)
+        id_of(&self.home, path)
     }
 
     /// The worktree that a real path is in.

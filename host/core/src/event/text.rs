@@ -67,6 +67,13 @@ pub fn one_line(text: &str, max_bytes: usize) -> String {
     format!("{}…", &line[..line.floor_char_boundary(max_bytes)])
 }
 
+/// The first `most` of `names` with commas between them, and how many more there are.
+pub fn list_first(names: impl ExactSizeIterator<Item = String>, most: usize) -> String {
+    let rest = names.len().saturating_sub(most);
+    let more = (rest > 0).then(|| format!("{rest} more"));
+    Vec::from_iter(names.take(most).chain(more)).join(", ")
+}
+
 /// The last line of `text` that shows anything, as a terminal would leave it.
 pub fn last_line(text: &str) -> Option<String> {
     text.rsplit(['\n', '\r'])

@@ -50,7 +50,7 @@ impl Sessions {
         sessions
     }
 
-    fn log_file(&self, id: &str) -> PathBuf {
+    pub(super) fn log_file(&self, id: &str) -> PathBuf {
         self.folder.join(id).join(LOG_FILE)
     }
 

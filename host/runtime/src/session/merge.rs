@@ -15,7 +15,7 @@ use tidecell_policy::git::linked_folder;
 use tidecell_policy::{BasePolicy, Policy};
 use tokio_util::sync::CancellationToken;
 
-use super::log::{self, LOG_FILE, Log};
+use super::log::{self, Log};
 use super::store::Sessions;
 
 impl Sessions {
@@ -38,9 +38,7 @@ impl Sessions {
     /// The latest session that started in a worktree, a subagent's too.
     pub fn session_in(&self, worktree: &Worktree) -> Option<String> {
         let started = |id: String| {
-            let header = log::Reader::open(&self.folder.join(&id).join(LOG_FILE))
-                .ok()?
-                .header;
+            let header = log::Reader::open(&self.log_file(&id)).ok()?.header;
             let is_subagent = header.parent.is_some();
             // A subagent of one that works there may have started later.
             let rank = (!is_subagent, header.time, id);
