@@ -21,7 +21,7 @@ if [[ ! -x $tools/venv/bin/pre-commit ]]; then
 fi
 if [[ ! -x $tools/conda/bin/actionlint ]]; then
     command -v micromamba >/dev/null || {
-        echo "Go, Gradle, oras, cargo-deny and actionlint come from conda-forge: install micromamba (https://mamba.readthedocs.io) and run this again" >&2
+        echo "Go, Gradle, mise, oras, cargo-deny and actionlint come from conda-forge: install micromamba (https://mamba.readthedocs.io) and run this again" >&2
         exit 1
     }
     rm -rf "$tools/conda"
@@ -30,5 +30,7 @@ fi
 [[ -x $tools/oxlint/node_modules/.bin/oxlint ]] || npm install --silent --prefix "$tools/oxlint" oxlint@1.100.0
 # Apart from the others, as it comes with a Java of its own.
 [[ -x $tools/gradle/bin/gradle ]] || micromamba create -q -y -p "$tools/gradle" -c conda-forge gradle
+[[ -x $tools/mise/bin/mise ]] || micromamba create -q -y -p "$tools/mise" -c conda-forge mise
+PATH=$PATH:$tools/mise/bin
 # The machine may have an older Go.
 PATH=$tools/conda/bin:$PATH

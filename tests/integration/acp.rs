@@ -125,7 +125,7 @@ fn a_grant_for_the_session_lets_the_call_go_on_and_is_not_asked_for_again() {
 
     assert_eq!(question["sessionId"], session);
     let offered = each(&question["options"], "optionId");
-    assert_eq!(offered, ["session", "always", "no"]);
+    assert_eq!(offered, ["session", "always", "no", "everywhere"]);
     let shown = &question["toolCall"];
     assert_eq!(shown["toolCallId"], "first");
     assert_eq!(shown["status"], "pending");
@@ -519,7 +519,7 @@ fn compact_is_advertised_and_a_limit_is_a_reason_to_stop() {
     editor.prompt(&session, "/compact");
     assert_eq!(
         each(&editor.updates(&session)[0]["availableCommands"], "name"),
-        ["compact"]
+        ["compact", "review", "init"]
     );
     let prompt = editor.start_prompt(&session, "go");
     editor.assert_stops(prompt, "max_turn_requests");
@@ -529,4 +529,25 @@ fn compact_is_advertised_and_a_limit_is_a_reason_to_stop() {
         &["nothing to compact", "--max-turns"],
     );
     assert_holds(&last_body(&model), &["handover note"]);
+}
+
+#[test]
+fn named_prompts_are_advertised_and_run_and_the_models_question_offers_its_options() {
+    let world = World::new();
+    world.write(".agents/commands/sail.md", "Sail to $ARGUMENTS.");
+    let question = json!({ "question": "When?", "options": ["Now", "At noon"] });
+    let model = calling(vec![("q", "ask", question)]);
+    let mut editor = Editor::connect(&world, &model);
+    let session = editor.open(&world.work);
+    let prompt = editor.start_prompt(&session, "/sail Brest");
+    assert_eq!(editor.choose("option-2")["toolCall"]["title"], "When?");
+    editor.assert_stops(prompt, "end_turn");
+    assert_holds(
+        &last_body(&model),
+        &["Sail to Brest.", r#""content":"At noon""#],
+    );
+    assert_holds(
+        &json!(editor.updates(&session)).to_string(),
+        &[r#""name":"sail""#],
+    );
 }

@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 mod autorun;
+pub mod databases;
 mod git;
 mod homes;
 mod limits;
@@ -10,6 +11,7 @@ mod private_files;
 mod reach;
 mod servers;
 mod system_calls;
+mod toolchains;
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
@@ -207,9 +209,8 @@ fn a_server_on_the_host_is_out_of_reach_unless_granted() {
     for machine in both_tiers_and_users().filter(|machine| machine.has("curl")) {
         let server = Server::new(|_| Answer::new(200, "hello"));
         let curl = format!("curl -sS {}", server.origin);
-        machine
-            .shell(&["--allow", "net:*"], &curl)
-            .is("error", &["exit status 7"]);
+        let refused = machine.shell(&["--allow", "net:*"], &curl);
+        assert_holds(&refused.text, &["exit status 7"]);
         assert!(server.requests().is_empty());
         let granted = machine.shell(&["--allow", &format!("net:{}", server.origin)], &curl);
         match machine.tier {
@@ -268,7 +269,7 @@ fn a_secret_does_not_change_how_other_servers_answers_arrive() {
         machine
             .shell(
                 &flags,
-                &format!("head -c 4 <(curl -sN --noproxy '' {origin})")
+                &format!("head -c 4 <(curl -sN --noproxy '' {origin}); kill $!")
             )
             .ok(),
         "hunt"

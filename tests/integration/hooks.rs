@@ -178,15 +178,12 @@ fn a_stop_hook_sends_the_model_back_to_work() {
 }
 
 #[test]
-fn a_stop_hook_gives_up_in_the_end() {
+fn a_stop_hook_that_never_passes_fails_the_run() {
     let world = with_hooks("[[hooks]]\non = 'stop'\ncommand = 'false'");
     let model = calling(Vec::new());
-    let ran = ask(&world, MOCK, &model, &["Hello"]).ok();
-    assert_eq!(model.requests().len(), 6);
-    assert_holds(
-        &ran.of_type("warning")[0].to_string(),
-        &["stop hook still fails"],
-    );
+    let ran = ask(&world, MOCK, &model, &["Hello"]);
+    assert_eq!((ran.code, model.requests().len()), (Some(1), 6));
+    assert_holds(&ran.stderr, &["stop hook still fails"]);
 }
 
 #[test]

@@ -30,6 +30,8 @@ mod models;
 mod network;
 mod patch;
 mod plugins;
+mod projects;
+mod prompts;
 mod providers;
 mod recovery;
 mod run;

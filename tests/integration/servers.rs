@@ -18,7 +18,7 @@ use crate::support::*;
 const PYTHON: &str = "/usr/bin/python3";
 
 /// Puts the test server into a package of its own.
-fn script(world: &World) -> PathBuf {
+pub fn script(world: &World) -> PathBuf {
     world.write(world.root.join("package/pyproject.toml"), "");
     world.write(
         world.root.join("package/server.py"),

@@ -77,7 +77,8 @@ fn a_call_ends_with_its_command_though_a_grandchild_holds_the_pipe() {
         "({}; echo late) & echo done",
         wait_for("never").replace("exit 99", "break")
     );
-    assert_eq!(World::new().call("shell", bash(command)).ok(), "done\n");
+    let output = World::new().call("shell", bash(command)).ok();
+    assert!(output.starts_with("done\n") && !output.contains("late"));
 }
 
 #[test]

@@ -3,6 +3,8 @@
 #[cfg(target_os = "linux")]
 mod asking;
 mod attaching;
+#[cfg(target_os = "linux")]
+mod daily;
 mod working;
 
 use std::io::{Read, Write};
@@ -177,7 +179,11 @@ fn a_user_steers_during_a_slow_call_answers_a_denial_and_resumes() {
     assert!(!String::from_utf8_lossy(&terminal.raw.lock().unwrap()).contains("\x1b]0;"));
     assert_eq!(
         world.read(world.state.join("config.toml")),
-        format!("allow = [\"read:{}\"]\n", world.outside.display())
+        format!(
+            "[projects.{:?}]\nallow = [\"read:{}\"]\n",
+            world.work,
+            world.outside.display()
+        )
     );
 
     let mut terminal = Terminal::open(&world, &[&args[..], &["--continue"]].concat());

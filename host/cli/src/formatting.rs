@@ -89,3 +89,14 @@ pub fn grants(grants: &[tidecell_runtime::Grant]) -> String {
         spelled.join(" ")
     }
 }
+
+/// Keeps text from being read as Markdown. The fence is longer than any in it.
+pub fn fenced(text: &str) -> String {
+    let longest = text
+        .split(|c| c != '`')
+        .map(str::len)
+        .max()
+        .unwrap_or_default();
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}\n{}\n{fence}", text.trim_end())
+}

@@ -13,6 +13,7 @@ mod live;
 mod modes;
 mod nesting;
 mod output;
+mod prompts;
 mod setup;
 mod signals;
 mod tui;
@@ -82,9 +83,15 @@ async fn dispatch(cli: Cli, output: &mut Output) -> Result<Exit> {
         verbose::to_stderr();
     }
     match cli.command {
-        None if has_screen => tui::run(setup()?, Opening::New(cli.agent, cli.session)).await,
+        None if has_screen => {
+            let mut setup = setup()?;
+            commands::project::offer(&mut setup, output).await?;
+            let opening = Opening::New(Box::new(cli.agent), cli.session);
+            tui::run(setup, opening, cli.prompt).await
+        }
         None => {
             let args = RunArgs {
+                prompt: cli.prompt,
                 agent: cli.agent,
                 session: cli.session,
                 ..RunArgs::default()
@@ -98,13 +105,15 @@ async fn dispatch(cli: Cli, output: &mut Output) -> Result<Exit> {
             .into())
         }
         Some(Command::Attach(args)) if has_screen => {
-            tui::run(setup()?, Opening::Attach(args.id)).await
+            tui::run(setup()?, Opening::Attach(args.id), None).await
         }
         Some(Command::Attach(args)) => commands::attach::follow(&setup()?, args, output).await,
         // It reports a broken config file to its client.
         Some(Command::Session(SessionCommand::Serve)) => live::serve_starter().await,
         Some(Command::Run(args)) => commands::run::run(setup()?, args, output).await,
         Some(Command::Call(args)) => commands::call::run(&setup()?, args, output).await,
+        Some(Command::Trust { revoke: true, .. }) => commands::project::distrust(&setup()?, output),
+        Some(Command::Trust { yes, .. }) => commands::project::trust(&setup()?, yes, output),
         Some(Command::Tools) => commands::tools::run(&setup()?, output),
         Some(Command::Plugin(command)) => commands::plugin::run(&setup()?, command, output).await,
         Some(Command::Session(command)) => commands::session::run(&setup()?, command, output).await,

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use tidecell_runtime::{
-    Agent, AgentBuilder, Config, Home, Limit, Plugin, Plugins, Provider, Sessions, Toolbox,
-    ToolboxBuilder, UsageError, Workers, Worktrees,
+    Agent, AgentBuilder, Config, Home, Limit, Plugin, Plugins, Project, Provider, Sessions,
+    Toolbox, ToolboxBuilder, UsageError, Workers, Worktrees,
 };
 
 use super::args::{AgentArgs, Allow, GlobalArgs};
@@ -47,6 +47,11 @@ impl Setup {
 
     pub fn plugins(&self) -> Plugins {
         Plugins::new(&self.home, &self.config)
+    }
+
+    pub fn project(&self) -> Result<Project> {
+        let project = Project::open(&self.home, &self.config, &self.workspace()?);
+        Ok(project.map_err(|error| UsageError::new(format!("{error:#}")))?)
     }
 
     pub fn sessions(&self) -> Sessions {
@@ -104,6 +109,12 @@ impl Setup {
 
     /// Sets `resume` to the whole id of the session that the options ask to go on with.
     pub fn resolve_session(&self, args: &mut AgentArgs) -> Result<()> {
+        ensure!(
+            args.resume.as_deref() != Some(""),
+            UsageError::new(
+                "give --resume a session's id or name. `tidecell session list` has them"
+            )
+        );
         let sessions = self.sessions();
         if std::mem::take(&mut args.continue_latest) {
             args.resume = Some(sessions.latest(&self.workspace()?)?);
@@ -116,7 +127,7 @@ impl Setup {
         Ok(())
     }
 
-    /// The model that was named, or else the session's own, or else the default one.
+    /// The model that was named, or else the session's own, the project's or the default one.
     pub fn model(&self, args: &AgentArgs, session: Option<&str>) -> Result<Option<String>> {
         let of_session = match session {
             Some(id) if args.model.is_none() => {
@@ -134,11 +145,11 @@ impl Setup {
             }
             _ => None,
         };
-        Ok(args
-            .model
-            .clone()
-            .or(of_session)
-            .or_else(|| self.config.default_model()))
+        if let Some(model) = args.model.clone().or(of_session) {
+            return Ok(Some(model));
+        }
+        let of_project = self.project()?.model().map(String::from);
+        Ok(of_project.or_else(|| self.config.default_model()))
     }
 
     /// Connects another model. A URL that was given for one provider must not receive another's

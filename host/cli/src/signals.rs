@@ -1,6 +1,8 @@
 //! Ends a command cleanly on Ctrl-C, a hang-up or a plain `kill`.
 
 use std::mem::MaybeUninit;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -12,6 +14,22 @@ use super::exit::Exit;
 
 /// How long winding down may take. Commands die with the host in any case.
 const GRACE: Duration = Duration::from_secs(3);
+
+static IGNORES_INTERRUPTS: AtomicBool = AtomicBool::new(false);
+
+/// While it lasts, a Ctrl-C is meant for a program that has been lent the terminal.
+pub struct IgnoredInterrupts;
+
+pub fn ignore_interrupts() -> IgnoredInterrupts {
+    IGNORES_INTERRUPTS.store(true, SeqCst);
+    IgnoredInterrupts
+}
+
+impl Drop for IgnoredInterrupts {
+    fn drop(&mut self) {
+        IGNORES_INTERRUPTS.store(false, SeqCst);
+    }
+}
 
 pub struct Signals {
     interrupt: Signal,
@@ -34,8 +52,11 @@ impl Signals {
 
     pub async fn next(&mut self) -> SignalKind {
         let hangup = OptionFuture::from(self.hangup.as_mut().map(Signal::recv));
+        let interrupt = async {
+            while self.interrupt.recv().await.is_some() && IGNORES_INTERRUPTS.load(SeqCst) {}
+        };
         tokio::select! {
-            _ = self.interrupt.recv() => SignalKind::interrupt(),
+            () = interrupt => SignalKind::interrupt(),
             _ = self.terminate.recv() => SignalKind::terminate(),
             Some(_) = hangup => SignalKind::hangup(),
         }

@@ -1,43 +1,58 @@
 //! The words of a question and of its answers, which every front end shows.
 
-use tidecell_runtime::{Answer, Grant, Question, QuestionKind};
+use tidecell_runtime::{Answer, Grant, InputKind, Question, QuestionKind};
 
 /// One answer that the user can give.
+#[derive(Clone)]
 pub struct OfferedAnswer {
-    pub answer: Answer,
-    pub label: &'static str,
+    /// `None` gives the label itself as a reply to the model.
+    pub answer: Option<Answer>,
+    pub label: String,
 }
 
-const NO: OfferedAnswer = OfferedAnswer {
-    answer: Answer::No,
-    label: "No",
-};
-const FOR_GRANT: &[OfferedAnswer] = &[
-    OfferedAnswer {
-        answer: Answer::Session,
-        label: "Allow for this session",
-    },
-    OfferedAnswer {
-        answer: Answer::Always,
-        label: "Always allow",
-    },
-    NO,
-];
-const FOR_CALL: &[OfferedAnswer] = &[
-    OfferedAnswer {
-        answer: Answer::Once,
-        label: "Run it, this once",
-    },
-    NO,
-];
-
-/// The answers that fit a question. "No" is the last.
-pub fn offers(question: &Question) -> &'static [OfferedAnswer] {
-    if question.grant().is_some() {
-        FOR_GRANT
-    } else {
-        FOR_CALL
+impl OfferedAnswer {
+    pub fn input(&self, call: &str) -> InputKind {
+        match self.answer {
+            Some(answer) => InputKind::answer(call, answer),
+            None => InputKind::reply(call, &self.label),
+        }
     }
+}
+
+/// The answers that fit a question.
+pub fn offers(question: &Question) -> Vec<OfferedAnswer> {
+    const ONCE: (Answer, &str) = (Answer::Once, "Run it, this once");
+    const NO: (Answer, &str) = (Answer::No, "No");
+
+    let answers: &[_] = match &question.kind {
+        QuestionKind::Grant { .. } => &[
+            (Answer::Session, "Allow for this session"),
+            (Answer::Always, "Always allow in this project"),
+            NO,
+            (Answer::Everywhere, "Always allow, in every project"),
+        ],
+        QuestionKind::Consent { change: None } => &[
+            ONCE,
+            (
+                Answer::Session,
+                "Run it, and the same again in this session",
+            ),
+            NO,
+        ],
+        QuestionKind::Outside { .. } | QuestionKind::Consent { .. } => &[ONCE, NO],
+        QuestionKind::Ask { options } => {
+            let offer = |option: &String| OfferedAnswer {
+                answer: None,
+                label: option.clone(),
+            };
+            return options.iter().map(offer).collect();
+        }
+    };
+    let offer = |&(answer, label): &(Answer, &str)| OfferedAnswer {
+        answer: Some(answer),
+        label: label.into(),
+    };
+    answers.iter().map(offer).collect()
 }
 
 /// What a plugin asks for. Its name comes first, and then `verb`, `object` and `rest`.
@@ -52,7 +67,7 @@ pub struct AccessWording {
     pub detail: Option<String>,
 }
 
-/// `None` for a call that waits for consent: that is shown as the call itself.
+/// `None` for the model's own question, and for a call that waits for consent.
 pub fn request(question: &Question) -> Option<AccessWording> {
     match &question.kind {
         QuestionKind::Grant { grant, origins } => Some(AccessWording {
@@ -72,7 +87,7 @@ pub fn request(question: &Question) -> Option<AccessWording> {
             command: Some(command.clone()),
             detail: Some(format!("The model's reason: {}", question.reason)),
         }),
-        QuestionKind::Consent { .. } => None,
+        QuestionKind::Consent { .. } | QuestionKind::Ask { .. } => None,
     }
 }
 
@@ -91,6 +106,9 @@ pub fn summary(question: &Question) -> String {
                 .map(|command| format!(": {command}"))
                 .unwrap_or_default();
             format!("The plugin {plugin}{verb}{object}{rest}{command}")
+        }
+        None if matches!(question.kind, QuestionKind::Ask { .. }) => {
+            format!("The model asks: {}", question.reason)
         }
         None => format!("The plugin {plugin} asks to make a call"),
     }

@@ -71,7 +71,8 @@ pub fn moved(path: &Path, from: &Path, to: &Path) -> PathBuf {
     }
 }
 
-fn without_parents(path: &Path) -> PathBuf {
+/// By its text alone, following no link.
+pub fn without_parents(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
     for part in path.components() {
         if part == Component::ParentDir {

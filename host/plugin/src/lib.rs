@@ -31,8 +31,11 @@ mod signature;
 mod snapshot;
 mod store;
 
+pub use agent_files::named_prompts::NamedPrompt;
 #[cfg(feature = "authoring")]
 pub use author::Language;
+pub use config::pin::PinnedPlugin;
+pub use config::project::{Project, TrustRequest};
 pub use fetch::FetchOptions;
 pub use index::IndexEntry;
 pub use loader::{Loaded, Loader};

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -30,6 +31,9 @@ pub struct Plugin {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) key: Option<String>,
     pub(super) grants: Vec<Grant>,
+    /// The only projects in which it is offered. With none, it is offered in all.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) projects: Vec<PathBuf>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) server: Option<McpServer>,
     #[doc(hidden)]
@@ -50,6 +54,8 @@ struct Record {
     #[serde(default)]
     key: Option<String>,
     grants: Vec<Grant>,
+    #[serde(default)]
+    projects: Vec<PathBuf>,
     #[serde(default)]
     server: Option<McpServer>,
     manifest: Manifest,
@@ -89,6 +95,7 @@ impl Plugin {
             pinned: false,
             key: None,
             grants: Vec::new(),
+            projects: Vec::new(),
             server: None,
             manifest,
             code,
@@ -214,6 +221,21 @@ impl Plugin {
     /// How it is started, if it is an MCP server.
     pub fn server(&self) -> Option<&McpServer> {
         self.server.as_ref()
+    }
+
+    /// The real paths of the only projects in which it is offered. With none, it is offered in all.
+    pub fn projects(&self) -> &[PathBuf] {
+        &self.projects
+    }
+
+    /// Sets [`projects`](Self::projects).
+    pub fn set_projects(&mut self, projects: Vec<PathBuf>) {
+        self.projects = projects;
+    }
+
+    #[doc(hidden)]
+    pub fn is_offered_in(&self, project: &Path) -> bool {
+        self.projects.is_empty() || self.projects.iter().any(|own| own == project)
     }
 
     /// Whether it may take the place of `other`, and have its grants.

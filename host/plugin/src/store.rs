@@ -265,6 +265,7 @@ impl Plugins {
         {
             home.remove()?;
         }
+        Config::forget_plugin(&self.home, name)?;
         AccessLog::new(&self.home).remove(&stem(&record))?;
         let data = self.home.plugin_data(&stem(&record));
         if data.exists() {
@@ -343,9 +344,12 @@ fn check_tool_names(plugin: &Plugin, others: &[Plugin], rename: &str) -> Result<
 /// Checks that `plugin` has the origin, the pin and the key of the plugins that it would replace.
 fn check_replacement(plugin: &Plugin, replaced: &[Plugin], rename: &str) -> Result<()> {
     // Grants were given to what came from one source, and no other inherits them.
+    let is_new_pin = |old: &Plugin| {
+        !old.projects.is_empty() && old.projects == plugin.projects && plugin.grants.is_empty()
+    };
     let foreign = replaced
         .iter()
-        .find(|old| !plugin.has_origin_of(old) || old.name != plugin.name);
+        .find(|old| !(plugin.has_origin_of(old) || is_new_pin(old)) || old.name != plugin.name);
     if let Some(old) = foreign {
         bail!(
             "the name `{}` is taken by a plugin from {}. {rename}, or remove that one first",

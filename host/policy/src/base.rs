@@ -139,11 +139,14 @@ impl BasePolicy {
         Ok(read_real(&real)?)
     }
 
-    /// Whether it is spelled as one of the user's own skills or agents.
+    /// Whether it is spelled as one of the user's own skills, prompts or agents.
     pub fn is_personal(&self, path: &Path) -> bool {
-        self.user_home
+        let in_home = self
+            .user_home
             .as_ref()
-            .is_some_and(|home| path.starts_with(home.join(".agents")))
+            .and_then(|home| path.strip_prefix(home).ok());
+        let folders = [".agents", ".claude/commands", ".claude/skills"];
+        in_home.is_some_and(|path| folders.iter().any(|folder| path.starts_with(folder)))
     }
 
     pub(super) fn is_git(&self, real: &Path) -> bool {
@@ -293,10 +296,11 @@ impl BasePolicy {
 
     fn check_located(&self, spelled: &Path, real: PathBuf) -> Result<PathBuf> {
         let looks_inside =
-            spelled.starts_with(&self.workspace) && spelled.iter().all(|part| part != "..");
-        // Whoever wrote the workspace chose where its links lead.
+            spelled.starts_with(self.project()) && spelled.iter().all(|part| part != "..");
+        let is_kept_in = |folder: &Path| !spelled.starts_with(folder) || real.starts_with(folder);
+        // Whoever wrote the project chose where its links lead.
         ensure!(
-            !looks_inside || real.starts_with(&self.workspace),
+            !looks_inside || (is_kept_in(&self.workspace) && is_kept_in(self.project())),
             "a link leads it out of the workspace, to {}. Grant that path itself",
             real.display()
         );

@@ -232,10 +232,17 @@ pub fn grant_for(
     let mut folders = real.ancestors().skip((intent == Intent::Relink).into());
     let folder = folders.find(|path| path.is_dir()).unwrap_or(real);
     let is_tmp = folder == Path::new(TMP);
+    let mut above = real.ancestors().skip(1);
+    let missing = above.find(|path| path.parent() == Some(folder) && !path.exists());
+    let missing = missing.filter(|path| writable && base.check_grantable(path).is_ok());
+    // The slash says that it is a folder.
+    let missing = missing.map(|path| path.join(""));
     let path = match base.check_grantable(folder) {
         _ if policy.is_builtin && real.starts_with(base.project()) && base.repository.is_some() => {
             base.project()
         }
+        // The folder around a new one may hold all of the user's projects.
+        _ if let Some(missing) = &missing => missing,
         // All of it would show other programs' files, and take the place of the tools' own.
         Ok(()) if is_tmp && real.is_file() => real,
         Ok(()) => folder,

@@ -147,7 +147,7 @@ impl FileGuard<'_> {
     /// Reports the refusal of a file operation, which [`ask_about_file`](Self::ask_about_file) may
     /// then lift.
     pub fn deny_file(self, denial: Denial) -> io::Error {
-        self.monitor.refusals.report(&denial, None);
+        self.monitor.refusals.report(&denial);
         *lock(&self.state.liftable) = Some(denial).filter(|denial| denial.grant.is_some());
         refused()
     }

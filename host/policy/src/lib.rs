@@ -45,7 +45,9 @@ pub use net::NetRequest;
 pub use observer::{Nobody, Observer, User};
 #[cfg(target_os = "linux")]
 pub use paths::resolve_from;
-pub use paths::{keep_outermost, links_on, open_real_file, open_real_folder, read_real, resolve};
+pub use paths::{
+    GrantedPath, keep_outermost, links_on, open_real_file, open_real_folder, read_real, resolve,
+};
 pub use policy::Policy;
 pub use registries::without_credentials;
 pub use secrets::{Scrubber, Secret};

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
-use tidecell_core::grant::{Grant, NetRule, Permission};
+use tidecell_core::grant::{Grant, NetRule, Permission, TcpServer};
 use tidecell_core::limit::Limits;
 use tidecell_core::programs;
 use tidecell_core::temp::LazyTempFolder;
@@ -29,6 +29,7 @@ pub struct Policy {
     /// Where it may change the files that the user's programs run unasked.
     pub autorun: Vec<PathBuf>,
     pub net: Vec<NetRule>,
+    pub tcp: Vec<TcpServer>,
     pub secrets: Vec<Secret>,
     /// The values that Tidecell stores for its `secret:` grants, by name.
     pub kept_secrets: BTreeMap<String, String>,
@@ -79,6 +80,7 @@ impl Policy {
             irreversible: Vec::new(),
             autorun: Vec::new(),
             net: Vec::new(),
+            tcp: Vec::new(),
             secrets: Vec::new(),
             kept_secrets: BTreeMap::new(),
             own_paths: Vec::new(),
@@ -183,16 +185,8 @@ impl Policy {
         match &grant.0 {
             Permission::Files { .. } if self.unconfined => {}
             Permission::Files { path, writable } => {
-                let real = self
-                    .base
-                    .locate(path)
-                    .with_context(|| format!("{grant} cannot be granted"))?;
-                if *writable {
-                    self.base
-                        .check_writable(&real)
-                        .with_context(|| format!("{grant} cannot be granted"))?;
-                }
-                self.add_path(GrantedPath::new(real, *writable));
+                let granted = self.locate(path, *writable);
+                self.add_path(granted.with_context(|| format!("{grant} cannot be granted"))?);
             }
             Permission::Irreversible(path) => {
                 let real = resolve(&self.base.spell_out(path), true)?;
@@ -203,6 +197,7 @@ impl Policy {
                 self.autorun.push(real);
             }
             Permission::Net(rule) => self.net.push(rule.clone()),
+            Permission::Tcp(server) => self.tcp.push(server.clone()),
             Permission::Listen(_) | Permission::Wasm(_) => {}
             Permission::Env(name) => {
                 if let Ok(value) = std::env::var(name) {
@@ -228,30 +223,23 @@ impl Policy {
         Ok(())
     }
 
-    /// As [`allow`](Self::allow), but a path to write need not exist yet. One with an extension is
-    /// taken for a file.
-    pub fn allow_stored(&mut self, grant: &Grant) -> Result<()> {
-        let Permission::Files {
-            path,
-            writable: true,
-        } = &grant.0
-        else {
-            return self.allow(grant);
+    /// A path to write need not exist yet. One with an extension is then taken for a file, unless it
+    /// ends in a slash.
+    fn locate(&self, path: &Path, writable: bool) -> Result<GrantedPath> {
+        let base = &self.base;
+        let granted = if writable && base.spell_out(path).symlink_metadata().is_err() {
+            let has_slash = path.as_os_str().as_encoded_bytes().ends_with(b"/");
+            GrantedPath {
+                is_folder: has_slash || path.extension().is_none(),
+                ..GrantedPath::new(base.locate_missing(path)?, true)
+            }
+        } else {
+            GrantedPath::new(base.locate(path)?, writable)
         };
-        if self.base.spell_out(path).symlink_metadata().is_ok() {
-            return self.allow(grant);
+        if writable {
+            base.check_writable(&granted.path)?;
         }
-        self.base.check_spelling(grant)?;
-        let real = self
-            .base
-            .locate_missing(path)
-            .with_context(|| format!("{grant} cannot be granted"))?;
-        self.add_path(GrantedPath {
-            is_folder: real.extension().is_none(),
-            ..GrantedPath::new(real, true)
-        });
-        self.grants.push(grant.clone());
-        Ok(())
+        Ok(granted)
     }
 
     fn add_path(&mut self, granted: GrantedPath) {

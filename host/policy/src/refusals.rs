@@ -31,8 +31,8 @@ struct Probe {
 
 struct Refusal {
     denial: Denial,
-    /// The host that a command tried, until its output shows that this mattered.
-    incidental: Option<String>,
+    /// What a command's output would hold if this mattered to it, until it does.
+    incidental: Option<Vec<String>>,
 }
 
 impl Refusals {
@@ -98,7 +98,7 @@ impl Refusals {
     /// Reports a [`denial`](Self::denial), and gives its text.
     pub fn deny(&self, what: &str, remedy: Result<Grant, String>) -> String {
         let denial = self.denial(what, remedy);
-        self.report(&denial, None);
+        self.report(&denial);
         denial.reason
     }
 
@@ -136,8 +136,16 @@ impl Refusals {
         Some(probes.swap_remove(index).denial)
     }
 
-    /// `incidental` is the host that a command tried, which [`weigh`](Self::weigh) looks for.
-    pub fn report(&self, denial: &Denial, incidental: Option<String>) {
+    pub fn report(&self, denial: &Denial) {
+        self.add(denial, None);
+    }
+
+    /// It fails the call only if [`weigh`](Self::weigh) finds one of `signs`, such as a host's name.
+    pub fn report_incidental(&self, denial: &Denial, signs: Vec<String>) {
+        self.add(denial, Some(signs));
+    }
+
+    fn add(&self, denial: &Denial, incidental: Option<Vec<String>>) {
         let mut list = lock(&self.list);
         if list.len() >= MAX_DENIALS || list.iter().any(|old| is_same(&old.denial, denial)) {
             return;
@@ -158,10 +166,11 @@ impl Refusals {
             .scrubber()
             .scrub(&one_line(reason, 1_000))
             .into();
-        self.report(
-            &Denial::new(&self.policy.plugin, grant.map(String::from), reason),
-            None,
-        );
+        self.report(&Denial::new(
+            &self.policy.plugin,
+            grant.map(String::from),
+            reason,
+        ));
     }
 
     /// Judges by the end of a command's output which refused connections mattered to it.
@@ -180,8 +189,8 @@ impl Refusals {
             || has_word("proxyerror")
             || has_word("tunnel");
         for refusal in lock(&self.list).iter_mut() {
-            if let Some(host) = &refusal.incidental
-                && (blames_any_host || output.contains(host.as_str()))
+            if let Some(signs) = &refusal.incidental
+                && (blames_any_host || signs.iter().any(|sign| output.contains(sign)))
             {
                 refusal.incidental = None;
             }
@@ -219,7 +228,7 @@ impl Refusals {
                 && !self.has_cause()
                 && let Some(probe) = self.take_blamed_probe(&outcome.text())
             {
-                self.report(&probe, None);
+                self.report(&probe);
             }
             if self.has_cause() || !outcome.denials.is_empty() {
                 outcome.status = Status::Denied;

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use tidecell_core::event::{Effort, Events, InputKind};
+use tidecell_core::event::{Effort, Events, Input, InputKind};
 use tidecell_provider::Provider;
 use tidecell_toolbox::Toolbox;
 
 use super::agent::Agent;
+use super::instructions::PrefixSource;
 use super::plan::RunPlan;
+use super::session::{TokenShare, context_shares};
 use super::start::start;
 
 /// Builds an [`Agent`].
@@ -25,6 +27,12 @@ impl AgentBuilder {
     /// The first message: a text, or a whole input such as [`InputKind::message_with_images`].
     pub fn prompt(mut self, message: impl Into<InputKind>) -> Self {
         self.0.inputs.push(message.into().into());
+        self
+    }
+
+    /// As [`prompt`](Self::prompt), for an input such as [`Toolbox::expand`] gives.
+    pub fn input(mut self, input: Input) -> Self {
+        self.0.inputs.push(input);
         self
     }
 
@@ -64,6 +72,13 @@ impl AgentBuilder {
     /// sandbox.
     pub fn hold_calls(mut self, holds_calls: bool) -> Self {
         self.0.holds_calls = holds_calls;
+        self
+    }
+
+    /// Whether the user of an interactive run can [reply](InputKind::Reply) to the model. It is then
+    /// offered `ask`, and `fetch` even before any host is allowed.
+    pub fn take_replies(mut self, takes_replies: bool) -> Self {
+        self.0.options.takes_replies = takes_replies;
         self
     }
 
@@ -108,6 +123,14 @@ impl AgentBuilder {
     ) -> Self {
         self.0.options.connect = Some(Arc::new(connect));
         self
+    }
+
+    /// What its first request would hold beside the conversation. It blocks.
+    pub fn context(&self) -> Vec<TokenShare> {
+        let plan = &self.0;
+        let source = PrefixSource::new(&plan.toolbox, &plan.options, &plan.options.instructions);
+        let prefix = source.prefix_for(&plan.provider.model(), &mut Vec::new());
+        context_shares(&prefix, Default::default())
     }
 
     /// As [`start`](Self::start), on a thread that may block.

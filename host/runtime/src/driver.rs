@@ -11,8 +11,8 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, OptionFuture};
 use tidecell_agent::{Action, Coordinator, Entry, Record, Stimulus, Subagent, cannot_cancel};
 use tidecell_core::event::{
-    Effort, Event, EventKind, EventSender, Events, Input, InputKind, Model, Prefix, ProviderError,
-    Request, Response, Status, Time, text,
+    Effort, Event, EventKind, EventSender, Events, Input, InputKind, Model, Part, Prefix,
+    ProviderError, Request, Response, Status, Time, text,
 };
 use tidecell_core::sync::lock;
 use tidecell_provider::{Provider, TextStream};
@@ -53,6 +53,10 @@ pub(super) struct Driver {
     pub summary: Option<Reply>,
     /// The `stop` hooks, likewise.
     pub stop_check: Option<BoxFuture<'static, Option<String>>>,
+    /// The user's last message, if a subagent is to answer it.
+    pub delegated: Option<String>,
+    /// Whether one gave the last reply.
+    pub has_delegated: bool,
 }
 
 impl Driver {
@@ -221,13 +225,8 @@ impl Driver {
         for action in actions {
             match action {
                 Action::Log(record) => {
-                    if let Record::Input(Input {
-                        kind: InputKind::Message { .. },
-                        ..
-                    }) = &record
-                        && let Some(checkpointer) = &mut self.checkpointer
-                    {
-                        checkpointer.note_message(self.coordinator.history().user_messages);
+                    if let Record::Input(input) = &record {
+                        self.note_input(input);
                     }
                     self.log.append(&Entry::new(time, record))?
                 }
@@ -240,7 +239,13 @@ impl Driver {
                     }
                     self.events.send(event);
                 }
-                Action::Ask { request, turn } => self.reply = Some(self.ask(request, Some(turn))),
+                Action::Ask { request, turn } => {
+                    self.has_delegated = self.delegated.is_some();
+                    self.reply = Some(match self.delegated.take() {
+                        Some(task) => self.delegate(&task),
+                        None => self.ask(request, Some(turn)),
+                    })
+                }
                 Action::Abandon => self.reply = None,
                 Action::Summarise(request) => self.summary = Some(self.ask(request, None)),
                 Action::AbandonSummary => self.summary = None,
@@ -254,6 +259,10 @@ impl Driver {
                         self.calls.start(call);
                     }
                 }
+                // A review must not set the model to work.
+                Action::CheckStop if self.has_delegated => {
+                    self.stop_check = Some(std::future::ready(None).boxed());
+                }
                 Action::CheckStop => {
                     self.hold_changes();
                     self.stop_check = Some(self.calls.check_stop().boxed());
@@ -261,6 +270,7 @@ impl Driver {
                 Action::Cancel(call) => self.calls.cancel(&call),
                 Action::CancelNested(call) => self.cancel_nested(&call),
                 Action::Answer { call, answer } => self.calls.answer(&call, answer),
+                Action::Reply { call, text } => self.calls.reply(&call, &text),
                 Action::Store(results) => self.calls.store(results).await,
                 Action::StopAsking => self.calls.stop_asking(),
                 Action::Finish(status) => {
@@ -272,6 +282,29 @@ impl Driver {
         self.stop_check
             .take_if(|_| !self.coordinator.is_checking_stop());
         self.update_checkpoints().await.map(ControlFlow::Continue)
+    }
+
+    fn note_input(&mut self, input: &Input) {
+        let InputKind::Message { text, .. } = &input.kind else {
+            return;
+        };
+        self.delegated = input.delegated.then(|| text.clone());
+        if let Some(checkpointer) = &mut self.checkpointer {
+            checkpointer.note_message(self.coordinator.history().user_messages);
+        }
+    }
+
+    /// The subagent's answer stands in the conversation as the model's, which is not asked at all.
+    fn delegate(&self, task: &str) -> Reply {
+        let outcome = self.calls.delegate(task);
+        Box::pin(async move {
+            let outcome = outcome.await;
+            if outcome.status != Status::Ok {
+                return Err(ProviderError::fatal(outcome.text()));
+            }
+            let text = outcome.text();
+            Ok(Response::new(vec![Part::Text { text }]))
+        })
     }
 
     /// Only a subagent's own call can be cancelled alone.

@@ -23,6 +23,7 @@ pub(super) struct RunOptions {
     pub blocking: bool,
     pub keeps_results: bool,
     pub waits_out_limits: bool,
+    pub takes_replies: bool,
     pub max_turns: Option<u32>,
     pub max_cost: Option<f64>,
     /// `None` leaves it to the config file.

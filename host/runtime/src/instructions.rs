@@ -7,24 +7,36 @@ use tidecell_core::event::{Model, Prefix, PromptFacts, Tool, WAIT_TOOL};
 use tidecell_core::prompts::{mentions_frame, prompt};
 use tidecell_toolbox::Toolbox;
 
+use super::family::RunOptions;
 use super::{project_notes, situation};
 
 /// What a run's prefix is made from, whichever model it uses.
 #[derive(Clone)]
 pub(super) struct PrefixSource {
     pub toolbox: Toolbox,
-    pub blocking: bool,
-    pub added: Option<String>,
+    blocking: bool,
+    has_user: bool,
+    added: Option<String>,
 }
 
 impl PrefixSource {
+    pub fn new(toolbox: &Toolbox, options: &RunOptions, added: &Option<String>) -> Self {
+        Self {
+            toolbox: toolbox.clone(),
+            blocking: options.blocking,
+            has_user: options.takes_replies,
+            added: added.clone(),
+        }
+    }
+
     pub fn prefix_for(&self, model: &Model, warnings: &mut Vec<String>) -> Prefix {
         let Self {
             toolbox,
             blocking,
+            has_user,
             added,
         } = self;
-        let mut tools = toolbox.tool_list().for_model(model);
+        let mut tools = toolbox.tool_list().for_model(model, *has_user);
         let has_own_wait = toolbox.tool_list().has_own_wait();
         if *blocking && has_own_wait {
             tools.retain(|tool| tool.name != WAIT_TOOL);

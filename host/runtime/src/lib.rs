@@ -47,15 +47,18 @@ pub use tidecell_core::programs::{trusted_path, trusted_program};
 pub use tidecell_plugin::Language;
 #[cfg(feature = "oci")]
 pub use tidecell_plugin::SigningKey;
-pub use tidecell_plugin::{FetchOptions, IndexEntry, McpServer, Plugin, Plugins};
+pub use tidecell_plugin::{
+    FetchOptions, IndexEntry, McpServer, NamedPrompt, PinnedPlugin, Plugin, Plugins, Project,
+    TrustRequest,
+};
 #[cfg(feature = "mcp")]
 pub use tidecell_plugin::{ListedServer, NeedsSignIn, SignInOptions};
 pub use tidecell_provider::{ChatGpt, Credentials, Provider, SignIn, TextStream, Vendor};
 pub use tidecell_sandbox::capability::process::{CommandLimit, Confinement};
 pub use tidecell_sandbox::init;
 pub use tidecell_toolbox::{
-    CallContext, CallOptions, Calls, Config, GivenGrant, ResolvedCall, ToolSource, Toolbox,
-    ToolboxBuilder,
+    CallContext, CallOptions, Calls, Config, GivenGrant, GrantScope, ResolvedCall, ToolSource,
+    Toolbox, ToolboxBuilder,
 };
 #[cfg(feature = "workers")]
 pub use tidecell_workers::{Worker, WorkerBuilder, Workers};

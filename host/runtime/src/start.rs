@@ -78,11 +78,7 @@ pub(super) fn start(plan: RunPlan) -> Result<(Agent, Events)> {
             workspace.display()
         ));
     }
-    let source = PrefixSource {
-        toolbox: plan.toolbox.clone(),
-        blocking,
-        added,
-    };
+    let source = PrefixSource::new(&plan.toolbox, &family.options, &added);
     let prefix = Arc::new(source.prefix_for(&model, &mut warnings));
     // A subagent's warnings would repeat those of its parent.
     if !is_subagent {
@@ -115,6 +111,7 @@ pub(super) fn start(plan: RunPlan) -> Result<(Agent, Events)> {
     let options = CallOptions::for_session(log.output_folder())
         .ask(plan.interactive)
         .hold(plan.holds_calls)
+        .take_replies(family.options.takes_replies)
         .keyboard(plan.has_keyboard);
     let span = tracing::debug_span!("run", session);
     let lineage = lineage.unwrap_or_else(|| Lineage::new(&options));
@@ -155,6 +152,8 @@ pub(super) fn start(plan: RunPlan) -> Result<(Agent, Events)> {
         reply: None,
         summary: None,
         stop_check: None,
+        delegated: None,
+        has_delegated: false,
     };
     runtime.spawn(driver.run(plan.inputs, inbox, call_events).instrument(span));
     Ok((Agent { session, commands }, receiver))

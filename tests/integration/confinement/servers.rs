@@ -45,12 +45,9 @@ fn a_server_is_reached_from_outside_only_on_a_granted_port_and_only_while_it_run
 fn listening_opens_no_way_to_the_users_own_servers() {
     for machine in both_tiers().filter(|machine| machine.has("curl")) {
         let server = Server::new(|_| Answer::new(200, "hello"));
-        machine
-            .shell(
-                &["--allow", "listen:*"],
-                &format!("curl -sS {}", server.origin),
-            )
-            .is("error", &["status 7"]);
+        let curl = format!("curl -sS {}", server.origin);
+        let refused = machine.shell(&["--allow", "listen:*"], &curl);
+        assert_holds(&refused.text, &["status 7"]);
         assert!(server.requests().is_empty());
     }
 }

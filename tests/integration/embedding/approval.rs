@@ -80,7 +80,7 @@ async fn an_agents_answer_is_an_input_and_always_stores_the_grant() {
     assert_eq!(events.result("b").await.1, "deep");
     assert_eq!(
         rig.world.read(rig.world.state.join("config.toml")),
-        format!("allow = [{grant}]\n")
+        format!("[projects.{:?}]\nallow = [{grant}]\n", rig.world.work)
     );
 }
 
@@ -135,7 +135,7 @@ async fn a_grant_that_cannot_be_stored_holds_for_the_session_and_the_user_is_tol
     rig.world.config("allow = 1");
     let (calls, mut events) = batch(&toolbox, asking(), &[("a", "read", chart.clone())]);
     events.until("call.asking", "a").await;
-    calls.answer("a", Answer::Always);
+    calls.answer("a", Answer::Everywhere);
     assert_holds(
         &events.until("error", "").await.to_string(),
         &["for this session only", "not a list"],

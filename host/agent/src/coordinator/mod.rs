@@ -264,6 +264,7 @@ impl Coordinator {
             InputKind::Answer { call, answer } => {
                 self.actions.push(Action::Answer { call, answer })
             }
+            InputKind::Reply { call, text } => self.actions.push(Action::Reply { call, text }),
             InputKind::Interrupt => {
                 self.abandon("interrupted");
                 self.pause(Status::Cancelled);

@@ -124,6 +124,10 @@ pub enum Action {
         call: String,
         answer: Answer,
     },
+    Reply {
+        call: String,
+        text: String,
+    },
     /// The user has left, so no result is held for them any more.
     StopAsking,
     /// Runs the user's `stop` hooks.

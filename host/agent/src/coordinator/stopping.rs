@@ -1,6 +1,5 @@
 //! Has the user's `stop` hooks look at the work before the model may stop.
 
-use tidecell_core::event::EventKind;
 use tidecell_core::prompts::prompt;
 
 use super::{Action, Coordinator, Phase, StopCheck};
@@ -29,9 +28,9 @@ impl Coordinator {
         let Some(text) = failure else { return };
         self.stop_refusals += 1;
         if self.stop_refusals > MAX_REFUSALS {
-            let warning = format!("a stop hook still fails after {MAX_REFUSALS} more tries");
-            self.emit(EventKind::warning(warning));
-            return;
+            return self.fail(format!(
+                "a stop hook still fails after {MAX_REFUSALS} more tries"
+            ));
         }
         self.wake_with(prompt!("stop-hook", text = text));
     }

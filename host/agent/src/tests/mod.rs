@@ -261,7 +261,7 @@ impl Rig {
                 }
                 Action::Cancel(id) => self.cancelled.push(id),
                 Action::Answer { call, answer } => self.answers.push((call, answer)),
-                Action::Store(_) => {}
+                Action::Store(_) | Action::Reply { .. } => {}
                 Action::CheckStop => assert!(self.setup.has_stop_hooks),
                 Action::StopAsking => self.has_user = false,
                 Action::CancelNested(call) => panic!("no call here makes {call}"),

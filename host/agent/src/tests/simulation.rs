@@ -217,6 +217,7 @@ impl World {
                 Action::Emit(_)
                 | Action::Store(_)
                 | Action::Answer { .. }
+                | Action::Reply { .. }
                 | Action::StopAsking
                 | Action::CancelNested(_)
                 | Action::CheckStop => {}

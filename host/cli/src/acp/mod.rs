@@ -21,7 +21,7 @@ use agent_client_protocol::v1::schema::{
     Implementation, InitializeRequest, InitializeResponse, ListSessionsRequest,
     ListSessionsResponse, LoadSessionRequest, LoadSessionResponse, McpCapabilities, McpServer,
     NewSessionRequest, NewSessionResponse, PromptCapabilities, PromptRequest, SessionCapabilities,
-    SessionCloseCapabilities, SessionId, SessionInfo, SessionListCapabilities,
+    SessionCloseCapabilities, SessionId, SessionInfo, SessionListCapabilities, SessionNotification,
     SetSessionConfigOptionRequest, SetSessionModeRequest,
 };
 use agent_client_protocol::{
@@ -240,9 +240,9 @@ impl Server {
             let opened = server.open(workspace, servers, stored, editor.clone(), respond);
             match opened.await {
                 // An editor knows the session only once it has the response.
-                Ok((id, response)) => reply
+                Ok((commands, response)) => reply
                     .respond(response)
-                    .and_then(|()| editor.send_notification(prompt::commands(id))),
+                    .and_then(|()| editor.send_notification(commands)),
                 Err(error) => reply.respond_with_error(error),
             }
         })
@@ -255,7 +255,7 @@ impl Server {
         stored: Option<SessionId>,
         editor: Editor,
         respond: impl FnOnce(&EditorSession) -> T,
-    ) -> Result<(SessionId, T), Error> {
+    ) -> Result<(SessionNotification, T), Error> {
         let stored = stored.map(|id| id.to_string());
         let server = self.clone();
         let id = stored.clone();
@@ -269,8 +269,9 @@ impl Server {
         let session = opened.map_err(|error| failure(ErrorCode::INVALID_PARAMS, &error))?;
         let response = respond(&session);
         let id = session.id.clone();
-        lock(&self.sessions).insert(id.clone(), session.spawn());
-        Ok((id, response))
+        let commands = prompt::commands(id.clone(), &session.settings.toolbox.named_prompts());
+        lock(&self.sessions).insert(id, session.spawn());
+        Ok((commands, response))
     }
 
     async fn close(&self, id: &SessionId) {

@@ -4,21 +4,27 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use agent_client_protocol::v1::schema::{
-    AvailableCommand, AvailableCommandsUpdate, BlobResourceContents, ContentBlock,
-    EmbeddedResourceResource, SessionId, SessionNotification, SessionUpdate,
+    AvailableCommand, AvailableCommandInput, AvailableCommandsUpdate, BlobResourceContents,
+    ContentBlock, EmbeddedResourceResource, SessionId, SessionNotification, SessionUpdate,
+    UnstructuredCommandInput,
 };
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use tidecell_runtime::{Content, InputKind, text};
+use tidecell_runtime::{Content, InputKind, NamedPrompt, text};
 
-use super::updates::fenced;
-use crate::attachments;
+use crate::formatting::fenced;
 use crate::setup::Setup;
+use crate::{attachments, prompts};
 
 /// Zed refuses a `/name` that is not listed here.
-pub fn commands(session: SessionId) -> SessionNotification {
-    let compact = AvailableCommand::new("compact", "Summarise older turns");
-    let update = AvailableCommandsUpdate::new(vec![compact]);
+pub fn commands(session: SessionId, prompts: &[NamedPrompt]) -> SessionNotification {
+    let mut commands = vec![AvailableCommand::new("compact", "Summarise older turns")];
+    for (name, prompt) in prompts::listed(prompts, &["compact"]) {
+        let hint = prompt.argument_hint().unwrap_or("anything to add");
+        let input = AvailableCommandInput::Unstructured(UnstructuredCommandInput::new(hint));
+        commands.push(AvailableCommand::new(name, prompt.description()).input(input));
+    }
+    let update = AvailableCommandsUpdate::new(commands);
     SessionNotification::new(session, SessionUpdate::AvailableCommandsUpdate(update))
 }
 

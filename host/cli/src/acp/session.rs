@@ -44,7 +44,7 @@ pub struct EditorSession {
     /// The prompts that end when the agent is next idle.
     prompts: Vec<Responder<PromptResponse>>,
     /// Those that came while cancelled ones were ending.
-    queued: Vec<(InputKind, Responder<PromptResponse>)>,
+    queued: Vec<(Input, Responder<PromptResponse>)>,
     /// The id of the last input, until the agent has taken it. An idle agent ends no prompt before
     /// that.
     unaccepted: Option<String>,
@@ -104,6 +104,7 @@ impl EditorSession {
         let (agent, events) = builder
             .interactive(true)
             .hold_calls(true)
+            .take_replies(true)
             .start_async()
             .await?;
         let id = SessionId::new(stored.unwrap_or(agent.session().into()));
@@ -167,7 +168,8 @@ impl EditorSession {
         let invalid = |error| failure(ErrorCode::INVALID_PARAMS, &error);
         match request {
             SessionRequest::Prompt(blocks, reply) => {
-                match prompt::read(&self.settings.setup, blocks).await {
+                let read = prompt::read(&self.settings.setup, blocks).await;
+                match read.and_then(|message| self.settings.toolbox.expand(message.into())) {
                     Ok(message) => {
                         self.queued.push((message, reply));
                         self.start_queued();
@@ -180,7 +182,7 @@ impl EditorSession {
                 self.is_cancelled = true;
                 self.prompts
                     .extend(self.queued.drain(..).map(|(_, reply)| reply));
-                self.send(InputKind::Halt);
+                self.send(InputKind::Halt.into());
                 Ok(())
             }
             SessionRequest::SetMode(mode, reply) => {
@@ -217,8 +219,7 @@ impl EditorSession {
         }
     }
 
-    fn send(&mut self, input: InputKind) {
-        let input = Input::from(input);
+    fn send(&mut self, input: Input) {
         self.unaccepted = Some(input.id.clone());
         self.agent.send(input);
     }

@@ -15,6 +15,7 @@ use tidecell_runtime::{
     QuestionKind, Show, Status, Time, Tool, Toolbox,
 };
 
+use crate::formatting::fenced;
 use crate::nesting::Nesting;
 use crate::{changes, wording};
 
@@ -313,6 +314,11 @@ impl Updates {
             if !content.is_empty() {
                 fields = fields.content(content);
             }
+        } else if matches!(question.kind, QuestionKind::Ask { .. }) {
+            let title = tidecell_runtime::text::one_line(&question.reason, 200);
+            fields = fields
+                .title(title)
+                .content(vec![fenced(&question.reason).into()]);
         } else if let Some(Running {
             title, arguments, ..
         }) = self.running.get(id)
@@ -345,15 +351,4 @@ fn diffs(change: &FileChange) -> Vec<ToolCallContent> {
             .into()
     };
     change.hunks.iter().map(diff).collect()
-}
-
-/// Editors render Markdown, and a tool's output must stay text. The fence is longer than any in it.
-pub fn fenced(text: &str) -> String {
-    let longest = text
-        .split(|c| c != '`')
-        .map(str::len)
-        .max()
-        .unwrap_or_default();
-    let fence = "`".repeat(longest.max(2) + 1);
-    format!("{fence}\n{}\n{fence}", text.trim_end())
 }

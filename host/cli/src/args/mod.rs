@@ -7,6 +7,7 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use serde::{Deserialize, Serialize};
 use tidecell_runtime::{Effort, Grant, GrantError};
@@ -17,13 +18,14 @@ pub use self::session::{AttachArgs, SessionArgs, SessionCommand};
 const EXAMPLES: &str = r#"Examples:
   tidecell run --model script/tour              a tour that needs no key
   tidecell                                      the terminal UI
+  tidecell "explain this project"               the same, with a first message
   tidecell run "fix the failing test"           one task, headless
   tidecell call search '{"pattern": "TODO"}'    one call, with no model
   tidecell plugin new hello --lang python       start a plugin"#;
 const RUN_EXAMPLES: &str = r#"Examples:
   tidecell run --model anthropic/claude-sonnet-5-6 "fix the failing test"
   tidecell run --allow net:@packages "install the dependencies"
-  git diff | tidecell run --read-only -
+  git diff | tidecell run --read-only "review this"
   tidecell run --worktree --detach "upgrade the parser"
   tidecell run --continue "now add a test""#;
 const CALL_EXAMPLES: &str = r#"Examples:
@@ -38,6 +40,8 @@ const CALL_EXAMPLES: &str = r#"Examples:
 pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
+    /// The first message
+    pub prompt: Option<String>,
     #[command(flatten)]
     pub agent: AgentArgs,
     #[command(flatten)]
@@ -61,10 +65,34 @@ impl Cli {
         share(root, &lists)
     }
 
+    /// A mistyped command must not reach a model as a prompt.
+    fn mistake(&self) -> Option<clap::Error> {
+        let word = self.prompt.as_ref()?;
+        let mut grammar = Self::command();
+        let likeness = |name: &&str| strsim::jaro(name, &word.to_lowercase());
+        let names = grammar.get_subcommands().map(clap::Command::get_name);
+        let nearest = names.max_by(|a, b| likeness(a).total_cmp(&likeness(b)))?;
+        let is_word = word.chars().all(|c| c.is_ascii_alphabetic());
+        let message = if self.command.is_some() {
+            "a prompt goes after `run`, in quotes".to_owned()
+        } else if is_word && likeness(&nearest) > 0.8 {
+            format!(
+                "there is no command `{word}`. Did you mean `{nearest}`? As a prompt, write it \
+                 with a full stop"
+            )
+        } else {
+            return None;
+        };
+        Some(grammar.error(ErrorKind::InvalidSubcommand, message))
+    }
+
     /// Exits on wrong usage.
     pub fn from_env() -> Self {
         let root = Self::grammar().get_matches();
         let mut cli = Self::from_arg_matches(&root).unwrap_or_else(|error| error.exit());
+        if let Some(error) = cli.mistake() {
+            error.exit();
+        }
         for (_, inner) in std::iter::successors(root.subcommand(), |(_, outer)| outer.subcommand())
         {
             cli.global
@@ -105,8 +133,8 @@ pub struct GlobalArgs {
     /// Trace runs, requests and calls: on standard error, or under the terminal UI in a file
     #[arg(long, short, global = true)]
     pub verbose: bool,
-    /// Add a grant: read:PATH, write:PATH, net:HOST, net:@packages, listen:PORT, irreversible:PATH,
-    /// autorun:PATH, env:NAME, secret:NAME@HOST, limit:NAME=NUMBER, wasm:FEATURE or process
+    /// Add a grant: read:PATH, write:PATH, net:HOST, net:@packages, net:tcp://HOST:PORT,
+    /// listen:PORT, irreversible:PATH, autorun:PATH, env:NAME, secret:NAME@HOST, limit:NAME=NUMBER, wasm:FEATURE or process
     #[arg(long, value_name = "[PLUGIN=]GRANT")]
     pub allow: Vec<Allow>,
     /// Make the matching files unreadable to every tool and command
@@ -164,8 +192,8 @@ pub struct AgentArgs {
     /// How hard the model thinks: low, medium, high, xhigh or max
     #[arg(long)]
     pub effort: Option<Effort>,
-    /// Go on with a stored session
-    #[arg(long, value_name = "ID")]
+    /// Go on with a stored session. With no ID, the terminal UI lists them
+    #[arg(long, value_name = "ID", num_args = 0..=1, default_missing_value = "")]
     pub resume: Option<String>,
     /// Go on with this workspace's latest session
     #[arg(long = "continue", short = 'c', conflicts_with = "resume")]
@@ -199,6 +227,15 @@ pub enum Command {
     Call(CallArgs),
     /// List the tools
     Tools,
+    /// Review and agree to what this project's .tidecell/config.toml asks for
+    Trust {
+        /// Agree without being asked
+        #[arg(long, short)]
+        yes: bool,
+        /// Take your consent back
+        #[arg(long, conflicts_with = "yes")]
+        revoke: bool,
+    },
     /// Install, manage and write plugins
     #[command(subcommand)]
     Plugin(PluginCommand),
@@ -243,8 +280,11 @@ pub enum Command {
 
 #[derive(Args, Default)]
 pub struct RunArgs {
-    /// The task, or - to read it from stdin
+    /// The task, or - to read it from stdin. Piped input is added to a task
     pub prompt: Option<String>,
+    /// After a task: wait for piped input however long it takes
+    #[arg(value_name = "-", value_parser = ["-"], hide_possible_values = true)]
+    pub wait_for_pipe: Option<String>,
     /// Read lines of {"id","type",…} while it runs: message, note, cancel, interrupt, halt,
     /// compact, stop
     #[arg(long, value_name = "FILE|-")]

@@ -19,6 +19,9 @@ pub struct ConsentArgs {
     /// Accept what it needs without asking
     #[arg(long, short)]
     pub yes: bool,
+    /// The only projects in which it is offered.
+    #[arg(skip)]
+    pub projects: Vec<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -47,6 +50,8 @@ pub enum PluginCommand {
         #[arg(long, short)]
         yes: bool,
     },
+    /// Install the plugins that this project pins, for this project alone
+    Sync,
     /// Search the index of plugins
     Search { words: Vec<String> },
     /// List the installed plugins

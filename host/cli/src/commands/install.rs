@@ -49,7 +49,7 @@ impl Install {
                 name,
                 server,
                 allowed,
-                yes: self.consent.yes,
+                consent: self.consent,
                 sign_in: &SignInArgs::default(),
             };
             return addition.install(setup, output).await;
@@ -197,14 +197,17 @@ pub async fn update(
 ) -> Result<()> {
     let name = old.name();
     let allowed = setup.args.allow.clone();
-    let yes = consent.yes;
+    let consent = &ConsentArgs {
+        projects: old.projects().into(),
+        ..consent.clone()
+    };
     if let Some(server) = old.server().cloned() {
         check_unpinned(consent)?;
         let addition = Addition {
             name: name.into(),
             server,
             allowed,
-            yes,
+            consent: consent.clone(),
             sign_in: &SignInArgs::default(),
         };
         return addition.install(setup, output).await;

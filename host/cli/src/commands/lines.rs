@@ -4,7 +4,6 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use rustix::fs::FileType;
 use serde_json::{Map, Value};
 use tidecell_core::read_ahead::{ReadAhead, Reservation};
 use tidecell_runtime::{Input, InputKind};
@@ -33,12 +32,6 @@ fn open(path: &Path) -> io::Result<impl BufRead + use<>> {
             .strip_bom(true)
             .build(source),
     ))
-}
-
-/// Whether standard input is neither a terminal nor `/dev/null`.
-pub fn is_stdin_piped() -> bool {
-    rustix::fs::fstat(io::stdin())
-        .is_ok_and(|stat| !FileType::from_raw_mode(stat.st_mode).is_char_device())
 }
 
 /// `text`, or standard input if it is `-`.

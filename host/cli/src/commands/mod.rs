@@ -12,6 +12,8 @@ pub mod mcp;
 pub mod plugin;
 mod printer;
 mod progress;
+pub mod project;
+pub mod prompt;
 pub mod run;
 mod servers;
 pub mod session;

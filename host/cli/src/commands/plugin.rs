@@ -5,10 +5,10 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 use tidecell_runtime::text::one_line;
-use tidecell_runtime::{Grant, Language, Plugin, Plugins, SigningKey, UsageError};
+use tidecell_runtime::{Grant, Language, ListedServer, Plugin, Plugins, SigningKey, UsageError};
 
 use super::install::{self, Install, update};
-use super::{consent, servers};
+use super::{consent, project, servers};
 use crate::args::{ConsentArgs, PluginCommand};
 use crate::exit::Exit;
 use crate::formatting;
@@ -37,8 +37,14 @@ pub async fn run(setup: &Setup, command: PluginCommand, output: &mut Output) -> 
         }
         PluginCommand::Add(args) => servers::add(setup, args, output).await?,
         PluginCommand::Import { file, yes } => {
-            return servers::import(setup, &file, yes, output).await;
+            let listed = ListedServer::read_file(&file, &setup.args.workspace)?;
+            let consent = ConsentArgs {
+                yes,
+                ..ConsentArgs::default()
+            };
+            return Ok(servers::import(setup, listed, &consent, output).await);
         }
+        PluginCommand::Sync => return project::sync(setup, output).await,
         PluginCommand::Search { words } => install::search(plugins, &words, output).await?,
         PluginCommand::List => list(plugins, output)?,
         PluginCommand::Show { plugin } => {

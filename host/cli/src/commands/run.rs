@@ -1,27 +1,25 @@
 //! `tidecell run`: one task, with nobody to ask, or in a process that outlives this one.
 
-use std::io::IsTerminal;
-use std::path::Path;
-
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow};
 use serde_json::json;
-use tidecell_runtime::{Agent, Event, EventKind, Events, InputKind, UsageError};
+use tidecell_runtime::{Agent, Event, EventKind, Events, Toolbox};
 use tokio::sync::mpsc;
 
 use super::lines::{self, Line};
 use super::printer::Printer;
+use super::prompt::Prompt;
 use crate::args::{AgentArgs, RunArgs};
 use crate::exit::Exit;
 use crate::live::{ClientEvent, Connection, Hub, Launch, Reply, Request, Settings};
 use crate::output::{self, Output};
-use crate::setup::{Setup, TOUR, TOUR_PROMPT, warm_builtins};
+use crate::setup::{Setup, TOUR, warm_builtins};
+use crate::signals;
 use crate::worktrees::{self, Entered};
-use crate::{attachments, signals};
 
 /// What a run starts with, besides its options.
 struct Task {
     model: String,
-    prompt: Option<InputKind>,
+    prompt: Option<Prompt>,
     inputs: Option<mpsc::Receiver<Line>>,
 }
 
@@ -56,13 +54,7 @@ async fn read_task(setup: &Setup, args: &RunArgs) -> Result<Task> {
         .model(&args.agent, resume.as_deref())?
         .ok_or_else(|| setup.no_model())?;
     setup.config.provider(&model, base_url.as_deref())?;
-    let prompt = match prompt(args, &model, resume.is_some() && !args.detach)? {
-        Some(text) => {
-            let images = attachments::load(setup, &args.image).await?;
-            Some(InputKind::message_with_images(text, images))
-        }
-        None => None,
-    };
+    let prompt = Prompt::read(setup, args, &model).await?;
     Ok(Task {
         model,
         prompt,
@@ -71,11 +63,15 @@ async fn read_task(setup: &Setup, args: &RunArgs) -> Result<Task> {
 }
 
 async fn detach(setup: &Setup, args: &RunArgs, task: Task, output: &mut Output) -> Result<Exit> {
+    let toolbox = setup.toolbox()?.build()?;
+    // Nobody reads the events in which the session gives them.
+    toolbox.warnings().iter().for_each(|it| output::warning(it));
+    let prompt = task.prompt.map(|it| it.into_input(&toolbox)).transpose()?;
     let launch = Launch::new(setup, &args.agent);
     let (mut connection, remarks) = Connection::start(setup, launch, &args.session).await?;
     output::remarks(&remarks);
-    if let Some(prompt) = task.prompt {
-        connection.ask(Request::Input(prompt.into())).await?;
+    if let Some(prompt) = prompt {
+        connection.ask(Request::Input(prompt)).await?;
     }
     let session = connection.status().await?.session.unwrap_or_default();
     output.either(&json!({ "session": session }), &session)?;
@@ -101,13 +97,9 @@ async fn run_here(
     let signalled = signals::watch(|| {})?;
     let settings = Settings::new(&toolbox, Some(provider.model()));
     let mut builder = setup.agent(&args.agent, &toolbox, provider, args.agent.resume.clone());
-    for input in entered
-        .notes
-        .iter()
-        .map(|note| note.kind.clone())
-        .chain(task.prompt)
-    {
-        builder = builder.prompt(input);
+    let prompt = task.prompt.map(|it| it.into_input(&toolbox)).transpose()?;
+    for input in entered.notes.iter().cloned().chain(prompt) {
+        builder = builder.input(input);
     }
     let (hub, clients) = Hub::new();
     if let Some(id) = &args.agent.resume {
@@ -115,8 +107,18 @@ async fn run_here(
     }
     let (agent, mut events) = builder.start_async().await?;
     let (bad_lines, problems) = mpsc::unbounded_channel();
-    tokio::spawn(forward_inputs(agent.clone(), task.inputs, bad_lines));
-    tokio::spawn(serve_clients(agent.clone(), hub.clone(), clients));
+    tokio::spawn(forward_inputs(
+        agent.clone(),
+        toolbox.clone(),
+        task.inputs,
+        bad_lines,
+    ));
+    tokio::spawn(serve_clients(
+        agent.clone(),
+        toolbox.clone(),
+        hub.clone(),
+        clients,
+    ));
     let aborter = agent.clone();
     tokio::spawn(async move {
         signalled.cancelled().await;
@@ -151,48 +153,16 @@ fn open_to_others(setup: &Setup, args: &RunArgs, session: &str, hub: &Hub) -> Re
     hub.listen(&setup.home, session)
 }
 
-fn prompt(args: &RunArgs, model: &str, is_resumed: bool) -> Result<Option<String>> {
-    if args.prompt.as_deref() == Some("-") && args.inputs.as_deref() == Some(Path::new("-")) {
-        bail!(UsageError::new(
-            "standard input can hold the prompt or --inputs, not both"
-        ));
-    }
-    let prompt = match &args.prompt {
-        Some(prompt) => lines::text_or_stdin(prompt.clone())?,
-        None if args.inputs.is_some() => return Ok(None),
-        // A supervisor may resume a run with a pipe that it never closes, so that is not waited
-        // for.
-        None if is_resumed => {
-            if lines::is_stdin_piped() {
-                output::warning(
-                    "the session goes on with no new prompt. To read one from standard input, add \
-                     -",
-                );
-            }
-            return Ok(None);
-        }
-        None if model == TOUR => TOUR_PROMPT.into(),
-        None if model.starts_with("script/") => "Play the script.".into(),
-        None if std::io::stdin().is_terminal() => String::new(),
-        None => lines::text_or_stdin("-".into())?,
-    };
-    if prompt.trim().is_empty() {
-        bail!(UsageError::new(
-            r#"there is no prompt. Give the task, as in: tidecell run "fix the failing test""#
-        ));
-    }
-    Ok(Some(prompt))
-}
-
 async fn forward_inputs(
     agent: Agent,
+    toolbox: Toolbox,
     mut inputs: Option<mpsc::Receiver<Line>>,
     bad_lines: mpsc::UnboundedSender<String>,
 ) {
     while let Some(lines) = &mut inputs
         && let Some(line) = lines.recv().await
     {
-        match lines::input(line) {
+        match lines::input(line).and_then(|input| toolbox.expand(input)) {
             Ok(input) => agent.send(input),
             Err(error) => drop(bad_lines.send(format!("{error:#}"))),
         }
@@ -233,18 +203,27 @@ async fn report(
 }
 
 /// Others may watch the run, send it inputs and stop it.
-async fn serve_clients(agent: Agent, hub: Hub, mut clients: mpsc::UnboundedReceiver<ClientEvent>) {
+async fn serve_clients(
+    agent: Agent,
+    toolbox: Toolbox,
+    hub: Hub,
+    mut clients: mpsc::UnboundedReceiver<ClientEvent>,
+) {
     while let Some(event) = clients.recv().await {
         let ClientEvent::Request(client, request) = event else {
             continue;
         };
         match request {
-            Request::Input(input) => {
-                // Otherwise the client sees the session end, and can resume it.
-                if agent.deliver(input).await {
-                    hub.reply(client, Ok(Reply::Done));
+            Request::Input(input) => match toolbox.expand(input) {
+                Ok(input) => {
+                    // Otherwise the client sees the session end, and can resume it.
+                    if agent.deliver(input).await {
+                        hub.reply(client, Ok(Reply::Done));
+                    }
                 }
-            }
+                Err(error) => hub.reply(client, Err(error)),
+            },
+            Request::Prompts => hub.reply(client, Ok(Reply::Prompts(toolbox.named_prompts()))),
             Request::Stop | Request::Quit => agent.abort(),
             Request::Detach => hub.dismiss(client),
             _ => hub.reply(

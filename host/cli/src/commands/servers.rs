@@ -1,7 +1,6 @@
 //! `tidecell plugin add` and `import`, and the install of a server's package.
 
 use std::io::{IsTerminal, Write, stdin};
-use std::path::Path;
 
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
@@ -22,7 +21,7 @@ pub struct Addition<'a> {
     pub name: String,
     pub server: McpServer,
     pub allowed: Vec<Allow>,
-    pub yes: bool,
+    pub consent: ConsentArgs,
     pub sign_in: &'a SignInArgs,
 }
 
@@ -33,7 +32,7 @@ impl Addition<'_> {
             name,
             server,
             allowed,
-            yes,
+            consent,
             sign_in,
         } = self;
         // Grants were given to what came from one source, and no other is started with them.
@@ -64,16 +63,7 @@ impl Addition<'_> {
             }
             sign_in_to_server(setup, &server, sign_in).await?;
         };
-        consent::install(
-            &plugins,
-            plugin,
-            &allowed,
-            &ConsentArgs {
-                yes,
-                ..ConsentArgs::default()
-            },
-            output,
-        )
+        consent::install(&plugins, plugin, &allowed, &consent, output)
     }
 }
 
@@ -103,7 +93,10 @@ pub async fn add(setup: &Setup, args: AddArgs, output: &mut Output) -> Result<()
         name: args.name,
         server,
         allowed,
-        yes: args.yes,
+        consent: ConsentArgs {
+            yes: args.yes,
+            ..ConsentArgs::default()
+        },
         sign_in: &args.sign_in,
     }
     .install(setup, output)
@@ -130,24 +123,30 @@ pub fn name_of_package(package: &str) -> String {
     ListedServer::plugin_name(&name.unwrap_or("mcp".into()))
 }
 
-pub async fn import(setup: &Setup, file: &Path, yes: bool, output: &mut Output) -> Result<Exit> {
+pub async fn import(
+    setup: &Setup,
+    servers: Vec<(String, Result<ListedServer>)>,
+    consent: &ConsentArgs,
+    output: &mut Output,
+) -> Exit {
     let mut exit = Exit::Success;
-    for (name, listed) in ListedServer::read_file(file, &setup.args.workspace)? {
-        if let Err(error) = import_one(setup, &name, listed, yes, output).await {
+    for (name, listed) in servers {
+        if let Err(error) = import_one(setup, &name, listed, consent, output).await {
             output::error(&format!("{name}: {error:#}"));
             exit = Exit::Failure;
         }
     }
-    Ok(exit)
+    exit
 }
 
 async fn import_one(
     setup: &Setup,
     name: &str,
     listed: Result<ListedServer>,
-    yes: bool,
+    consent: &ConsentArgs,
     output: &mut Output,
 ) -> Result<()> {
+    let yes = consent.yes;
     let ListedServer {
         mut server,
         mut grants,
@@ -219,7 +218,7 @@ async fn import_one(
         name: name.into(),
         server,
         allowed,
-        yes,
+        consent: consent.clone(),
         sign_in: &SignInArgs::default(),
     }
     .install(setup, output)

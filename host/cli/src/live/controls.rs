@@ -14,6 +14,13 @@ use crate::changes;
 pub async fn carry_out(runner: &mut Runner, request: Request) -> Result<Reply> {
     match request {
         Request::Input(input) => runner.send(input).await?,
+        Request::Queue(input) => runner.queue(input).await?,
+        Request::Unqueue => return Ok(Reply::Unqueued(runner.unqueue())),
+        Request::Prompts => return Ok(Reply::Prompts(runner.toolbox.named_prompts())),
+        Request::Context => return context(runner).await,
+        Request::GitDiff(revision) => {
+            return runner.toolbox.git_diff(&revision).await.map(Reply::Diff);
+        }
         Request::Type { call, text } => runner.type_into(&call, &text),
         Request::Command(command) => runner.own_commands.start(&runner.toolbox, &command)?,
         Request::Tour if runner.agent().is_none() => runner.start_tour().await?,
@@ -35,12 +42,12 @@ pub async fn carry_out(runner: &mut Runner, request: Request) -> Result<Reply> {
             let held = |GivenGrant {
                             plugin,
                             grant,
-                            is_stored,
+                            scope,
                             ..
                         }| HeldGrant {
                 plugin,
                 grant,
-                is_stored,
+                scope,
             };
             let given = runner.toolbox.given_grants();
             return Ok(Reply::Grants(given.into_iter().map(held).collect()));
@@ -82,6 +89,17 @@ fn give_grant(runner: &mut Runner, Allow { plugin, grant }: &Allow) -> Result<()
     toolbox.allow(plugin.context("name a plugin, as in NAME=GRANT")?, grant)?;
     // A grant can make a tool worth offering.
     runner.use_tools(toolbox.with_mode(toolbox.mode())?)
+}
+
+async fn context(runner: &Runner) -> Result<Reply> {
+    let sessions = runner.setup.sessions();
+    let session = runner.hub.status().session;
+    let fresh = runner.agent_builder(None)?;
+    let shares = move || match session {
+        Some(id) => Ok(sessions.read(&id)?.context()),
+        None => Ok(fresh.context()),
+    };
+    spawn_blocking(shares).await?.map(Reply::Context)
 }
 
 fn session_of(runner: &Runner) -> Result<String> {

@@ -303,6 +303,10 @@ impl Hub {
         state.refresh_status();
     }
 
+    pub(super) fn is_run_working(&self) -> bool {
+        lock(&self.state).recap.is_run_working()
+    }
+
     pub(super) fn first_question(&self) -> Option<Event> {
         lock(&self.state).recap.questions().next().cloned()
     }

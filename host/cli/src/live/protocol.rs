@@ -7,7 +7,8 @@ use anyhow::Result;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tidecell_runtime::{
-    Effort, Event, Grant, Input, Mode, Model, Plugin, Show, Tool, Toolbox, Usage,
+    Effort, Event, Grant, GrantScope, Input, Mode, Model, NamedPrompt, Plugin, Show, TokenShare,
+    Tool, Toolbox, Usage,
 };
 use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::net::UnixStream;
@@ -26,6 +27,10 @@ pub enum Request {
     },
     Status,
     Input(Input),
+    /// A message for when the work in hand is done.
+    Queue(Input),
+    /// Takes all of those back.
+    Unqueue,
     Type {
         call: String,
         text: String,
@@ -40,6 +45,9 @@ pub enum Request {
     Revoke(Allow),
     Grants,
     Tools,
+    Prompts,
+    Context,
+    GitDiff(String),
     Undo {
         to: Option<usize>,
         force: bool,
@@ -70,6 +78,10 @@ pub enum Reply {
     Status(Status),
     Grants(Vec<HeldGrant>),
     Tools(Vec<Tool>),
+    Prompts(Vec<NamedPrompt>),
+    Context(Vec<TokenShare>),
+    Diff(String),
+    Unqueued(Vec<String>),
     /// With the message that was taken back, which is empty for a merge.
     Undone(String),
     /// What a merge did, in words.
@@ -122,6 +134,8 @@ pub struct Status {
     pub activity: Activity,
     /// Why it waits for the user's word before its next request.
     pub pause: Option<String>,
+    /// The start of each message that waits for the end of the work.
+    pub queued: Vec<String>,
     /// Of the whole session, with what was undone.
     pub usage: Usage,
     pub spent: f64,
@@ -184,7 +198,7 @@ pub struct ModelFacts {
 pub struct HeldGrant {
     pub plugin: Option<String>,
     pub grant: Grant,
-    pub is_stored: bool,
+    pub scope: GrantScope,
 }
 
 pub fn line(value: &impl Serialize) -> Result<Vec<u8>> {

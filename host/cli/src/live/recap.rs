@@ -55,10 +55,12 @@ impl Recap {
         }
     }
 
+    pub fn is_run_working(&self) -> bool {
+        self.is_working || !self.unaccepted.is_empty()
+    }
+
     pub fn is_working(&self) -> bool {
-        self.is_working
-            || !self.unaccepted.is_empty()
-            || self.calls.iter().any(|call| !call.is_background)
+        self.is_run_working() || self.calls.iter().any(|call| !call.is_background)
     }
 
     /// The `call.asking` events that wait for their answers.

@@ -1,10 +1,15 @@
 //! The run behind a session's socket: its tools, its model and its worktree.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use anyhow::Result;
 use futures_util::future::OptionFuture;
-use tidecell_runtime::{Agent, Event, Events, Input, InputKind, Mode, Provider, Toolbox, Worktree};
+use tidecell_runtime::text::one_line;
+use tidecell_runtime::{
+    Agent, AgentBuilder, Event, EventKind, Events, Input, InputKind, Mode, Provider, QuestionKind,
+    Toolbox, Worktree,
+};
 
 use super::allowance::Allowance;
 use super::hub::Hub;
@@ -29,6 +34,8 @@ pub struct Runner {
     pub own_commands: OwnCommands,
     /// What the model is told with the next message.
     notes: Vec<Input>,
+    /// The messages that wait for the end of the work.
+    queued: VecDeque<Input>,
 }
 
 impl Runner {
@@ -58,6 +65,7 @@ impl Runner {
             provider: provider.transpose()?,
             allowance: Allowance::default(),
             run: None,
+            queued: VecDeque::new(),
             is_touring: false,
             setup,
             launch,
@@ -111,20 +119,25 @@ impl Runner {
         self.announce_settings()
     }
 
-    async fn start(&mut self, session: Option<String>) -> Result<()> {
+    pub fn agent_builder(&self, session: Option<String>) -> Result<AgentBuilder> {
         let provider = self.provider.clone().ok_or_else(|| self.setup.no_model())?;
         let args = &self.launch.agent;
         let connect = self.setup.subagent_connector(args, &provider.model().name);
         let allowance = self.allowance.clone();
-        let builder = self
+        let has_keyboard = self.launch.start.has_keyboard;
+        Ok(self
             .setup
             .agent(args, &self.toolbox, allowance.meter(provider), session)
             .subagent_providers(move |model| Ok(allowance.meter(connect(model)?)))
             .interactive(true)
             .hold_calls(true)
             .wait_out_limits(true)
-            .keyboard(self.launch.start.has_keyboard);
-        let (agent, events) = builder.start_async().await?;
+            .take_replies(has_keyboard)
+            .keyboard(has_keyboard))
+    }
+
+    async fn start(&mut self, session: Option<String>) -> Result<()> {
+        let (agent, events) = self.agent_builder(session)?.start_async().await?;
         let session = agent.session().to_owned();
         if self.hub.status().session.is_none() {
             self.hub.listen(&self.setup.home, &session)?;
@@ -152,8 +165,18 @@ impl Runner {
     }
 
     pub async fn send(&mut self, input: Input) -> Result<()> {
+        let input = self.toolbox.expand(input)?;
         let own = &self.own_commands;
         match &input.kind {
+            // It would take the place of the request in flight, and so end that work.
+            _ if input.delegated && self.is_working() => self.add_to_queue(input),
+            InputKind::Message { text, images }
+                if images.is_empty()
+                    && let Some(call) = self.asking_call() =>
+            {
+                let reply = InputKind::reply(call, text);
+                self.tell_agent(Input::new(input.id, reply));
+            }
             InputKind::Cancel { call } if own.has(call) => own.calls.cancel(call),
             InputKind::Answer { call, answer } if own.has(call) => own.calls.answer(call, *answer),
             InputKind::Message { .. } => {
@@ -173,6 +196,55 @@ impl Runner {
             }
         }
         Ok(())
+    }
+
+    /// The call of `ask` that the user's next words answer.
+    fn asking_call(&self) -> Option<String> {
+        let EventKind::CallAsking { call, question } = self.hub.first_question()?.kind else {
+            return None;
+        };
+        matches!(question.kind, QuestionKind::Ask { .. }).then_some(call)
+    }
+
+    /// A command of the user's own does not count, as its end makes no run idle.
+    fn is_working(&self) -> bool {
+        self.run.is_some() && self.hub.is_run_working()
+    }
+
+    pub async fn queue(&mut self, input: Input) -> Result<()> {
+        if !self.is_working() {
+            return self.send(input).await;
+        }
+        self.add_to_queue(self.toolbox.expand(input)?);
+        Ok(())
+    }
+
+    fn add_to_queue(&mut self, input: Input) {
+        self.queued.push_back(input);
+        self.announce_queue();
+    }
+
+    /// Gives them as they were typed.
+    pub fn unqueue(&mut self) -> Vec<String> {
+        let queued = std::mem::take(&mut self.queued);
+        self.announce_queue();
+        let texts = queued.iter().filter_map(Input::shown_text);
+        texts.map(String::from).collect()
+    }
+
+    pub async fn send_queued(&mut self) -> Result<()> {
+        let Some(input) = self.queued.pop_front() else {
+            return Ok(());
+        };
+        let sent = self.send(input).await;
+        self.announce_queue();
+        sent
+    }
+
+    fn announce_queue(&self) {
+        let texts = self.queued.iter().filter_map(Input::shown_text);
+        let starts = texts.map(|text| one_line(text, 300)).collect();
+        self.hub.change_status(|status| status.queued = starts);
     }
 
     fn tell_agent(&self, input: Input) {
@@ -238,6 +310,7 @@ impl Runner {
         }
         self.worktree = self.setup.worktrees().around(self.toolbox.workspace())?;
         self.hub.restart(Some(&stored));
+        self.announce_queue();
         self.start(Some(session.into())).await
     }
 }

@@ -99,6 +99,8 @@ struct Server {
     /// What `notify` was last told.
     notified: Option<News>,
     has_worked_alone: bool,
+    /// Whether the user has stopped the latest work, so that what is queued must wait.
+    is_halted: bool,
 }
 
 impl Server {
@@ -110,6 +112,7 @@ impl Server {
             result: News::Done(String::new()),
             notified: None,
             has_worked_alone: false,
+            is_halted: false,
         }
     }
 
@@ -127,10 +130,18 @@ impl Server {
             return ControlFlow::Break(Ending::Done);
         };
         match event.kind {
+            EventKind::InputAccepted { text: Some(_), .. } => self.is_halted = false,
             EventKind::TurnFinished { text, .. } => self.result = News::Done(text),
             EventKind::Error { message, .. } => self.result = News::Failed(message),
             EventKind::SessionIdle { .. } if self.runner.is_touring => {
                 let _ = self.runner.end_tour().await;
+            }
+            EventKind::SessionIdle { .. }
+                if !self.is_halted && matches!(self.result, News::Done(_)) =>
+            {
+                if let Err(error) = self.runner.send_queued().await {
+                    self.hub.notice(format!("{error:#}"));
+                }
             }
             _ => {}
         }
@@ -157,6 +168,9 @@ impl Server {
             ),
             request => matches!(request, Request::GoOn),
         };
+        if let Request::Input(input) = &request {
+            self.is_halted |= matches!(input.kind, InputKind::Halt | InputKind::Interrupt);
+        }
         match request {
             Request::Stop => return ControlFlow::Break(Ending::Stopped),
             Request::Quit if self.hub.status().activity.is_busy() => {

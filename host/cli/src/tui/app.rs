@@ -2,13 +2,13 @@
 
 use anyhow::{Result, anyhow};
 use futures_util::future::{BoxFuture, OptionFuture};
-use tidecell_runtime::InputKind;
+use tidecell_runtime::{Input, InputKind, Mode, NamedPrompt};
 
 use super::composer::Composer;
 use super::conversation::Conversation;
 use super::overlay::Overlay;
 use super::picker::{Choice, Picker};
-use super::question::ShownQuestion;
+use super::question::{ShownQuestion, Topic};
 use super::sessions;
 use super::slash::{SlashCommand, login};
 use crate::args::{AgentArgs, SessionArgs};
@@ -40,8 +40,9 @@ pub struct App {
     pub composer: Composer,
     pub overlay: Option<Overlay>,
     pub shown_question: Option<ShownQuestion>,
-    /// Whether the last key was a Ctrl-C that would have stopped work.
-    pub is_quitting: bool,
+    /// The letter of the last key, if that was a Ctrl-C or Ctrl-X, which need a second key.
+    pub pending_key: Option<char>,
+    pub wants_editor: bool,
     pub ending: Option<Ending>,
 }
 
@@ -84,7 +85,8 @@ impl App {
             conversation: Conversation::default(),
             overlay: None,
             shown_question: None,
-            is_quitting: false,
+            pending_key: None,
+            wants_editor: false,
             ending: None,
         }
     }
@@ -143,7 +145,8 @@ impl App {
         self.tell(Request::Input(input.into())).await;
     }
 
-    pub async fn send(&mut self, message: &str) -> Result<()> {
+    /// `how` is [`Request::Input`] or [`Request::Queue`].
+    pub async fn send(&mut self, message: &str, how: fn(Input) -> Request) -> Result<()> {
         let workspace = &self.settings.workspace;
         let mut setup = self.setup.clone();
         setup.args.workspace.clone_from(workspace);
@@ -160,7 +163,36 @@ impl App {
             }
         }
         let input = InputKind::message_with_images(message, images);
-        self.ask(Request::Input(input.into())).await.map(drop)
+        self.ask(how(input.into())).await.map(drop)
+    }
+
+    /// Puts the queued messages back into the composer, before what is being typed.
+    pub async fn unqueue(&mut self) -> Result<()> {
+        if !self.status.queued.is_empty()
+            && let Reply::Unqueued(mut texts) = self.ask(Request::Unqueue).await?
+        {
+            texts.extend(Some(self.composer.message()).filter(|it| !it.is_empty()));
+            self.composer.restore(&texts.join("\n\n"));
+        }
+        Ok(())
+    }
+
+    /// As their files are now.
+    pub async fn named_prompts(&mut self) -> Result<Vec<NamedPrompt>> {
+        match self.ask(Request::Prompts).await? {
+            Reply::Prompts(prompts) => Ok(prompts),
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    /// What the user is to be asked now.
+    pub fn topic(&self) -> Option<Topic> {
+        if let Some(open) = self.conversation.questions.front() {
+            return Some(Topic::Call(open.clone()));
+        }
+        let is_over = !self.status.activity.is_busy() && self.status.queued.is_empty();
+        let has_plan = self.settings.mode == Mode::Plan && self.conversation.ends_in_reply;
+        (is_over && has_plan).then_some(Topic::Plan)
     }
 
     /// Ends the connection with [`Request::Quit`] or [`Request::Detach`]. `None` if there was no
@@ -194,6 +226,10 @@ impl App {
             AppEvent::Session(Ok(Some(update))) => self.take_update(update),
             AppEvent::Session(ended) => {
                 self.connection = None;
+                for start in std::mem::take(&mut self.status.queued) {
+                    self.conversation
+                        .warn(format!("This was not sent, and ↑ recalls it: {start}"));
+                }
                 self.conversation.reset();
                 let error = ended.err().unwrap_or(anyhow!("The session has ended"));
                 self.conversation
@@ -233,6 +269,8 @@ impl App {
         self.conversation.set_tools(&settings);
         self.composer.set_workspace(&settings.workspace);
         let has_ended_tour = self.settings.is_touring && !settings.is_touring;
+        // A reply from before the planning is no plan.
+        self.conversation.ends_in_reply &= self.settings.mode == settings.mode;
         self.settings = settings;
         if has_ended_tour && self.settings.model.is_none() {
             login::list_providers(self);

@@ -8,6 +8,7 @@ use serde_json::Value;
 use tidecell_runtime::text::{last_line, one_line, plain, visible};
 use tidecell_runtime::{FileChange, Outcome, Show, Status, Time};
 
+use super::pager::as_left_by_terminal;
 use super::screen::{Lines, clean};
 use crate::formatting;
 use crate::live::ID_PREFIX;
@@ -17,6 +18,8 @@ const KEPT_BYTES: usize = 64 << 10;
 const RESULT_LINES: usize = 4;
 /// The user runs a command in order to see its output.
 const OWN_RESULT_LINES: usize = 50;
+const LINE_BYTES: usize = 300;
+pub const LONG_LINE_BYTES: usize = 4_000;
 const PATCH_LINES: usize = 40;
 /// A command that is silent for this long after what looks like a question is probably waiting.
 const PROMPT_SILENCE: Duration = Duration::from_secs(1);
@@ -37,6 +40,8 @@ pub struct CallView {
     pub has_rung: bool,
     pub status: Option<Status>,
     pub in_background: bool,
+    /// Whether its result lacks the middle of its output.
+    pub is_cut: bool,
 }
 
 pub fn spinner(now: Time) -> &'static str {
@@ -68,6 +73,7 @@ impl CallView {
             has_rung: false,
             status: None,
             in_background: false,
+            is_cut: false,
         }
     }
 
@@ -122,16 +128,15 @@ impl CallView {
         });
     }
 
-    /// The last `most` lines of its output, as a terminal would leave them.
-    pub fn tail(&self, most: usize) -> Lines {
+    pub fn output(&self) -> &str {
+        &self.output
+    }
+
+    /// The last `most` lines of its output, each with at most so many bytes.
+    pub fn tail(&self, most: usize, bytes: usize) -> Lines {
         let lines = self.output.trim_end().lines().rev().take(most);
-        let shown = lines.map(|line| {
-            line.trim_end_matches('\r')
-                .rsplit('\r')
-                .next()
-                .unwrap_or_default()
-        });
-        let mut lines: Lines = shown.map(detail).collect();
+        let line = |line| detail(as_left_by_terminal(line), bytes);
+        let mut lines: Lines = lines.map(line).collect();
         lines.reverse();
         lines
     }
@@ -193,6 +198,7 @@ impl CallView {
         let mut lines = vec![Line::from(title)];
         if !outcome.background {
             self.output = outcome.text();
+            self.is_cut = outcome.omitted_bytes.is_some();
         }
         let arguments = std::mem::take(&mut self.arguments);
         let text = |key: &str| arguments[key].as_str().unwrap_or_default();
@@ -217,42 +223,49 @@ impl CallView {
             }
             (Show::Quiet, Status::Ok) => {}
             _ => {
-                let most = if self.id.starts_with(ID_PREFIX) {
-                    OWN_RESULT_LINES
+                let (most, bytes) = if self.id.starts_with(ID_PREFIX) {
+                    (OWN_RESULT_LINES, LONG_LINE_BYTES)
                 } else {
-                    RESULT_LINES
+                    (RESULT_LINES, LINE_BYTES)
                 };
                 let hidden = self.output.trim_end().lines().count().saturating_sub(most);
                 if hidden > 0 {
-                    lines.push(detail(&format!("… {hidden} more lines (ctrl+o)")));
+                    lines.push(Line::from(format!("… {hidden} more lines (ctrl+o)")).dim());
                 }
-                lines.extend(self.tail(most));
+                lines.extend(self.tail(most, bytes));
             }
         }
         lines
     }
 }
 
-fn detail(text: &str) -> Line<'static> {
-    Line::from(format!(
-        "  {}",
-        clean(&text[..text.floor_char_boundary(1_000)])
-    ))
-    .dim()
+fn detail(text: &str, max_bytes: usize) -> Line<'static> {
+    let shown = &text[..text.floor_char_boundary(max_bytes)];
+    let mark = if shown.len() < text.len() {
+        "… (ctrl+o)"
+    } else {
+        ""
+    };
+    Line::from(clean(shown) + mark).dim()
+}
+
+/// A line of a patch, in the colour of its sign.
+pub fn coloured(line: &str) -> Line<'static> {
+    let shown = Line::from(visible(line).replace('\t', "    "));
+    match line.chars().next() {
+        Some('-') => shown.red(),
+        Some('+') => shown.green(),
+        _ => shown.dim(),
+    }
 }
 
 fn patch(text: &str) -> Lines {
     let mut body = text
         .lines()
         .filter(|line| !matches!(*line, "*** Begin Patch" | "*** End Patch"));
-    let coloured = |line: &str| match line.chars().next() {
-        Some('-') => detail(line).not_dim().red(),
-        Some('+') => detail(line).not_dim().green(),
-        _ => detail(line),
-    };
     let mut lines: Lines = body.by_ref().take(PATCH_LINES).map(coloured).collect();
     if let rest @ 1.. = body.count() {
-        lines.push(detail(&format!("… {rest} more lines")));
+        lines.push(Line::from(format!("… {rest} more lines")).dim());
     }
     lines
 }

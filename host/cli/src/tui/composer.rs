@@ -1,5 +1,6 @@
 //! The message being typed: editing, pastes, history, and completion of commands and files.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
@@ -14,7 +15,7 @@ use tidecell_runtime::text::{plain, unix_newlines};
 
 use super::picker::{Choice, Picker};
 use super::screen::{Lines, merge};
-use super::slash::COMMANDS;
+use super::slash;
 
 const MAX_ROWS: usize = 8;
 /// A larger paste is shown as a mark, which keeps editing quick.
@@ -27,6 +28,8 @@ pub struct Composer {
     /// Each mark, and the text that it stands for.
     pastes: Vec<(String, String)>,
     workspace: PathBuf,
+    /// What `/` lists.
+    pub commands: Vec<Choice>,
     history_file: PathBuf,
     history: Vec<String>,
     /// While an old message is shown: its place, and what was being typed.
@@ -55,6 +58,7 @@ impl Composer {
             area,
             pastes: Vec::new(),
             workspace: PathBuf::new(),
+            commands: slash::choices(&[]),
             history_file,
             history,
             recalled: None,
@@ -73,6 +77,32 @@ impl Composer {
 
     fn text(&self) -> String {
         self.area.lines().join("\n")
+    }
+
+    /// What is typed, with each paste in the place of its mark.
+    pub fn message(&self) -> String {
+        let typed = self.text().trim().to_owned();
+        let pastes = self.pastes.iter();
+        pastes.fold(typed, |message, (mark, text)| message.replace(mark, text))
+    }
+
+    /// The earlier messages, the latest first and each once.
+    pub fn history(&self) -> Vec<Choice> {
+        let mut seen = HashSet::new();
+        let texts = self.history.iter().rev().filter(|text| seen.insert(*text));
+        texts.map(|text| Choice::new(text, "")).collect()
+    }
+
+    /// Empties it. ↑ brings the text back, until the program ends.
+    pub fn clear(&mut self) {
+        self.history.push(self.text());
+        self.recalled = None;
+        self.set("");
+    }
+
+    pub fn is_completing(&self) -> bool {
+        let completion = self.completion.as_ref();
+        completion.is_some_and(|(_, picker)| picker.chosen().is_some())
     }
 
     pub fn set(&mut self, text: &str) {
@@ -193,16 +223,10 @@ impl Composer {
             return;
         };
         let (_, picker) = self.completion.get_or_insert_with(|| {
-            let commands = || {
-                COMMANDS
-                    .iter()
-                    .map(|(_, name, help)| Choice::new(*name, *help))
-                    .collect()
-            };
             (
                 sign,
                 if sign == '/' {
-                    Picker::new(commands())
+                    Picker::new(self.commands.clone())
                 } else {
                     files(&self.workspace)
                 },
@@ -230,16 +254,11 @@ impl Composer {
         }
     }
 
-    fn submit(&mut self) -> Option<String> {
+    pub fn submit(&mut self) -> Option<String> {
         let typed = Some(self.text().trim().to_owned()).filter(|text| !text.is_empty())?;
+        let message = self.message();
         self.set("");
         self.recalled = None;
-        let message = self
-            .pastes
-            .iter()
-            .fold(typed.clone(), |message, (mark, text)| {
-                message.replace(mark, text)
-            });
         if self.history.last() != Some(&typed) {
             // History is a convenience, and a mark means nothing to a later run.
             if message == typed

@@ -54,6 +54,9 @@ pub struct Conversation {
     pub questions: VecDeque<OpenQuestion>,
     introduced: Option<OpenQuestion>,
     pub context_tokens: u64,
+    pub last_reply: String,
+    /// Whether that is the last thing that has happened.
+    pub ends_in_reply: bool,
 }
 
 impl Conversation {
@@ -107,6 +110,12 @@ impl Conversation {
         self.scrollback.push(Item::Clipped(lines));
     }
 
+    /// The lines after the first are wrapped.
+    pub fn show_titled(&mut self, lines: Lines) {
+        self.scrollback.start_section();
+        self.scrollback.push(Item::Titled(lines));
+    }
+
     pub fn show_markdown(&mut self, text: impl Into<String>) {
         self.scrollback.push(Item::Markdown(text.into()));
     }
@@ -144,6 +153,17 @@ impl Conversation {
             ancestry,
             ..
         } = event;
+        match &kind {
+            EventKind::TurnFinished { text, .. } if !text.trim().is_empty() => {
+                self.last_reply.clone_from(text);
+                self.ends_in_reply = true;
+            }
+            EventKind::InputAccepted { text: Some(_), .. } | EventKind::Error { .. } => {
+                self.ends_in_reply = false
+            }
+            EventKind::CallStarted { .. } if ancestry.is_empty() => self.ends_in_reply = false,
+            _ => {}
+        }
         match kind {
             EventKind::InputAccepted {
                 text: Some(text), ..
@@ -170,7 +190,10 @@ impl Conversation {
                 self.end_reasoning();
                 self.end_reply(&text);
                 self.end_turn();
-                self.context_tokens = usage.input.saturating_add(usage.output);
+                // A review's reply took no request.
+                if usage.input > 0 {
+                    self.context_tokens = usage.input.saturating_add(usage.output);
+                }
             }
             EventKind::ContextCompacted {
                 tokens_before,
@@ -293,6 +316,7 @@ impl Conversation {
         let text = match open.question.kind {
             QuestionKind::Grant { .. } => None,
             QuestionKind::Outside { command } => Some(command),
+            QuestionKind::Ask { .. } => Some(open.question.reason),
             QuestionKind::Consent {
                 change: Some(change),
             } => return self.show_whole(vec![*change]),
@@ -310,7 +334,7 @@ impl Conversation {
         let lines = call.end(outcome, time);
         let edits = std::mem::take(&mut call.edits);
         let label = call.label();
-        self.scrollback.push(Item::Clipped(lines));
+        self.scrollback.push(Item::Titled(lines));
         for change in edits.iter().cloned() {
             let has_title =
                 edits.len() > 1 || !label.ends_with(&changes::name(&change.path, &self.workspace));

@@ -1,29 +1,32 @@
 //! What each key does.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
-use tidecell_runtime::{Answer, InputKind, Time};
+use tidecell_runtime::{Answer, Input, InputKind, Mode, Time};
 
 use super::app::{App, Ending};
 use super::calls::CallView;
 use super::overlay::{self, Overlay};
-use super::question::OpenQuestion;
-use super::slash::{SlashCommand, login, permissions, undo};
+use super::question::{Decision, ShownQuestion};
+use super::slash::{self, SlashCommand, login, permissions, undo};
 use crate::exit::Exit;
 use crate::live::Request;
 
 /// As `/help` lists them.
-pub const KEYS: [(&str, &str); 11] = [
+pub const KEYS: [(&str, &str); 14] = [
     ("enter", "send, also while it works"),
+    ("tab", "queue for after the task; ↑ takes it back"),
     ("ctrl+j", "new line; or alt+enter"),
     ("esc", "stop the model and its commands"),
-    ("ctrl+o", "open, type into or cancel a call"),
+    ("ctrl+o", "read, type into or cancel a call"),
     ("ctrl+g", "show the whole diff"),
     ("shift+tab", "change the mode: work, ask or plan"),
     ("@", "pick a file, or attach an image"),
     ("!", "run a command"),
     ("↑ ↓", "earlier messages"),
-    ("ctrl+c", "clear the message, or quit"),
+    ("ctrl+r", "search earlier messages"),
+    ("ctrl+x ctrl+e", "write the message in your editor"),
+    ("ctrl+c", "clear the message; twice quits"),
     ("ctrl+d", "quit"),
 ];
 
@@ -50,16 +53,23 @@ pub async fn take_terminal_event(app: &mut App, event: Event) {
 }
 
 async fn take_key(app: &mut App, key: KeyEvent) -> Result<()> {
-    let was_quitting = std::mem::take(&mut app.is_quitting);
+    let pending_key = app.pending_key.take();
     if let Some(overlay) = app.overlay.take() {
         return overlay::take_key(app, overlay, key).await;
     }
     // While a message is being typed, keys go to it and answer nothing.
     let is_asked = app.composer.is_empty() && has_read_question(app);
     match key.code {
-        _ if is_control(key, 'c') && !app.composer.is_empty() => app.composer.set(""),
-        _ if is_control(key, 'c') && app.is_busy() && !was_quitting => app.is_quitting = true,
+        _ if is_control(key, 'c') && !app.composer.is_empty() => app.composer.clear(),
+        _ if is_control(key, 'c') && pending_key != Some('c') => app.pending_key = Some('c'),
         _ if is_control(key, 'c') => app.ending = Some(Ending::Quit(Exit::Interrupted)),
+        _ if is_control(key, 'x') => app.pending_key = Some('x'),
+        _ if is_control(key, 'e') && pending_key == Some('x') => app.wants_editor = true,
+        _ if is_control(key, 'r') => {
+            let history = app.composer.history();
+            ensure!(!history.is_empty(), "there are no earlier messages");
+            app.choose(SlashCommand::Recall, "Earlier messages", history);
+        }
         _ if is_control(key, 'd') && app.composer.is_empty() => end_input(app),
         _ if is_control(key, 'o') => {
             let asks = |call: &&CallView| call.seems_to_ask(Time::now());
@@ -78,28 +88,23 @@ async fn take_key(app: &mut App, key: KeyEvent) -> Result<()> {
             edits => app.conversation.show_whole(edits),
         },
         KeyCode::BackTab => permissions::next_mode(app).await?,
-        KeyCode::Up if is_asked && let Some(shown) = &mut app.shown_question => {
-            shown.picker.step(-1)
+        KeyCode::Up if is_asked && let Some(shown) = &mut app.shown_question => shown.step(-1),
+        KeyCode::Down if is_asked && let Some(shown) = &mut app.shown_question => shown.step(1),
+        KeyCode::Enter if is_asked => drop(decide(app, None).await?),
+        KeyCode::Char(digit @ '1'..='4') if is_asked && !takes_words(app) => {
+            decide(app, Some(digit)).await?;
         }
-        KeyCode::Down if is_asked && let Some(shown) = &mut app.shown_question => {
-            shown.picker.step(1)
-        }
-        KeyCode::Enter if is_asked => answer_by_key(app, None).await,
-        KeyCode::Char(digit @ '1'..='3') if is_asked => answer_by_key(app, Some(digit)).await,
-        KeyCode::Esc if app.composer.is_empty() && !app.conversation.questions.is_empty() => {
-            // Or else the next call of the same work would ask at once.
-            if app
-                .conversation
-                .questions
-                .front()
-                .is_some_and(|open| open.question.grant().is_none())
-            {
-                app.tell_agent(InputKind::Halt).await;
-            }
-            give_answer(app, Answer::No).await
-        }
+        KeyCode::Esc if app.composer.is_empty() && app.topic().is_some() => decline(app).await?,
         KeyCode::Esc if app.composer.dismiss() => {}
-        KeyCode::Esc => app.tell_agent(InputKind::Halt).await,
+        KeyCode::Esc => halt(app).await?,
+        KeyCode::Up if app.composer.is_empty() && !app.status.queued.is_empty() => {
+            app.unqueue().await?
+        }
+        KeyCode::Tab if app.status.activity.is_busy() && !app.composer.is_completing() => {
+            if let Some(text) = app.composer.submit() {
+                submit(app, &text, Request::Queue).await?;
+            }
+        }
         KeyCode::Enter if app.status.pause.is_some() && app.composer.is_empty() => {
             app.tell(Request::GoOn).await
         }
@@ -109,8 +114,13 @@ async fn take_key(app: &mut App, key: KeyEvent) -> Result<()> {
             login::list_providers(app)
         }
         _ => {
+            let starts_command = key.code == KeyCode::Char('/') && app.composer.is_empty();
+            if starts_command && app.connection.is_some() {
+                let prompts = app.named_prompts().await.unwrap_or_default();
+                app.composer.commands = slash::choices(&prompts);
+            }
             if let Some(text) = app.composer.take_key(key) {
-                submit(app, &text).await?;
+                submit(app, &text, Request::Input).await?;
             }
         }
     }
@@ -126,7 +136,24 @@ pub fn end_input(app: &mut App) {
     });
 }
 
-async fn submit(app: &mut App, text: &str) -> Result<()> {
+/// The prompt of the command line. It waits in the composer while something must be chosen first.
+pub async fn submit_first(app: &mut App, prompt: &str) {
+    app.composer.restore(prompt);
+    if app.overlay.is_none()
+        && let Some(text) = app.composer.submit()
+        && let Err(error) = submit(app, &text, Request::Input).await
+    {
+        app.conversation.complain(format!("{error:#}"));
+    }
+}
+
+async fn submit(app: &mut App, text: &str, how: fn(Input) -> Request) -> Result<()> {
+    if takes_words(app)
+        && let Ok(digit) = text.parse()
+        && decide(app, Some(digit)).await?
+    {
+        return Ok(());
+    }
     if let Some(command) = text
         .strip_prefix('!')
         .map(str::trim)
@@ -134,40 +161,75 @@ async fn submit(app: &mut App, text: &str) -> Result<()> {
     {
         return app.ask(Request::Command(command.into())).await.map(drop);
     }
-    let (word, argument) = text.split_once(' ').unwrap_or((text, ""));
-    // A message may well start with a path.
-    match word
-        .strip_prefix('/')
-        .filter(|name| name.chars().all(char::is_alphabetic))
-    {
-        Some(_) => SlashCommand::named(word)?.run(app, argument.trim()).await,
-        None => app
-            .send(text)
-            .await
-            .inspect_err(|_| app.composer.restore(text)),
+    let (word, argument) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+    if let Some(command) = SlashCommand::named(word) {
+        return command.run(app, argument.trim()).await;
     }
+    // A message may well start with a path.
+    let is_name = |name: &&str| name.chars().all(|c| c.is_alphabetic() || "-_:".contains(c));
+    if let Some(name) = word.strip_prefix('/').filter(is_name) {
+        let prompts = app.named_prompts().await?;
+        ensure!(
+            prompts.iter().any(|prompt| prompt.is_named(name)),
+            "there is no command {word}. /help lists them"
+        );
+    }
+    let sent = app.send(text, how).await;
+    sent.inspect_err(|_| app.composer.restore(text))
+}
+
+/// What was queued was meant to follow work that has ended well.
+async fn halt(app: &mut App) -> Result<()> {
+    app.tell_agent(InputKind::Halt).await;
+    app.unqueue().await
+}
+
+fn shown_question(app: &App) -> Option<&ShownQuestion> {
+    let shown = app.shown_question.as_ref();
+    shown.filter(|shown| Some(&shown.topic) == app.topic().as_ref())
 }
 
 fn has_read_question(app: &App) -> bool {
-    let first = app.conversation.questions.front();
-    app.shown_question
-        .as_ref()
-        .is_some_and(|shown| Some(&shown.open) == first && shown.has_been_read())
+    shown_question(app).is_some_and(ShownQuestion::has_been_read)
 }
 
-async fn answer_by_key(app: &mut App, key: Option<char>) {
-    if let Some(answer) = app
-        .shown_question
-        .as_ref()
-        .and_then(|shown| shown.answer(key))
-    {
-        give_answer(app, answer).await;
-    }
+fn takes_words(app: &App) -> bool {
+    shown_question(app).is_some_and(ShownQuestion::takes_words)
 }
 
-async fn give_answer(app: &mut App, answer: Answer) {
+/// Carries out the choice of a key, or else the selected one. Says whether there is one.
+async fn decide(app: &mut App, key: Option<char>) -> Result<bool> {
+    let Some(decision) = shown_question(app).and_then(|shown| shown.decision(key)) else {
+        return Ok(false);
+    };
     app.shown_question = None;
-    if let Some(OpenQuestion { call, .. }) = app.conversation.questions.pop_front() {
-        app.tell_agent(InputKind::answer(call, answer)).await;
+    match decision {
+        Decision::Answer(offer) => {
+            if let Some(open) = app.conversation.questions.pop_front() {
+                app.tell_agent(offer.input(&open.call)).await;
+            }
+        }
+        Decision::Mode(Mode::Plan) => app.conversation.ends_in_reply = false,
+        Decision::Mode(mode) => {
+            app.ask(Request::Mode(mode)).await?;
+            app.send("Go ahead with the plan.", Request::Input).await?;
+        }
     }
+    Ok(true)
+}
+
+/// Esc at a question.
+async fn decline(app: &mut App) -> Result<()> {
+    app.shown_question = None;
+    let Some(open) = app.conversation.questions.pop_front() else {
+        app.conversation.ends_in_reply = false;
+        return Ok(());
+    };
+    // Or else the next call of the same work would ask at once.
+    if open.question.grant().is_none() {
+        halt(app).await?;
+    }
+    app.tell_agent(InputKind::answer(open.call, Answer::No))
+        .await;
+    Ok(())
 }

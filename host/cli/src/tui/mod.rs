@@ -6,9 +6,11 @@ mod calls;
 mod composer;
 mod conversation;
 mod diff;
+mod editor;
 mod keys;
 mod markdown;
 mod overlay;
+mod pager;
 mod picker;
 mod question;
 mod screen;
@@ -43,7 +45,7 @@ const FRAME: Duration = Duration::from_millis(16);
 /// How often clocks and spinners move.
 const TICK: Duration = Duration::from_millis(100);
 
-pub async fn run(setup: Setup, opening: Opening) -> Result<Exit> {
+pub async fn run(setup: Setup, opening: Opening, prompt: Option<String>) -> Result<Exit> {
     if setup.args.verbose {
         output::note(
             DIM,
@@ -56,8 +58,10 @@ pub async fn run(setup: Setup, opening: Opening) -> Result<Exit> {
     let (tell, signalled) = oneshot::channel();
     signals::on_first(move |signal| _ = tell.send(signal), screen::restore)?;
     let mut screen = Screen::open()?;
-    let folder = app.settings.workspace.file_name().unwrap_or_default();
-    screen.set_title(&folder.to_string_lossy())?;
+    set_title(&app, &mut screen)?;
+    if let Some(prompt) = prompt {
+        keys::submit_first(&mut app, &prompt).await;
+    }
     let ending = tokio::select! {
         Ok(signal) = signalled => Ok(match signal {
             _ if signal == SignalKind::hangup() => Ending::TerminalLost,
@@ -95,6 +99,12 @@ async fn interact(app: &mut App, screen: &mut Screen) -> Result<Ending> {
         if let Some(ending) = app.ending {
             return Ok(ending);
         }
+        if std::mem::take(&mut app.wants_editor) {
+            // Its thread would take the editor's keys.
+            drop(terminal_events);
+            edit_message(app, screen).await?;
+            terminal_events = EventStream::new();
+        }
         if is_stale && drawn.elapsed() >= FRAME {
             let (width, height) = screen.size();
             screen.draw(
@@ -120,4 +130,20 @@ async fn interact(app: &mut App, screen: &mut Screen) -> Result<Ending> {
         }
         is_stale = true;
     }
+}
+
+fn set_title(app: &App, screen: &mut Screen) -> Result<()> {
+    let folder = app.settings.workspace.file_name().unwrap_or_default();
+    screen.set_title(&folder.to_string_lossy())
+}
+
+async fn edit_message(app: &mut App, screen: &mut Screen) -> Result<()> {
+    screen.draw(&[], &[])?;
+    screen::restore();
+    match editor::edit(&app.composer.message(), app.setup.home.state()).await {
+        Ok(text) => app.composer.restore(&text),
+        Err(error) => app.conversation.complain(format!("{error:#}")),
+    }
+    screen.take_terminal()?;
+    set_title(app, screen)
 }

@@ -8,9 +8,12 @@ use tidecell_runtime::InputKind;
 use tokio::sync::oneshot;
 
 use super::app::App;
+use super::calls::LONG_LINE_BYTES;
 use super::keys::{end_input, is_control};
+use super::pager::Pager;
 use super::picker::Picker;
 use super::screen::Lines;
+use super::scrollback::indented;
 use super::slash::{SlashCommand, login};
 use crate::live::Request;
 
@@ -23,6 +26,7 @@ pub enum Overlay {
     },
     /// Follows one call's output, and types into it.
     Call(String),
+    Pager(Pager),
     /// A provider's key, or with `paste` the address at which its sign-in has ended.
     Secret {
         provider: String,
@@ -31,9 +35,9 @@ pub enum Overlay {
     },
 }
 
-pub fn lines(app: &mut App, height: usize) -> Option<Lines> {
+pub fn lines(app: &mut App, width: usize, height: usize) -> Option<Lines> {
     let mut lines = Lines::new();
-    match app.overlay.as_ref()? {
+    match app.overlay.as_mut()? {
         Overlay::Choose { title, picker, .. } => {
             lines.push(Line::from(vec![
                 title.bold(),
@@ -44,12 +48,15 @@ pub fn lines(app: &mut App, height: usize) -> Option<Lines> {
         Overlay::Call(id) => {
             let call = app.conversation.call(id)?;
             lines.push(Line::from(call.label()).bold());
-            lines.extend(call.tail(height / 2));
-            lines.push(
-                Line::from("keys go to it · ctrl+d ends its input · esc closes · ctrl+x cancels")
-                    .dim(),
-            );
+            let tail = call.tail(height / 2, LONG_LINE_BYTES);
+            let mut rows: Lines = tail.iter().flat_map(|line| indented(line, width)).collect();
+            lines.extend(rows.drain(rows.len().saturating_sub(height / 2)..));
+            let keys = "keys go to it · ctrl+d ends its input · esc closes · ctrl+x cancels";
+            lines.push(Line::from(keys).dim());
+            lines.push(Line::from("pgup scrolls · ctrl+f searches").dim());
         }
+        // A gap and the status take the rest.
+        Overlay::Pager(pager) => lines = pager.lines(width, height.saturating_sub(2)),
         Overlay::Secret {
             provider,
             typed,
@@ -77,6 +84,7 @@ pub async fn paste(app: &mut App, text: &str) {
         Some(Overlay::Choose { picker, .. }) => {
             picker.search(&format!("{}{}", picker.query, text.trim()))
         }
+        Some(Overlay::Pager(pager)) => pager.paste(text),
         Some(Overlay::Secret { typed, .. }) => *typed += text.trim(),
         Some(Overlay::Call(call)) => {
             let (call, text) = (call.clone(), text.into());
@@ -101,6 +109,19 @@ pub async fn take_key(app: &mut App, mut overlay: Overlay, key: KeyEvent) -> Res
         return Ok(());
     }
     match (&mut overlay, key.code) {
+        (Overlay::Pager(pager), _) => {
+            if pager.take_key(key) {
+                app.overlay = Some(overlay);
+            }
+        }
+        (Overlay::Call(id), code) if code == KeyCode::PageUp || is_control(key, 'f') => {
+            if let Some(call) = app.conversation.call(id) {
+                let mut pager = Pager::new(call.label(), call.output());
+                pager.go_to_end();
+                pager.take_key(key);
+                app.overlay = Some(Overlay::Pager(pager));
+            }
+        }
         (_, code) if code == KeyCode::Esc || is_control(key, 'c') || is_control(key, 'o') => {
             app.signing_in = None
         }
@@ -134,7 +155,11 @@ pub async fn take_key(app: &mut App, mut overlay: Overlay, key: KeyEvent) -> Res
             None => app.overlay = Some(overlay),
         },
         _ => {
-            edit(&mut overlay, key.code);
+            match key.code {
+                // As in a shell, it goes on to an older match.
+                _ if is_control(key, 'r') => edit(&mut overlay, KeyCode::Down),
+                code => edit(&mut overlay, code),
+            }
             app.overlay = Some(overlay);
         }
     }
@@ -158,7 +183,7 @@ fn edit(overlay: &mut Overlay, key: KeyCode) {
             picker.search(&query);
         }
         Overlay::Secret { typed, .. } => apply(typed),
-        Overlay::Call(_) => {}
+        Overlay::Call(_) | Overlay::Pager(_) => {}
     }
 }
 

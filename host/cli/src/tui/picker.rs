@@ -10,6 +10,7 @@ use super::screen::Lines;
 
 const ROWS: usize = 8;
 
+#[derive(Clone)]
 pub struct Choice {
     pub value: String,
     pub label: String,
@@ -76,7 +77,8 @@ impl Picker {
             ))
         };
         let mut scored: Vec<_> = self.choices.iter().enumerate().filter_map(score).collect();
-        scored.sort_by_key(|&(score, place)| (std::cmp::Reverse(score), place));
+        let is_exact = |place: usize| self.choices[place].label.trim_start_matches('/') == query;
+        scored.sort_by_key(|&(score, place)| (!is_exact(place), std::cmp::Reverse(score), place));
         self.matches = scored.into_iter().map(|(_, place)| place).collect();
         self.selected = 0;
         self.query = query.into();

@@ -1,23 +1,29 @@
-//! A question on the screen: about a grant, or about one call.
+//! A question on the screen: about a grant, about one call, the model's own, or after a plan.
 
 use std::time::{Duration, Instant};
 
 use ratatui::style::Stylize;
-use ratatui::text::Line;
-use tidecell_runtime::{Answer, Question};
+use ratatui::text::{Line, Span};
+use tidecell_runtime::{Answer, Mode, Question, QuestionKind};
 
-use super::picker::{Choice, Picker};
 use super::screen::{Lines, clean, wrap};
 use crate::wording::{self, OfferedAnswer};
 
 /// A key that comes sooner after a question was meant for something else.
 const READING_TIME: Duration = Duration::from_secs(1);
+const AFTER_PLAN: [(Mode, &str); 3] = [
+    (Mode::Work, "Go ahead"),
+    (Mode::Ask, "Go ahead, and ask before each change"),
+    (Mode::Plan, "Keep planning"),
+];
 
 /// The same key means "No" in every question.
-fn key_of(answer: Answer) -> char {
+fn key_of(answer: Answer, question: &Question) -> char {
     match answer {
-        Answer::Session | Answer::Once => '1',
-        Answer::Always => '2',
+        Answer::Once => '1',
+        Answer::Session if question.grant().is_some() => '1',
+        Answer::Session | Answer::Always => '2',
+        Answer::Everywhere => '4',
         _ => '3',
     }
 }
@@ -29,30 +35,54 @@ pub struct OpenQuestion {
     pub question: Question,
 }
 
+#[derive(Clone, PartialEq)]
+pub enum Topic {
+    Call(OpenQuestion),
+    Plan,
+}
+
+#[derive(Clone)]
+pub enum Decision {
+    Answer(OfferedAnswer),
+    Mode(Mode),
+}
+
 pub struct ShownQuestion {
-    pub open: OpenQuestion,
+    pub topic: Topic,
     /// The call's tool and subject.
     label: String,
-    pub picker: Picker,
+    /// Each with its key and its words.
+    choices: Vec<(char, String, Decision)>,
+    selected: usize,
     pub since: Instant,
 }
 
 impl ShownQuestion {
-    pub fn new(open: OpenQuestion, label: String) -> Self {
-        let choice = |offer: &OfferedAnswer| {
-            let key = key_of(offer.answer);
-            Choice {
-                label: format!("{key}. {}", offer.label),
-                ..Choice::new(key, "")
+    pub fn new(topic: Topic, label: String) -> Self {
+        let mut choices = Vec::new();
+        match &topic {
+            Topic::Call(OpenQuestion { question, .. }) => {
+                for (digit, offer) in ('1'..).zip(wording::offers(question)) {
+                    let key = offer.answer.map_or(digit, |it| key_of(it, question));
+                    choices.push((key, clean(&offer.label), Decision::Answer(offer)));
+                }
             }
-        };
-        let mut picker = Picker::new(wording::offers(&open.question).iter().map(choice).collect());
+            Topic::Plan => {
+                for (key, (mode, words)) in ('1'..).zip(AFTER_PLAN) {
+                    choices.push((key, words.into(), Decision::Mode(mode)));
+                }
+            }
+        }
         // "No" comes selected, so that a stray Enter allows nothing.
-        picker.step(-1);
+        let allows_nothing = |(.., decision): &(char, String, Decision)| match decision {
+            Decision::Answer(offer) => offer.answer == Some(Answer::No),
+            Decision::Mode(mode) => *mode == Mode::Plan,
+        };
         Self {
-            open,
+            topic,
             label,
-            picker,
+            selected: choices.iter().position(allows_nothing).unwrap_or(0),
+            choices,
             since: Instant::now(),
         }
     }
@@ -61,59 +91,87 @@ impl ShownQuestion {
         self.since.elapsed() >= READING_TIME
     }
 
-    /// The answer of a key, or else the selected one.
-    pub fn answer(&self, key: Option<char>) -> Option<Answer> {
-        let key = key.or_else(|| self.picker.chosen()?.chars().next())?;
-        let offers = wording::offers(&self.open.question);
-        offers
-            .iter()
-            .map(|offer| offer.answer)
-            .find(|answer| key_of(*answer) == key)
+    /// Whether the user may answer in their own words, which can start with a digit.
+    pub fn takes_words(&self) -> bool {
+        match &self.topic {
+            Topic::Call(open) => matches!(open.question.kind, QuestionKind::Ask { .. }),
+            Topic::Plan => true,
+        }
+    }
+
+    pub fn step(&mut self, by: isize) {
+        let count = self.choices.len().max(1).cast_signed();
+        let place = (self.selected.cast_signed() + by).rem_euclid(count);
+        self.selected = place.cast_unsigned();
+    }
+
+    /// That of a key, or else the selected one.
+    pub fn decision(&self, key: Option<char>) -> Option<Decision> {
+        let choice = match key {
+            Some(key) => self.choices.iter().find(|(own, ..)| *own == key),
+            None => self.choices.get(self.selected),
+        };
+        choice.map(|(.., decision)| decision.clone())
     }
 
     /// Wrapped and never cut: the user must see all of what they allow.
     pub fn lines(&self, width: usize) -> Lines {
-        let question = &self.open.question;
-        let mut head = vec![
-            "Run ".into(),
-            self.label.clone().bold(),
-            ", as shown above?".into(),
-        ];
-        let mut details = Vec::new();
-        if let Some(request) = wording::request(question) {
-            head = vec![
-                "The plugin ".into(),
-                question.plugin.clone().bold(),
-                request.verb.into(),
-                request.object.yellow().bold(),
-                request.rest.into(),
-            ];
-            let command = clean(&request.command.unwrap_or_default());
-            details.extend(
-                command
-                    .lines()
-                    .map(|line| Line::from(line.to_owned()).bold()),
-            );
-            details.extend(
-                request
-                    .detail
-                    .map(|detail| Line::from(clean(&detail)).dim()),
-            );
+        let (head, details) = self.words();
+        let margin = Span::from("  ");
+        let mut lines = wrap(&Line::from(head), width, &"? ".yellow().bold(), &margin);
+        for detail in &details {
+            lines.extend(wrap(detail, width, &margin, &margin));
         }
+        for (place, (key, words, _)) in self.choices.iter().enumerate() {
+            let mut line = Line::from(words.clone());
+            let mut mark = Span::from(format!("  {key}. "));
+            if place == self.selected {
+                line = line.cyan().bold();
+                mark = format!("❯ {key}. ").cyan().bold();
+            }
+            lines.extend(wrap(&line, width, &mark, &"     ".into()));
+        }
+        lines.push(Line::default());
+        lines
+    }
+
+    /// Its first sentence, and the lines below that.
+    fn words(&self) -> (Vec<Span<'static>>, Lines) {
+        let Topic::Call(OpenQuestion { question, .. }) = &self.topic else {
+            let hint = " Send a number, or say what to change.";
+            return (vec!["Go ahead with this plan?".bold(), hint.dim()], vec![]);
+        };
+        let mut details = Vec::new();
+        let mut head = match wording::request(question) {
+            Some(request) => {
+                let command = clean(&request.command.unwrap_or_default());
+                details.extend(command.lines().map(|it| Line::from(it.to_owned()).bold()));
+                details.extend(request.detail.map(|it| Line::from(clean(&it)).dim()));
+                vec![
+                    "The plugin ".into(),
+                    question.plugin.clone().bold(),
+                    request.verb.into(),
+                    request.object.yellow().bold(),
+                    request.rest.into(),
+                ]
+            }
+            None if self.takes_words() => {
+                let hint = if self.choices.is_empty() {
+                    " Type your answer."
+                } else {
+                    " Send a number, or your own answer."
+                };
+                vec!["The model asks you.".bold(), hint.dim()]
+            }
+            None => vec![
+                "Run ".into(),
+                self.label.clone().bold(),
+                ", as shown above?".into(),
+            ],
+        };
         if let Some(agent) = &question.agent {
             head.splice(..0, [agent.clone().cyan().bold(), ": ".into()]);
         }
-        let mut lines = wrap(
-            &Line::from(head),
-            width,
-            &"? ".yellow().bold(),
-            &"  ".into(),
-        );
-        for detail in &details {
-            lines.extend(wrap(detail, width, &"  ".into(), &"  ".into()));
-        }
-        lines.extend(self.picker.lines());
-        lines.push(Line::default());
-        lines
+        (head, details)
     }
 }

@@ -6,6 +6,7 @@
 use std::io::{Write, stdout};
 
 use anyhow::Result;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use crossterm::event::{
     DisableBracketedPaste, EnableBracketedPaste, KeyboardEnhancementFlags,
     PopKeyboardEnhancementFlags, PushKeyboardEnhancementFlags,
@@ -37,18 +38,23 @@ impl Screen {
             }
             report(panic);
         }));
-        terminal::enable_raw_mode()?;
         let screen = Self {
             has_colour: std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
         };
+        screen.take_terminal()?;
+        Ok(screen)
+    }
+
+    /// Also after a [`restore`].
+    pub fn take_terminal(&self) -> Result<()> {
+        terminal::enable_raw_mode()?;
         // The last lets a terminal tell Shift+Enter from Enter. Others ignore it.
-        execute!(
+        Ok(execute!(
             stdout(),
             cursor::Hide,
             EnableBracketedPaste,
             PushKeyboardEnhancementFlags(KeyboardEnhancementFlags::DISAMBIGUATE_ESCAPE_CODES)
-        )?;
-        Ok(screen)
+        )?)
     }
 
     pub fn size(&self) -> (usize, usize) {
@@ -148,6 +154,12 @@ pub fn restore() {
             Print("\x1b[23;2t")
         );
     }
+}
+
+/// By OSC 52, which a terminal may ignore.
+pub fn set_clipboard(text: &str) -> Result<()> {
+    let sequence = format!("\x1b]52;c;{}\x1b\\", BASE64_STANDARD.encode(text));
+    Ok(execute!(stdout(), Print(sequence))?)
 }
 
 /// Text from outside, ready to be measured and drawn.

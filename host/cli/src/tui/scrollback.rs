@@ -23,6 +23,8 @@ pub enum Item {
     },
     /// Lines that are cut at the width.
     Clipped(Lines),
+    /// A title that is cut at the width, and lines that are wrapped.
+    Titled(Lines),
     Diff {
         change: FileChange,
         has_title: bool,
@@ -76,7 +78,7 @@ impl Scrollback {
 
 impl Item {
     fn is_call(&self) -> bool {
-        matches!(self, Self::Clipped(_) | Self::Diff { .. })
+        matches!(self, Self::Clipped(_) | Self::Titled(_) | Self::Diff { .. })
     }
 
     fn is_whole_diff(&self) -> bool {
@@ -88,6 +90,12 @@ impl Item {
             Self::Markdown(text) => markdown::render(&text, width),
             Self::Wrapped { mark, text, style } => render_wrapped(mark, &text, style, width),
             Self::Clipped(lines) => clip(lines, width),
+            Self::Titled(mut lines) => {
+                let body = lines.split_off(lines.len().min(1));
+                let mut lines = clip(lines, width);
+                lines.extend(body.iter().flat_map(|line| indented(line, width)));
+                lines
+            }
             Self::Diff {
                 change,
                 has_title,
@@ -125,6 +133,10 @@ fn render_wrapped(mark: Span<'static>, text: &str, style: Style, width: usize) -
         lines.extend(wrap(&Line::styled(line, style), width, first, &margin));
     }
     lines
+}
+
+pub fn indented(line: &Line, width: usize) -> Lines {
+    wrap(line, width, &"  ".into(), &"  ".into())
 }
 
 fn clip(lines: Lines, width: usize) -> Lines {

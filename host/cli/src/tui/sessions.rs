@@ -14,7 +14,7 @@ const NO_MODEL: &str = "**No model is connected yet.** Pick a provider, or take 
 
 /// What the UI starts with.
 pub enum Opening {
-    New(AgentArgs, SessionArgs),
+    New(Box<AgentArgs>, SessionArgs),
     /// With no id, the session that is running in this project.
     Attach(Option<String>),
 }
@@ -23,6 +23,7 @@ pub async fn open_first(app: &mut App, opening: Opening) -> Result<()> {
     show_title(app)?;
     match opening {
         Opening::New(mut args, session_args) => {
+            let is_picking = args.resume.take_if(|id| id.is_empty()).is_some();
             app.setup.resolve_session(&mut args)?;
             let model = app
                 .setup
@@ -33,12 +34,17 @@ pub async fn open_first(app: &mut App, opening: Opening) -> Result<()> {
             let launch = Launch::new(&app.setup, &args);
             app.args = AgentArgs {
                 resume: None,
-                ..args
+                ..*args
             };
             app.session_args = SessionArgs {
                 name: None,
                 ..session_args.clone()
             };
+            if is_picking {
+                // The list comes first, as there may be nothing on it.
+                sessions::list(app, "").await?;
+                return open(app, launch, &SessionArgs::default()).await;
+            }
             open(app, launch, &session_args).await?;
         }
         Opening::Attach(Some(id)) => attach(app, &app.setup.sessions().find(&id)?).await?,

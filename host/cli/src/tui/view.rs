@@ -7,16 +7,16 @@ use tidecell_runtime::{Mode, Time};
 
 use super::app::App;
 use super::overlay;
-use super::question::ShownQuestion;
+use super::question::{ShownQuestion, Topic};
 use super::screen::{Lines, fit};
-use crate::live::Status;
+use crate::live::{Activity, Status};
 use crate::{formatting, modes};
 
 /// The lines below the scrollback.
 pub fn live(app: &mut App, width: usize, height: usize, now: Time) -> Lines {
     update_shown_question(app);
     let mut bottom = vec![Line::default()];
-    if let Some(lines) = overlay::lines(app, height) {
+    if let Some(lines) = overlay::lines(app, width, height) {
         bottom.extend(lines);
     } else {
         bottom.extend(
@@ -24,6 +24,9 @@ pub fn live(app: &mut App, width: usize, height: usize, now: Time) -> Lines {
                 .iter()
                 .flat_map(|shown| shown.lines(width)),
         );
+        for text in &app.status.queued {
+            bottom.push(Line::from(vec!["queued: ".cyan(), text.clone().dim()]));
+        }
         bottom.extend(app.composer.lines(width));
     }
     bottom.push(status(app, width));
@@ -40,24 +43,32 @@ pub fn live(app: &mut App, width: usize, height: usize, now: Time) -> Lines {
 
 /// Shows the first open question, unless an overlay covers it.
 fn update_shown_question(app: &mut App) {
-    let asking = if app.overlay.is_none() {
-        app.conversation.questions.front().cloned()
-    } else {
-        None
-    };
-    if asking.as_ref() == app.shown_question.as_ref().map(|shown| &shown.open) {
+    let topic = app.topic().filter(|_| app.overlay.is_none());
+    if topic.as_ref() == app.shown_question.as_ref().map(|shown| &shown.topic) {
         return;
     }
-    app.shown_question = asking.map(|question| {
-        let call = app.conversation.call(&question.call);
+    app.shown_question = topic.map(|topic| {
+        let call = match &topic {
+            Topic::Call(open) => app.conversation.call(&open.call),
+            Topic::Plan => None,
+        };
         let label = call.map(|call| one_line(&call.label(), 60));
-        ShownQuestion::new(question, label.unwrap_or_default())
+        ShownQuestion::new(topic, label.unwrap_or_default())
     });
 }
 
 fn status(app: &App, width: usize) -> Line<'static> {
-    if app.is_quitting {
-        return Line::from("ctrl+c again stops all calls and quits").yellow();
+    let hint = match app.pending_key {
+        Some('c') if app.is_busy() => Some("ctrl+c again stops all calls and quits"),
+        Some('c') => Some("ctrl+c again quits"),
+        Some(_) => Some("ctrl+e opens your editor"),
+        None if app.status.activity == Activity::Working && !app.composer.is_empty() => {
+            Some("enter sends it now · tab queues it for after the task")
+        }
+        None => None,
+    };
+    if let Some(hint) = hint {
+        return Line::from(hint).yellow();
     }
     let Some(model) = &app.settings.model else {
         return Line::from("no model").dim();

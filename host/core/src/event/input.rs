@@ -13,6 +13,13 @@ pub struct Input {
     /// What it says.
     #[serde(flatten)]
     pub kind: InputKind,
+    /// What the user typed, if a message's text was made from that, as a named prompt's is. Front
+    /// ends show it, and the model never sees it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub typed: Option<String>,
+    /// Whether a read-only subagent answers the message, in place of the model.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub delegated: bool,
 }
 
 impl Input {
@@ -21,6 +28,16 @@ impl Input {
         Self {
             id: id.into(),
             kind,
+            typed: None,
+            delegated: false,
+        }
+    }
+
+    /// A message as the user knows it.
+    pub fn shown_text(&self) -> Option<&str> {
+        match &self.kind {
+            InputKind::Message { text, .. } => Some(self.typed.as_ref().unwrap_or(text)),
+            _ => None,
         }
     }
 }
@@ -69,6 +86,13 @@ pub enum InputKind {
         /// What the user decided.
         answer: Answer,
     },
+    /// Answers a question of the `ask` tool.
+    Reply {
+        /// The call's id.
+        call: String,
+        /// One of its options, or the user's own words.
+        text: String,
+    },
 }
 
 /// A message of text alone.
@@ -83,13 +107,17 @@ impl<T: Into<String>> From<T> for InputKind {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Answer {
-    /// The plugin has it for as long as its toolbox lasts.
+    /// The plugin has it for as long as its toolbox lasts. In [`Mode::Ask`](super::Mode::Ask), the
+    /// call runs, and the same one is not asked about again in this run.
     Session,
-    /// It is also stored: in the config file for a built-in plugin, and else with the plugin.
+    /// It is also stored for this project, in the user's config file.
     Always,
+    /// It is also stored for every project: in the config file for a built-in plugin, and else with
+    /// the plugin.
+    Everywhere,
     /// The model is told to do without it, and the user is not asked about it again.
     No,
-    /// The call that a question without a grant is about may run. No other answer allows that.
+    /// The call that a question without a grant is about may run.
     Once,
 }
 
@@ -99,6 +127,14 @@ impl InputKind {
         Self::Answer {
             call: call.into(),
             answer,
+        }
+    }
+
+    /// A [`Reply`](Self::Reply).
+    pub fn reply(call: impl Into<String>, text: impl Into<String>) -> Self {
+        Self::Reply {
+            call: call.into(),
+            text: text.into(),
         }
     }
 

@@ -6,7 +6,7 @@ use super::access::Access;
 use super::ancestry::Ancestry;
 use super::call::{Call, Denial, Outcome, Status, subject_of};
 use super::change::FileChange;
-use super::input::{Input, InputKind};
+use super::input::Input;
 use super::question::Question;
 use super::time::Time;
 use super::usage::Usage;
@@ -225,10 +225,7 @@ pub enum StopReason {
 impl EventKind {
     /// The [`InputAccepted`](Self::InputAccepted) that reports an input.
     pub fn accepted(input: Input) -> Self {
-        let text = match input.kind {
-            InputKind::Message { text, .. } => Some(text),
-            _ => None,
-        };
+        let text = input.shown_text().map(String::from);
         Self::InputAccepted { id: input.id, text }
     }
 

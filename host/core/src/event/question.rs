@@ -23,8 +23,8 @@ pub struct Question {
 /// What a [`Question`] asks for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum QuestionKind {
-    /// A grant that the plugin lacks. [`Session`](super::Answer::Session) and
-    /// [`Always`](super::Answer::Always) give it.
+    /// A grant that the plugin lacks. [`Session`](super::Answer::Session),
+    /// [`Always`](super::Answer::Always) and [`Everywhere`](super::Answer::Everywhere) give it.
     Grant {
         /// The grant, as `--allow` spells it.
         grant: String,
@@ -36,11 +36,17 @@ pub enum QuestionKind {
         /// The whole command.
         command: String,
     },
-    /// To run at all, in [`Mode::Ask`](super::Mode::Ask). Only [`Once`](super::Answer::Once) allows
-    /// that.
+    /// To run at all, in [`Mode::Ask`](super::Mode::Ask). [`Once`](super::Answer::Once) and
+    /// [`Session`](super::Answer::Session) allow that.
     Consent {
         /// What the call would do, if it is a built-in edit.
         change: Option<Box<FileChange>>,
+    },
+    /// The model's own question, which is in `reason`. A [`Reply`](super::InputKind::Reply) answers
+    /// it, and any [`Answer`](super::Answer) declines to.
+    Ask {
+        /// The answers that it suggests.
+        options: Vec<String>,
     },
 }
 
@@ -71,7 +77,7 @@ impl Question {
     pub fn grant(&self) -> Option<&str> {
         match &self.kind {
             QuestionKind::Grant { grant, .. } => Some(grant),
-            QuestionKind::Outside { .. } | QuestionKind::Consent { .. } => None,
+            _ => None,
         }
     }
 }
@@ -85,6 +91,8 @@ struct FlatQuestion {
     outside: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     change: Option<Box<FileChange>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    options: Option<Vec<String>>,
 }
 
 impl From<Question> for FlatQuestion {
@@ -95,6 +103,7 @@ impl From<Question> for FlatQuestion {
             denial,
             outside: None,
             change: None,
+            options: None,
         };
         match question.kind {
             QuestionKind::Grant { grant, origins } => {
@@ -103,6 +112,7 @@ impl From<Question> for FlatQuestion {
             }
             QuestionKind::Outside { command } => flat.outside = Some(command),
             QuestionKind::Consent { change } => flat.change = change,
+            QuestionKind::Ask { options } => flat.options = Some(options),
         }
         flat
     }
@@ -117,10 +127,11 @@ impl From<FlatQuestion> for Question {
             origins,
             agent,
         } = flat.denial;
-        let kind = match (grant, flat.outside) {
-            (Some(grant), _) => QuestionKind::Grant { grant, origins },
-            (None, Some(command)) => QuestionKind::Outside { command },
-            (None, None) => QuestionKind::Consent {
+        let kind = match (grant, flat.outside, flat.options) {
+            (Some(grant), ..) => QuestionKind::Grant { grant, origins },
+            (None, Some(command), _) => QuestionKind::Outside { command },
+            (None, None, Some(options)) => QuestionKind::Ask { options },
+            (None, None, None) => QuestionKind::Consent {
                 change: flat.change,
             },
         };

@@ -5,6 +5,7 @@ mod net;
 mod private;
 mod requests;
 mod risks;
+mod tcp;
 #[cfg(test)]
 mod tests;
 
@@ -17,12 +18,14 @@ pub use net::{NetRule, Origin, Reach, SecretRule, Servers, is_secure};
 pub use private::{PrivateFile, private_file};
 pub use requests::{Requests, is_reading};
 use serde::{Deserialize, Serialize};
+pub use tcp::TcpServer;
 
 use crate::limit::Limit;
 
 const SYNTAX: &str = "use read:PATH, write:PATH, irreversible:PATH, autorun:PATH, \
                       net:[METHODS@]HOST[/PATH], net:[METHODS@]SCHEME://HOST[:PORT][/PATH], \
-                      net:@packages, listen:PORT, env:NAME, secret:NAME@[METHODS@]HOST[/PATH], \
+                      net:tcp://HOST:PORT, net:@packages, listen:PORT, env:NAME, \
+                      secret:NAME@[METHODS@]HOST[/PATH], \
                       limit:NAME=NUMBER, wasm:FEATURE or process";
 
 /// A permission, in the one syntax of manifests, `--allow`, the config file and denials.
@@ -51,6 +54,8 @@ pub enum Permission {
     /// programs run unasked.
     Autorun(PathBuf),
     Net(NetRule),
+    /// A command's plain connection.
+    Tcp(TcpServer),
     /// A port, or any.
     Listen(Option<u16>),
     Env(String),
@@ -114,6 +119,7 @@ impl Grant {
             | Permission::Irreversible(path)
             | Permission::Autorun(path) => Some(path),
             Permission::Net(_)
+            | Permission::Tcp(_)
             | Permission::Listen(_)
             | Permission::Env(_)
             | Permission::Secret { .. }
@@ -140,6 +146,7 @@ impl Grant {
             | Permission::Irreversible(_)
             | Permission::Autorun(_)
             | Permission::Process
+            | Permission::Tcp(_)
             | Permission::Listen(_) => true,
             Permission::Net(_)
             | Permission::Env(_)
@@ -231,6 +238,10 @@ impl Grant {
                 )
             }
             Permission::Net(rule) => rule.explain(),
+            Permission::Tcp(server) => format!(
+                "let commands connect to port {} of {}. No undo takes back what they do there",
+                server.port, server.host
+            ),
             Permission::Listen(Some(port)) => {
                 format!("serve port {port} to the programs on this machine")
             }
@@ -288,9 +299,14 @@ fn parse_variable(name: &str) -> Result<String, &'static str> {
     Ok(name.to_owned())
 }
 
-/// The path without repeated or trailing slashes, and without any `.` but a leading one.
+/// The path without repeated or trailing slashes, and without any `.` but a leading one. A last
+/// slash stays where it tells a folder such as `three.js/` from a file.
 fn parse_path(text: &str) -> PathBuf {
-    Path::new(text).components().collect()
+    let mut path: PathBuf = Path::new(text).components().collect();
+    if text.ends_with('/') && path.extension().is_some() {
+        path.push("");
+    }
+    path
 }
 
 fn parse(text: &str) -> Result<Permission, &'static str> {
@@ -308,6 +324,9 @@ fn parse(text: &str) -> Result<Permission, &'static str> {
         }),
         Some(("irreversible", path)) => Ok(Permission::Irreversible(parse_path(path))),
         Some(("autorun", path)) => Ok(Permission::Autorun(parse_path(path))),
+        Some(("net", rule)) if let Some(server) = rule.strip_prefix(tcp::SCHEME) => {
+            server.parse().map(Permission::Tcp)
+        }
         Some(("net", rule)) => rule.parse().map(Permission::Net),
         Some(("listen", "*")) => Ok(Permission::Listen(None)),
         Some(("listen", port)) => match port.parse() {
@@ -367,6 +386,7 @@ impl fmt::Display for Grant {
             Permission::Irreversible(path) => write!(f, "irreversible:{}", path.display()),
             Permission::Autorun(path) => write!(f, "autorun:{}", path.display()),
             Permission::Net(rule) => write!(f, "net:{rule}"),
+            Permission::Tcp(server) => write!(f, "net:{server}"),
             Permission::Listen(Some(port)) => write!(f, "listen:{port}"),
             Permission::Listen(None) => f.write_str("listen:*"),
             Permission::Env(name) => write!(f, "env:{name}"),

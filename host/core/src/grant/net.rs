@@ -175,7 +175,7 @@ impl Servers {
 }
 
 /// Lower case, in Punycode and without a final dot, so that one server has one spelling.
-fn host(text: &str) -> Result<Host, &'static str> {
+pub(super) fn host(text: &str) -> Result<Host, &'static str> {
     let is_label = |label: &str| {
         !label.is_empty()
             && label
@@ -196,9 +196,10 @@ fn origin(text: &str) -> Result<Origin, &'static str> {
     let url = Url::parse(text)
         .ok()
         .filter(|url| *url.as_str() == url.origin().ascii_serialization() + "/");
-    url.as_ref()
-        .and_then(Origin::of)
-        .ok_or("an origin is http:// or https://, one host and a port")
+    url.as_ref().and_then(Origin::of).ok_or(
+        "an origin is http:// or https://, one host and a port. For a plain connection, write \
+ net:tcp://HOST:PORT",
+    )
 }
 
 impl FromStr for NetRule {

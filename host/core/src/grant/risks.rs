@@ -40,6 +40,7 @@ impl Grant {
                 Some("that looks like a credential, and it sees the value itself")
             }
             Permission::Net(_)
+            | Permission::Tcp(_)
             | Permission::Listen(_)
             | Permission::Env(_)
             | Permission::Secret { .. }
@@ -67,6 +68,7 @@ impl Grant {
                     writes |= writable;
                 }
                 Permission::Env(name) => sources.push(format!("the value of {name}")),
+                Permission::Tcp(server) => hosts.push(server.to_string()),
                 Permission::Net(rule) => {
                     rules.push(rule);
                     match &rule.servers {

@@ -1,7 +1,7 @@
 //! Finds named agents: the files `.agents/agents/NAME.md`, in the same places as skills.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 use serde::Deserialize;
@@ -14,8 +14,6 @@ use super::tool_rules::{ToolRules, WrittenRules};
 use crate::check_name;
 
 const FOLDER: &str = ".agents/agents";
-/// Published collections sort theirs into subfolders.
-const MAX_DEPTH: usize = 3;
 /// Every request repeats each one's name and description.
 const MAX_AGENTS: usize = 64;
 const MAX_DESCRIPTION_BYTES: usize = 400;
@@ -81,7 +79,7 @@ impl NamedAgent {
 pub fn find(policy: &BasePolicy, warnings: &mut Vec<String>) -> Vec<NamedAgent> {
     let mut agents: Vec<NamedAgent> = Vec::new();
     for base in notes::places(policy) {
-        for file in agent_files(base, policy) {
+        for file in notes::markdown_files(&base.join(FOLDER), policy) {
             if agents.len() == MAX_AGENTS {
                 let first = file.display();
                 warnings.push(format!(
@@ -100,23 +98,6 @@ pub fn find(policy: &BasePolicy, warnings: &mut Vec<String>) -> Vec<NamedAgent> 
         }
     }
     agents
-}
-
-/// The agents' files under `base` that are not hidden, sorted.
-fn agent_files(base: &Path, policy: &BasePolicy) -> Vec<PathBuf> {
-    let walk = ignore::WalkBuilder::new(base.join(FOLDER))
-        .standard_filters(false)
-        .max_depth(Some(MAX_DEPTH))
-        .build();
-    let mut files: Vec<_> = walk
-        .flatten()
-        .map(ignore::DirEntry::into_path)
-        .filter(|file| file.extension().is_some_and(|extension| extension == "md"))
-        .filter(|file| !file.ends_with("README.md"))
-        .collect();
-    files.retain(|file| !policy.hidden.covers(file));
-    files.sort();
-    files
 }
 
 fn read(file: &Path, policy: &BasePolicy) -> Result<NamedAgent> {

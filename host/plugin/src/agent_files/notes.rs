@@ -1,7 +1,7 @@
 //! Reads the files in which a project instructs the model: `AGENTS.md`, `SKILL.md` and named
 //! agents.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
@@ -23,6 +23,29 @@ pub(super) fn places(policy: &BasePolicy) -> impl Iterator<Item = &Path> {
         .ancestors()
         .take_while(|folder| folder.starts_with(policy.project()));
     project.chain(policy.user_home.as_deref())
+}
+
+/// Published collections sort their files into subfolders.
+const MAX_DEPTH: usize = 3;
+
+/// The Markdown files in a folder that are not hidden, sorted.
+pub(super) fn markdown_files(folder: &Path, policy: &BasePolicy) -> Vec<PathBuf> {
+    let walk = ignore::WalkBuilder::new(folder)
+        .standard_filters(false)
+        .max_depth(Some(MAX_DEPTH))
+        .build();
+    let mut files: Vec<_> = walk
+        .flatten()
+        .map(ignore::DirEntry::into_path)
+        .filter(|file| {
+            file.extension()
+                .is_some_and(|it| it.eq_ignore_ascii_case("md"))
+        })
+        .filter(|file| !file.ends_with("README.md"))
+        .collect();
+    files.retain(|file| !policy.hidden.covers(file));
+    files.sort();
+    files
 }
 
 /// Gives a file's YAML front matter, and the text after it. `needed` names its fields in errors.

@@ -1,5 +1,5 @@
-//! Finds Agent Skills: folders with a `SKILL.md`, in `.agents/skills` of the workspace, of the
-//! folders above it in its repository, and of the home folder.
+//! Finds Agent Skills: folders with a `SKILL.md`, in `.agents/skills` or `.claude/skills` of the
+//! workspace, of the folders above it in its repository, and of the home folder.
 
 use std::path::{Path, PathBuf};
 
@@ -11,23 +11,38 @@ use tidecell_policy::BasePolicy;
 
 use super::notes;
 
-const FOLDER: &str = ".agents/skills";
+const FOLDERS: [&str; 2] = [".agents/skills", ".claude/skills"];
 /// As in the Agent Skills specification.
 const MAX_NAME_BYTES: usize = 64;
 const MAX_DESCRIPTION_BYTES: usize = 1024;
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone)]
 pub struct Skill {
     pub name: String,
     pub description: String,
-    /// It is only for the user to ask for.
-    #[serde(default, rename = "disable-model-invocation")]
-    is_hidden: bool,
-    #[serde(skip)]
-    folder: PathBuf,
+    is_for_model: bool,
+    pub(super) is_for_user: bool,
+    pub(super) folder: PathBuf,
+    pub(super) text: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Written {
+    /// By default its folder's.
+    name: Option<String>,
+    description: String,
+    #[serde(default)]
+    disable_model_invocation: bool,
+    user_invocable: Option<bool>,
 }
 
 impl Skill {
+    /// Whether the model may load it unbidden.
+    pub fn is_for_model(&self) -> bool {
+        self.is_for_model
+    }
+
     /// What lets the built-in tools read a skill from outside the workspace.
     pub fn grant(&self, workspace: &Path) -> Option<Grant> {
         (!self.folder.starts_with(workspace)).then(|| Grant::files(&self.folder, false))
@@ -45,11 +60,8 @@ impl Skill {
 /// Of two skills with one name, the one nearer to the workspace wins.
 pub fn find(policy: &BasePolicy, warnings: &mut Vec<String>) -> Vec<Skill> {
     let mut skills: Vec<Skill> = Vec::new();
-    for base in notes::places(policy) {
-        let entries = std::fs::read_dir(base.join(FOLDER))
-            .into_iter()
-            .flatten()
-            .flatten();
+    for folder in notes::places(policy).flat_map(|base| FOLDERS.map(|it| base.join(it))) {
+        let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
         let mut files: Vec<_> = entries
             .map(|entry| entry.path().join("SKILL.md"))
             .filter(|file| file.exists())
@@ -68,7 +80,6 @@ pub fn find(policy: &BasePolicy, warnings: &mut Vec<String>) -> Vec<Skill> {
             }
         }
     }
-    skills.retain(|skill| !skill.is_hidden);
     skills
 }
 
@@ -78,10 +89,12 @@ fn read(file: &Path, policy: &BasePolicy) -> Result<Skill> {
     // The folder becomes a grant.
     let is_allowed = policy.is_personal(file) || folder.starts_with(policy.project());
     ensure!(is_allowed, "a link leads it out of the workspace");
-    let (skill, _): (Skill, _) = notes::front_matter(&contents, "a `name` and a `description`")?;
-    let is_name = (1..=MAX_NAME_BYTES).contains(&skill.name.len())
-        && skill
-            .name
+    let (written, body): (Written, _) =
+        notes::front_matter(&contents, "a `name` and a `description`")?;
+    let own_name = file.parent().and_then(Path::file_name).unwrap_or_default();
+    let name = written.name.unwrap_or(own_name.to_string_lossy().into());
+    let is_name = (1..=MAX_NAME_BYTES).contains(&name.len())
+        && name
             .chars()
             .all(|c| c.is_alphanumeric() || "-_. ".contains(c));
     ensure!(
@@ -89,9 +102,11 @@ fn read(file: &Path, policy: &BasePolicy) -> Result<Skill> {
         "its name must be 1 to {MAX_NAME_BYTES} letters, digits and hyphens"
     );
     Ok(Skill {
-        name: skill.name,
-        description: text::one_line(&skill.description, MAX_DESCRIPTION_BYTES),
-        is_hidden: skill.is_hidden,
+        name,
+        description: text::one_line(&written.description, MAX_DESCRIPTION_BYTES),
+        is_for_model: !written.disable_model_invocation,
+        is_for_user: written.user_invocable != Some(false),
         folder,
+        text: body,
     })
 }

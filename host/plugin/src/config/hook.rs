@@ -78,3 +78,24 @@ impl Hook {
         self.tools.as_ref().is_none_or(|globs| globs.covers(tool))
     }
 }
+
+/// In words that complete "It asks to".
+impl std::fmt::Display for Hook {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.action {
+            HookAction::Tool(tool) => write!(f, "call the tool {tool:?}")?,
+            HookAction::Command(command) => {
+                write!(f, "run {command:?}, confined as commands are,")?
+            }
+        }
+        f.write_str(match self.on {
+            HookPoint::Before => " before each call",
+            HookPoint::After => " after each call",
+            HookPoint::Stop => " whenever the model has finished",
+        })?;
+        if let Some(tools) = &self.tools {
+            write!(f, " of {:?}", tools.patterns)?;
+        }
+        write!(f, ", for up to {} s", self.timeout.as_secs_f64())
+    }
+}

@@ -1,25 +1,31 @@
-//! The config file. It lives in the user's own folders; no file in a workspace is ever read as one.
+//! The user's config file, and what a project adds to it.
 
+mod file;
 pub mod hook;
+pub mod pin;
+pub mod project;
+mod project_file;
 pub mod tool_globs;
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::Deserialize;
 use tidecell_core::event::{Effort, text};
 use tidecell_core::grant::Grant;
-use tidecell_core::home::{Home, create_private_dir};
+use tidecell_core::home::Home;
 use tidecell_core::limit::{HostLimits, Limits};
 use tidecell_provider::{
     self as provider, ChatGpt, Credentials, ModelSettings, Provider, VENDORS, Vendor,
     VendorSettings,
 };
 
-use crate::config::hook::Hook;
+use self::file::{Place, edit, read};
+use self::hook::Hook;
+use self::project::ProjectSettings;
+use crate::same_name;
 
 /// The settings of `config.toml`. The default is that of an empty file.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -58,6 +64,7 @@ pub struct Config {
     pub host: HostLimits,
     #[doc(hidden)]
     pub plugins: BTreeMap<String, PluginSettings>,
+    projects: BTreeMap<PathBuf, ProjectSettings>,
     providers: BTreeMap<String, VendorSettings>,
     models: BTreeMap<String, ModelSettings>,
     /// The credentials of the home folder that it was loaded from.
@@ -117,47 +124,6 @@ fn check_provider(name: &str, settings: &VendorSettings) -> Result<()> {
     Ok(())
 }
 
-fn read(home: &Home) -> Result<String> {
-    match std::fs::read(home.config_file()) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
-        bytes => Ok(text::decode(&bytes?).into()),
-    }
-}
-
-fn edit(home: &Home, change: impl FnOnce(&mut toml_edit::DocumentMut) -> Result<()>) -> Result<()> {
-    // Several answers can come at once, and from several processes.
-    create_private_dir(home.state())?;
-    let lock = File::create(home.state().join("config.lock"))?;
-    lock.lock()?;
-    let mut document: toml_edit::DocumentMut = read(home)?.parse()?;
-    let before = document.to_string();
-    change(&mut document)?;
-    let after = document.to_string();
-    // Many people keep the file itself in a repository, and a link to it here.
-    let path = home
-        .config_file()
-        .canonicalize()
-        .unwrap_or(home.config_file());
-    if after == before {
-        Ok(())
-    } else {
-        tidecell_core::home::write_atomically(&path, after.as_bytes())
-    }
-}
-
-/// The `allow` list of a plugin, or with `None` that of the built-in tools.
-fn allow_list<'a>(
-    document: &'a mut toml_edit::DocumentMut,
-    plugin: Option<&str>,
-) -> Option<&'a mut toml_edit::Array> {
-    let mut table = document.as_item_mut().as_table_like_mut()?;
-    if let Some(name) = plugin {
-        let plugins = table.get_mut("plugins")?.as_table_like_mut()?;
-        table = plugins.get_mut(name)?.as_table_like_mut()?;
-    }
-    table.get_mut("allow")?.as_array_mut()
-}
-
 impl Config {
     /// Reads the config file of `home`, if there is one.
     pub fn load(home: &Home) -> Result<Self> {
@@ -172,16 +138,7 @@ impl Config {
 
     /// Adds a grant for the built-in tools to the config file, keeping its comments and layout.
     pub fn save_grant(home: &Home, grant: &Grant) -> Result<()> {
-        edit(home, |document| {
-            let allow = document
-                .entry("allow")
-                .or_insert(toml_edit::value(toml_edit::Array::new()));
-            allow
-                .as_array_mut()
-                .context("`allow` in the config file is not a list")?
-                .push(grant.to_string());
-            Ok(())
-        })
+        edit(home, |document| Place::default().add_grant(document, grant))
     }
 
     /// Sets `model` in the config file, keeping its comments and layout.
@@ -192,17 +149,35 @@ impl Config {
         })
     }
 
+    /// Removes a grant from the config file, both for everywhere and for the project at `root`.
     #[doc(hidden)]
-    pub fn remove_grant(home: &Home, plugin: Option<&str>, grant: &Grant) -> Result<()> {
+    pub fn remove_grant(
+        home: &Home,
+        root: &Path,
+        plugin: Option<&str>,
+        grant: &Grant,
+    ) -> Result<()> {
         edit(home, |document| {
-            if let Some(allow) = allow_list(document, plugin) {
-                allow.retain(|entry| {
-                    let listed: Option<Grant> = entry.as_str().and_then(|text| text.parse().ok());
-                    listed.as_ref() != Some(grant)
-                });
+            for project in [None, Some(root)] {
+                Place { project, plugin }.remove_grant(document, grant);
             }
             Ok(())
         })
+    }
+
+    /// Removes what a plugin has been allowed in single projects, as another may take its name.
+    pub(crate) fn forget_plugin(home: &Home, name: &str) -> Result<()> {
+        edit(home, |document| {
+            file::remove_from_projects(document, name);
+            Ok(())
+        })
+    }
+
+    /// A plugin's `[plugins.NAME]`, which is made if there is none.
+    fn plugin_mut(&mut self, name: &str) -> &mut PluginSettings {
+        let known = self.plugins.keys().find(|known| same_name(known, name));
+        let name = known.map_or(name, String::as_str).to_owned();
+        self.plugins.entry(name).or_default()
     }
 
     /// The same without its `disabled_tools`, for calls that a program makes for itself.

@@ -4,7 +4,10 @@ use anyhow::Result;
 use globset::{GlobBuilder, GlobSet};
 
 #[derive(Clone, Debug)]
-pub struct ToolGlobs(GlobSet);
+pub struct ToolGlobs {
+    set: GlobSet,
+    pub patterns: Vec<String>,
+}
 
 impl ToolGlobs {
     /// `-` and `_` are the same in a tool's name, though not in a class such as `[a-z]`.
@@ -18,10 +21,13 @@ impl ToolGlobs {
             };
             set.add(GlobBuilder::new(&pattern).case_insensitive(true).build()?);
         }
-        Ok(Self(set.build()?))
+        Ok(Self {
+            set: set.build()?,
+            patterns: patterns.into(),
+        })
     }
 
     pub fn covers(&self, tool: &str) -> bool {
-        self.0.is_match(tool) || self.0.is_match(tool.replace('-', "_"))
+        self.set.is_match(tool) || self.set.is_match(tool.replace('-', "_"))
     }
 }

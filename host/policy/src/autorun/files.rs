@@ -25,6 +25,8 @@ pub struct AutorunScope {
     pub git: Option<PathBuf>,
     /// The user's folders that the call can write.
     pub writable: Vec<PathBuf>,
+    /// Those of them that a command finds empty, and may clone into. Nobody works there yet.
+    empty: Vec<PathBuf>,
     pub(super) workspace: PathBuf,
     /// What is guarded in the project is guarded in its copy, as a merge would bring it there.
     pub(super) worktree: Option<WorktreePaths>,
@@ -123,6 +125,7 @@ impl AutorunScope {
         Self {
             git: git.program.clone(),
             writable,
+            empty: Vec::new(),
             workspace: base.workspace.clone(),
             worktree: base.worktree.clone(),
             state: base.home.state().into(),
@@ -134,6 +137,18 @@ impl AutorunScope {
                 .filter(|(_, setting)| !is_harmless(setting))
                 .cloned()
                 .collect(),
+        }
+    }
+
+    /// It blocks.
+    pub fn for_command(policy: &Policy, writable: Vec<PathBuf>) -> Self {
+        let is_empty = |folder: &&PathBuf| {
+            **folder != policy.base.workspace
+                && folder.read_dir().is_ok_and(|mut all| all.next().is_none())
+        };
+        Self {
+            empty: writable.iter().filter(is_empty).cloned().collect(),
+            ..Self::new(policy, writable)
         }
     }
 
@@ -161,7 +176,8 @@ impl AutorunScope {
     }
 
     pub(super) fn is_in_use(&self, tree: &Path) -> bool {
-        self.roots().any(|root| root == tree) || !self.covers(tree)
+        let is_tree = |folder: &PathBuf| folder == tree;
+        (self.roots().any(is_tree) && !self.empty.iter().any(is_tree)) || !self.covers(tree)
     }
 }
 

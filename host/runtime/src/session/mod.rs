@@ -19,5 +19,6 @@ pub use stats::{CallStats, Stats, SubagentStats, TurnStats};
 pub(crate) use store::OpenSession;
 pub use store::Sessions;
 pub use stored::Session;
+pub(crate) use tokens::context_shares;
 pub use tokens::{ClearingStats, TokenShare};
 pub use undo::Rewound;

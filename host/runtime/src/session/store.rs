@@ -71,6 +71,13 @@ impl Sessions {
         Session::read(&self.folder, self.find(id)?)
     }
 
+    /// What is kept of a call's output, if that was too long for its result.
+    pub fn output(&self, id: &str, call: &str) -> Option<String> {
+        let folder = super::log::output_folder(&self.folder.join(self.find(id).ok()?));
+        let bytes = std::fs::read(folder.join(tidecell_toolbox::output_file_name(call))).ok()?;
+        Some(String::from_utf8_lossy(&bytes).into())
+    }
+
     /// Copies a session as it stands, and gives the copy's id. Resuming the copy closes its open
     /// calls.
     pub fn fork(&self, id: &str) -> Result<String> {

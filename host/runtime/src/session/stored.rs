@@ -9,6 +9,7 @@ use tidecell_core::event::{Event, EventKind, Mode, Part};
 use super::log::{self, Header, LOG_FILE};
 use super::stats::{Stats, SubagentStats};
 use super::timeline::Timeline;
+use super::tokens::{self, TokenShare};
 
 /// A stored session.
 #[derive(Debug)]
@@ -167,6 +168,11 @@ impl Session {
             }
         }
         events
+    }
+
+    /// What fills the context window now, the largest share first.
+    pub fn context(&self) -> Vec<TokenShare> {
+        tokens::standing(&Timeline::of(&self.entries).history())
     }
 
     /// Tokens and cost for each turn, and when each call ran.

@@ -1,7 +1,6 @@
 //! Which records of a log count, after its undos and redos.
 
 use tidecell_agent::{Entry, FilePlan, History, Merge, Record, Rewind};
-use tidecell_core::event::InputKind;
 
 #[derive(Default)]
 pub(super) struct Timeline<'a> {
@@ -149,9 +148,5 @@ pub(super) fn message(entry: &Entry) -> Option<&str> {
     let Record::Input(input) = &entry.record else {
         return None;
     };
-    if let InputKind::Message { text, .. } = &input.kind {
-        Some(text)
-    } else {
-        None
-    }
+    input.shown_text()
 }

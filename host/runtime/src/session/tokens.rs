@@ -2,18 +2,21 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tidecell_agent::size::{block_tokens, part_tokens, prefix_tokens};
 use tidecell_agent::{History, Record};
-use tidecell_core::event::{Block, Message, Part};
+use tidecell_core::event::{Block, Message, Part, Prefix};
 
-/// One kind of input, over all turns.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+const PREFIX: &str = "prompt and tools";
+
+/// One kind of input.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TokenShare {
     /// `prompt and tools`, `messages`, `replies`, `TOOL calls` or `TOOL results`.
     pub kind: String,
-    /// An estimate, at four bytes each. Text counts once for every request that held it.
+    /// An estimate, at four bytes each. In a session's figures, text counts once for every request
+    /// that held it.
     pub tokens: u64,
 }
 
@@ -73,7 +76,7 @@ impl TokenCounter {
     }
 
     fn recount(&mut self, history: &History) {
-        self.standing = [("prompt and tools".into(), prefix_tokens(&history.prefix))].into();
+        self.standing = [(PREFIX.into(), prefix_tokens(&history.prefix))].into();
         self.covered = 0;
         self.count_new(history);
     }
@@ -111,12 +114,41 @@ impl TokenCounter {
     }
 
     pub fn finish(self) -> (Vec<TokenShare>, ClearingStats) {
-        let mut shares: Vec<_> = self
-            .sent
-            .into_iter()
-            .map(|(kind, tokens)| TokenShare { kind, tokens })
-            .collect();
-        shares.sort_by_key(|share| std::cmp::Reverse(share.tokens));
-        (shares, self.clearing)
+        (largest_first(self.sent), self.clearing)
     }
+}
+
+/// What the next request of a session would hold.
+pub(super) fn standing(history: &History) -> Vec<TokenShare> {
+    let mut counter = TokenCounter::default();
+    counter.count_new(history);
+    context_shares(&history.prefix, counter.standing)
+}
+
+/// The parts of a prefix, beside those of a `conversation`.
+pub(crate) fn context_shares(
+    prefix: &Prefix,
+    mut conversation: BTreeMap<String, u64>,
+) -> Vec<TokenShare> {
+    let frames = prefix.system.split("<project-notes").skip(1);
+    let notes = frames.filter_map(|frame| frame.find("</project-notes"));
+    let notes = notes.sum::<usize>() as u64 / 4;
+    let system = prefix.system.len() as u64 / 4;
+    let tools = prefix_tokens(prefix).saturating_sub(system);
+    conversation.extend([
+        ("system prompt".into(), system.saturating_sub(notes)),
+        ("project's instructions".into(), notes),
+        (format!("{} tools", prefix.tools.len()), tools),
+    ]);
+    conversation.retain(|_, tokens| *tokens > 0);
+    largest_first(conversation)
+}
+
+fn largest_first(tokens: BTreeMap<String, u64>) -> Vec<TokenShare> {
+    let mut shares: Vec<_> = tokens
+        .into_iter()
+        .map(|(kind, tokens)| TokenShare { kind, tokens })
+        .collect();
+    shares.sort_by_key(|share| std::cmp::Reverse(share.tokens));
+    shares
 }

@@ -10,11 +10,11 @@ use tokio::sync::{Mutex, MutexGuard, OnceCell, Semaphore, SemaphorePermit};
 const HOST_DESCRIPTORS: u32 = 64;
 /// Files that a call can always open. For more, it waits for spare descriptors.
 const RESERVED_FILES: u32 = 2;
-/// A command's pipes, its two sockets to the supervisor, its four ways to the network and its
+/// A command's pipes, its two sockets to the supervisor, its seven sockets in its network and its
 /// process handle, while it starts.
-pub(super) const COMMAND_DESCRIPTORS: u32 = 13;
+pub(super) const COMMAND_DESCRIPTORS: u32 = 16;
 /// Those that stay open once it runs.
-const RUNNING_COMMAND_DESCRIPTORS: u32 = 9;
+const RUNNING_COMMAND_DESCRIPTORS: u32 = 12;
 
 pub(crate) type Descriptors = SemaphorePermit<'static>;
 

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
 use futures_util::future::BoxFuture;
-use tidecell_core::event::{Answer, EventKind, Outcome, Question, Status, nested_id};
+use tidecell_core::event::{Answer, EventKind, Outcome, Question, QuestionKind, Status, nested_id};
 use tidecell_core::grant::Grant;
 use tidecell_core::prompts::prompt;
 use tidecell_core::sync::lock;
@@ -36,9 +36,12 @@ struct ApprovalState {
     has_user: bool,
     holds: bool,
     has_keyboard: bool,
+    takes_replies: bool,
     /// By call.
     open: HashMap<String, WaitingCall>,
     refused: HashSet<Need>,
+    /// The calls that may run again without consent.
+    remembered: HashSet<String>,
 }
 
 struct WaitingCall {
@@ -46,7 +49,35 @@ struct WaitingCall {
     need: Option<Need>,
     /// The toolbox that it runs in, which may have been replaced since.
     toolbox: Toolbox,
-    is_allowed: oneshot::Sender<bool>,
+    verdict: oneshot::Sender<Verdict>,
+}
+
+/// What the user has said to one call.
+enum Verdict {
+    Answer(Answer),
+    /// To the model's own question.
+    Words(String),
+}
+
+impl Verdict {
+    fn allows(&self, kind: &QuestionKind) -> bool {
+        let Self::Answer(answer) = self else {
+            return matches!(kind, QuestionKind::Ask { .. });
+        };
+        match kind {
+            QuestionKind::Grant { .. } => gives_grant(*answer),
+            QuestionKind::Outside { .. } => *answer == Answer::Once,
+            QuestionKind::Consent { .. } => matches!(answer, Answer::Once | Answer::Session),
+            QuestionKind::Ask { .. } => false,
+        }
+    }
+}
+
+pub(crate) fn gives_grant(answer: Answer) -> bool {
+    matches!(
+        answer,
+        Answer::Session | Answer::Always | Answer::Everywhere
+    )
 }
 
 /// The calls that lacked one grant, taken out to be answered together.
@@ -89,14 +120,17 @@ impl Questions {
             asks: has_user,
             holds,
             has_keyboard,
+            takes_replies,
             ..
         } = options;
         let state = ApprovalState {
             has_user,
             holds,
             has_keyboard,
+            takes_replies,
             open: HashMap::new(),
             refused: HashSet::new(),
+            remembered: HashSet::new(),
         };
         Self {
             state: Arc::new(Mutex::new(state)),
@@ -128,7 +162,7 @@ impl Questions {
         let mut state = lock(&self.state);
         let Some(need) = state.open.get(call)?.need.clone() else {
             let waiting = state.open.remove(call)?;
-            let _ = waiting.is_allowed.send(answer == Answer::Once);
+            let _ = waiting.verdict.send(Verdict::Answer(answer));
             return None;
         };
         let same = state
@@ -139,6 +173,13 @@ impl Questions {
             state.refused.insert(need.clone());
         }
         Some(Asked { need, calls })
+    }
+
+    /// Answers the model's own question. To any other, words are a no.
+    pub fn reply(&self, call: &str, text: &str) {
+        if let Some(waiting) = lock(&self.state).open.remove(call) {
+            let _ = waiting.verdict.send(Verdict::Words(text.into()));
+        }
     }
 
     /// The user has left, so what is held goes on as refused.
@@ -186,6 +227,43 @@ impl CallQuestions {
         self.ask_while_running(question).await
     }
 
+    /// As [`hold`](Self::hold), unless the user has allowed a call with this `key` for the session.
+    pub async fn hold_for_consent(&self, question: Question, key: String) -> bool {
+        if lock(&self.questions.state).remembered.contains(&key) {
+            return true;
+        }
+        match self.hold_for_verdict(question).await {
+            Some(Verdict::Answer(Answer::Session)) => {
+                lock(&self.questions.state).remembered.insert(key);
+                true
+            }
+            verdict => matches!(verdict, Some(Verdict::Answer(Answer::Once))),
+        }
+    }
+
+    /// A subagent's questions go into its answer, and a script's would pass for the model's.
+    pub fn takes_replies(&self) -> bool {
+        let state = lock(&self.questions.state);
+        state.has_user
+            && state.takes_replies
+            && !self.operation.is_nested()
+            && !self.questions.is_below_agent()
+    }
+
+    /// Puts the model's own question. `None` if the user gives no answer.
+    pub async fn hold_for_reply(&self, question: Question) -> Option<String> {
+        match self.hold_for_verdict(question).await? {
+            Verdict::Words(text) => Some(text),
+            Verdict::Answer(_) => None,
+        }
+    }
+
+    async fn hold_for_verdict(&self, question: Question) -> Option<Verdict> {
+        let _pauses = self.pause_calls_above();
+        let verdict = self.wait_for_verdict(question);
+        self.running.run_until_cancelled(verdict).await?
+    }
+
     fn pause_calls_above(&self) -> Vec<Pause> {
         self.clocks_above.iter().map(CallClock::pause).collect()
     }
@@ -221,8 +299,14 @@ impl CallQuestions {
 
     /// `None` if the user gave no answer.
     async fn wait_for_answer(&self, question: Question) -> Option<bool> {
+        let kind = question.kind.clone();
+        Some(self.wait_for_verdict(question).await?.allows(&kind))
+    }
+
+    async fn wait_for_verdict(&self, question: Question) -> Option<Verdict> {
         let _turn = self.turn.lock().await;
-        let (answer, is_allowed) = oneshot::channel();
+        let kind = question.kind.clone();
+        let (sender, verdict) = oneshot::channel();
         {
             let mut state = lock(&self.questions.state);
             if !state.may_ask(&question) {
@@ -231,7 +315,7 @@ impl CallQuestions {
             let call = WaitingCall {
                 need: Need::of(&question),
                 toolbox: self.toolbox.clone(),
-                is_allowed: answer,
+                verdict: sender,
             };
             state
                 .open
@@ -245,8 +329,9 @@ impl CallQuestions {
             asker: self,
             is_allowed: false,
         };
-        open.is_allowed = is_allowed.await.ok()?;
-        Some(open.is_allowed)
+        let verdict = verdict.await.ok()?;
+        open.is_allowed = verdict.allows(&kind);
+        Some(verdict)
     }
 }
 
@@ -297,27 +382,25 @@ impl Drop for OpenQuestion<'_> {
 }
 
 impl Asked {
-    pub fn tell(self, is_allowed: bool) {
+    pub fn tell(self, answer: Answer) {
         for call in self.calls {
-            let _ = call.is_allowed.send(is_allowed);
+            let _ = call.verdict.send(Verdict::Answer(answer));
         }
     }
 
-    /// Gives the grant, and for [`Answer::Always`] stores it. It blocks.
+    /// Gives the grant, and stores it if the answer asks for that. It blocks.
     pub fn allow(self, toolbox: &Toolbox, answer: Answer, report: impl Fn(anyhow::Error)) {
         let plugin = &self.need.plugin;
         let grant = match self.give_grant(toolbox) {
             Ok(grant) => grant,
             Err(error) => return report(error),
         };
-        if answer == Answer::Always
-            && let Err(error) = permissions::store(toolbox, plugin, &grant)
-        {
+        if let Err(error) = permissions::store(toolbox, plugin, &grant, answer) {
             report(error.context(format!(
                 "{grant} is allowed for this session only, as it cannot be stored"
             )));
         }
-        self.tell(true);
+        self.tell(answer);
     }
 
     /// Gives the grant in `toolbox`, and in each toolbox that a waiting call runs in.

@@ -3,22 +3,27 @@
 use std::sync::{Arc, Mutex};
 
 use tidecell_agent::Ticket;
-use tidecell_core::event::{self, Ancestry, Answer, Call, EventKind, Events, Outcome, Status};
+use tidecell_core::event::{
+    self, Ancestry, Answer, Call, EventKind, Events, Outcome, Status, Time, nested_id,
+};
 use tidecell_core::sync::{closed_tracker, drained, lock};
 use tidecell_plugin::config::hook::HookPoint;
 use tokio::runtime::Handle;
+use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::approval::gives_grant;
 use super::caller::{Caller, Inheritance};
 use super::delegation::{Delegate, Gate, Lineage};
 use super::hooks::Hooks;
 use super::inline;
-use super::operation::Recipient;
+use super::operation::{Recipient, lost};
 use super::options::CallOptions;
 use super::stages::Pipeline;
 use super::table::CallTable;
 use crate::registry::toolbox::Toolbox;
+use crate::sources::agent_tool::AGENT;
 
 /// Runs calls, each at once unless it must wait for an edit. Dropping it cancels them all.
 ///
@@ -127,6 +132,35 @@ impl Calls {
         }
     }
 
+    /// Gives a task of the user's to a read-only subagent. Dropping the future cancels it.
+    #[doc(hidden)]
+    pub fn delegate(&self, task: &str) -> impl Future<Output = Outcome> + Send + use<> {
+        let toolbox = lock(&self.next).toolbox.clone();
+        let response = toolbox.registry.workspace.new_response();
+        // The log keeps this id, so it must differ between the runs of a session too.
+        let parent = format!("user-{}", Time::now().as_millis());
+        let arguments = serde_json::json!({ "task": task, "read_only": true });
+        let (result, receiver) = oneshot::channel();
+        let cancel = CancellationToken::new();
+        let pipeline = Pipeline::new(
+            Call::new(nested_id(&parent, 1), AGENT, arguments.to_string()),
+            self.caller.clone(),
+            toolbox.clone(),
+            Inheritance {
+                ancestry: Ancestry::default().below(&parent),
+                ..Inheritance::from_caller(&self.caller, response)
+            },
+            Recipient::Parent(result),
+            cancel.clone(),
+        );
+        toolbox.runtime().spawn(pipeline.enter(&self.caller.span));
+        let on_drop = cancel.drop_guard();
+        async move {
+            let _on_drop = on_drop;
+            receiver.await.unwrap_or_else(|_| lost())
+        }
+    }
+
     /// Reports a call as failed, without running it.
     pub fn refuse(&self, call: &Call, reason: &str) {
         let outcome = Outcome::saying(Status::Error, reason);
@@ -172,8 +206,8 @@ impl Calls {
         let Some(asked) = self.caller.lineage.questions.take(call, answer) else {
             return;
         };
-        if !matches!(answer, Answer::Session | Answer::Always) {
-            return asked.tell(false);
+        if !gives_grant(answer) {
+            return asked.tell(answer);
         }
         let (toolbox, events) = (lock(&self.next).toolbox.clone(), self.caller.events.clone());
         let runtime = toolbox.runtime().clone();
@@ -181,6 +215,11 @@ impl Calls {
         self.caller
             .running
             .spawn_blocking_on(move || asked.allow(&toolbox, answer, report), &runtime);
+    }
+
+    /// Answers a question of the `ask` tool.
+    pub fn reply(&self, call: &str, text: &str) {
+        self.caller.lineage.questions.reply(call, text);
     }
 
     /// Writes results to where `job` finds them after a resume. One that is there already is

@@ -12,6 +12,7 @@ use tidecell_policy::{Monitor, Observer};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
+use super::approval::CallQuestions;
 use super::caller::Caller;
 use super::delegation::Lineage;
 use super::nested::NestedCalls;
@@ -23,6 +24,7 @@ pub struct CallContext {
     #[doc(hidden)]
     pub monitor: Arc<Monitor>,
     pub(crate) caller: Arc<Caller>,
+    pub(crate) questions: Arc<CallQuestions>,
     /// Cancelled when the call is, and when it ends.
     pub(crate) scope: CancellationToken,
     pub(crate) nested: Arc<NestedCalls>,

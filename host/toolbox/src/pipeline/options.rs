@@ -21,6 +21,7 @@ pub struct CallOptions {
     /// Whether it also asks while a call runs, and not only about a denied result.
     pub(crate) holds: bool,
     pub(crate) has_keyboard: bool,
+    pub(crate) takes_replies: bool,
     pub(crate) is_by_user: bool,
 }
 
@@ -35,6 +36,7 @@ impl Default for CallOptions {
             asks: false,
             holds: true,
             has_keyboard: false,
+            takes_replies: false,
             is_by_user: false,
         }
     }
@@ -92,6 +94,14 @@ impl CallOptions {
     pub fn keyboard(self, has_keyboard: bool) -> Self {
         Self {
             has_keyboard,
+            ..self
+        }
+    }
+
+    /// Whether the user can [reply](crate::Calls::reply) to the `ask` tool.
+    pub fn take_replies(self, takes_replies: bool) -> Self {
+        Self {
+            takes_replies,
             ..self
         }
     }

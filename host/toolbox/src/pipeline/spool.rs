@@ -49,7 +49,7 @@ impl Spool {
 
     /// Where a call's output is, if it has any.
     pub fn path(&self, call: &str) -> Option<PathBuf> {
-        let name = format!("{:.16x}", Sha256::digest(call));
+        let name = output_file_name(call);
         match &self.folder {
             Some(folder) => Some(folder.join(name)),
             None => Some(
@@ -109,6 +109,11 @@ impl Spool {
         drop(kept);
         to.file.write_all(bytes).ok()
     }
+}
+
+/// Of a call's long output, in its session's folder for those.
+pub fn output_file_name(call: &str) -> String {
+    format!("{:.16x}", Sha256::digest(call))
 }
 
 #[cfg(test)]

@@ -291,7 +291,13 @@ impl Pipeline {
             reason,
             QuestionKind::Consent { change },
         );
-        if self.questions.hold(question).await {
+        // A model varies a command's `timeout`, which changes nothing of what it does.
+        let mut essence = arguments.clone();
+        if let Some(fields) = essence.as_object_mut().filter(|_| !tool.is_third_party()) {
+            fields.remove("timeout");
+        }
+        let key = format!("{} {essence}", tool.name());
+        if self.questions.hold_for_consent(question, key).await {
             return None;
         }
         Some(self.refusal(prompt!("declined")))
@@ -328,6 +334,7 @@ impl Pipeline {
             operation: self.operation.clone(),
             monitor: monitor.clone(),
             caller: self.caller.clone(),
+            questions: self.questions.clone(),
             scope: self.questions.running.clone(),
             nested: Arc::new(self.nested_calls(&monitor, place)),
         };

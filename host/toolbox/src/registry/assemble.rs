@@ -9,8 +9,8 @@ use tidecell_core::error::UsageError;
 use tidecell_core::grant::{Grant, Permission};
 use tidecell_core::temp::LazyTempFolder;
 use tidecell_plugin::agent_files::named_agents::{self, NamedAgent};
-use tidecell_plugin::agent_files::skills;
-use tidecell_plugin::{Plugin, Plugins, builtin, check_name, missing_feature, same_name};
+use tidecell_plugin::agent_files::skills::{self, Skill};
+use tidecell_plugin::{Plugin, Plugins, Project, builtin, check_name, missing_feature, same_name};
 use tidecell_policy::BasePolicy;
 
 use super::grants::{self, Grantee};
@@ -22,6 +22,7 @@ use super::toolbox::{Registry, Toolbox};
 use super::unmatched;
 use crate::pipeline::workspace::Workspace;
 use crate::sources::agent_tool::{AGENT, AgentTool, MERGE};
+use crate::sources::ask::AskTool;
 use crate::sources::embedded::EmbeddedSource;
 use crate::sources::find_tools::ToolFinder;
 use crate::sources::job::Jobs;
@@ -38,13 +39,14 @@ fn own_sources(named_agents: &[NamedAgent]) -> Vec<HostSource> {
         ("(tidecell)".into(), Arc::new(Jobs)),
         ("(wait)".into(), Arc::new(WaitTool)),
         ("(agent)".into(), Arc::new(AgentTool::new(named_agents))),
+        ("(ask)".into(), Arc::new(AskTool)),
         ("(find)".into(), Arc::new(ToolFinder::default())),
     ]
 }
 
 /// `older` is what it replaces.
-pub(super) fn assemble(options: ToolboxOptions, older: Option<&Toolbox>) -> Result<Toolbox> {
-    let mut registry = register_sources(&options, older)?;
+pub(super) fn assemble(mut options: ToolboxOptions, older: Option<&Toolbox>) -> Result<Toolbox> {
+    let mut registry = register_sources(&mut options, older)?;
     let mut tools = list_tools(&registry.sources, &registry.skills)?;
 
     let mut unknown = unmatched::in_options(&options, &registry.sources, &tools);
@@ -66,11 +68,28 @@ pub(super) fn assemble(options: ToolboxOptions, older: Option<&Toolbox>) -> Resu
     })
 }
 
-fn register_sources(options: &ToolboxOptions, older: Option<&Toolbox>) -> Result<Registry> {
+fn register_sources(options: &mut ToolboxOptions, older: Option<&Toolbox>) -> Result<Registry> {
     let mut warnings = Vec::new();
-    let installed = Plugins::new(&options.home, &options.config);
+    let installed = Plugins::new(&options.home, &options.user_config);
     let revision = installed.revision();
+    let project = match options.project.take() {
+        Some(project) => project,
+        None => Project::open(&options.home, &options.user_config, &options.workspace)
+            .map_err(grants::usage)?,
+    };
     let mut plugins = gather_plugins(options, &installed, &mut warnings)?;
+    plugins.retain(|plugin| plugin.is_offered_in(project.root()));
+    let all: Vec<_> = plugins.iter().chain(&options.plugins).collect();
+    options.config = options.user_config.clone();
+    warnings.extend(project.apply(&mut options.config, &all));
+    options.project = Some(project.clone());
+
+    let options = &*options;
+    plugins.retain(|plugin| options.is_enabled(plugin.name()));
+    for plugin in &options.plugins {
+        check_new_name(plugin.name(), plugins.iter().map(Plugin::name))?;
+        plugins.push(plugin.clone());
+    }
     let is_last_only_for_hooks =
         !options.config.hooks.is_empty() && !plugins.iter().any(runs_commands);
     if is_last_only_for_hooks {
@@ -156,12 +175,13 @@ fn register_sources(options: &ToolboxOptions, older: Option<&Toolbox>) -> Result
     }
     Ok(Registry {
         installed,
+        project,
         revision,
         workspace,
         base,
         sources,
         commands,
-        skills,
+        skills: skills.into_iter().filter(Skill::is_for_model).collect(),
         named_agents,
         warnings,
         session_grants: Mutex::new(options.session_grants.clone()),
@@ -191,7 +211,7 @@ fn gather_plugins(
                 Err(error) => warnings.push(format!("{error:#}")),
             }
         }
-        for name in options.config.plugins.keys() {
+        for name in options.user_config.plugins.keys() {
             let is_known = builtin::has(name)
                 || plugins
                     .iter()
@@ -207,11 +227,6 @@ fn gather_plugins(
                 ));
             }
         }
-    }
-    plugins.retain(|plugin| options.is_enabled(plugin.name()));
-    for plugin in &options.plugins {
-        check_new_name(plugin.name(), plugins.iter().map(Plugin::name))?;
-        plugins.push(plugin.clone());
     }
     Ok(plugins)
 }

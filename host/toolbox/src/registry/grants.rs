@@ -76,7 +76,7 @@ impl<'a> Grantee<'a> {
     }
 }
 
-fn usage(error: anyhow::Error) -> UsageError {
+pub(super) fn usage(error: anyhow::Error) -> UsageError {
     UsageError::new(format!("{error:#}"))
 }
 
@@ -167,12 +167,12 @@ pub(crate) fn policy(
         policy.allow(grant).map_err(usage)?;
     }
     for grant in &stored {
-        if grantee.is_builtin() {
-            if let Err(error) = policy.allow(grant) {
-                warnings.push(builtin_warning(grantee, grant, &error));
+        match policy.allow(grant) {
+            Ok(()) => {}
+            Err(error) if grantee.is_builtin() => {
+                warnings.push(builtin_warning(grantee, grant, &error))
             }
-        } else if let Err(error) = policy.allow_stored(grant) {
-            policy.troubles.push(format!("{}: {error:#}", grantee.name));
+            Err(error) => policy.troubles.push(format!("{}: {error:#}", grantee.name)),
         }
     }
     Ok(policy)
@@ -193,7 +193,8 @@ fn set_up_builtin(
         policy.add_builtin_paths();
     }
     if grantee.loads_skills() {
-        policy.variables.extend(skills.iter().map(Skill::variable));
+        let for_model = skills.iter().filter(|skill| skill.is_for_model());
+        policy.variables.extend(for_model.map(Skill::variable));
     }
     // The tools expand `~` with this. One that runs commands would pass it on to them.
     let runs_commands = grantee.own_grants().contains(&Grant(Permission::Process));

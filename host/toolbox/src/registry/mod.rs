@@ -2,7 +2,7 @@
 
 mod assemble;
 pub(crate) mod builder;
-mod git_status;
+mod git;
 mod grants;
 pub(crate) mod narrowing;
 mod options;

@@ -14,6 +14,7 @@ use super::registered::RegisteredTool;
 use super::tool_list::ToolList;
 use super::toolbox::Toolbox;
 use crate::sources::agent_tool::AGENT;
+use crate::sources::ask::ASK;
 use crate::sources::find_tools::FIND_TOOLS;
 
 /// What a subagent may keep of its parent's tools.
@@ -71,6 +72,9 @@ impl Narrowing {
         // It finds only the tools that are kept.
         if tool.is_own(FIND_TOOLS) {
             return true;
+        }
+        if tool.is_own(ASK) {
+            return false;
         }
         if tool.source.runner.starts_subagents() {
             let is_kept = self

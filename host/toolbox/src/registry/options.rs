@@ -9,7 +9,7 @@ use tidecell_core::grant::Grant;
 use tidecell_core::home::Home;
 use tidecell_core::limit::Limits;
 use tidecell_plugin::config::{Config, PluginSettings};
-use tidecell_plugin::{Plugin, same_name};
+use tidecell_plugin::{Plugin, Project, same_name};
 
 use crate::sources::remote::{RemoteRunner, can_run_remotely};
 use crate::sources::source::ToolSource;
@@ -20,6 +20,10 @@ pub(crate) type PluginGrant = (Option<String>, Grant);
 #[derive(Clone)]
 pub(crate) struct ToolboxOptions {
     pub home: Home,
+    pub user_config: Config,
+    /// It is read once, so that no change to its files can widen a toolbox that is at work.
+    pub project: Option<Project>,
+    /// Those two together.
     pub config: Config,
     pub workspace: PathBuf,
     pub has_builtins: bool,
@@ -43,6 +47,8 @@ impl ToolboxOptions {
     pub fn new(home: &Home, config: &Config, workspace: &Path) -> Self {
         Self {
             home: home.clone(),
+            user_config: config.clone(),
+            project: None,
             config: config.clone(),
             workspace: workspace.into(),
             has_builtins: true,

@@ -15,6 +15,7 @@ use tidecell_plugin::config::Config;
 use tidecell_plugin::{builtin, fold_name, same_name};
 
 use super::registered::{RegisteredSource, RegisteredTool};
+use crate::sources::ask::ASK;
 use crate::sources::find_tools::{FIND_TOOLS, ToolFinder};
 use crate::sources::job::JOB;
 use crate::sources::source::ToolSource;
@@ -117,11 +118,16 @@ impl ToolList {
         self.all().map(RegisteredTool::name).collect()
     }
 
-    /// The tools that `model` is offered, as a session logs them.
-    pub fn for_model(&self, model: &Model) -> Vec<Tool> {
+    /// The tools that `model` is offered, as a session logs them. A user who is there can be asked
+    /// for a host, or anything.
+    pub fn for_model(&self, model: &Model, has_user: bool) -> Vec<Tool> {
+        let declared = self.all().filter(|tool| {
+            let is_fetch = tool.is_offered_with(OfferedWith::Net) && !tool.is_third_party();
+            (tool.is_offered && !tool.is_deferred) || (has_user && (is_fetch || tool.is_own(ASK)))
+        });
         let mut tools: Vec<Tool> = Vec::new();
         let mut introduced = HashSet::new();
-        for usual in self.declared() {
+        for usual in declared {
             let chosen = self.stand_in_for(usual, model).unwrap_or(usual);
             if tools.iter().any(|tool| tool.name == chosen.name()) {
                 continue;
@@ -161,6 +167,7 @@ impl ToolList {
         for RegisteredTool { tool, .. } in self.all() {
             let names = match tool.effect {
                 _ if tool.traits.offered_with == Some(OfferedWith::Skills) => &mut rules.kept,
+                _ if tool.name == ASK => continue,
                 Effect::Reads => &mut rules.repeatable,
                 // Only of these is it known that their text ends up in a file.
                 Effect::Edits if matches!(tool.traits.show, Show::Diff { .. } | Show::Patch(_)) => {

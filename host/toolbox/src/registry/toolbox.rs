@@ -7,15 +7,18 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use tidecell_checkpoint::worktree::{NewWorktree, Worktrees};
-use tidecell_core::event::{Call, Event, EventKind, Events, Mode, OfferedWith, Outcome, Tool};
+use tidecell_core::event::{
+    Call, Event, EventKind, Events, Input, InputKind, Mode, OfferedWith, Outcome, Tool,
+};
 use tidecell_core::grant::{Grant, Permission};
 use tidecell_core::home::Home;
 use tidecell_core::sync::lock;
 use tidecell_plugin::agent_files::named_agents::NamedAgent;
+use tidecell_plugin::agent_files::named_prompts::{self, NamedPrompt};
 use tidecell_plugin::agent_files::skills::Skill;
 use tidecell_plugin::config::Config;
 use tidecell_plugin::config::hook::HookPoint;
-use tidecell_plugin::{Plugin, Plugins};
+use tidecell_plugin::{Plugin, Plugins, Project};
 use tidecell_policy::BasePolicy;
 use tidecell_sandbox::capability::process::{CommandLimit, Confinement};
 use tokio::runtime::Handle;
@@ -43,6 +46,7 @@ pub struct Toolbox {
 /// What a toolbox shares with those of its subagents.
 pub(crate) struct Registry {
     pub installed: Plugins,
+    pub project: Project,
     /// Of the installed plugins, when they were read.
     pub revision: Option<SystemTime>,
     pub workspace: Arc<Workspace>,
@@ -101,7 +105,8 @@ impl Registry {
 }
 
 impl Toolbox {
-    /// Starts with the built-in tools and the plugins that are installed in `home`.
+    /// Starts with the built-in tools and the plugins that are installed in `home`. The settings of
+    /// the workspace's [`Project`] apply too.
     pub fn builder(home: &Home, config: &Config, workspace: impl AsRef<Path>) -> ToolboxBuilder {
         ToolboxBuilder(ToolboxOptions::new(home, config, workspace.as_ref()))
     }
@@ -220,6 +225,29 @@ impl Toolbox {
         async { drop(futures_util::future::join_all(tasks).await) }
     }
 
+    /// What a user can run as `/NAME`. It reads the files as they are now.
+    pub fn named_prompts(&self) -> Vec<NamedPrompt> {
+        named_prompts::find(self.policy())
+    }
+
+    /// Turns a message such as `/NAME words` into that prompt. Any other input stays as it is.
+    pub fn expand(&self, mut input: Input) -> Result<Input> {
+        let InputKind::Message { text, .. } = &mut input.kind else {
+            return Ok(input);
+        };
+        let Some(line) = text.strip_prefix('/').filter(|_| input.typed.is_none()) else {
+            return Ok(input);
+        };
+        let (name, arguments) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+        let prompts = self.named_prompts();
+        if let Some(prompt) = prompts.iter().find(|prompt| prompt.is_named(name)) {
+            let filled = self.scrub(&prompt.fill(arguments.trim())?);
+            input.typed = Some(std::mem::replace(text, filled));
+            input.delegated = prompt.is_delegated();
+        }
+        Ok(input)
+    }
+
     /// How freely its tools change files.
     pub fn mode(&self) -> Mode {
         self.options.mode
@@ -266,7 +294,7 @@ impl Toolbox {
         permissions::given_grants(self)
     }
 
-    /// The same tools without a given grant, which is also removed from where it is stored.
+    /// The same tools without a given grant, which is also removed from where the user has stored it.
     /// Calls that are running keep it.
     pub fn revoke(&self, plugin: Option<&str>, grant: &Grant) -> Result<Self> {
         assemble(permissions::revoke(self, plugin, grant)?, Some(self))

@@ -2,6 +2,7 @@
 //! of a WebAssembly plugin, and each other file is one kind of source.
 
 pub(crate) mod agent_tool;
+pub(crate) mod ask;
 pub(crate) mod embedded;
 pub(crate) mod find_tools;
 pub(crate) mod hook_command;

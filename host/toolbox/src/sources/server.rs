@@ -42,7 +42,10 @@ impl ServerSource {
         idle_seconds: Option<f64>,
     ) -> Self {
         let idle = seconds(idle_seconds.unwrap_or(IDLE_SECONDS));
-        let is_contained = policy.base.read_only && policy.net.is_empty() && !server.is_remote();
+        let is_contained = policy.base.read_only
+            && policy.net.is_empty()
+            && policy.tcp.is_empty()
+            && !server.is_remote();
         let contained = is_contained.then(|| Arc::new(policy.frozen()));
         Self {
             plugin,

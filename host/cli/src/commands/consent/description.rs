@@ -141,6 +141,12 @@ fn summary(plugin: &Plugin) -> String {
         text += &section("Its own files, which it reads", &files.join("\n"));
         text += &section("Its headers", &server.header_names().join("\n"));
     }
+    let projects: Vec<_> = plugin
+        .projects()
+        .iter()
+        .map(|it| it.to_string_lossy())
+        .collect();
+    text += &section("Offered only in", &projects.join("\n"));
     text += &section("Signed by", plugin.key().unwrap_or_default());
     if plugin.keeps_state() {
         text += &section("State", "It keeps data in its private folder.");

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use tidecell_runtime::{Grant, IndexEntry, Plugin, Plugins, Tool, UsageError};
 
 pub use self::description::describe;
-pub use self::prompt::{ask, confirm};
+pub use self::prompt::{agrees, ask, confirm};
 use crate::args::{Allow, ConsentArgs};
 use crate::formatting;
 use crate::output::{self, Output};
@@ -37,6 +37,7 @@ pub fn install(
     output: &mut Output,
 ) -> Result<()> {
     let old = plugins.check(&plugin)?;
+    plugin.set_projects(consent.projects.clone());
     grant_allowed(&mut plugin, allowed)?;
     if let Some(old) = &old {
         for grant in old.grants() {

@@ -54,8 +54,12 @@ fn check_terminal(needs: &[String]) -> Result<()> {
 
 /// Fails unless the user says yes.
 pub fn confirm(question: &str) -> Result<()> {
-    ensure!(matches!(&*read_answer(question)?, "y" | "yes"), DECLINED);
+    ensure!(agrees(question)?, DECLINED);
     Ok(())
+}
+
+pub fn agrees(question: &str) -> Result<bool> {
+    Ok(matches!(&*read_answer(question)?, "y" | "yes"))
 }
 
 fn read_answer(question: &str) -> Result<String> {

@@ -1,16 +1,12 @@
 //! `/jobs`.
 
 use anyhow::{Context, Result, ensure};
-use ratatui::style::Stylize;
-use ratatui::text::Line;
 
 use super::SlashCommand;
 use crate::tui::app::App;
 use crate::tui::overlay::Overlay;
+use crate::tui::pager::Pager;
 use crate::tui::picker::Choice;
-
-/// How much of an ended call's output opening it prints.
-const OPENED_LINES: usize = 1_000;
 
 /// The running calls first, and the latest first.
 pub fn list(app: &mut App) -> Result<()> {
@@ -38,10 +34,11 @@ pub fn open(app: &mut App, id: &str) -> Result<()> {
         .with_context(|| format!("there is no call {id}"))?;
     if call.is_running() {
         app.overlay = Some(Overlay::Call(id.into()));
-    } else {
-        let mut lines = vec![Line::default(), Line::from(call.label()).bold()];
-        lines.extend(call.tail(OPENED_LINES));
-        app.conversation.show(lines);
+        return Ok(());
     }
+    let session = app.status.session.as_ref().filter(|_| call.is_cut);
+    let whole = session.and_then(|session| app.setup.sessions().output(session, id));
+    let pager = Pager::new(call.label(), whole.as_deref().unwrap_or(call.output()));
+    app.overlay = Some(Overlay::Pager(pager));
     Ok(())
 }

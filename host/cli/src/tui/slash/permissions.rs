@@ -1,6 +1,7 @@
 //! `/permissions`.
 
 use anyhow::{Result, bail};
+use tidecell_runtime::GrantScope;
 
 use super::SlashCommand;
 use crate::args::Allow;
@@ -75,19 +76,18 @@ fn list_permissions(app: &mut App, grants: Vec<HeldGrant>) {
     for HeldGrant {
         plugin,
         grant,
-        is_stored,
+        scope,
     } in grants
     {
         let spelled = plugin.map_or(grant.to_string(), |plugin| format!("{plugin}={grant}"));
-        held.push(format!(
-            "{spelled}: {}, {}",
-            grant.explain(),
-            if is_stored { "always" } else { "this session" }
-        ));
-        choices.push(Choice::new(
-            format!("revoke {spelled}"),
-            if is_stored { "also in later runs" } else { "" },
-        ));
+        let (lasts, revoked) = match scope {
+            GrantScope::Session => ("this session", ""),
+            GrantScope::Project => ("always, in this project", "also in later runs"),
+            GrantScope::ProjectFile => ("by .tidecell/config.toml", "for this session only"),
+            _ => ("always, in every project", "also in later runs, everywhere"),
+        };
+        held.push(format!("{spelled}: {}, {lasts}", grant.explain()));
+        choices.push(Choice::new(format!("revoke {spelled}"), revoked));
     }
     if app.settings.is_unconfined {
         held[0] = "The built-in tools have the whole machine, as this run is --unconfined.".into();

@@ -1,10 +1,13 @@
 //! `/diff`, `/undo` and `/redo`.
 
 use anyhow::{Context, Result, bail, ensure};
+use ratatui::style::Stylize;
+use ratatui::text::Line;
 
 use super::SlashCommand;
 use crate::live::{Reply, Request};
 use crate::tui::app::App;
+use crate::tui::calls::coloured;
 use crate::tui::picker::Choice;
 
 fn session(app: &App) -> Result<String> {
@@ -12,6 +15,35 @@ fn session(app: &App) -> Result<String> {
         .session
         .clone()
         .context("no message has been sent yet")
+}
+
+/// Git shortens a commit's id to no fewer digits.
+const MIN_COMMIT_DIGITS: usize = 4;
+
+pub async fn diff(app: &mut App, argument: &str) -> Result<()> {
+    match argument.parse() {
+        _ if argument.is_empty() => show_diff(app, Some(1)).await,
+        Ok(message) if argument.len() < MIN_COMMIT_DIGITS => show_diff(app, Some(message)).await,
+        _ => show_git_diff(app, argument).await,
+    }
+}
+
+async fn show_git_diff(app: &mut App, revision: &str) -> Result<()> {
+    let Reply::Diff(diff) = app.ask(Request::GitDiff(revision.into())).await? else {
+        return Ok(());
+    };
+    let line = |line: &str| match line.strip_prefix("?? ") {
+        Some(name) => coloured(&format!("untracked: {name}")).not_dim().bold(),
+        None if line.starts_with("diff ") => coloured(line).not_dim().bold(),
+        None => coloured(line),
+    };
+    let mut lines = vec![Line::from(format!("git diff {revision}")).bold()];
+    lines.extend(diff.lines().map(line));
+    if diff.is_empty() {
+        lines.push(Line::from("Nothing differs.").dim());
+    }
+    app.conversation.show_titled(lines);
+    Ok(())
 }
 
 /// From a message on, or else of the last one that has changed something.

@@ -158,7 +158,7 @@ impl Plugins {
             match &grant.0 {
                 // One that cannot apply in this workspace may in another.
                 Permission::Files { .. } => {
-                    let _ = policy.allow_stored(grant);
+                    let _ = policy.allow(grant);
                 }
                 _ => policy.allow(grant)?,
             }

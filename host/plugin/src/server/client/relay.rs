@@ -181,7 +181,7 @@ impl Observer for Relay {
 
     fn denied(&self, denial: &Denial) {
         for call in &self.calls() {
-            call.refusals.report(denial, None);
+            call.refusals.report(denial);
         }
     }
 

@@ -161,7 +161,13 @@ impl FileAccess {
         match authorize(&self.monitor, real, intent)? {
             Root::Granted(index) => {
                 let root_path = self.monitor.granted_paths()[index].folder();
-                FolderEntry::reach(&*self.root(index)?, root_path, real, create)
+                match self.root(index) {
+                    // A folder can be granted before it exists.
+                    Err(error) if error.kind() == ErrorKind::NotFound => {
+                        FolderEntry::reach_missing(real, create)
+                    }
+                    root => FolderEntry::reach(&*root?, root_path, real, create),
+                }
             }
             Root::Scratch => {
                 let root_path = self.monitor.scratch.ensure()?;

@@ -50,15 +50,16 @@ pub fn make_granted_folders(monitor: &Monitor) -> io::Result<()> {
         return Ok(());
     }
     for granted in monitor.granted_paths() {
-        if !granted.writable || granted.folder().exists() {
-            continue;
+        if granted.writable && !granted.folder().exists() {
+            make_folder(granted.folder())?;
         }
-        let root = beneath::open_ambient_dir(Path::new("/"), cap_primitives::ambient_authority())?;
-        // Reaching a name in the folder makes every folder on the way.
-        let inside = granted.folder().join("any");
-        FolderEntry::reach(&root, Path::new("/"), &inside, create_folder)?;
     }
     Ok(())
+}
+
+/// With every folder on the way, following no link.
+pub(crate) fn make_folder(real: &Path) -> io::Result<()> {
+    FolderEntry::reach_missing(&real.join("any"), create_folder).map(drop)
 }
 
 pub(super) fn create_folder(parent: &File, real: &Path) -> io::Result<()> {
@@ -116,6 +117,16 @@ impl FolderEntry {
             name,
             real: real.into(),
         })
+    }
+
+    /// As [`reach`](Self::reach), from the nearest folder that exists.
+    pub(super) fn reach_missing(
+        real: &Path,
+        create: impl Fn(&File, &Path) -> io::Result<()>,
+    ) -> io::Result<Self> {
+        let mut above = real.ancestors().skip(1);
+        let start = above.find(|it| it.exists()).ok_or(ErrorKind::NotFound)?;
+        Self::reach(&open_real_folder(start)?, start, real, create)
     }
 
     /// Fails if its folder has moved since it was reached, perhaps to where other rules hold.

@@ -11,6 +11,7 @@ pub(crate) mod scan;
 mod whole;
 
 pub(crate) use access::{FileAccess, OpenFiles};
+pub(crate) use folders::make_folder;
 pub use folders::make_granted_folders;
 pub(crate) use folders::{FolderEntry, FolderHandles, open_options};
 pub use locks::FileLock;

@@ -107,9 +107,12 @@ impl NetAccess {
     }
 
     async fn report_and_ask(&self, denial: &Denial, origin: &Origin) {
-        self.monitor
-            .refusals
-            .report(denial, self.is_for_command.then(|| origin.host.to_string()));
+        let refusals = &self.monitor.refusals;
+        if self.is_for_command {
+            refusals.report_incidental(denial, vec![origin.host.to_string()]);
+        } else {
+            refusals.report(denial);
+        }
         self.monitor.ask_to_lift(denial).await;
     }
 

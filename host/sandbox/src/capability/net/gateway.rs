@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use simple_dns::rdata::RData;
 use simple_dns::{CLASS, Packet, PacketFlag, QTYPE, ResourceRecord, TYPE};
-use tidecell_core::grant::Origin;
+use tidecell_core::grant::{Origin, TcpServer};
 use tokio::io::AsyncReadExt;
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::time::timeout;
@@ -92,18 +92,31 @@ async fn read_client_hello(client: &mut TcpStream) -> Option<(String, Vec<u8>)> 
     }
 }
 
-/// Carries connections to an origin that has an address in place of a name.
-pub(crate) async fn forward(listener: TcpListener, net: NetAccess, origin: Origin) {
+/// Where the connections to one address in the sandbox lead.
+#[derive(Clone)]
+pub(crate) enum Destination {
+    /// It is judged for each connection.
+    Origin(Origin),
+    /// It is granted.
+    Tcp(TcpServer),
+}
+
+pub(crate) async fn forward(listener: TcpListener, net: NetAccess, destination: Destination) {
     loop {
         let client = accept(&listener).await;
         let Ok(descriptors) = net.spare.take(2).await else {
             return;
         };
+        let _ = client.set_nodelay(true);
         let net = net.clone();
-        let origin = origin.clone();
+        let destination = destination.clone();
         // The client may belong to another command of the plugin, so this outlives the listener.
         tokio::spawn(async move {
-            if let Ok(tunnel) = Tunnel::to(&net, &origin).await {
+            let tunnel = match &destination {
+                Destination::Origin(origin) => Tunnel::to(&net, origin).await.ok(),
+                Destination::Tcp(server) => Tunnel::plain(&net, server).await.ok(),
+            };
+            if let Some(tunnel) = tunnel {
                 tunnel.carry(client).await;
             }
             drop(descriptors);

@@ -94,6 +94,18 @@ impl Tunnel {
         Ok(Self::Intercepted(unmetered, origin.clone()))
     }
 
+    /// It follows no proxy of the user's, as those carry HTTP.
+    #[cfg(target_os = "linux")]
+    pub async fn plain(
+        net: &NetAccess,
+        server: &tidecell_core::grant::TcpServer,
+    ) -> std::io::Result<Self> {
+        net.monitor.audit.accessed(Access::connection(server));
+        let stream = TcpStream::connect(format!("{}:{}", server.host, server.port)).await?;
+        stream.set_nodelay(true)?;
+        Ok(Self::Raw(stream))
+    }
+
     /// It ends when either side hangs up, which needs no report.
     pub async fn carry(
         self,

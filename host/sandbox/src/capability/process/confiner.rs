@@ -8,14 +8,14 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result, ensure};
 use tidecell_core::event::text::one_line;
 use tidecell_core::sync::lock;
-use tidecell_policy::Policy;
 use tidecell_policy::autorun::AutorunScope;
+use tidecell_policy::{GrantedPath, Policy};
 
 use super::child::Child;
 use super::command::{Command, Launch, Oversight, Update};
 use super::confinement::{Confinement, Obstacle};
 use super::git_guard::GitGuard;
-use super::home::{HomeFolder, HomeSettings, PYENV_HOOKS};
+use super::home::{HomeFolder, HomeSettings, PYENV_HOOKS, mise_files};
 #[cfg(target_os = "linux")]
 use super::linux as platform;
 #[cfg(not(target_os = "linux"))]
@@ -23,6 +23,7 @@ use super::macos as platform;
 use super::secrets;
 use super::toolchains::Toolchains;
 use super::view::View;
+use crate::capability::files::make_folder;
 
 const NO_LFS_HOOK: &str = "Git LFS cannot install its hook in the sandbox, so `git push` uploads \
                            no large file. Also run `git lfs push --all REMOTE`, or once `git lfs \
@@ -131,6 +132,7 @@ impl Confiner {
                 HomeFolder::open(policy, &self.settings).context("cannot make the private home")?,
             ),
         };
+        make_missing_folders(policy);
         let guard = GitGuard::new(policy);
         let view = View::new(policy, &self.toolchains, &guard, home.share_caches(policy))
             .hiding(policy)?;
@@ -140,7 +142,7 @@ impl Confiner {
             judged_reads.extend(policy.host_paths().map(|granted| granted.path.clone()));
         }
         launch.oversight = Oversight {
-            scope: AutorunScope::new(policy, view.writable_of_user(policy)),
+            scope: AutorunScope::for_command(policy, view.writable_of_user(policy)),
             autorun: policy.autorun.clone(),
             is_third_party: !policy.is_builtin,
             judged_reads,
@@ -188,6 +190,17 @@ impl Confiner {
         if !is_folder_granted && !holds_own_code {
             launch.folder = seen_home.clone();
         }
+        for download in &self.toolchains.downloads {
+            if seen_home.join(&download.in_home) != download.path {
+                home.link(download);
+            }
+        }
+        // pnpm would put a store into the project, which the user's own pnpm then refuses.
+        if uses_pnpm(policy) {
+            let store = seen_home.join(".local/share/pnpm/store").into_os_string();
+            let names = ["npm_config_store_dir", "pnpm_config_store_dir"];
+            launch.inherit(names.map(|name| (name.into(), store.clone())));
+        }
         // Java takes its home folder from the user database.
         let mut for_maven = OsString::from("-Duser.home=");
         for_maven.push(&seen_home);
@@ -196,6 +209,14 @@ impl Confiner {
         }
         launch.inherit([("GRADLE_USER_HOME".into(), seen_home.join(".gradle").into())]);
         launch.inherit([("PYENV_HOOK_PATH".into(), seen_home.join(PYENV_HOOKS).into())]);
+        // Landlock shows that they exist, and mise fails on a file that it cannot read.
+        let mut merged = mise_files(&policy.base);
+        merged.retain(|file| !file.starts_with(&seen_home) && file.is_file());
+        if let Ok(list) = std::env::join_paths(&merged)
+            && !list.is_empty()
+        {
+            launch.inherit([("MISE_IGNORED_CONFIG_PATHS".into(), list)]);
+        }
         launch.inherit(secrets::variables(policy, &seen_tmp)?);
         launch.inherit([
             ("HOME".into(), seen_home.into()),
@@ -229,6 +250,24 @@ impl Confined {
         }
         notes
     }
+}
+
+/// A sandbox can only be given a folder that exists. One that cannot be made stays out of sight.
+fn make_missing_folders(policy: &Policy) {
+    let is_missing = |granted: &&GrantedPath| {
+        granted.writable && granted.is_folder && !policy.base.read_only && !granted.path.exists()
+    };
+    for GrantedPath { path, .. } in policy.host_paths().filter(is_missing) {
+        let _ = make_folder(path);
+    }
+}
+
+/// npm warns of a setting that it does not know, so other projects do not get pnpm's.
+fn uses_pnpm(policy: &Policy) -> bool {
+    let base = &policy.base;
+    let folders = [&*base.workspace, base.project()];
+    let has = |name: &str| folders.iter().any(|folder| folder.join(name).exists());
+    has("pnpm-lock.yaml") || has("pnpm-workspace.yaml")
 }
 
 fn ensure_utf8_paths(view: &View) -> Result<()> {

@@ -21,12 +21,36 @@ const REFUSED: [&str; 4] = [
     "eacces",
     "eperm",
 ];
-const MISSING: [&str; 3] = [
+const MISSING: [&str; 5] = [
+    "doesn't exist",
+    "does not exist",
     "no such file or directory",
     "enoent",
     "directory nonexistent",
 ];
 const NO_REMOTE: [&str; 1] = ["does not appear to be a git repository"];
+/// Git borrows objects from a folder that its repository names. Any command can write that name, so
+/// it shows nothing by itself.
+const NO_OBJECTS: [&str; 3] = [
+    "alternate object path",
+    "objects/info/alternates",
+    "object pack directory",
+];
+const NO_GIT_FOLDER: [&str; 1] = ["not a git repository: "];
+/// Where programs keep what they download, and no logins.
+const DOWNLOADS: [&str; 4] = [
+    ".cache",
+    ".m2/repository",
+    ".gradle/caches",
+    ".npm/_cacache",
+];
+const OFFLINE: [&str; 5] = [
+    "enotcached",
+    "offline mode",
+    "network was disabled",
+    "--cached-only",
+    "no_offline",
+];
 const STALE: [&str; 2] = ["would be overwritten by", "not uptodate"];
 const BUSY: [&str; 2] = ["device or resource busy", "ebusy"];
 const UNSIGNED: [&str; 5] = [
@@ -43,6 +67,8 @@ const GUARDED: &str = "[The sandbox keeps the repository's own folder, hooks and
                        places. Moving or removing those needs `outside`.]";
 pub(super) const HALFWAY: &str =
     "[If that was git, it may have stopped halfway. Check `git status` and `git stash list`.]";
+const OWN_CACHES: &str = "[Commands have caches of their own, without the user's downloads. Run it \
+                          online, which for packages needs --allow net:@packages]";
 const HIDDEN_IN_GIT: &str = "[Git cannot change a file that the user has hidden.]";
 
 pub struct Hints {
@@ -88,15 +114,18 @@ impl Hints {
             let says = |signs: &[&str]| signs.iter().any(|sign| lower.contains(sign));
             if says(&UNSIGNED) && status != 0 {
                 self.note(NO_KEY);
+            } else if says(&OFFLINE) && status != 0 {
+                self.note(OWN_CACHES);
             } else if says(&STALE) && !view.masked.is_empty() {
                 self.note(HIDDEN_IN_GIT);
-            } else if says(&NO_REMOTE) {
-                let remote = self
-                    .paths_in(&plain(line))
-                    .into_iter()
-                    .find(|path| path.is_dir() && !view.shows(path));
-                if let Some(remote) = remote {
-                    self.explain_write(&remote, view);
+            } else if says(&NO_REMOTE) || says(&NO_GIT_FOLDER) {
+                if let Some(folder) = self.unseen_folder(line, view) {
+                    self.explain_write(&folder, view);
+                }
+            } else if says(&NO_OBJECTS) {
+                if let Some(folder) = self.unseen_folder(line, view) {
+                    let objects = folder.parent().filter(|_| folder.ends_with("objects/pack"));
+                    self.explain_read(objects.unwrap_or(&folder));
                 }
             } else if left > 0
                 && (says(&READ_ONLY) || says(&REFUSED) || says(&MISSING) || says(&BUSY))
@@ -108,6 +137,11 @@ impl Hints {
                 }
             }
         }
+    }
+
+    fn unseen_folder(&self, line: &str, view: &View) -> Option<PathBuf> {
+        let mut paths = self.paths_in(&plain(line)).into_iter();
+        paths.find(|path| path.is_dir() && !view.shows(path))
     }
 
     /// Whether the line was the sandbox's doing.
@@ -140,7 +174,15 @@ impl Hints {
         let outside = paths
             .iter()
             .find(|path| !view.can_write(path) && !is_kernel_path(path));
-        match outside {
+        // Of a path that is yet to be made, only the message tells that it is a folder.
+        let words = line.to_lowercase().replace("file or directory", "");
+        let is_folder = ["create director", "mkdir", " dir "]
+            .iter()
+            .any(|it| words.contains(it));
+        let inside = outside.filter(|path| is_folder && !path.exists());
+        let inside = inside.map(|folder| folder.join("*"));
+        match inside.as_ref().or(outside) {
+            Some(path) if is_missing && is_download(path, view) => self.explain_read(path),
             Some(path) if is_read_only => self.explain_write(path, view),
             Some(path) if self.is_out_of_sight(path, is_missing, view) => self.explain_access(path),
             // Git names a file from the repository's root, and so does a command that has gone
@@ -192,10 +234,12 @@ impl Hints {
     }
 
     fn explain_write(&self, path: &Path, view: &View) {
-        let what = format!("change {}", path.display());
+        let what = format!("change {}", shown(path));
         let is_toolchain = view.tools.iter().any(|tool| path.starts_with(tool));
         let mut remedy = grant_for(self.monitor.policy.latest(), path, Intent::Write, true);
-        if is_toolchain {
+        if let Some(download) = view.downloads.iter().find(|it| path.starts_with(it)) {
+            remedy = grant_for(self.monitor.policy.latest(), download, Intent::Write, true);
+        } else if is_toolchain {
             let why = "the user's tools are read-only. Install into the project, or use `outside`";
             remedy = Err(why.into());
         }
@@ -205,8 +249,15 @@ impl Hints {
             self.note(HALFWAY);
         }
         match denial.grant {
-            Some(_) => self.monitor.refusals.report(&denial, None),
+            Some(_) => self.monitor.refusals.report(&denial),
             None => self.note(&format!("[{}]", denial.reason)),
+        }
+    }
+
+    fn explain_read(&self, path: &Path) {
+        if let Ok(grant) = grant_for(self.monitor.policy.latest(), path, Intent::Read, false) {
+            let what = format!("read {}", path.display());
+            self.monitor.refusals.deny(&what, Ok(grant));
         }
     }
 
@@ -218,10 +269,10 @@ impl Hints {
             return;
         };
         let refusals = &self.monitor.refusals;
-        let what = format!("use {}", path.display());
+        let what = format!("use {}", shown(path));
         if self.monitor.has_user() {
             let likely = if path.exists() { read } else { write };
-            refusals.report(&refusals.denial(&what, Ok(likely)), None);
+            refusals.report(&refusals.denial(&what, Ok(likely)));
         } else {
             let denial = refusals.denial(&what, Ok(write));
             self.note(&format!("[{} (or {read}, to read alone)]", denial.reason));
@@ -238,4 +289,22 @@ fn is_kernel_path(path: &Path) -> bool {
         || ["/proc", "/sys", "/dev"]
             .iter()
             .any(|kernel| path.starts_with(kernel))
+}
+
+/// Whether the user has downloaded it, and the command does not see that.
+fn is_download(path: &Path, view: &View) -> bool {
+    let home = view.user_home.as_ref();
+    let in_home = home.and_then(|home| path.strip_prefix(home).ok());
+    let is_among = |rest: &Path| {
+        DOWNLOADS
+            .iter()
+            .any(|it| rest.starts_with(it) && rest != *it)
+    };
+    in_home.is_some_and(is_among) && !view.shows(path) && path.exists()
+}
+
+/// A last `*` stands for anything in a folder.
+fn shown(path: &Path) -> std::path::Display<'_> {
+    let folder = path.parent().filter(|_| path.ends_with("*"));
+    folder.unwrap_or(path).display()
 }

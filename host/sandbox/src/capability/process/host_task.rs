@@ -36,14 +36,14 @@ pub(super) async fn serve_command(
     let mut port_requests = JoinSet::new();
     let mut ports = HashSet::new();
     supervisor.begin().await;
+    let mut refused = None;
     if let Some(network) = confined
         .as_mut()
         .and_then(|confined| confined.network.take())
     {
         // Without its listeners the command has no network, which is safe.
-        let _ = network
-            .serve(supervisor.lifeline.as_ref(), &net, &mut services)
-            .await;
+        let served = network.serve(supervisor.lifeline.as_ref(), &net, &mut services);
+        refused = served.await.ok().flatten();
     }
     let abandoned = supervisor.abandoned.clone();
     let mut has_caller = true;
@@ -72,7 +72,7 @@ pub(super) async fn serve_command(
                 let denial = monitor
                     .guard()
                     .autorun_denial(path.as_ref(), whole.as_ref(), None);
-                monitor.refusals.report(&denial, None);
+                monitor.refusals.report(&denial);
             }
             Some(Report::Note(text)) => note(&monitor, &text),
             Some(Report::Warning(warning)) => warn(&monitor, &warning),
@@ -84,7 +84,13 @@ pub(super) async fn serve_command(
     }
     drop((services, port_requests));
     let status = supervisor.wait().await;
-    let _ = tokio::task::spawn_blocking(move || inspect_after_exit(&monitor, confined)).await;
+    let inspect = move || {
+        if let Some(refused) = refused {
+            refused.report(&ports);
+        }
+        inspect_after_exit(&monitor, confined);
+    };
+    let _ = tokio::task::spawn_blocking(inspect).await;
     let _ = supervisor.exit.send(status);
 }
 

@@ -165,6 +165,10 @@ fn allowed_ports(policy: &Policy, proxy_port: u16) -> Ports {
                 ports.listen.push(*port);
                 continue;
             }
+            Permission::Tcp(server) if server.is_loopback() => {
+                ports.connect.push(server.port);
+                continue;
+            }
             _ => continue,
         };
         ports.connect.extend(
@@ -206,11 +210,18 @@ impl Network {
         _: &UnixStream,
         net: &NetAccess,
         services: &mut JoinSet<()>,
-    ) -> Result<()> {
+    ) -> Result<Option<Arc<RefusedConnections>>> {
         self.0.set_nonblocking(true)?;
         services.spawn(proxy::serve(self.0.try_into()?, net.clone()));
-        Ok(())
+        Ok(None)
     }
+}
+
+/// Seatbelt does not tell of them.
+pub(super) enum RefusedConnections {}
+
+impl RefusedConnections {
+    pub fn report(&self, _: &std::collections::HashSet<u16>) {}
 }
 
 /// An ordinary user cannot learn here what a command changes.
@@ -227,6 +238,9 @@ pub(super) struct Running {
 }
 
 impl Running {
+    /// There is no cheap way here to list them.
+    pub fn report_leftovers(&self) {}
+
     pub fn start(
         launch: &Launch,
         profile: Option<&Profile>,

@@ -39,6 +39,9 @@ pub(crate) fn supervise() -> Result<i32> {
     running.watch_limits(move || kill(command));
     std::thread::spawn(move || obey_host(command));
     let status = running.wait()?;
+    if !launch.leaves_running && !IS_KILLED.load(SeqCst) {
+        running.report_leftovers();
+    }
     if !launch.leaves_running || IS_KILLED.load(SeqCst) {
         let _ = kill_process_group(command, Signal::KILL);
         running.clean_up();

@@ -1,12 +1,14 @@
 //! The user's development tools, as commands see them. They are read-only, and hold no credentials.
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use tidecell_policy::files::TMP;
 use tidecell_policy::{Policy, links_on};
+
+use super::home::{Download, VERSION_FILES, find_downloads, folders_above, users_own};
 
 #[cfg(target_os = "linux")]
 const SYSTEM: &[&str] = &[
@@ -45,12 +47,16 @@ const SYSTEM: &[&str] = &[
 const SYSTEM_PROGRAMS: [&str; 4] = ["/usr/bin", "/usr/sbin", "/bin", "/sbin"];
 /// Toolchains in the home folder, with the variable that finds each when the home folder is
 /// another.
-const TOOLCHAINS: [(&str, &str); 9] = [
+const TOOLCHAINS: [(&str, &str); 13] = [
     ("RUSTUP_HOME", ".rustup"),
     ("PYENV_ROOT", ".pyenv"),
     ("NVM_DIR", ".nvm"),
     ("VOLTA_HOME", ".volta"),
     ("RBENV_ROOT", ".rbenv"),
+    ("NODENV_ROOT", ".nodenv"),
+    ("GOENV_ROOT", ".goenv"),
+    ("JENV_ROOT", ".jenv"),
+    ("FNM_DIR", ".local/share/fnm"),
     ("ASDF_DATA_DIR", ".asdf"),
     ("SDKMAN_DIR", ".sdkman"),
     ("MISE_DATA_DIR", ".local/share/mise"),
@@ -76,7 +82,7 @@ const PATH_VARIABLES: [&str; 11] = [
     "NODE_EXTRA_CA_CERTS",
     "PIP_CERT",
 ];
-const PLAIN_VARIABLES: [&str; 9] = [
+const PLAIN_VARIABLES: [&str; 14] = [
     "PATH",
     "LANG",
     "LC_ALL",
@@ -85,8 +91,19 @@ const PLAIN_VARIABLES: [&str; 9] = [
     "USER",
     "LOGNAME",
     "RUSTUP_TOOLCHAIN",
-    "PYENV_VERSION",
+    "GOTOOLCHAIN",
+    "UV_PYTHON",
+    "MISE_ENV",
+    "MISE_OFFLINE",
+    "MAMBA_ROOT_PREFIX",
+    "CONDA_DEFAULT_ENV",
 ];
+/// Their variables that end in `_VERSION` choose one for a shell.
+const VERSION_MANAGERS: [&str; 7] = ["PYENV", "RBENV", "NODENV", "GOENV", "JENV", "ASDF", "MISE"];
+/// What conda needs of its own folder. Its settings and its list of downloads hold tokens.
+const OF_CONDA: [&str; 3] = ["envs", "conda-meta", "etc/profile.d"];
+/// Where users save an environment's variables.
+const CONDA_VARIABLES: [&str; 2] = ["conda-meta/state", "etc/conda/activate.d/env_vars.sh"];
 /// What the programs in a `bin` folder need beside it. `share` is left out, as `~/.local/share`
 /// holds keyrings.
 const BESIDE_BIN: [&str; 6] = ["lib", "lib64", "libexec", "include", "pkg", "pyvenv.cfg"];
@@ -98,6 +115,10 @@ pub(super) struct Toolchains {
     /// The links that lead to them, with what each says.
     pub links: BTreeSet<(PathBuf, PathBuf)>,
     pub variables: Vec<(OsString, OsString)>,
+    /// They are among `paths`.
+    pub downloads: Vec<Download>,
+    /// What must stay out of sight among `paths`.
+    pub secrets: Vec<PathBuf>,
 }
 
 impl Toolchains {
@@ -111,7 +132,8 @@ impl Toolchains {
         };
         let from_env = |name: &&str| Some((OsString::from(name), std::env::var_os(name)?));
         let homes = TOOLCHAINS.iter().filter_map(|(name, path)| {
-            from_env(name).or_else(|| Some((name.into(), in_home(path)?.into())))
+            let usual = || users_own(base, path, "").filter(|path| path.exists());
+            from_env(name).or_else(|| Some((name.into(), usual()?.into())))
         });
         let mut variables: Vec<_> = homes
             .chain(PATH_VARIABLES.iter().filter_map(from_env))
@@ -131,9 +153,52 @@ impl Toolchains {
             found.add(&path, policy);
         }
         found.add_program_folders(policy);
+        found.add_chosen_versions(policy);
         variables.extend(PLAIN_VARIABLES.iter().filter_map(from_env));
+        variables.extend(std::env::vars_os().filter(|(name, _)| chooses_version(name)));
+        // A project's `mise.toml` can do no more in there than the command itself.
+        variables.push(("MISE_TRUSTED_CONFIG_PATHS".into(), "/".into()));
         variables.extend(in_home(".local").map(|path| ("PYTHONUSERBASE".into(), path.into())));
         Self { variables, ..found }
+    }
+
+    fn add_chosen_versions(&mut self, policy: &Policy) {
+        let base = &policy.base;
+        for folder in folders_above(base) {
+            let files = VERSION_FILES.iter().map(|name| folder.join(name));
+            // Anybody can put a link into a folder such as `/tmp`.
+            for file in files.filter(|it| it.symlink_metadata().is_ok_and(|it| it.is_file())) {
+                self.add(&file, policy);
+            }
+        }
+        let rustup = users_own(base, ".rustup", "RUSTUP_HOME").unwrap_or_default();
+        for toolchain in entries(&rustup.join("toolchains")).filter(|it| it.is_symlink()) {
+            self.add(&toolchain, policy);
+        }
+        for (path, variable) in [("micromamba", "MAMBA_ROOT_PREFIX"), (".conda", "")] {
+            if let Some(root) = users_own(base, path, variable) {
+                self.add_conda(&root, policy);
+            }
+        }
+        // An environment holds the project's private packages.
+        if policy.is_builtin {
+            for mut download in find_downloads(base) {
+                if let Some(real) = self.add(&download.path, policy) {
+                    download.path = real;
+                    self.downloads.push(download);
+                }
+            }
+        }
+    }
+
+    fn add_conda(&mut self, root: &Path, policy: &Policy) {
+        for name in OF_CONDA {
+            self.add(&root.join(name), policy);
+        }
+        for environment in entries(&root.join("envs")).chain([root.into()]) {
+            let files = CONDA_VARIABLES.map(|name| environment.join(name).canonicalize());
+            self.secrets.extend(files.into_iter().flatten());
+        }
     }
 
     /// Shows the folders on the `PATH`, and what their programs need.
@@ -148,6 +213,17 @@ impl Toolchains {
         }
         let mut seen: BTreeSet<_> = SYSTEM_PROGRAMS.map(PathBuf::from).into();
         while let Some(folder) = folders.pop() {
+            // pnpm keeps its store among its programs, and commands need one that they can write.
+            if folder.ends_with("pnpm") && folder.join("store").is_dir() {
+                for entry in entries(&folder).filter(|entry| !entry.ends_with("store")) {
+                    self.add(&entry, policy);
+                }
+                continue;
+            }
+            if folder.ends_with("condabin") {
+                folders.push(folder.with_file_name("bin"));
+                self.add_conda(&folder.with_file_name(""), policy);
+            }
             if let Some(real) = self.add(&folder, policy)
                 && seen.insert(real.clone())
             {
@@ -223,6 +299,17 @@ impl Toolchains {
         }
         folders
     }
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.map(|entry| entry.path())
+}
+
+fn chooses_version(variable: &OsStr) -> bool {
+    let variable = variable.to_string_lossy();
+    let manager = variable.split('_').next().unwrap_or_default();
+    VERSION_MANAGERS.contains(&manager) && variable.ends_with("_VERSION")
 }
 
 /// A real path and the links to it. A link that a plugin could have made must not choose what is

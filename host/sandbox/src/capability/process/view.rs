@@ -29,6 +29,8 @@ const MAX_MASKED: usize = 500;
 pub(super) struct View {
     /// Read-only, and beyond any plugin's reach.
     pub tools: Vec<PathBuf>,
+    /// Those of the tools that the user may want a command to change.
+    pub downloads: Vec<PathBuf>,
     /// With whether each is writable. An inner or later one overrides those around it.
     pub granted: Vec<(PathBuf, bool)>,
     /// The links that lead to those two from outside them, with what each says.
@@ -52,6 +54,11 @@ impl View {
         let mut view = Self {
             user_home: base.user_home.clone(),
             granted: granted_paths(policy),
+            downloads: toolchains
+                .downloads
+                .iter()
+                .map(|it| it.path.clone())
+                .collect(),
             ..Self::default()
         };
         for folder in &policy.code_folders {
@@ -78,6 +85,7 @@ impl View {
 
         let is_in_tools = |path: &Path| view.tools.iter().any(|tool| path.starts_with(tool));
         let mut hidden = secret_paths(base);
+        hidden.extend_from_slice(&toolchains.secrets);
         hidden.retain(|path| is_in_tools(path) && path.exists());
         view.hidden = hidden;
         keep_outermost(&mut view.hidden);

@@ -4,11 +4,15 @@
 //! Each of the user's files gets a link in the private home. All go through one link in `.shared`,
 //! as the tiers show the user's caches at different paths.
 
+use std::collections::HashSet;
+use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::{Dir, OpenOptions};
 use tidecell_policy::{BasePolicy, Policy, read_real};
+
+use super::downloads::project_parts;
 
 const SHARED: &str = ".shared";
 const CARGO: &str = "cargo";
@@ -22,6 +26,7 @@ const GO_FILES: [&str; 4] = ["zip", "ziphash", "mod", "info"];
 pub(super) struct SharedCaches {
     pub linked: Vec<(&'static str, PathBuf)>,
     crates: CrateSharing,
+    has_looked_for_go: bool,
 }
 
 /// How cargo's registry is shared. A run only moves down this list.
@@ -108,8 +113,8 @@ impl SharedCaches {
         }
 
         if !self.has(GO)
-            && (is_in_project("go.mod") || is_in_project("go.work"))
             && let Some(downloads) = go_downloads(base).filter(is_safe)
+            && (is_in_project("go.mod") || is_in_project("go.work") || self.has_go_part(base))
         {
             let mirror = Mirror {
                 home,
@@ -121,6 +126,13 @@ impl SharedCaches {
             self.linked.push((GO, downloads));
         }
         hook_repositories(base).unwrap_or_default()
+    }
+
+    /// It looks once in a run.
+    fn has_go_part(&mut self, base: &BasePolicy) -> bool {
+        let is_go = |(_, names): &(PathBuf, HashSet<_>)| names.contains(OsStr::new("go.mod"));
+        !std::mem::replace(&mut self.has_looked_for_go, true)
+            && project_parts(base).iter().any(is_go)
     }
 
     fn has(&self, wanted: &str) -> bool {
@@ -177,7 +189,7 @@ impl Mirror<'_> {
     fn link_files(&self, folder: &Path) -> io::Result<()> {
         let private = self.private.join(folder);
         self.home.create_dir_all(&private)?;
-        let mut present = std::collections::HashSet::new();
+        let mut present = HashSet::new();
         for entry in self.home.read_dir(&private)?.flatten() {
             let is_link = entry.file_type().is_ok_and(|kind| kind.is_symlink());
             // A link to what the user has since deleted would keep it from being downloaded again.

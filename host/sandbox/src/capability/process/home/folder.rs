@@ -13,6 +13,7 @@ use tidecell_core::temp::TempFolder;
 use tidecell_policy::Policy;
 
 use super::caches::SharedCaches;
+use super::downloads::Download;
 use super::settings::HomeSettings;
 
 /// The digest of each settings file as it was last given. It lies beside the home, where no command
@@ -114,6 +115,16 @@ impl HomeFolder {
             std::fs::write(record, serde_json::to_vec(&given)?)?;
         }
         Ok(())
+    }
+
+    /// Leads commands to a download that they do not see in its usual place.
+    pub fn link(&self, Download { in_home, path }: &Download) {
+        let _ = self
+            .handle
+            .create_dir_all(in_home.parent().unwrap_or(in_home));
+        // Another tier may have left its mount point there.
+        let _ = self.handle.remove_dir(in_home);
+        let _ = self.handle.symlink_contents(path, in_home);
     }
 
     /// Links in what the user has downloaded. Gives the folders that commands must see for that.

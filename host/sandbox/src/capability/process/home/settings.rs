@@ -6,6 +6,7 @@ use tidecell_policy::git::{Setting, is_harmless};
 use tidecell_policy::{BasePolicy, without_credentials};
 
 use super::caches::pre_commit_home;
+use super::versions::version_files;
 
 /// Beside those that a repository's config may take. These can name programs, which here run
 /// confined.
@@ -70,6 +71,7 @@ impl HomeSettings {
                 .iter()
                 .map(|(path, text)| (*path, text.clone().map(String::into_bytes))),
         );
+        files.extend(version_files(base));
         Self(files)
     }
 

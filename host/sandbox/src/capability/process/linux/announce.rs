@@ -136,7 +136,7 @@ impl Judge {
         {
             monitor
                 .refusals
-                .report(&monitor.guard().tokens_denial(&file, true), None);
+                .report(&monitor.guard().tokens_denial(&file, true));
             return Verdict::Withheld;
         }
         let author = Author {
@@ -172,7 +172,7 @@ impl Judge {
         if name != "config" {
             monitor
                 .refusals
-                .report(&monitor.guard().tokens_denial(path, false), Some(name));
+                .report_incidental(&monitor.guard().tokens_denial(path, false), vec![name]);
         }
         if policy.base.secrets.kind_of(path) != Some(PrivateFile::Settings) {
             return Verdict::Substitute(Vec::new());
@@ -193,7 +193,7 @@ impl Judge {
             return Verdict::Allowed;
         }
         let denial = monitor.guard().autorun_denial(path, whole, risk.as_deref());
-        monitor.refusals.report(&denial, None);
+        monitor.refusals.report(&denial);
         if can_wait && denial.grant.is_some() {
             self.runtime.block_on(monitor.ask_to_lift(&denial));
         }
@@ -213,7 +213,7 @@ impl Judge {
         if let Some(file) = monitor.policy.latest().withheld_files().next() {
             monitor
                 .refusals
-                .report(&monitor.guard().tokens_denial(&file, false), None);
+                .report(&monitor.guard().tokens_denial(&file, false));
             return Verdict::Refused;
         }
         let is_kept = self.writable.is_empty()

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use std::sync::{Arc, mpsc};
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::io::retry_on_intr;
+use rustix::io::{FdFlags, retry_on_intr};
 use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use serde::{Deserialize, Serialize};
@@ -194,6 +194,7 @@ impl Profile {
         launch: &Launch,
         gate: Option<&Arc<Gate>>,
         variables: &[(&str, &str)],
+        status: Option<OwnedFd>,
         finish: impl FnOnce(&mut Command),
     ) -> Result<std::process::Child> {
         let mut command = Command::new(&self.bubblewrap.program);
@@ -214,8 +215,13 @@ impl Profile {
         command
             .arg("--args")
             .arg(environment.as_raw_fd().to_string());
+        if let Some(status) = &status {
+            rustix::io::fcntl_setfd(status, FdFlags::empty())?;
+            command.args(["--json-status-fd", &status.as_raw_fd().to_string()]);
+        }
         finish(command.arg("--chdir").arg(&launch.folder).arg("--"));
-        start_filtered(command, gate.cloned())
+        let status = status.as_ref().map(AsRawFd::as_raw_fd);
+        start_filtered(command, gate.cloned(), status)
     }
 
     pub(super) fn start(
@@ -224,6 +230,7 @@ impl Profile {
         gate: Option<&Arc<Gate>>,
         proxy: Vec<(&str, String)>,
         stdin: Stdio,
+        status: Option<OwnedFd>,
     ) -> Result<std::process::Child> {
         let mut variables: Vec<_> = proxy
             .iter()
@@ -235,7 +242,7 @@ impl Profile {
                 .iter()
                 .map(|(name, value)| (&**name, &**value)),
         );
-        self.spawn(launch, gate, &variables, |command| {
+        self.spawn(launch, gate, &variables, status, |command| {
             command.arg(&launch.program).args(&launch.args).stdin(stdin);
         })
     }
@@ -243,10 +250,14 @@ impl Profile {
 
 /// The filters bind a thread and its children, so a thread of its own leaves the rest of the
 /// supervisor outside them.
-fn start_filtered(mut command: Command, gate: Option<Arc<Gate>>) -> Result<std::process::Child> {
+fn start_filtered(
+    mut command: Command,
+    gate: Option<Arc<Gate>>,
+    status: Option<i32>,
+) -> Result<std::process::Child> {
     let start = move || {
         seccomp::apply(seccomp::Tier::Bubblewrap)?;
-        Server::start()?.intercept(seccomp::Tier::Bubblewrap, gate)?;
+        Server::start()?.intercept(seccomp::Tier::Bubblewrap, gate, status)?;
         start_in_own_group(&mut command)
     };
     let (report, started) = mpsc::channel();

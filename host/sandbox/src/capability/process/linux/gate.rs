@@ -91,6 +91,16 @@ impl Gate {
         if let Some(reply) = self.open_specially(operation, thread)? {
             return Ok(reply);
         }
+        // The host may have had to make it, to grant it.
+        if let FileOperation::MakeFolder { place, .. } = operation
+            && scope.writable.contains(&place.real)
+            && place
+                .real
+                .read_dir()
+                .is_ok_and(|mut it| it.next().is_none())
+        {
+            return Ok(Reply::Done);
+        }
         let mut touches = operation.touches(thread);
         let is_change = !touches.is_empty();
         touches.retain(|touch| touch.paths().into_iter().any(|path| scope.covers(path)));

@@ -1,5 +1,5 @@
-//! Takes those of a command's system calls that the supervisor must see: `listen`, and each that
-//! changes a file.
+//! Takes those of a command's system calls that the supervisor must see: `listen`, each that
+//! changes a file, and bubblewrap's last one.
 //!
 //! Which folders a command can reach does not depend on this. The guards on single files inside
 //! those folders do.
@@ -18,6 +18,7 @@ use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open}
 use tidecell_policy::SystemCall;
 
 use super::gate::Gate;
+use super::leftovers;
 use super::perform::Reply;
 use super::seccomp::{self, Listener, Tier};
 use super::syscalls::{self, FileOperation};
@@ -56,8 +57,8 @@ impl Server {
         Ok(Self(sender))
     }
 
-    /// Binds the calling thread and its children.
-    pub fn intercept(self, tier: Tier, gate: Option<Arc<Gate>>) -> Result<()> {
+    /// Binds the calling thread and its children. Bubblewrap writes its end to `status`.
+    pub fn intercept(self, tier: Tier, gate: Option<Arc<Gate>>, status: Option<i32>) -> Result<()> {
         let mut calls = if tier == Tier::Bubblewrap {
             vec![libc::SYS_listen, libc::SYS_setsid]
         } else {
@@ -78,7 +79,8 @@ impl Server {
                 .get_or_init(|| std::fs::read_link("/proc/thread-self/ns/mnt").unwrap_or_default());
         }
         // The kernel refuses if something else, such as another sandbox, intercepts calls already.
-        let Ok(listener) = seccomp::intercept(&calls, opening, &syscalls::WRITING_FLAGS) else {
+        let Ok(listener) = seccomp::intercept(&calls, opening, &syscalls::WRITING_FLAGS, status)
+        else {
             let may_start = gate.is_none_or(|gate| gate.pass_unseen());
             ensure!(
                 may_start,
@@ -140,6 +142,13 @@ impl Interceptor {
         if number == libc::SYS_listen {
             if let Some(port) = port_of(&thread, call.data.args[0]) {
                 Report::Listening(port).send();
+            }
+            return Ok(Reply::GoOn);
+        }
+        if number == libc::SYS_write {
+            let is_bubblewrap = || thread.status("PPid") == Some(std::process::id().to_string());
+            if self.mounts.get().is_some() && is_bubblewrap() {
+                leftovers::report(&call.pid.to_string());
             }
             return Ok(Reply::GoOn);
         }

@@ -85,7 +85,7 @@ impl Profile {
             }
             seccomp::apply(seccomp::Tier::Landlock)?;
             if let Some(server) = server {
-                server.intercept(seccomp::Tier::Landlock, gate.cloned())?;
+                server.intercept(seccomp::Tier::Landlock, gate.cloned(), None)?;
             }
             launch.start(stdin)
         };

@@ -1,36 +1,43 @@
 //! The supervisor opens listening sockets inside a command's network, and the host serves them from
 //! outside.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, UdpSocket};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::Result;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, sockopt};
 use serde::{Deserialize, Serialize};
-use tidecell_core::grant::{Origin, Servers};
+use tidecell_core::grant::Servers;
 use tidecell_policy::{Policy, resolve};
 use tokio::io::Interest;
 use tokio::net::UnixStream;
 use tokio::task::JoinSet;
 
+use super::refused::{self, RefusedConnections};
+use crate::capability::net::gateway::Destination;
 use crate::capability::net::names::hosts_file;
 use crate::capability::net::{NetAccess, gateway, proxy};
 use crate::capability::process::{fd_passing, secrets};
 
-/// The most for gateway ports, and again for forwarded addresses. The proxy and the name server
-/// take the remaining descriptors.
-const MAX_LISTENERS: usize = fd_passing::MAX_DESCRIPTORS / 2 - 1;
+/// The most for gateway ports, and again for forwarded addresses. The proxy, the name server and
+/// the watch on refusals take the remaining descriptors.
+const MAX_LISTENERS: usize = fd_passing::MAX_DESCRIPTORS / 2 - 3;
 const DNS_PORT: u16 = 53;
 
 /// One command's ways out.
 pub(crate) struct Network {
     pub(super) listeners: Listeners,
     /// In the order of `listeners.forwarded`.
-    origins: Vec<Origin>,
+    destinations: Vec<Destination>,
+    /// Lines for `/etc/hosts`. A plain connection does not say whom it is for, so each such host has
+    /// an address of its own.
+    hosts: String,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -62,7 +69,21 @@ impl Network {
             forwarded: Vec::new(),
             java_options,
         };
-        let mut origins = Vec::new();
+        let mut ways = Vec::new();
+        let mut names = BTreeMap::new();
+        for server in &policy.tcp {
+            let mut addresses = server.addresses();
+            if addresses.is_empty() {
+                let address = names.entry(server.host.to_string());
+                addresses.push(IpAddr::from(*address.or_insert_with(random_loopback)));
+            }
+            for address in addresses {
+                let address = SocketAddr::new(address, server.port);
+                if !server.is_loopback() || is_taken(address) {
+                    ways.push((address, Destination::Tcp(server.clone())));
+                }
+            }
+        }
         // A mirror is there even without its grant, so that the refusal can name that.
         for origin in granted.chain(mirrors) {
             let loopback = origin
@@ -77,14 +98,23 @@ impl Network {
             };
             let address = SocketAddr::new(address, origin.port);
             // Where the user has no server, the command's own may want the port.
-            let is_wanted = !origin.is_loopback() || mirrors.contains(origin) || is_taken(address);
-            if is_wanted && !listeners.forwarded.contains(&address) && origins.len() < MAX_LISTENERS
-            {
-                listeners.forwarded.push(address);
-                origins.push(origin.clone());
+            if !origin.is_loopback() || mirrors.contains(origin) || is_taken(address) {
+                ways.push((address, Destination::Origin(origin.clone())));
             }
         }
-        Self { listeners, origins }
+        let mut destinations = Vec::new();
+        for (address, destination) in ways {
+            if !listeners.forwarded.contains(&address) && destinations.len() < MAX_LISTENERS {
+                listeners.forwarded.push(address);
+                destinations.push(destination);
+            }
+        }
+        let line = |(name, address)| format!("{address} {name}\n");
+        Self {
+            listeners,
+            destinations,
+            hosts: names.into_iter().map(line).collect(),
+        }
     }
 
     /// What takes the place of the system's files, so that names lead to the gateway.
@@ -96,11 +126,9 @@ impl Network {
         let (local, remote): (Vec<_>, Vec<_>) = hosts_file()
             .into_iter()
             .partition(|(address, _)| address.is_loopback());
-        if remote.iter().any(|(address, _)| address.is_ipv4()) {
-            files.push((
-                "/etc/hosts",
-                local.into_iter().map(|(_, line)| line + "\n").collect(),
-            ));
+        if !self.hosts.is_empty() || remote.iter().any(|(address, _)| address.is_ipv4()) {
+            let lines: String = local.into_iter().map(|(_, line)| line + "\n").collect();
+            files.push(("/etc/hosts", format!("{}{lines}", self.hosts)));
         }
         let in_place = |(path, text): (&str, String)| {
             let real = resolve(Path::new(path), true).ok()?;
@@ -116,17 +144,27 @@ impl Network {
         lifeline: &UnixStream,
         net: &NetAccess,
         services: &mut JoinSet<()>,
-    ) -> Result<()> {
+    ) -> Result<Option<Arc<RefusedConnections>>> {
         let sockets = lifeline
             .async_io(Interest::READABLE, || fd_passing::receive(lifeline))
             .await?;
+        let mut resets = None;
+        let mut spare = Vec::new();
         for socket in sockets.unwrap_or_default() {
             rustix::io::ioctl_fionbio(&socket, true)?;
+            if sockopt::socket_type(&socket)? == SocketType::RAW {
+                resets = Some(socket);
+                continue;
+            }
             if sockopt::socket_type(&socket)? == SocketType::DGRAM {
                 services.spawn(gateway::resolve_names(
                     UdpSocket::from(socket).try_into()?,
                     self.listeners.gateway,
                 ));
+                continue;
+            }
+            if !sockopt::socket_acceptconn(&socket)? {
+                spare.push(socket);
                 continue;
             }
             let listener = tokio::net::TcpListener::from_std(socket.into())?;
@@ -136,7 +174,7 @@ impl Network {
                 Some(index) => services.spawn(gateway::forward(
                     listener,
                     net.clone(),
-                    self.origins[index].clone(),
+                    self.destinations[index].clone(),
                 )),
                 None if address.ip() == self.listeners.gateway => {
                     services.spawn(gateway::serve(listener, net.clone()))
@@ -144,7 +182,12 @@ impl Network {
                 None => services.spawn(proxy::serve(listener, net.clone())),
             };
         }
-        Ok(())
+        let Some(resets) = resets else {
+            return Ok(None);
+        };
+        let refused = RefusedConnections::new(resets, spare, self.listeners.gateway, net.clone())?;
+        services.spawn(refused.clone().watch());
+        Ok(Some(refused))
     }
 }
 
@@ -172,6 +215,8 @@ impl Listeners {
             }
             sockets.extend(listen_shared(address));
         }
+        // Without these a refusal only goes unexplained.
+        sockets.extend(refused::sockets().unwrap_or_default());
         let descriptors: Vec<_> = sockets.iter().map(AsFd::as_fd).collect();
         fd_passing::send(io::stdin(), &descriptors)?;
         Ok(proxy::variables(port, self.java_options.as_deref()))
@@ -185,13 +230,17 @@ fn gateway_address(policy: &Policy) -> Ipv4Addr {
         // for stray DNS queries (RFC 7535). The address exists in the sandbox's network alone.
         Ipv4Addr::new(192, 31, 196, STARTED.fetch_add(1, Relaxed) % 254 + 1)
     } else {
-        Ipv4Addr::new(
-            127,
-            fastrand::u8(100..=250),
-            fastrand::u8(..),
-            fastrand::u8(1..=254),
-        )
+        random_loopback()
     }
+}
+
+fn random_loopback() -> Ipv4Addr {
+    Ipv4Addr::new(
+        127,
+        fastrand::u8(100..=250),
+        fastrand::u8(..),
+        fastrand::u8(1..=254),
+    )
 }
 
 fn bound_socket(

@@ -18,7 +18,7 @@ use tidecell_core::limit::Limit;
 
 use super::gate::Gate;
 use super::skip_worktree::MaskedInGit;
-use super::{bubblewrap, landlock, usage};
+use super::{bubblewrap, landlock, leftovers, usage};
 use crate::capability::process::command::Launch;
 use crate::capability::process::lifeline::Report;
 
@@ -79,6 +79,7 @@ impl<'a> Running<'a> {
             None => return launch.start(stdin).map(running),
         };
         let proxy = profile.enter()?;
+        let status = leftovers::status_descriptor();
         if let Some(most) = launch.limit(Limit::CommandProcesses) {
             usage::cap_processes(most);
         }
@@ -91,7 +92,7 @@ impl<'a> Running<'a> {
             .map(|masked| masked.mark(&git))
             .transpose()?;
         mark_running();
-        let child = profile.start(launch, gate.as_ref(), proxy, stdin)?;
+        let child = profile.start(launch, gate.as_ref(), proxy, stdin, status)?;
         Ok(Self {
             bubblewrap: Some(profile),
             skipped,
@@ -131,6 +132,13 @@ impl<'a> Running<'a> {
         }
     }
 
+    /// Bubblewrap has stopped them already, and they were reported then.
+    pub fn report_leftovers(&self) {
+        if self.bubblewrap.is_none() {
+            leftovers::report("self");
+        }
+    }
+
     pub fn clean_up(self) {
         // The watch runs git, which would be killed with the orphans.
         if let Some(gate) = &self.gate {
@@ -167,7 +175,7 @@ fn run_git(
     args: &[&str],
     input: &[u8],
 ) -> Option<Vec<u8>> {
-    let started = profile.spawn(launch, gate, &[], |command| {
+    let started = profile.spawn(launch, gate, &[], None, |command| {
         command.args([
             "git",
             "--literal-pathspecs",

@@ -116,11 +116,13 @@ pub(super) struct Listener {
 }
 
 /// Has these calls of this thread and its children wait for an answer.
-/// Those of `flagged` wait only if the argument in that place has any of `flags`.
+/// Those of `flagged` wait only if the argument in that place has any of `flags`. A write
+/// waits only if it is to `descriptor`.
 pub(super) fn intercept(
     calls: &[c_long],
     flagged: &[(c_long, u8)],
     flags: &[i32],
+    descriptor: Option<i32>,
 ) -> Result<Listener> {
     let mut rules: BTreeMap<_, _> = calls.iter().map(|call| (*call, Vec::new())).collect();
     for (call, argument) in flagged {
@@ -133,6 +135,9 @@ pub(super) fn intercept(
         );
     }
     add_x32_numbers(&mut rules);
+    if let Some(descriptor) = descriptor {
+        rules.insert(libc::SYS_write, vec![when(0, -1, descriptor)?]);
+    }
     rustix::thread::set_no_new_privs(true)?;
     let arch = std::env::consts::ARCH.try_into()?;
     let mut program = BpfProgram::try_from(SeccompFilter::new(

@@ -44,7 +44,7 @@ pub(super) fn cap_processes(limit: u64) {
 pub(super) fn await_breach(limits: &[(Limit, u64)]) -> Limit {
     loop {
         std::thread::sleep(INTERVAL);
-        let processes = descendants();
+        let processes = descendants("self");
         let sum = |file: &str, labels: &[&str]| {
             processes
                 .iter()
@@ -70,9 +70,9 @@ pub(super) fn await_breach(limits: &[(Limit, u64)]) -> Limit {
     }
 }
 
-fn descendants() -> Vec<String> {
+pub(super) fn descendants(pid: &str) -> Vec<String> {
     let mut found = Vec::new();
-    let mut left = vec!["self".to_owned()];
+    let mut left = vec![pid.to_owned()];
     while let Some(pid) = left.pop() {
         for thread in std::fs::read_dir(format!("/proc/{pid}/task"))
             .into_iter()
