@@ -75,21 +75,3 @@ fn the_flag_or_the_config_keeps_every_result() {
         assert_each_extends_the_last(&long_session(&world, MOCK, flags).1.requests());
     }
 }
-
-#[test]
-fn the_prompt_and_the_default_tools_take_under_a_thousand_tokens() {
-    for model in [
-        "anthropic/claude-sonnet-5-6",
-        "openai/gpt-6.2-sol",
-        "compatible/gpt-6.2-sol",
-    ] {
-        let server = calling(Vec::new());
-        ask(&World::new(), model, &server, &["Hi."]).ok();
-        let bytes: usize = server.requests()[0]
-            .prompt()
-            .iter()
-            .map(|part| part.to_string().len())
-            .sum();
-        assert!(bytes / 4 <= 1_000, "{model}: {bytes} bytes");
-    }
-}

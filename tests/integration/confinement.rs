@@ -340,3 +340,14 @@ fn a_file_that_its_user_may_not_write_is_not_replaced() {
         .fails(1, &["read-only", "chmod"]);
     assert_eq!(machine.world.read("generated"), "old\n");
 }
+
+#[test]
+fn a_command_gets_no_file_that_was_left_open_for_tidecell() {
+    let world = World::new();
+    let log = world.write("../outside/log", "");
+    let script = r#""$0" call shell '{"command": "echo leaked >&7"}' 7>>"$1""#;
+    let mut shell = world.program("sh", &["-c", script, BINARY, log.to_str().unwrap()]);
+    let ran = Ran::from(shell.output().unwrap());
+    assert_holds(&(ran.stdout + &ran.stderr), &["Bad file descriptor"]);
+    assert_eq!(world.read(log), "");
+}

@@ -258,3 +258,59 @@ fn a_removed_plugin_leaves_no_grant_for_the_next_of_its_name() {
     world.run(&["plugin", "remove", "probe"]).ok();
     assert_eq!(world.read("../state/config.toml"), kept);
 }
+
+#[test]
+fn a_projects_hide_reaches_nothing_outside_it() {
+    let world = World::new();
+    let chart = world.write("../outside/chart.pem", "");
+    let key = world.write("key", "");
+    for (link, target) in [("a.pem", &chart), ("b.pem", &key), ("out", &world.outside)] {
+        std::os::unix::fs::symlink(target, world.work.join(link)).unwrap();
+    }
+    world.write(FILE, "hide = ['*.pem', 'out/chart.pem']");
+    world.config("allow = ['read:../outside']");
+    read(&world, &chart).ok();
+    read(&world, &key).is("denied", &["hidden"]);
+}
+
+#[test]
+fn a_revoke_covers_every_folder_and_takes_the_pins_away() {
+    let world = World::new();
+    world.write(".git/HEAD", "");
+    world.write("sub/.tidecell/config.toml", "allow = ['env:SHARED']");
+    pin(&world, "one.wasm", &DEMO);
+    world.run(&["-C", "sub", "trust", "--yes"]).ok();
+    world.run(&["plugin", "sync"]).ok();
+    world.run(&["trust", "--revoke"]).ok();
+    assert!(!world.read("../state/config.toml").contains("trusted"));
+    world.call("team_say", json!({})).is("error", &["no tool"]);
+}
+
+#[test]
+fn a_pin_inherits_nothing_that_was_meant_for_another_plugin() {
+    let world = World::new();
+    let sync = |folder: &str, source: &str| {
+        let file = format!("{folder}/{FILE}");
+        world.write(file, format!("[plugins.team]\nsource = '{source}'"));
+        world.run(&["-C", folder, "trust", "--yes"]).ok();
+        world.run(&["-C", folder, "plugin", "sync"])
+    };
+    world.config("[plugins.team]\nallow = ['read:../outside']");
+    sync(".", "jq").fails(1, &["[plugins.team]", "would get"]);
+    world.config("");
+    sync(".", "jq").ok();
+    sync("../outside", "jq").ok();
+    sync(".", "websearch").fails(1, &["another plugin of this name"]);
+    let tools = |folder| world.run(&["-C", folder, "tools"]).ok().stdout;
+    assert!(tools("../outside").contains("team_query") && !tools(".").contains("team_"));
+}
+
+#[test]
+fn two_spellings_of_one_project_are_refused() {
+    let world = World::new();
+    let project = world.write("../home/app/a", "").with_file_name("");
+    let real = project.canonicalize().unwrap();
+    world.config(&format!("[projects.'~/app']\n[projects.{real:?}]"));
+    let ran = world.run(&["-C", "../home/app", "tools"]);
+    ran.fails(2, &["two tables"]);
+}

@@ -42,7 +42,12 @@ fn xai_is_asked_through_responses_with_a_cache_key() {
 
 #[test]
 fn the_prompt_and_the_default_tools_take_at_most_a_thousand_tokens() {
-    for model in ["openai/gpt-6.2-sol", "anthropic/claude-sonnet-5-6", MOCK] {
+    for model in [
+        "openai/gpt-6.2-sol",
+        "compatible/gpt-6.2-sol",
+        "anthropic/claude-sonnet-5-6",
+        MOCK,
+    ] {
         let server = Server::new(|request| request.reply("Done.", &[]));
         ask(&World::new(), model, &server, &["Go."]).ok();
         let prompt = server.requests()[0].prompt();

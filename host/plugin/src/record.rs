@@ -34,6 +34,9 @@ pub struct Plugin {
     /// The only projects in which it is offered. With none, it is offered in all.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) projects: Vec<PathBuf>,
+    /// Whether it is here only because those pin it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) synced: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) server: Option<McpServer>,
     #[doc(hidden)]
@@ -56,6 +59,8 @@ struct Record {
     grants: Vec<Grant>,
     #[serde(default)]
     projects: Vec<PathBuf>,
+    #[serde(default)]
+    synced: bool,
     #[serde(default)]
     server: Option<McpServer>,
     manifest: Manifest,
@@ -96,6 +101,7 @@ impl Plugin {
             key: None,
             grants: Vec::new(),
             projects: Vec::new(),
+            synced: false,
             server: None,
             manifest,
             code,
@@ -233,8 +239,7 @@ impl Plugin {
         self.projects = projects;
     }
 
-    #[doc(hidden)]
-    pub fn is_offered_in(&self, project: &Path) -> bool {
+    pub(super) fn is_offered_in(&self, project: &Path) -> bool {
         self.projects.is_empty() || self.projects.iter().any(|own| own == project)
     }
 

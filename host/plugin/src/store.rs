@@ -212,8 +212,12 @@ impl Plugins {
         let _lock = self.lock()?;
         let old = self.check(plugin)?;
         let was_pinned = old.as_ref().is_some_and(|old| old.pinned);
+        let was_synced = old
+            .as_ref()
+            .is_some_and(|old| old.synced && old.projects == plugin.projects);
         let plugin = &Plugin {
             pinned: plugin.pinned || was_pinned,
+            synced: plugin.synced || was_synced,
             ..plugin.clone()
         };
         if let Code::Builtin(_) | Code::Fetched(_) = plugin.code {
@@ -344,9 +348,7 @@ fn check_tool_names(plugin: &Plugin, others: &[Plugin], rename: &str) -> Result<
 /// Checks that `plugin` has the origin, the pin and the key of the plugins that it would replace.
 fn check_replacement(plugin: &Plugin, replaced: &[Plugin], rename: &str) -> Result<()> {
     // Grants were given to what came from one source, and no other inherits them.
-    let is_new_pin = |old: &Plugin| {
-        !old.projects.is_empty() && old.projects == plugin.projects && plugin.grants.is_empty()
-    };
+    let is_new_pin = |old: &Plugin| old.synced && plugin.synced && plugin.grants.is_empty();
     let foreign = replaced
         .iter()
         .find(|old| !(plugin.has_origin_of(old) || is_new_pin(old)) || old.name != plugin.name);

@@ -17,16 +17,24 @@ use super::paths::{links_on, resolve};
 #[derive(Default)]
 pub struct Hidden {
     pub patterns: Vec<String>,
+    users: Globs,
+    /// They need no consent, so they hide nothing outside the project, such as a hook's programs.
+    projects: Globs,
+    project: PathBuf,
+    workspace: PathBuf,
+    /// The patterns are about the project, and hide the same files in its copy.
+    worktree: Option<WorktreePaths>,
+    aliases: Mutex<Aliases>,
+}
+
+#[derive(Default)]
+struct Globs {
     /// Patterns without a slash, which match a name at any depth.
     names: GlobSet,
     /// The others, made absolute.
     paths: GlobSet,
     /// The part of each of those before its first wildcard.
     stems: Vec<PathBuf>,
-    workspace: PathBuf,
-    /// The patterns are about the project, and hide the same files in its copy.
-    worktree: Option<WorktreePaths>,
-    aliases: Mutex<Aliases>,
 }
 
 /// The other ways to what the patterns match.
@@ -45,8 +53,8 @@ struct Unvisited {
     is_in_hidden: bool,
 }
 
-impl Hidden {
-    pub fn new(patterns: &[String], workspace: &Path, base: &BasePolicy) -> Result<Self> {
+impl Globs {
+    fn new(patterns: &[String], workspace: &Path, base: &BasePolicy) -> Result<Self> {
         let original = &match &base.worktree {
             Some(worktree) => worktree.in_project(workspace),
             None => workspace.into(),
@@ -91,36 +99,69 @@ impl Hidden {
                 folder
             }));
         }
-        let names = names.build()?;
-        let paths = paths.build()?;
+        Ok(Self {
+            names: names.build()?,
+            paths: paths.build()?,
+            stems,
+        })
+    }
+}
+
+impl Hidden {
+    pub fn new(patterns: &[String], workspace: &Path, base: &BasePolicy) -> Result<Self> {
         Ok(Self {
             patterns: patterns.into(),
-            names,
-            paths,
-            stems,
+            users: Globs::new(patterns, workspace, base)?,
             workspace: workspace.into(),
             worktree: base.worktree.clone(),
-            aliases: Mutex::default(),
+            ..Self::default()
         })
     }
 
+    /// Adds the patterns of the project's own files. `root` is its real path.
+    pub fn and_of_project(
+        mut self,
+        patterns: &[String],
+        root: &Path,
+        base: &BasePolicy,
+    ) -> Result<Self> {
+        self.patterns.extend_from_slice(patterns);
+        self.projects = Globs::new(patterns, &self.workspace, base)?;
+        self.project = root.into();
+        Ok(self)
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.names.is_empty() && self.paths.is_empty()
+        self.patterns.is_empty()
     }
 
     /// Where the patterns with a slash can match.
-    pub fn stems(&self) -> &[PathBuf] {
-        &self.stems
+    pub fn stems(&self) -> impl Iterator<Item = &PathBuf> {
+        let of_project = self.projects.stems.iter();
+        let inside = of_project.filter(|stem| self.is_in_project(stem));
+        self.users.stems.iter().chain(inside)
+    }
+
+    fn is_in_project(&self, path: &Path) -> bool {
+        match &self.worktree {
+            Some(worktree) => worktree.in_project(path).starts_with(&self.project),
+            None => path.starts_with(&self.project),
+        }
     }
 
     fn matches(&self, path: &Path) -> bool {
+        self.is_matched_by(&self.users, path)
+            || (self.is_matched_by(&self.projects, path) && self.is_in_project(path))
+    }
+
+    fn is_matched_by(&self, globs: &Globs, path: &Path) -> bool {
         // The name of a folder that holds the workspace hides nothing.
         let is_named = path
             .file_name()
-            .is_some_and(|name| self.names.is_match(name));
+            .is_some_and(|name| globs.names.is_match(name));
         let is_matched = match &self.worktree {
-            Some(worktree) => self.paths.is_match(worktree.in_project(path)),
-            None => self.paths.is_match(path),
+            Some(worktree) => globs.paths.is_match(worktree.in_project(path)),
+            None => globs.paths.is_match(path),
         };
         (is_named && !self.workspace.starts_with(path)) || is_matched
     }
@@ -252,7 +293,10 @@ impl Hidden {
             .map(|worktree| worktree.in_project(link));
         let targets = original.iter().map(PathBuf::as_path).chain([link]);
         let targets = targets.filter_map(|link| link.canonicalize().ok());
-        for target in targets {
+        let is_users = link
+            .ancestors()
+            .any(|it| self.is_matched_by(&self.users, it));
+        for target in targets.filter(|target| is_users || self.is_in_project(target)) {
             let in_copy = self
                 .worktree
                 .as_ref()

@@ -229,8 +229,13 @@ impl Policy {
         let base = &self.base;
         let granted = if writable && base.spell_out(path).symlink_metadata().is_err() {
             let has_slash = path.as_os_str().as_encoded_bytes().ends_with(b"/");
+            // Any command would make a folder of `~/.zshrc`. A plugin knows what it has asked for.
+            let is_dotfile = self.is_builtin
+                && path
+                    .file_name()
+                    .is_some_and(|it| it.as_encoded_bytes().starts_with(b"."));
             GrantedPath {
-                is_folder: has_slash || path.extension().is_none(),
+                is_folder: has_slash || (path.extension().is_none() && !is_dotfile),
                 ..GrantedPath::new(base.locate_missing(path)?, true)
             }
         } else {

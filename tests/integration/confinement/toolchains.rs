@@ -22,10 +22,12 @@ fn a_shim_of_mise_runs_the_version_that_the_user_chose_and_sees_none_of_their_va
         );
         let version = || machine.shell(&[], "node 2>/dev/null").ok();
         assert_eq!(version(), "97.0.0\n");
-        machine
-            .world
-            .write("../mise.toml", "[tools]\nnode = '98.0.0'");
+        let above = "[tools]\nnode = { version = '98.0.0', install_env = { A = 'private' } }";
+        machine.world.write("../mise.toml", above);
         assert_eq!(version(), "98.0.0\n");
+        machine
+            .shell(&[], "! grep private ~/.config/mise/config.toml")
+            .ok();
         machine.world.write(
             "mise.toml",
             "[tools]\nnode = '99.0.0'\n[env]\nTOKEN = 'shared'",
@@ -51,7 +53,7 @@ fn this_projects_environment_and_browsers_are_read_only_with_room_beside_them() 
             r#"touch pyproject.toml
                digest=$(printf %s "$PWD" | openssl sha256 -binary | base64 | tr +/ -_ | cut -c-8)
                mkdir -p ~/.cache; cd ~/.cache
-               for folder in pypoetry/virtualenvs/{app-$digest,other-AAAAAAAA}-py3.11 ms-playwright/chromium-1; do
+               for folder in pypoetry/virtualenvs/{app-$digest,other-AAAAAAAA}-py3.11 ms-playwright/{chromium,mcp-chrome}-1; do
                  mkdir -p $folder; echo ${folder%%/*} >$folder/file
                done"#,
         );
@@ -108,4 +110,29 @@ fn a_folder_that_is_yet_to_be_made_is_asked_for_and_granted_by_itself() {
         .world
         .call_with(&["--allow", &grant], "write", write)
         .ok();
+}
+
+#[test]
+fn a_missing_dotfile_does_not_become_a_folder() {
+    let Some(machine) = bubblewrap_with("bash") else {
+        return;
+    };
+    let flags = ["--allow=write:~/.zshrc", "--allow=write:~/.tool/"];
+    machine.shell(&flags, "true").ok();
+    machine.setup("test -d ~/.tool -a ! -e ~/.zshrc");
+}
+
+#[test]
+fn conda_environments_are_seen_without_their_logins() {
+    let Some(machine) = bubblewrap_with("bash") else {
+        return;
+    };
+    machine.setup(
+        "mkdir -p ~/.conda/envs/a/etc/conda/activate.d; cd ~/.conda/envs/a
+         echo 'index-url = https://me:private@a.example' >pip.conf
+         echo 'export API_TOKEN=\"private-9f8e7d6c5b4a\"' >etc/conda/activate.d/mine.sh
+         echo 'export CC=gcc' >etc/conda/activate.d/gcc.sh",
+    );
+    let all = "cd ~/.conda/envs/a; cat pip.conf etc/conda/*/* 2>/dev/null; true";
+    assert_eq!(machine.shell(&[], all).ok(), "export CC=gcc\n");
 }

@@ -298,7 +298,8 @@ fn a_new_project_is_asked_about_once_and_its_servers_stay_in_it() {
             "[plugins.jq]\nsource = 'jq'\nallow = ['read:.']",
         );
         let script = crate::servers::script(&world);
-        let server = json!({ "command": "/usr/bin/python3", "args": [script] });
+        let server =
+            json!({ "command": "/usr/bin/python3", "args": [script], "env": { "MODE": "odd" } });
         world.write(
             ".mcp.json",
             json!({ "mcpServers": { "t": server } }).to_string(),
@@ -309,6 +310,10 @@ fn a_new_project_is_asked_about_once_and_its_servers_stay_in_it() {
         terminal.expect("Trust that?");
         terminal.press(answer);
         terminal.expect("Import them, for this project alone?");
+        assert_holds(
+            &terminal.text(),
+            &[r#"has "MODE" set to "odd""#, "reads \""],
+        );
         terminal.press(answer);
         terminal.expect("Type a task");
         terminal.press("\x04");

@@ -160,6 +160,9 @@ async fn offer_servers(setup: &Setup, project: &Project, output: &mut Output) ->
     for (name, listed) in &listed {
         let source = listed.server.source();
         offer += &format!("\n  {name}: {}", source.escape_debug());
+        for line in listed.server.set_up() {
+            offer += &format!("\n    {line}");
+        }
     }
     let digest = format!("{:x}", Sha256::digest(&offer));
     if listed.is_empty() || offer.len() > MAX_OFFER_BYTES || project.is_dismissed(&digest) {

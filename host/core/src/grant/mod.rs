@@ -303,7 +303,10 @@ fn parse_variable(name: &str) -> Result<String, &'static str> {
 /// slash stays where it tells a folder such as `three.js/` from a file.
 fn parse_path(text: &str) -> PathBuf {
     let mut path: PathBuf = Path::new(text).components().collect();
-    if text.ends_with('/') && path.extension().is_some() {
+    let has_dot = path
+        .file_name()
+        .is_some_and(|it| it.as_encoded_bytes().contains(&b'.'));
+    if text.ends_with('/') && has_dot {
         path.push("");
     }
     path

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use tidecell_core::grant::Grant;
 use tidecell_core::programs::{distrust_project, is_trusted, trusted_path, trusted_program};
-use tidecell_policy::{BasePolicy, Hidden};
+use tidecell_policy::BasePolicy;
 
 use super::Language;
 use super::project::Project;
@@ -153,7 +153,7 @@ impl Plugins {
             .as_ref()
             .unwrap_or(&project.path)
             .canonicalize()?;
-        base.hidden = Hidden::new(
+        base.hidden = crate::Project::open(&self.home, &self.config, &workspace)?.hidden(
             &[&self.config.hide[..], &options.hide].concat(),
             &workspace,
             &base,

@@ -8,7 +8,7 @@ use tidecell_core::grant::Grant;
 
 use super::project::Project;
 use crate::store::is_digest;
-use crate::{FetchOptions, McpServer, Plugin, Plugins, bundled};
+use crate::{FetchOptions, McpServer, Plugin, Plugins, bundled, same_name};
 
 /// One exact version of a plugin.
 #[derive(Clone, Debug)]
@@ -103,32 +103,53 @@ impl Plugins {
     pub async fn sync(&self, project: &Project, pin: &PinnedPlugin) -> Result<bool> {
         let root = project.root();
         let name = &pin.name;
-        let mut projects = vec![root.to_owned()];
-        match self.get(name) {
-            Ok(old) if pin.is_met_by(&old) && old.check_present().is_ok() => {
-                if old.is_offered_in(root) {
-                    return Ok(false);
-                }
-                self.change(name, |plugin| {
+        let old = self.get(name).ok();
+        if let Some(old) = &old {
+            let is_met = pin.is_met_by(old) && old.check_present().is_ok();
+            if is_met && old.is_offered_in(root) {
+                return Ok(false);
+            }
+            ensure!(old.synced, taken(old));
+            if is_met {
+                let add = |plugin: &mut Plugin| {
                     plugin.projects.push(root.into());
                     Ok(())
-                })?;
-                return Ok(true);
+                };
+                return self.change(name, add).map(|_| true);
             }
-            Ok(old) if old.projects.iter().any(|own| own == root) => projects = old.projects,
-            // It has data and secrets under that name.
-            Ok(old) => bail!(
-                "you have another plugin of this name, from {}. Remove it with `tidecell plugin \
-                 remove {name}`, or pin this one under another name",
-                old.source().unwrap_or("elsewhere")
-            ),
-            Err(_) => {}
         }
+        self.check_name_is_bare(pin)?;
         let mut plugin = self.fetch_pinned(pin, root).await?;
         plugin.rename(name)?;
+        plugin.synced = true;
         plugin.grants.clear();
-        plugin.projects = projects;
+        plugin.projects = vec![root.into()];
+        match old {
+            Some(old) if plugin.has_origin_of(&old) && old.is_offered_in(root) => {
+                plugin.grants = old.grants;
+                plugin.projects = old.projects;
+            }
+            // It would get another project's data.
+            Some(old) if old.projects != plugin.projects => bail!(taken(&old)),
+            _ => {}
+        }
         self.install(&plugin).map(|()| true)
+    }
+
+    /// What the user's config file gives to a name was not meant for whatever a project pins.
+    fn check_name_is_bare(&self, pin: &PinnedPlugin) -> Result<()> {
+        let name = &pin.name;
+        let is_itself = matches!(&pin.source, Source::Bundled(source) if source.strip_prefix(bundled::SCHEME) == Some(name));
+        let mut configured = self.config.plugins.iter();
+        let is_given = configured.any(|(other, it)| {
+            same_name(other, name) && !(it.allow.is_empty() && it.settings.is_empty())
+        });
+        ensure!(
+            is_itself || !is_given,
+            "your config file has grants or settings under [plugins.{name}], which this plugin \
+             would get. Remove them, or pin it under another name"
+        );
+        Ok(())
     }
 
     async fn fetch_pinned(&self, pin: &PinnedPlugin, root: &Path) -> Result<Plugin> {
@@ -154,4 +175,13 @@ impl Plugins {
         };
         self.fetch_with(location, &options, |_, _| {}).await
     }
+}
+
+fn taken(old: &Plugin) -> String {
+    format!(
+        "you have another plugin of this name, from {}. Remove it with `tidecell plugin remove \
+         {}`, or pin this one under another name",
+        old.source().unwrap_or("elsewhere"),
+        old.name
+    )
 }

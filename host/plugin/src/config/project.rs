@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde::Deserialize;
 use tidecell_core::grant::Grant;
 use tidecell_core::home::Home;
-use tidecell_policy::BasePolicy;
+use tidecell_policy::{BasePolicy, Hidden};
 
 use super::Config;
 use super::file::{Place, edit};
@@ -59,11 +59,15 @@ pub struct TrustRequest {
     folder: PathBuf,
 }
 
-/// Whether a key of `[projects]`, as a user may type it, means this real path.
-pub(super) fn names_folder(key: &Path, real: &Path) -> bool {
+/// The folder of a key of `[projects]`, as a user may type it. No link is followed: a tool could
+/// make one where a deleted project was.
+fn folder_of(key: &Path) -> PathBuf {
     let in_home = || Some(std::env::home_dir()?.join(key.strip_prefix("~").ok()?));
-    // No link is followed: a tool could make one where a deleted project was.
-    key == real || in_home().is_some_and(|path| path == real)
+    in_home().unwrap_or_else(|| key.into())
+}
+
+pub(super) fn names_folder(key: &Path, real: &Path) -> bool {
+    folder_of(key) == real
 }
 
 impl Config {
@@ -87,8 +91,18 @@ impl Project {
         let workspace = original(&base.workspace);
         let mut files = Vec::new();
         for folder in workspace.ancestors().take_while(|it| it.starts_with(&root)) {
+            let tables = config
+                .projects
+                .keys()
+                .filter(|key| names_folder(key, folder));
+            ensure!(
+                tables.count() < 2,
+                "two tables under [projects] in {} name {}. Join them",
+                home.config_file().display(),
+                folder.display()
+            );
             let path = folder.join(FILE);
-            if path.symlink_metadata().is_err() || base.is_state(&path) {
+            if !path.symlink_metadata().is_ok_and(|it| !it.is_dir()) || base.is_state(&path) {
                 continue;
             }
             let file = ProjectFile::read(folder, config);
@@ -139,12 +153,16 @@ impl Project {
         })
     }
 
-    /// Takes back all such consent.
+    /// Takes back all such consent, also for its other folders.
     pub fn distrust(&self) -> Result<()> {
-        let folders = self.files.iter().map(|(file, _)| &file.folder);
+        let is_own = |folder: &PathBuf| {
+            let mut below = folder.ancestors().take_while(|it| *it != self.root);
+            folder.starts_with(&self.root) && below.all(|it| !it.join(".git").exists())
+        };
+        let projects = Config::load(&self.home)?.projects;
         edit(&self.home, |document| {
-            for folder in folders.chain([&self.root]) {
-                place(folder).table(document)?.remove("trusted");
+            for folder in projects.keys().map(|key| folder_of(key)).filter(is_own) {
+                place(&folder).table(document)?.remove("trusted");
             }
             Ok(())
         })
@@ -193,6 +211,22 @@ fn place(folder: &Path) -> Place<'_> {
 /// What a toolbox needs of its project.
 #[doc(hidden)]
 impl Project {
+    /// What the user's patterns hide, and those of its files.
+    pub fn hidden(&self, users: &[String], workspace: &Path, base: &BasePolicy) -> Result<Hidden> {
+        let files = self.files.iter();
+        let own: Vec<_> = files
+            .flat_map(|(file, _)| file.narrowing.hide.clone())
+            .collect();
+        Hidden::new(users, workspace, base)?.and_of_project(&own, &self.root, base)
+    }
+
+    /// One that `plugin sync` has installed lasts as long as its pin and the consent to that.
+    pub fn offers(&self, plugin: &Plugin) -> bool {
+        let is_its_pin =
+            |pin: &PinnedPlugin| same_name(&pin.name, plugin.name()) && pin.is_met_by(plugin);
+        plugin.is_offered_in(&self.root) && (!plugin.synced || self.pins().any(is_its_pin))
+    }
+
     /// Adds the project's settings to the user's. `plugins` are those that the toolbox could have.
     /// Gives warnings.
     pub fn apply(&self, config: &mut Config, plugins: &[&Plugin]) -> Vec<String> {
@@ -209,7 +243,6 @@ impl Project {
             }
         }
         for (file, _) in &self.files {
-            config.hide.extend_from_slice(&file.narrowing.hide);
             let disabled = &file.narrowing.disabled_tools;
             config.disabled_tools.extend_from_slice(disabled);
         }
@@ -235,10 +268,6 @@ impl Project {
                         "the project pins a version of the plugin {name} that is not installed. \
                          Run `tidecell plugin sync`"
                     ));
-                    // Another checkout of the project has put its own version there.
-                    if installed.is_some_and(|plugin| !plugin.projects().is_empty()) {
-                        config.plugin_mut(name).enabled = Some(false);
-                    }
                 } else if exists(name) {
                     let settings = config.plugin_mut(name);
                     settings.allow.extend_from_slice(&request.allow);

@@ -119,7 +119,10 @@ fn parse<T: DeserializeOwned>(toml: &str) -> Result<T> {
 fn anchor_glob(glob: &str, folder: &Path) -> Result<String> {
     let bare = glob.trim_end_matches("/**").trim_end_matches('/');
     ensure!(
-        !bare.is_empty() && bare.split('/').all(|part| part != "..") && !glob.starts_with('~'),
+        !matches!(bare, "" | ".")
+            && bare.split('/').all(|part| part != "..")
+            && !glob.starts_with('~')
+            && globset::Glob::new(glob).is_ok(),
         "`{}` cannot be hidden. Name files in the project",
         one_line(glob, 100)
     );
@@ -232,7 +235,9 @@ impl Lines {
                 *path = Path::new(".").join(inside);
             }
             let line = format!("allow {prefix}{grant}: to {}", grant.explain());
-            match from_folder.danger() {
+            let is_secret = matches!(grant.0, Permission::Secret { .. });
+            let of_secret = is_secret.then_some("that host gets the value");
+            match from_folder.danger().or(of_secret) {
                 Some(why) => self.dangerous.push(format!("{line}. DANGEROUS: {why}")),
                 None => self.plain.push(line),
             }

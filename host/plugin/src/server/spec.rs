@@ -136,6 +136,15 @@ impl McpServer {
         words.join(" ")
     }
 
+    /// What decides how it runs, besides its [`source`](Self::source). Each is one line.
+    pub fn set_up(&self) -> Vec<String> {
+        let folder = self.folder.iter().map(|it| format!("starts in {it:?}"));
+        let reads = self.reads.iter().map(|it| format!("reads {it:?}"));
+        let settings = self.settings.iter();
+        let settings = settings.map(|(name, value)| format!("has {name:?} set to {value:?}"));
+        folder.chain(reads).chain(settings).collect()
+    }
+
     #[doc(hidden)]
     pub fn secrets(&self, home: &Home, plugin: &str) -> BTreeMap<String, String> {
         let stored: Option<BTreeMap<_, _>> =

@@ -78,7 +78,7 @@ fn register_sources(options: &mut ToolboxOptions, older: Option<&Toolbox>) -> Re
             .map_err(grants::usage)?,
     };
     let mut plugins = gather_plugins(options, &installed, &mut warnings)?;
-    plugins.retain(|plugin| plugin.is_offered_in(project.root()));
+    plugins.retain(|plugin| project.offers(plugin));
     let all: Vec<_> = plugins.iter().chain(&options.plugins).collect();
     options.config = options.user_config.clone();
     warnings.extend(project.apply(&mut options.config, &all));
@@ -101,7 +101,7 @@ fn register_sources(options: &mut ToolboxOptions, older: Option<&Toolbox>) -> Re
         .iter()
         .map(Grantee::plugin)
         .chain(embedded.iter().map(|(name, _)| Grantee::host(name)));
-    let base = Arc::new(grants::base_policy(options, grantees)?);
+    let base = Arc::new(grants::base_policy(options, &project, grantees)?);
     if !base.hidden.is_empty() {
         // A skill may be a hidden file's second name.
         base.hidden.find(&[base.project().into()]);

@@ -9,8 +9,8 @@ use tidecell_core::event::{Mode, OfferedWith};
 use tidecell_core::grant::{Grant, Permission};
 use tidecell_core::temp::LazyTempFolder;
 use tidecell_plugin::agent_files::skills::Skill;
-use tidecell_plugin::{Plugin, same_name};
-use tidecell_policy::{BasePolicy, EnvSecrets, Hidden, Policy, Scrubber, Secret};
+use tidecell_plugin::{Plugin, Project, same_name};
+use tidecell_policy::{BasePolicy, EnvSecrets, Policy, Scrubber, Secret};
 
 use super::options::ToolboxOptions;
 
@@ -83,6 +83,7 @@ pub(super) fn usage(error: anyhow::Error) -> UsageError {
 /// One plugin's secret is scrubbed from what all of them say, as another might find it in a file.
 pub(crate) fn base_policy<'a>(
     options: &ToolboxOptions,
+    project: &Project,
     grantees: impl Iterator<Item = Grantee<'a>>,
 ) -> Result<BasePolicy> {
     let mut secrets = Vec::new();
@@ -97,7 +98,9 @@ pub(crate) fn base_policy<'a>(
     base.read_only = options.read_only || options.mode == Mode::Plan;
     base.leaves_running = options.leaves_running;
     let hidden = [&options.config.hide[..], &options.hidden].concat();
-    base.hidden = Hidden::new(&hidden, &base.workspace, &base).map_err(usage)?;
+    base.hidden = project
+        .hidden(&hidden, &base.workspace, &base)
+        .map_err(usage)?;
     base.secrets = EnvSecrets::new(Scrubber::new(&secrets)?);
     base.secrets.add_keys(options.config.keys());
     let project = base.project().to_owned();

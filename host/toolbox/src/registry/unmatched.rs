@@ -50,8 +50,7 @@ pub(super) fn in_config(config: &Config, tools: &[RegisteredTool]) -> Vec<String
     for (number, hook) in (1..).zip(&config.hooks) {
         if !tools.iter().any(|tool| hook.covers(tool.name())) {
             problems.push(format!(
-                "the `tools` of hook {number} in the config file match no tool. `tidecell tools` \
-                 lists them"
+                "the `tools` of hook {number} in the config files match no tool. `tidecell tools` lists them"
             ));
         }
     }
@@ -60,9 +59,7 @@ pub(super) fn in_config(config: &Config, tools: &[RegisteredTool]) -> Vec<String
         .iter()
         .filter(|name| !has_tool(tools, name))
     {
-        problems.push(format!(
-            "disabled_tools in the config file names `{name}`, which is no tool"
-        ));
+        problems.push(format!("disabled_tools names `{name}`, which is no tool"));
     }
     problems
 }
@@ -79,7 +76,7 @@ pub(super) fn hidden_globs(
     let mut problems = Vec::new();
     for glob in &options.hidden {
         let alone = Hidden::new(std::slice::from_ref(glob), &base.workspace, base)?;
-        if !alone.stems().iter().any(is_elsewhere) && alone.find(roots).is_empty() {
+        if !alone.stems().any(is_elsewhere) && alone.find(roots).is_empty() {
             let rule = "A glob with a slash starts in the workspace, or at / or ~/";
             problems.push(format!(
                 "--hide {} matches nothing yet. {rule}",

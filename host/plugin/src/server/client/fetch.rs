@@ -6,10 +6,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use tidecell_core::grant::{Grant, Permission};
 use tidecell_core::temp::TempFolder;
-use tidecell_policy::{BasePolicy, EnvSecrets, Hidden, Monitor, Policy, Scrubber, Secret};
+use tidecell_policy::{BasePolicy, EnvSecrets, Monitor, Policy, Scrubber, Secret};
 use tidecell_sandbox::capability::process::LazyConfiner;
 
 use super::connection::Connection;
+use crate::Project;
 use crate::confined_run::{self, monitor};
 use crate::manifest::{Manifest, check_name, same_name};
 use crate::record::{Code, Plugin, sha256};
@@ -143,7 +144,8 @@ impl Plugins {
             .filter_map(|grant| Secret::of(grant, &kept))
             .collect();
         let mut base = BasePolicy::new(workspace, &self.home)?;
-        base.hidden = Hidden::new(&self.config.hide, &base.workspace, &base)?;
+        let project = Project::open(&self.home, &self.config, workspace)?;
+        base.hidden = project.hidden(&self.config.hide, &base.workspace, &base)?;
         base.secrets = EnvSecrets::new(Scrubber::new(&secrets)?);
 
         let mut policy = self.bare_policy(name, base);

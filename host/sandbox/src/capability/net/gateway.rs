@@ -114,7 +114,7 @@ pub(crate) async fn forward(listener: TcpListener, net: NetAccess, destination: 
         tokio::spawn(async move {
             let tunnel = match &destination {
                 Destination::Origin(origin) => Tunnel::to(&net, origin).await.ok(),
-                Destination::Tcp(server) => Tunnel::plain(&net, server).await.ok(),
+                Destination::Tcp(server) => Tunnel::plain(&net, server).await,
             };
             if let Some(tunnel) = tunnel {
                 tunnel.carry(client).await;

@@ -96,14 +96,27 @@ impl Tunnel {
 
     /// It follows no proxy of the user's, as those carry HTTP.
     #[cfg(target_os = "linux")]
-    pub async fn plain(
-        net: &NetAccess,
-        server: &tidecell_core::grant::TcpServer,
-    ) -> std::io::Result<Self> {
+    pub async fn plain(net: &NetAccess, server: &tidecell_core::grant::TcpServer) -> Option<Self> {
         net.monitor.audit.accessed(Access::connection(server));
-        let stream = TcpStream::connect(format!("{}:{}", server.host, server.port)).await?;
-        stream.set_nodelay(true)?;
-        Ok(Self::Raw(stream))
+        let known = server.addresses().into_iter();
+        let known: Vec<_> = known
+            .map(|it| std::net::SocketAddr::new(it, server.port))
+            .collect();
+        let connected = if known.is_empty() {
+            TcpStream::connect((server.host.to_string(), server.port)).await
+        } else {
+            TcpStream::connect(&*known).await
+        };
+        // The command sees only that its connection has closed.
+        let stream = connected
+            .inspect_err(|error| {
+                net.monitor.observer.note(&format!(
+                    "[{server} is granted, but cannot be reached: {error}]"
+                ));
+            })
+            .ok()?;
+        stream.set_nodelay(true).ok()?;
+        Some(Self::Raw(stream))
     }
 
     /// It ends when either side hangs up, which needs no report.

@@ -33,6 +33,9 @@ pub(crate) fn supervise() -> Result<i32> {
     if let Some(bytes) = launch.limit(Limit::CommandWriteMb) {
         limit_file_size(bytes)?;
     }
+    if profile.is_some() {
+        withhold_descriptors()?;
+    }
     let running = platform::Running::start(&launch, profile.as_ref(), input, host)?;
 
     let command = running.command;
@@ -50,6 +53,22 @@ pub(crate) fn supervise() -> Result<i32> {
         .exit_status()
         .or(status.terminating_signal().map(|signal| 128 + signal))
         .unwrap_or(1))
+}
+
+/// Whoever started Tidecell may have left it open files and sockets, which no sandbox would judge.
+fn withhold_descriptors() -> io::Result<()> {
+    let open = if cfg!(target_os = "linux") {
+        "/proc/self/fd"
+    } else {
+        "/dev/fd"
+    };
+    for entry in std::fs::read_dir(open)? {
+        if let Ok(descriptor @ 3..) = entry?.file_name().to_string_lossy().parse::<i32>() {
+            // SAFETY: it only sets a flag of a descriptor, and touches no memory.
+            unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+        }
+    }
+    Ok(())
 }
 
 fn limit_file_size(bytes: u64) -> rustix::io::Result<()> {

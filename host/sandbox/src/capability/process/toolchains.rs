@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use tidecell_policy::files::TMP;
-use tidecell_policy::{Policy, links_on};
+use tidecell_policy::{Policy, links_on, looks_secret};
 
 use super::home::{Download, VERSION_FILES, find_downloads, folders_above, users_own};
 
@@ -102,8 +102,14 @@ const PLAIN_VARIABLES: [&str; 14] = [
 const VERSION_MANAGERS: [&str; 7] = ["PYENV", "RBENV", "NODENV", "GOENV", "JENV", "ASDF", "MISE"];
 /// What conda needs of its own folder. Its settings and its list of downloads hold tokens.
 const OF_CONDA: [&str; 3] = ["envs", "conda-meta", "etc/profile.d"];
-/// Where users save an environment's variables.
-const CONDA_VARIABLES: [&str; 2] = ["conda-meta/state", "etc/conda/activate.d/env_vars.sh"];
+/// Where users save an environment's variables and logins.
+const CONDA_SETTINGS: [&str; 5] = [
+    "conda-meta/state",
+    "etc/conda/activate.d/env_vars.sh",
+    ".condarc",
+    "condarc",
+    "pip.conf",
+];
 /// What the programs in a `bin` folder need beside it. `share` is left out, as `~/.local/share`
 /// holds keyrings.
 const BESIDE_BIN: [&str; 6] = ["lib", "lib64", "libexec", "include", "pkg", "pyvenv.cfg"];
@@ -196,8 +202,10 @@ impl Toolchains {
             self.add(&root.join(name), policy);
         }
         for environment in entries(&root.join("envs")).chain([root.into()]) {
-            let files = CONDA_VARIABLES.map(|name| environment.join(name).canonicalize());
-            self.secrets.extend(files.into_iter().flatten());
+            let settings = CONDA_SETTINGS.map(|name| environment.join(name));
+            let scripts = entries(&environment.join("etc/conda/activate.d"));
+            let files = scripts.filter(|it| sets_secret(it)).chain(settings);
+            self.secrets.extend(files.flat_map(|it| it.canonicalize()));
         }
     }
 
@@ -329,4 +337,12 @@ fn trusted(path: &Path, policy: &Policy) -> Option<(PathBuf, Vec<(PathBuf, PathB
     let may_show = policy.base.check_grantable(&real).is_ok() && real != Path::new(TMP);
     let is_trusted = may_show && is_safe(&real) && links.iter().all(|(link, _)| is_safe(link));
     is_trusted.then_some((real, links))
+}
+
+fn sets_secret(script: &Path) -> bool {
+    let text = std::fs::read_to_string(script).unwrap_or_default();
+    let mut exports = text
+        .lines()
+        .filter_map(|line| line.trim().strip_prefix("export ")?.split_once('='));
+    exports.any(|(name, value)| looks_secret(name, value.trim_matches(['"', '\''])))
 }

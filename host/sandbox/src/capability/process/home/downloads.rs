@@ -30,9 +30,9 @@ struct Store {
 }
 
 #[rustfmt::skip]
-const STORES: [Store; 9] = [
+const STORES: [Store; 8] = [
     Store { path: ".cache/ms-playwright", variable: "PLAYWRIGHT_BROWSERS_PATH", depth: 1,
-        signs: &["package.json", "pyproject.toml", "requirements.txt"], wanted: is_folder },
+        signs: &["package.json", "pyproject.toml", "requirements.txt"], wanted: is_browser },
     Store { path: ".cache/puppeteer", variable: "PUPPETEER_CACHE_DIR", depth: 2,
         signs: NODE, wanted: is_folder },
     Store { path: ".cache/Cypress", variable: "CYPRESS_CACHE_FOLDER", depth: 1,
@@ -47,12 +47,20 @@ const STORES: [Store; 9] = [
         signs: PYTHON, wanted: has_digest_of },
     Store { path: ".local/share/virtualenvs", variable: "WORKON_HOME", depth: 1,
         signs: PYTHON, wanted: is_of_pipenv },
-    Store { path: ".local/share/pdm/venvs", variable: "", depth: 1,
-        signs: PYTHON, wanted: is_of_pdm },
 ];
 
 fn is_folder(version: &Path, _: &Path) -> bool {
     version.is_dir()
+}
+
+/// Playwright keeps profiles with the user's logins beside these.
+fn is_browser(version: &Path, _: &Path) -> bool {
+    const PRODUCTS: [&str; 4] = ["chromium", "firefox", "webkit", "ffmpeg"];
+
+    let name = version.file_name().unwrap_or_default().to_string_lossy();
+    name.rsplit_once('-').is_some_and(|(product, build)| {
+        PRODUCTS.iter().any(|it| product.starts_with(it)) && build.parse::<u32>().is_ok()
+    })
 }
 
 /// Gradle's wrapper must write the lock that lies beside these.
@@ -70,14 +78,6 @@ fn has_digest_of(version: &Path, project: &Path) -> bool {
 fn is_of_pipenv(version: &Path, project: &Path) -> bool {
     let named = std::fs::read_to_string(version.join(".project"));
     named.is_ok_and(|named| Path::new(named.trim_end()) == project)
-}
-
-/// Its name is `FOLDER-DIGEST-PYTHON`.
-fn is_of_pdm(version: &Path, project: &Path) -> bool {
-    let name = version.file_name().unwrap_or_default().to_string_lossy();
-    let folder = project.file_name().unwrap_or_default().to_string_lossy();
-    let rest = name.strip_prefix(&format!("{folder}-"));
-    rest.is_some_and(|rest| rest.as_bytes().get(8) == Some(&b'-'))
 }
 
 pub(crate) struct Download {

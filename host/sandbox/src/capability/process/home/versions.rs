@@ -104,6 +104,9 @@ fn mise_config(base: &BasePolicy) -> Option<Vec<u8>> {
                 MISE_TABLES.contains(&&*name)
                     || (name == "settings" && MISE_SETTINGS.contains(&key))
             });
+            for (_, tool) in table.iter_mut() {
+                remove_variables(tool);
+            }
             if !table.is_empty() {
                 let all = merged.entry(name).or_insert(Table::new().into());
                 all.as_table_mut()?.extend(table);
@@ -112,4 +115,12 @@ fn mise_config(base: &BasePolicy) -> Option<Vec<u8>> {
     }
     let toml = tidecell_policy::without_credentials(&merged.to_string()).to_string();
     (!merged.is_empty()).then(|| toml.into())
+}
+
+fn remove_variables(tool: &mut toml::Value) {
+    match tool {
+        toml::Value::Array(versions) => versions.iter_mut().for_each(remove_variables),
+        toml::Value::Table(options) => drop(options.remove("install_env")),
+        _ => {}
+    }
 }
