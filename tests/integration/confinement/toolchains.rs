@@ -136,3 +136,15 @@ fn conda_environments_are_seen_without_their_logins() {
     let all = "cd ~/.conda/envs/a; cat pip.conf etc/conda/*/* 2>/dev/null; true";
     assert_eq!(machine.shell(&[], all).ok(), "export CC=gcc\n");
 }
+
+#[test]
+fn a_conda_environment_on_the_path_has_its_shared_files() {
+    for mut machine in both_tiers() {
+        machine.setup("mkdir -p ~/py/{bin,conda-meta,share}; echo UTC >~/py/share/zone");
+        let prefix = machine.world.home.join("py").display().to_string();
+        let path = machine.setup("echo -n $PATH");
+        machine.world.set("PATH", format!("{prefix}/bin:{path}"));
+        let zone = machine.shell(&[], &format!("cat {prefix}/share/zone"));
+        assert_eq!(zone.ok(), "UTC\n");
+    }
+}

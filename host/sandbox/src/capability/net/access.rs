@@ -71,8 +71,9 @@ impl NetAccess {
     }
 
     async fn look_up(&self, origin: &Origin) -> Result<Vec<SocketAddr>, NetError> {
-        match tokio::net::lookup_host(format!("{}:{}", origin.host, origin.port)).await {
-            Ok(addresses) => Ok(addresses.collect()),
+        let host = origin.host.to_string();
+        match self.clients.lookups.addresses(&host, origin.port).await {
+            Ok(addresses) => Ok(addresses),
             // Behind a proxy, this machine may have no DNS of its own.
             Err(_) if self.clients.proxy(origin).is_some() => Ok(Vec::new()),
             Err(error) => Err(NetError::Broken(format!(

@@ -3,10 +3,10 @@
 use std::sync::OnceLock;
 
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
-use reqwest::dns::{Addrs, Name, Resolve, Resolving};
-use tidecell_core::grant::{Origin, Reach, is_public};
+use tidecell_core::grant::{Origin, Reach};
 
 use super::error::NetError;
+use super::lookups::{Lookups, Resolver};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Route {
@@ -22,6 +22,7 @@ pub(super) enum Route {
 pub struct HttpClients {
     clients: [OnceLock<reqwest::Result<reqwest::Client>>; 4],
     proxies: OnceLock<Matcher>,
+    pub(super) lookups: Lookups,
 }
 
 impl HttpClients {
@@ -44,11 +45,15 @@ impl HttpClients {
 
     pub(super) fn client(&self, route: Route) -> Result<&reqwest::Client, NetError> {
         let build = || {
-            let client = tidecell_http::client().pool_max_idle_per_host(4);
+            let client = tidecell_http::client()
+                .pool_max_idle_per_host(4)
+                .dns_resolver(Resolver {
+                    lookups: self.lookups.clone(),
+                    is_public_only: route == Route::Public,
+                });
             match route {
                 Route::Proxied => client.build(),
-                Route::Public => client.no_proxy().dns_resolver(PublicOnly).build(),
-                Route::Any => client.no_proxy().build(),
+                Route::Public | Route::Any => client.no_proxy().build(),
                 Route::Plain => client.no_proxy().tls_certs_only([]).build(),
             }
         };
@@ -56,18 +61,5 @@ impl HttpClients {
             .get_or_init(build)
             .as_ref()
             .map_err(|error| NetError::Broken(tidecell_http::cause(error)))
-    }
-}
-
-/// Checks the very addresses that are connected to, in case a name's answer has changed since it
-/// was judged.
-struct PublicOnly;
-
-impl Resolve for PublicOnly {
-    fn resolve(&self, name: Name) -> Resolving {
-        Box::pin(async move {
-            let addresses = tokio::net::lookup_host((name.as_str().to_owned(), 0)).await?;
-            Ok(Box::new(addresses.filter(|address| is_public(address.ip()))) as Addrs)
-        })
     }
 }

@@ -9,6 +9,7 @@ mod error;
 #[cfg(target_os = "linux")]
 pub(super) mod gateway;
 pub(crate) mod listener;
+mod lookups;
 pub(super) mod names;
 pub(super) mod proxy;
 mod secrets;

@@ -207,6 +207,8 @@ impl Confiner {
         if !seen_home.to_string_lossy().contains(' ') {
             launch.inherit([("MAVEN_OPTS".into(), for_maven)]);
         }
+        // uv warns that it cannot link files from its cache, which is another mount.
+        launch.inherit([("UV_LINK_MODE".into(), "copy".into())]);
         launch.inherit([("GRADLE_USER_HOME".into(), seen_home.join(".gradle").into())]);
         launch.inherit([("PYENV_HOOK_PATH".into(), seen_home.join(PYENV_HOOKS).into())]);
         // Landlock shows that they exist, and mise fails on a file that it cannot read.

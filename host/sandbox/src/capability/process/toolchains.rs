@@ -261,6 +261,11 @@ impl Toolchains {
         if prefix.join("src/runtime").is_dir() && prefix.join("pkg/tool").is_dir() {
             self.add(prefix, policy);
         }
+        // A conda environment has its time zones and certificates there.
+        if prefix.join("conda-meta").is_dir() {
+            self.add(&prefix.join("share"), policy);
+            self.add(&prefix.join("ssl"), policy);
+        }
         for name in BESIDE_BIN {
             self.add(&prefix.join(name), policy);
         }
