@@ -61,6 +61,11 @@ fn a_silent_pipe_is_given_up_unless_a_dash_waits_for_it() {
 fn a_mistyped_command_is_no_prompt_and_a_bare_resume_needs_a_terminal() {
     let world = World::new();
     world.run(&["doctr"]).fails(2, &["Did you mean `doctor`"]);
+    world
+        .run(&["sesion", "list"])
+        .fails(2, &["Did you mean `session`"]);
+    world.run(&["resume"]).fails(2, &["`--resume`"]);
+    world.run(&["mend", "the", "bug"]).fails(2, &["in quotes"]);
     world.run(&["run", "--resume"]).fails(2, &["session list"]);
 }
 
@@ -75,6 +80,10 @@ fn named_prompts_take_their_arguments_wherever_they_are_kept() {
     for (typed, message) in [
         ("/fix the $1 bug", "Fix the $1 bug, for $5."),
         ("/files:move 'a b' c", "Move a b to c."),
+        (
+            r"/files:move #12 a\b don't test",
+            "Move #12 to a\\b.\n\ndon't test",
+        ),
         ("/brief about\ntides", "Be brief.\n\nabout\ntides"),
         ("/tmp is full", "/tmp is full"),
     ] {
@@ -137,6 +146,7 @@ fn a_review_is_a_read_only_subagents_answer_which_the_model_reads_later() {
     world.write("mended", "");
     ask(&world, MOCK, &model, &["--continue", "Mend that."]).ok();
     assert_holds(&last_body(&model), &["Line 3 is wrong.", "Mend that."]);
+    assert!(!last_body(&model).contains("Change nothing"));
 }
 
 #[test]

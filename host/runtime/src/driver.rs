@@ -285,10 +285,10 @@ impl Driver {
     }
 
     fn note_input(&mut self, input: &Input) {
-        let InputKind::Message { text, .. } = &input.kind else {
+        if !matches!(input.kind, InputKind::Message { .. }) {
             return;
-        };
-        self.delegated = input.delegated.then(|| text.clone());
+        }
+        self.delegated.clone_from(&input.delegated);
         if let Some(checkpointer) = &mut self.checkpointer {
             checkpointer.note_message(self.coordinator.history().user_messages);
         }

@@ -46,8 +46,9 @@ fn a_first_message_a_named_prompt_and_the_picker_of_sessions() {
         terminal.expect("› /greet Ada");
         terminal.press("/nothing-like-it\r");
         terminal.expect("there is no command /nothing-like-it");
+        terminal.expect("› /nothing-like-it");
 
-        terminal.press("\x03");
+        terminal.press("\x03\x03");
         terminal.expect("ctrl+c again quits");
         terminal.press("/context\r");
         terminal.expect("The next request holds about");
@@ -139,7 +140,7 @@ fn the_model_asks_and_gets_an_option_or_the_users_own_words() {
         });
         let mut terminal = open(columns, &world, &model, &["go"]);
         terminal.expect("▸ Port 0?");
-        terminal.answer("its end", "1\r");
+        terminal.answer("its end", "\r\x1b[B\x1b[B\x1b[A\r");
         terminal.answer("▸ Port 1?", "2 days at Cork\r");
         terminal.expect("Sailing.");
         let replies: Vec<_> = model.requests()[1..].iter().map(news).collect();
@@ -329,4 +330,49 @@ fn a_new_project_is_asked_about_once_and_its_servers_stay_in_it() {
             );
         }
     }
+}
+
+#[test]
+fn options_that_are_numbers_get_letters_and_an_older_draft_answers_nothing() {
+    let world = World::new();
+    let model = in_turns(|turn, request| {
+        let question = json!({ "question": format!("Masts {turn}?"), "options": ["2", "1"] });
+        match turn {
+            0 => request.reply("", &[("a", "ask", question)]),
+            1 => request.reply("", &[("b", "shell", slow_build())]),
+            2 => request.reply("", &[("c", "ask", question)]),
+            _ => request.reply("Sailing.", &[]),
+        }
+    });
+    let mut terminal = open(80, &world, &model, &["go"]);
+    terminal.answer("b. 1", "1\r");
+    terminal.expect("began");
+    assert_eq!(news(&model.requests()[1]), "1");
+    terminal.press("paint it too");
+    terminal.expect("› paint it too");
+    world.write("go", "");
+    terminal.answer("▸ Masts 2?", "\r");
+    eventually("both reach the model", || {
+        let body = last_body(&model);
+        body.contains("paint it too") && body.contains("has not answered")
+    });
+}
+
+#[test]
+fn an_undo_sends_nothing_that_was_queued_and_tab_runs_no_command() {
+    let world = World::new();
+    let model = calling(vec![("b", "shell", slow_build())]);
+    let mut terminal = open(80, &world, &model, &["build"]);
+    terminal.expect("began");
+    terminal.press("!touch early\t");
+    terminal.expect("only a message can be queued");
+    terminal.press("\x03then deploy\t");
+    terminal.expect("queued: then deploy");
+    terminal.press("/undo\r");
+    terminal.expect("This was not sent, and ↑ recalls it: then deploy");
+    terminal.expect("/redo");
+    terminal.press("\x03\x04");
+    assert_eq!(terminal.closed(), 0);
+    assert_eq!(model.requests().len(), 1);
+    assert!(!world.work.join("early").exists());
 }

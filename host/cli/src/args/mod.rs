@@ -42,6 +42,9 @@ pub struct Cli {
     pub command: Option<Command>,
     /// The first message
     pub prompt: Option<String>,
+    /// Taken only to say what is wrong with them.
+    #[arg(hide = true)]
+    more_words: Vec<String>,
     #[command(flatten)]
     pub agent: AgentArgs,
     #[command(flatten)]
@@ -60,7 +63,7 @@ impl Cli {
         let root = Self::command();
         let lists = root
             .get_arguments()
-            .filter(|arg| matches!(arg.get_action(), ArgAction::Append));
+            .filter(|arg| matches!(arg.get_action(), ArgAction::Append) && !arg.is_positional());
         let lists: Vec<_> = lists.cloned().collect();
         share(root, &lists)
     }
@@ -73,13 +76,17 @@ impl Cli {
         let names = grammar.get_subcommands().map(clap::Command::get_name);
         let nearest = names.max_by(|a, b| likeness(a).total_cmp(&likeness(b)))?;
         let is_word = word.chars().all(|c| c.is_ascii_alphabetic());
-        let message = if self.command.is_some() {
-            "a prompt goes after `run`, in quotes".to_owned()
-        } else if is_word && likeness(&nearest) > 0.8 {
+        let message = if is_word && likeness(&nearest) > 0.8 {
             format!(
                 "there is no command `{word}`. Did you mean `{nearest}`? As a prompt, write it \
                  with a full stop"
             )
+        } else if ["resume", "continue", "version"].contains(&&**word) {
+            format!("there is no command `{word}`. Did you mean `--{word}`?")
+        } else if !self.more_words.is_empty() {
+            format!("there is no command `{word}`. Put a prompt in quotes")
+        } else if self.command.is_some() {
+            "a prompt goes after `run`, in quotes".to_owned()
         } else {
             return None;
         };

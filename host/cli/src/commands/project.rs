@@ -1,6 +1,6 @@
 //! `tidecell trust` and `plugin sync`, and what the terminal offers in a project that is new to it.
 
-use std::io::{IsTerminal, stdin};
+use std::io::{IsTerminal, stdin, stdout};
 
 use anyhow::{Result, ensure};
 use serde_json::json;
@@ -20,7 +20,21 @@ const MAX_OFFER_BYTES: usize = 4_000;
 
 fn describe(request: &TrustRequest) -> String {
     let file = one_line(&request.file.to_string_lossy(), 500);
-    format!("{file} asks to:\n  {}", request.asks.join("\n  "))
+    let columns = crossterm::terminal::size()
+        .ok()
+        .filter(|_| stdout().is_terminal());
+    let layout = textwrap::Options::new(columns.map_or(usize::MAX, |(it, _)| it.into()))
+        .initial_indent("  ")
+        .subsequent_indent("      ")
+        .wrap_algorithm(textwrap::WrapAlgorithm::FirstFit)
+        .word_separator(textwrap::WordSeparator::AsciiSpace)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
+    let asks: Vec<_> = request
+        .asks
+        .iter()
+        .map(|it| textwrap::fill(it, &layout))
+        .collect();
+    format!("{file} asks to:\n{}", asks.join("\n"))
 }
 
 /// What was typed ahead was not meant for this question.

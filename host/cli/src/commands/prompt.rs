@@ -56,6 +56,9 @@ impl Prompt {
             if let InputKind::Message { text, .. } = &mut input.kind {
                 *text += &addition;
             }
+            if let Some(task) = &mut input.delegated {
+                *task += &addition;
+            }
         }
         Ok(input)
     }

@@ -7,8 +7,8 @@ use anyhow::Result;
 use futures_util::future::OptionFuture;
 use tidecell_runtime::text::one_line;
 use tidecell_runtime::{
-    Agent, AgentBuilder, Event, EventKind, Events, Input, InputKind, Mode, Provider, QuestionKind,
-    Toolbox, Worktree,
+    Agent, AgentBuilder, Answer, Event, EventKind, Events, Input, InputKind, Mode, Provider,
+    QuestionKind, Toolbox, Worktree,
 };
 
 use super::allowance::Allowance;
@@ -169,19 +169,16 @@ impl Runner {
         let own = &self.own_commands;
         match &input.kind {
             // It would take the place of the request in flight, and so end that work.
-            _ if input.delegated && self.is_working() => self.add_to_queue(input),
-            InputKind::Message { text, images }
-                if images.is_empty()
-                    && let Some(call) = self.asking_call() =>
-            {
-                let reply = InputKind::reply(call, text);
-                self.tell_agent(Input::new(input.id, reply));
-            }
+            _ if input.delegated.is_some() && self.is_working() => self.add_to_queue(input),
             InputKind::Cancel { call } if own.has(call) => own.calls.cancel(call),
             InputKind::Answer { call, answer } if own.has(call) => own.calls.answer(call, *answer),
             InputKind::Message { .. } => {
                 if self.run.is_none() {
                     self.start(self.hub.status().session).await?;
+                }
+                // Or else the work could never end.
+                if let Some(call) = self.asking_call() {
+                    self.tell_agent(InputKind::answer(call, Answer::No).into());
                 }
                 for note in std::mem::take(&mut self.notes) {
                     self.tell_agent(note);
@@ -198,7 +195,7 @@ impl Runner {
         Ok(())
     }
 
-    /// The call of `ask` that the user's next words answer.
+    /// The call of `ask` that waits for the user.
     fn asking_call(&self) -> Option<String> {
         let EventKind::CallAsking { call, question } = self.hub.first_question()?.kind else {
             return None;
@@ -230,6 +227,15 @@ impl Runner {
         self.announce_queue();
         let texts = queued.iter().filter_map(Input::shown_text);
         texts.map(String::from).collect()
+    }
+
+    /// They were meant to follow work that has ended well.
+    pub fn drop_queued(&mut self) {
+        for text in self.unqueue() {
+            let start = one_line(&text, 300);
+            self.hub
+                .notice(format!("This was not sent, and ↑ recalls it: {start}"));
+        }
     }
 
     pub async fn send_queued(&mut self) -> Result<()> {
@@ -279,6 +285,7 @@ impl Runner {
     /// Ends the run with `how`, and waits for its calls.
     pub async fn stop(&mut self, how: fn(&Agent)) {
         self.own_commands.cancel_all();
+        self.drop_queued();
         if let Some((agent, mut events)) = self.run.take() {
             how(&agent);
             while let Some(event) = events.next().await {
@@ -310,7 +317,6 @@ impl Runner {
         }
         self.worktree = self.setup.worktrees().around(self.toolbox.workspace())?;
         self.hub.restart(Some(&stored));
-        self.announce_queue();
         self.start(Some(session.into())).await
     }
 }

@@ -99,7 +99,7 @@ struct Server {
     /// What `notify` was last told.
     notified: Option<News>,
     has_worked_alone: bool,
-    /// Whether the user has stopped the latest work, so that what is queued must wait.
+    /// Whether the user has stopped the latest work, and may yet take back what is queued.
     is_halted: bool,
 }
 
@@ -130,15 +130,20 @@ impl Server {
             return ControlFlow::Break(Ending::Done);
         };
         match event.kind {
-            EventKind::InputAccepted { text: Some(_), .. } => self.is_halted = false,
+            EventKind::InputAccepted { text: Some(_), .. } if self.is_halted => {
+                self.is_halted = false;
+                self.runner.drop_queued();
+            }
             EventKind::TurnFinished { text, .. } => self.result = News::Done(text),
             EventKind::Error { message, .. } => self.result = News::Failed(message),
             EventKind::SessionIdle { .. } if self.runner.is_touring => {
                 let _ = self.runner.end_tour().await;
             }
-            EventKind::SessionIdle { .. }
-                if !self.is_halted && matches!(self.result, News::Done(_)) =>
-            {
+            EventKind::SessionIdle { .. } if self.is_halted => {}
+            EventKind::SessionIdle { .. } if matches!(self.result, News::Failed(_)) => {
+                self.runner.drop_queued()
+            }
+            EventKind::SessionIdle { .. } => {
                 if let Err(error) = self.runner.send_queued().await {
                     self.hub.notice(format!("{error:#}"));
                 }

@@ -1,5 +1,7 @@
 //! The UI's state, and its connection to a session's process.
 
+use std::time::{Duration, Instant};
+
 use anyhow::{Result, anyhow};
 use futures_util::future::{BoxFuture, OptionFuture};
 use tidecell_runtime::{Input, InputKind, Mode, NamedPrompt};
@@ -19,6 +21,8 @@ use crate::{attachments, changes};
 
 /// How many messages and calls of a resumed session are shown again.
 const REPLAYED: usize = 60;
+/// Two stray keys that are further apart quit nothing.
+const SECOND_KEY_TIME: Duration = Duration::from_secs(5);
 
 pub struct App {
     /// These three are the options of its own command line.
@@ -41,7 +45,7 @@ pub struct App {
     pub overlay: Option<Overlay>,
     pub shown_question: Option<ShownQuestion>,
     /// The letter of the last key, if that was a Ctrl-C or Ctrl-X, which need a second key.
-    pub pending_key: Option<char>,
+    pub pending_key: Option<(char, Instant)>,
     pub wants_editor: bool,
     pub ending: Option<Ending>,
 }
@@ -98,6 +102,13 @@ impl App {
             title,
             picker: Picker::new(choices),
         });
+    }
+
+    pub fn pending_key(&self) -> Option<char> {
+        let recent = self
+            .pending_key
+            .filter(|(_, since)| since.elapsed() < SECOND_KEY_TIME);
+        recent.map(|(letter, _)| letter)
     }
 
     pub fn is_busy(&self) -> bool {

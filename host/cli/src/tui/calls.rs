@@ -230,7 +230,8 @@ impl CallView {
                 };
                 let hidden = self.output.trim_end().lines().count().saturating_sub(most);
                 if hidden > 0 {
-                    lines.push(Line::from(format!("… {hidden} more lines (ctrl+o)")).dim());
+                    let over = if self.is_cut { "over " } else { "" };
+                    lines.push(Line::from(format!("… {over}{hidden} more lines (ctrl+o)")).dim());
                 }
                 lines.extend(self.tail(most, bytes));
             }

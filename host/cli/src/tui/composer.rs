@@ -22,6 +22,8 @@ const MAX_ROWS: usize = 8;
 const INLINE_PASTE_BYTES: usize = 2_000;
 const MAX_FILES: usize = 300_000;
 const MAX_HISTORY: usize = 1_000;
+/// A longer message keeps the marks of its pastes.
+const MAX_HISTORY_BYTES: usize = 16 << 10;
 
 pub struct Composer {
     area: TextArea<'static>,
@@ -95,7 +97,8 @@ impl Composer {
 
     /// Empties it. ↑ brings the text back, until the program ends.
     pub fn clear(&mut self) {
-        self.history.push(self.text());
+        self.history
+            .extend(Some(self.text()).filter(|it| !it.is_empty()));
         self.recalled = None;
         self.set("");
     }
@@ -259,14 +262,19 @@ impl Composer {
         let message = self.message();
         self.set("");
         self.recalled = None;
-        if self.history.last() != Some(&typed) {
+        let kept = if message.len() <= MAX_HISTORY_BYTES {
+            message.clone()
+        } else {
+            typed
+        };
+        if self.history.last() != Some(&kept) {
             // History is a convenience, and a mark means nothing to a later run.
-            if message == typed
+            if message == kept
                 && let Ok(file) = LineFile::open(&self.history_file)
             {
-                let _ = file.append(&serde_json::Value::from(&*typed).to_string());
+                let _ = file.append(&serde_json::Value::from(&*kept).to_string());
             }
-            self.history.push(typed);
+            self.history.push(kept);
         }
         Some(message)
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use tidecell_runtime::{
-    ChangeKind, Event, EventKind, FileChange, Outcome, QuestionKind, Show, Time,
+    Ancestry, ChangeKind, Event, EventKind, FileChange, Outcome, QuestionKind, Show, Time,
 };
 
 use super::calls::{CallView, spinner};
@@ -57,6 +57,8 @@ pub struct Conversation {
     pub last_reply: String,
     /// Whether that is the last thing that has happened.
     pub ends_in_reply: bool,
+    /// Whether a subagent answers the last message, as for `/review`.
+    is_delegated: bool,
 }
 
 impl Conversation {
@@ -156,12 +158,14 @@ impl Conversation {
         match &kind {
             EventKind::TurnFinished { text, .. } if !text.trim().is_empty() => {
                 self.last_reply.clone_from(text);
-                self.ends_in_reply = true;
+                self.ends_in_reply = !self.is_delegated;
             }
             EventKind::InputAccepted { text: Some(_), .. } | EventKind::Error { .. } => {
-                self.ends_in_reply = false
+                self.ends_in_reply = false;
+                self.is_delegated = false;
             }
             EventKind::CallStarted { .. } if ancestry.is_empty() => self.ends_in_reply = false,
+            EventKind::CallStarted { .. } => self.is_delegated |= is_users(&ancestry),
             _ => {}
         }
         match kind {
@@ -223,7 +227,11 @@ impl Conversation {
                 arguments,
                 ..
             } => {
-                let show = self.shows.get(&tool).cloned().unwrap_or(Show::Output);
+                let mut show = self.shows.get(&tool).cloned().unwrap_or(Show::Output);
+                // Its result comes again as the reply.
+                if is_users(&ancestry) {
+                    show = Show::Quiet;
+                }
                 let subject = changes::patched_files(&show, &arguments).unwrap_or(subject);
                 let tool = self.nesting.title(&ancestry, &tool);
                 self.calls
@@ -436,4 +444,10 @@ fn abridged(text: &str) -> String {
         0 => start,
         rest => format!("{}\n… {rest} more bytes", start.trim_end()),
     }
+}
+
+/// Whether this is the ancestry of the subagent that answers a message of the user's.
+fn is_users(ancestry: &Ancestry) -> bool {
+    ancestry.parent() == ancestry.root()
+        && ancestry.root().is_some_and(|it| it.starts_with("user-"))
 }

@@ -1,6 +1,9 @@
 //! What each key does.
 
-use anyhow::{Result, ensure};
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::{Result, bail, ensure};
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 use tidecell_runtime::{Answer, Input, InputKind, Mode, Time};
 
@@ -9,6 +12,7 @@ use super::calls::CallView;
 use super::overlay::{self, Overlay};
 use super::question::{Decision, ShownQuestion};
 use super::slash::{self, SlashCommand, login, permissions, undo};
+use crate::attachments;
 use crate::exit::Exit;
 use crate::live::Request;
 
@@ -35,6 +39,9 @@ pub fn is_control(key: KeyEvent, letter: char) -> bool {
 }
 
 pub async fn take_terminal_event(app: &mut App, event: Event) {
+    if let Some(shown) = &mut app.shown_question {
+        shown.has_older_draft &= !app.composer.is_empty();
+    }
     let done = match event {
         Event::Key(key) if key.kind != KeyEventKind::Release => take_key(app, key).await,
         Event::Paste(text) if app.overlay.is_some() => {
@@ -53,7 +60,8 @@ pub async fn take_terminal_event(app: &mut App, event: Event) {
 }
 
 async fn take_key(app: &mut App, key: KeyEvent) -> Result<()> {
-    let pending_key = app.pending_key.take();
+    let pending_key = app.pending_key();
+    app.pending_key = None;
     if let Some(overlay) = app.overlay.take() {
         return overlay::take_key(app, overlay, key).await;
     }
@@ -61,9 +69,11 @@ async fn take_key(app: &mut App, key: KeyEvent) -> Result<()> {
     let is_asked = app.composer.is_empty() && has_read_question(app);
     match key.code {
         _ if is_control(key, 'c') && !app.composer.is_empty() => app.composer.clear(),
-        _ if is_control(key, 'c') && pending_key != Some('c') => app.pending_key = Some('c'),
+        _ if is_control(key, 'c') && pending_key != Some('c') => {
+            app.pending_key = Some(('c', Instant::now()))
+        }
         _ if is_control(key, 'c') => app.ending = Some(Ending::Quit(Exit::Interrupted)),
-        _ if is_control(key, 'x') => app.pending_key = Some('x'),
+        _ if is_control(key, 'x') => app.pending_key = Some(('x', Instant::now())),
         _ if is_control(key, 'e') && pending_key == Some('x') => app.wants_editor = true,
         _ if is_control(key, 'r') => {
             let history = app.composer.history();
@@ -101,6 +111,12 @@ async fn take_key(app: &mut App, key: KeyEvent) -> Result<()> {
             app.unqueue().await?
         }
         KeyCode::Tab if app.status.activity.is_busy() && !app.composer.is_completing() => {
+            let text = app.composer.message();
+            let word = text.split_whitespace().next().unwrap_or_default();
+            ensure!(
+                !word.starts_with('!') && SlashCommand::named(word).is_none(),
+                "only a message can be queued. Enter runs this now"
+            );
             if let Some(text) = app.composer.submit() {
                 submit(app, &text, Request::Queue).await?;
             }
@@ -165,17 +181,30 @@ async fn submit(app: &mut App, text: &str, how: fn(Input) -> Request) -> Result<
     if let Some(command) = SlashCommand::named(word) {
         return command.run(app, argument.trim()).await;
     }
-    // A message may well start with a path.
-    let is_name = |name: &&str| name.chars().all(|c| c.is_alphabetic() || "-_:".contains(c));
-    if let Some(name) = word.strip_prefix('/').filter(is_name) {
-        let prompts = app.named_prompts().await?;
-        ensure!(
-            prompts.iter().any(|prompt| prompt.is_named(name)),
-            "there is no command {word}. /help lists them"
-        );
+    let prompts = match word.strip_prefix('/') {
+        Some(name) => Some((name, app.named_prompts().await?)),
+        None => None,
+    };
+    let is_prompt = prompts.is_some_and(|(name, all)| all.iter().any(|it| it.is_named(name)));
+    if !is_prompt && looks_like_command(word) {
+        app.composer.restore(text);
+        bail!("there is no command {word}. /help lists them");
+    }
+    if let Some(call) = shown_question(app).and_then(ShownQuestion::awaits_reply)
+        && !is_prompt
+        && attachments::named_in(text, &app.settings.workspace).is_empty()
+    {
+        app.tell_agent(InputKind::reply(call, text)).await;
+        return Ok(());
     }
     let sent = app.send(text, how).await;
     sent.inspect_err(|_| app.composer.restore(text))
+}
+
+/// A message may well start with a path.
+fn looks_like_command(word: &str) -> bool {
+    let is_name = |name: &str| name.chars().all(|c| c.is_alphabetic() || "-_:".contains(c));
+    word.strip_prefix('/').is_some_and(is_name) && !Path::new(word).exists()
 }
 
 /// What was queued was meant to follow work that has ended well.

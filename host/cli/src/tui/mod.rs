@@ -118,7 +118,7 @@ async fn interact(app: &mut App, screen: &mut Screen) -> Result<Ending> {
             is_stale = false;
         }
         let redraw = sleep_until(drawn + if is_stale { FRAME } else { TICK });
-        let is_moving = is_stale || app.is_busy();
+        let is_moving = is_stale || app.is_busy() || app.pending_key().is_some();
         tokio::select! {
             biased;
             event = terminal_events.next() => match event {

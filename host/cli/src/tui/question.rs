@@ -53,8 +53,10 @@ pub struct ShownQuestion {
     label: String,
     /// Each with its key and its words.
     choices: Vec<(char, String, Decision)>,
-    selected: usize,
+    selected: Option<usize>,
     pub since: Instant,
+    /// Whether the composer still holds a message from before the question, which is no answer.
+    pub has_older_draft: bool,
 }
 
 impl ShownQuestion {
@@ -62,7 +64,14 @@ impl ShownQuestion {
         let mut choices = Vec::new();
         match &topic {
             Topic::Call(OpenQuestion { question, .. }) => {
-                for (digit, offer) in ('1'..).zip(wording::offers(question)) {
+                let offers = wording::offers(question);
+                let is_number = |offer: &OfferedAnswer| offer.label.starts_with(char::is_numeric);
+                let first = if offers.iter().any(is_number) {
+                    'a'
+                } else {
+                    '1'
+                };
+                for (digit, offer) in (first..).zip(offers) {
                     let key = offer.answer.map_or(digit, |it| key_of(it, question));
                     choices.push((key, clean(&offer.label), Decision::Answer(offer)));
                 }
@@ -81,8 +90,9 @@ impl ShownQuestion {
         Self {
             topic,
             label,
-            selected: choices.iter().position(allows_nothing).unwrap_or(0),
+            selected: choices.iter().position(allows_nothing),
             choices,
+            has_older_draft: true,
             since: Instant::now(),
         }
     }
@@ -99,17 +109,25 @@ impl ShownQuestion {
         }
     }
 
+    /// The call of `ask` that a message would answer.
+    pub fn awaits_reply(&self) -> Option<&str> {
+        match &self.topic {
+            Topic::Call(open) if self.takes_words() && !self.has_older_draft => Some(&open.call),
+            _ => None,
+        }
+    }
+
     pub fn step(&mut self, by: isize) {
         let count = self.choices.len().max(1).cast_signed();
-        let place = (self.selected.cast_signed() + by).rem_euclid(count);
-        self.selected = place.cast_unsigned();
+        let place = self.selected.map_or(by.min(0), |it| it.cast_signed() + by);
+        self.selected = Some(place.rem_euclid(count).cast_unsigned());
     }
 
     /// That of a key, or else the selected one.
     pub fn decision(&self, key: Option<char>) -> Option<Decision> {
         let choice = match key {
             Some(key) => self.choices.iter().find(|(own, ..)| *own == key),
-            None => self.choices.get(self.selected),
+            None => self.choices.get(self.selected?),
         };
         choice.map(|(.., decision)| decision.clone())
     }
@@ -125,7 +143,7 @@ impl ShownQuestion {
         for (place, (key, words, _)) in self.choices.iter().enumerate() {
             let mut line = Line::from(words.clone());
             let mut mark = Span::from(format!("  {key}. "));
-            if place == self.selected {
+            if Some(place) == self.selected {
                 line = line.cyan().bold();
                 mark = format!("❯ {key}. ").cyan().bold();
             }
@@ -156,10 +174,10 @@ impl ShownQuestion {
                 ]
             }
             None if self.takes_words() => {
-                let hint = if self.choices.is_empty() {
-                    " Type your answer."
-                } else {
-                    " Send a number, or your own answer."
+                let hint = match self.choices.first() {
+                    None => " Type your answer.",
+                    Some(('1', ..)) => " Send a number, or your own answer.",
+                    Some(_) => " Send a letter, or your own answer.",
                 };
                 vec!["The model asks you.".bold(), hint.dim()]
             }

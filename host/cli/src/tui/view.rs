@@ -58,10 +58,13 @@ fn update_shown_question(app: &mut App) {
 }
 
 fn status(app: &App, width: usize) -> Line<'static> {
-    let hint = match app.pending_key {
+    let hint = match app.pending_key() {
         Some('c') if app.is_busy() => Some("ctrl+c again stops all calls and quits"),
         Some('c') => Some("ctrl+c again quits"),
         Some(_) => Some("ctrl+e opens your editor"),
+        None if app.overlay.is_some() && !app.conversation.questions.is_empty() => {
+            Some("a question waits · esc shows it")
+        }
         None if app.status.activity == Activity::Working && !app.composer.is_empty() => {
             Some("enter sends it now · tab queues it for after the task")
         }

@@ -17,9 +17,9 @@ pub struct Input {
     /// ends show it, and the model never sees it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub typed: Option<String>,
-    /// Whether a read-only subagent answers the message, in place of the model.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub delegated: bool,
+    /// The task of a read-only subagent that answers the message, in place of the model.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub delegated: Option<String>,
 }
 
 impl Input {
@@ -29,7 +29,7 @@ impl Input {
             id: id.into(),
             kind,
             typed: None,
-            delegated: false,
+            delegated: None,
         }
     }
 

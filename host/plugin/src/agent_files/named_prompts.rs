@@ -100,20 +100,22 @@ impl NamedPrompt {
         // A skill's `$1` is more likely part of a script.
         let mut words = Vec::new();
         if self.kind == Kind::File {
-            let plain = || arguments.split_whitespace().map(String::from).collect();
-            words = shlex::split(arguments).unwrap_or_else(plain);
+            words = split_words(arguments);
         }
+        let mut unused = arguments;
         let mut pieces = template.trim().split('$');
         let mut text = pieces.next().unwrap_or_default().to_owned();
-        let mut is_used = false;
         for piece in pieces {
-            let (value, rest) = placeholder(piece, arguments, &words).unwrap_or(("$", piece));
-            is_used |= rest.len() < piece.len();
-            text += value;
+            let Some((word, rest)) = placeholder(piece, arguments, &words) else {
+                text += &format!("${piece}");
+                continue;
+            };
+            unused = std::cmp::min_by_key(unused, word.after, |it| it.len());
+            text += word.text;
             text += rest;
         }
-        if !is_used && !arguments.is_empty() {
-            text += &format!("\n\n{arguments}");
+        if !unused.is_empty() {
+            text += &format!("\n\n{unused}");
         }
         if template.contains("!`") {
             text += &format!("\n\n{}", prompt!("inline-commands"));
@@ -122,18 +124,45 @@ impl NamedPrompt {
     }
 }
 
+#[derive(Clone, Copy)]
+struct Word<'a> {
+    text: &'a str,
+    /// The arguments that follow it.
+    after: &'a str,
+}
+
+/// By blanks and quotes alone: people write `#12`, `src\a.rs` and `don't`.
+fn split_words(mut rest: &str) -> Vec<Word<'_>> {
+    let mut words = Vec::new();
+    while !rest.is_empty() {
+        let in_quotes = |quote| rest.strip_prefix(quote)?.split_once(quote);
+        let quoted = ['"', '\''].into_iter().find_map(in_quotes);
+        let word = quoted.or_else(|| rest.split_once(char::is_whitespace));
+        let (text, after) = word.unwrap_or((rest, ""));
+        rest = after.trim_start();
+        words.push(Word { text, after: rest });
+    }
+    words
+}
+
 /// The value of the placeholder that `piece` starts with, after its `$`, and the rest.
 fn placeholder<'a>(
     piece: &'a str,
     arguments: &'a str,
-    words: &'a [String],
-) -> Option<(&'a str, &'a str)> {
+    words: &[Word<'a>],
+) -> Option<(Word<'a>, &'a str)> {
     if let Some(rest) = piece.strip_prefix("ARGUMENTS") {
-        return Some((arguments, rest));
+        return Some((
+            Word {
+                text: arguments,
+                after: "",
+            },
+            rest,
+        ));
     }
     let rest = piece.trim_start_matches(|c: char| c.is_ascii_digit());
     let number: usize = piece[..piece.len() - rest.len()].parse().ok()?;
-    Some((words.get(number.checked_sub(1)?)?, rest))
+    Some((*words.get(number.checked_sub(1)?)?, rest))
 }
 
 /// Of two with one name, the earlier wins. It reads the files as they are now.

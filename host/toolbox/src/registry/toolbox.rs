@@ -241,9 +241,14 @@ impl Toolbox {
         let (name, arguments) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
         let prompts = self.named_prompts();
         if let Some(prompt) = prompts.iter().find(|prompt| prompt.is_named(name)) {
-            let filled = self.scrub(&prompt.fill(arguments.trim())?);
+            let mut filled = self.scrub(&prompt.fill(arguments.trim())?);
+            // If it is stopped, the model must not find the task and take it for its own.
+            if prompt.is_delegated() {
+                let notice =
+                    tidecell_core::prompts::prompt!("review-elsewhere", typed = self.scrub(text));
+                input.delegated = Some(std::mem::replace(&mut filled, notice));
+            }
             input.typed = Some(std::mem::replace(text, filled));
-            input.delegated = prompt.is_delegated();
         }
         Ok(input)
     }

@@ -133,7 +133,10 @@ impl SlashCommand {
                 app.composer.restore(argument);
                 app.wants_editor = true;
             }
-            Self::Recall => app.composer.set(argument),
+            Self::Recall => {
+                app.composer.clear();
+                app.composer.set(argument);
+            }
             Self::Resume => sessions::resume(app, argument).await?,
             Self::Fork => sessions::fork(app).await?,
             Self::New => sessions::start_new(app, argument).await?,
