@@ -1,5 +1,6 @@
 //! Sessions that go on without a terminal, and listing, steering and stopping them.
 
+#[cfg(target_os = "linux")]
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 

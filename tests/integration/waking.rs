@@ -98,6 +98,7 @@ fn a_model_reads_a_files_name_once_and_a_program_on_every_line() {
     assert_eq!(ran.finished("look").text.matches("src/tide.txt").count(), 5);
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn the_prompt_tells_the_state_of_git_without_running_its_settings() {
     let Some(Machine { world, .. }) = Machine::new(Tier::Bubblewrap, None) else {
