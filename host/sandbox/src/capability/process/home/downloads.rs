@@ -8,6 +8,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_URL_SAFE, Engine};
+use md5::Md5;
 use sha2::{Digest, Sha256};
 use tidecell_policy::BasePolicy;
 use tidecell_policy::git::subfolders;
@@ -30,7 +31,7 @@ struct Store {
 }
 
 #[rustfmt::skip]
-const STORES: [Store; 8] = [
+const STORES: [Store; 9] = [
     Store { path: ".cache/ms-playwright", variable: "PLAYWRIGHT_BROWSERS_PATH", depth: 1,
         signs: &["package.json", "pyproject.toml", "requirements.txt"], wanted: is_browser },
     Store { path: ".cache/puppeteer", variable: "PUPPETEER_CACHE_DIR", depth: 2,
@@ -42,11 +43,13 @@ const STORES: [Store; 8] = [
     Store { path: ".gradle/wrapper/dists", variable: "", depth: 3,
         signs: &["gradlew"], wanted: is_unpacked },
     Store { path: ".cache/pypoetry/virtualenvs", variable: "POETRY_VIRTUALENVS_PATH", depth: 1,
-        signs: PYTHON, wanted: has_digest_of },
+        signs: PYTHON, wanted: has_digest_of::<Sha256> },
     Store { path: ".local/share/hatch/env/virtual", variable: "", depth: 2,
-        signs: PYTHON, wanted: has_digest_of },
+        signs: PYTHON, wanted: has_digest_of::<Sha256> },
     Store { path: ".local/share/virtualenvs", variable: "WORKON_HOME", depth: 1,
         signs: PYTHON, wanted: is_of_pipenv },
+    Store { path: ".local/share/pdm/venvs", variable: "", depth: 1,
+        signs: PYTHON, wanted: has_digest_of::<Md5> },
 ];
 
 fn is_folder(version: &Path, _: &Path) -> bool {
@@ -68,9 +71,9 @@ fn is_unpacked(version: &Path, _: &Path) -> bool {
     version.is_dir() || version.extension().is_some_and(|it| it == "ok")
 }
 
-/// Poetry and Hatch name an environment after its project's path.
-fn has_digest_of(version: &Path, project: &Path) -> bool {
-    let digest = Sha256::digest(project.as_os_str().as_encoded_bytes());
+/// Poetry, Hatch and PDM name an environment after its project's path.
+fn has_digest_of<D: Digest>(version: &Path, project: &Path) -> bool {
+    let digest = D::digest(project.as_os_str().as_encoded_bytes());
     let name = version.file_name().unwrap_or_default().to_string_lossy();
     name.contains(&BASE64_URL_SAFE.encode(&digest[..6]))
 }
