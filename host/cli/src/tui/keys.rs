@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
-use tidecell_runtime::{Answer, Input, InputKind, Mode, Time};
+use tidecell_runtime::{Answer, InputKind, Mode, Time};
 
 use super::app::{App, Ending};
 use super::calls::CallView;
@@ -111,15 +111,7 @@ async fn take_key(app: &mut App, key: KeyEvent) -> Result<()> {
             app.unqueue().await?
         }
         KeyCode::Tab if app.status.activity.is_busy() && !app.composer.is_completing() => {
-            let text = app.composer.message();
-            let word = text.split_whitespace().next().unwrap_or_default();
-            ensure!(
-                !word.starts_with('!') && SlashCommand::named(word).is_none(),
-                "only a message can be queued. Enter runs this now"
-            );
-            if let Some(text) = app.composer.submit() {
-                submit(app, &text, Request::Queue).await?;
-            }
+            queue(app).await?
         }
         KeyCode::Enter if app.status.pause.is_some() && app.composer.is_empty() => {
             app.tell(Request::GoOn).await
@@ -136,7 +128,7 @@ async fn take_key(app: &mut App, key: KeyEvent) -> Result<()> {
                 app.composer.commands = slash::choices(&prompts);
             }
             if let Some(text) = app.composer.take_key(key) {
-                submit(app, &text, Request::Input).await?;
+                submit(app, &text).await?;
             }
         }
     }
@@ -157,13 +149,13 @@ pub async fn submit_first(app: &mut App, prompt: &str) {
     app.composer.restore(prompt);
     if app.overlay.is_none()
         && let Some(text) = app.composer.submit()
-        && let Err(error) = submit(app, &text, Request::Input).await
+        && let Err(error) = submit(app, &text).await
     {
         app.conversation.complain(format!("{error:#}"));
     }
 }
 
-async fn submit(app: &mut App, text: &str, how: fn(Input) -> Request) -> Result<()> {
+async fn submit(app: &mut App, text: &str) -> Result<()> {
     if takes_words(app)
         && let Ok(digit) = text.parse()
         && decide(app, Some(digit)).await?
@@ -181,30 +173,55 @@ async fn submit(app: &mut App, text: &str, how: fn(Input) -> Request) -> Result<
     if let Some(command) = SlashCommand::named(word) {
         return command.run(app, argument.trim()).await;
     }
-    let prompts = match word.strip_prefix('/') {
-        Some(name) => Some((name, app.named_prompts().await?)),
-        None => None,
-    };
-    let is_prompt = prompts.is_some_and(|(name, all)| all.iter().any(|it| it.is_named(name)));
-    if !is_prompt && looks_like_command(word) {
-        app.composer.restore(text);
-        bail!("there is no command {word}. /help lists them");
-    }
-    if let Some(call) = shown_question(app).and_then(ShownQuestion::awaits_reply)
-        && !is_prompt
+    if !is_named_prompt(app, text).await?
+        && let Some(call) = shown_question(app).and_then(ShownQuestion::awaits_reply)
         && attachments::named_in(text, &app.settings.workspace).is_empty()
     {
         app.tell_agent(InputKind::reply(call, text)).await;
         return Ok(());
     }
-    let sent = app.send(text, how).await;
+    let sent = app.send(text, Request::Input).await;
     sent.inspect_err(|_| app.composer.restore(text))
 }
 
-/// A message may well start with a path.
-fn looks_like_command(word: &str) -> bool {
-    let is_name = |name: &str| name.chars().all(|c| c.is_alphabetic() || "-_:".contains(c));
-    word.strip_prefix('/').is_some_and(is_name) && !Path::new(word).exists()
+async fn queue(app: &mut App) -> Result<()> {
+    let draft = app.composer.message();
+    ensure!(
+        !draft.starts_with('!') && SlashCommand::named(first_word(&draft)).is_none(),
+        "only a message can be queued. Enter runs this now"
+    );
+    let Some(text) = app.composer.submit() else {
+        return Ok(());
+    };
+    is_named_prompt(app, &text).await?;
+    let sent = app.send(&text, Request::Queue).await;
+    sent.inspect_err(|_| app.composer.restore(&text))
+}
+
+fn first_word(text: &str) -> &str {
+    text.split_whitespace().next().unwrap_or_default()
+}
+
+/// It fails, and gives the text back, if that starts with an unknown command.
+async fn is_named_prompt(app: &mut App, text: &str) -> Result<bool> {
+    let word = first_word(text);
+    let Some(name) = word.strip_prefix('/') else {
+        return Ok(false);
+    };
+    if app
+        .named_prompts()
+        .await?
+        .iter()
+        .any(|it| it.is_named(name))
+    {
+        return Ok(true);
+    }
+    // A message may well start with a path.
+    if name.chars().all(|c| c.is_alphabetic() || "-_:".contains(c)) && !Path::new(word).exists() {
+        app.composer.restore(text);
+        bail!("there is no command {word}. /help lists them");
+    }
+    Ok(false)
 }
 
 /// What was queued was meant to follow work that has ended well.
