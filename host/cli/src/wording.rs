@@ -1,4 +1,4 @@
-//! The words of a question and of its answers, which every front end shows.
+//! The words of questions, answers and unsent messages, which every front end shows.
 
 use tidecell_runtime::{Answer, Grant, InputKind, Question, QuestionKind};
 
@@ -112,4 +112,9 @@ pub fn summary(question: &Question) -> String {
         }
         None => format!("The plugin {plugin} asks to make a call"),
     }
+}
+
+/// Of a queued message that is given up, by its start.
+pub fn unsent(start: &str) -> String {
+    format!("This was not sent, and ↑ recalls it: {start}")
 }

@@ -20,6 +20,14 @@ fn echoing() -> Server {
     Server::new(|request| request.reply(&format!("Heard <{}>", news(request)), &[]))
 }
 
+/// Once the model's slow build has begun.
+fn building(columns: u16, world: &World) -> (Server, Terminal) {
+    let model = calling(vec![("b", "shell", slow_build())]);
+    let terminal = open(columns, world, &model, &["build"]);
+    terminal.expect("began");
+    (model, terminal)
+}
+
 impl Terminal {
     #[track_caller]
     fn expect_gone(&self, text: &str) {
@@ -198,9 +206,7 @@ fn ask_mode_remembers_one_command_and_no_other() {
 fn a_queued_message_waits_for_the_task_also_without_its_terminal() {
     for columns in WIDTHS {
         let world = World::new();
-        let model = calling(vec![("b", "shell", slow_build())]);
-        let mut terminal = open(columns, &world, &model, &["build"]);
-        terminal.expect("began");
+        let (model, mut terminal) = building(columns, &world);
         terminal.press("then test");
         terminal.expect("tab queues it");
         terminal.press("\t");
@@ -222,9 +228,7 @@ fn a_queued_message_waits_for_the_task_also_without_its_terminal() {
 #[test]
 fn stopping_the_work_gives_a_queued_message_back() {
     let world = World::new();
-    let model = calling(vec![("b", "shell", slow_build())]);
-    let mut terminal = open(80, &world, &model, &["build"]);
-    terminal.expect("began");
+    let (model, mut terminal) = building(80, &world);
     terminal.press("then deploy\t");
     terminal.expect("queued: then deploy");
     terminal.press("\x1b");
@@ -361,9 +365,7 @@ fn options_that_are_numbers_get_letters_and_an_older_draft_answers_nothing() {
 #[test]
 fn an_undo_sends_nothing_that_was_queued_and_tab_runs_no_command() {
     let world = World::new();
-    let model = calling(vec![("b", "shell", slow_build())]);
-    let mut terminal = open(80, &world, &model, &["build"]);
-    terminal.expect("began");
+    let (model, mut terminal) = building(80, &world);
     terminal.press("!touch early\t");
     terminal.expect("only a message can be queued");
     terminal.press("\x03then deploy\t");

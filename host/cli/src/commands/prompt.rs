@@ -1,6 +1,6 @@
 //! A headless run's first message: its prompt, what is piped in, and its images.
 
-use std::io::{IsTerminal, stdin};
+use std::io::stdin;
 use std::path::Path;
 use std::time::Duration;
 
@@ -97,9 +97,8 @@ fn text_of(args: &RunArgs, model: &str) -> Result<Option<String>> {
 
 /// Whether standard input is neither a terminal nor `/dev/null`.
 fn is_piped() -> bool {
-    !stdin().is_terminal()
-        && rustix::fs::fstat(stdin())
-            .is_ok_and(|stat| !FileType::from_raw_mode(stat.st_mode).is_char_device())
+    rustix::fs::fstat(stdin())
+        .is_ok_and(|stat| !FileType::from_raw_mode(stat.st_mode).is_char_device())
 }
 
 /// `None` if it holds nothing.

@@ -233,8 +233,7 @@ impl Runner {
     pub fn drop_queued(&mut self) {
         for text in self.unqueue() {
             let start = one_line(&text, 300);
-            self.hub
-                .notice(format!("This was not sent, and ↑ recalls it: {start}"));
+            self.hub.notice(crate::wording::unsent(&start));
         }
     }
 

@@ -17,7 +17,7 @@ use crate::args::{AgentArgs, SessionArgs};
 use crate::exit::Exit;
 use crate::live::{Connection, Reply, Request, Settings, Status, Update};
 use crate::setup::Setup;
-use crate::{attachments, changes};
+use crate::{attachments, changes, wording};
 
 /// How many messages and calls of a resumed session are shown again.
 const REPLAYED: usize = 60;
@@ -177,6 +177,12 @@ impl App {
         self.ask(how(input.into())).await.map(drop)
     }
 
+    /// What was queued was meant to follow work that has ended well.
+    pub async fn halt(&mut self) -> Result<()> {
+        self.tell_agent(InputKind::Halt).await;
+        self.unqueue().await
+    }
+
     /// Puts the queued messages back into the composer, before what is being typed.
     pub async fn unqueue(&mut self) -> Result<()> {
         if !self.status.queued.is_empty()
@@ -238,8 +244,7 @@ impl App {
             AppEvent::Session(ended) => {
                 self.connection = None;
                 for start in std::mem::take(&mut self.status.queued) {
-                    self.conversation
-                        .warn(format!("This was not sent, and ↑ recalls it: {start}"));
+                    self.conversation.warn(wording::unsent(&start));
                 }
                 self.conversation.reset();
                 let error = ended.err().unwrap_or(anyhow!("The session has ended"));

@@ -1,18 +1,17 @@
 //! What each key does.
 
-use std::path::Path;
 use std::time::Instant;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
-use tidecell_runtime::{Answer, InputKind, Mode, Time};
+use tidecell_runtime::Time;
 
+use super::answering::{decide, decline, has_read_question, takes_words};
 use super::app::{App, Ending};
 use super::calls::CallView;
 use super::overlay::{self, Overlay};
-use super::question::{Decision, ShownQuestion};
+use super::sending::{queue, submit};
 use super::slash::{self, SlashCommand, login, permissions, undo};
-use crate::attachments;
 use crate::exit::Exit;
 use crate::live::Request;
 
@@ -106,7 +105,7 @@ async fn take_key(app: &mut App, key: KeyEvent) -> Result<()> {
         }
         KeyCode::Esc if app.composer.is_empty() && app.topic().is_some() => decline(app).await?,
         KeyCode::Esc if app.composer.dismiss() => {}
-        KeyCode::Esc => halt(app).await?,
+        KeyCode::Esc => app.halt().await?,
         KeyCode::Up if app.composer.is_empty() && !app.status.queued.is_empty() => {
             app.unqueue().await?
         }
@@ -142,140 +141,4 @@ pub fn end_input(app: &mut App) {
     } else {
         Ending::Quit(Exit::Success)
     });
-}
-
-/// The prompt of the command line. It waits in the composer while something must be chosen first.
-pub async fn submit_first(app: &mut App, prompt: &str) {
-    app.composer.restore(prompt);
-    if app.overlay.is_none()
-        && let Some(text) = app.composer.submit()
-        && let Err(error) = submit(app, &text).await
-    {
-        app.conversation.complain(format!("{error:#}"));
-    }
-}
-
-async fn submit(app: &mut App, text: &str) -> Result<()> {
-    if takes_words(app)
-        && let Ok(digit) = text.parse()
-        && decide(app, Some(digit)).await?
-    {
-        return Ok(());
-    }
-    if let Some(command) = text
-        .strip_prefix('!')
-        .map(str::trim)
-        .filter(|command| !command.is_empty())
-    {
-        return app.ask(Request::Command(command.into())).await.map(drop);
-    }
-    let (word, argument) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
-    if let Some(command) = SlashCommand::named(word) {
-        return command.run(app, argument.trim()).await;
-    }
-    if !is_named_prompt(app, text).await?
-        && let Some(call) = shown_question(app).and_then(ShownQuestion::awaits_reply)
-        && attachments::named_in(text, &app.settings.workspace).is_empty()
-    {
-        app.tell_agent(InputKind::reply(call, text)).await;
-        return Ok(());
-    }
-    let sent = app.send(text, Request::Input).await;
-    sent.inspect_err(|_| app.composer.restore(text))
-}
-
-async fn queue(app: &mut App) -> Result<()> {
-    let draft = app.composer.message();
-    ensure!(
-        !draft.starts_with('!') && SlashCommand::named(first_word(&draft)).is_none(),
-        "only a message can be queued. Enter runs this now"
-    );
-    let Some(text) = app.composer.submit() else {
-        return Ok(());
-    };
-    is_named_prompt(app, &text).await?;
-    let sent = app.send(&text, Request::Queue).await;
-    sent.inspect_err(|_| app.composer.restore(&text))
-}
-
-fn first_word(text: &str) -> &str {
-    text.split_whitespace().next().unwrap_or_default()
-}
-
-/// It fails, and gives the text back, if that starts with an unknown command.
-async fn is_named_prompt(app: &mut App, text: &str) -> Result<bool> {
-    let word = first_word(text);
-    let Some(name) = word.strip_prefix('/') else {
-        return Ok(false);
-    };
-    if app
-        .named_prompts()
-        .await?
-        .iter()
-        .any(|it| it.is_named(name))
-    {
-        return Ok(true);
-    }
-    // A message may well start with a path.
-    if name.chars().all(|c| c.is_alphabetic() || "-_:".contains(c)) && !Path::new(word).exists() {
-        app.composer.restore(text);
-        bail!("there is no command {word}. /help lists them");
-    }
-    Ok(false)
-}
-
-/// What was queued was meant to follow work that has ended well.
-async fn halt(app: &mut App) -> Result<()> {
-    app.tell_agent(InputKind::Halt).await;
-    app.unqueue().await
-}
-
-fn shown_question(app: &App) -> Option<&ShownQuestion> {
-    let shown = app.shown_question.as_ref();
-    shown.filter(|shown| Some(&shown.topic) == app.topic().as_ref())
-}
-
-fn has_read_question(app: &App) -> bool {
-    shown_question(app).is_some_and(ShownQuestion::has_been_read)
-}
-
-fn takes_words(app: &App) -> bool {
-    shown_question(app).is_some_and(ShownQuestion::takes_words)
-}
-
-/// Carries out the choice of a key, or else the selected one. Says whether there is one.
-async fn decide(app: &mut App, key: Option<char>) -> Result<bool> {
-    let Some(decision) = shown_question(app).and_then(|shown| shown.decision(key)) else {
-        return Ok(false);
-    };
-    app.shown_question = None;
-    match decision {
-        Decision::Answer(offer) => {
-            if let Some(open) = app.conversation.questions.pop_front() {
-                app.tell_agent(offer.input(&open.call)).await;
-            }
-        }
-        Decision::Mode(Mode::Plan) => app.conversation.ends_in_reply = false,
-        Decision::Mode(mode) => {
-            app.ask(Request::Mode(mode)).await?;
-            app.send("Go ahead with the plan.", Request::Input).await?;
-        }
-    }
-    Ok(true)
-}
-
-/// Esc at a question.
-async fn decline(app: &mut App) -> Result<()> {
-    app.shown_question = None;
-    let Some(open) = app.conversation.questions.pop_front() else {
-        app.conversation.ends_in_reply = false;
-        return Ok(());
-    };
-    // Or else the next call of the same work would ask at once.
-    if open.question.grant().is_none() {
-        halt(app).await?;
-    }
-    app.tell_agent(InputKind::answer(open.call, Answer::No))
-        .await;
-    Ok(())
 }

@@ -1,6 +1,7 @@
 //! The terminal UI. What is finished goes into the terminal's own scrollback; only a few live lines
 //! are redrawn.
 
+mod answering;
 mod app;
 mod calls;
 mod composer;
@@ -15,6 +16,7 @@ mod picker;
 mod question;
 mod screen;
 mod scrollback;
+mod sending;
 mod sessions;
 mod slash;
 #[cfg(test)]
@@ -60,7 +62,7 @@ pub async fn run(setup: Setup, opening: Opening, prompt: Option<String>) -> Resu
     let mut screen = Screen::open()?;
     set_title(&app, &mut screen)?;
     if let Some(prompt) = prompt {
-        keys::submit_first(&mut app, &prompt).await;
+        sending::submit_first(&mut app, &prompt).await;
     }
     let ending = tokio::select! {
         Ok(signal) = signalled => Ok(match signal {

@@ -12,8 +12,7 @@ use super::calls::LONG_LINE_BYTES;
 use super::keys::{end_input, is_control};
 use super::pager::Pager;
 use super::picker::Picker;
-use super::screen::Lines;
-use super::scrollback::indented;
+use super::screen::{Lines, indented};
 use super::slash::{SlashCommand, login};
 use crate::live::Request;
 

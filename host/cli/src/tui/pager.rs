@@ -5,7 +5,7 @@ use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 
 use super::keys::is_control;
-use super::screen::{Lines, clean, wrap};
+use super::screen::{Lines, clean, indented};
 
 /// A longer line is taken in pieces, so that only what is on the screen is ever laid out.
 const MAX_LINE_BYTES: usize = 8 << 10;
@@ -173,7 +173,7 @@ impl Pager {
             }
         }
         spans.push(text[end..].into());
-        wrap(&spans.into(), self.width, &"  ".into(), &"  ".into())
+        indented(&spans.into(), self.width)
     }
 
     fn scroll(&mut self, rows: isize) {

@@ -6,7 +6,7 @@ use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 use tidecell_runtime::{Answer, Mode, Question, QuestionKind};
 
-use super::screen::{Lines, clean, wrap};
+use super::screen::{Lines, clean, indented, wrap};
 use crate::wording::{self, OfferedAnswer};
 
 /// A key that comes sooner after a question was meant for something else.
@@ -138,7 +138,7 @@ impl ShownQuestion {
         let margin = Span::from("  ");
         let mut lines = wrap(&Line::from(head), width, &"? ".yellow().bold(), &margin);
         for detail in &details {
-            lines.extend(wrap(detail, width, &margin, &margin));
+            lines.extend(indented(detail, width));
         }
         for (place, (key, words, _)) in self.choices.iter().enumerate() {
             let mut line = Line::from(words.clone());

@@ -162,6 +162,11 @@ pub fn set_clipboard(text: &str) -> Result<()> {
     Ok(execute!(stdout(), Print(sequence))?)
 }
 
+/// Wrapped, with a margin.
+pub fn indented(line: &Line, width: usize) -> Lines {
+    wrap(line, width, &"  ".into(), &"  ".into())
+}
+
 /// Text from outside, ready to be measured and drawn.
 pub fn clean(text: &str) -> String {
     plain(text).replace('\t', "    ")

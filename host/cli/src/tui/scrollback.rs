@@ -6,7 +6,7 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use tidecell_runtime::FileChange;
 
-use super::screen::{Lines, clean, fit, wrap};
+use super::screen::{Lines, clean, fit, indented, wrap};
 use super::{diff, markdown};
 use crate::changes;
 
@@ -133,10 +133,6 @@ fn render_wrapped(mark: Span<'static>, text: &str, style: Style, width: usize) -
         lines.extend(wrap(&Line::styled(line, style), width, first, &margin));
     }
     lines
-}
-
-pub fn indented(line: &Line, width: usize) -> Lines {
-    wrap(line, width, &"  ".into(), &"  ".into())
 }
 
 fn clip(lines: Lines, width: usize) -> Lines {

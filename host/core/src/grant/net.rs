@@ -198,7 +198,7 @@ fn origin(text: &str) -> Result<Origin, &'static str> {
         .filter(|url| *url.as_str() == url.origin().ascii_serialization() + "/");
     url.as_ref().and_then(Origin::of).ok_or(
         "an origin is http:// or https://, one host and a port. For a plain connection, write \
- net:tcp://HOST:PORT",
+         net:tcp://HOST:PORT",
     )
 }
 

@@ -7,8 +7,6 @@ use tidecell_agent::size::{block_tokens, part_tokens, prefix_tokens};
 use tidecell_agent::{History, Record};
 use tidecell_core::event::{Block, Message, Part, Prefix};
 
-const PREFIX: &str = "prompt and tools";
-
 /// One kind of input.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -76,7 +74,7 @@ impl TokenCounter {
     }
 
     fn recount(&mut self, history: &History) {
-        self.standing = [(PREFIX.into(), prefix_tokens(&history.prefix))].into();
+        self.standing = [("prompt and tools".into(), prefix_tokens(&history.prefix))].into();
         self.covered = 0;
         self.count_new(history);
     }

@@ -232,13 +232,12 @@ impl CallQuestions {
         if lock(&self.questions.state).remembered.contains(&key) {
             return true;
         }
-        match self.hold_for_verdict(question).await {
-            Some(Verdict::Answer(Answer::Session)) => {
-                lock(&self.questions.state).remembered.insert(key);
-                true
-            }
-            verdict => matches!(verdict, Some(Verdict::Answer(Answer::Once))),
+        let kind = question.kind.clone();
+        let verdict = self.hold_for_verdict(question).await;
+        if let Some(Verdict::Answer(Answer::Session)) = verdict {
+            lock(&self.questions.state).remembered.insert(key);
         }
+        verdict.is_some_and(|verdict| verdict.allows(&kind))
     }
 
     /// A subagent's questions go into its answer, and a script's would pass for the model's.

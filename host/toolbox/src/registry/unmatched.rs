@@ -50,7 +50,8 @@ pub(super) fn in_config(config: &Config, tools: &[RegisteredTool]) -> Vec<String
     for (number, hook) in (1..).zip(&config.hooks) {
         if !tools.iter().any(|tool| hook.covers(tool.name())) {
             problems.push(format!(
-                "the `tools` of hook {number} in the config files match no tool. `tidecell tools` lists them"
+                "the `tools` of hook {number} in the config files match no tool. `tidecell \
+                 tools` lists them"
             ));
         }
     }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use tidecell_policy::files::TMP;
 use tidecell_policy::{Policy, links_on, looks_secret};
 
-use super::home::{Download, VERSION_FILES, find_downloads, folders_above, users_own};
+use super::home::{Download, VERSION_FILES, entries, find_downloads, folders_above, users_own};
 
 #[cfg(target_os = "linux")]
 const SYSTEM: &[&str] = &[
@@ -312,11 +312,6 @@ impl Toolchains {
         }
         folders
     }
-}
-
-fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.map(|entry| entry.path())
 }
 
 fn chooses_version(variable: &OsStr) -> bool {

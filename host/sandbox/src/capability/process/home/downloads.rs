@@ -181,3 +181,9 @@ fn below(folder: &Path, depth: usize) -> Vec<PathBuf> {
         .flat_map(|entry| below(&entry.path(), depth - 1))
         .collect()
 }
+
+/// None if it cannot be listed.
+pub(crate) fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.map(|entry| entry.path())
+}

@@ -7,7 +7,7 @@ mod settings;
 mod versions;
 
 pub(super) use caches::cargo_home;
-pub(super) use downloads::{Download, find_downloads, users_own};
+pub(super) use downloads::{Download, entries, find_downloads, users_own};
 pub(super) use folder::HomeFolder;
 pub(super) use settings::{HomeSettings, PYENV_HOOKS};
 pub(super) use versions::{VERSION_FILES, folders_above, mise_files};

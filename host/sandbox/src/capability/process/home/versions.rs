@@ -6,7 +6,7 @@ use tidecell_core::event::text;
 use tidecell_policy::BasePolicy;
 use toml::Table;
 
-use super::downloads::users_own;
+use super::downloads::{entries, users_own};
 
 /// Version managers look for these from a folder upwards.
 pub(crate) const VERSION_FILES: [&str; 10] = [
@@ -81,9 +81,7 @@ pub(crate) fn mise_files(base: &BasePolicy) -> Vec<PathBuf> {
     let Some(global) = users_own(base, MISE_CONFIG, "MISE_GLOBAL_CONFIG_FILE") else {
         return Vec::new();
     };
-    let fragments = std::fs::read_dir(global.with_file_name("conf.d"));
-    let fragments = fragments.into_iter().flatten().flatten();
-    let mut files: Vec<_> = fragments.map(|entry| entry.path()).collect();
+    let mut files: Vec<_> = entries(&global.with_file_name("conf.d")).collect();
     files.sort();
     files.push(global);
     for folder in base.user_home.iter().chain(&folders_above(base)) {
