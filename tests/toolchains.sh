@@ -253,9 +253,9 @@ extism() {
 # Runs the `sh` blocks under the heading, and expects each line of its `text` blocks in their output.
 tutorial() {
     blocks() {
-        sed -n '/^## Tutorial/,/^## /p' "$root/docs/plugins.md" | sed -n "/^\`\`\`$1\$/,/^\`\`\`\$/{/^\`\`\`/!p}"
+        sed -n '/^## Tutorial/,/^## /p' "$root/docs/reference/plugins.md" | sed -n "/^\`\`\`$1\$/,/^\`\`\`\$/{/^\`\`\`/!p}"
     }
-    [[ -n $(blocks sh) && -n $(blocks text) ]] || fail "docs/plugins.md has no tutorial"
+    [[ -n $(blocks sh) && -n $(blocks text) ]] || fail "docs/reference/plugins.md has no tutorial"
     bash -euo pipefail -c "$(blocks sh)" | tee output
     while IFS= read -r line; do
         grep -qxF -- "$line" output || fail "the commands did not print '$line'"

@@ -30,7 +30,7 @@ pub struct Event {
     pub kind: EventKind,
 }
 
-/// What an [`Event`] reports. `docs/events.md` describes every field.
+/// What an [`Event`] reports. `docs/reference/events.md` describes every field.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type")]
 #[non_exhaustive]
