@@ -9,7 +9,7 @@ use tidecell_core::home::Home;
 
 use super::caches::Caches;
 use super::read::{Budget, Reader};
-use super::store::{Patience, Store};
+use super::store::{LockWait, Store};
 
 /// The checkpoints of one project. Every method blocks.
 #[derive(Clone)]
@@ -30,12 +30,12 @@ impl Checkpoints {
         &self.project
     }
 
-    pub(super) fn open(&self, patience: &Patience) -> Result<Store> {
+    pub(super) fn open(&self, lock_wait: &LockWait) -> Result<Store> {
         let file = self.folder.join(format!(
             "{:.16x}.sqlite",
             Sha256::digest(self.project.as_os_str().as_bytes())
         ));
-        let opened = Store::open(&file, patience);
+        let opened = Store::open(&file, lock_wait);
         opened.with_context(|| {
             format!(
                 "cannot open {}. If it is damaged, delete it",
@@ -48,17 +48,17 @@ impl Checkpoints {
     pub(super) fn reading<T>(
         &self,
         store: &Store,
-        patience: &Patience,
+        lock_wait: &LockWait,
         work: impl FnOnce(Reader) -> Result<T>,
     ) -> Result<T> {
         let budget = &Budget::new(store);
         let caches = &Caches::new(store, &self.project)?;
-        store.write(patience, || {
+        store.write(lock_wait, || {
             work(Reader {
                 store,
                 budget,
                 caches,
-                patience,
+                lock_wait,
             })
         })
     }

@@ -16,7 +16,7 @@ use tidecell_policy::SMALL_FILE_BYTES;
 use super::caches::Caches;
 use super::disk::{self, CHUNK_BYTES, node};
 use super::git::GitPart;
-use super::store::{Patience, Store};
+use super::store::{LockWait, Store};
 use super::tree::{Bytes, Id, Kind, NO_LISTING, Node, Reason};
 use super::unlock::Unlocked;
 
@@ -89,7 +89,7 @@ pub(super) struct Reader<'a> {
     pub store: &'a Store,
     pub budget: &'a Budget,
     pub caches: &'a Caches,
-    pub patience: &'a Patience,
+    pub lock_wait: &'a LockWait,
 }
 
 /// A name in an open folder.
@@ -196,9 +196,9 @@ impl Reader<'_> {
         if need == Need::ChangeInPlace && kept.is_live(stat) {
             let file = disk::open_file(folder, name)?;
             if kept.share_blocks(&file, stat).is_none() && self.budget.take_if_fits(size) {
-                kept.copy(&file, stat, || self.patience.check().is_ok())?;
+                kept.copy(&file, stat, || self.lock_wait.check().is_ok())?;
             }
-            return Ok(large(Bytes::Kept(disk::identity(stat))));
+            return Ok(large(Bytes::LargeFiles(disk::identity(stat))));
         }
         let copy = || {
             let (size, chunks) = self.copy(entry)?;
@@ -235,11 +235,11 @@ impl Reader<'_> {
             _ => link().or_else(clone),
         };
         if let Some(number) = free {
-            return Ok(large(Bytes::Kept(number)));
+            return Ok(large(Bytes::LargeFiles(number)));
         }
         if !self.budget.take_if_fits(size) {
             let linked = if need == Need::Compare { None } else { link() };
-            return Ok(large(linked.map_or(Bytes::NotStored, Bytes::Kept)));
+            return Ok(large(linked.map_or(Bytes::NotStored, Bytes::LargeFiles)));
         }
         copy()
     }
@@ -254,7 +254,7 @@ impl Reader<'_> {
         while (&mut file).take(CHUNK_BYTES).read_to_end(&mut chunk)? > 0 {
             // A small file is kept even then, for what tidies up after a cancelled command.
             if size > 0 {
-                self.patience.check()?;
+                self.lock_wait.check()?;
             }
             let (id, is_new) = self.store.put(&chunk)?;
             if !is_new {

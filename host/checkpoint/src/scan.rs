@@ -157,10 +157,10 @@ impl Scan<'_> {
         let Reader {
             store,
             caches,
-            patience,
+            lock_wait,
             ..
         } = self.reader;
-        patience.check()?;
+        lock_wait.check()?;
         if place.depth > MAX_DEPTH {
             return Ok(node(Kind::LeftOut(Reason::TooDeep), entry.stat));
         }

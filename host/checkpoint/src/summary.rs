@@ -10,7 +10,7 @@ use tidecell_core::event::FileChange;
 use super::checkpoints::Checkpoints;
 use super::episodes::{EpisodeReader, NeedsReader, Work};
 use super::git::GitPart;
-use super::store::{Patience, Store};
+use super::store::{LockWait, Store};
 use super::tree::{Change, Kind, Node, Reason, is_same};
 
 /// Only unfinished work needs the store's lock, and somebody is waiting to read about it.
@@ -19,20 +19,22 @@ const PATIENCE: Duration = Duration::from_secs(2);
 impl Checkpoints {
     /// What `work` has changed, and whether it has touched the repository too.
     pub fn describe(&self, work: &[Work], most_read: usize) -> Result<(Vec<FileChange>, bool)> {
-        let patience = &Patience::at_most(PATIENCE);
-        let store = &self.open(patience)?;
+        let lock_wait = &LockWait::at_most(PATIENCE);
+        let store = &self.open(lock_wait)?;
         let journal = EpisodeReader {
             store,
             reader: None,
         };
         let episodes = match journal.episodes(work) {
-            Err(error) if error.is::<NeedsReader>() => self.reading(store, patience, |reader| {
-                let journal = EpisodeReader {
-                    store,
-                    reader: Some(reader),
-                };
-                journal.episodes(work)
-            })?,
+            Err(error) if error.is::<NeedsReader>() => {
+                self.reading(store, lock_wait, |reader| {
+                    let journal = EpisodeReader {
+                        store,
+                        reader: Some(reader),
+                    };
+                    journal.episodes(work)
+                })?
+            }
             episodes => episodes?,
         };
         let changes: Vec<_> = episodes

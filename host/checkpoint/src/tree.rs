@@ -64,7 +64,7 @@ pub(super) enum Bytes {
     NotStored,
     Chunks(Vec<Id>),
     /// In the store's folder of kept files, under this number.
-    Kept(u64),
+    LargeFiles(u64),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -119,7 +119,7 @@ impl Node {
 
     pub fn kept(&self) -> Option<u64> {
         if let Kind::Large {
-            bytes: Bytes::Kept(number),
+            bytes: Bytes::LargeFiles(number),
             ..
         } = self.kind
         {

@@ -13,10 +13,10 @@ use tidecell_core::event::text::{list_first, one_line};
 
 use super::checkpoints::Checkpoints;
 use super::episodes::{EpisodeReader, Work};
-use super::plan::{Caution, ChangeSet, UndoPlan, present};
+use super::plan::{ChangeSet, ConflictMode, UndoPlan, present};
 use super::read::Reader;
 use super::restore::{Restorer, remove_drafts};
-use super::store::{Patience, Pruned, RowKind, Signature, Store};
+use super::store::{LockWait, Pruned, RowKind, Signature, Store};
 use super::tree::{Change, Files, Id, Listing, Node};
 use super::verify::{drop_damaged, keep_what_goes};
 use super::{disk, summary};
@@ -92,22 +92,22 @@ pub struct Prepared {
 impl Checkpoints {
     /// Fails where [`prepare`](Self::prepare) would refuse once the session's calls have stopped.
     pub fn check(&self, reversal: Reversal) -> Result<()> {
-        let patience = &Patience::at_most(PATIENCE);
-        self.reading(&self.open(patience)?, patience, |reader| {
-            self.plan(reader, reversal, Caution::Preview).map(drop)
+        let lock_wait = &LockWait::at_most(PATIENCE);
+        self.reading(&self.open(lock_wait)?, lock_wait, |reader| {
+            self.plan(reader, reversal, ConflictMode::Preview).map(drop)
         })
     }
 
     pub fn prepare(&self, reversal: Reversal, force: bool) -> Result<Prepared> {
-        let patience = &Patience::at_most(PATIENCE);
-        let store = self.open(patience)?;
-        let (id, steps, restored) = self.reading(&store, patience, |reader| {
-            let caution = if force {
-                Caution::Forced
+        let lock_wait = &LockWait::at_most(PATIENCE);
+        let store = self.open(lock_wait)?;
+        let (id, steps, restored) = self.reading(&store, lock_wait, |reader| {
+            let conflict_mode = if force {
+                ConflictMode::Forced
             } else {
-                Caution::Careful
+                ConflictMode::Careful
             };
-            let (mut plan, mut steps) = self.plan(reader, reversal, caution)?;
+            let (mut plan, mut steps) = self.plan(reader, reversal, conflict_mode)?;
             if let Reversal::Undo(name) = reversal {
                 let undo = load(&store, name)?;
                 relink_into_store(&store, &undo.steps);
@@ -137,13 +137,13 @@ impl Checkpoints {
 
     /// The rest of a plan whose process was killed. What has been changed since stays.
     pub fn prepare_unfinished(&self, name: &str) -> Result<Prepared> {
-        let patience = &Patience::long();
-        let store = self.open(patience)?;
-        let (steps, restored) = self.reading(&store, patience, |reader| {
+        let lock_wait = &LockWait::long();
+        let store = self.open(lock_wait)?;
+        let (steps, restored) = self.reading(&store, lock_wait, |reader| {
             let all = load(&store, name)?.steps;
             remove_drafts(&all);
             let now = present(reader, all.iter())?;
-            let mut plan = UndoPlan::new(&store, self.project(), now, Caution::Careful);
+            let mut plan = UndoPlan::new(&store, self.project(), now, ConflictMode::Careful);
             plan.finish(&all);
             let mut steps = plan.steps();
             drop_damaged(&store, &mut plan, &mut steps);
@@ -164,18 +164,18 @@ impl Checkpoints {
         &self,
         reader: Reader<'a>,
         reversal: Reversal,
-        caution: Caution,
+        conflict_mode: ConflictMode,
     ) -> Result<(UndoPlan<'a>, Vec<Change>)> {
         let mut plan = match reversal {
-            Reversal::Work(work) => self.plan_undo(reader, work, caution)?,
-            Reversal::Undo(name) => self.plan_redo(reader, name, caution)?,
+            Reversal::Work(work) => self.plan_undo(reader, work, conflict_mode)?,
+            Reversal::Undo(name) => self.plan_redo(reader, name, conflict_mode)?,
         };
         plan.complete()?;
         let mut steps = plan.steps();
         let damaged = drop_damaged(reader.store, &mut plan, &mut steps);
         let objections = self.objections(&plan, &damaged);
         ensure!(
-            objections.is_empty() || caution == Caution::Forced,
+            objections.is_empty() || conflict_mode == ConflictMode::Forced,
             NeedsForce {
                 why: objections.join("; and ")
             }
@@ -187,7 +187,7 @@ impl Checkpoints {
         &self,
         reader: Reader<'a>,
         work: &[Work],
-        caution: Caution,
+        conflict_mode: ConflictMode,
     ) -> Result<UndoPlan<'a>> {
         let store = reader.store;
         let journal = EpisodeReader {
@@ -197,7 +197,7 @@ impl Checkpoints {
         let episodes = journal.episodes(work)?;
         let changes = || episodes.iter().flat_map(|episode| &episode.changes);
         let now = present(reader, changes())?;
-        let mut plan = UndoPlan::new(store, self.project(), now, caution);
+        let mut plan = UndoPlan::new(store, self.project(), now, conflict_mode);
         plan.note_unstored(changes());
         for episode in episodes.into_iter().rev() {
             plan.revert_episode(episode)?;
@@ -210,12 +210,12 @@ impl Checkpoints {
         &self,
         reader: Reader<'a>,
         name: &str,
-        caution: Caution,
+        conflict_mode: ConflictMode,
     ) -> Result<UndoPlan<'a>> {
         let store = reader.store;
         let StoredPlan { steps, snapshots } = load(store, name)?;
         let now = present(reader, steps.iter())?;
-        let mut plan = UndoPlan::new(store, self.project(), now, caution);
+        let mut plan = UndoPlan::new(store, self.project(), now, conflict_mode);
         let snapshot = store.listing(snapshots.first().copied())?;
         let before = store.files(&snapshot)?;
         plan.revert(&ChangeSet::new(before, steps, true))?;
@@ -352,7 +352,7 @@ impl Prepared {
             steps,
             mut restored,
         } = self;
-        let notes = store.write(&Patience::long(), || {
+        let notes = store.write(&LockWait::long(), || {
             let has_kept = steps
                 .iter()
                 .any(|step| step.after.as_ref().and_then(Node::kept).is_some());

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use tidecell_policy::is_being_written;
 
-use super::state::{Caution, ChangeSet, UndoPlan};
+use super::state::{ChangeSet, ConflictMode, UndoPlan};
 use crate::database;
 use crate::tree::{Change, Files, is_same, is_still};
 
@@ -53,7 +53,7 @@ impl UndoPlan<'_> {
             return;
         }
         // A program that has it open would go on with some files of each state.
-        if self.caution != Caution::Preview && is_being_written(main) == Some(true) {
+        if self.conflict_mode != ConflictMode::Preview && is_being_written(main) == Some(true) {
             self.in_use.insert(main.into());
         }
         let is_untouched = files.iter().all(|path| {

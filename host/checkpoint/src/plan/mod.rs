@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 pub(super) use present::present;
-pub(super) use state::{Caution, ChangeSet, UndoPlan};
+pub(super) use state::{ChangeSet, ConflictMode, UndoPlan};
 
 use super::database;
 use super::episodes::Episode;
@@ -23,7 +23,7 @@ use super::tree::{Change, Files, Node, Reason, is_folder, is_same, is_still, put
 impl UndoPlan<'_> {
     /// Later episodes must come first.
     pub fn revert_episode(&mut self, mut episode: Episode) -> Result<()> {
-        let is_in_doubt = !(episode.is_running && self.caution == Caution::Preview);
+        let is_in_doubt = !(episode.is_running && self.conflict_mode == ConflictMode::Preview);
         self.has_unannounced |= !episode.is_announced;
         let mut tables = Files::new();
         for change in &mut episode.changes {

@@ -9,7 +9,7 @@ use crate::store::Store;
 use crate::tree::{Change, Files, Kind, Node, below, differences, has_same_contents, is_same, put};
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Caution {
+pub(crate) enum ConflictMode {
     /// What others have changed since stays.
     Careful,
     /// Likewise, for a session whose calls are yet to be stopped.
@@ -45,7 +45,7 @@ impl ChangeSet {
 
 pub(crate) struct UndoPlan<'a> {
     pub(super) store: &'a Store,
-    pub(super) caution: Caution,
+    pub(super) conflict_mode: ConflictMode,
     pub now: Files,
     pub(super) wanted: Files,
     pub(super) touched: BTreeSet<PathBuf>,
@@ -68,10 +68,10 @@ pub(crate) struct UndoPlan<'a> {
 }
 
 impl<'a> UndoPlan<'a> {
-    pub fn new(store: &'a Store, project: &Path, now: Files, caution: Caution) -> Self {
+    pub fn new(store: &'a Store, project: &Path, now: Files, conflict_mode: ConflictMode) -> Self {
         Self {
             store,
-            caution,
+            conflict_mode,
             others: OtherWorktrees::find(store, &now, project),
             wanted: now.clone(),
             now,
@@ -122,7 +122,7 @@ impl<'a> UndoPlan<'a> {
     /// Notes a conflict, and says whether the later change gives way.
     pub(super) fn overrides(&mut self, path: &Path) -> bool {
         self.conflicts.insert(path.into());
-        self.caution == Caution::Forced
+        self.conflict_mode == ConflictMode::Forced
     }
 
     /// Whether two states of a path mean the same.

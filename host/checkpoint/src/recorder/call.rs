@@ -16,7 +16,7 @@ use super::unit::Opening;
 use crate::caches::Caches;
 use crate::disk;
 use crate::read::{Need, Reader};
-use crate::store::Patience;
+use crate::store::LockWait;
 
 /// One call's part of the journal.
 pub struct CallJournal {
@@ -74,7 +74,7 @@ impl CallJournal {
         } else {
             &self.cancelled
         };
-        message.write(rows, &Patience::until(cancelled), |reader, rows| {
+        message.write(rows, &LockWait::until(cancelled), |reader, rows| {
             work(reader, message, rows)
         })
     }

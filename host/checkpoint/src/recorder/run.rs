@@ -20,7 +20,7 @@ use crate::caches::Caches;
 use crate::checkpoints::Checkpoints;
 use crate::git::GitFolders;
 use crate::read::{Budget, Reader};
-use crate::store::{Patience, Signature, Store, remove_unused_stores};
+use crate::store::{LockWait, Signature, Store, remove_unused_stores};
 
 /// How long a call's result waits for a busy store. Its rows are closed later if that is not
 /// enough.
@@ -93,7 +93,7 @@ impl Recorder {
     /// Changes belong to another message from now on. Gives the name of its journal, if it has one.
     pub fn begin(self: &Arc<Self>, cancelled: &CancellationToken) -> Option<String> {
         let mut state = lock(&self.state);
-        let message = self.open_message(&mut state.rows, &Patience::until(cancelled));
+        let message = self.open_message(&mut state.rows, &LockWait::until(cancelled));
         match &message {
             Ok(_) => {}
             Err(_) if cancelled.is_cancelled() => return None,
@@ -114,10 +114,10 @@ impl Recorder {
     fn open_message(
         self: &Arc<Self>,
         rows: &mut OpenRows,
-        patience: &Patience,
+        lock_wait: &LockWait,
     ) -> Result<MessageJournal> {
         remove_unused_stores(&self.checkpoints.folder);
-        let store = self.checkpoints.open(patience)?;
+        let store = self.checkpoints.open(lock_wait)?;
         let mut signature = Signature {
             run: self.run,
             ..Signature::default()
@@ -131,7 +131,7 @@ impl Recorder {
             budget,
             caches,
         };
-        message.write(rows, patience, |reader, rows| {
+        message.write(rows, lock_wait, |reader, rows| {
             reader.store.keep(signature.work, false)?;
             reader.store.close_rows_of_dead_processes()?;
             rows.windows.reopen_for(reader, &self.git, signature)?;
@@ -164,7 +164,7 @@ impl Recorder {
         state: &mut RecorderState,
         units: &[PathBuf],
         windows: &[PathBuf],
-        patience: Duration,
+        lock_wait: Duration,
     ) {
         let RecorderState { message, rows, .. } = state;
         let Ok(message) = message.as_ref() else {
@@ -174,7 +174,7 @@ impl Recorder {
             return;
         }
         // A row that stays open is in doubt, and an undo says so.
-        let _ = message.write(rows, &Patience::at_most(patience), |reader, rows| {
+        let _ = message.write(rows, &LockWait::at_most(lock_wait), |reader, rows| {
             rows.units.close(reader, &self.git, units)?;
             if windows.is_empty() {
                 return Ok(());
@@ -241,17 +241,17 @@ impl MessageJournal {
     pub fn write<T>(
         &self,
         rows: &mut OpenRows,
-        patience: &Patience,
+        lock_wait: &LockWait,
         work: impl FnOnce(Reader, &mut OpenRows) -> Result<T>,
     ) -> Result<T> {
         let reader = Reader {
             store: &self.store,
             budget: &self.budget,
             caches: &self.caches,
-            patience,
+            lock_wait,
         };
         let mut has_begun = false;
-        let committed = self.store.write(patience, || {
+        let committed = self.store.write(lock_wait, || {
             has_begun = true;
             let done = work(reader, rows);
             self.caches.save(&self.store)?;

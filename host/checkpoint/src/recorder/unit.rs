@@ -266,7 +266,7 @@ impl Unit {
             return false;
         }
         // Any of a git folder's files would hold all the others open.
-        let patience = if self.is_repository {
+        let lock_wait = if self.is_repository {
             2 * LATE
         } else {
             TOO_LATE
@@ -285,7 +285,7 @@ impl Unit {
                 awaited.is_late = quiet_for > LATE;
                 // Git tries to remove each folder that it may have emptied.
                 is_quiet &=
-                    quiet_for > patience || (self.is_repository && disk::is_real_folder(path));
+                    quiet_for > lock_wait || (self.is_repository && disk::is_real_folder(path));
             }
         }
         is_quiet || self.calls.is_empty()

@@ -15,11 +15,11 @@ use rustix::fs::{AtFlags, CWD, Stat, linkat, lstat};
 use crate::disk;
 use crate::tree::{Kind, Node};
 
-pub(crate) struct Kept {
+pub(crate) struct LargeFiles {
     pub(super) folder: PathBuf,
 }
 
-impl Kept {
+impl LargeFiles {
     pub fn path(&self, number: u64) -> PathBuf {
         self.folder.join(format!("{number:016x}"))
     }

@@ -8,5 +8,5 @@ mod trees;
 
 pub(super) use journal::{Row, RowKind, Signature};
 pub use objects::Pruned;
-pub(super) use objects::{Patience, Store};
+pub(super) use objects::{LockWait, Store};
 pub(super) use prune::remove_unused_stores;

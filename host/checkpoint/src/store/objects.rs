@@ -16,7 +16,7 @@ use tidecell_core::home::create_private_dir;
 use tidecell_core::sync::lock;
 use tokio_util::sync::CancellationToken;
 
-use super::kept::Kept;
+use super::kept::LargeFiles;
 use crate::disk::CHUNK_BYTES;
 use crate::tree::{Id, Kind, Node};
 
@@ -53,12 +53,12 @@ struct Damaged;
 
 /// How long to wait for another process that writes to the store.
 #[derive(Clone)]
-pub(crate) struct Patience {
+pub(crate) struct LockWait {
     pub cancelled: CancellationToken,
     limit: Duration,
 }
 
-impl Patience {
+impl LockWait {
     /// The limit is long, as the other process may be copying gigabytes.
     pub fn until(cancelled: &CancellationToken) -> Self {
         Self {
@@ -105,12 +105,12 @@ pub(crate) struct Store {
     pub(super) connection: Mutex<Connection>,
     file: PathBuf,
     is_unsynced: AtomicBool,
-    pub kept: Kept,
+    pub kept: LargeFiles,
 }
 
 impl Store {
-    pub fn open(file: &Path, patience: &Patience) -> Result<Self> {
-        let kept = Kept {
+    pub fn open(file: &Path, lock_wait: &LockWait) -> Result<Self> {
+        let kept = LargeFiles {
             folder: file.with_extension("kept"),
         };
         create_private_dir(&kept.folder)?;
@@ -118,9 +118,9 @@ impl Store {
         connection.busy_timeout(Duration::from_millis(20))?;
         // It has an effect only on a new file, and must come first.
         if file.metadata()?.len() == 0 {
-            patience.run(&connection, "PRAGMA auto_vacuum = FULL")?;
+            lock_wait.run(&connection, "PRAGMA auto_vacuum = FULL")?;
         }
-        patience.run(&connection, SETTINGS)?;
+        lock_wait.run(&connection, SETTINGS)?;
         let format: u32 = connection.query_row("PRAGMA user_version", [], |row| row.get(0))?;
         ensure!(format <= FORMAT, "it is from a newer Tidecell");
         let store = Self {
@@ -130,7 +130,7 @@ impl Store {
             kept,
         };
         if format < FORMAT {
-            store.write(patience, || {
+            store.write(lock_wait, || {
                 Ok(lock(&store.connection).execute_batch(SCHEMA)?)
             })?;
         }
@@ -138,8 +138,8 @@ impl Store {
     }
 
     /// One transaction, which keeps other writers out. All that changes the store runs in one.
-    pub fn write<T>(&self, patience: &Patience, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        patience.run(&lock(&self.connection), "BEGIN IMMEDIATE")?;
+    pub fn write<T>(&self, lock_wait: &LockWait, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        lock_wait.run(&lock(&self.connection), "BEGIN IMMEDIATE")?;
         self.is_unsynced.store(true, Relaxed);
         let done = work().and_then(|value| {
             lock(&self.connection).execute_batch("COMMIT")?;

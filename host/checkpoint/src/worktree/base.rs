@@ -78,7 +78,8 @@ impl Version {
     }
 
     pub fn has_contents_of(&self, other: &Self) -> bool {
-        let (own, others) = (&self.entry, &other.entry);
+        let own = &self.entry;
+        let others = &other.entry;
         if own.kind != others.kind || own.bytes != others.bytes {
             return false;
         }

@@ -15,7 +15,7 @@ use super::git::Git;
 use crate::caches::Caches;
 use crate::checkpoints::Checkpoints;
 use crate::disk;
-use crate::store::{Patience, Store};
+use crate::store::{LockWait, Store};
 
 /// A larger file that git ignores is most likely data or a build's output, and is not copied.
 const MAX_IGNORED_BYTES: u64 = 10 << 20;
@@ -174,7 +174,7 @@ fn list(root: &Path, folder: &Path) -> io::Result<Vec<(PathBuf, Entry)>> {
 
 /// It knows the folders of the user's that work has made look like caches.
 fn journal_of(home: &Home, root: &Path) -> Result<Store> {
-    Checkpoints::new(home, root).open(&Patience::long())
+    Checkpoints::new(home, root).open(&LockWait::long())
 }
 
 /// Whether a folder is a whole other checkout, as `git worktree add` makes it.

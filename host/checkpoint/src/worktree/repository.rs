@@ -87,7 +87,8 @@ fn copy_git_folder(from: &Path, to: &Path, is_wanted: impl Fn(&Path) -> bool) ->
                 && !matches!(part(path), Some(GitPart::Lock | GitPart::Draft))
         });
         copy_tree(&listing, to, |path, entry| {
-            let (from, to) = (from.join(path), to.join(path));
+            let from = from.join(path);
+            let to = to.join(path);
             if entry.is_folder() {
                 std::fs::create_dir_all(to)
             } else if wants_objects && link_object(&from, &to).is_ok() {

@@ -370,10 +370,10 @@ impl Worktree {
         })
     }
 
-    fn try_exclusive(&self, patience: Duration) -> Result<Option<Exclusive>> {
+    fn try_exclusive(&self, lock_wait: Duration) -> Result<Option<Exclusive>> {
         // A try that fails may give up the shared lock, so this takes it again in any case.
         let exclusive = Exclusive(self.lock.try_clone()?);
-        let deadline = Instant::now() + patience;
+        let deadline = Instant::now() + lock_wait;
         loop {
             match self.lock.try_lock() {
                 Ok(()) => break,
