@@ -6,6 +6,7 @@ pub mod error;
 pub mod event;
 pub mod grant;
 pub mod home;
+pub mod installation;
 pub mod json_size;
 pub mod limit;
 pub mod line_file;

@@ -8,7 +8,7 @@ use tidecell_core::event::Denial;
 use tidecell_core::grant::{Grant, Permission, PrivateFile, private_file};
 use tidecell_core::sync::lock;
 
-use super::autorun::{AutorunFiles, AutorunScope, Change, Turn};
+use super::autorun::{AutorunFiles, AutorunScope, Change, ChangeLock};
 use super::dotenv::tokens_in;
 use super::files::refused;
 use super::monitor::Monitor;
@@ -93,7 +93,7 @@ pub(crate) struct GuardState {
 impl FileGuard<'_> {
     /// Refuses a guest's change to a file that the user's programs run unasked. The verdict holds
     /// for the turn that it gives. It blocks.
-    pub fn check_autorun(self, change: Change) -> io::Result<Option<Turn>> {
+    pub fn check_autorun(self, change: Change) -> io::Result<Option<ChangeLock>> {
         let policy = self.monitor.policy.latest();
         let writable = self.monitor.writable_folders();
         if policy.unconfined || writable.is_empty() {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::files::{AutorunFiles, Guarded, Kind, Outlook};
+use super::files::{AutorunFiles, FilesAfter, Guarded, Kind};
 use super::names::{IN_GIT_FOLDER, holds_settings, is_named, is_of_hook_manager};
 use crate::paths::read_real;
 use crate::writers::is_being_written;
@@ -33,9 +33,9 @@ pub enum Change<'a> {
 }
 
 /// The right to judge a change and then make it. It ends on drop.
-pub struct Turn(File);
+pub struct ChangeLock(File);
 
-impl Drop for Turn {
+impl Drop for ChangeLock {
     fn drop(&mut self) {
         // Closing the file does not unlock it while a forked child still shares it.
         let _ = self.0.unlock();
@@ -45,7 +45,7 @@ impl Drop for Turn {
 impl Change<'_> {
     /// Two changes that are each harmless could plant a file together, as a write into a folder and
     /// that folder's move can. So all calls, in every process, take turns on one file. It blocks.
-    pub fn wait_for_turn(self, turns: File) -> io::Result<Turn> {
+    pub fn wait_for_turn(self, turns: File) -> io::Result<ChangeLock> {
         match self {
             Self::Write(path) | Self::MakeFolder(path) if !may_complete_git_folder(path) => {
                 turns.lock_shared()?
@@ -53,7 +53,7 @@ impl Change<'_> {
             Self::Remove(_) => turns.lock_shared()?,
             _ => turns.lock()?,
         }
-        Ok(Turn(turns))
+        Ok(ChangeLock(turns))
     }
 }
 
@@ -71,12 +71,12 @@ impl AutorunFiles {
     /// It leaves out those that are known to be harmless afterwards. It blocks.
     pub fn changed_by(&mut self, change: Change) -> Vec<Guarded> {
         let mut changed = Vec::new();
-        let (path, outlook) = match change {
+        let (path, after) = match change {
             Change::Remove(path) => return self.removed(path).into_iter().collect(),
-            Change::MakeFolder(path) => (path, Outlook::Made(path)),
+            Change::MakeFolder(path) => (path, FilesAfter::Made(path)),
             Change::Write(path) => {
                 changed.extend(self.find(path));
-                (path, Outlook::Made(path))
+                (path, FilesAfter::Made(path))
             }
             Change::Replace(path, contents) => {
                 if let Some(guarded) = self.find(path)
@@ -84,11 +84,11 @@ impl AutorunFiles {
                 {
                     changed.push(guarded);
                 }
-                (path, Outlook::Made(path))
+                (path, FilesAfter::Made(path))
             }
             Change::Symlink { path, target } => {
-                changed.extend(self.find_link(path, target, Outlook::Now));
-                (path, Outlook::Made(path))
+                changed.extend(self.find_link(path, target, FilesAfter::Now));
+                (path, FilesAfter::Made(path))
             }
             Change::Link { from, to } => {
                 return match from.read_link() {
@@ -101,7 +101,7 @@ impl AutorunFiles {
             }
             Change::Move { from, to } => {
                 changed.extend(self.moved(from, to));
-                (to, Outlook::Moved { from, to })
+                (to, FilesAfter::Moved { from, to })
             }
         };
         let Some(folder) = path.parent().filter(|folder| self.scope.covers(folder)) else {
@@ -110,20 +110,20 @@ impl AutorunFiles {
         if is_named(path, ".git") {
             self.forget(folder);
         }
-        let is_unfinished = || !self.is_git_folder(folder, Outlook::Now) || lacks_head(folder);
-        if may_complete_git_folder(path) && is_unfinished() && self.is_git_folder(folder, outlook) {
-            changed.extend(self.activated_in(folder, outlook));
+        let is_unfinished = || !self.is_git_folder(folder, FilesAfter::Now) || lacks_head(folder);
+        if may_complete_git_folder(path) && is_unfinished() && self.is_git_folder(folder, after) {
+            changed.extend(self.activated_in(folder, after));
         }
         changed
     }
 
     /// The files that git would begin to read, once a change has made `folder` a git folder.
-    fn activated_in(&mut self, folder: &Path, outlook: Outlook) -> Vec<Guarded> {
+    fn activated_in(&mut self, folder: &Path, after: FilesAfter) -> Vec<Guarded> {
         let mut activated = Vec::new();
         for name in IN_GIT_FOLDER {
             for file in files_at(&folder.join(name)) {
                 // A ref is guarded whether or not the folder is a git folder.
-                if let Some(guarded) = self.arrived(&file, outlook, false)
+                if let Some(guarded) = self.arrived(&file, after, false)
                     && guarded.kind != Kind::GitRef
                 {
                     activated.push(guarded);
@@ -146,11 +146,11 @@ impl AutorunFiles {
         if !self.scope.covers(from) && !self.scope.covers(to) {
             return Vec::new();
         }
-        let outlook = Outlook::Moved { from, to };
+        let after = FilesAfter::Moved { from, to };
         // A repository or a project that moves as a whole runs what it ran before.
         let is_whole = from.is_dir()
             && self.find(to).is_none()
-            && self.find_link(to, "/".as_ref(), Outlook::Now).is_none()
+            && self.find_link(to, "/".as_ref(), FilesAfter::Now).is_none()
             && self.find(from).is_none();
         let mut changed = Vec::new();
         for old in files_at(from) {
@@ -160,24 +160,24 @@ impl AutorunFiles {
                 .collect();
             changed.extend(self.removed(&old));
             let was_guarded = is_whole && self.find_existing(&old).is_some();
-            changed.extend(self.arrived(&new, outlook, was_guarded));
+            changed.extend(self.arrived(&new, after, was_guarded));
         }
         changed
     }
 
     /// A file that exists, and that will be at `path`.
-    fn arrived(&mut self, path: &Path, outlook: Outlook, was_guarded: bool) -> Option<Guarded> {
-        let source = outlook.locate(path);
+    fn arrived(&mut self, path: &Path, after: FilesAfter, was_guarded: bool) -> Option<Guarded> {
+        let source = after.locate(path);
         let guarded = match source.read_link() {
-            Ok(target) => self.find_link(path, &target, outlook)?,
+            Ok(target) => self.find_link(path, &target, after)?,
             // It cannot be listed, and so may hold anything.
             Err(_) if source.is_dir() && self.scope.covers(path) => {
                 return Some(self.guarded(path, Kind::GitHook, path, path));
             }
-            Err(_) => self.find_in(path, outlook)?,
+            Err(_) => self.find_in(path, after)?,
         };
         let is_of_git = matches!(guarded.kind, Kind::GitConfig | Kind::GitPointer);
-        let is_new = outlook.locate(path) == path || path.symlink_metadata().is_err();
+        let is_new = after.locate(path) == path || path.symlink_metadata().is_err();
         let is_harmless = || {
             let Ok(contents) = read_real(&source) else {
                 return false;
@@ -195,14 +195,14 @@ impl AutorunFiles {
     /// As [`find`](Self::find), for a file or link that is there.
     pub fn find_existing(&mut self, path: &Path) -> Option<Guarded> {
         match path.read_link() {
-            Ok(target) => self.find_link(path, &target, Outlook::Now),
+            Ok(target) => self.find_link(path, &target, FilesAfter::Now),
             Err(_) => self.find(path),
         }
     }
 
     /// A link also counts where it takes the place of a folder that would hold guarded files.
-    fn find_link(&mut self, path: &Path, target: &Path, outlook: Outlook) -> Option<Guarded> {
-        if let Some(guarded) = self.find_in(path, outlook) {
+    fn find_link(&mut self, path: &Path, target: &Path, after: FilesAfter) -> Option<Guarded> {
+        if let Some(guarded) = self.find_in(path, after) {
             return Some(guarded);
         }
         if !self.scope.covers(path) {
@@ -213,7 +213,7 @@ impl AutorunFiles {
             IN_GIT_FOLDER.iter().any(|name| is_named(part, name))
                 && part
                     .parent()
-                    .is_some_and(|git| self.is_git_folder(git, outlook))
+                    .is_some_and(|git| self.is_git_folder(git, after))
         };
         // Git tries whether it can make links, with one that leads to a name beside it.
         let leads_away =

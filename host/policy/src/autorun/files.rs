@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use tidecell_core::home::create_private_dir;
+use tidecell_core::installation;
 use tidecell_core::worktree::WorktreePaths;
 
 use super::names::{
@@ -33,7 +34,8 @@ pub struct AutorunScope {
     /// Tidecell's own, which holds the file on which changes take turns.
     state: PathBuf,
     pub(super) user_home: Option<PathBuf>,
-    /// Tidecell's config file and git's global ones. Any may be a link into a project.
+    /// Tidecell's own files and its config file, and git's global ones. Any may be in a project, or
+    /// a link into one.
     pub(super) user_files: Vec<PathBuf>,
     /// Those of git's global settings that can name a file or a program, each with its file.
     pub(super) user_settings: Vec<(PathBuf, Setting)>,
@@ -90,13 +92,13 @@ struct Match<'a> {
 
 /// The files as they will be after a change.
 #[derive(Clone, Copy)]
-pub(super) enum Outlook<'a> {
+pub(super) enum FilesAfter<'a> {
     Now,
     Made(&'a Path),
     Moved { from: &'a Path, to: &'a Path },
 }
 
-impl Outlook<'_> {
+impl FilesAfter<'_> {
     /// Where what will be at `path` is now.
     pub fn locate(self, path: &Path) -> PathBuf {
         match self {
@@ -122,6 +124,7 @@ impl AutorunScope {
         let mut user_files: Vec<_> = git.settings.iter().map(|(file, _)| file.clone()).collect();
         user_files.dedup();
         user_files.extend(std::path::absolute(base.home.config_file()));
+        user_files.extend_from_slice(installation::files());
         Self {
             git: git.program.clone(),
             writable,
@@ -196,16 +199,16 @@ impl AutorunFiles {
 
     /// How a file or link at this real path is guarded, if it is.
     pub fn find(&mut self, real: &Path) -> Option<Guarded> {
-        self.find_in(real, Outlook::Now)
+        self.find_in(real, FilesAfter::Now)
     }
 
-    pub(super) fn find_in(&mut self, real: &Path, outlook: Outlook) -> Option<Guarded> {
+    pub(super) fn find_in(&mut self, real: &Path, after: FilesAfter) -> Option<Guarded> {
         if !self.scope.covers(real) {
             return None;
         }
         self.learn_above(real);
         let Match { kind, whole, tree } = self
-            .match_git_file(real, outlook)
+            .match_git_file(real, after)
             .or_else(|| self.match_other_file(real))?;
         Some(self.guarded(real, kind, whole, tree))
     }
@@ -279,7 +282,7 @@ impl AutorunFiles {
         self.visited.retain(|visited| !visited.starts_with(folder));
     }
 
-    fn match_git_file<'a>(&'a self, real: &'a Path, outlook: Outlook) -> Option<Match<'a>> {
+    fn match_git_file<'a>(&'a self, real: &'a Path, after: FilesAfter) -> Option<Match<'a>> {
         if is_named(real, ".git") {
             let tree = real.parent()?;
             return Some(Match {
@@ -295,7 +298,7 @@ impl AutorunFiles {
             let git = whole
                 .ancestors()
                 .nth(depth)
-                .filter(|git| self.is_git_folder(git, outlook))?;
+                .filter(|git| self.is_git_folder(git, after))?;
             Some(Match {
                 kind,
                 whole,
@@ -362,7 +365,7 @@ impl AutorunFiles {
 
     /// Git wants `objects` and `refs` too, but takes any file for those, even a socket, whose
     /// making nobody sees.
-    pub(super) fn is_git_folder(&self, folder: &Path, outlook: Outlook) -> bool {
+    pub(super) fn is_git_folder(&self, folder: &Path, after: FilesAfter) -> bool {
         if is_named(folder, ".git") || self.git_folders.contains_key(folder) {
             return true;
         }
@@ -370,8 +373,8 @@ impl AutorunFiles {
         let is_module = folder
             .ancestors()
             .any(|above| is_named(above, ".git/modules"));
-        outlook.has(&folder.join("HEAD"), |head| !head.is_dir())
-            || (is_module && outlook.has(&folder.join("worktrees"), |_| true))
+        after.has(&folder.join("HEAD"), |head| !head.is_dir())
+            || (is_module && after.has(&folder.join("worktrees"), |_| true))
     }
 
     fn tree_of<'a>(&'a self, git: &'a Path) -> &'a Path {

@@ -11,6 +11,6 @@ mod harmless;
 mod names;
 mod repositories;
 
-pub use changes::{Change, Turn, lacks_head};
+pub use changes::{Change, ChangeLock, lacks_head};
 pub use files::{AutorunFiles, AutorunScope, Guarded, Kind};
 pub use names::may_be_guarded;

@@ -10,7 +10,7 @@ use rustix::io::Errno;
 use tidecell_core::event::AccessKind;
 use tidecell_core::home::create_private_dir;
 use tidecell_core::sync::lock;
-use tidecell_policy::autorun::{Change, Turn};
+use tidecell_policy::autorun::{Change, ChangeLock};
 use tidecell_policy::files::{Intent, Root, authorize, refused};
 use tidecell_policy::{Monitor, Touch, open_real_folder};
 
@@ -183,7 +183,7 @@ impl FileAccess {
         touch: Touch,
         target: Option<PathBuf>,
         entries: &[&FolderEntry],
-    ) -> io::Result<Option<Turn>> {
+    ) -> io::Result<Option<ChangeLock>> {
         // Nothing in the scratch folder is judged, so no file may have a name both there and here.
         match touch.paths().map(|path| self.monitor.scratch.holds(path)) {
             [true, true] => return Ok(None),
@@ -216,7 +216,7 @@ impl FileAccess {
         &self,
         touch: &Touch,
         target: Option<&Path>,
-    ) -> io::Result<Option<Turn>> {
+    ) -> io::Result<Option<ChangeLock>> {
         let monitor = &self.monitor;
         let change = match (touch, target) {
             (Touch::Create(path), Some(target)) => Change::Symlink { path, target },

@@ -56,7 +56,8 @@ pub(super) struct Resolver {
 
 impl Resolve for Resolver {
     fn resolve(&self, name: Name) -> Resolving {
-        let (lookups, is_public_only) = (self.lookups.clone(), self.is_public_only);
+        let lookups = self.lookups.clone();
+        let is_public_only = self.is_public_only;
         Box::pin(async move {
             let mut addresses = lookups.addresses(name.as_str(), 0).await?;
             addresses.retain(|address| !is_public_only || is_public(address.ip()));

@@ -15,7 +15,7 @@ use tokio::sync::OnceCell;
 use tokio_util::task::TaskTracker;
 
 use super::child::Child;
-use super::command::{COMMAND_LIMITS, Command, Launch, Oversight};
+use super::command::{COMMAND_LIMITS, Command, FileRules, Launch};
 use super::confinement::{CommandLimit, Confinement, Obstacle};
 use super::confiner::{Confined, Confiner};
 use super::hints::Hints;
@@ -195,9 +195,9 @@ impl ProcessAccess {
         if let Some(worktree) = &monitor.policy.base.worktree {
             launch.point_at(worktree);
         }
-        launch.oversight.is_recorded = monitor.recording().journal().is_some();
+        launch.file_rules.is_recorded = monitor.recording().journal().is_some();
         let announcements =
-            arrange_oversight(monitor, &launch.oversight, confined.is_some()).await?;
+            arrange_file_rules(monitor, &launch.file_rules, confined.is_some()).await?;
         supervisor.instruct(&launch, profile, announcements)?;
         if let Some((host_end, _)) = terminal {
             monitor.observer.takes_typing(host_end);
@@ -267,19 +267,19 @@ fn command_line(command: &Command) -> Result<String> {
 
 /// Gives the socket on which a command's supervisor announces its changes. Without such a socket,
 /// all that the command can write is recorded now, before it starts.
-async fn arrange_oversight(
+async fn arrange_file_rules(
     monitor: &Arc<Monitor>,
-    oversight: &Oversight,
+    file_rules: &FileRules,
     is_confined: bool,
 ) -> Result<Option<OwnedFd>> {
-    if is_confined && !oversight.is_needed() {
+    if is_confined && !file_rules.is_needed() {
         return Ok(None);
     }
-    if is_confined && let Some(socket) = platform::serve_announcements(monitor, oversight)? {
+    if is_confined && let Some(socket) = platform::serve_announcements(monitor, file_rules)? {
         return Ok(Some(socket));
     }
     let folders = if is_confined {
-        oversight.scope.writable.clone()
+        file_rules.scope.writable.clone()
     } else {
         monitor.writable_folders()
     };

@@ -67,7 +67,7 @@ pub(crate) struct Launch {
     /// From the guest. These win.
     pub guest_environment: Vec<(String, String)>,
     pub folder: PathBuf,
-    pub oversight: Oversight,
+    pub file_rules: FileRules,
     /// In bytes, or as counts.
     pub limits: Vec<(Limit, u64)>,
     /// Whether what the command has started goes on after it.
@@ -76,7 +76,7 @@ pub(crate) struct Launch {
 
 /// What a confined command's use of the user's files is checked against. Its paths are real.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Oversight {
+pub(crate) struct FileRules {
     pub scope: AutorunScope,
     /// Where it may change the files that run unasked.
     pub autorun: Vec<PathBuf>,
@@ -91,7 +91,7 @@ pub(crate) struct Oversight {
     pub judged_reads: Vec<PathBuf>,
 }
 
-impl Oversight {
+impl FileRules {
     pub fn is_needed(&self) -> bool {
         !self.scope.writable.is_empty() || !self.judged_reads.is_empty()
     }
@@ -116,7 +116,7 @@ impl Launch {
                 .as_ref()
                 .unwrap_or(&policy.base.workspace)
                 .clone(),
-            oversight: Oversight::default(),
+            file_rules: FileRules::default(),
             limits: Vec::new(),
             leaves_running: policy.unconfined && policy.base.leaves_running,
         }

@@ -6,7 +6,7 @@ use tidecell_core::limit::Limit;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Confinement {
-    /// In namespaces of their own, by the system's bubblewrap.
+    /// In namespaces of their own, by bubblewrap.
     Bubblewrap,
     /// By Landlock and seccomp, which promise less.
     #[non_exhaustive]

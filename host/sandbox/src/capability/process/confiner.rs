@@ -12,7 +12,7 @@ use tidecell_policy::autorun::AutorunScope;
 use tidecell_policy::{GrantedPath, Policy};
 
 use super::child::Child;
-use super::command::{Command, Launch, Oversight, Update};
+use super::command::{Command, FileRules, Launch, Update};
 use super::confinement::{Confinement, Obstacle};
 use super::git_guard::GitGuard;
 use super::home::{HomeFolder, HomeSettings, PYENV_HOOKS, mise_files};
@@ -141,12 +141,12 @@ impl Confiner {
         if policy.is_kept_from_tokens() {
             judged_reads.extend(policy.host_paths().map(|granted| granted.path.clone()));
         }
-        launch.oversight = Oversight {
+        launch.file_rules = FileRules {
             scope: AutorunScope::for_command(policy, view.writable_of_user(policy)),
             autorun: policy.autorun.clone(),
             is_third_party: !policy.is_builtin,
             judged_reads,
-            ..Oversight::default()
+            ..FileRules::default()
         };
         let may_push = launch.args.iter().any(|argument| argument.contains("push"));
         let (profile, network) = self.profile(launch, policy, &view, home)?;

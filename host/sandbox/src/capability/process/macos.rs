@@ -18,7 +18,7 @@ use tidecell_policy::{Monitor, Policy};
 use tokio::net::UnixStream;
 use tokio::task::JoinSet;
 
-use super::command::{Launch, Oversight, start_in_own_group};
+use super::command::{FileRules, Launch, start_in_own_group};
 use super::confinement::{Confinement, Obstacle};
 use super::home::HomeFolder;
 use super::seatbelt::Ports;
@@ -139,9 +139,9 @@ impl Tier {
             &[home.path(), policy.tmp.path().into()],
             &ports,
         );
-        let settings = frozen_settings(&launch.oversight, policy);
+        let settings = frozen_settings(&launch.file_rules, policy);
         profile.forbid(&settings, &policy.withheld_files().collect::<Vec<_>>());
-        launch.oversight.frozen = [view.frozen(), settings].concat();
+        launch.file_rules.frozen = [view.frozen(), settings].concat();
         Ok((profile, Some(Network(listener))))
     }
 }
@@ -182,8 +182,8 @@ fn allowed_ports(policy: &Policy, proxy_port: u16) -> Ports {
 }
 
 /// The settings in use that the command may not change.
-fn frozen_settings(oversight: &Oversight, policy: &Policy) -> Vec<PathBuf> {
-    let mut settings = AutorunFiles::new(oversight.scope.clone()).settings_in_use();
+fn frozen_settings(file_rules: &FileRules, policy: &Policy) -> Vec<PathBuf> {
+    let mut settings = AutorunFiles::new(file_rules.scope.clone()).settings_in_use();
     settings.retain(|place| !policy.may_change_autorun(place));
     // Husky writes its own folder again at each install, so that one is watched.
     let is_husky = |place: &mut PathBuf| place.ends_with(".husky") || place.ends_with(".husky/_");
@@ -227,7 +227,7 @@ impl RefusedConnections {
 /// An ordinary user cannot learn here what a command changes.
 pub(super) fn serve_announcements(
     _: &Arc<Monitor>,
-    _: &Oversight,
+    _: &FileRules,
 ) -> std::io::Result<Option<OwnedFd>> {
     Ok(None)
 }
@@ -253,7 +253,7 @@ impl Running {
                 watch: None,
             });
         };
-        let watch = Watch::new(&launch.oversight);
+        let watch = Watch::new(&launch.file_rules);
         watch.watch_all();
         let mut command = Command::new(SANDBOX_EXEC);
         command

@@ -17,7 +17,7 @@ use tidecell_policy::git::is_git_store;
 use tidecell_policy::survey::{Survey, walk};
 use tidecell_policy::{is_being_written, open_real_file};
 
-use super::command::Oversight;
+use super::command::FileRules;
 use super::disarm::{Contents, aside, is_aside, open_folders_above, put, set_aside, warn};
 use super::lifeline::Report;
 
@@ -55,10 +55,10 @@ struct Watched {
 }
 
 impl Watch {
-    pub fn new(oversight: &Oversight) -> Arc<Self> {
-        let mut exempt = oversight.autorun.clone();
+    pub fn new(file_rules: &FileRules) -> Arc<Self> {
+        let mut exempt = file_rules.autorun.clone();
         let mut mounted = Vec::new();
-        for path in &oversight.frozen {
+        for path in &file_rules.frozen {
             if cfg!(target_os = "linux") {
                 mounted.extend(open_real_file(path).map(|file| (path.clone(), file)));
             } else {
@@ -66,7 +66,7 @@ impl Watch {
             }
         }
         let state = State {
-            files: AutorunFiles::new(oversight.scope.clone()),
+            files: AutorunFiles::new(file_rules.scope.clone()),
             exempt,
             mounted,
             watched: BTreeMap::new(),

@@ -16,7 +16,7 @@ use tidecell_core::grant::PrivateFile;
 use tidecell_policy::{Author, Monitor, SystemCall, Touch, read_real, without_logins};
 use tokio::runtime::Handle;
 
-use crate::capability::process::command::Oversight;
+use crate::capability::process::command::FileRules;
 use crate::capability::process::hints::HALFWAY;
 
 #[derive(Serialize, Deserialize)]
@@ -70,10 +70,10 @@ struct Judge {
 /// Serves one command until it ends, and gives the supervisor's end of the socket.
 pub(crate) fn serve_announcements(
     monitor: &Arc<Monitor>,
-    oversight: &Oversight,
+    file_rules: &FileRules,
 ) -> io::Result<Option<OwnedFd>> {
     let (socket, far_end) = UnixStream::pair()?;
-    let writable = oversight.scope.writable.clone();
+    let writable = file_rules.scope.writable.clone();
     let judge = Judge {
         monitor: monitor.clone(),
         writable,

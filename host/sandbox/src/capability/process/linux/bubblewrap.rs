@@ -13,6 +13,7 @@ use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use serde::{Deserialize, Serialize};
 use tidecell_core::event::text::one_line;
+use tidecell_core::installation::bundled_bubblewrap;
 use tidecell_core::programs::trusted_program;
 use tidecell_policy::Policy;
 use tokio::io::{AsyncBufReadExt, BufReader};
@@ -69,8 +70,23 @@ pub(crate) struct Profile {
 }
 
 impl Bubblewrap {
+    /// The system's comes first, as it gets the system's updates and its AppArmor profile, unless
+    /// it is too old to mount descriptors.
     pub async fn find(policy: &Policy) -> Option<Self> {
-        let program = trusted_program("bwrap")?;
+        let mut found = None;
+        for program in [trusted_program("bwrap"), bundled_bubblewrap()]
+            .into_iter()
+            .flatten()
+        {
+            found = Self::at(program, policy).await.or(found);
+            if found.as_ref().is_some_and(|it| it.binds_descriptors) {
+                break;
+            }
+        }
+        found
+    }
+
+    async fn at(program: PathBuf, policy: &Policy) -> Option<Self> {
         let changed = program.metadata().ok()?.modified().ok();
         let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok();
         let circumstances = format!(

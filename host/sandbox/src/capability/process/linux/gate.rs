@@ -21,12 +21,12 @@ use super::thread::{CallError, Thread};
 use super::thread_pool::yield_leadership;
 use super::tracer::Tracer;
 use crate::capability::hard_links::HardLinks;
-use crate::capability::process::command::Oversight;
+use crate::capability::process::command::FileRules;
 use crate::capability::process::disarm::aside;
 use crate::capability::process::watch::Watch;
 
 pub(super) struct Gate {
-    pub oversight: Oversight,
+    pub file_rules: FileRules,
     pub tracer: Tracer,
     pub watch: Arc<Watch>,
     /// It is opened before Landlock would forbid that.
@@ -52,18 +52,18 @@ enum Ruling {
 }
 
 impl Gate {
-    pub fn new(oversight: &Oversight, host: OwnedFd) -> std::io::Result<Self> {
-        let scope = &oversight.scope;
+    pub fn new(file_rules: &FileRules, host: OwnedFd) -> std::io::Result<Self> {
+        let scope = &file_rules.scope;
         let state = State {
             files: AutorunFiles::new(scope.clone()),
             hard_links: HardLinks::default(),
-            allowed: oversight.autorun.clone(),
+            allowed: file_rules.autorun.clone(),
             may_go_unseen: None,
         };
         Ok(Self {
-            oversight: oversight.clone(),
+            file_rules: file_rules.clone(),
             tracer: Tracer::new(host.into()),
-            watch: Watch::new(oversight),
+            watch: Watch::new(file_rules),
             turns: (!scope.writable.is_empty())
                 .then(|| scope.open_turns())
                 .transpose()?,
@@ -87,7 +87,7 @@ impl Gate {
                 Ok(Reply::GoOn)
             }
         };
-        let scope = &self.oversight.scope;
+        let scope = &self.file_rules.scope;
         if let Some(reply) = self.open_specially(operation, thread)? {
             return Ok(reply);
         }
@@ -129,7 +129,7 @@ impl Gate {
             self.watch.watch_all();
         }
         let reply = self.judge_and_carry_out(&mut state, operation, carry_out)?;
-        if self.oversight.is_third_party {
+        if self.file_rules.is_third_party {
             for touch in touches {
                 self.tracer.ask(&Announcement::Done(touch));
             }
@@ -154,7 +154,7 @@ impl Gate {
             return Ok(None);
         };
         // The host hears of the others as changes.
-        if (operation.only_reads() || !self.oversight.scope.covers(&place.real))
+        if (operation.only_reads() || !self.file_rules.scope.covers(&place.real))
             && let Some(substitute) = self.substitute_for(&place.real, thread)?
         {
             if !operation.only_reads() {
@@ -192,7 +192,7 @@ impl Gate {
             && !touch
                 .paths()
                 .into_iter()
-                .all(|path| self.oversight.scope.covers(path));
+                .all(|path| self.file_rules.scope.covers(path));
         if crosses && thread.has_own_mounts() {
             return Err(Errno::XDEV.into());
         }
@@ -239,7 +239,7 @@ impl Gate {
 
     /// What the command reads in the place of a file that it may not have.
     fn substitute_for(&self, real: &Path, thread: &Thread) -> Result<Option<File>, CallError> {
-        let judged = &self.oversight.judged_reads;
+        let judged = &self.file_rules.judged_reads;
         if !judged.iter().any(|folder| real.starts_with(folder)) {
             return Ok(None);
         }
@@ -263,7 +263,7 @@ impl Gate {
         touches: &[Touch],
         call: SystemCall,
     ) -> Result<(), CallError> {
-        if !self.oversight.is_recorded && !self.oversight.is_third_party {
+        if !self.file_rules.is_recorded && !self.file_rules.is_third_party {
             return Ok(());
         }
         for touch in touches {
@@ -333,7 +333,7 @@ impl Gate {
                 operation
             {
                 for place in [from, to] {
-                    if self.oversight.scope.covers(&place.real) {
+                    if self.file_rules.scope.covers(&place.real) {
                         state.hard_links.add(&place.real);
                     }
                 }
@@ -354,7 +354,7 @@ impl Gate {
         };
         hard_links.separate(
             real,
-            &self.oversight.scope.writable,
+            &self.file_rules.scope.writable,
             |name| files.find(name).is_some(),
             is_kept,
         )
@@ -438,7 +438,7 @@ impl Gate {
         let Guarded { path, whole, .. } = guarded.clone();
         let can_wait = config.is_some()
             || !self
-                .oversight
+                .file_rules
                 .frozen
                 .iter()
                 .any(|frozen| path.starts_with(frozen));
@@ -465,7 +465,7 @@ impl Gate {
         }
         let mut is_allowed = !matches!(self.tracer.ask(&Announcement::Unseen), Verdict::Refused);
         if is_allowed {
-            let files = state.hard_links.all(&self.oversight.scope.writable);
+            let files = state.hard_links.all(&self.file_rules.scope.writable);
             is_allowed = files
                 .iter()
                 .all(|file| self.separate_hard_links(&mut state, file).is_ok());

@@ -67,7 +67,7 @@ impl Server {
         let mut opening = &[][..];
         if let Some(gate) = &gate {
             calls.extend(syscalls::CHANGING.iter().chain(syscalls::OLDER));
-            if gate.oversight.judged_reads.is_empty() {
+            if gate.file_rules.judged_reads.is_empty() {
                 opening = syscalls::OPENING;
             } else {
                 calls.extend(syscalls::OPENING.iter().map(|(call, _)| call));
@@ -170,7 +170,7 @@ impl Interceptor {
                 Some(root) => root.clone(),
                 None => Arc::new(thread.open_root()?),
             };
-            let worktree = gate.oversight.worktree.clone();
+            let worktree = gate.file_rules.worktree.clone();
             thread.enter(self.root.get_or_init(|| root).clone(), worktree);
         }
         let Some(operation) = FileOperation::decode(&thread, number, call.data.args)? else {

@@ -51,7 +51,7 @@ fn running_below(parent: &str) -> BTreeSet<String> {
         let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
         let stat = String::from_utf8_lossy(&stat);
         let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
-        (name != "bwrap" && !rest.starts_with(['Z', 'X'])).then(|| name.to_owned())
+        (!name.ends_with("bwrap") && !rest.starts_with(['Z', 'X'])).then(|| name.to_owned())
     };
     descendants(parent).into_iter().filter_map(name).collect()
 }

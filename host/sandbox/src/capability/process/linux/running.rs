@@ -53,7 +53,7 @@ impl<'a> Running<'a> {
         // Orphans then become this process's children, where they can be found.
         rustix::process::set_child_subreaper(Some(getpid()))?;
         let gate = host
-            .map(|host| Gate::new(&launch.oversight, host).map(Arc::new))
+            .map(|host| Gate::new(&launch.file_rules, host).map(Arc::new))
             .transpose()?;
         let mark_running = || {
             if let Some(gate) = &gate {

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use tidecell_core::installation::bundled_bubblewrap;
 use tidecell_policy::Policy;
 
 use super::bubblewrap::{Bubblewrap, NetworkNamespace};
@@ -137,10 +138,10 @@ impl Tier {
                 None,
             ));
         };
-        launch.oversight.frozen = view.frozen();
+        launch.file_rules.frozen = view.frozen();
         if let Some(worktree) = &policy.base.worktree {
             launch.folder = worktree.in_project(&launch.folder);
-            launch.oversight.worktree = Some(worktree.clone());
+            launch.file_rules.worktree = Some(worktree.clone());
         }
         let network = Network::new(policy, &mounts::places(policy).1);
         let profile = bubblewrap.profile(launch, policy, view, home, (namespace, &network))?;
@@ -158,10 +159,13 @@ fn diagnose(bubblewrap: &Bubblewrap, error: &anyhow::Error) -> Obstacle {
             remedy: ALLOW_NAMESPACES.into(),
         };
     }
-    let program = bubblewrap
-        .program
-        .canonicalize()
-        .unwrap_or(bubblewrap.program.clone());
+    // A profile for a path that the user can write would let any of their programs past AppArmor.
+    let (first_step, program) = if bundled_bubblewrap().as_ref() == Some(&bubblewrap.program) {
+        ("sudo apt install bubblewrap && ", "/usr/bin/bwrap".into())
+    } else {
+        let real = bubblewrap.program.canonicalize();
+        ("", real.unwrap_or(bubblewrap.program.clone()))
+    };
     let profile = format!(
         "abi <abi/4.0>, profile bwrap {} flags=(unconfined) {{ userns, }}",
         program.display()
@@ -169,8 +173,8 @@ fn diagnose(bubblewrap: &Bubblewrap, error: &anyhow::Error) -> Obstacle {
     Obstacle {
         why: "AppArmor stops bubblewrap".into(),
         remedy: format!(
-            "To allow it, run: echo '{profile}' | sudo tee /etc/apparmor.d/bwrap && sudo \
-             apparmor_parser -r /etc/apparmor.d/bwrap"
+            "To allow it, run: {first_step}echo '{profile}' | sudo tee /etc/apparmor.d/bwrap && \
+             sudo apparmor_parser -r /etc/apparmor.d/bwrap"
         ),
     }
 }
