@@ -27,7 +27,8 @@
 //! async fn main() -> tidecell::Result<()> {
 //! #   let (state, workspace) = (tempfile::tempdir()?, tempfile::tempdir()?);
 //! #   let (state, workspace, source) = (state.path(), workspace.path(), "tests/guests/dist/probe.wasm");
-//!     let (home, config) = (Home::at(state), Config::default());
+//!     let home = Home::at(state);
+//!     let config = Config::default();
 //!     let mut plugin = Plugins::new(&home, &config).fetch(source, None, |_, _| {}).await?;
 //!     plugin.grant("read:.".parse()?);
 //!     let builder = Toolbox::builder(&home, &config, workspace).builtins(false).installed(false);

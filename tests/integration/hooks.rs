@@ -184,6 +184,9 @@ fn a_stop_hook_that_never_passes_fails_the_run() {
     let ran = ask(&world, MOCK, &model, &["Hello"]);
     assert_eq!((ran.code, model.requests().len()), (Some(1), 6));
     assert_holds(&ran.stderr, &["stop hook still fails"]);
+    assert_eq!(ending(&ran)["reason"], "stop_hook");
+    let resumed = ask(&world, MOCK, &model, &["--continue"]).fails(1, &["stop hook"]);
+    assert_eq!(ending(&resumed)["reason"], "stop_hook");
 }
 
 #[test]

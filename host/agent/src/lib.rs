@@ -20,7 +20,9 @@ mod wake;
 mod working_set;
 
 pub use clearing::ClearingRules;
-pub use coordinator::{Action, Coordinator, Setup, Spending, Stimulus, cannot_cancel};
+pub use coordinator::{
+    Action, AnswerFormat, Coordinator, Setup, Spending, Stimulus, cannot_cancel,
+};
 pub use history::History;
 pub use record::{Checkpoint, Compaction, Entry, FilePlan, Merge, Record, Rewind, Subagent};
 pub use scheduler::{Scheduler, Ticket};

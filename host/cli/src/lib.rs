@@ -14,6 +14,7 @@ mod modes;
 mod nesting;
 mod output;
 mod prompts;
+mod rpc;
 mod setup;
 mod signals;
 mod tui;
@@ -125,6 +126,7 @@ async fn dispatch(cli: Cli, output: &mut Output) -> Result<Exit> {
         Some(Command::Acp { login: true, .. }) => {
             commands::login::login(&setup()?, None, false, &Default::default(), output).await
         }
+        Some(Command::Rpc) => rpc::serve(setup()?, output).await,
         Some(Command::Mcp(args)) => commands::mcp::run(&setup()?, args).await,
         Some(Command::Worker(args)) => commands::worker::run(&setup()?, args, output).await,
         Some(Command::Login {

@@ -1,6 +1,6 @@
 //! Standard output and error. Whatever passes through here cannot steer a terminal.
 
-use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
 use anyhow::Result;
@@ -29,7 +29,7 @@ pub fn is_reader_gone(error: &anyhow::Error) -> bool {
 
 pub struct Output {
     pub json: bool,
-    stdout: BufWriter<Stdout>,
+    stdout: BufWriter<Box<dyn Write + Send + Sync>>,
     seq: u64,
 }
 
@@ -37,7 +37,16 @@ impl Output {
     pub fn new(json: bool) -> Self {
         Self {
             json,
-            stdout: BufWriter::with_capacity(64 << 10, io::stdout()),
+            stdout: BufWriter::with_capacity(64 << 10, Box::new(io::stdout())),
+            seq: 0,
+        }
+    }
+
+    /// For a command that runs while standard output carries a protocol.
+    pub fn discarding() -> Self {
+        Self {
+            json: false,
+            stdout: BufWriter::new(Box::new(io::sink())),
             seq: 0,
         }
     }
@@ -54,7 +63,7 @@ impl Output {
 
     /// Writes `text` as it is, but to a terminal with a mark for each control character.
     pub fn exact(&mut self, text: &str) -> Result<()> {
-        let shown = if self.stdout.get_ref().is_terminal() {
+        let shown = if io::stdout().is_terminal() {
             tidecell_runtime::text::visible(text)
         } else {
             text.into()

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use tidecell_runtime::{
     Agent, AgentBuilder, Config, Home, Limit, Plugin, Plugins, Project, Provider, Sessions,
     Toolbox, ToolboxBuilder, UsageError, Workers, Worktrees,
@@ -23,6 +23,14 @@ pub fn warm_builtins(toolbox: &Toolbox) -> impl Future<Output = ()> + use<> {
         .filter(|name| toolbox.plugin_of(name).is_some_and(Plugin::is_builtin))
         .collect();
     toolbox.warm(&builtin)
+}
+
+/// Gives a grant at once, and then the same tools anew, as a grant can make one worth offering.
+pub fn with_grant(toolbox: &Toolbox, Allow { plugin, grant }: &Allow) -> Result<Toolbox> {
+    let builtin = toolbox.plugins().find(|plugin| plugin.is_builtin());
+    let plugin = plugin.as_deref().or(builtin.map(|plugin| plugin.name()));
+    toolbox.allow(plugin.context("name a plugin, as in NAME=GRANT")?, grant)?;
+    toolbox.with_mode(toolbox.mode())
 }
 
 #[derive(Clone)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use tidecell_core::event::{Effort, Events, Input, InputKind};
 use tidecell_provider::Provider;
-use tidecell_toolbox::Toolbox;
+use tidecell_toolbox::{OutputSchema, Toolbox};
 
 use super::agent::Agent;
 use super::instructions::PrefixSource;
@@ -45,6 +45,13 @@ impl AgentBuilder {
     /// Adds to the system prompt.
     pub fn instructions(mut self, text: impl Into<String>) -> Self {
         self.0.options.instructions = Some(text.into());
+        self
+    }
+
+    /// Makes the answer JSON that fits a schema. A reply that does not is sent back, and the run
+    /// fails if that does not help.
+    pub fn output_schema(mut self, schema: Option<Arc<OutputSchema>>) -> Self {
+        self.0.output_schema = schema;
         self
     }
 

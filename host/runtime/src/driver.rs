@@ -12,7 +12,7 @@ use futures_util::future::{BoxFuture, OptionFuture};
 use tidecell_agent::{Action, Coordinator, Entry, Record, Stimulus, Subagent, cannot_cancel};
 use tidecell_core::event::{
     Effort, Event, EventKind, EventSender, Events, Input, InputKind, Model, Part, Prefix,
-    ProviderError, Request, Response, Status, Time, text,
+    ProviderError, Request, Response, Status, StopReason, Time, text,
 };
 use tidecell_core::sync::lock;
 use tidecell_provider::{Provider, TextStream};
@@ -67,7 +67,7 @@ impl Driver {
         mut call_events: Events,
     ) {
         self.source.toolbox.warm_for_agent();
-        let status = self.drive(inputs, &mut inbox, &mut call_events).await;
+        let reason = self.drive(inputs, &mut inbox, &mut call_events).await;
 
         drop((self.reply, self.summary, self.stop_check));
         if let Some(checkpointer) = &self.checkpointer {
@@ -87,10 +87,12 @@ impl Driver {
         // Whoever sees the last event may resume the session at once.
         drop(self.log);
         let history = self.coordinator.history();
+        let status = reason.status();
         tracing::debug!(%status, "finished");
         self.events.send(EventKind::SessionFinished {
             status,
-            answer: history.answer.clone(),
+            reason,
+            answer: self.coordinator.answer().map(String::from),
             usage: history.usage,
             cost: history.cost(),
         });
@@ -102,17 +104,17 @@ impl Driver {
         inputs: Vec<Input>,
         inbox: &mut mpsc::UnboundedReceiver<Command>,
         call_events: &mut Events,
-    ) -> Status {
+    ) -> StopReason {
         let mut inbox_is_open = true;
         let mut next = VecDeque::from([Stimulus::Begin(inputs)]);
         loop {
             if let Some(stimulus) = next.pop_front() {
                 match self.step(stimulus).await {
                     Ok(ControlFlow::Continue(())) => continue,
-                    Ok(ControlFlow::Break(status)) => return status,
+                    Ok(ControlFlow::Break(reason)) => return reason,
                     Err(error) => {
                         self.events.send(EventKind::error(format!("{error:#}")));
-                        return Status::Error;
+                        return StopReason::Error;
                     }
                 }
             }
@@ -217,7 +219,7 @@ impl Driver {
         })
     }
 
-    async fn step(&mut self, stimulus: Stimulus) -> Result<ControlFlow<Status>> {
+    async fn step(&mut self, stimulus: Stimulus) -> Result<ControlFlow<StopReason>> {
         let time = Time::now();
         let actions =
             self.coordinator
@@ -273,9 +275,9 @@ impl Driver {
                 Action::Reply { call, text } => self.calls.reply(&call, &text),
                 Action::Store(results) => self.calls.store(results).await,
                 Action::StopAsking => self.calls.stop_asking(),
-                Action::Finish(status) => {
+                Action::Finish(reason) => {
                     self.log.sync().await?;
-                    return Ok(ControlFlow::Break(status));
+                    return Ok(ControlFlow::Break(reason));
                 }
             }
         }

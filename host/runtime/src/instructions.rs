@@ -1,5 +1,5 @@
 //! Assembles the system prompt: the preamble, the project's notes, the skills, the user's
-//! additions and the situation.
+//! additions and the environment.
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -8,7 +8,7 @@ use tidecell_core::prompts::{mentions_frame, prompt};
 use tidecell_toolbox::Toolbox;
 
 use super::family::RunOptions;
-use super::{project_notes, situation};
+use super::{environment, project_notes};
 
 /// What a run's prefix is made from, whichever model it uses.
 #[derive(Clone)]
@@ -102,7 +102,7 @@ fn system_prompt(
         sections.push(prompt!("worktree", project = worktree.project.display()));
     }
     // Last, as it is all that differs between the sessions of one workspace.
-    sections.push(situation::describe(toolbox));
+    sections.push(environment::describe(toolbox));
     toolbox.scrub(&sections.join("\n\n"))
 }
 

@@ -8,12 +8,12 @@ mod agent;
 mod builder;
 mod checkpoints;
 mod driver;
+mod environment;
 mod family;
 mod instructions;
 mod plan;
 mod project_notes;
 mod session;
-mod situation;
 mod start;
 mod subagent;
 mod subagent_events;
@@ -34,7 +34,7 @@ pub use tidecell_core::access_log::LoggedAccess;
 pub use tidecell_core::error::UsageError;
 pub use tidecell_core::event::{
     Access, AccessKind, Ancestry, Answer, Block, Call, ChangeKind, Content, Denial, Effect, Effort,
-    Event, EventKind, Events, FileChange, Hunk, Input, InputKind, Message, Mode, Model,
+    Event, EventKind, Events, FileChange, Hunk, Input, InputKind, Message, Mistake, Mode, Model,
     OfferedWith, Outcome, Part, Prices, ProviderError, Question, QuestionKind, Request, Response,
     Show, Status, StopReason, Time, Tool, Traits, Usage, text,
 };
@@ -57,8 +57,8 @@ pub use tidecell_provider::{ChatGpt, Credentials, Provider, SignIn, TextStream, 
 pub use tidecell_sandbox::capability::process::{CommandLimit, Confinement};
 pub use tidecell_sandbox::init;
 pub use tidecell_toolbox::{
-    CallContext, CallOptions, Calls, Config, GivenGrant, GrantScope, ResolvedCall, ToolSource,
-    Toolbox, ToolboxBuilder,
+    CallContext, CallOptions, Calls, Config, GivenGrant, GrantScope, OutputSchema, ResolvedCall,
+    ToolSource, Toolbox, ToolboxBuilder,
 };
 #[cfg(feature = "workers")]
 pub use tidecell_workers::{Worker, WorkerBuilder, Workers};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use tidecell_core::event::{Effort, Events, Input};
 use tidecell_provider::Provider;
-use tidecell_toolbox::{Lineage, Toolbox};
+use tidecell_toolbox::{Lineage, OutputSchema, Toolbox};
 
 use super::agent::Agent;
 use super::family::{Family, RunOptions};
@@ -20,6 +20,7 @@ pub(super) struct RunPlan {
     pub inputs: Vec<Input>,
     pub resume: Option<String>,
     pub effort: Option<Effort>,
+    pub output_schema: Option<Arc<OutputSchema>>,
     pub interactive: bool,
     pub holds_calls: bool,
     pub has_keyboard: bool,
@@ -44,6 +45,7 @@ impl RunPlan {
             inputs: Vec::new(),
             resume: None,
             effort: None,
+            output_schema: None,
             interactive: false,
             holds_calls: false,
             has_keyboard: false,

@@ -99,6 +99,7 @@ pub(super) fn start(plan: RunPlan) -> Result<(Agent, Events)> {
         waits_out_limits,
         mode: plan.toolbox.mode(),
         has_stop_hooks: plan.toolbox.has_stop_hooks() && !is_subagent,
+        answer_format: plan.output_schema.map(|schema| schema as _),
         is_subagent,
         max_turns,
         max_cost,

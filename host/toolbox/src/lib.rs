@@ -1,9 +1,11 @@
 //! The tools that can be called, and the pipeline that every call passes.
 
+mod output_schema;
 mod pipeline;
 mod registry;
 mod sources;
 
+pub use output_schema::OutputSchema;
 pub use pipeline::calls::Calls;
 pub use pipeline::context::{CallContext, Reporter};
 pub use pipeline::delegation::{Delegate, Gate, Lineage};

@@ -1,5 +1,6 @@
 //! The state machine at the centre: a stimulus and the time go in, actions come out.
 
+mod answers;
 mod cache;
 mod calls;
 mod protocol;
@@ -13,9 +14,10 @@ pub(super) mod waking;
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use tidecell_core::event::{EventKind, Input, InputKind, Mode, Prices, Status, StopReason, Time};
+use tidecell_core::event::{EventKind, Input, InputKind, Mode, Prices, StopReason, Time};
 use tidecell_core::prompts::prompt;
 
+pub use self::answers::AnswerFormat;
 pub use self::protocol::{Action, Setup, Spending, Stimulus, cannot_cancel};
 use self::summaries::Summaries;
 use super::compaction;
@@ -46,10 +48,10 @@ struct CallProgress {
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
     Working,
-    /// No request goes out until the user speaks. If no user can, the run ends with this status.
-    Paused(Status),
+    /// No request goes out until the user speaks. If no user can, the run ends for this reason.
+    Paused(StopReason),
     /// Waiting for cancelled calls to end.
-    Ending(Status),
+    Ending(StopReason),
     Finished,
 }
 
@@ -74,6 +76,8 @@ pub struct Coordinator {
     is_halting: bool,
     stop_check: StopCheck,
     stop_refusals: u32,
+    /// The answers in a row that have missed their format.
+    misfits: u32,
     /// The date as the model knows it.
     told_date: Option<String>,
 
@@ -101,7 +105,7 @@ impl Coordinator {
     pub fn new(setup: Setup, history: History) -> Self {
         Self {
             phase: if setup.interactive {
-                Phase::Paused(Status::Ok)
+                Phase::Paused(StopReason::Completed)
             } else {
                 Phase::Working
             },
@@ -120,6 +124,7 @@ impl Coordinator {
             is_halting: false,
             stop_check: StopCheck::Done,
             stop_refusals: 0,
+            misfits: 0,
             flight: None,
             responded_at: Time::default(),
             failures: 0,
@@ -175,6 +180,10 @@ impl Coordinator {
                 self.responded_at = now;
                 self.recover();
                 self.set_mode(self.setup.mode);
+                // Resuming must not turn work that never passed its hooks into a success.
+                if self.history.turn > 0 && self.phase == Phase::Working {
+                    self.require_stop_check();
+                }
                 for input in inputs {
                     self.take_input(input);
                 }
@@ -226,7 +235,7 @@ impl Coordinator {
             Stimulus::Summary(reply) => self.take_summary(reply),
             Stimulus::StopChecked(failure) => self.take_stop_check(failure),
             Stimulus::Tick => {}
-            Stimulus::Abort => self.end(Status::Interrupted),
+            Stimulus::Abort => self.end(StopReason::Interrupted),
         }
         self.deadline = self.advance();
         std::mem::take(&mut self.actions)
@@ -249,6 +258,7 @@ impl Coordinator {
         }
         if matches!(input.kind, InputKind::Message { .. }) {
             self.tell_new_date();
+            self.tell_answer_format();
         }
         self.log(Record::Input(input.clone()));
         self.emit(EventKind::accepted(input.clone()));
@@ -258,6 +268,7 @@ impl Coordinator {
                 self.phase = Phase::Working;
                 self.is_halting = false;
                 self.stop_refusals = 0;
+                self.misfits = 0;
                 self.abandon("replaced by a new message");
             }
             InputKind::Cancel { call } => self.cancel(call),
@@ -267,11 +278,11 @@ impl Coordinator {
             InputKind::Reply { call, text } => self.actions.push(Action::Reply { call, text }),
             InputKind::Interrupt => {
                 self.abandon("interrupted");
-                self.pause(Status::Cancelled);
+                self.pause(StopReason::Cancelled);
             }
             InputKind::Halt => {
                 self.abandon("interrupted");
-                self.pause(Status::Cancelled);
+                self.pause(StopReason::Cancelled);
                 self.is_halting = true;
                 self.cancel_open_calls();
             }
@@ -285,7 +296,7 @@ impl Coordinator {
                     self.emit(EventKind::warning("there is nothing to compact yet"));
                 }
             }
-            InputKind::Stop => self.end(Status::Cancelled),
+            InputKind::Stop => self.end(StopReason::Cancelled),
         }
     }
 
@@ -293,9 +304,9 @@ impl Coordinator {
     fn advance(&mut self) -> Option<Time> {
         loop {
             match self.phase {
-                Phase::Ending(status) if self.history.open.is_empty() => {
+                Phase::Ending(reason) if self.history.open.is_empty() => {
                     self.phase = Phase::Finished;
-                    self.actions.push(Action::Finish(status));
+                    self.actions.push(Action::Finish(reason));
                 }
                 Phase::Ending(_) | Phase::Finished => return None,
                 _ if self.flight.is_some() => return None,
@@ -303,7 +314,7 @@ impl Coordinator {
                 _ if self.now < self.retry_at => return Some(self.retry_at),
                 _ if self.summaries.is_required && self.summaries.is_pending() => return None,
                 _ if self.summaries.is_required => self.summarise_now(),
-                Phase::Paused(status) if !self.inputs_open => self.end(status),
+                Phase::Paused(reason) if !self.inputs_open => self.end(reason),
                 Phase::Paused(_) if self.is_halting && !self.history.open.is_empty() => {
                     return None;
                 }
@@ -312,12 +323,15 @@ impl Coordinator {
                     Some(due) if due > self.now => return Some(due),
                     Some(_) => self.ask(),
                     None if !self.history.open.is_empty() => return None,
+                    None if let Some(problem) = self.answer_problem() => {
+                        self.send_answer_back(&problem)
+                    }
                     None if self.stop_check != StopCheck::Done => {
                         self.check_stop();
                         return None;
                     }
                     None if self.inputs_open => return self.idle(),
-                    None => self.end(Status::Ok),
+                    None => self.end(StopReason::Completed),
                 },
             }
         }
@@ -347,8 +361,8 @@ impl Coordinator {
         None
     }
 
-    fn pause(&mut self, status: Status) {
-        self.phase = Phase::Paused(status);
+    fn pause(&mut self, reason: StopReason) {
+        self.phase = Phase::Paused(reason);
         self.reported_idle = false;
         self.abandon_summary();
         self.summaries.is_required = false;
@@ -358,23 +372,26 @@ impl Coordinator {
     }
 
     fn fail(&mut self, message: String) {
-        self.stop(None, message);
+        self.stop(StopReason::Error, message);
     }
 
-    fn stop(&mut self, reason: Option<StopReason>, message: String) {
-        self.emit(EventKind::Error { message, reason });
+    fn stop(&mut self, reason: StopReason, message: String) {
+        self.emit(EventKind::Error {
+            message,
+            reason: (reason != StopReason::Error).then_some(reason),
+        });
         if self.setup.interactive {
-            self.pause(Status::Error)
+            self.pause(reason)
         } else {
-            self.end(Status::Error)
+            self.end(reason)
         }
     }
 
-    fn end(&mut self, status: Status) {
+    fn end(&mut self, reason: StopReason) {
         if matches!(self.phase, Phase::Ending(_)) {
             return;
         }
-        self.phase = Phase::Ending(status);
+        self.phase = Phase::Ending(reason);
         self.abandon("the run ended");
         self.abandon_summary();
         self.cancel_open_calls();

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use tidecell_core::event::{
     Answer, Call, Effect, Effort, EventKind, Input, Mode, Model, Outcome, Prefix, ProviderError,
-    Request, Response, Status, Time, Usage,
+    Request, Response, StopReason, Time, Usage,
 };
 
+use super::answers::AnswerFormat;
 use crate::clearing::ClearingRules;
 use crate::record::{Record, Subagent};
 
@@ -27,6 +28,7 @@ pub struct Setup {
     pub waits_out_limits: bool,
     pub mode: Mode,
     pub has_stop_hooks: bool,
+    pub answer_format: Option<Arc<dyn AnswerFormat>>,
     pub is_subagent: bool,
     pub max_turns: Option<u32>,
     pub max_cost: Option<f64>,
@@ -132,7 +134,7 @@ pub enum Action {
     StopAsking,
     /// Runs the user's `stop` hooks.
     CheckStop,
-    Finish(Status),
+    Finish(StopReason),
 }
 
 /// The warning about a `cancel` input that names no call of a model.

@@ -17,7 +17,7 @@ impl Coordinator {
                 "{MAX_IN_A_ROW} responses in a row hit the model's token limit. Ask for less at \
                  once, or lower --effort"
             );
-            return self.stop(Some(StopReason::MaxTokens), message);
+            return self.stop(StopReason::MaxTokens, message);
         }
         if !has_calls && self.needs_real_call(text) {
             return self.take_text_call();
@@ -29,6 +29,12 @@ impl Coordinator {
     }
 
     fn needs_real_call(&self, reply: &str) -> bool {
+        // JSON that was asked for may look like a call.
+        if let Some(format) = &self.setup.answer_format
+            && format.check(reply).is_ok()
+        {
+            return false;
+        }
         let is_whole = self.history.cut_off_in_a_row == 0;
         let is_reminded = self.text_calls_in_a_row > 0;
         if !is_whole || (is_reminded && reply.trim_start().starts_with(EXAMPLE_MARK)) {

@@ -57,7 +57,7 @@ impl Coordinator {
 
     pub(super) fn summarise_now(&mut self) {
         if let Some(message) = self.cost_limit_reached() {
-            return self.stop(Some(StopReason::MaxCost), message);
+            return self.stop(StopReason::MaxCost, message);
         }
         let window = self.setup.model.context_window;
         let plan = CompactionPlan::now(&self.history, window, self.summaries.has_overflowed);

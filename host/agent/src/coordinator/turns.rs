@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tidecell_core::event::{
-    Block, EventKind, FailureKind, Message, Messages, Mode, Part, Prefix, Prices, ProviderError,
-    Request, Response, StopReason, Usage,
+    Block, EventKind, FailureKind, Message, Messages, Part, Prefix, Prices, ProviderError, Request,
+    Response, StopReason, Usage,
 };
 
-use super::{Action, Coordinator, InFlight, StopCheck};
+use super::{Action, Coordinator, InFlight};
 use crate::record::Record;
 use crate::wake::Wake;
 use crate::{compaction, context, retry, silent_cut};
@@ -16,17 +16,12 @@ use crate::{compaction, context, retry, silent_cut};
 impl Coordinator {
     pub(super) fn ask(&mut self) {
         if let Some(message) = self.turn_limit_reached() {
-            return self.stop(Some(StopReason::MaxTurns), message);
+            return self.stop(StopReason::MaxTurns, message);
         }
         if let Some(message) = self.cost_limit_reached() {
-            return self.stop(Some(StopReason::MaxCost), message);
+            return self.stop(StopReason::MaxCost, message);
         }
-        let is_checked = self.setup.has_stop_hooks && self.history.mode != Mode::Plan;
-        self.stop_check = if is_checked {
-            StopCheck::Due
-        } else {
-            StopCheck::Done
-        };
+        self.require_stop_check();
         self.heartbeat_if_due();
         self.close_waits();
         self.adopt_prefix();
@@ -237,7 +232,7 @@ impl Coordinator {
                 self.summaries.is_required = true;
             }
             FailureKind::Overflow => self.fail_to_fit(&message),
-            FailureKind::Filtered => self.stop(Some(StopReason::Refusal), message),
+            FailureKind::Filtered => self.stop(StopReason::Refusal, message),
             FailureKind::Fatal | FailureKind::KeyRefused | FailureKind::Rejected => {
                 self.fail(message)
             }

@@ -50,6 +50,7 @@ fn prefix(model: &str, native_async: bool) -> Arc<Prefix> {
 fn setup() -> Setup {
     Setup {
         has_stop_hooks: false,
+        answer_format: None,
         is_subagent: false,
         lost_work: Vec::new(),
         session: "session".into(),
@@ -265,7 +266,8 @@ impl Rig {
                 Action::CheckStop => assert!(self.setup.has_stop_hooks),
                 Action::StopAsking => self.has_user = false,
                 Action::CancelNested(call) => panic!("no call here makes {call}"),
-                Action::Finish(status) => {
+                Action::Finish(reason) => {
+                    let status = reason.status();
                     self.ledger.finish(status);
                     self.finished = Some(status);
                 }

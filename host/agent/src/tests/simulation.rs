@@ -246,7 +246,8 @@ impl World {
                     .running
                     .iter_mut()
                     .for_each(|job| job.is_cancelled |= job.id == id),
-                Action::Finish(status) => {
+                Action::Finish(reason) => {
+                    let status = reason.status();
                     assert!(
                         !self.in_flight && !self.is_summarising && self.running.is_empty(),
                         "the run ended with work in hand"

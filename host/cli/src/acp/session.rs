@@ -256,18 +256,23 @@ impl EditorSession {
         for reply in self.prompts.drain(..) {
             let _ = reply.respond_with_result(match &self.error {
                 _ if self.is_cancelled => Ok(PromptResponse::new(StopReason::Cancelled)),
-                Some((Some(reason), _)) => Ok(PromptResponse::new(stop_reason(*reason))),
-                Some((None, message)) => Err(Error::new(ErrorCode::INTERNAL_ERROR, message)),
+                Some((reason, _)) if let Some(reason) = reason.and_then(stop_reason) => {
+                    Ok(PromptResponse::new(reason))
+                }
+                Some((_, message)) => Err(Error::new(ErrorCode::INTERNAL_ERROR, message)),
                 None => Ok(PromptResponse::new(StopReason::EndTurn)),
             });
         }
     }
 }
 
-fn stop_reason(reason: tidecell_runtime::StopReason) -> StopReason {
+/// `None` if the protocol has no word for it.
+fn stop_reason(reason: tidecell_runtime::StopReason) -> Option<StopReason> {
+    use tidecell_runtime::StopReason::{MaxCost, MaxTokens, MaxTurns, Refusal};
     match reason {
-        tidecell_runtime::StopReason::MaxTokens => StopReason::MaxTokens,
-        tidecell_runtime::StopReason::Refusal => StopReason::Refusal,
-        _ => StopReason::MaxTurnRequests,
+        MaxTokens => Some(StopReason::MaxTokens),
+        Refusal => Some(StopReason::Refusal),
+        MaxTurns | MaxCost => Some(StopReason::MaxTurnRequests),
+        _ => None,
     }
 }

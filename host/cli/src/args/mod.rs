@@ -260,6 +260,8 @@ pub enum Command {
         #[arg(long)]
         login: bool,
     },
+    /// Serve the Python and TypeScript libraries, with lines of JSON on stdio
+    Rpc,
     /// Serve the installed plugins over MCP
     Mcp(McpArgs),
     /// Run plugins' calls for other machines. --allow and --timeout give the most that any call
@@ -299,6 +301,9 @@ pub struct RunArgs {
     /// Send this image with the prompt
     #[arg(long, value_name = "FILE", requires = "prompt")]
     pub image: Vec<PathBuf>,
+    /// Make the answer JSON that fits this JSON Schema, and print nothing else on stdout
+    #[arg(long, value_name = "FILE", conflicts_with = "detach")]
+    pub output_schema: Option<PathBuf>,
     /// Print the session's id and return, while the work goes on
     #[arg(long, conflicts_with = "inputs")]
     pub detach: bool,

@@ -22,6 +22,9 @@ pub struct ConsentArgs {
     /// The only projects in which it is offered.
     #[arg(skip)]
     pub projects: Vec<PathBuf>,
+    /// Whether standard input is a program's, so that nobody can sign in.
+    #[arg(skip)]
+    pub is_unattended: bool,
 }
 
 #[derive(Subcommand)]

@@ -21,7 +21,7 @@ use crate::setup::Setup;
 use crate::signals;
 
 /// With more calls than this under way, their events are written in bursts.
-const BUSY_CALLS: usize = 64;
+pub const BUSY_CALLS: usize = 64;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

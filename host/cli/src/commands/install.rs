@@ -13,6 +13,7 @@ use crate::formatting;
 use crate::output::{self, Output};
 use crate::setup::Setup;
 
+#[derive(Default)]
 pub struct Install {
     pub source: String,
     pub name: Option<String>,
@@ -25,7 +26,7 @@ pub struct Install {
 }
 
 impl Install {
-    pub async fn run(mut self, setup: &Setup, output: &mut Output) -> Result<()> {
+    pub async fn run(mut self, setup: &Setup, output: &mut Output) -> Result<Plugin> {
         let is_name = !self.source.contains(['/', ':', '.']) && !Path::new(&self.source).is_file();
         let server = if is_name {
             self.follow_index(setup, output).await?
@@ -194,7 +195,7 @@ pub async fn update(
     old: &Plugin,
     consent: &ConsentArgs,
     output: &mut Output,
-) -> Result<()> {
+) -> Result<Plugin> {
     let name = old.name();
     let allowed = setup.args.allow.clone();
     let consent = &ConsentArgs {

@@ -39,14 +39,22 @@ pub fn text_or_stdin(text: String) -> Result<String> {
     if text != "-" {
         return Ok(text);
     }
+    text_of(Path::new("-"))
+}
+
+/// All of a file, or of standard input if `path` is `-`.
+pub fn text_of(path: &Path) -> Result<String> {
+    let name = match path.to_str() {
+        Some("-") => "standard input".into(),
+        _ => path.to_string_lossy(),
+    };
     let mut bytes = Vec::new();
-    open(Path::new("-"))?
-        .take(MAX_BYTES + 1)
-        .read_to_end(&mut bytes)
-        .context("cannot read standard input")?;
+    open(path)
+        .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read {name}"))?;
     ensure!(
         bytes.len() as u64 <= MAX_BYTES,
-        "standard input is over {} MiB. Put it in a file for the tools to read",
+        "{name} is over {} MiB. Put it in a file for the tools to read",
         MAX_BYTES >> 20
     );
     Ok(String::from_utf8_lossy(&bytes).into())

@@ -29,11 +29,10 @@ pub async fn run(setup: &Setup, command: PluginCommand, output: &mut Output) -> 
                 name,
                 consent,
                 args,
-                asked: Vec::new(),
-                offered: Vec::new(),
+                ..Install::default()
             }
             .run(setup, output)
-            .await?
+            .await?;
         }
         PluginCommand::Add(args) => servers::add(setup, args, output).await?,
         PluginCommand::Import { file, yes } => {
@@ -55,7 +54,9 @@ pub async fn run(setup: &Setup, command: PluginCommand, output: &mut Output) -> 
         PluginCommand::Update {
             name: Some(name),
             consent,
-        } => update(setup, &plugins.get(&name)?, &consent, output).await?,
+        } => {
+            update(setup, &plugins.get(&name)?, &consent, output).await?;
+        }
         PluginCommand::Update {
             name: None,
             consent,

@@ -25,7 +25,15 @@ impl Printer {
             workspace: workspace.into(),
             reply: String::new(),
             printed: None,
+            expects_json: false,
         }))
+    }
+
+    /// Keeps standard output for the one answer that has fitted the output schema.
+    pub fn expect_json_answer(&mut self) {
+        if let Self::Text(printer) = self {
+            printer.expects_json = true;
+        }
     }
 
     pub fn print(&mut self, event: Event, output: &mut Output) -> Result<()> {
@@ -46,6 +54,7 @@ pub struct TextPrinter {
     /// A reply that may yet turn out to be the answer.
     reply: String,
     printed: Option<String>,
+    expects_json: bool,
 }
 
 impl TextPrinter {
@@ -54,6 +63,7 @@ impl TextPrinter {
         match &event.kind {
             EventKind::TurnFinished { text, .. } if self.progress.is_busy() => self.remark(text),
             EventKind::TurnFinished { text, .. } => self.reply = text.clone(),
+            EventKind::SessionIdle { .. } if self.expects_json => self.remark(&reply),
             EventKind::SessionIdle { .. } => self.answer(reply, output)?,
             EventKind::CallExited { .. } | EventKind::FilesChanged { .. } => self.reply = reply,
             // A `stop` hook may be deciding whether it is the answer.
@@ -68,7 +78,11 @@ impl TextPrinter {
                 let answer = answer.clone().filter(|answer| {
                     *status == Status::Ok && self.printed.as_ref() != Some(answer)
                 });
-                self.answer(answer.unwrap_or(reply), output)?;
+                match answer {
+                    Some(json) if self.expects_json => self.answer_exactly(&json, output)?,
+                    None if self.expects_json => self.remark(&reply),
+                    answer => self.answer(answer.unwrap_or(reply), output)?,
+                }
                 let spent = if usage.input > 0 {
                     format!(" · {}", formatting::usage(*usage, *cost))
                 } else {
@@ -109,6 +123,12 @@ impl TextPrinter {
         if !text.is_empty() {
             self.progress.say(DIM, "", text.trim());
         }
+    }
+
+    fn answer_exactly(&self, text: &str, output: &mut Output) -> Result<()> {
+        let line = format!("{text}\n");
+        self.progress
+            .suspend(|| output.exact(&line).and_then(|()| output.flush()))
     }
 
     fn answer(&mut self, text: String, output: &mut Output) -> Result<()> {

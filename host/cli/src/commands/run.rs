@@ -1,8 +1,11 @@
 //! `tidecell run`: one task, with nobody to ask, or in a process that outlives this one.
 
+use std::path::Path;
+use std::sync::Arc;
+
 use anyhow::{Result, anyhow};
 use serde_json::json;
-use tidecell_runtime::{Agent, Event, EventKind, Events, Toolbox};
+use tidecell_runtime::{Agent, Event, EventKind, Events, OutputSchema, Toolbox, UsageError};
 use tokio::sync::mpsc;
 
 use super::lines::{self, Line};
@@ -21,6 +24,7 @@ struct Task {
     model: String,
     prompt: Option<Prompt>,
     inputs: Option<mpsc::Receiver<Line>>,
+    output_schema: Option<Arc<OutputSchema>>,
 }
 
 pub async fn run(mut setup: Setup, mut args: RunArgs, output: &mut Output) -> Result<Exit> {
@@ -54,12 +58,23 @@ async fn read_task(setup: &Setup, args: &RunArgs) -> Result<Task> {
         .model(&args.agent, resume.as_deref())?
         .ok_or_else(|| setup.no_model())?;
     setup.config.provider(&model, base_url.as_deref())?;
+    let output_schema = args.output_schema.as_deref().map(read_schema).transpose()?;
     let prompt = Prompt::read(setup, args, &model).await?;
     Ok(Task {
         model,
         prompt,
         inputs: args.inputs.clone().map(lines::json_lines).transpose()?,
+        output_schema,
     })
+}
+
+fn read_schema(file: &Path) -> Result<Arc<OutputSchema>> {
+    let unusable =
+        |why| UsageError::new(format!("{why}. Give --output-schema a JSON Schema's file"));
+    let text = lines::text_of(file).map_err(|error| unusable(format!("{error:#}")))?;
+    let schema = serde_json::from_str(&text)
+        .map_err(|error| unusable(format!("{} is not JSON: {error}", file.display())))?;
+    OutputSchema::new(schema).map(Arc::new)
 }
 
 async fn detach(setup: &Setup, args: &RunArgs, task: Task, output: &mut Output) -> Result<Exit> {
@@ -96,7 +111,9 @@ async fn run_here(
     }
     let signalled = signals::watch(|| {})?;
     let settings = Settings::new(&toolbox, Some(provider.model()));
-    let mut builder = setup.agent(&args.agent, &toolbox, provider, args.agent.resume.clone());
+    let mut builder = setup
+        .agent(&args.agent, &toolbox, provider, args.agent.resume.clone())
+        .output_schema(task.output_schema);
     let prompt = task.prompt.map(|it| it.into_input(&toolbox)).transpose()?;
     for input in entered.notes.iter().cloned().chain(prompt) {
         builder = builder.input(input);
@@ -131,7 +148,10 @@ async fn run_here(
         output::warning(&format!("{error:#}"));
     }
     *started = Some((session.into(), hub.clone()));
-    let printer = Printer::new(session, toolbox.workspace(), output);
+    let mut printer = Printer::new(session, toolbox.workspace(), output);
+    if args.output_schema.is_some() {
+        printer.expect_json_answer();
+    }
     let reported = report(&hub, printer, &mut events, problems, output).await;
     // If nobody reads any more, the calls must still be stopped and logged.
     agent.abort();

@@ -4,7 +4,7 @@ use std::io::{IsTerminal, Write, stdin};
 
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
-use tidecell_runtime::{Grant, ListedServer, McpServer, NeedsSignIn, SignInOptions};
+use tidecell_runtime::{Grant, ListedServer, McpServer, NeedsSignIn, Plugin, SignInOptions};
 
 use super::consent;
 use super::login::sign_in_to_server;
@@ -26,7 +26,7 @@ pub struct Addition<'a> {
 }
 
 impl Addition<'_> {
-    pub async fn install(self, setup: &Setup, output: &mut Output) -> Result<()> {
+    pub async fn install(self, setup: &Setup, output: &mut Output) -> Result<Plugin> {
         let plugins = setup.plugins();
         let Self {
             name,
@@ -55,6 +55,11 @@ impl Addition<'_> {
                 .await;
             bar.finish_and_clear();
             match fetched {
+                Err(error) if error.is::<NeedsSignIn>() && consent.is_unattended => {
+                    anyhow::bail!(
+                        "{name} needs a sign-in. Install it with `tidecell plugin install`"
+                    )
+                }
                 Err(error) if error.is::<NeedsSignIn>() && sign_ins < MAX_SIGN_INS => sign_ins += 1,
                 Err(error) if error.is::<NeedsSignIn>() => {
                     anyhow::bail!("{name} still refuses you after you signed in")
@@ -101,6 +106,7 @@ pub async fn add(setup: &Setup, args: AddArgs, output: &mut Output) -> Result<()
     }
     .install(setup, output)
     .await
+    .map(drop)
 }
 
 /// As in `filesystem`, for `npm:@modelcontextprotocol/server-filesystem@1`.
@@ -223,6 +229,7 @@ async fn import_one(
     }
     .install(setup, output)
     .await
+    .map(drop)
 }
 
 /// Whether `allowed` lets the plugin connect to `host`, by any scheme.

@@ -8,8 +8,8 @@ use tokio::task::spawn_blocking;
 
 use super::protocol::{HeldGrant, Reply, Request};
 use super::runner::Runner;
-use crate::args::Allow;
 use crate::changes;
+use crate::setup::with_grant;
 
 pub async fn carry_out(runner: &mut Runner, request: Request) -> Result<Reply> {
     match request {
@@ -30,7 +30,7 @@ pub async fn carry_out(runner: &mut Runner, request: Request) -> Result<Reply> {
             runner.reconfigure()?;
         }
         Request::Mode(mode) => runner.use_tools(runner.toolbox.with_mode(mode)?)?,
-        Request::Allow(allow) => give_grant(runner, &allow)?,
+        Request::Allow(allow) => runner.use_tools(with_grant(&runner.toolbox, &allow)?)?,
         Request::Revoke(allow) => {
             let toolbox = runner
                 .toolbox
@@ -82,15 +82,6 @@ fn switch_model(runner: &mut Runner, model: &str) -> Result<()> {
     Ok(())
 }
 
-fn give_grant(runner: &mut Runner, Allow { plugin, grant }: &Allow) -> Result<()> {
-    let toolbox = &runner.toolbox;
-    let builtin = toolbox.plugins().find(|plugin| plugin.is_builtin());
-    let plugin = plugin.as_deref().or(builtin.map(|plugin| plugin.name()));
-    toolbox.allow(plugin.context("name a plugin, as in NAME=GRANT")?, grant)?;
-    // A grant can make a tool worth offering.
-    runner.use_tools(toolbox.with_mode(toolbox.mode())?)
-}
-
 async fn context(runner: &Runner) -> Result<Reply> {
     let sessions = runner.setup.sessions();
     let session = runner.hub.status().session;
@@ -112,7 +103,8 @@ fn session_of(runner: &Runner) -> Result<String> {
 
 async fn undo(runner: &mut Runner, to: Option<usize>, force: bool) -> Result<Reply> {
     let sessions = runner.setup.sessions();
-    let (checker, id) = (sessions.clone(), session_of(runner)?);
+    let checker = sessions.clone();
+    let id = session_of(runner)?;
     // A refusal must not cost the calls that are running.
     spawn_blocking(move || checker.check_undo(&id, to, force)).await??;
     let rewound = rewind(runner, "Undid", move |id| sessions.undo(id, to, force)).await?;
@@ -121,7 +113,8 @@ async fn undo(runner: &mut Runner, to: Option<usize>, force: bool) -> Result<Rep
 
 async fn redo(runner: &mut Runner, force: bool) -> Result<()> {
     let sessions = runner.setup.sessions();
-    let (checker, id) = (sessions.clone(), session_of(runner)?);
+    let checker = sessions.clone();
+    let id = session_of(runner)?;
     spawn_blocking(move || checker.check_redo(&id, force)).await??;
     rewind(runner, "Redid", move |id| sessions.redo(id, force))
         .await

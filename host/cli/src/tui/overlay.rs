@@ -86,7 +86,8 @@ pub async fn paste(app: &mut App, text: &str) {
         Some(Overlay::Pager(pager)) => pager.paste(text),
         Some(Overlay::Secret { typed, .. }) => *typed += text.trim(),
         Some(Overlay::Call(call)) => {
-            let (call, text) = (call.clone(), text.into());
+            let call = call.clone();
+            let text = text.into();
             app.tell(Request::Type { call, text }).await;
         }
         None => {}

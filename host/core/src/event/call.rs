@@ -274,6 +274,20 @@ pub struct Outcome {
     /// Whether it goes on in the background.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub background: bool,
+    /// What was wrong with the call itself, if that kept it from running.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mistake: Option<Mistake>,
+}
+
+/// A caller's mistake, for which no tool has run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Mistake {
+    /// There is no tool of that name.
+    UnknownTool,
+    /// The arguments do not fit the tool's schema.
+    InvalidArguments,
 }
 
 impl Outcome {
@@ -286,6 +300,7 @@ impl Outcome {
             denials: Vec::new(),
             omitted_bytes: None,
             background: false,
+            mistake: None,
         }
     }
 

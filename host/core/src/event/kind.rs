@@ -191,6 +191,7 @@ pub enum EventKind {
     #[serde(rename = "session.finished")]
     SessionFinished {
         status: Status,
+        reason: StopReason,
         answer: Option<String>,
         usage: Usage,
         cost: Option<f64>,
@@ -207,11 +208,17 @@ pub enum EventKind {
     },
 }
 
-/// Why the work has stopped, where that is no fault of Tidecell's or of a server's.
+/// Why the work has stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum StopReason {
+    /// The model has given its answer.
+    Completed,
+    /// An input has stopped the run.
+    Cancelled,
+    /// A signal has ended the run.
+    Interrupted,
     /// The run has made as many requests as it may.
     MaxTurns,
     /// It has cost as much as it may.
@@ -220,6 +227,24 @@ pub enum StopReason {
     MaxTokens,
     /// The model or a safety filter has refused.
     Refusal,
+    /// A `stop` hook keeps failing.
+    StopHook,
+    /// The model's answers keep missing the output schema.
+    OutputSchema,
+    /// Anything else has failed. An `error` event says what.
+    Error,
+}
+
+impl StopReason {
+    /// The status of a run that ends for this reason.
+    pub fn status(self) -> Status {
+        match self {
+            Self::Completed => Status::Ok,
+            Self::Cancelled => Status::Cancelled,
+            Self::Interrupted => Status::Interrupted,
+            _ => Status::Error,
+        }
+    }
 }
 
 impl EventKind {

@@ -19,7 +19,7 @@ mod usage;
 pub use access::{Access, AccessKind};
 pub use ancestry::{Ancestry, nested_id};
 pub use cache::{Cache, CacheLife};
-pub use call::{Call, Content, Denial, Effect, Outcome, Status, Tool, is_required};
+pub use call::{Call, Content, Denial, Effect, Mistake, Outcome, Status, Tool, is_required};
 pub use change::{ChangeKind, FileChange, Hunk};
 pub use conversation::{
     Block, Effort, FailureKind, Message, Messages, Part, Prefix, PromptFacts, ProviderError,

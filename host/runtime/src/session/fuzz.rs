@@ -44,6 +44,7 @@ fn fuzz_logs() {
                 interactive: false,
                 mode: Mode::Work,
                 has_stop_hooks: false,
+                answer_format: None,
                 is_subagent: false,
                 max_turns: None,
                 max_cost: None,

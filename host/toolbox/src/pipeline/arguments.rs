@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail};
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{ValidationError, Validator};
 use serde_json::Value;
@@ -49,19 +49,27 @@ impl ArgumentChecker {
         if validator.is_valid(&arguments) {
             return Ok((arguments, corrections));
         }
-        let error_bytes = steps.saturating_mul(json.len() + ERROR_OVERHEAD_BYTES);
-        ensure!(
-            error_bytes <= MAX_ERROR_BYTES,
-            "Invalid arguments. {}",
-            usage()
-        );
-        let problems: Vec<_> = validator
-            .iter_errors(&arguments)
-            .take(MAX_PROBLEMS)
-            .map(|error| describe(&error))
-            .collect();
-        bail!("Invalid arguments: {}. {}", problems.join("; "), usage())
+        match problems(validator, &arguments, steps, json.len()) {
+            Some(problems) => bail!("Invalid arguments: {problems}. {}", usage()),
+            None => bail!("Invalid arguments. {}", usage()),
+        }
     }
+}
+
+/// The first few ways in which a value of so many bytes misses its schema. `None` if finding them
+/// would take too much memory.
+pub(crate) fn problems(
+    validator: &Validator,
+    value: &Value,
+    steps: usize,
+    bytes: usize,
+) -> Option<String> {
+    if steps.saturating_mul(bytes + ERROR_OVERHEAD_BYTES) > MAX_ERROR_BYTES {
+        return None;
+    }
+    let errors = validator.iter_errors(value).take(MAX_PROBLEMS);
+    let problems: Vec<_> = errors.map(|error| describe(&error)).collect();
+    Some(problems.join("; "))
 }
 
 fn describe(error: &ValidationError) -> String {

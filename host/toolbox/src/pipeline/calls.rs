@@ -209,7 +209,8 @@ impl Calls {
         if !gives_grant(answer) {
             return asked.tell(answer);
         }
-        let (toolbox, events) = (lock(&self.next).toolbox.clone(), self.caller.events.clone());
+        let toolbox = lock(&self.next).toolbox.clone();
+        let events = self.caller.events.clone();
         let runtime = toolbox.runtime().clone();
         let report = move |error| events.send(EventKind::error(format!("{error:#}")));
         self.caller

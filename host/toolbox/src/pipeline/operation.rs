@@ -9,8 +9,8 @@ use anyhow::Result;
 use futures_util::FutureExt;
 use tidecell_core::event::text::{abridge, one_line, plain, push_line};
 use tidecell_core::event::{
-    Access, Ancestry, Call, Content, Denial, EventKind, EventSender, FileChange, Outcome, Status,
-    Time,
+    Access, Ancestry, Call, Content, Denial, EventKind, EventSender, FileChange, Mistake, Outcome,
+    Status, Time,
 };
 use tidecell_core::sync::lock;
 use tidecell_policy::{BasePolicy, Observer};
@@ -68,11 +68,19 @@ pub(crate) fn lost() -> Outcome {
     Outcome::saying(Status::Interrupted, "The call was lost.")
 }
 
+/// The error of a call that its caller got wrong.
+#[derive(Debug, thiserror::Error)]
+#[error("{1}")]
+pub(crate) struct BadCall(pub Mistake, pub String);
+
 /// Even a bug in the host or in a source must not leave a call without its result.
 pub async fn always_an_outcome(work: impl Future<Output = Result<Outcome>>) -> Outcome {
     match AssertUnwindSafe(work).catch_unwind().await {
         Ok(Ok(outcome)) => outcome,
-        Ok(Err(error)) => Outcome::saying(Status::Error, format!("{error:#}")),
+        Ok(Err(error)) => Outcome {
+            mistake: error.downcast_ref().map(|BadCall(mistake, _)| *mistake),
+            ..Outcome::saying(Status::Error, format!("{error:#}"))
+        },
         Err(_) => Outcome::saying(
             Status::Error,
             "The host's own code failed in this call. Please report it.",

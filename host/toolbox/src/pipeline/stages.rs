@@ -6,12 +6,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use tidecell_agent::Ticket;
 use tidecell_checkpoint::CallJournal;
 use tidecell_core::event::text::one_line;
-use tidecell_core::event::{Call, Effect, Mode, Outcome, Question, QuestionKind, Status};
+use tidecell_core::event::{Call, Effect, Mistake, Mode, Outcome, Question, QuestionKind, Status};
 use tidecell_core::limit::Limit;
 use tidecell_core::prompts::prompt;
 use tidecell_core::sync::lock;
@@ -27,7 +27,7 @@ use super::capture::Capture;
 use super::context::CallContext;
 use super::hooks::{Hooks, hooks_for};
 use super::nested::NestedCalls;
-use super::operation::{Operation, Recipient, always_an_outcome, cancelled};
+use super::operation::{BadCall, Operation, Recipient, always_an_outcome, cancelled};
 use super::options::CallOptions;
 use super::preview::preview;
 use super::run::run_within_limits;
@@ -186,8 +186,8 @@ impl Pipeline {
 
     fn resolve(&self) -> Result<&RegisteredTool> {
         let tools = &self.toolbox.tools;
-        self.tool()
-            .ok_or_else(|| anyhow!(tools.explain_unknown(&self.call.tool)))
+        let unknown = || BadCall(Mistake::UnknownTool, tools.explain_unknown(&self.call.tool));
+        Ok(self.tool().ok_or_else(unknown)?)
     }
 
     /// Gives the arguments as they were meant.
@@ -210,7 +210,9 @@ impl Pipeline {
             .source
             .runner
             .check(tool, &registered.source.policy())?;
-        let (arguments, corrections) = registered.checker.check(tool, &self.call.arguments)?;
+        let checked = registered.checker.check(tool, &self.call.arguments);
+        let (arguments, corrections) =
+            checked.map_err(|error| BadCall(Mistake::InvalidArguments, format!("{error:#}")))?;
         // To a stranger's tool, a `description` may have been the very thing to store.
         if registered.is_third_party() {
             for key in &corrections.dropped {

@@ -34,6 +34,7 @@ use crate::pipeline::delegation::Lineage;
 use crate::pipeline::operation::lost;
 use crate::pipeline::options::CallOptions;
 use crate::pipeline::workspace::Workspace;
+use crate::sources::source::ToolSource;
 
 /// The tools of one workspace, each with its grants. Clones share everything.
 #[derive(Clone)]
@@ -267,6 +268,14 @@ impl Toolbox {
             },
             Some(self),
         )
+    }
+
+    /// The same tools and grants, and those of [one more source](ToolboxBuilder::source). What
+    /// either toolbox is [allowed](Self::allow) later does not reach the other.
+    pub fn with_source(&self, name: &str, source: Arc<dyn ToolSource>) -> Result<Self> {
+        let mut options = self.current_options();
+        options.sources.push((name.into(), source));
+        assemble(options, Some(self))
     }
 
     /// Whether a plugin has been installed, changed or removed since this was built.

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use tidecell_runtime::{Grant, IndexEntry, Plugin, Plugins, Tool, UsageError};
 
 pub use self::description::describe;
-pub use self::prompt::{agrees, ask, confirm};
+pub use self::prompt::{NeedsConsent, agrees, ask, confirm};
 use crate::args::{Allow, ConsentArgs};
 use crate::formatting;
 use crate::output::{self, Output};
@@ -35,7 +35,7 @@ pub fn install(
     allowed: &[Allow],
     consent: &ConsentArgs,
     output: &mut Output,
-) -> Result<()> {
+) -> Result<Plugin> {
     let old = plugins.check(&plugin)?;
     plugin.set_projects(consent.projects.clone());
     grant_allowed(&mut plugin, allowed)?;
@@ -79,7 +79,8 @@ pub fn install(
         Some(_) if is_unchanged => "is up to date",
         Some(_) => "is updated",
     };
-    output.either(&plugin, &format!("{} {done}.", plugin.name()))
+    output.either(&plugin, &format!("{} {done}.", plugin.name()))?;
+    Ok(plugin)
 }
 
 /// Gives the plugin the grants of `--allow`.

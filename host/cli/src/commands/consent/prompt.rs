@@ -7,6 +7,14 @@ use tidecell_runtime::Grant;
 
 const DECLINED: &str = "declined; nothing changed";
 
+/// What the user would have been asked for, had there been a terminal.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "it needs {}, and there is no terminal to ask on. Nothing changed; --yes accepts that",
+    .0.join(", ")
+)]
+pub struct NeedsConsent(pub Vec<String>);
+
 /// Gives those of the grants that the user accepts. It fails if they accept neither all nor some.
 pub fn choose_grants(grants: Vec<Grant>, has_changed: bool) -> Result<Vec<Grant>> {
     let mut needs: Vec<_> = grants.iter().map(Grant::to_string).collect();
@@ -44,11 +52,7 @@ pub fn ask(needs: &[String]) -> Result<()> {
 }
 
 fn check_terminal(needs: &[String]) -> Result<()> {
-    ensure!(
-        std::io::stdin().is_terminal(),
-        "it needs {}, and there is no terminal to ask on. Nothing changed; --yes accepts that",
-        needs.join(", ")
-    );
+    ensure!(std::io::stdin().is_terminal(), NeedsConsent(needs.into()));
     Ok(())
 }
 

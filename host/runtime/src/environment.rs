@@ -23,7 +23,7 @@ const UNFINISHED: [(&str, &str); 5] = [
 /// It blocks.
 pub(super) fn describe(toolbox: &Toolbox) -> String {
     prompt!(
-        "situation",
+        "environment",
         date = Time::of_system().date(),
         system = format!("{OS} {ARCH}"),
         git = git_state(toolbox).unwrap_or_else(|| "no repository".into()),
