@@ -1,13 +1,10 @@
 # shellcheck shell=bash
 # Installs the checks' tools, and puts them on PATH. Sourced by .ci/run.
 
-sudo=$([[ $EUID == 0 ]] || echo sudo)
-packages=(bubblewrap curl git git-lfs jq make maven nats-server openssh-client openssl perl ripgrep apache2-utils docker-registry python3-pytest python3-venv
-    clang-19 lld-19 llvm-19 minisign golang-github-masterminds-semver-dev wasi-libc libclang-rt-19-dev-wasm32)
-if ! dpkg -s "${packages[@]}" >/dev/null 2>&1; then
-    $sudo apt-get update -qq
-    $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}"
-fi
+. .ci/apt.sh
+apt_install bubblewrap curl git git-lfs jq make maven nats-server openssh-client openssl perl ripgrep apache2-utils \
+    docker-registry python3-venv python3-pytest libcap-dev xz-utils minisign golang-github-masterminds-semver-dev \
+    clang-19 lld-19 llvm-19 wasi-libc libclang-rt-19-dev-wasm32
 
 rustup target add wasm32-wasip1 wasm32-wasip2
 cargo clippy --version >/dev/null 2>&1 && cargo fmt --version >/dev/null 2>&1 || rustup component add clippy rustfmt

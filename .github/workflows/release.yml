@@ -29,38 +29,94 @@ jobs:
         with:
           persist-credentials: false
       - if: runner.os == 'Linux'
-        run: |
-          sudo apt-get update
-          sudo apt-get install -y bubblewrap musl-tools
-          sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+        run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - name: Build, pack and run the tour
         run: |
-          rustup toolchain install stable --profile minimal --target "$TARGET"
+          rustup toolchain install stable --profile minimal
           RUSTUP_TOOLCHAIN=stable .ci/package "$TARGET" dist
       - name: Check that the tag is the version
         run: test -f "dist/tidecell-$GITHUB_REF_NAME-$TARGET.tar.gz"
       - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.target }}
+          # npm's main package is made again once all platforms are there.
+          path: |
+            dist/*
+            !dist/tidecell-[0-9]*.tgz
+          if-no-files-found: error
+
+  assemble:
+    needs: build
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: actions/download-artifact@v8
+        with:
+          path: dist
+          merge-multiple: true
+      - run: packages/build.sh dist
+      - uses: actions/upload-artifact@v7
+        with:
+          name: release
           path: dist/*
           if-no-files-found: error
 
-  publish:
-    needs: build
+  github:
+    needs: assemble
     runs-on: ubuntu-24.04
     permissions:
       contents: write
     steps:
       - uses: actions/download-artifact@v8
         with:
-          merge-multiple: true
-      - name: Publish the archives and their checksums
+          name: release
+      - name: Publish the archives, the packages and their checksums
         env:
           GH_TOKEN: ${{ github.token }}
           GH_REPO: ${{ github.repository }}
           PRERELEASE: ${{ contains(github.ref_name, '-') }}
         run: |
-          cat tidecell-*.sha256 >SHA256SUMS
-          sha256sum --check SHA256SUMS
+          sha256sum --check tidecell-*.sha256
+          sha256sum tidecell-*.{tar.gz,whl,tgz} >SHA256SUMS
           gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes --prerelease="$PRERELEASE" \
-            tidecell-*.tar.gz SHA256SUMS
+            tidecell-*.{tar.gz,whl,tgz} SHA256SUMS
+
+  # Both registries must know this workflow as a trusted publisher.
+  pypi:
+    needs: github
+    if: vars.PUBLISH_PACKAGES == 'true'
+    runs-on: ubuntu-24.04
+    environment: pypi
+    permissions:
+      id-token: write
+    steps:
+      - uses: actions/download-artifact@v8
+        with:
+          name: release
+      - run: mkdir dist && mv tidecell-*.whl dist
+      - uses: pypa/gh-action-pypi-publish@release/v1
+
+  npm:
+    needs: github
+    if: vars.PUBLISH_PACKAGES == 'true'
+    runs-on: ubuntu-24.04
+    environment: npm
+    permissions:
+      id-token: write
+    steps:
+      - uses: actions/download-artifact@v8
+        with:
+          name: release
+      - uses: actions/setup-node@v6
+        with:
+          node-version: 24
+          registry-url: https://registry.npmjs.org
+      - name: Publish the binaries, and then the package that needs them
+        env:
+          TAG: ${{ contains(github.ref_name, '-') && 'next' || 'latest' }}
+        run: |
+          for package in ./tidecell-{linux,darwin}-*.tgz ./tidecell-[0-9]*.tgz; do
+            npm publish --access public --tag "$TAG" "$package"
+          done

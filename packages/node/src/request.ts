@@ -1,0 +1,71 @@
+// A request that is under way.
+
+import { type Connection, isLast, type LastLine, type Line } from "./connection.js";
+import { ArgumentError, ConsentError, ProcessError, TidecellError } from "./errors.js";
+import type { Event } from "./types.js";
+
+/** What to send, and what to make of the result. */
+export interface Plan<Value, T> {
+  line: object;
+  finish(value: Value): T | Promise<T>;
+  /** Sees each line first, and says whether it has dealt with it. */
+  intercept?(line: Line): boolean;
+  signal?: AbortSignal | undefined;
+}
+
+/** A call or a run that has started. Iterate over it for its events, which are kept until they are read. */
+export class Request<T> implements AsyncIterable<Event> {
+  /** @internal */
+  protected readonly id: string;
+  /** @internal */
+  protected readonly connection: Connection;
+  readonly #finish: (value: never) => T | Promise<T>;
+  readonly #ended: Promise<LastLine>;
+  #unread: Event[] = [];
+  #hasEnded = false;
+  #readers: (() => void)[] = [];
+
+  /** @internal */
+  constructor(connection: Connection, { line, finish, intercept, signal }: Plan<never, T>) {
+    signal?.throwIfAborted();
+    this.connection = connection;
+    this.#finish = finish;
+    let end: (line: LastLine) => void;
+    this.#ended = new Promise((resolve) => (end = resolve));
+    this.id = connection.send(line, (received) => {
+      if (intercept?.(received)) return;
+      if (received.type === "event") this.#unread.push(received.event);
+      if (isLast(received)) {
+        this.#hasEnded = true;
+        end(received);
+      }
+      for (const wake of this.#readers.splice(0)) wake();
+    });
+    if (signal) {
+      const cancel = () => this.cancel();
+      signal.addEventListener("abort", cancel);
+      void this.#ended.then(() => signal.removeEventListener("abort", cancel));
+    }
+  }
+
+  /** Stops it, with all its processes. Its result then says so, unless it had ended already. */
+  cancel(): void {
+    this.connection.send({ id: this.id, type: "cancel" });
+  }
+
+  async result(): Promise<T> {
+    const line = await this.#ended;
+    if (line.type === "result") return this.#finish(line.value as never);
+    if (line.kind === "consent") throw new ConsentError(line.message, line.needs ?? []);
+    throw new { usage: ArgumentError, process: ProcessError, failed: TidecellError }[line.kind](line.message);
+  }
+
+  async *[Symbol.asyncIterator](): AsyncIterator<Event> {
+    for (;;) {
+      const event = this.#unread.shift();
+      if (event) yield event;
+      else if (this.#hasEnded) return;
+      else await new Promise<void>((resolve) => this.#readers.push(resolve));
+    }
+  }
+}

@@ -1,0 +1,107 @@
+"""A request that is under way, for code that blocks and for code that awaits."""
+
+import asyncio
+import contextlib
+import queue
+from collections.abc import AsyncIterator, Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Generic
+
+from ._connection import Connection, Receiver, is_last
+from ._errors import error_of
+from ._types import Event, Json, T
+
+
+@dataclass
+class Plan(Generic[T]):
+    """What to send, and what to make of the result."""
+
+    line: Json
+    finish: Callable[[Any], T]
+    intercept: Callable[[Json], bool] | None = None
+    """Sees each line first, on the reader's thread, and says whether it has dealt with it."""
+
+
+class _Started(Generic[T]):
+    def __init__(self, owner: object, connection: Connection, plan: Plan[T], put: Receiver) -> None:
+        self._owner = owner  # whose process would end if it were collected
+        self._connection = connection
+        self._finish = plan.finish
+
+        def receive(line: Json) -> None:
+            if not (plan.intercept and plan.intercept(line)):
+                put(line)
+
+        self._id = connection.send(plan.line, receive)
+
+    def cancel(self) -> None:
+        """Stops it, with all its processes. Its result then says so, unless it had ended already."""
+        self._connection.send({"id": self._id, "type": "cancel"})
+
+    def _result_of(self, line: Json) -> T:
+        if line["type"] == "error":
+            raise error_of(line)
+        return self._finish(line["value"])
+
+
+class Request(_Started[T]):
+    """A call or a run that has started. Iterate over it for its events, which are kept until they are read."""
+
+    def __init__(self, owner: object, connection: Connection, plan: Plan[T]) -> None:
+        self._lines: queue.SimpleQueue[Json] = queue.SimpleQueue()
+        super().__init__(owner, connection, plan, self._lines.put)
+
+    def __iter__(self) -> Iterator[Event]:
+        while not is_last(line := self._next()):
+            yield line["event"]
+
+    def result(self) -> T:
+        """Waits for the end, and drops the unread events."""
+        while not is_last(line := self._next()):
+            pass
+        return self._result_of(line)
+
+    def _next(self) -> Json:
+        try:
+            line = self._lines.get()
+        except BaseException:  # such as a Ctrl-C
+            self.cancel()
+            raise
+        if is_last(line):
+            self._lines.put(line)  # for whoever asks next
+        return line
+
+
+class AsyncRequest(_Started[T]):
+    """As `Request`, with `async for`. Cancelling a task that waits for it cancels it too."""
+
+    def __init__(self, owner: object, connection: Connection, plan: Plan[T]) -> None:
+        self._lines: asyncio.Queue[Json] = asyncio.Queue()
+        loop = asyncio.get_running_loop()
+        put_now = self._lines.put_nowait
+
+        def put(line: Json) -> None:
+            with contextlib.suppress(RuntimeError):  # the loop has been closed
+                loop.call_soon_threadsafe(put_now, line)
+
+        super().__init__(owner, connection, plan, put)
+
+    async def __aiter__(self) -> AsyncIterator[Event]:
+        while not is_last(line := await self._next()):
+            yield line["event"]
+
+    async def result(self) -> T:
+        """Waits for the end, and drops the unread events."""
+        while not is_last(line := await self._next()):
+            pass
+        return self._result_of(line)
+
+    async def _next(self) -> Json:
+        try:
+            line = await self._lines.get()
+        except asyncio.CancelledError:
+            self.cancel()
+            raise
+        if is_last(line):
+            self._lines.put_nowait(line)  # for whoever asks next
+        return line
