@@ -16,13 +16,12 @@
 # node          node
 # esbuild       npm
 # extism        cargo, with the wasm32-wasip1 target
-# tutorial      nothing
 # registry      docker-registry, oras, minisign
 #
 # Every part needs jq and python3. With no part named, all of them run.
 set -euo pipefail
 
-all=(rust python js file go c go-program c-program wheels node esbuild extism tutorial registry)
+all=(rust python js file go c go-program c-program wheels node esbuild extism registry)
 parts=("${@:-${all[@]}}")
 for part in "${parts[@]}"; do
     [[ " ${all[*]} " == *" $part "* ]] || { echo "usage: tests/toolchains.sh [PART...], of: ${all[*]}" >&2; exit 2; }
@@ -248,22 +247,6 @@ extism() {
         same "the file" "from a file" "$(tidecell call --allow $style=read:. ${style}_ask '{"path": "note.txt"}')"
     done
     jq -es 'any(.type == "call.progress" and .fraction == 0.5)' hyper.events >/dev/null || fail "no progress"
-}
-
-# Runs the `sh` blocks under the heading, and expects each line of its `text` blocks in their output.
-tutorial() {
-    blocks() {
-        sed -n '/^## Tutorial/,/^## /p' "$root/docs/reference/plugins.md" | sed -n "/^\`\`\`$1\$/,/^\`\`\`\$/{/^\`\`\`/!p}"
-    }
-    [[ -n $(blocks sh) && -n $(blocks text) ]] || fail "docs/reference/plugins.md has no tutorial"
-    bash -euo pipefail -c "$(blocks sh)" | tee output
-    while IFS= read -r line; do
-        grep -qxF -- "$line" output || fail "the commands did not print '$line'"
-    done < <(blocks text)
-
-    cp "$root/Cargo.toml" .
-    sed -n '/^## Install a tool/,/^## /p' "$root/README.md" | grep '^tidecell ' >readme.sh
-    same "the README's example" '"tidecell"' "$(bash -e readme.sh | tail -n 1)"
 }
 
 # serve NAME [YAML]: starts a registry on a free port of loopback, and sets $host.

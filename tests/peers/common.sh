@@ -1,4 +1,4 @@
-# Sourced by the scripts in this folder, after they set $peers to it.
+# Sourced by the scripts in this folder and in tests/packages, after they set $peers to this folder.
 
 root=$(cd "$peers/../.." && pwd)
 tools=${TIDECELL_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/tidecell-tools}
@@ -45,6 +45,14 @@ need_venv() {
     "$python" -m venv --clear "$venv"
     "$venv/bin/pip" install --quiet --requirement "$peers/requirements.txt"
     cp "$peers/requirements.txt" "$venv/"
+}
+
+# Puts a Node.js 22 or later on the PATH.
+need_node() {
+    if ! node -e 'process.exit(parseInt(process.versions.node) < 22 ? 1 : 0)' 2>/dev/null; then
+        [ -x "$tools/node22/bin/node" ] || conda_forge "$tools/node22" 'nodejs>=22'
+        PATH=$tools/node22/bin:$PATH
+    fi
 }
 
 need_binary() {

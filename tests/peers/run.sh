@@ -36,14 +36,6 @@ quick() {
     pytest "$harbor" "$peers/test_validator.py" "$peers/test_mcp.py" "$peers/test_acp.py" "$@"
 }
 
-# Puts a Node.js 22 or later on the PATH.
-need_node() {
-    if ! node -e 'process.exit(parseInt(process.versions.node) < 22 ? 1 : 0)' 2>/dev/null; then
-        [ -x "$tools/node22/bin/node" ] || conda_forge "$tools/node22" 'nodejs>=22'
-        PATH=$tools/node22/bin:$PATH
-    fi
-}
-
 # Installs PACKAGE@VERSION from npm, and puts its commands on the PATH.
 need_npm_package() {
     need_node

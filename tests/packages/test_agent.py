@@ -1,0 +1,177 @@
+"""Python's Agent."""
+
+import asyncio
+import enum
+import json
+import threading
+from dataclasses import dataclass, field
+from typing import Annotated, Literal, TypedDict
+
+import pydantic
+import pytest
+import tidecell
+
+from support import call, run
+
+
+@pytest.fixture
+def tools(work):
+    with tidecell.Toolbox() as toolbox:
+        yield toolbox
+
+
+def results(started):
+    ended = [event for event in started if event["type"] == "call.finished"]
+    return {event["call"]: (event["status"], "".join(it["text"] for it in event["content"])) for event in ended}
+
+
+def test_runs_continue_a_session_that_can_be_resumed_and_undone(tools, script, work):
+    model = script(call("a", "write", path="a", content="1"), {"text": "one"}, {"text": "two"}, {"text": "three"})
+    agent = tidecell.Agent(tools, model=model)
+    assert [agent.run(prompt).text for prompt in ("first", "second")] == ["one", "two"]
+    with tidecell.Toolbox() as later:
+        resumed = tidecell.Agent(later, session=agent.session).run("third")
+    assert (resumed.text, resumed.session, resumed.reason) == ("three", agent.session, "completed")
+    run("tidecell", "session", "undo", agent.session, "--to", "1")
+    assert not (work / "a").exists()
+
+
+def test_a_run_is_steered_until_it_ends(tools, script):
+    waiting = threading.Event()
+
+    def hold() -> None:
+        waiting.wait()
+
+    model = script(call("a", "hold"), {"after": ["a"], "text": "done"})
+    started = tidecell.Agent(tools, model=model, functions=[hold]).start("go")
+    started.send("use tabs")
+    waiting.set()
+    assert [event["text"] for event in started if event["type"] == "input.accepted"] == ["go", "use tabs"]
+    assert started.result().text == "done"
+    with pytest.raises(tidecell.ArgumentError, match="has ended"):
+        started.send("too late")
+
+
+def test_a_cancelled_or_exhausted_run_has_its_reason(tools, script):
+    model = script(call("a", "shell", command="echo up; sleep 600"))
+    started = tidecell.Agent(tools, model=model).start("go")
+    next(event for event in started if event["type"] == "call.output")
+    started.cancel()
+    with pytest.raises(tidecell.RunError) as cancelled:
+        started.result()
+    model = script(call("a", "shell", command="true"), {"text": "done"})
+    with pytest.raises(tidecell.RunError, match="limit of 1 turns") as exhausted:
+        tidecell.Agent(tools, model=model, max_turns=1, on_question=lambda _: False).run("go")
+    assert (cancelled.value.reason, exhausted.value.reason) == ("cancelled", "max_turns")
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [({}, "no model"), ({"model": "script/tour", "session": "absent"}, "absent"), ({"max_turns": -1}, "-1")],
+)
+def test_a_bad_option_is_named(tools, options, said):
+    with pytest.raises(tidecell.ArgumentError, match=said):
+        tidecell.Agent(tools, **options).run("go")
+
+
+@pytest.mark.parametrize(("answer", "status"), [(True, "ok"), (False, "denied"), ("no", "denied"), (1, "denied")])
+def test_only_true_gives_a_grant_and_only_to_that_run(tools, script, work, answer, status):
+    write = {"path": str(work.parent / "outside/note"), "content": "x"}
+    asked = []
+    model = script(call("a", "write", **write), {"after": ["a"], "text": "done"})
+    agent = tidecell.Agent(tools, model=model, on_question=lambda question: asked.append(question) or answer)
+    assert results(agent.start("go"))["a"][0] == status
+    assert [(it.kind, it.grant) for it in asked] == [("grant", f"write:{work.parent}/outside")]
+    assert tools.call("write", write, check=False).status == "denied"
+
+
+def test_the_model_gets_a_reply_to_its_question(tools, script):
+    model = script(call("a", "ask", question="Which?", options=["tabs", "spaces"]), {"after": ["a"], "text": "done"})
+    agent = tidecell.Agent(tools, model=model, on_question=lambda question: question.options[1])
+    assert "spaces" in results(agent.start("go"))["a"][1]
+
+
+def test_a_failing_callback_ends_the_run_with_its_error(tools, script):
+    model = script(call("a", "ask", question="Which?"), {"after": ["a"], "text": "done"})
+    with pytest.raises(ZeroDivisionError):
+        tidecell.Agent(tools, model=model, on_question=lambda _: 1 / 0).run("go")
+
+
+class Colour(enum.Enum):
+    RED = "red"
+
+
+class Place(TypedDict):
+    line: int
+
+
+class Author(pydantic.BaseModel):
+    favourite: Colour
+
+
+@dataclass
+class Finding:
+    level: Literal["high", "low"]
+    colour: Colour
+    place: Place | None
+    author: Author
+    scores: dict[str, float] = field(default_factory=dict)
+
+
+FINDING = {"level": "low", "colour": "red", "place": {"line": 2.0}, "author": {"favourite": "red"}}
+LOADED = Finding("low", Colour.RED, {"line": 2}, Author(favourite=Colour.RED))
+
+
+def test_functions_get_their_types_and_report_their_failures(tools, script):
+    got = []
+
+    def note(finding: Finding, count: Annotated[int, "How many"] = 1) -> Finding:
+        got.append(finding)
+        return finding
+
+    def broken() -> None:
+        raise KeyError("lost")
+
+    async def later() -> str:
+        return "awaited"
+
+    calls = [call("a", "note", finding=FINDING), call("b", "note", finding={}), call("c", "broken"), call("d", "later")]
+    model = script({"calls": [it["calls"][0] for it in calls]}, {"after": list("abcd"), "text": "done"})
+    functions = [tidecell.Function(note, read_only=True), broken, later]
+    ended = results(tidecell.Agent(tools, model=model, functions=functions).start("go"))
+    assert got == [LOADED]
+    assert json.loads(ended["a"][1]) == {**FINDING, "scores": {}}
+    assert "Invalid arguments" in ended["b"][1]
+    assert (ended["c"], ended["d"]) == (("error", "KeyError: 'lost'"), ("ok", "awaited"))
+
+
+def test_an_answer_has_its_type(tools, script):
+    model = script({"text": json.dumps([{**FINDING, "level": "odd"}])}, {"text": json.dumps([FINDING])}, {"text": "7"})
+    agent = tidecell.Agent(tools, model=model)
+    assert agent.run("go", output=list[Finding]).output == [LOADED]
+    assert agent.run("again", output={"type": "integer"}).output == 7
+    with pytest.raises(tidecell.ArgumentError, match="no JSON Schema"):
+        agent.run("again", output=threading.Thread)
+
+
+def test_an_async_function_runs_on_the_loop_and_ends_with_its_call(work, script):
+    async def main():
+        begun, ended = asyncio.Event(), asyncio.Event()
+
+        async def forever() -> None:
+            begun.set()
+            try:
+                await asyncio.Event().wait()
+            finally:
+                ended.set()
+
+        async with tidecell.AsyncToolbox() as tools:
+            started = tidecell.AsyncAgent(tools, model=script(call("a", "forever")), functions=[forever]).start("go")
+            await begun.wait()
+            await started.send("more")
+            started.cancel()
+            await ended.wait()
+            await started.result()
+
+    with pytest.raises(tidecell.RunError, match="cancelled"):
+        asyncio.run(main())
