@@ -17,6 +17,7 @@ from pathlib import Path
 import calls
 import checkpoints
 import isolation
+import libraries
 import race
 import replay
 import report
@@ -38,6 +39,7 @@ BENCHMARKS: dict[str, Callable[[Options], Iterator[report.Figure | report.Table]
     "marathons": replay.marathons,
     "batch": calls.batch,
     "mcp": calls.mcp,
+    "libraries": libraries.measure,
     "startup": startup.measure,
     "search": search.measure,
     "sleepers": calls.sleepers,

@@ -19,6 +19,7 @@ from report import Figure, at_most, duration, mebibytes, memory_against, time_ag
 from rig import Rig
 
 SERVER = Path(__file__).resolve().parents[1] / "integration/servers/server.py"
+PROJECT_CONFIG = 'allow = ["net:@packages"]\nhide = ["*.pem"]\n'
 CONFIG = """
 [models."compatible/soak"]
 context_window = 40_000
@@ -33,6 +34,10 @@ command = "grep -q notes"
 on = "after"
 tools = ["code"]
 command = "echo checked"
+
+[[hooks]]
+on = "stop"
+command = "test -s effects"
 """
 TURNS_BETWEEN_KILLS = 40  # on average
 PATIENCE = 20  # seconds for what a killed run leaves to go away
@@ -50,6 +55,8 @@ def step(number: int, workspace: Path) -> Call:
         ("write", {"path": f"notes/{number % 50}.txt", "content": f"note {number}\n" * 100}),
         ("read", {"path": "chart.txt"}),
         ("search", {"pattern": "fathoms 1$"}),
+        ("jq_query", {"path": "schema.json", "filter": ".type"}),
+        ("agent", {"task": f"echo seen-$(({number})).", "worktree": True}),
     ]
     return Call(f"step_{number}", *tools[number % len(tools)])
 
@@ -75,7 +82,7 @@ class Work:
         if self.given >= self.stop_at:
             self.has_reached_stop.set()
         if self.given == self.turns:
-            return Reply("Done.")
+            return Reply('{"done": true}')
         self.given += 1
         return Reply(calls=[step(self.given, self.workspace)])
 
@@ -138,10 +145,17 @@ def soak(options: Options, turns: int) -> Soaked:
         rig.env["TMPDIR"] = str(rig.root / "tmp")
         (rig.workspace / "chart.txt").write_text("".join(f"fathoms {n}\n" for n in range(400)))
         rig.run([rig.binary, "plugin", "add", "server", "--allow", "write:.", "--", "/usr/bin/python3", SERVER])
+        rig.run([rig.binary, "plugin", "install", "jq", "--yes"])
         (rig.home / "tidecell/config.toml").write_text(CONFIG)
+        (rig.workspace / "key.pem").write_text("private")
+        (rig.workspace / "schema.json").write_text('{"type": "object", "required": ["done"]}')
+        (rig.workspace / ".tidecell").mkdir()
+        (rig.workspace / ".tidecell/config.toml").write_text(PROJECT_CONFIG)
+        rig.run([rig.binary, "trust", "--yes"])
         for tool, arguments in ("code", '{"source": ""}'), ("search", "{}"), ("read", '{"path": "chart.txt"}'):
             rig.run([rig.binary, "call", tool, arguments])  # compiles it
         command = [str(rig.binary), "run", "--model", "compatible/soak", "--base-url", model.url, "Go on."]
+        command += ["--output-schema", "schema.json"]
 
         started = time.monotonic()
         # The last third has no kill, so that a leak can show.
@@ -161,8 +175,9 @@ def soak(options: Options, turns: int) -> Soaked:
         ):
             watcher = threading.Thread(target=open_descriptors, args=(child.pid, ended := threading.Event(), counts))
             watcher.start()
-            child.wait()
+            status = child.wait()
             ended.set()
+        require(status == 0, f"the last run ended with status {status}")
         seconds, peak = time.monotonic() - started, peaks.alone
         interrupted, records = check(rig, work)
     middle = len(counts) // 2
@@ -170,8 +185,9 @@ def soak(options: Options, turns: int) -> Soaked:
 
 
 def measure(options: Options) -> Iterator[Figure]:
-    """A session whose turns call `shell`, an MCP server, `code`, a subagent and the file tools, with hooks,
-    checkpoints, clearing and compaction. For two thirds of it, it is killed at random and resumed with a new message.
+    """A session whose turns call `shell`, an MCP server, `code`, a plugin, subagents with and without a worktree and
+    the file tools, with hooks, a project's settings, hidden files, an output schema, checkpoints, clearing and
+    compaction. For two thirds of it, it is killed at random and resumed with a new message.
     It fails if a call lacks its one result, the model misses one, an effect happens twice, descriptors pile up, or a
     process or a temporary file is left. Memory is the peak of the last third."""
     turns = options.size(3_000)
