@@ -44,13 +44,13 @@ fn a_misfit_is_sent_back_on_every_api() {
 
 #[test]
 fn standard_output_holds_only_the_json_as_it_was_written() {
-    let json = "{\"size\": 123456789012345678901234567890, \"note\": \"``` \u{202e}\u{7f}\"}";
-    let fenced = format!("Here it is:\r\n```json\r\n{json}\r\n```\r\nAnything else?");
+    let json = "{\"size\": 123456789012345678901234567890, \"note\": \"``` \\\": \\u003a \u{202e}\u{7f}\"}";
+    let fenced = format!("```json\r\n{json}\r\n```\r\n");
     let call_like = r#"{"name": "read", "arguments": {"path": "a"}, "size": 1}"#;
     let misfits = [
-        "It is 3.",
+        r#"{"size": "big", "size": 3}"#,
         r#"{"size": 3, "day": "soon"}"#,
-        "```\n{\"size\": 1}\n```\n```\n2\n```",
+        "I do not know. It would look like:\n```\n{\"size\": 1}\n```",
     ];
     for (reply, printed) in [(json, json), (&fenced, json), (call_like, call_like)] {
         let replies = [&misfits[..], &[reply]].concat();

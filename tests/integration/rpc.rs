@@ -17,12 +17,13 @@ fn shell(id: &str, command: &str) -> Value {
 fn a_bad_line_fails_alone() {
     let world = World::new();
     let mut server = world.spawn(&["rpc"]);
-    for (number, line) in [(1, "not JSON"), (2, r#"{"type": "tools"}"#)] {
+    for (line, id) in [
+        ("not JSON", Value::Null),
+        (r#"{"type": "tools"}"#, Value::Null),
+        (r#"{"id": "cut", "type": "to"#, json!("cut")),
+    ] {
         server.send(line);
-        assert_eq!(
-            server.until(|it| it["type"] == "unreadable")["line"],
-            number
-        );
+        assert_eq!(server.until(|it| it["kind"] == "usage")["id"], id);
     }
     for (request, said) in [
         (json!({ "id": "a", "type": "dance" }), "unknown variant"),

@@ -1,5 +1,6 @@
 //! A plugin that is an interpreter and a script. Only the interpreter is compiled, so an edit costs
-//! no compile.
+//! no compile, which would take half a minute. The price is that each call parses the script, which
+//! `snapshot.rs` avoids for a large one.
 
 use bytes::Bytes;
 use wasmparser::{Parser, Payload};

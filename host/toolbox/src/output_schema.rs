@@ -13,8 +13,9 @@ use crate::pipeline::schema_cost::count_steps;
 /// The model is sent all of it with each message.
 const MAX_BYTES: usize = 128 << 10;
 /// An object with none of these accepts any answer, and is more likely an example than a schema.
-const DEMANDS: [&str; 9] = [
+const DEMANDS: [&str; 10] = [
     "type",
+    "required",
     "properties",
     "items",
     "enum",
@@ -59,8 +60,13 @@ impl AnswerFormat for OutputSchema {
     }
 
     fn check<'a>(&self, reply: &'a str) -> Result<&'a str, String> {
-        let json = only_code_block(reply).unwrap_or(reply).trim();
-        let value = serde_json::from_str(json).map_err(|error| format!("not JSON ({error})"))?;
+        let json = unfenced(reply.trim()).unwrap_or(reply).trim();
+        let value: Value =
+            serde_json::from_str(json).map_err(|error| format!("not JSON ({error})"))?;
+        // Parsers differ in which of the two they keep, and only one would be checked.
+        if count_keys(json) != count_keys(&value.to_string()) {
+            return Err("an object has the same key twice".into());
+        }
         let steps = count_steps(&self.schema, &value).ok_or("too large or deep to check")?;
         if self.validator.is_valid(&value) {
             return Ok(json);
@@ -70,16 +76,15 @@ impl AnswerFormat for OutputSchema {
     }
 }
 
-/// Models like to fence their JSON, and another request would cost more than taking it from there.
-/// No line of JSON can start with a fence.
-fn only_code_block(reply: &str) -> Option<&str> {
-    let line_starts = reply.match_indices('\n').map(|(end, _)| end + 1);
-    let fences: Vec<_> = std::iter::once(0)
-        .chain(line_starts)
-        .filter(|start| reply[*start..].starts_with("```"))
-        .collect();
-    let [opening, closing] = fences[..] else {
-        return None;
-    };
-    Some(reply[opening..closing].split_once('\n')?.1)
+/// Models like to fence their JSON. With words around it, it may be an example and no answer.
+fn unfenced(reply: &str) -> Option<&str> {
+    let (_language, json) = reply.strip_prefix("```")?.split_once('\n')?;
+    json.strip_suffix("```")
+}
+
+/// In valid JSON, each colon outside a string follows a key.
+fn count_keys(json: &str) -> usize {
+    let unescaped = json.replace(r"\\", "").replace(r#"\""#, "");
+    let outside_strings = unescaped.split('"').step_by(2);
+    outside_strings.map(|part| part.matches(':').count()).sum()
 }

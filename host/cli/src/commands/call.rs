@@ -82,6 +82,7 @@ async fn feed(calls: &Calls, mut batch: Option<mpsc::Receiver<Line>>, unwritten:
             number,
             object,
             reservation,
+            ..
         }) = lines.recv().await
     {
         let id = object

@@ -15,6 +15,8 @@ const MAX_BYTES: u64 = 128 << 20;
 pub struct Line {
     pub number: u64,
     pub object: Result<Map<String, Value>>,
+    /// The `id` with which the line starts, if it cannot be read as a whole.
+    pub leading_id: Option<String>,
     /// While it is held, the line counts as read ahead.
     pub reservation: Reservation,
 }
@@ -73,11 +75,12 @@ pub fn json_lines(path: PathBuf) -> Result<mpsc::Receiver<Line>> {
     let runtime = tokio::runtime::Handle::current();
     let budget = ReadAhead::default();
     std::thread::spawn(move || {
-        let send = |number, object, bytes| {
-            let reservation = runtime.block_on(budget.reserve(bytes));
+        let send = |number, object: Result<_>, line: &[u8]| {
+            let reservation = runtime.block_on(budget.reserve(line.len()));
             sender
                 .blocking_send(Line {
                     number,
+                    leading_id: object.is_err().then(|| leading_id(line)).flatten(),
                     object,
                     reservation,
                 })
@@ -98,7 +101,7 @@ pub fn json_lines(path: PathBuf) -> Result<mpsc::Receiver<Line>> {
                     _ if line.trim_ascii().is_empty() => continue,
                     _ => parse(&line),
                 };
-                if !send(number, object, line.len()) {
+                if !send(number, object, &line) {
                     return io::Result::Ok(());
                 }
             }
@@ -107,11 +110,22 @@ pub fn json_lines(path: PathBuf) -> Result<mpsc::Receiver<Line>> {
             send(
                 number,
                 Err(anyhow!("cannot read {}: {error}", path.display())),
-                0,
+                &[],
             );
         }
     });
     Ok(receiver)
+}
+
+fn leading_id(line: &[u8]) -> Option<String> {
+    let mut rest = line;
+    for token in ["{", "\"id\"", ":"] {
+        rest = rest.trim_ascii_start().strip_prefix(token.as_bytes())?;
+    }
+    serde_json::Deserializer::from_slice(rest)
+        .into_iter()
+        .next()?
+        .ok()
 }
 
 fn parse(line: &[u8]) -> Result<Map<String, Value>> {

@@ -20,6 +20,10 @@ pub struct Callbacks {
 }
 
 impl Callbacks {
+    pub fn is_open(&self, callback: &str) -> bool {
+        lock(&self.open).contains_key(callback)
+    }
+
     /// One that has been withdrawn may still return, and is ignored.
     pub fn end(&self, callback: &str, returned: Result<Value>) {
         if let Some(waiting) = lock(&self.open).remove(callback) {

@@ -12,7 +12,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use serde_json::Value;
 use tidecell_runtime::{Events, UsageError, VERSION};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -104,25 +103,24 @@ impl Server {
     }
 
     /// Gives the reply, unless that comes later.
-    fn handle(&mut self, lines::Line { number, object, .. }: lines::Line) -> Option<Line> {
-        let identified = object.and_then(|mut object| match object.remove("id") {
-            Some(Value::String(id)) => Ok((id, object)),
-            _ => Err(anyhow!("it has no `id`")),
+    fn handle(&mut self, line: lines::Line) -> Option<Line> {
+        let mut id = line.leading_id;
+        let request = line.object.and_then(|mut object| {
+            id = object
+                .remove("id")
+                .and_then(|id| id.as_str().map(String::from));
+            Ok(serde_json::from_value(object.into())?)
         });
-        let (id, object) = match identified {
-            Ok(identified) => identified,
-            Err(error) => {
-                let message = Message::Unreadable {
-                    line: number,
-                    message: format!("the request cannot be read: {error:#}"),
-                };
-                return Some(Line { id: None, message });
+        let reply = match (&id, request.context("the line cannot be read")) {
+            (Some(id), Ok(request)) => self.dispatch(id, request).transpose()?,
+            (Some(id), Err(error)) if self.callbacks.is_open(id) => {
+                self.callbacks.end(id, Err(error));
+                return None;
             }
+            (None, Ok(_)) => Err(UsageError::new("give each line an `id`").into()),
+            (_, Err(error)) => Err(usage(error)),
         };
-        let request = serde_json::from_value(object.into()).map_err(usage);
-        let reply = request.and_then(|request| self.dispatch(&id, request));
-        let message = Message::ending(reply.transpose()?);
-        let id = Some(id);
+        let message = Message::ending(reply);
         Some(Line { id, message })
     }
 

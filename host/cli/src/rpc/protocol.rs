@@ -101,11 +101,6 @@ pub enum Message {
         kind: &'static str,
         question: Question,
     },
-    /// The client's line of this number, from 1, has no `id` that could be read.
-    Unreadable {
-        line: u64,
-        message: String,
-    },
     /// Nothing waits for that callback any more.
     Withdrawn {
         callback: String,

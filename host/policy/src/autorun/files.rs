@@ -124,7 +124,7 @@ impl AutorunScope {
         let mut user_files: Vec<_> = git.settings.iter().map(|(file, _)| file.clone()).collect();
         user_files.dedup();
         user_files.extend(std::path::absolute(base.home.config_file()));
-        user_files.extend_from_slice(installation::files());
+        user_files.extend(installation::files(&[&base.workspace, base.project()]));
         Self {
             git: git.program.clone(),
             writable,

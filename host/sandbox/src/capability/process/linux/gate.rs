@@ -308,6 +308,10 @@ impl Gate {
             };
             let watched = match ruling {
                 Ruling::Allow(paths) => paths,
+                // Python does well without its cache, and a denial would blame it for any failure.
+                Ruling::Ask(guarded) if is_bytecode(&guarded.path) => {
+                    return Err(Errno::ACCESS.into());
+                }
                 Ruling::Ask(guarded) => {
                     drop(turn);
                     self.ask(state, &guarded, config.as_ref())?;
@@ -492,4 +496,8 @@ impl State {
 
 fn is_real_folder(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|found| found.is_dir())
+}
+
+fn is_bytecode(path: &Path) -> bool {
+    path.parent().is_some_and(|it| it.ends_with("__pycache__"))
 }

@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+use rustix::io::Errno;
 use tidecell_core::installation::bundled_bubblewrap;
 use tidecell_policy::Policy;
 
@@ -150,6 +152,20 @@ impl Tier {
 }
 
 fn diagnose(bubblewrap: &Bubblewrap, error: &anyhow::Error) -> Obstacle {
+    let probe = openat2(
+        CWD,
+        "/",
+        OFlags::PATH | OFlags::CLOEXEC,
+        Mode::empty(),
+        ResolveFlags::empty(),
+    );
+    if probe.err() == Some(Errno::NOSYS) {
+        return Obstacle {
+            why: "`openat2` is missing, as inside Tidecell's own sandbox or before Linux 5.6"
+                .into(),
+            remedy: "Run this outside that sandbox, or upgrade the kernel".into(),
+        };
+    }
     let message = format!("{error:#}");
     let is_restricted =
         std::fs::read_to_string(APPARMOR_SWITCH).is_ok_and(|value| value.trim() == "1");
