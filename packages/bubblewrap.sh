@@ -16,7 +16,9 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 source=bubblewrap-$version.tar.xz
-curl -fsSL -o "$source" "http://deb.debian.org/debian/pool/main/b/bubblewrap/bubblewrap_$version.orig.tar.xz"
+# Debian drops a version once no release has it.
+curl -fsSL -o "$source" "http://deb.debian.org/debian/pool/main/b/bubblewrap/bubblewrap_$version.orig.tar.xz" ||
+    curl -fsSL -o "$source" "https://github.com/containers/bubblewrap/releases/download/v$version/$source"
 echo "$sha256  $source" | sha256sum --check --quiet
 tar -xf "$source" --strip-components=1
 

@@ -3,8 +3,9 @@
 #
 #   packages/build.sh OUT [TARGET FOLDER]
 #
-# FOLDER holds bin/tidecell, and on Linux what bubblewrap.sh makes. With OUT alone, it packs only npm's main package.
-# That depends on just those platforms whose packages are in OUT, so that installing them asks no registry.
+# FOLDER holds bin and licenses, as bubblewrap.sh makes them, and bin/tidecell.
+# With OUT alone, it packs only npm's main package. That depends on just those platforms whose packages are in OUT, so
+# that installing them asks no registry.
 set -euo pipefail
 [[ $# == 1 || $# == 3 ]] || { echo "usage: packages/build.sh OUT [TARGET FOLDER]" >&2; exit 2; }
 packages=$(cd "$(dirname "$0")" && pwd)
@@ -15,12 +16,18 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 export npm_config_loglevel=error npm_config_audit=false npm_config_fund=false npm_config_update_notifier=false
 
+npm_pack() {
+    # The registry refuses a package from a workflow unless it names that workflow's repository.
+    [[ -z ${GITHUB_REPOSITORY:-} ]] || npm pkg set "repository.url=git+$GITHUB_SERVER_URL/$GITHUB_REPOSITORY.git"
+    npm pack --pack-destination "$out" >/dev/null
+}
+
 pack_wheel() {
     cp -R "$packages/python" "$scratch/python"
     cd "$scratch/python"
     cp -R "$folder/." "$packages/README.md" .
-    mkdir -p licenses
-    cp "$packages"/../LICENSE-* licenses
+    cp "$packages"/../LICENSE-* .
+    mv licenses/COPYING-* .
     python3 -m venv "$scratch/venv"
     TIDECELL_VERSION=$version TIDECELL_PLATFORM=$platform TIDECELL_LICENSE=$license \
         "$scratch/venv/bin/pip" wheel --quiet --disable-pip-version-check --no-deps --wheel-dir "$out" .
@@ -41,7 +48,7 @@ pack_npm_binaries() {
   "preferUnplugged": true
 }
 END
-    npm pack --pack-destination "$out" >/dev/null
+    npm_pack
 }
 
 pack_npm_main() {
@@ -57,7 +64,7 @@ pack_npm_main() {
             npm pkg set "optionalDependencies.@tidecell/$system=$version"
         fi
     done
-    npm pack --pack-destination "$out" >/dev/null
+    npm_pack
 }
 
 if [[ $# == 3 ]]; then

@@ -3,6 +3,8 @@ name: Release
 on:
   push:
     tags: ["v[0-9]+.[0-9]+.[0-9]+*"]
+  # A trial, which publishes nothing.
+  workflow_dispatch:
 
 permissions:
   contents: read
@@ -14,6 +16,7 @@ defaults:
 jobs:
   build:
     strategy:
+      fail-fast: false
       matrix:
         include:
           - { target: x86_64-unknown-linux-musl, runner: ubuntu-24.04 }
@@ -35,6 +38,7 @@ jobs:
           rustup toolchain install stable --profile minimal
           RUSTUP_TOOLCHAIN=stable .ci/package "$TARGET" dist
       - name: Check that the tag is the version
+        if: github.event_name == 'push'
         run: test -f "dist/tidecell-$GITHUB_REF_NAME-$TARGET.tar.gz"
       - uses: actions/upload-artifact@v7
         with:
@@ -65,6 +69,7 @@ jobs:
 
   github:
     needs: assemble
+    if: github.event_name == 'push'
     runs-on: ubuntu-24.04
     permissions:
       contents: write
@@ -118,5 +123,7 @@ jobs:
           TAG: ${{ contains(github.ref_name, '-') && 'next' || 'latest' }}
         run: |
           for package in ./tidecell-{linux,darwin}-*.tgz ./tidecell-[0-9]*.tgz; do
-            npm publish --access public --tag "$TAG" "$package"
+            # An earlier attempt may have got this far.
+            id=$(tar -xOf "$package" package/package.json | jq -r '.name + "@" + .version')
+            [[ -n $(npm view "$id" version 2>/dev/null) ]] || npm publish --access public --tag "$TAG" "$package"
           done

@@ -1,7 +1,9 @@
 """Python's Agent."""
 
 import asyncio
+import datetime
 import enum
+import functools
 import json
 import threading
 from dataclasses import dataclass, field
@@ -105,7 +107,8 @@ class Place(TypedDict):
     line: int
 
 
-class Author(pydantic.BaseModel):
+@dataclass
+class Author:
     favourite: Colour
 
 
@@ -175,3 +178,58 @@ def test_an_async_function_runs_on_the_loop_and_ends_with_its_call(work, script)
 
     with pytest.raises(tidecell.RunError, match="cancelled"):
         asyncio.run(main())
+
+
+class Cat(pydantic.BaseModel, strict=True):
+    born: datetime.date
+
+
+class Dog(Cat):
+    bark: Annotated[int, pydantic.Field(gt=0)]
+
+    @pydantic.field_validator("bark")
+    @classmethod
+    def is_even(cls, bark):
+        assert bark % 2 == 0
+        return bark
+
+
+def test_other_types_are_left_to_pydantic(tools, script):
+    model = script(*({"text": json.dumps({"born": "2020-01-02", "bark": bark})} for bark in (2, 0, 3)))
+    agent = tidecell.Agent(tools, model=model)
+    assert agent.run("go", output=Cat | Dog).output == Dog(born=datetime.date(2020, 1, 2), bark=2)
+    with pytest.raises(tidecell.RunError, match="refuses") as raised:
+        agent.run("again", output=Dog)
+    assert (raised.value.reason, json.loads(raised.value.result.text)["bark"]) == ("output_schema", 3)
+
+
+def test_the_model_cannot_change_a_bound_argument(tools, script):
+    def fetch(root: "str", count: "int" = pydantic.Field(3, gt=0)) -> "Undefined":  # noqa: B008, F821
+        """Fetches."""
+        return f"{root} {count}"
+
+    function = tidecell.Function(functools.partial(fetch, root="bound"))
+    assert (function.tool["description"], list(function.tool["input_schema"]["properties"])) == ("Fetches.", ["count"])
+    model = script(call("a", "fetch", root="chosen"), {"after": ["a"], "text": "done"})
+    assert results(tidecell.Agent(tools, model=model, functions=[function]).start("go"))["a"] == ("ok", "bound 3")
+
+
+def test_a_result_that_cannot_be_read_fails_its_call(tools, script):
+    model = script(call("a", "huge"), {"after": ["a"], "text": "done"})
+    agent = tidecell.Agent(tools, model=model, functions=[tidecell.Function(lambda: 10**400, name="huge")])
+    assert "cannot be read" in results(agent.start("go"))["a"][1]
+
+
+def test_an_agent_has_one_run_at_a_time(tools, script):
+    agent = tidecell.Agent(tools, model=script(call("a", "shell", command="echo up; sleep 600"), {"text": "done"}))
+    started = agent.start("go")
+    next(event for event in started if event["type"] == "call.output")
+    with pytest.raises(tidecell.ArgumentError, match="under way"):
+        agent.run("too")
+    started.cancel()
+    assert agent.run("instead").text == "done"
+
+
+def test_reading_the_events_of_a_run_that_cannot_start_raises(tools):
+    with pytest.raises(tidecell.ArgumentError, match="nope"):
+        list(tidecell.Agent(tools, model="nope/x").start("go"))

@@ -14,7 +14,10 @@ from support import eventually, processes_with, run
 
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
 INSTALLS = {
-    "pip": ("python3 -m venv .venv && .venv/bin/pip install --no-index ../dist/*.whl", ".venv/bin/tidecell"),
+    "pip": (
+        "python3 -m venv .venv && .venv/bin/pip install --no-index --no-compile ../dist/*.whl",
+        ".venv/bin/tidecell",
+    ),
     "npm": ("npm install --offline ../dist/*.tgz", "node_modules/.bin/tidecell"),
 }
 GUARDED = {
@@ -22,7 +25,6 @@ GUARDED = {
         ".venv/bin/tidecell",
         ".venv/bin/tidecell-bwrap",
         ".venv/lib/*/site-packages/tidecell/__init__.py",
-        ".venv/lib/*/site-packages/tidecell/__pycache__/_agent*.pyc",
         ".venv/lib/*/site-packages/tidecell-*.dist-info/RECORD",
     ],
     "npm": [
@@ -34,7 +36,7 @@ GUARDED = {
     ],
 }
 SHADOWS = {
-    "pip": [".venv/lib/*/site-packages/tidecell/_agent.abi3.so"],
+    "pip": [".venv/lib/*/site-packages/tidecell/_agent.abi3.so", ".venv/lib/*/site-packages/bin/tidecell"],
     "npm": ["node_modules/.bin/node", "node_modules/tidecell/node_modules/@tidecell/linux-x64/package.json"],
 }
 
@@ -146,4 +148,49 @@ def test_the_command_passes_on_its_status_and_signals(user):
 def test_the_package_has_the_licence_and_source_of_bubblewrap(user):
     [licence] = user.work.rglob("COPYING-bubblewrap")
     assert "GNU LESSER GENERAL PUBLIC LICENSE" in licence.read_text()
-    assert list(licence.parent.glob("bubblewrap-*.tar.xz"))
+    assert list(user.work.rglob("bubblewrap-*.tar.xz"))
+
+
+def test_another_copy_of_tidecell_guards_this_one_too(user, work):
+    for pattern in GUARDED[user.manager]:
+        [file] = user.work.glob(pattern)
+        remove = json.dumps({"command": f"rm {file}"})
+        assert "autorun:" in run("tidecell", "call", "--json", "shell", remove, status=1, cwd=user.work)
+
+
+@pytest.mark.parametrize("user", ["pip"], indirect=True)
+def test_a_command_imports_the_library_but_leaves_no_bytecode(user):
+    ended = user.call("shell", status=1, command=".venv/bin/python -c 'import tidecell; print(7); exit(3)'")
+    assert (ended["status"], ended["content"][0]["text"][0], ended.get("denials")) == ("error", "7", None)
+    assert not list(user.work.glob(".venv/lib/*/site-packages/tidecell/__pycache__/*"))
+
+
+@pytest.mark.parametrize("user", ["pip"], indirect=True)
+def test_inside_its_own_sandbox_tidecell_names_the_cause(user):
+    inner = """.venv/bin/tidecell call shell '{"command": "echo in$((1 + 1))"}'"""
+    said = user.call("shell", command=f"{inner}; {inner} --unconfined")["content"][0]["text"]
+    assert "inside Tidecell's own sandbox" in said
+    assert "in2" in said
+
+
+def test_a_target_folder_and_a_link_to_its_command_are_guarded(work):
+    site = work / "layer/lib/python3/site-packages"
+    run("pip", "install", "--no-index", "--target", site, *Path(os.environ["TIDECELL_DIST"]).glob("*.whl"))
+    (work / "launcher").symlink_to(site / "bin/tidecell")
+    assert run("python3", "-S", "-m", "tidecell", "--version", env=os.environ | {"PYTHONPATH": str(site)})
+    remove = json.dumps({"command": f"rm launcher {site}/tidecell/_agent.py"})
+    run("./launcher", "call", "shell", remove, status=1)
+    assert (work / "launcher").exists()
+    assert (site / "tidecell/_agent.py").exists()
+
+
+def test_with_pnpm_nothing_is_found_before_the_package(work):
+    pnpm = Path(os.environ["NODE_PROJECT"]) / "node_modules/.bin/pnpm"
+    (work / "package.json").write_text("{}")
+    run(pnpm, "add", "--offline", *Path(os.environ["TIDECELL_DIST"]).glob("*.tgz"))
+    [binary] = work.glob("node_modules/.pnpm/@tidecell*/node_modules/@tidecell/*/bin/tidecell")
+    shadows = ["node_modules/.bin/sed", "node_modules/.pnpm/node_modules/@tidecell/linux-x64/bin/tidecell"]
+    for command in ("node_modules/.bin/tidecell", "tidecell"):
+        for path in [*shadows, str(binary)]:
+            plant = json.dumps({"command": f"mkdir -p {Path(path).parent} && ln -sf /bin/true '{path}'"})
+            assert "autorun:" in run(command, "call", "--json", "shell", plant, status=1)

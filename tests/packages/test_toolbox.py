@@ -3,9 +3,11 @@
 import asyncio
 import gc
 import os
+import pickle
 import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -32,7 +34,8 @@ def test_text_goes_in_and_comes_out_whole(tools):
 def test_a_failure_is_raised_or_returned(tools):
     with pytest.raises(tidecell.ToolError, match="broken") as raised:
         tools.call("shell", {"command": "echo broken; exit 3"})
-    assert raised.value.result.status == "error"
+    copy = pickle.loads(pickle.dumps(raised.value))
+    assert (type(copy), str(copy), copy.result.status) == (tidecell.ToolError, str(raised.value), "error")
     assert tools.call("shell", {"command": "exit 3"}, check=False).status == "error"
 
 
@@ -152,6 +155,16 @@ def test_a_dead_process_fails_every_call(tools, work):
         with pytest.raises(tidecell.ProcessError, match="signal 9"):
             wait()
     eventually(lambda: not processes_with("sleep 4173"))
+
+
+def test_a_request_that_ctrl_c_cuts_short_does_not_swallow_the_next(tools, work):
+    [server] = processes_with(f"rpc -C {work}")
+    os.kill(server, signal.SIGSTOP)
+    threading.Timer(0.5, signal.pthread_kill, (threading.get_ident(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        tools.call("write", {"path": "a", "content": "x" * 5_000_000})
+    os.kill(server, signal.SIGCONT)
+    assert tools.call("shell", {"command": "ls"}).text == ""
 
 
 def test_closing_ends_all_work(tools):

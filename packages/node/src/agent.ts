@@ -2,7 +2,7 @@
 
 import { Callbacks, type FunctionTool, type OnQuestion } from "./callbacks.js";
 import { type Line, warn } from "./connection.js";
-import { RunError } from "./errors.js";
+import { ArgumentError, RunError } from "./errors.js";
 import { Request } from "./request.js";
 import { load, type Schema, toJsonSchema } from "./schema.js";
 import { refuseUnknown, type Toolbox } from "./toolbox.js";
@@ -41,7 +41,7 @@ export class Run<T> extends Request<RunResult<T>> {
   }
 }
 
-/** One conversation. Each run goes on from the last, and they run one at a time. */
+/** One conversation. Each run goes on from the last, and only one can be under way. */
 export class Agent {
   /** The conversation's id, once a run has begun. */
   session: string | undefined;
@@ -49,11 +49,14 @@ export class Agent {
   readonly #functions: Record<string, FunctionTool>;
   readonly #onQuestion: OnQuestion | undefined;
   readonly #options: object;
+  #lastRun: Run<unknown> | undefined;
 
   constructor(tools: Toolbox, options: AgentOptions = {}) {
     const { session, functions = {}, onQuestion, ...settings } = options;
     const { model, instructions, baseUrl, effort, maxTurns, maxCost, ...unknown } = settings;
     refuseUnknown(unknown);
+    // JSON would turn NaN into null, which is no limit.
+    if ([maxTurns, maxCost].some(Number.isNaN)) throw new ArgumentError("give `maxTurns` and `maxCost` a number");
     this.session = session;
     this.#tools = tools;
     this.#functions = functions;
@@ -85,7 +88,11 @@ export class Agent {
     return this.#start(prompt, options, true);
   }
 
-  #start<T>(prompt: string, { output, signal }: RunOptions<T>, reportsEvents: boolean): Run<T> {
+  #start<T>(prompt: string, { output, signal, ...unknown }: RunOptions<T>, reportsEvents: boolean): Run<T> {
+    refuseUnknown(unknown);
+    if (this.#lastRun?.isUnderWay) {
+      throw new ArgumentError("this agent has a run under way. Wait for that, steer it, or make another agent");
+    }
     const { connection } = this.#tools;
     const callbacks = new Callbacks(connection, this.#functions, this.#onQuestion);
     const intercept = (line: Line): boolean => {
@@ -94,14 +101,25 @@ export class Agent {
       if (line.event.type === "warning") warn(line.event.message);
       return !reportsEvents;
     };
-    const finish = async ({ answer, error, ...ended }: Ended): Promise<RunResult<T>> => {
+    const finish = (ended: Ended): Promise<RunResult<T>> => {
       if (callbacks.failure) throw callbacks.failure.error;
-      const result = { ...ended, text: answer ?? "", output: undefined };
-      if (ended.status !== "ok") throw new RunError(error ?? `the run was ${ended.reason}`, result);
-      return { ...result, output: (output && (await load(output, JSON.parse(result.text)))) as T };
+      return resultOf(ended, output);
     };
     const schema = output && toJsonSchema(output);
     const line = { type: "run", prompt, session: this.session, output_schema: schema, ...this.#options };
-    return new Run(connection, { line, finish, intercept, signal });
+    const run = new Run<T>(connection, { line, finish, intercept, signal });
+    this.#lastRun = run;
+    return run;
+  }
+}
+
+async function resultOf<T>({ answer, error, ...ended }: Ended, schema: Schema<T> | undefined): Promise<RunResult<T>> {
+  const result = { ...ended, text: answer ?? "", output: undefined };
+  if (ended.status !== "ok") throw new RunError(error ?? `the run was ${ended.reason}`, result);
+  try {
+    return { ...result, output: (schema && (await load(schema, JSON.parse(result.text)))) as T };
+  } catch (refusal) {
+    const message = `the answer fits the JSON Schema, but its schema refuses it: ${String(refusal)}`;
+    throw new RunError(message, { ...result, status: "error", reason: "output_schema" });
   }
 }

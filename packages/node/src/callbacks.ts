@@ -1,5 +1,6 @@
 // Answers what one run asks of the program: calls of its functions, and questions.
 
+import { inspect } from "node:util";
 import { type CallbackLine, type Connection, isLast, type Line } from "./connection.js";
 import { load, type Schema } from "./schema.js";
 import type { Question } from "./types.js";
@@ -60,7 +61,7 @@ export class Callbacks {
       this.connection.send({ ...reply, value });
     } catch (error) {
       if (line.type === "function") {
-        this.connection.send({ ...reply, error: String(error) });
+        this.connection.send({ ...reply, error: error instanceof Error ? String(error) : inspect(error) });
       } else if (!controller.signal.aborted) {
         // The model can work around a function's failure, but this one is the program's to handle.
         this.failure = { error };

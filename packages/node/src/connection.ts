@@ -17,10 +17,7 @@ export type CallbackLine = { id: string; callback: string } & (
 
 export type Line = LastLine | CallbackLine | { type: "event"; event: Event };
 
-type Received =
-  | (Line & { id: string })
-  | { type: "warning"; message: string }
-  | { type: "unreadable"; line: number; message: string };
+type Received = (Line & { id: string }) | { type: "warning"; message: string };
 
 const USAGE_STATUS = 2;
 const STOP_MS = 10_000;
@@ -37,9 +34,10 @@ export class Connection {
   readonly #child: ChildProcessWithoutNullStreams;
   readonly #ended: Promise<void>;
   readonly #receivers = new Map<string, (line: Line) => void>();
-  #linesSent = 0;
+  #lastId = 0;
   #failure: LastLine | undefined;
   #isClosed = false;
+  #isAbandoned = false;
 
   constructor(binary: string, args: string[], env: Record<string, string>) {
     // Detached, it outlasts a Ctrl-C. It ends when its input does, however this process ends.
@@ -65,11 +63,10 @@ export class Connection {
     this.#keepProgramAlive(false);
   }
 
-  /** With a receiver, the line is a request. Its id is its number, by which an unreadable one is reported. */
+  /** With a receiver, the line is a request, and gets the id that this returns. */
   send(line: object, receiver?: (line: Line) => void): string {
-    const id = String(this.#linesSent + 1);
+    const id = String(++this.#lastId);
     const text = encode({ id, ...line });
-    this.#linesSent += 1;
     if (this.#failure) {
       receiver?.(this.#failure);
       return id;
@@ -88,6 +85,12 @@ export class Connection {
     clearTimeout(timer);
   }
 
+  /** Its toolbox has been collected. The requests that are open may still end. */
+  abandon(): void {
+    this.#isAbandoned = true;
+    if (this.#receivers.size === 0) void this.close();
+  }
+
   /** A toolbox that was never closed must not keep the program from ending. */
   #keepProgramAlive(keeps: boolean): void {
     const child = this.#child;
@@ -99,12 +102,10 @@ export class Connection {
 
   #route(line: Received): void {
     if (line.type === "warning") return warn(line.message);
-    if (line.type === "unreadable") {
-      return this.#route({ id: String(line.line), type: "error", kind: "usage", message: line.message });
-    }
     const receiver = this.#receivers.get(line.id);
     if (isLast(line) && this.#receivers.delete(line.id) && this.#receivers.size === 0) {
       this.#keepProgramAlive(this.#isClosed);
+      if (this.#isAbandoned) void this.close();
     }
     receiver?.(line);
   }

@@ -23,6 +23,7 @@ export class Request<T> implements AsyncIterable<Event> {
   readonly #ended: Promise<LastLine>;
   #unread: Event[] = [];
   #hasEnded = false;
+  #isCancelled = false;
   #readers: (() => void)[] = [];
 
   /** @internal */
@@ -50,22 +51,33 @@ export class Request<T> implements AsyncIterable<Event> {
 
   /** Stops it, with all its processes. Its result then says so, unless it had ended already. */
   cancel(): void {
+    this.#isCancelled = true;
     this.connection.send({ id: this.id, type: "cancel" });
   }
 
   async result(): Promise<T> {
     const line = await this.#ended;
-    if (line.type === "result") return this.#finish(line.value as never);
-    if (line.kind === "consent") throw new ConsentError(line.message, line.needs ?? []);
-    throw new { usage: ArgumentError, process: ProcessError, failed: TidecellError }[line.kind](line.message);
+    if (line.type === "error") throw errorOf(line);
+    return this.#finish(line.value as never);
+  }
+
+  /** @internal */
+  get isUnderWay(): boolean {
+    return !this.#hasEnded && !this.#isCancelled;
   }
 
   async *[Symbol.asyncIterator](): AsyncIterator<Event> {
-    for (;;) {
+    while (this.#unread.length > 0 || !this.#hasEnded) {
       const event = this.#unread.shift();
       if (event) yield event;
-      else if (this.#hasEnded) return;
       else await new Promise<void>((resolve) => this.#readers.push(resolve));
     }
+    const line = await this.#ended;
+    if (line.type === "error") throw errorOf(line);
   }
+}
+
+function errorOf({ kind, message, needs = [] }: LastLine & { type: "error" }): TidecellError {
+  if (kind === "consent") return new ConsentError(message, needs);
+  return new { usage: ArgumentError, process: ProcessError, failed: TidecellError }[kind](message);
 }

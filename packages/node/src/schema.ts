@@ -4,7 +4,12 @@ import { ArgumentError } from "./errors.js";
 
 export type JsonSchema = Record<string, unknown>;
 
-type Validated<T> = { value: T; issues?: undefined } | { issues: readonly { message: string }[] };
+interface Issue {
+  message: string;
+  path?: readonly (PropertyKey | { key: PropertyKey })[] | undefined;
+}
+
+type Validated<T> = { value: T; issues?: undefined } | { issues: readonly Issue[] };
 
 interface StandardSchema<T> {
   "~standard": {
@@ -13,21 +18,30 @@ interface StandardSchema<T> {
   };
 }
 
-export type Schema<T = unknown> = StandardSchema<T> | (JsonSchema & { "~standard"?: undefined });
+export type Schema<T = unknown> = StandardSchema<T> | { type?: unknown; "~standard"?: undefined } | JsonSchema;
+
+function standardOf<T>(schema: Schema<T>): StandardSchema<T>["~standard"] | undefined {
+  return (schema as Partial<StandardSchema<T>>)["~standard"];
+}
 
 export function toJsonSchema(schema: Schema): JsonSchema {
-  const standard = schema["~standard"];
-  if (!standard) return schema as JsonSchema;
-  if (!standard.jsonSchema) {
-    throw new ArgumentError("this schema cannot give its JSON Schema. Upgrade its library, or pass a JSON Schema");
+  try {
+    const standard = standardOf(schema);
+    return standard ? standard.jsonSchema.input({ target: "draft-2020-12" }) : (schema as JsonSchema);
+  } catch (error) {
+    throw new ArgumentError(`give a JSON Schema, or a schema that can make one (${String(error)})`);
   }
-  return standard.jsonSchema.input({ target: "draft-2020-12" });
 }
 
 /** The value fits the JSON Schema already. A library's schema may still transform or refuse it. */
 export async function load<T>(schema: Schema<T>, value: unknown): Promise<T> {
-  const validated = await schema["~standard"]?.validate(value);
+  const validated = await standardOf(schema)?.validate(value);
   if (!validated) return value as T;
-  if (validated.issues) throw new ArgumentError(validated.issues.map((issue) => issue.message).join("; "));
+  if (validated.issues) throw new ArgumentError(validated.issues.map(describe).join("; "));
   return validated.value;
+}
+
+function describe({ message, path = [] }: Issue): string {
+  const place = path.map((step) => String(typeof step === "object" ? step.key : step)).join(".");
+  return place ? `${place}: ${message}` : message;
 }

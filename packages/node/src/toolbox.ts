@@ -13,30 +13,30 @@ import type { Outcome, Plugin, Tool, ToolResult } from "./types.js";
 /** Most are the options of the command line. */
 export interface ToolboxOptions {
   workspace?: string;
-  allow?: string[];
-  hide?: string[];
-  disable?: string[];
+  allow?: readonly string[];
+  hide?: readonly string[];
+  disable?: readonly string[];
   readOnly?: boolean;
   unconfined?: boolean;
   /** For each call, in seconds. */
   timeout?: number;
   /** A folder for plugins, sessions and settings, in place of the user's own. */
   home?: string;
-  /** Adds to this process's variables. */
+  /** Adds to the variables of Tidecell's process. */
   env?: Record<string, string>;
   binary?: string;
 }
 
 export interface InstallOptions {
-  allow?: string[];
+  allow?: readonly string[];
   /** Gives the plugin all that it asks for. */
   accept?: boolean;
-  without?: string[];
+  without?: readonly string[];
   name?: string;
   sha256?: string;
   key?: string;
   /** An MCP server's arguments. */
-  args?: string[];
+  args?: readonly string[];
 }
 
 export interface CallOptions {
@@ -44,6 +44,8 @@ export interface CallOptions {
   /** With `false`, a failure is returned and not thrown. */
   check?: boolean;
 }
+
+const forgotten = new FinalizationRegistry((connection: Connection) => connection.abandon());
 
 /** The tools of one workspace. Any number of calls may run at once. */
 export class Toolbox {
@@ -62,6 +64,7 @@ export class Toolbox {
     const variables = { ...env };
     if (home !== undefined) variables.TIDECELL_HOME = resolve(home);
     this.connection = new Connection(binary ?? packagedBinary(), args, variables);
+    forgotten.register(this, this.connection);
   }
 
   /** Stops all calls and runs, and waits until their processes are gone. */
@@ -101,7 +104,9 @@ export class Toolbox {
     return this.#start(tool, args, options, true);
   }
 
-  #start(tool: string, args: unknown, { signal, check = true }: CallOptions, events: boolean): Request<ToolResult> {
+  #start(tool: string, args: unknown, options: CallOptions, events: boolean): Request<ToolResult> {
+    const { signal, check = true, ...unknown } = options;
+    refuseUnknown(unknown);
     const line = { type: "call", tool, arguments: args, events };
     return new Request(this.connection, { line, signal, finish: check ? checkedResult : result });
   }

@@ -6,10 +6,11 @@ with tidecell.Toolbox() as tools:
 
 from ._agent import Agent, AsyncAgent, AsyncRun, Run
 from ._errors import ArgumentError, ConsentError, DeniedError, ProcessError, RunError, TidecellError, ToolError
+from ._events import Event
 from ._functions import Function
 from ._requests import AsyncRequest, Request
 from ._toolbox import AsyncToolbox, Toolbox
-from ._types import Denial, Event, Plugin, Question, RunResult, Tool, ToolResult
+from ._types import Denial, Plugin, Question, RunResult, Tool, ToolResult
 
 __all__ = [
     "Agent",

@@ -3,18 +3,18 @@
 import asyncio
 import json
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any, Generic, Literal, TypeVar, overload
 
 from ._callbacks import Callbacks, OnQuestion
-from ._connection import log
-from ._errors import RunError
+from ._connection import is_last, log
+from ._errors import ArgumentError, RunError
 from ._functions import Function
 from ._requests import AsyncRequest, Plan, Request
-from ._schemas import load, schema_of
+from ._schemas import Codec, codec_of
 from ._toolbox import AsyncToolbox, Toolbox
 from ._types import Json, RunResult, T
 
-Schema = Mapping[str, Any] | None
 Tools = TypeVar("Tools", Toolbox, AsyncToolbox)
 
 
@@ -55,6 +55,7 @@ class _Agent(Generic[Tools]):
         self._tools: Tools = tools
         self._functions = [it if isinstance(it, Function) else Function(it) for it in functions]
         self._on_question = on_question
+        self._running: Plan[Any] | None = None
         self._options = {
             "model": model,
             "instructions": instructions,
@@ -69,11 +70,15 @@ class _Agent(Generic[Tools]):
     def _plan(
         self, prompt: str, output: Any, events: bool, loop: asyncio.AbstractEventLoop | None = None
     ) -> Plan[RunResult[Any]]:
-        is_type = output is not None and not isinstance(output, Mapping)
+        if self._running and not self._running.is_cancelled:
+            raise ArgumentError("this agent has a run under way. Wait for that, steer it, or make another agent")
+        codec = None if output is None else _codec(output)
         by_name = {function.name: function for function in self._functions}
         callbacks = Callbacks(self._tools._connection, by_name, self._on_question, loop)
 
         def intercept(line: Json) -> bool:
+            if is_last(line) and self._running is plan:
+                self._running = None
             if line["type"] != "event":
                 return callbacks.take(line)
             event = line["event"]
@@ -86,33 +91,45 @@ class _Agent(Generic[Tools]):
         def finish(ended: Json) -> RunResult[Any]:
             if callbacks.failure:
                 raise callbacks.failure
-            is_ok = ended["status"] == "ok"
-            answer = json.loads(ended["answer"]) if is_ok and output is not None else None
-            result = RunResult(
-                session=ended["session"],
-                status=ended["status"],
-                reason=ended["reason"],
-                text=ended["answer"] or "",
-                output=load(output, answer) if is_ok and is_type else answer,
-                usage=ended["usage"],
-                cost=ended["cost"],
-            )
-            if not is_ok:
-                raise RunError(ended["error"] or f"the run was {result.reason}", result)
-            return result
+            return _result(ended, codec)
 
-        schema = schema_of(output) if is_type else output
+        schema = codec.schema if codec else None
         line = {"type": "run", "prompt": prompt, "session": self.session, "output_schema": schema, **self._options}
-        return Plan(line, finish, intercept)
+        plan: Plan[RunResult[Any]] = Plan(line, finish, intercept)
+        self._running = plan
+        return plan
+
+
+def _codec(output: Any) -> Codec:
+    return Codec(dict(output), lambda value: value) if isinstance(output, Mapping) else codec_of(output)
+
+
+def _result(ended: Json, codec: Codec | None) -> RunResult[Any]:
+    result = RunResult(
+        session=ended["session"],
+        status=ended["status"],
+        reason=ended["reason"],
+        text=ended["answer"] or "",
+        output=None,
+        usage=ended["usage"],
+        cost=ended["cost"],
+    )
+    if result.status != "ok":
+        raise RunError(ended["error"] or f"the run was {result.reason}", result)
+    try:
+        return replace(result, output=codec.load(json.loads(result.text))) if codec else result
+    except Exception as error:
+        failed = replace(result, status="error", reason="output_schema")
+        raise RunError(f"the answer fits the schema, but its type refuses it: {error}", failed) from error
 
 
 class Agent(_Agent[Toolbox]):
-    """One conversation. Each run goes on from the last, and they run one at a time."""
+    """One conversation. Each run goes on from the last, and only one can be under way."""
 
     @overload
     def run(self, prompt: str, *, output: type[T]) -> RunResult[T]: ...
     @overload
-    def run(self, prompt: str, *, output: Schema = None) -> RunResult[Any]: ...
+    def run(self, prompt: str, *, output: object = None) -> RunResult[Any]: ...
     def run(self, prompt: str, *, output: Any = None) -> RunResult[Any]:
         """Works until the model has answered. `output` is a type or a JSON Schema that the answer must fit."""
         return Run(self, self._tools._connection, self._plan(prompt, output, events=False)).result()
@@ -120,7 +137,7 @@ class Agent(_Agent[Toolbox]):
     @overload
     def start(self, prompt: str, *, output: type[T]) -> Run[T]: ...
     @overload
-    def start(self, prompt: str, *, output: Schema = None) -> Run[Any]: ...
+    def start(self, prompt: str, *, output: object = None) -> Run[Any]: ...
     def start(self, prompt: str, *, output: Any = None) -> Run[Any]:
         """As `run`, but it returns at once, and reports events."""
         return Run(self, self._tools._connection, self._plan(prompt, output, events=True))
@@ -132,14 +149,14 @@ class AsyncAgent(_Agent[AsyncToolbox]):
     @overload
     async def run(self, prompt: str, *, output: type[T]) -> RunResult[T]: ...
     @overload
-    async def run(self, prompt: str, *, output: Schema = None) -> RunResult[Any]: ...
+    async def run(self, prompt: str, *, output: object = None) -> RunResult[Any]: ...
     async def run(self, prompt: str, *, output: Any = None) -> RunResult[Any]:
         return await self._start(prompt, output, events=False).result()
 
     @overload
     def start(self, prompt: str, *, output: type[T]) -> AsyncRun[T]: ...
     @overload
-    def start(self, prompt: str, *, output: Schema = None) -> AsyncRun[Any]: ...
+    def start(self, prompt: str, *, output: object = None) -> AsyncRun[Any]: ...
     def start(self, prompt: str, *, output: Any = None) -> AsyncRun[Any]:
         return self._start(prompt, output, events=True)
 

@@ -1,6 +1,7 @@
 """One `tidecell rpc` process, and the lines to and from it."""
 
 import contextlib
+import itertools
 import json
 import logging
 import os
@@ -24,11 +25,10 @@ _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=plain).e
 
 
 def packaged_binary() -> Path:
-    """Never one from PATH or from a second place, where a tool could have put it."""
+    """Never one from PATH, where a tool could have put it. Tidecell guards both of these places."""
     site = Path(__file__).absolute().parents[1]
-    is_usual = site.name in ("site-packages", "dist-packages")
-    prefix = site.parents[2] if is_usual else site  # the latter after `pip install --target`
-    return prefix / "bin" / "tidecell"
+    beside = site / "bin" / "tidecell"  # after `pip install --target`
+    return beside if beside.exists() else Path(os.path.normpath(site / "../../../bin/tidecell"))
 
 
 def is_last(line: Json) -> bool:
@@ -51,13 +51,17 @@ class Connection:
                 stderr=self._stderr,
                 start_new_session=True,
             )
-        except (OSError, ValueError) as error:
+        except (TypeError, ValueError) as error:
+            self._stderr.close()
+            raise ArgumentError(f"an option cannot be passed to a process: {error}") from error
+        except OSError as error:
             self._stderr.close()
             raise ProcessError(f"cannot start {command[0]}: {error}. Install the package again") from error
         self._stdin = cast(IO[bytes], self._process.stdin)
         self._owner = os.getpid()
         self._writing = threading.Lock()
-        self._lines_sent = 0
+        self._ids = itertools.count(1)
+        self._is_mid_line = False
         self._receivers: dict[str, Receiver] = {}
         self._failure: Json | None = None
         self._is_closed = False
@@ -65,27 +69,32 @@ class Connection:
         self._reader.start()
 
     def send(self, line: Json, receiver: Receiver | None = None) -> str:
-        """With a receiver, the line is a request. Its id is its number, by which an unreadable one is reported."""
+        """With a receiver, the line is a request, and gets the id that this returns."""
         if os.getpid() != self._owner:
             raise ProcessError("a toolbox cannot be used after a fork. Make one in each process")
+        id = str(next(self._ids))
+        try:
+            data = (_encode({"id": id, **line}) + "\n").encode()
+        except (TypeError, ValueError, RecursionError) as error:
+            raise ArgumentError(f"this cannot be sent as JSON: {error}") from error
         with self._writing:
-            number = str(self._lines_sent + 1)
-            try:
-                data = (_encode({"id": number, **line}) + "\n").encode()
-            except (TypeError, ValueError, RecursionError) as error:
-                raise ArgumentError(f"this cannot be sent as JSON: {error}") from error
-            self._lines_sent += 1
-            if self._failure:
+            if self._failure is None:
                 if receiver:
-                    receiver(self._failure)
-                return number
-            if receiver:
-                self._receivers[number] = receiver
-            # If the process has died, the reader says so.
-            with contextlib.suppress(BrokenPipeError):
-                self._stdin.write(data)
-                self._stdin.flush()
-            return number
+                    self._receivers[id] = receiver
+                self._write(data)
+            elif receiver:
+                receiver(self._failure)
+        return id
+
+    def _write(self, data: bytes) -> None:
+        # A line that a Ctrl-C has cut short must not swallow this one.
+        if self._is_mid_line:
+            data = b"\n" + data
+        self._is_mid_line = True
+        with contextlib.suppress(BrokenPipeError):  # the process has died, which the reader reports
+            self._stdin.write(data)
+            self._stdin.flush()
+        self._is_mid_line = False
 
     def close(self) -> None:
         if os.getpid() != self._owner:
@@ -116,8 +125,6 @@ class Connection:
         if line["type"] == "warning":
             log.warning("%s", line["message"])
             return
-        if line["type"] == "unreadable":
-            line = {"id": str(line["line"]), "type": "error", "kind": "usage", "message": line["message"]}
         find = self._receivers.pop if is_last(line) else self._receivers.get
         if receiver := find(line["id"], None):
             receiver(line)

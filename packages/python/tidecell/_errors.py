@@ -8,6 +8,14 @@ from ._types import Json, RunResult, ToolResult
 class TidecellError(Exception):
     """The base of the others. By itself, it is a failure such as that of a download."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # By default, unpickling would pass `args` to `__init__`, and a process pool would hang on the failure.
+        return _restore, (type(self), self.args), self.__dict__
+
+
+def _restore(kind: type[TidecellError], args: tuple[Any, ...]) -> TidecellError:
+    return kind.__new__(kind, *args)
+
 
 class ArgumentError(TidecellError, ValueError):
     """An option, a tool's name or its arguments are wrong, and nothing has run."""

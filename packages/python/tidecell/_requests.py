@@ -9,7 +9,8 @@ from typing import Any, Generic
 
 from ._connection import Connection, Receiver, is_last
 from ._errors import error_of
-from ._types import Event, Json, T
+from ._events import Event
+from ._types import Json, T
 
 
 @dataclass
@@ -20,28 +21,29 @@ class Plan(Generic[T]):
     finish: Callable[[Any], T]
     intercept: Callable[[Json], bool] | None = None
     """Sees each line first, on the reader's thread, and says whether it has dealt with it."""
+    is_cancelled: bool = False
 
 
 class _Started(Generic[T]):
     def __init__(self, owner: object, connection: Connection, plan: Plan[T], put: Receiver) -> None:
         self._owner = owner  # whose process would end if it were collected
         self._connection = connection
-        self._finish = plan.finish
+        self._plan = plan
 
         def receive(line: Json) -> None:
             if not (plan.intercept and plan.intercept(line)):
                 put(line)
 
-        self._id = connection.send(plan.line, receive)
+        try:
+            self._id = connection.send(plan.line, receive)
+        except BaseException:
+            plan.is_cancelled = True
+            raise
 
     def cancel(self) -> None:
         """Stops it, with all its processes. Its result then says so, unless it had ended already."""
+        self._plan.is_cancelled = True
         self._connection.send({"id": self._id, "type": "cancel"})
-
-    def _result_of(self, line: Json) -> T:
-        if line["type"] == "error":
-            raise error_of(line)
-        return self._finish(line["value"])
 
 
 class Request(_Started[T]):
@@ -59,7 +61,7 @@ class Request(_Started[T]):
         """Waits for the end, and drops the unread events."""
         while not is_last(line := self._next()):
             pass
-        return self._result_of(line)
+        return self._plan.finish(line["value"])
 
     def _next(self) -> Json:
         try:
@@ -69,6 +71,8 @@ class Request(_Started[T]):
             raise
         if is_last(line):
             self._lines.put(line)  # for whoever asks next
+        if line["type"] == "error":
+            raise error_of(line)
         return line
 
 
@@ -94,7 +98,7 @@ class AsyncRequest(_Started[T]):
         """Waits for the end, and drops the unread events."""
         while not is_last(line := await self._next()):
             pass
-        return self._result_of(line)
+        return self._plan.finish(line["value"])
 
     async def _next(self) -> Json:
         try:
@@ -104,4 +108,6 @@ class AsyncRequest(_Started[T]):
             raise
         if is_last(line):
             self._lines.put_nowait(line)  # for whoever asks next
+        if line["type"] == "error":
+            raise error_of(line)
         return line

@@ -1,123 +1,138 @@
-"""Python's types as JSON Schema, and JSON as those types. It knows pydantic's models, without needing pydantic."""
+"""Python's types as JSON Schema, and JSON as those types.
+
+The package depends on nothing, so it knows the plain types itself. It leaves any other to pydantic, if that is there.
+"""
 
 import dataclasses
+import datetime
 import enum
+import importlib
+import json
 import os
 import types
-from collections.abc import Callable, Mapping, Sequence
-from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
 
 from ._errors import ArgumentError
 from ._types import Json
 
 _SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
-_LISTS = (list, Sequence)
-_MAPS = (dict, Mapping)
 _UNIONS = (Union, types.UnionType)
 
 
-def schema_of(hint: Any) -> Json:
-    return _with_definitions(lambda definitions: _schema(hint, definitions))
+class Codec(NamedTuple):
+    schema: Json
+    load: Callable[[Any], Any]
+    """Takes JSON that fits the schema. A type's own checks may still raise."""
 
 
-def schema_of_fields(hints: Mapping[str, Any], required: list[str]) -> Json:
-    return _with_definitions(lambda definitions: _object(hints, required, definitions))
+class _NotPlainError(Exception):
+    pass
 
 
-def _with_definitions(make: Callable[[Json], Json]) -> Json:
-    definitions: Json = {}
+def codec_of(hint: Any) -> Codec:
     try:
-        schema = make(definitions)
-    except RecursionError:
-        raise ArgumentError("a type holds itself. Use a pydantic model for it, or give a JSON Schema") from None
-    return {**schema, "$defs": definitions} if definitions else schema
+        return Codec(_schema(hint), lambda value: _load(hint, value))
+    except (_NotPlainError, NameError, TypeError, RecursionError) as error:
+        reason = str(error)
+    try:
+        adapter = importlib.import_module("pydantic").TypeAdapter(hint)
+        return Codec(adapter.json_schema(), lambda value: adapter.validate_json(json.dumps(value)))
+    except ImportError:
+        raise ArgumentError(f"{hint!r} has no JSON Schema without pydantic ({reason}). Install that") from None
+    except Exception as error:
+        raise ArgumentError(f"{hint!r} has no JSON Schema: {error}") from error
 
 
-def _object(hints: Mapping[str, Any], required: list[str], definitions: Json) -> Json:
-    properties = {name: _schema(hint, definitions) for name, hint in hints.items()}
-    return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
-
-
-def _schema(hint: Any, definitions: Json) -> Json:
+def _schema(hint: Any) -> Json:
     origin = get_origin(hint) or hint
     inner = get_args(hint)
     if hint is Any:
         return {}
-    if origin is Annotated:
-        annotated = _schema(inner[0], definitions)
-        return {**annotated, "description": inner[1]} if isinstance(inner[1], str) else annotated
+    if origin is Annotated and all(isinstance(note, str) for note in inner[1:]):
+        return {**_schema(inner[0]), "description": " ".join(inner[1:])}
     if origin in _SCALARS:
         return {"type": _SCALARS[origin]}
-    if origin is Literal:
+    if origin is Literal and all(type(option) in _SCALARS for option in inner):
         return {"enum": list(inner)}
     if origin in _UNIONS:
-        return {"anyOf": [_schema(option, definitions) for option in inner]}
-    if origin in _LISTS:
-        return {"type": "array", "items": _schema(inner[0] if inner else Any, definitions)}
-    if origin in _MAPS and inner[:1] in ((), (str,)):
-        return {"type": "object", "additionalProperties": _schema(inner[1] if inner else Any, definitions)}
-    if _is_enum(hint):
+        return {"anyOf": [_schema(option) for option in inner]}
+    if origin is list:
+        return {"type": "array", "items": _schema(inner[0] if inner else Any)}
+    if origin is dict and inner[:1] in ((), (str,)):
+        return {"type": "object", "additionalProperties": _schema(inner[1] if inner else Any)}
+    if isinstance(hint, type) and issubclass(hint, enum.Enum):
         return {"enum": [member.value for member in hint]}
-    if hasattr(hint, "model_json_schema"):
-        schema: Json = hint.model_json_schema()
-        definitions.update(schema.pop("$defs", {}))
-        return schema
-    if dataclasses.is_dataclass(hint):
+    hints, required = _fields(hint)
+    properties = {name: _schema(field) for name, field in hints.items()}
+    return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
+
+
+def _fields(hint: Any) -> tuple[Json, list[str]]:
+    """Those of a dataclass or a TypedDict, and which of them are required."""
+    if hasattr(hint, "__required_keys__"):
         hints = get_type_hints(hint, include_extras=True)
-        fields = [field for field in dataclasses.fields(hint) if field.init]
-        required = [it.name for it in fields if it.default is it.default_factory is dataclasses.MISSING]
-        return _object({field.name: hints[field.name] for field in fields}, required, definitions)
-    if hasattr(hint, "__required_keys__"):  # a TypedDict
-        return _object(get_type_hints(hint), sorted(hint.__required_keys__), definitions)
-    raise ArgumentError(f"{hint!r} has no JSON Schema here. Use plain types, a dataclass or a pydantic model")
+        required = set(hint.__required_keys__)
+        # That set is wrong under `from __future__ import annotations`.
+        for name, field in hints.items():
+            wrapper = getattr(get_origin(field), "_name", None)
+            if wrapper in ("Required", "NotRequired"):
+                hints[name] = get_args(field)[0]
+                required = required | {name} if wrapper == "Required" else required - {name}
+        return hints, sorted(required)
+    if not dataclasses.is_dataclass(hint):
+        raise _NotPlainError(f"{hint!r} is no plain type")
+    fields = [field for field in dataclasses.fields(hint) if field.init]
+    if any(type(field.default).__module__.startswith("pydantic") for field in fields):
+        raise _NotPlainError(f"{hint!r} has a field of pydantic's")
+    hints = get_type_hints(hint, include_extras=True)
+    needed = [field.name for field in fields if field.default is field.default_factory is dataclasses.MISSING]
+    return {field.name: hints[field.name] for field in fields}, needed
 
 
-def load(hint: Any, value: Any) -> Any:
-    """Makes a `hint` of JSON that fits its schema. It raises TypeError or ValueError for another option's JSON."""
+def _load(hint: Any, value: Any) -> Any:
+    """It raises TypeError or ValueError for JSON that fits another option of a union."""
     origin = get_origin(hint) or hint
     inner = get_args(hint)
+    if hint is Any:
+        return value
     if origin is Annotated:
-        return load(inner[0], value)
+        return _load(inner[0], value)
     if origin in _UNIONS:
         return _load_first(inner, value)
+    if (origin is float and type(value) is int) or (origin is int and type(value) is float and value.is_integer()):
+        return origin(value)
     if origin in _SCALARS:
-        is_number = origin in (int, float) and type(value) in (int, float) and origin(value) == value
-        return _expect(origin(value) if is_number else value, origin)
-    if origin is Literal and value not in inner:
-        raise ValueError(f"{value!r} is not among {inner}")
-    if origin in _LISTS:
-        return [load(inner[0] if inner else Any, item) for item in _expect(value, list)]
-    if origin in _MAPS:
-        return {key: load(inner[1] if inner else Any, item) for key, item in _expect(value, dict).items()}
-    if _is_enum(hint):
+        return _expect(value, origin)
+    if origin is Literal:
+        return inner[inner.index(value)]
+    if origin is list:
+        return [_load(inner[0] if inner else Any, item) for item in _expect(value, list)]
+    if origin is dict:
+        return {key: _load(inner[1] if inner else Any, item) for key, item in _expect(value, dict).items()}
+    if isinstance(hint, type) and issubclass(hint, enum.Enum):
         return hint(value)
-    if hasattr(hint, "model_validate"):
-        return hint.model_validate(value)
-    if dataclasses.is_dataclass(hint) or hasattr(hint, "__required_keys__"):
-        hints = get_type_hints(hint)
-        if unknown := _expect(value, dict).keys() - hints.keys():
-            raise TypeError(f"{hint!r} has no {unknown}")
-        return origin(**{key: load(hints[key], item) for key, item in value.items()})
-    return value
+    hints, required = _fields(hint)
+    if not set(required) <= _expect(value, dict).keys() <= hints.keys():
+        raise TypeError(f"{value!r} has other keys than {hint!r}")
+    return hint(**{key: _load(hints[key], item) for key, item in value.items()})
 
 
 def _load_first(options: tuple[Any, ...], value: Any) -> Any:
+    if type(value) in options:
+        return value
     for option in options[:-1]:
         try:
-            return load(option, value)
+            return _load(option, value)
         except (TypeError, ValueError):
             continue
-    return load(options[-1], value)
+    return _load(options[-1], value)
 
 
 def _expect(value: Any, kind: type) -> Any:
     if type(value) is not kind:
         raise TypeError(f"{value!r} is no {kind.__name__}")
     return value
-
-
-def _is_enum(hint: Any) -> bool:
-    return isinstance(hint, enum.EnumMeta)
 
 
 def plain(value: Any) -> Any:
@@ -128,8 +143,12 @@ def plain(value: Any) -> Any:
         return value.model_dump(mode="json")
     if isinstance(value, enum.Enum):
         return value.value
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, Mapping):
         return dict(value)
+    if isinstance(value, set | frozenset):
+        return list(value)
     raise TypeError(f"{type(value).__name__} is not JSON")

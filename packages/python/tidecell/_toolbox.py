@@ -6,7 +6,7 @@ import os
 import weakref
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ._connection import Connection, packaged_binary
 from ._errors import ArgumentError, DeniedError, ToolError
@@ -15,6 +15,8 @@ from ._types import Denial, Json, Plugin, T, Tool, ToolResult
 
 StrPath = str | os.PathLike[str]
 Arguments = Mapping[str, Any] | None
+Blocking = TypeVar("Blocking", bound="Toolbox")
+Awaiting = TypeVar("Awaiting", bound="AsyncToolbox")
 
 
 class _Toolbox:
@@ -33,7 +35,7 @@ class _Toolbox:
         binary: StrPath | None = None,
     ) -> None:
         """The options are those of the command line. `home` is a folder for plugins, sessions and settings, in place
-        of the user's own, and `env` adds to this process's variables."""
+        of the user's own, and `env` adds to the variables of Tidecell's process."""
         command = [str(binary or packaged_binary()), "rpc", "-C", str(Path(workspace).absolute())]
         for flag, values in (("allow", allow), ("hide", hide), ("disable-tool", disable)):
             command += [f"--{flag}={value}" for value in _listed(values)]
@@ -53,7 +55,7 @@ class _Toolbox:
 class Toolbox(_Toolbox):
     """The tools of one workspace. Any number of threads may use it at once."""
 
-    def __enter__(self) -> "Toolbox":
+    def __enter__(self: Blocking) -> Blocking:
         try:
             self._wait(_VERSION)  # so that a wrong option is raised here
         except BaseException:
@@ -106,7 +108,7 @@ class Toolbox(_Toolbox):
 class AsyncToolbox(_Toolbox):
     """As `Toolbox`, for asyncio."""
 
-    async def __aenter__(self) -> "AsyncToolbox":
+    async def __aenter__(self: Awaiting) -> Awaiting:
         try:
             await self._wait(_VERSION)
         except BaseException:

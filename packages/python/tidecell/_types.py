@@ -1,48 +1,11 @@
-"""What Tidecell reports. The manual's page on events describes the fields."""
+"""Tools, results and questions."""
 
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, TypedDict, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 T = TypeVar("T")
 Json = dict[str, Any]
 Status = Literal["ok", "error", "denied", "timeout", "cancelled", "interrupted"]
-
-
-class _EveryEvent(TypedDict):
-    seq: int
-    time: int
-    type: str
-
-
-class Event(_EveryEvent, total=False):
-    """Something that has happened in a call or a run. Its `type` says which of these keys, or others, it has."""
-
-    parent: str
-    ancestry: list[str]
-    call: str
-    turn: int
-    text: str
-    message: str
-    fraction: float | None
-    tool: str
-    arguments: Json
-    subject: str
-    status: Status
-    content: list[Json]
-    plugin: str
-    grant: str | None
-    reason: str
-    kind: str
-    path: str
-    method: str
-    origin: str
-    secrets: list[str]
-    files: list[Json]
-    session: str
-    model: str
-    answer: str | None
-    usage: dict[str, int]
-    cost: float | None
 
 
 @dataclass(frozen=True)
@@ -105,5 +68,6 @@ class RunResult(Generic[T]):
     output: T
     """The answer as the type that was asked for."""
     usage: dict[str, int]
+    """Tokens, for the whole session."""
     cost: float | None
     """In US dollars, for the whole session."""

@@ -67,6 +67,11 @@ test("a bad option is named", async () => {
   await assert.rejects(new Toolbox({ allow: ["nett:x"] }).list(), { name: "ArgumentError", message: /nett/ });
   await assert.rejects(new Toolbox({ binary: "absent" }).list(), { name: "ProcessError", message: /absent/ });
   assert.throws(() => new Toolbox({ read_only: true } as object), { name: "ArgumentError", message: /read_only/ });
+  await using tools = new Toolbox();
+  await assert.rejects(tools.call("shell", {}, { timeout: 1 } as object), /no option `timeout`/);
+  await assert.rejects(new Agent(tools).run("go", { maxTurns: 1 } as object), /no option `maxTurns`/);
+  assert.throws(() => new Agent(tools, { maxCost: Number.NaN }), tidecell.ArgumentError);
+  await assert.rejects(results(new Agent(tools, { model: "nope/x" }).start("go")), tidecell.ArgumentError);
 });
 
 test("a denial names the grant that then works", async () => {
@@ -126,15 +131,25 @@ test("nothing outlives the program, and nothing keeps it alive", async () => {
   await eventually(() => !processesWith("sleep 4183").length && !processesWith(SERVER).length);
 });
 
+test("a forgotten toolbox is closed once its calls have ended", async () => {
+  const started = new Toolbox().start("shell", { command: "sleep 0.5; echo hi" });
+  await setTimeout(100);
+  globalThis.gc!();
+  assert.equal((await started.result()).text, "hi\n");
+  await eventually(() => !processesWith(SERVER).length);
+});
+
 test("runs continue a session, and give typed answers", async () => {
   await using tools = new Toolbox();
-  const model = script({ text: "one" }, { text: '{"size": "big"}' }, { text: '{"size": 3}' });
+  const model = script({ text: "one" }, { text: '{"size": "big"}' }, { text: '{"size": 3}' }, { text: "1" });
   const agent = new Agent(tools, { model });
   assert.equal((await agent.run("first")).text, "one");
   const resumed = new Agent(tools, { session: agent.session });
   const { output, session } = await resumed.run("second", { output: z.object({ size: z.number() }) });
   const size: number = output.size;
   assert.deepEqual([size, session], [3, agent.session]);
+  const even = z.number().refine((number) => number % 2 === 0);
+  await assert.rejects(resumed.run("third", { output: even }), { name: "RunError", reason: "output_schema" });
 });
 
 test("functions and questions reach the program", async () => {
@@ -163,7 +178,9 @@ test("a run is steered and cancelled, with its functions", async () => {
     run: (_, context) => once((signal = context.signal), "abort"),
   });
   const model = script({ calls: [call("a", "forever")] });
-  const run = new Agent(tools, { model, functions: { forever } }).start("go");
+  const agent = new Agent(tools, { model, functions: { forever } });
+  const run = agent.start("go");
+  await assert.rejects(agent.run("too"), /under way/);
   await eventually(() => signal);
   await run.send("use tabs");
   run.cancel();
