@@ -1,11 +1,15 @@
 import json
 import os
+import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from support import Model, files_in
+
+# A shell starts background jobs with Ctrl-C ignored, and the tests of Ctrl-C would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
