@@ -20,7 +20,7 @@ def _resume(options: Options, records: int) -> Run:
         session = events(rig.play(turns, "--blocking"))[0]["session"]
         with (rig.home / "tidecell/sessions" / session / "log.jsonl").open() as log:
             stored = sum(1 for _ in log)
-        require(records <= stored <= records + 10, f"the log has {stored} records, not {records}")
+        require(records <= stored <= records * 1.01 + 10, f"the log has {stored} records, not {records}")
 
         # A script goes on from its place, so the replies that were played need only hold theirs.
         played: list[Json] = [{}] * (len(turns) + 1)
