@@ -1,7 +1,7 @@
 //! Everything that a session remembers. It changes only by applying records, live and on resume
 //! alike.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use tidecell_core::event::{
@@ -10,6 +10,7 @@ use tidecell_core::event::{
 };
 
 use super::clearing::{self, MIN_ITEM_TOKENS};
+use super::open_calls::{OpenCall, OpenCalls};
 use super::record::{Compaction, Record, Stub};
 use super::size::{estimate_tokens, least_tokens, prefix_tokens};
 
@@ -22,9 +23,11 @@ pub struct History {
     pub(super) news: Vec<News>,
     /// Whether the user said any of that.
     pub(super) has_user_message: bool,
+    /// Whether any of that is worth a request, apart from results.
+    pub(super) has_other_news_than_results: bool,
     /// The calls of the last response, if no request has followed it.
     pub(super) slots: Vec<String>,
-    pub(super) open: HashMap<String, OpenCall>,
+    pub(super) open: OpenCalls,
     /// Open calls whose placeholder was an [`Block::Update`], so that their result must be one too.
     pub(super) native: HashSet<String>,
     pub(super) background: BTreeSet<String>,
@@ -82,14 +85,6 @@ pub(super) struct Count {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct OpenCall {
-    pub call: Call,
-    pub turn: u32,
-    pub order: usize,
-    pub is_wait: bool,
-}
-
-#[derive(Clone, Debug, PartialEq)]
 pub(super) enum News {
     Message(String),
     Images(Vec<Content>),
@@ -118,7 +113,7 @@ impl History {
                 self.mode = *mode;
                 self.news.retain(|news| !matches!(news, News::Planning(_)));
                 if (*mode == Mode::Plan) != self.was_planning {
-                    self.news.push(News::Planning(*mode == Mode::Plan));
+                    self.add_news(News::Planning(*mode == Mode::Plan));
                 }
             }
             Record::Aborted { .. }
@@ -130,7 +125,7 @@ impl History {
                 .push((subagent.root_call().into(), subagent.session.clone())),
             Record::Instructions { folder, text } => {
                 self.instructed.insert(folder.clone());
-                self.news.push(News::Instructions(text.clone()));
+                self.add_news(News::Instructions(text.clone()));
             }
             Record::Cleared { stubs, settled } => self.clear(stubs, *settled),
             Record::Discarded { usage, cost } | Record::Delegated { usage, cost, .. } => {
@@ -143,14 +138,14 @@ impl History {
                     if outcome.background {
                         self.background.insert(call.clone());
                     }
-                    self.news.push(News::Result(open.call, outcome.clone()));
+                    self.add_news(News::Result(open.call, outcome.clone()));
                 }
             }
             Record::Notice { text, wakes, ends } => {
                 if let Some(call) = ends {
                     self.background.remove(call);
                 }
-                self.news.push(News::Notice {
+                self.add_news(News::Notice {
                     text: text.clone(),
                     wakes: *wakes,
                 });
@@ -203,7 +198,7 @@ impl History {
             self.instructed.clear();
             if self.was_planning && self.mode == Mode::Plan {
                 self.was_planning = false;
-                self.news.push(News::Planning(true));
+                self.add_news(News::Planning(true));
             }
             self.just_compacted = true;
             self.spend(compaction.usage, compaction.cost);
@@ -213,7 +208,7 @@ impl History {
     fn add_input(&mut self, input: &Input) {
         self.input_ids.insert(input.id.clone());
         match &input.kind {
-            InputKind::Note { text } => self.news.push(News::Notice {
+            InputKind::Note { text } => self.add_news(News::Notice {
                 text: text.clone(),
                 wakes: false,
             }),
@@ -224,14 +219,14 @@ impl History {
 
     fn add_user_message(&mut self, text: &str, attached: &[Content]) {
         self.user_messages += 1;
-        self.news.push(News::Message(text.to_owned()));
+        self.add_news(News::Message(text.to_owned()));
         let images: Vec<_> = attached
             .iter()
             .filter(|piece| piece.is_image())
             .cloned()
             .collect();
         if !images.is_empty() {
-            self.news.push(News::Images(images));
+            self.add_news(News::Images(images));
         }
         self.has_user_message = true;
         self.cut_off_in_a_row = 0;
@@ -246,6 +241,7 @@ impl History {
         self.was_running = !self.open.is_empty();
         self.was_planning = self.mode == Mode::Plan;
         self.has_user_message = false;
+        self.has_other_news_than_results = false;
         self.slots.clear();
         for news in self.news.drain(..) {
             if let News::Message(text) = news {
@@ -319,7 +315,7 @@ impl History {
         if response.cut_off {
             self.cut_off_text.clone_from(&text);
             self.cut_off_in_a_row += 1;
-            self.news.push(News::CutOff);
+            self.add_news(News::CutOff);
         } else {
             self.cut_off_in_a_row = 0;
         }
@@ -362,7 +358,7 @@ impl History {
             order: self.call_ids.len(),
             is_wait: self.prefix.has_wait && call.tool.eq_ignore_ascii_case(WAIT_TOOL),
         };
-        self.open.insert(call.id.clone(), open);
+        self.open.insert(open);
         self.call_ids.insert(call.id.clone());
         self.slots.push(call.id.clone());
     }
@@ -398,29 +394,13 @@ impl History {
         (!self.has_unpriced_turn).then_some(self.spent)
     }
 
-    /// Open calls that a tool is to answer, in no order.
-    pub(super) fn running(&self) -> impl Iterator<Item = &OpenCall> {
-        self.open.values().filter(|open| !open.is_wait)
-    }
-
-    /// Open `wait` calls, in no order.
-    pub(super) fn waits(&self) -> impl Iterator<Item = &OpenCall> {
-        self.open.values().filter(|open| open.is_wait)
-    }
-
-    pub(super) fn open_in_order(&self) -> Vec<OpenCall> {
-        let mut open: Vec<_> = self.open.values().cloned().collect();
-        open.sort_by_key(|open| open.order);
-        open
-    }
-
     pub(super) fn has_news(&self) -> bool {
         self.unanswered || self.news.iter().any(News::wakes)
     }
 
-    pub(super) fn has_other_news_than_results(&self) -> bool {
-        let is_other = |news: &News| news.wakes() && !matches!(news, News::Result(..));
-        self.news.iter().any(is_other)
+    fn add_news(&mut self, news: News) {
+        self.has_other_news_than_results |= news.wakes() && !matches!(news, News::Result(..));
+        self.news.push(news);
     }
 }
 

@@ -7,6 +7,7 @@ mod coordinator;
 mod grep_lines;
 mod history;
 mod loaded_skills;
+mod open_calls;
 mod payoff;
 mod record;
 mod retry;

@@ -6,7 +6,7 @@ use tidecell_core::prompts::prompt;
 
 use super::protocol::cannot_cancel;
 use super::{Action, Coordinator};
-use crate::history::OpenCall;
+use crate::open_calls::OpenCall;
 use crate::record::Record;
 
 /// How much of its output a background call's exit notice quotes.
@@ -19,6 +19,10 @@ impl Coordinator {
         if let Some(edit) = calls.iter().find(is_edit) {
             self.last_edit_turn = Some(edit.turn);
         }
+        let is_quick =
+            |open: &&OpenCall| open.turn == self.history.turn && self.quick_effect(open).is_some();
+        let quick = calls.iter().filter(is_quick);
+        self.quick_calls = quick.map(|open| open.call.id.clone()).collect();
         if !calls.is_empty() {
             let calls = calls.into_iter().map(|open| open.call).collect();
             self.actions.push(Action::Start(calls));
@@ -31,7 +35,7 @@ impl Coordinator {
     /// Closes what an earlier process left open. Only a call that cannot have had an effect runs
     /// again.
     pub(super) fn recover(&mut self) {
-        let open_calls = self.history.open_in_order();
+        let open_calls = self.history.open.in_order();
         let (repeatable, lost): (Vec<_>, Vec<_>) = open_calls
             .into_iter()
             .partition(|open| self.is_repeatable(open));
@@ -76,6 +80,7 @@ impl Coordinator {
 
     pub(super) fn conclude(&mut self, call: String, outcome: Outcome) {
         self.asking.remove(&call);
+        self.quick_calls.remove(&call);
         let Some(ended) = self.history.open.get(&call).cloned() else {
             return;
         };
@@ -112,7 +117,7 @@ impl Coordinator {
     /// A line for each running call.
     pub(super) fn describe_running(&self) -> String {
         let mut lines = Vec::new();
-        for open in self.history.open_in_order() {
+        for open in self.history.open.in_order() {
             if !open.is_wait {
                 lines.push(self.describe_call(&open.call));
             }

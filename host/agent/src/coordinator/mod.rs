@@ -11,7 +11,7 @@ mod turns;
 mod waits;
 pub(super) mod waking;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use tidecell_core::event::{EventKind, Input, InputKind, Mode, Prices, StopReason, Time};
@@ -97,6 +97,8 @@ pub struct Coordinator {
     latency: Latency,
     /// The last turn whose response edited a file.
     last_edit_turn: Option<u32>,
+    /// The last response's reads and edits that have yet to end.
+    quick_calls: BTreeSet<String>,
     /// The calls, nested ones too, that await the user's answer.
     asking: HashSet<String>,
 }
@@ -136,6 +138,7 @@ impl Coordinator {
             progress: HashMap::new(),
             latency: Latency::default(),
             last_edit_turn: None,
+            quick_calls: BTreeSet::new(),
             asking: HashSet::new(),
         }
     }
@@ -146,7 +149,7 @@ impl Coordinator {
 
     /// Whether the model is silent, and only background calls run.
     pub fn is_at_rest(&self) -> bool {
-        self.reported_idle && self.history.running().next().is_none()
+        self.reported_idle && !self.history.open.has_running()
     }
 
     /// Whether it is too late for a message to reach the model in this run.
@@ -399,7 +402,7 @@ impl Coordinator {
 
     fn cancel_open_calls(&mut self) {
         self.close_waits();
-        for open in self.history.open_in_order() {
+        for open in self.history.open.in_order() {
             self.actions.push(Action::Cancel(open.call.id));
         }
     }

@@ -57,7 +57,7 @@ impl Coordinator {
     }
 
     fn wait_arguments(&self) -> impl Iterator<Item = Arguments> {
-        let waits = self.history.waits();
+        let waits = self.history.open.waits().iter();
         waits.map(|open| Arguments::of(&open.call).unwrap_or_default())
     }
 
@@ -65,12 +65,10 @@ impl Coordinator {
     /// named, as a server never ends.
     pub(super) fn is_wait_over(&self) -> bool {
         let history = &self.history;
-        let is_running = |id: &String| {
-            history.background.contains(id)
-                || history.open.get(id).is_some_and(|open| !open.is_wait)
-        };
+        let is_running =
+            |id: &String| history.background.contains(id) || history.open.is_running(id);
         self.wait_arguments().all(|wait| match wait.calls() {
-            [] => history.running().next().is_none(),
+            [] => !history.open.has_running(),
             named => !named.iter().any(is_running),
         })
     }
@@ -82,9 +80,7 @@ impl Coordinator {
     }
 
     pub(super) fn close_waits(&mut self) {
-        let mut waits: Vec<_> = self.history.waits().cloned().collect();
-        waits.sort_by_key(|open| open.order);
-        for open in waits {
+        for open in self.history.open.waits().to_vec() {
             let call = open.call.id;
             let outcome = Outcome::saying(Status::Ok, self.after_wait());
             self.log(Record::Result {
@@ -98,7 +94,7 @@ impl Coordinator {
 
     /// What is left to wait for.
     pub(super) fn after_wait(&self) -> String {
-        let open_calls = self.history.open_in_order();
+        let open_calls = self.history.open.in_order();
         let running = open_calls.iter().filter(|open| !open.is_wait);
         let mut calls: Vec<_> = running.map(|open| open.call.id.clone()).collect();
         let background = self.history.background.iter();

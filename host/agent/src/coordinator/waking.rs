@@ -6,7 +6,7 @@ use tidecell_core::event::{Effect, Status, Time};
 use tidecell_core::prompts::prompt;
 
 use super::Coordinator;
-use crate::history::OpenCall;
+use crate::open_calls::OpenCall;
 use crate::wake::{self, MAX_WAIT, MIN_WAIT};
 
 /// How long the model is left waiting on calls before it is told how they are doing.
@@ -19,10 +19,10 @@ impl Coordinator {
     /// When the model should next be asked, as things stand.
     pub(super) fn next_request(&self) -> Option<Time> {
         let history = &self.history;
-        if history.running().next().is_none() && self.is_wait_over() {
+        if !history.open.has_running() && self.is_wait_over() {
             return (history.has_news() || !history.open.is_empty()).then_some(self.now);
         }
-        if self.setup.blocking && history.running().next().is_some() {
+        if self.setup.blocking && history.open.has_running() {
             return None;
         }
         if history.unanswered || history.has_user_message {
@@ -38,9 +38,9 @@ impl Coordinator {
 
     /// When the news so far is worth a request, if it is.
     fn news_due(&self) -> Option<Time> {
-        if self.history.has_other_news_than_results() {
+        if self.history.has_other_news_than_results {
             Some(self.now)
-        } else if self.history.waits().next().is_none() {
+        } else if self.history.open.waits().is_empty() {
             self.wake.due()
         } else if self.is_wait_over() {
             Some(self.now)
@@ -51,13 +51,10 @@ impl Coordinator {
 
     /// Calls that have only just started may be quick, and would then need no placeholder.
     fn fresh_calls_due(&self) -> Time {
-        let is_fresh = |open: &&OpenCall| open.turn == self.history.turn;
-        let mut fresh = self.history.running().filter(is_fresh).peekable();
-        let is_quick = |open: &OpenCall| {
-            self.quick_effect(open).is_some() && !self.asking.contains(&open.call.id)
-        };
+        let has_fresh = self.history.open.has_running_from(self.history.turn);
+        let has_quick = self.quick_calls.iter().any(|id| !self.asking.contains(id));
         let has_failure = self.wake.failure_due().is_some();
-        let wait = match (fresh.peek().is_some(), fresh.any(is_quick), has_failure) {
+        let wait = match (has_fresh, has_quick, has_failure) {
             (false, ..) => Duration::ZERO,
             (_, true, true) => QUICK_CALL_LIMIT_AFTER_FAILURE,
             (_, true, false) => QUICK_CALL_LIMIT,
@@ -79,7 +76,7 @@ impl Coordinator {
         if has_failed {
             self.wake.note_failure(self.now);
         }
-        if !self.history.running().any(|open| open.turn == ended.turn) {
+        if !self.history.open.has_running_from(ended.turn) {
             return self.wake.release(self.now);
         }
         let wait = match self.quick_effect(ended) {
@@ -99,7 +96,7 @@ impl Coordinator {
         let is_due = self.now >= self.responded_at + HEARTBEAT
             && self.news_due().is_none()
             && !self.history.unanswered
-            && self.history.running().next().is_some();
+            && self.history.open.has_running();
         if is_due {
             self.wake_with(prompt!("heartbeat", calls = self.describe_running()));
         }
