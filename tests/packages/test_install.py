@@ -121,6 +121,13 @@ def test_no_tool_changes_the_package(user):
     assert user.confinement() == "bubblewrap"
 
 
+def test_a_refused_removal_names_the_installation(user):
+    own = next(user.work.glob(GUARDED[user.manager][1]))
+    ended = user.call("shell", status=1, command=f"rm -r {own}")
+    assert "belongs to Tidecell's installation" in ended["denials"][0]["reason"]
+    assert "stopped halfway" in json.dumps(ended["content"])
+
+
 def test_no_tool_plants_a_file_that_would_be_found_first(user):
     for pattern in SHADOWS[user.manager]:
         version = next((folder.name for folder in user.work.glob(".venv/lib/*")), "")

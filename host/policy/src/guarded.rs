@@ -6,6 +6,7 @@ use std::sync::Mutex;
 
 use tidecell_core::event::Denial;
 use tidecell_core::grant::{Grant, Permission, PrivateFile, private_file};
+use tidecell_core::installation;
 use tidecell_core::sync::lock;
 
 use super::autorun::{AutorunFiles, AutorunScope, Change, ChangeLock};
@@ -124,10 +125,14 @@ impl FileGuard<'_> {
     /// `whole` is the file or folder that the grant names.
     pub fn autorun_denial(self, real: &Path, whole: &Path, risk: Option<&str>) -> Denial {
         let risk = risk.map(|risk| format!(" ({risk})")).unwrap_or_default();
-        let what = format!(
-            "change {}, from which your own programs could run code{risk}",
-            real.display()
-        );
+        let base = &self.monitor.policy.base;
+        let installed = installation::files(&[&base.workspace, base.project()]);
+        let why = if installed.iter().any(|own| real.starts_with(own)) {
+            "which belongs to Tidecell's installation"
+        } else {
+            "from which your own programs could run code"
+        };
+        let what = format!("change {}, {why}{risk}", real.display());
         self.monitor
             .refusals
             .denial(&what, spelled(Grant(Permission::Autorun(whole.into()))))

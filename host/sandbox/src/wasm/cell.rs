@@ -227,7 +227,8 @@ impl Cell {
         {
             monitor.meter.breach_of(Limit::Handles)
         } else if cause.contains("too much data") {
-            monitor.meter.breach_of(Limit::ResultMb)
+            let breach = monitor.meter.breach_of(Limit::ResultMb);
+            format!("{breach} That limit also bounds how much a plugin can write in one piece.")
         } else {
             let what = match error.downcast_ref() {
                 Some(Trap::UnreachableCodeReached) => "it panicked or aborted",

@@ -185,8 +185,11 @@ impl Pipeline {
     }
 
     fn resolve(&self) -> Result<&RegisteredTool> {
-        let tools = &self.toolbox.tools;
-        let unknown = || BadCall(Mistake::UnknownTool, tools.explain_unknown(&self.call.tool));
+        let unknown = || {
+            let tools = &self.toolbox.tools;
+            let remedy = tools.explain_unknown(&self.call.tool, self.options.remembers);
+            BadCall(Mistake::UnknownTool, remedy)
+        };
         Ok(self.tool().ok_or_else(unknown)?)
     }
 

@@ -15,6 +15,7 @@ use tidecell_plugin::config::Config;
 use tidecell_plugin::{builtin, fold_name, same_name};
 
 use super::registered::{RegisteredSource, RegisteredTool};
+use crate::sources::agent_tool::{AGENT, MERGE};
 use crate::sources::ask::ASK;
 use crate::sources::find_tools::{FIND_TOOLS, ToolFinder};
 use crate::sources::job::JOB;
@@ -22,6 +23,8 @@ use crate::sources::source::ToolSource;
 
 /// The default of `declared_tool_tokens`.
 const DECLARED_TOKENS: u64 = 2_000;
+/// These are of no use to a program's own calls.
+const FOR_MODELS: [&str; 6] = [AGENT, ASK, FIND_TOOLS, JOB, MERGE, WAIT_TOOL];
 
 /// The tools of one toolbox.
 pub struct ToolList {
@@ -51,10 +54,6 @@ impl ToolList {
         self.all().filter(|tool| tool.is_offered)
     }
 
-    pub(crate) fn declared(&self) -> impl Iterator<Item = &RegisteredTool> {
-        self.offered().filter(|tool| !tool.is_deferred)
-    }
-
     /// Another letter case does too, if it leaves no doubt.
     pub(crate) fn find(&self, name: &str) -> Option<&RegisteredTool> {
         let name = fold_name(name);
@@ -68,14 +67,22 @@ impl ToolList {
     }
 
     /// What to call in place of a tool that is not here.
-    pub(crate) fn explain_unknown(&self, name: &str) -> String {
+    pub(crate) fn explain_unknown(&self, name: &str, is_for_model: bool) -> String {
         let unknown = format!("There is no tool `{}`.", one_line(name, 80));
         let meant = builtin::counterpart(name).and_then(|own| self.find(own));
         if let Some(meant) = meant.filter(|meant| meant.is_offered) {
             let tool = meant.whole();
             return format!("{unknown} Use {} {}.", tool.name, tool.signature());
         }
-        let names: Vec<_> = self.declared().map(RegisteredTool::name).collect();
+        let is_usable = |tool: &&RegisteredTool| {
+            if is_for_model {
+                !tool.is_deferred
+            } else {
+                !FOR_MODELS.iter().any(|name| tool.is_own(name))
+            }
+        };
+        let usable = self.offered().filter(is_usable);
+        let names: Vec<_> = usable.map(RegisteredTool::name).collect();
         format!("{unknown} The tools are: {}.", names.join(", "))
     }
 

@@ -65,8 +65,9 @@ const NO_KEY: &str = "[The user signs commits, and the sandbox has no signing ke
                       `outside`, or with --no-gpg-sign if the user agrees.]";
 const GUARDED: &str = "[The sandbox keeps the repository's own folder, hooks and config in their \
                        places. Moving or removing those needs `outside`.]";
-pub(super) const HALFWAY: &str =
-    "[If that was git, it may have stopped halfway. Check `git status` and `git stash list`.]";
+pub(super) const HALFWAY: &str = "[The command may have stopped halfway. After git, check `git \
+                                  status` and `git stash list`. After a package manager, \
+                                  install what is missing.]";
 const OWN_CACHES: &str = "[Commands have caches of their own, without the user's downloads. Run it \
                           online, which for packages needs --allow net:@packages]";
 const HIDDEN_IN_GIT: &str = "[Git cannot change a file that the user has hidden.]";
@@ -263,19 +264,10 @@ impl Hints {
 
     /// The output does not show whether the command meant to read or to write.
     fn explain_access(&self, path: &Path) {
-        let grant =
-            |writable| grant_for(self.monitor.policy.latest(), path, Intent::Write, writable);
-        let (Ok(read), Ok(write)) = (grant(false), grant(true)) else {
-            return;
-        };
-        let refusals = &self.monitor.refusals;
-        let what = format!("use {}", shown(path));
-        if self.monitor.has_user() {
-            let likely = if path.exists() { read } else { write };
-            refusals.report(&refusals.denial(&what, Ok(likely)));
-        } else {
-            let denial = refusals.denial(&what, Ok(write));
-            self.note(&format!("[{} (or {read}, to read alone)]", denial.reason));
+        let policy = self.monitor.policy.latest();
+        if let Ok(likely) = grant_for(policy, path, Intent::Write, !path.exists()) {
+            let what = format!("use {}", shown(path));
+            self.monitor.refusals.deny(&what, Ok(likely));
         }
     }
 
