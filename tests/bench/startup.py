@@ -10,6 +10,9 @@ from report import Figure, at_most, time_against
 from rig import Rig
 from scratch import Scratch
 
+# In a quick run too, as the tools of only a few plugins would be declared and not listed.
+PLUGINS = 20
+
 
 def _first_request(scratch: Scratch, harness: Harness, repeats: int, offered: list[str]) -> float:
     with Model(lambda _: Reply("Done.")) as model:
@@ -31,7 +34,7 @@ def measure(options: Options) -> Iterator[Figure]:
     """From starting the program until a loopback server has read and parsed its first request; the median of ten
     runs, after one that warms the caches. Each plugin is a copy of the test plugin with a digest of its own, and the
     request must name them all. pi has no extensions."""
-    names = [f"p{n}" for n in range(options.size(20))]
+    names = [f"p{n}" for n in range(PLUGINS)]
     pi = Pi()
     with Rig(options) as rig, Scratch() as scratch:
         for name in names:
