@@ -69,14 +69,14 @@ def test_a_cancelled_or_exhausted_run_has_its_reason(tools, script):
 
 @pytest.mark.parametrize(
     ("options", "said"),
-    [({}, "no model"), ({"model": "script/tour", "session": "absent"}, "absent"), ({"max_turns": -1}, "-1")],
+    [({}, "no model"), ({"model": "script/tour", "session": "absent"}, "absent"), ({"max_turns": -1}, "max_turns")],
 )
 def test_a_bad_option_is_named(tools, options, said):
     with pytest.raises(tidecell.ArgumentError, match=said):
         tidecell.Agent(tools, **options).run("go")
 
 
-@pytest.mark.parametrize(("answer", "status"), [(True, "ok"), (False, "denied"), ("no", "denied"), (1, "denied")])
+@pytest.mark.parametrize(("answer", "status"), [(True, "ok"), *((no, "denied") for no in (False, "no", 1, object()))])
 def test_only_true_gives_a_grant_and_only_to_that_run(tools, script, work, answer, status):
     write = {"path": str(work.parent / "outside/note"), "content": "x"}
     asked = []
@@ -228,6 +228,22 @@ def test_an_agent_has_one_run_at_a_time(tools, script):
         agent.run("too")
     started.cancel()
     assert agent.run("instead").text == "done"
+
+
+def test_runs_that_are_cancelled_at_once_stay_in_the_conversation(tools, script):
+    agent = tidecell.Agent(tools, model=script(*[{"text": "done"}] * 3))
+    for prompt in ("first", "second"):
+        with agent.start(prompt):
+            pass
+    result = agent.run("third")
+    assert agent.session == result.session
+    shown = run("tidecell", "session", "show", agent.session)
+    assert all(prompt in shown for prompt in ("first", "second", "third"))
+
+
+def test_a_value_is_no_type_of_answer(tools):
+    with pytest.raises(tidecell.ArgumentError, match="a type or a JSON Schema"):
+        tidecell.Agent(tools).run("go", output=LOADED)
 
 
 def test_reading_the_events_of_a_run_that_cannot_start_raises(tools):

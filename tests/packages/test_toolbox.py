@@ -84,6 +84,22 @@ def test_a_denial_names_the_grant_that_then_works(tools, work):
     assert write["path"].read_text() == "x"
 
 
+def test_a_command_that_reads_outside_is_denied_with_the_grant_to_read(tools, work):
+    (work.parent / "outside/note").write_text("seen")
+    read = {"command": f"cat {work.parent}/outside/note"}
+    with pytest.raises(tidecell.DeniedError) as raised:
+        tools.call("shell", read)
+    assert raised.value.grant.startswith("read:")
+    tools.allow(raised.value.grant)
+    assert tools.call("shell", read).text == "seen"
+
+
+def test_an_unknown_tool_is_answered_with_the_listed_ones(tools):
+    with pytest.raises(tidecell.ArgumentError) as raised:
+        tools.call("absent")
+    assert str(raised.value).endswith(f"are: {', '.join(tool.name for tool in tools.list())}.")
+
+
 def test_a_plugin_gets_only_what_it_is_given(work):
     (work / "a.json").write_text("[1]")
     query = {"path": "a.json", "filter": ".[0]"}
@@ -144,6 +160,12 @@ def test_a_cancelled_task_ends_its_command(work):
             assert (await tools.call("shell", {"command": "echo on"})).text == "on\n"
 
     asyncio.run(main())
+
+
+def test_leaving_a_started_call_ends_its_command(tools):
+    with tools.start("shell", {"command": "echo up; sleep 4173"}) as started:
+        next(event for event in started if event["type"] == "call.output")
+    eventually(lambda: not processes_with("sleep 4173"))
 
 
 def test_a_dead_process_fails_every_call(tools, work):

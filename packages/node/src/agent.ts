@@ -106,7 +106,8 @@ export class Agent {
       return resultOf(ended, output);
     };
     const schema = output && toJsonSchema(output);
-    const line = { type: "run", prompt, session: this.session, output_schema: schema, ...this.#options };
+    const conversation = { session: this.session, replaces: this.#lastRun?.id };
+    const line = { type: "run", prompt, output_schema: schema, ...conversation, ...this.#options };
     const run = new Run<T>(connection, { line, finish, intercept, signal });
     this.#lastRun = run;
     return run;

@@ -57,7 +57,7 @@ export class Callbacks {
       const value =
         line.type === "function"
           ? await tool?.run(await load(tool.input, line.arguments), context)
-          : await this.onQuestion?.(questionOf(line), context);
+          : answerOf(await this.onQuestion?.(questionOf(line), context));
       this.connection.send({ ...reply, value });
     } catch (error) {
       if (line.type === "function") {
@@ -71,6 +71,10 @@ export class Callbacks {
       this.#open.delete(line.callback);
     }
   }
+}
+
+function answerOf(returned: unknown): Answer {
+  return typeof returned === "string" ? returned : returned === true;
 }
 
 function questionOf({ kind, question }: CallbackLine & { type: "question" }): Question {

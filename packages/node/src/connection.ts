@@ -131,11 +131,17 @@ export class Connection {
 
 function encode(line: object): string {
   try {
-    const text = JSON.stringify(line);
-    // Half a surrogate pair, as a cut string may end in, is no Unicode. It becomes U+FFFD, as in a file.
-    if (!/\\ud[89a-f]/.test(text)) return text;
-    return JSON.stringify(line, (_, value: unknown) => (typeof value === "string" ? value.toWellFormed() : value));
+    return JSON.stringify(line, (_, value: unknown) => plain(value));
   } catch (error) {
     throw new ArgumentError(`this cannot be sent as JSON: ${String(error)}`);
   }
+}
+
+/** One step towards JSON, for a value that `JSON.stringify` would spoil. */
+function plain(value: unknown): unknown {
+  // Half a surrogate pair, as a cut string may end in, is no Unicode. It becomes U+FFFD, as in a file.
+  if (typeof value === "string") return value.toWellFormed();
+  if (value instanceof Map) return Object.fromEntries(value);
+  if (value instanceof Set) return [...value];
+  return value;
 }

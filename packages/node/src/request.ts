@@ -16,7 +16,7 @@ export interface Plan<Value, T> {
 /** A call or a run that has started. Iterate over it for its events, which are kept until they are read. */
 export class Request<T> implements AsyncIterable<Event> {
   /** @internal */
-  protected readonly id: string;
+  readonly id: string;
   /** @internal */
   protected readonly connection: Connection;
   readonly #finish: (value: never) => T | Promise<T>;

@@ -82,7 +82,9 @@ export class Toolbox {
   }
 
   /** Gives a plugin, or else the built-in tools, one more grant for as long as this toolbox lasts. */
-  async allow(grant: string, { plugin }: { plugin?: string | undefined } = {}): Promise<void> {
+  async allow(grant: string, options: { plugin?: string | undefined } = {}): Promise<void> {
+    const { plugin, ...unknown } = options;
+    refuseUnknown(unknown);
     await this.#ask({ type: "allow", grant: plugin ? `${plugin}=${grant}` : grant });
   }
 
@@ -119,6 +121,7 @@ export class Toolbox {
 /** In plain JavaScript, a misspelled `readOnly` or `maxCost` would otherwise lift that limit. @internal */
 export function refuseUnknown(options: object): void {
   const [name] = Object.keys(options);
+  if (name === "0") throw new ArgumentError("give options as an object, by their names");
   if (name) throw new ArgumentError(`there is no option \`${name}\`. Check its spelling`);
 }
 

@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any, Generic, Literal, TypeVar, overload
+from typing import Any, Generic, Literal, TypeVar, get_origin, overload
 
 from ._callbacks import Callbacks, OnQuestion
 from ._connection import is_last, log
@@ -70,7 +70,8 @@ class _Agent(Generic[Tools]):
     def _plan(
         self, prompt: str, output: Any, events: bool, loop: asyncio.AbstractEventLoop | None = None
     ) -> Plan[RunResult[Any]]:
-        if self._running and not self._running.is_cancelled:
+        earlier = self._running
+        if earlier and not earlier.is_cancelled:
             raise ArgumentError("this agent has a run under way. Wait for that, steer it, or make another agent")
         codec = None if output is None else _codec(output)
         by_name = {function.name: function for function in self._functions}
@@ -94,14 +95,19 @@ class _Agent(Generic[Tools]):
             return _result(ended, codec)
 
         schema = codec.schema if codec else None
-        line = {"type": "run", "prompt": prompt, "session": self.session, "output_schema": schema, **self._options}
+        line = {"type": "run", "prompt": prompt, "output_schema": schema, **self._options}
+        line |= {"replaces": earlier.id if earlier else None, "session": self.session}
         plan: Plan[RunResult[Any]] = Plan(line, finish, intercept)
         self._running = plan
         return plan
 
 
 def _codec(output: Any) -> Codec:
-    return Codec(dict(output), lambda value: value) if isinstance(output, Mapping) else codec_of(output)
+    if isinstance(output, Mapping):
+        return Codec(dict(output), lambda value: value)
+    if not (callable(output) or get_origin(output) or hasattr(output, "__value__")):  # the last is an alias
+        raise ArgumentError(f"give `output` a type or a JSON Schema, not the value {output!r}")
+    return codec_of(output)
 
 
 def _result(ended: Json, codec: Codec | None) -> RunResult[Any]:

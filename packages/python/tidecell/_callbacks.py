@@ -58,6 +58,8 @@ class Callbacks:
             value = self._invoke(line)
             if inspect.isawaitable(value):
                 value = self._await(value, wanted)
+            if line["type"] == "question" and not isinstance(value, str):
+                value = value is True
             self._connection.send({**reply, "value": value})
         except BaseException as error:
             if isinstance(error, CancelledError) and wanted.cancelled():

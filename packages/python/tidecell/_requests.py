@@ -5,12 +5,14 @@ import contextlib
 import queue
 from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Generic
+from typing import Any, Generic, TypeVar
 
 from ._connection import Connection, Receiver, is_last
 from ._errors import error_of
 from ._events import Event
 from ._types import Json, T
+
+Started = TypeVar("Started", bound="_Started[Any]")
 
 
 @dataclass
@@ -22,6 +24,8 @@ class Plan(Generic[T]):
     intercept: Callable[[Json], bool] | None = None
     """Sees each line first, on the reader's thread, and says whether it has dealt with it."""
     is_cancelled: bool = False
+    id: str | None = None
+    """That of its latest request."""
 
 
 class _Started(Generic[T]):
@@ -35,10 +39,16 @@ class _Started(Generic[T]):
                 put(line)
 
         try:
-            self._id = connection.send(plan.line, receive)
+            self._id = plan.id = connection.send(plan.line, receive)
         except BaseException:
             plan.is_cancelled = True
             raise
+
+    def __enter__(self: Started) -> Started:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cancel()
 
     def cancel(self) -> None:
         """Stops it, with all its processes. Its result then says so, unless it had ended already."""
@@ -47,7 +57,8 @@ class _Started(Generic[T]):
 
 
 class Request(_Started[T]):
-    """A call or a run that has started. Iterate over it for its events, which are kept until they are read."""
+    """A call or a run that has started. Iterate over it for its events, which are kept until they are read. Leaving
+    a `with` block of it cancels it, unless it has ended."""
 
     def __init__(self, owner: object, connection: Connection, plan: Plan[T]) -> None:
         self._lines: queue.SimpleQueue[Json] = queue.SimpleQueue()

@@ -70,6 +70,9 @@ test("a bad option is named", async () => {
   await using tools = new Toolbox();
   await assert.rejects(tools.call("shell", {}, { timeout: 1 } as object), /no option `timeout`/);
   await assert.rejects(new Agent(tools).run("go", { maxTurns: 1 } as object), /no option `maxTurns`/);
+  for (const options of ["jq", { plugn: "jq" }]) {
+    await assert.rejects(tools.allow("read:/usr", options as object), tidecell.ArgumentError);
+  }
   assert.throws(() => new Agent(tools, { maxCost: Number.NaN }), tidecell.ArgumentError);
   await assert.rejects(results(new Agent(tools, { model: "nope/x" }).start("go")), tidecell.ArgumentError);
 });
@@ -189,6 +192,26 @@ test("a run is steered and cancelled, with its functions", async () => {
   for await (const event of run) if (event.type === "input.accepted") accepted.push(event.text);
   assert.deepEqual([accepted, signal?.aborted], [["go", "use tabs", null], true]);
   await assert.rejects(run.send("too late"), tidecell.ArgumentError);
+});
+
+test("a run that is cancelled at once stays in the conversation", async () => {
+  await using tools = new Toolbox();
+  const agent = new Agent(tools, { model: script({ text: "done" }, { text: "done" }) });
+  const first = agent.start("one");
+  first.cancel();
+  const { session } = await agent.run("two");
+  const ended = await first.result().catch((error: tidecell.RunError) => error.result);
+  assert.deepEqual([ended.session, agent.session], [session, session]);
+});
+
+test("maps and sets reach the model, and an answer that is no JSON declines", async () => {
+  await using tools = new Toolbox();
+  const tags = { description: "Tags.", input: { type: "object" }, run: () => new Map([["a", new Set([1])]]) };
+  const calls = [call("a", "tags"), call("b", "write", { path: resolve("../outside/declined"), content: "x" })];
+  const model = script({ calls }, { after: ["a", "b"], text: "done" });
+  const onQuestion = () => 1n as never;
+  const { a, b } = await results(new Agent(tools, { model, functions: { tags }, onQuestion }).start("go"));
+  assert.deepEqual([a[1], b[0]], ['{"a":[1]}', "denied"]);
 });
 
 test("a failing callback ends the run with its error", async () => {

@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::client::{Callbacks, Client};
 use self::protocol::{Line, Message, Reply, Request, usage};
-use self::run::Steering;
+use self::run::{Controls, RunHandle};
 use self::tools::Tools;
 use crate::commands::call::BUSY_CALLS;
 use crate::commands::lines;
@@ -58,7 +58,7 @@ struct Server {
 struct Task {
     handle: tokio::task::JoinHandle<()>,
     cancel: CancellationToken,
-    steering: Option<mpsc::UnboundedSender<Steering>>,
+    run: Option<RunHandle>,
 }
 
 impl Server {
@@ -144,8 +144,8 @@ impl Server {
             Request::Install(request) => self.start_install(id, request),
             Request::Run(request) => self.start_run(id, *request)?,
             Request::Send { run, text } => {
-                let steering = self.tasks.get(&run).and_then(|task| task.steering.as_ref());
-                let sent = steering.and_then(|run| run.send((text, self.client(id))).ok());
+                let run = self.tasks.get(&run).and_then(|task| task.run.as_ref());
+                let sent = run.and_then(|run| run.steering.send((text, self.client(id))).ok());
                 sent.with_context(run::too_late)?;
             }
             Request::Cancel {} => match self.tasks.get(id) {
@@ -169,28 +169,27 @@ impl Server {
                 async move { client.tell(Message::ending(installed.await)).await },
             ),
             cancel,
-            steering: None,
+            run: None,
         };
         self.tasks.insert(id.into(), task);
     }
 
     fn start_run(&mut self, id: &str, request: protocol::RunRequest) -> Result<()> {
-        let (steering, messages) = mpsc::unbounded_channel();
-        let cancel = CancellationToken::new();
         let toolbox = self.tools.current()?.clone();
+        let replaced = request.replaces.as_ref().and_then(|id| self.tasks.get(id));
+        let earlier = replaced.and_then(|task| {
+            let session = task.run.as_ref()?.session.clone();
+            task.cancel.cancel();
+            Some(session)
+        });
+        let (controls, handle) = Controls::new(earlier);
+        let cancel = controls.cancel.clone();
         let client = self.client(id);
-        let run = run::serve(
-            self.setup.clone(),
-            toolbox,
-            request,
-            client,
-            cancel.clone(),
-            messages,
-        );
+        let run = run::serve(self.setup.clone(), toolbox, request, client, controls);
         let task = Task {
             handle: tokio::spawn(run),
             cancel,
-            steering: Some(steering),
+            run: Some(handle),
         };
         self.tasks.insert(id.into(), task);
         Ok(())

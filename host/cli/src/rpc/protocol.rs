@@ -56,11 +56,13 @@ pub struct InstallRequest {
 pub struct RunRequest {
     pub prompt: String,
     pub session: Option<String>,
+    /// The id of a run that may still be open.
+    pub replaces: Option<String>,
     pub model: Option<String>,
     pub base_url: Option<String>,
     pub effort: Option<Effort>,
     pub instructions: Option<String>,
-    pub max_turns: Option<u32>,
+    pub max_turns: Option<i64>,
     pub max_cost: Option<f64>,
     pub output_schema: Option<Value>,
     pub functions: Vec<Tool>,

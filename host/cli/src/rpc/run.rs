@@ -10,7 +10,7 @@ use tidecell_runtime::{
     OutputSchema, Question, QuestionKind, ResolvedCall, Status, Tool, ToolSource, Toolbox,
     UsageError, async_trait,
 };
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -23,27 +23,49 @@ use crate::setup::Setup;
 const FUNCTIONS: &str = "functions";
 
 /// A `send` request: a message's text, and who waits to hear that it has come in time.
-pub type Steering = (String, Client);
+type Steering = (String, Client);
+
+/// A run's session, once it has one. It closes when the run has ended.
+type SessionWatch = watch::Receiver<Option<String>>;
+
+/// The server's end of a run's [`Controls`].
+pub struct RunHandle {
+    pub steering: mpsc::UnboundedSender<Steering>,
+    pub session: SessionWatch,
+}
+
+pub struct Controls {
+    pub cancel: CancellationToken,
+    steering: mpsc::UnboundedReceiver<Steering>,
+    session: watch::Sender<Option<String>>,
+    /// That of the run which this one replaces.
+    earlier: Option<SessionWatch>,
+}
+
+impl Controls {
+    pub fn new(earlier: Option<SessionWatch>) -> (Self, RunHandle) {
+        let (steering, messages) = mpsc::unbounded_channel();
+        let (sender, session) = watch::channel(None);
+        let controls = Self {
+            cancel: CancellationToken::new(),
+            steering: messages,
+            session: sender,
+            earlier,
+        };
+        (controls, RunHandle { steering, session })
+    }
+}
 
 pub async fn serve(
     setup: Setup,
     toolbox: Toolbox,
     request: RunRequest,
     client: Client,
-    cancel: CancellationToken,
-    mut steering: mpsc::UnboundedReceiver<Steering>,
+    mut controls: Controls,
 ) {
-    let ended = run(
-        setup,
-        toolbox,
-        request,
-        client.clone(),
-        cancel,
-        &mut steering,
-    )
-    .await;
-    steering.close();
-    while let Some((_, sender)) = steering.recv().await {
+    let ended = run(setup, toolbox, request, client.clone(), &mut controls).await;
+    controls.steering.close();
+    while let Some((_, sender)) = controls.steering.recv().await {
         sender.tell(Message::ending(Err(too_late().into()))).await;
     }
     client.tell(Message::ending(ended)).await;
@@ -52,15 +74,21 @@ pub async fn serve(
 async fn run(
     setup: Setup,
     toolbox: Toolbox,
-    request: RunRequest,
+    mut request: RunRequest,
     client: Client,
-    cancel: CancellationToken,
-    steering: &mut mpsc::UnboundedReceiver<Steering>,
+    controls: &mut Controls,
 ) -> Result<Reply> {
+    if let Some(earlier) = &mut controls.earlier {
+        // It holds the session's log until it ends.
+        while earlier.changed().await.is_ok() {}
+        request.session = request.session.or(earlier.borrow().clone());
+    }
+    controls.session.send_replace(request.session.clone());
     let for_functions = client.clone();
     let prepare = move || builder(&setup, &toolbox, request, for_functions).map_err(usage);
     let builder = tokio::task::spawn_blocking(prepare).await??;
     let (agent, mut events) = builder.start_async().await?;
+    controls.session.send_replace(Some(agent.session().into()));
     let mut run = Run {
         agent,
         client,
@@ -71,11 +99,11 @@ async fn run(
     };
     loop {
         tokio::select! {
-            () = cancel.cancelled(), if !run.is_closed => {
+            () = controls.cancel.cancelled(), if !run.is_closed => {
                 run.is_closed = true;
                 run.agent.send(InputKind::Stop);
             }
-            Some((text, sender)) = steering.recv() => {
+            Some((text, sender)) = controls.steering.recv() => {
                 sender.tell(Message::ending(run.steer(text).await)).await;
             }
             event = events.next() => {
@@ -103,7 +131,8 @@ fn builder(
         "the prompt is empty. Give the task"
     );
     ensure!(
-        request.max_turns != Some(0) && request.max_cost.is_none_or(|dollars| dollars > 0.0),
+        request.max_turns.is_none_or(|turns| turns > 0)
+            && request.max_cost.is_none_or(|dollars| dollars > 0.0),
         "give `max_turns` and `max_cost` a number above 0"
     );
     let mut args = AgentArgs {
@@ -111,7 +140,9 @@ fn builder(
         base_url: request.base_url,
         effort: request.effort,
         resume: request.session,
-        max_turns: request.max_turns,
+        max_turns: request
+            .max_turns
+            .map(|turns| turns.try_into().unwrap_or(u32::MAX)),
         max_cost: request.max_cost,
         append_system_prompt: request.instructions,
         ..AgentArgs::default()
