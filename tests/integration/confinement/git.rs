@@ -65,7 +65,7 @@ fn a_git_file_cannot_claim_another_repository() {
                 .write(".git", format!("gitdir: ../outside/{claimed}\n"));
             machine
                 .shell(&[], "cat ../outside/.git/HEAD")
-                .is("error", &["HEAD"]);
+                .is("denied", &["HEAD"]);
         }
     }
 }

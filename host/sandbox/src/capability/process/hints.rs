@@ -185,7 +185,9 @@ impl Hints {
         match inside.as_ref().or(outside) {
             Some(path) if is_missing && is_download(path, view) => self.explain_read(path),
             Some(path) if is_read_only => self.explain_write(path, view),
-            Some(path) if self.is_out_of_sight(path, is_missing, view) => self.explain_access(path),
+            Some(path) if self.is_out_of_sight(path, is_missing, view) => {
+                self.explain_access(path, view)
+            }
             // Git names a file from the repository's root, and so does a command that has gone
             // there.
             None if is_read_only && let Some(root) = &policy.base.repository => {
@@ -263,9 +265,10 @@ impl Hints {
     }
 
     /// The output does not show whether the command meant to read or to write.
-    fn explain_access(&self, path: &Path) {
+    fn explain_access(&self, path: &Path, view: &View) {
+        let may_be_read = path.exists() && !view.shows(path);
         let policy = self.monitor.policy.latest();
-        if let Ok(likely) = grant_for(policy, path, Intent::Write, !path.exists()) {
+        if let Ok(likely) = grant_for(policy, path, Intent::Write, !may_be_read) {
             let what = format!("use {}", shown(path));
             self.monitor.refusals.deny(&what, Ok(likely));
         }
