@@ -5,6 +5,7 @@ import contextlib
 import queue
 from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from ._connection import Connection, Receiver, is_last
@@ -92,14 +93,7 @@ class AsyncRequest(_Started[T]):
 
     def __init__(self, owner: object, connection: Connection, plan: Plan[T]) -> None:
         self._lines: asyncio.Queue[Json] = asyncio.Queue()
-        loop = asyncio.get_running_loop()
-        put_now = self._lines.put_nowait
-
-        def put(line: Json) -> None:
-            with contextlib.suppress(RuntimeError):  # the loop has been closed
-                loop.call_soon_threadsafe(put_now, line)
-
-        super().__init__(owner, connection, plan, put)
+        super().__init__(owner, connection, plan, partial(_post, asyncio.get_running_loop(), self._lines.put_nowait))
 
     async def __aiter__(self) -> AsyncIterator[Event]:
         while not is_last(line := await self._next()):
@@ -122,3 +116,28 @@ class AsyncRequest(_Started[T]):
         if line["type"] == "error":
             raise error_of(line)
         return line
+
+
+async def ask(connection: Connection, plan: Plan[T]) -> T:
+    """For a request whose only line is its last. Thousands may be open, and this keeps fewer objects for each."""
+    loop = asyncio.get_running_loop()
+    ended: asyncio.Future[Json] = loop.create_future()
+    id = connection.send(plan.line, partial(_post, loop, partial(_settle, ended)))
+    try:
+        line = await ended
+    except asyncio.CancelledError:
+        connection.send({"id": id, "type": "cancel"})
+        raise
+    if line["type"] == "error":
+        raise error_of(line)
+    return plan.finish(line["value"])
+
+
+def _post(loop: asyncio.AbstractEventLoop, receiver: Receiver, line: Json) -> None:
+    with contextlib.suppress(RuntimeError):  # the loop has been closed
+        loop.call_soon_threadsafe(receiver, line)
+
+
+def _settle(ended: asyncio.Future[Json], line: Json) -> None:
+    if is_last(line) and not ended.cancelled():
+        ended.set_result(line)

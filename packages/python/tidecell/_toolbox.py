@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from ._connection import Connection, packaged_binary
 from ._errors import ArgumentError, DeniedError, ToolError
-from ._requests import AsyncRequest, Plan, Request
+from ._requests import AsyncRequest, Plan, Request, ask
 from ._types import Denial, Json, Plugin, T, Tool, ToolResult
 
 StrPath = str | os.PathLike[str]
@@ -110,7 +110,7 @@ class AsyncToolbox(_Toolbox):
 
     async def __aenter__(self: Awaiting) -> Awaiting:
         try:
-            await self._wait(_VERSION)
+            await ask(self._connection, _VERSION)
         except BaseException:
             await self.close()
             raise
@@ -123,10 +123,10 @@ class AsyncToolbox(_Toolbox):
         await asyncio.to_thread(self._close)
 
     async def list(self) -> builtins.list[Tool]:
-        return await self._wait(_TOOLS)
+        return await ask(self._connection, _TOOLS)
 
     async def allow(self, grant: str, *, plugin: str | None = None) -> None:
-        await self._wait(_allow(grant, plugin))
+        await ask(self._connection, _allow(grant, plugin))
 
     async def install(
         self,
@@ -140,16 +140,13 @@ class AsyncToolbox(_Toolbox):
         key: str | None = None,
         args: Iterable[str] = (),
     ) -> Plugin:
-        return await self._wait(_install(source, allow, accept, without, name, sha256, key, args))
+        return await ask(self._connection, _install(source, allow, accept, without, name, sha256, key, args))
 
     async def call(self, tool: str, arguments: Arguments = None, *, check: bool = True) -> ToolResult:
-        return await self._wait(_call(tool, arguments, check, events=False))
+        return await ask(self._connection, _call(tool, arguments, check, events=False))
 
     def start(self, tool: str, arguments: Arguments = None, *, check: bool = True) -> AsyncRequest[ToolResult]:
         return AsyncRequest(self, self._connection, _call(tool, arguments, check, events=True))
-
-    async def _wait(self, plan: Plan[T]) -> T:
-        return await AsyncRequest(self, self._connection, plan).result()
 
 
 _VERSION = Plan({"type": "version"}, str)
