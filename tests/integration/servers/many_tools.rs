@@ -62,6 +62,11 @@ fn many_tools_are_found_and_called_without_a_new_prefix() {
     );
     assert!(requests[0].body.contains("t (204)") && !requests[0].body.contains("t_n1"));
 
+    let mistaken = calling(vec![("a", "code", script_of("await tools.absent({})"))]);
+    let ran = ask(&world, MOCK, &mistaken, &["--blocking", "Hello"]).ok();
+    let remedy = ran.finished("a").is("error", &["find_tools"]).text;
+    assert!(!remedy.contains("t_n1"), "{remedy}");
+
     world.config("declared_tool_tokens = 100_000");
     ask(&world, MOCK, &few, &["Hello"]).ok();
     assert!(declared(&few.requests().pop().unwrap()).contains(&"t_n1".into()));

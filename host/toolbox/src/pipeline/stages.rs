@@ -187,7 +187,9 @@ impl Pipeline {
     fn resolve(&self) -> Result<&RegisteredTool> {
         let unknown = || {
             let tools = &self.toolbox.tools;
-            let remedy = tools.explain_unknown(&self.call.tool, self.options.remembers);
+            // The outermost caller's, as a nested call's error goes on to that.
+            let is_for_model = self.caller.options.remembers;
+            let remedy = tools.explain_unknown(&self.call.tool, is_for_model);
             BadCall(Mistake::UnknownTool, remedy)
         };
         Ok(self.tool().ok_or_else(unknown)?)
